@@ -1,0 +1,29 @@
+/* lids: gives every addressable port its addresses, moving as few as it can. */
+#pragma once
+
+#include "ib/fabric.h"
+
+struct lid_claim {
+	uint64_t port_guid;
+	lid_t lid;
+};
+
+struct lid_rules {
+	uint8_t lmc; /* for host ports; a switch has one LID */
+	lid_t limit; /* the highest LID to use; 0 for all that the switches' tables hold */
+	/* These win over everything, and are kept free while their ports are away. */
+	const struct lid_claim *pinned;
+	unsigned pinned_count;
+	/* LIDs given out earlier. An absent port's is used for another only when no other is free.
+	 */
+	const struct lid_claim *remembered;
+	unsigned remembered_count;
+};
+
+/*
+ * A port takes, in this order: its pinned LID; the one it holds, if that is valid and aligned (in a
+ * clash, the port for which it is remembered keeps it, and then the lower GUID); its remembered
+ * one; the lowest free one. New LIDs go out switch by switch, in an order that does not depend on
+ * node indexes. Returns how many ports are left with LID 0 for lack of room.
+ */
+unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules);

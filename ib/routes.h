@@ -1,0 +1,61 @@
+/*
+ * routes: what switches forward by, whoever computed it. Plain data, indexed as the fabric is.
+ *
+ * Each switch's table is counted on its own, so that two sets of routes share the unchanged ones.
+ */
+#pragma once
+
+#include "ib/fabric.h"
+
+enum { LFT_BLOCK = 64, NO_ROUTE = 0xff, LANES_MAX = 8 };
+
+struct lft {
+	struct shared shared;
+	lid_t size; /* a multiple of LFT_BLOCK */
+	uint8_t port[]; /* by destination LID */
+};
+
+struct routes {
+	struct shared shared;
+	uint32_t node_count;
+	lid_t top; /* every table covers LIDs 0 to this */
+	struct lft **lft; /* by node; NULL where there is none */
+	/* All traffic to one LID keeps to one lane. QoS classes multiply lanes, never mix them. */
+	unsigned lane_count;
+	uint8_t *lane; /* by destination LID */
+	/*
+	 * The spanning tree that every multicast group prunes, on lane 0. By node: a switch's port
+	 * towards the root, 0 on a root, NO_ROUTE off the tree.
+	 */
+	uint8_t *tree_uplink;
+};
+
+/* Filled with NO_ROUTE, and then with as much of `from` as fits, unless that is NULL. */
+struct lft *lft_new(lid_t top, const struct lft *from);
+
+/* One lane, no tables and no tree. Release routes with shared_release(). */
+struct routes *routes_new(uint32_t node_count, lid_t top);
+/* Shares each table that covers `top`, and copies the others into larger ones. */
+struct routes *routes_copy(const struct routes *routes, uint32_t node_count, lid_t top);
+/* A switch's table, ready to change: made if it is missing, copied if it is shared. */
+uint8_t *routes_edit(struct routes *routes, node_id node);
+
+static inline uint8_t routes_port(const struct routes *routes, node_id node, lid_t lid)
+{
+	return node < routes->node_count && routes->lft[node] && lid <= routes->top ?
+		       routes->lft[node]->port[lid] :
+		       NO_ROUTE;
+}
+
+enum { ROUTE_HOPS_MAX = 128 };
+
+/* The port by which a packet leaves each node on its way, the sender's included. */
+struct route_trace {
+	unsigned count;
+	port_id exits[ROUTE_HOPS_MAX];
+};
+
+/* Follows the tables from an end port. False if the packet never arrives; the trace shows how far
+ * it got. */
+bool routes_trace(const struct routes *routes, const struct fabric *fabric, port_id from, lid_t to,
+		  struct route_trace *trace);
