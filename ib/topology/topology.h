@@ -1,0 +1,34 @@
+/*
+ * topology: fabrics that come from files and generators, and go back to files.
+ *
+ * A TOPOLOGY is a generator or the path of a file that holds ibnetdiscover's output (plain, -f, -g
+ * or -p) or an ibsim net. A generator is KIND:SIZE[:SIZE...][,OPTION...]:
+ *
+ *   fattree2:RADIX[:LEAVES]   torus:6x6x6:HOSTS    dragonfly:SWITCHES:GLOBALS:HOSTS
+ *   fattree3:RADIX[:PODS]     hyperx:12x8:HOSTS    dragonfly+:RADIX:GROUPS
+ *   random:SWITCHES:DEGREE:HOSTS
+ *
+ * with the options drop-links=SHARE, drop-hosts=SHARE, shuffle, rate=4xEDR and seed=N. Its hosts
+ * come first, from "node00000 mlx5_0" on, and then switches such as "leaf0" and "spine0".
+ *
+ * Nodes are in the order of the file. Every node and every addressable port has a GUID of its own,
+ * and both ends of a cable have the same rate, never unknown. LIDs are as the file gives them, so
+ * they may be missing or clash: see lids_assign(). States, MTUs, lanes and capacities are 0.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "ib/fabric.h"
+
+enum { TOPOLOGY_NODES_MAX = 1 << 17, TOPOLOGY_PORTS_MAX = 1 << 22, TOPOLOGY_BYTES_MAX = 1 << 28 };
+
+/* For Omni-Path, links that name no speed of that dialect become 4x25G. */
+int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
+		  struct error *err);
+/* The same for a file's text, which ends in a NUL. Errors begin with `name`. */
+int topology_parse(const char *name, const char *text, enum dialect dialect, struct fabric **fabric,
+		   struct error *err);
+
+/* The nodes that are present, in order, as ibnetdiscover writes them. The caller checks `out`. */
+void topology_write(const struct fabric *fabric, FILE *out);
