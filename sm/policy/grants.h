@@ -1,0 +1,138 @@
+/*
+ * grants: what a policy gives each port of one fabric: P_Keys, multicast groups, SLs and VLs.
+ *
+ * Grants are immutable and counted, and any thread may read them. They are indexed as their fabric
+ * is, and do not hold it. Make new ones when the policy changes, an end port comes or goes, or a
+ * description changes. A port that is newer than the grants has no keys.
+ */
+#pragma once
+
+#include "ib/fabric.h"
+#include "sm/policy/policy.h"
+
+struct grants;
+
+/* `own_port` is the manager's end port, or NO_PORT. Release grants with shared_release(). */
+struct grants *grants_make(const struct policy *policy, const struct fabric *fabric,
+			   port_id own_port);
+const struct policy *grants_policy(const struct grants *grants);
+
+/* P_Keys */
+
+enum { KEYS_FIXED_MAX = 3 };
+
+/* Ports with equal keys share one list, so pointers into the same grants can be compared. */
+struct key_list {
+	/*
+	 * The keys that belong at the first indexes; 0 where none does. Omni-Path fixes the
+	 * management keys at 1 and 2.
+	 */
+	uint16_t fixed[KEYS_FIXED_MAX];
+	bool index0_claimed; /* by a partition, and not merely by default */
+	unsigned count;
+	uint16_t keys[]; /* all of them, with PKEY_FULL where it is due, by rising low 15 bits */
+};
+
+/* Never NULL. An external switch port has the keys of the end port that it faces, or none. */
+const struct key_list *grants_keys(const struct grants *grants, port_id port);
+/*
+ * Whether this external switch port should check P_Keys, provided that its switch can and they
+ * fit. If not, its table does not matter.
+ */
+bool grants_enforced(const struct grants *grants, port_id port);
+/* The partition that applications use unless told otherwise: 0x7fff, or 0x0001 on Omni-Path. */
+uint16_t grants_default_pkey(const struct grants *grants);
+
+/* These take end ports, and ignore the membership bit of `pkey`. */
+
+/* The key as the port holds it, with PKEY_FULL for a full member, or 0. */
+uint16_t grants_membership(const struct grants *grants, port_id port, uint16_t pkey);
+/* Both are members and one is full, or they are the same member. */
+bool grants_share(const struct grants *grants, port_id a, port_id b, uint16_t pkey);
+/* A key that they share, as `a` holds it, or 0. The one at a's index 0 is preferred. */
+uint16_t grants_shared_key(const struct grants *grants, port_id a, port_id b);
+/* The policy's name for a partition, or NULL. */
+const char *grants_partition_name(const struct grants *grants, uint16_t pkey);
+
+struct key_layout {
+	bool changed;
+	unsigned left_out; /* keys that do not fit; management keys and those in use go in first */
+	bool needs_bounce; /* index 0 cannot be given to its partition while the port is in use */
+};
+
+/*
+ * Lays `want` over the table that a port holds, and fills `table`; both have `capacity` entries, in
+ * host order. A key that stays keeps its index, one that goes leaves a hole, and a hole is reused
+ * last, since a queue pair may still point at it. Only when the port is not `in_use` (it is not
+ * Active, or is an external switch port) do keys make way for the fixed ones.
+ */
+struct key_layout key_list_lay(const struct key_list *want, const uint16_t *have, unsigned capacity,
+			       bool in_use, uint16_t *table);
+
+/* Multicast */
+
+/* A group that exists without members: an IPoIB broadcast group, or a declared one. */
+struct granted_group {
+	uint8_t mgid[16];
+	uint32_t qkey, flow_label;
+	uint16_t pkey; /* with PKEY_FULL */
+	uint8_t mtu, rate; /* codes */
+	uint8_t sl, traffic_class, scope;
+	bool broadcast;
+};
+
+/* In the policy's order, each broadcast group before the others of its partition. */
+const struct granted_group *grants_groups(const struct grants *grants, unsigned *count);
+/*
+ * The SL for a group that a host creates and asks `sl` for. With several lanes that is moved to
+ * lane 0 of the same class, where the multicast tree is.
+ */
+uint8_t grants_group_sl(const struct grants *grants, uint8_t sl);
+
+/* QoS */
+
+struct path_query {
+	port_id from, to; /* end ports */
+	uint16_t pkey;
+	bool has_service_id, has_qos_class;
+	uint64_t service_id;
+	uint16_t qos_class;
+	uint8_t lane; /* the destination's, from the routes */
+};
+
+struct path_grant {
+	uint8_t sl; /* without QoS classes, the lane */
+	uint8_t mtu; /* a cap, as a code, or 0 */
+	uint32_t rate_mbps; /* a cap, or 0 */
+};
+
+struct path_grant grants_path(const struct grants *grants, const struct path_query *query);
+
+struct vl_query {
+	enum port_role role;
+	unsigned vls; /* data VLs in operation on the port's link */
+	unsigned lane_count; /* of the routes */
+	unsigned high_cap, low_cap; /* entries in the port's arbitration tables */
+};
+
+/* Unused entries are zero, so equal tables compare equal as memory. */
+struct vl_tables {
+	uint8_t sl_to_vl[SL_COUNT]; /* for packets that leave by this port; 15 discards */
+	uint8_t vls_used; /* the highest data VL in that map, plus 1 */
+	uint8_t high_limit;
+	uint8_t high_count, low_count;
+	struct arbitration_entry high[ARBITRATION_MAX], low[ARBITRATION_MAX];
+};
+
+/*
+ * False if there is one lane and no QoS, so that any tables that a device holds will do, unless
+ * they discard an SL.
+ */
+bool grants_need_vl_tables(const struct grants *grants, unsigned lane_count);
+/*
+ * Given at least as many VLs as lanes, a VL carries one lane only, so the routes' proof against
+ * deadlock holds. Classes share VLs when there are too few, the priority ones last.
+ */
+void grants_vl_tables(const struct grants *grants, const struct vl_query *query,
+		      struct vl_tables *tables);
+enum port_role port_role_of(const struct fabric *fabric, port_id port);

@@ -1,0 +1,288 @@
+/*
+ * policy: everything that an administrator can set, checked whole and in ready units.
+ *
+ * A policy is immutable once shared; release it with shared_release(). Durations are microseconds,
+ * MTUs and lifetimes are codes as on the wire, and a string that is not set is NULL. It knows no
+ * fabric: grants.h says what it means for one.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "ib/base/error.h"
+#include "ib/base/shared.h"
+#include "ib/lids.h"
+
+#define POLICY_DEFAULT_PATH "/etc/maism/policy.yaml"
+
+/* Every list in a policy has this shape, so that one reader fills them all. */
+#define POLICY_LIST(type)                                                                          \
+	struct {                                                                                   \
+		const type *at;                                                                    \
+		unsigned count;                                                                    \
+	}
+
+enum { SL_COUNT = 16, ARBITRATION_MAX = 64, LIFETIME_NEVER = 20 };
+
+/* Where something was written, counting from 1. Line 0 stands for nowhere. */
+struct place {
+	unsigned line, column;
+};
+
+struct policy_manager {
+	const char *device;
+	unsigned port; /* 0: choose one */
+	uint64_t port_guid; /* 0, or the port to use in place of `device` and `port` */
+	unsigned priority;
+	POLICY_LIST(uint64_t) allowed; /* ask policy_allows_manager() */
+	const char *node_name_map;
+};
+
+struct policy_subnet {
+	uint64_t prefix;
+	unsigned lmc;
+	POLICY_LIST(struct lid_claim) pinned_lids;
+	unsigned mtu_cap; /* no link is given more */
+	unsigned vl_cap; /* no link is given more data VLs */
+	bool enforce_partitions; /* ask grants_enforced() */
+	/* Codes: 4.096 us << n. The lifetimes may be LIFETIME_NEVER. */
+	unsigned timeout;
+	unsigned switch_lifetime, hoq_lifetime, host_hoq_lifetime; /* 0: the dialect's own */
+	unsigned vl_stall_count;
+	unsigned physical_error_threshold, overrun_threshold;
+};
+
+struct policy_sweep {
+	uint64_t interval;
+	unsigned window, per_device; /* requests in flight */
+	uint64_t timeout; /* the longest wait for one try */
+	unsigned retries;
+};
+
+struct policy_routing {
+	unsigned lanes; /* the most that routes may use */
+	const char *router; /* "auto", or the one to try first */
+	unsigned threads; /* 0: one for each core */
+	bool rebalance;
+	uint64_t rebalance_delay;
+	unsigned rebalance_gain; /* per cent off the busiest link's load */
+};
+
+struct policy_damping {
+	bool enabled;
+	unsigned flaps; /* a link that goes down this often within `window` is held out */
+	unsigned error_traps; /* and so is one that sends this many of traps 129 to 131 */
+	uint64_t window;
+	uint64_t hold, hold_max; /* the first hold; each repeat doubles it */
+	unsigned trap_rate; /* traps heeded each second from one device */
+};
+
+/* Events an hour on one port that make a finding; 0 never does. */
+struct policy_thresholds {
+	unsigned symbol_errors, link_recoveries, link_downs, receive_errors, transmit_discards;
+	unsigned integrity_errors, buffer_overruns, constraint_errors;
+	unsigned congestion; /* per cent of the time spent waiting to send */
+};
+
+struct policy_pm {
+	bool enabled;
+	uint64_t interval;
+	bool clear_counters;
+	unsigned window;
+	uint64_t history_size; /* bytes; 0 keeps none */
+	struct policy_thresholds thresholds;
+};
+
+struct policy_metrics {
+	const char *listen; /* "192.0.2.1:9315" or "[::1]:9315", always numeric; NULL is off */
+};
+
+struct policy_sa {
+	unsigned groups_per_port, services_per_port, subscriptions_per_port;
+	uint64_t reply_size; /* bytes */
+	unsigned rate; /* requests a second from one port; 0 for no limit */
+	bool share_solicited_node_mlids;
+};
+
+struct port_m_key {
+	uint64_t port_guid, m_key;
+};
+
+/* What the keys file holds. Never print, log or replicate any of it. */
+struct policy_secrets {
+	uint64_t m_key; /* ask policy_m_key() */
+	POLICY_LIST(uint64_t) previous_m_keys;
+	POLICY_LIST(struct port_m_key) port_m_keys; /* sorted by GUID */
+	uint64_t sm_key, sa_key;
+	const char *replication_secret;
+};
+
+struct policy_keys {
+	const char *file;
+	unsigned m_key_level;
+	uint64_t m_key_lease; /* whole seconds' worth; 0 never expires */
+};
+
+/* The rest of a policy is for grants.h to interpret. */
+
+struct policy_group {
+	const char *name;
+	struct place place;
+	POLICY_LIST(uint64_t) port_guids, node_guids;
+	POLICY_LIST(char *const) descriptions;
+	unsigned type; /* enum node_type, or 0 for any */
+	bool whole_type; /* it gives a type and no list */
+};
+
+/* In rising order of precedence, but the three types are equal. */
+enum member_kind {
+	MEMBER_ALL,
+	MEMBER_HOSTS = NODE_ADAPTER,
+	MEMBER_SWITCHES = NODE_SWITCH,
+	MEMBER_ROUTERS = NODE_ROUTER,
+	MEMBER_GROUP,
+	MEMBER_MANAGERS,
+	MEMBER_PORT,
+};
+
+struct policy_member {
+	const char *name; /* NULL for a port */
+	struct place place;
+	enum member_kind kind;
+	unsigned group; /* index */
+	uint64_t port_guid;
+};
+
+struct policy_members {
+	const struct policy_member *at;
+	unsigned count;
+};
+
+enum { POLICY_UNSET = 0x7fffffff };
+
+/* A number that is POLICY_UNSET follows from the partition. */
+struct policy_multicast {
+	struct place place;
+	uint8_t mgid[16];
+	uint64_t qkey;
+	unsigned mtu, rate_mbps, sl, traffic_class, flow_label, scope;
+};
+
+struct policy_partition {
+	const char *name;
+	struct place place;
+	unsigned pkey; /* without the membership bit; 0 for the dialect's default partition */
+	struct policy_members full, limited;
+	bool index0, ipoib;
+	struct policy_multicast broadcast;
+	POLICY_LIST(struct policy_multicast) multicast;
+};
+
+struct policy_class {
+	const char *name;
+	struct place place;
+	unsigned share; /* 0 if not given */
+	bool priority;
+	unsigned sl; /* its first, or POLICY_UNSET */
+	unsigned mtu, rate_mbps; /* caps on its paths, or 0 */
+};
+
+struct policy_range {
+	uint64_t first, last;
+};
+
+struct policy_reference {
+	const char *name;
+	struct place place;
+	unsigned index;
+};
+
+struct policy_rule {
+	struct place place;
+	struct policy_reference class;
+	POLICY_LIST(struct policy_reference) partitions;
+	POLICY_LIST(struct policy_range) pkeys, service_ids, qos_classes;
+	struct policy_members sources, destinations, either_end;
+};
+
+struct arbitration_entry {
+	uint8_t vl, weight; /* weights count 64 bytes */
+};
+
+struct policy_tables {
+	struct place place;
+	POLICY_LIST(unsigned) sl_to_vl;
+	POLICY_LIST(struct arbitration_entry) high, low;
+	unsigned high_limit; /* or POLICY_UNSET */
+};
+
+enum port_role { ROLE_HOST, ROLE_ROUTER, ROLE_SWITCH_PORT0, ROLE_SWITCH_EXTERNAL, ROLE_COUNT };
+
+struct policy_qos {
+	POLICY_LIST(struct policy_class) classes; /* the first is always "default" */
+	POLICY_LIST(struct policy_rule) rules;
+	unsigned high_limit;
+	struct policy_raw_tables {
+		struct place place;
+		struct policy_tables all, by_role[ROLE_COUNT];
+	} tables;
+};
+
+struct policy {
+	struct shared shared;
+	struct arena *arena; /* owns every string and list; copies share it */
+	const char *path;
+	bool from_file; /* false for policy_default() */
+
+	struct policy_manager manager;
+	struct policy_subnet subnet;
+	struct policy_sweep sweep;
+	struct policy_routing routing;
+	struct policy_damping damping;
+	struct policy_pm pm;
+	struct policy_metrics metrics;
+	struct policy_sa sa;
+	struct policy_keys keys;
+	struct policy_secrets secrets;
+
+	POLICY_LIST(struct policy_group) groups;
+	POLICY_LIST(struct policy_partition) partitions; /* none: one open IPoIB partition */
+	struct policy_qos qos;
+};
+
+struct policy *policy_default(void);
+
+/*
+ * Reads a policy and its keys file, or returns NULL. `err` then holds the first fault as
+ * "FILE:LINE:COLUMN: ...", and says how many more `maism check` would list.
+ */
+struct policy *policy_load(const char *path, struct error *err);
+/* The same from memory. `path` names it in messages, and anchors relative file names. */
+struct policy *policy_parse(const char *text, const char *path, struct error *err);
+
+/*
+ * A copy whose plain fields may be changed until it is shared. A string put there must outlive it.
+ * After changing `routing.lanes`, call policy_check_lanes().
+ */
+struct policy *policy_copy(const struct policy *policy);
+/* Fails if the QoS classes, raw tables or multicast SLs cannot live with that many lanes. */
+int policy_check_lanes(const struct policy *policy, struct error *err);
+
+/* True for every GUID unless the policy lists its managers. */
+bool policy_allows_manager(const struct policy *policy, uint64_t port_guid);
+
+/* The M_Key that this end port should hold. */
+uint64_t policy_m_key(const struct policy *policy, uint64_t port_guid);
+/*
+ * The keys that a port may hold now, likeliest first and each once: false when `attempt`, counted
+ * from 0, is past the last. With a GUID of 0, for a port that is not yet known, that includes every
+ * port's own key.
+ */
+bool policy_m_key_guess(const struct policy *policy, uint64_t port_guid, unsigned attempt,
+			uint64_t *m_key);
+
+/*
+ * Equal for two managers that would treat the fabric alike. It leaves out comments, layout, secrets
+ * and what belongs to one host, such as its device and priority. It is not cached.
+ */
+uint64_t policy_digest(const struct policy *policy);
