@@ -1,0 +1,117 @@
+/*
+ * plan: unicast tables, lanes and a multicast tree for a fabric, and the order in which to write
+ * them.
+ *
+ * These are pure functions: no I/O, no clock, and the same result whatever the thread count or the
+ * order of the nodes. LIDs must be assigned already; a port with LID 0 gets no routes. Every plan
+ * has passed the verifier. A plan holds a reference to its fabric, which nobody may change
+ * afterwards. Release plans and waves with shared_release().
+ *
+ * Calls that return int give 0, or a negative errno with the cause in `err`.
+ */
+#pragma once
+
+#include "ib/routes.h"
+
+enum router {
+	ROUTER_AUTO,
+	ROUTER_FAT_TREE,
+	ROUTER_DIMENSION, /* torus, mesh and HyperX */
+	ROUTER_GENERAL, /* any graph */
+	ROUTER_UP_DOWN, /* any graph, on one lane and without balancing: the last resort */
+	ROUTER_ADOPTED, /* in a plan only: the tables were found on the switches */
+	ROUTER_COUNT
+};
+
+/* "auto", "fat-tree", "dimension", "general", "up-down" or "adopted". */
+const char *router_name(enum router router);
+
+/* All zeroes is a good default. */
+struct plan_options {
+	unsigned lanes; /* the most that it may use, up to LANES_MAX; 0 means 1 */
+	unsigned threads; /* 0 for one per processor */
+	enum router router; /* tried first; if it does not suit the fabric, `reason` says so */
+};
+
+struct plan {
+	struct shared shared;
+	const struct fabric *fabric;
+	struct routes *routes;
+	struct plan_options options;
+
+	enum router router;
+	char reason[512]; /* why that router, in plain words */
+	char shape[128]; /* such as "3-level fat tree" */
+	/* Every host port that has a LID, once, in the order of job ranks that suits the routes. */
+	port_id *host_order;
+	uint32_t host_count;
+
+	/*
+	 * Load counts the paths from each host port to each host LID that cross one direction of a
+	 * cable between switches. A cable at half the speed of the fastest counts double.
+	 */
+	uint64_t busiest_load;
+	port_id busiest_port; /* where that load leaves a switch; NO_PORT if there is none */
+	uint64_t load_bound; /* no routing has a lighter busiest link */
+
+	/* Entries left on `unrouted` cables, because moving them would have cut a working path. */
+	uint64_t unmoved_entries;
+
+	struct plan_basis *basis; /* private to sm/route */
+};
+
+/* Routes from nothing. It fails only if the verifier refuses the work of every router. */
+int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,
+	      struct error *err);
+
+/*
+ * Fits a plan to the fabric as it now is, after any change. Node indexes must be stable. Working
+ * entries stay unless a switch has no other way, unchanged tables are shared with `old`, and no LID
+ * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking.
+ */
+int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
+		struct error *err);
+
+/*
+ * Keeps the tables in `found`, whoever wrote them. Its lanes are the stored ones, or all 0. Its
+ * tree is kept as far as it fits, and may be missing. Tables may be NULL or partly empty: entries
+ * that lead nowhere are filled in as by a repair. Fails with -ELOOP if the tables hold a credit
+ * loop, -ENOENT if most paths are missing, and -ERANGE if they need more lanes than `options`
+ * allows; then call plan_make().
+ */
+int plan_adopt(const struct fabric *fabric, const struct routes *found,
+	       const struct plan_options *options, struct plan **plan, struct error *err);
+
+/*
+ * A better balanced plan for the same fabric and lanes, to which plan_waves() leads from
+ * `old->routes` with no path lost on the way. `gain` is the share by which the busiest link gets
+ * lighter, from 0 to 1. Returns NULL if it finds nothing better. It costs about as much as
+ * plan_make().
+ */
+struct plan *plan_rebalance(const struct plan *old, double *gain);
+
+struct wave {
+	struct routes *routes; /* the tables to reach; it shares unchanged ones with the last wave */
+	bool drain_first; /* wait out the packet lifetime before writing; never set on the first */
+};
+
+struct waves {
+	struct shared shared;
+	unsigned count; /* at least 1; the last holds the plan's own routes */
+	struct wave *wave;
+	uint64_t blanked; /* working entries that are set to drop packets for a while */
+};
+
+/*
+ * The writes that lead from `have`, which is what the switches hold, to the plan. `have` may be an
+ * earlier plan's routes, a wave that was cut short, or anyone's tables. NULL, for it or for one of
+ * its tables, means empty.
+ *
+ * Finish each wave before starting the next; within one, any mix of old and new blocks is free of
+ * credit loops, and keeps working paths working. If `have` itself holds a loop, the first wave only
+ * blanks entries to break it. Broken paths are restored as early as is safe.
+ *
+ * Remove the multicast branches that the plan's tree lacks before the first wave, and add the new
+ * ones after the last. Each wave's tree holds the branches that stay.
+ */
+struct waves *plan_waves(const struct plan *plan, const struct routes *have);
