@@ -1,0 +1,24 @@
+/* control: commands on the daemon's socket. The module that owns the data declares them. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+struct control_call;
+struct subnet;
+
+struct control_command {
+	const char *name;
+	bool changes; /* only root, the daemon's own user and its group may call it */
+	/* Otherwise it runs on another thread, and reads only what is published. */
+	bool on_manager_thread;
+	/* `state` is its manager's, or NULL. It ends the call, now or later. */
+	void (*run)(struct subnet *subnet, void *state, struct control_call *call);
+};
+
+/* Always an object, and untrusted. It lives until the call ends. */
+const json_t *control_arguments(const struct control_call *call);
+/* Exactly one of these ends a call, from any thread. The first takes over `result`. */
+void control_reply(struct control_call *call, json_t *result);
+void control_fail(struct control_call *call, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));

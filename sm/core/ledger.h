@@ -1,0 +1,50 @@
+/*
+ * ledger: the records that outlive a master. It is a map in memory, for any thread; the store
+ * writes it to disk and HA copies it to a standby, both behind the caller's back.
+ *
+ * A record's owner puts it when it changes, and reads them all at the start of each term. Keys and
+ * values are a stored format: big-endian, and only ever extended at the end. They may have come
+ * over the wire, so a reader checks them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LEDGER_KEY_MAX = 64, LEDGER_VALUE_MAX = 512 };
+
+/* These numbers are stored. */
+enum ledger_kind {
+	LEDGER_LID = 1, /* port GUID -> LID (4 bytes), lane (1) */
+	LEDGER_M_KEY = 2, /* a key that ports may hold -> nothing; never replicated */
+	LEDGER_DRAIN = 3, /* node GUID, port number (0: the switch) -> its neighbours */
+	LEDGER_DISABLED_PORT = 4, /* node GUID, port number -> nothing */
+	LEDGER_TREE = 5, /* switch GUID -> its uplink in the multicast tree (1) */
+	LEDGER_GROUP = 6,
+	LEDGER_MEMBER = 7,
+	LEDGER_SERVICE = 8,
+	LEDGER_SUBSCRIPTION = 9,
+	LEDGER_ALIAS_GUID = 10,
+	LEDGER_ACK = 11,
+};
+
+struct ledger;
+
+struct ledger_record {
+	enum ledger_kind kind;
+	const uint8_t *key, *value;
+	size_t key_size, value_size;
+};
+
+/* Putting what is already there costs no write. */
+void ledger_put(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
+		const void *value, size_t value_size);
+void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
+/* `visit` must not call the ledger. */
+void ledger_each(struct ledger *ledger, enum ledger_kind kind,
+		 void (*visit)(void *context, const struct ledger_record *record), void *context);
+
+/* The number of the latest change, and whether the disk has it. With no store, it always has. */
+uint64_t ledger_sequence(struct ledger *ledger);
+bool ledger_is_stored(struct ledger *ledger, uint64_t sequence);

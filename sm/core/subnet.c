@@ -1,0 +1,75 @@
+#include "sm/core/subnet.h"
+
+#include <glib.h>
+
+#include "sm/core/manager.h"
+
+#define SLOTS(subnet)                                                                              \
+	{                                                                                          \
+		&(subnet)->policy, &(subnet)->snapshot, &(subnet)->survey, &(subnet)->membership,  \
+			&(subnet)->peers, &(subnet)->counters                                      \
+	}
+
+void subnet_init(struct subnet *subnet)
+{
+	struct slot *slots[] = SLOTS(subnet);
+
+	*subnet = (struct subnet){ .role = SM_DISCOVERING };
+	for (size_t i = 0; i < G_N_ELEMENTS(slots); i++)
+		slot_init(slots[i]);
+}
+
+void subnet_destroy(struct subnet *subnet)
+{
+	struct slot *slots[] = SLOTS(subnet);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(slots); i++)
+		slot_destroy(slots[i]);
+}
+
+static void announce(struct subnet *subnet)
+{
+	for (unsigned id = 0; id < MANAGER_COUNT; id++)
+		if (subnet->managers[id])
+			manager_wake(subnet->managers[id]);
+	if (subnet->changed)
+		subnet->changed(subnet->listener);
+}
+
+void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object)
+{
+	slot_publish(slot, object);
+	announce(subnet);
+}
+
+void subnet_set_role(struct subnet *subnet, enum sm_state role)
+{
+	if (role == subnet->role)
+		return;
+	/* The term first: whoever sees the role must not pair it with the old term. */
+	if (role == SM_MASTER)
+		subnet->term++;
+	else
+		subnet->write_lease = 0;
+	subnet->role = role;
+	announce(subnet);
+}
+
+void subnet_clear_survey(struct subnet *subnet, uint64_t number)
+{
+	subnet->survey_cleared = number;
+	announce(subnet);
+}
+
+void subnet_request_sweep(struct subnet *subnet, enum sweep_request request)
+{
+	subnet->sweep_requests |= request;
+	announce(subnet);
+}
+
+void subnet_report_settled(struct subnet *subnet, bool sound)
+{
+	subnet->sound = sound;
+	subnet->settled_sweeps++;
+	announce(subnet);
+}

@@ -1,0 +1,74 @@
+/*
+ * subnet: all that one daemon's managers share. They never call each other: one publishes, and the
+ * others are woken to look.
+ *
+ *   daemon --policy--> all       sweep --snapshot--> all      SA --membership--> sweep
+ *   HA --role--> all             sweep --survey--> HA --verdict--> sweep
+ *
+ * Every function here is for any thread.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "ib/base/shared.h"
+#include "ib/base/time.h"
+#include "ib/types.h"
+
+enum manager_id { MANAGER_HA, MANAGER_SWEEP, MANAGER_SA, MANAGER_PM, MANAGER_COUNT };
+
+enum sweep_request {
+	SWEEP_SURVEY = 1, /* look afresh for other managers, and publish a survey */
+	SWEEP_FULL = 2, /* read every device again, and put right what differs */
+};
+
+struct subnet {
+	/* Fixed before any manager is created. */
+	int device, port; /* for mai_open() */
+	enum dialect dialect;
+	uint64_t port_guid;
+	bool observe; /* never send a Set, nor stand for election */
+	bool force;
+	struct journal *journal;
+	struct ledger *ledger;
+	struct store *store; /* NULL if nothing is kept on disk */
+	struct manager *managers[MANAGER_COUNT]; /* NULL where one does not run */
+
+	struct slot policy, snapshot, survey, membership;
+	struct slot peers; /* the SMInfo of every manager seen, from HA for the SA */
+	struct slot counters; /* from the PM for the views */
+
+	_Atomic enum sm_state role;
+	_Atomic uint64_t term; /* how often it has become master */
+	/*
+	 * Sets may be sent until this time. HA moves it on at each step as master, so that a
+	 * process that was stalled writes nothing until it has looked for a successor.
+	 */
+	_Atomic uint64_t write_lease;
+	_Atomic uint64_t survey_cleared; /* the latest survey after which HA still is master */
+	atomic_uint sweep_requests;
+	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
+	_Atomic uint64_t settled_sweeps;
+	atomic_bool sound; /* that pass left every link Active, on verified routes */
+	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
+	/* Called on the thread that caused it, after any change above. May be NULL. */
+	void (*changed)(void *listener);
+	void *listener;
+};
+
+/* The role starts as SM_DISCOVERING, and the rest as zero. */
+void subnet_init(struct subnet *subnet);
+void subnet_destroy(struct subnet *subnet);
+
+/* Takes over the caller's reference, and wakes every manager. */
+void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object);
+/* Becoming master starts a new term; leaving ends the write lease. */
+void subnet_set_role(struct subnet *subnet, enum sm_state role);
+void subnet_clear_survey(struct subnet *subnet, uint64_t number);
+void subnet_request_sweep(struct subnet *subnet, enum sweep_request request);
+void subnet_report_settled(struct subnet *subnet, bool sound);
+
+static inline bool subnet_may_write(const struct subnet *subnet, uint64_t now)
+{
+	return subnet->role == SM_MASTER && now < subnet->write_lease;
+}

@@ -1,0 +1,29 @@
+/*
+ * survey: the other managers that a look at the fabric found. The sweep publishes one before it
+ * writes, and waits until the HA manager has judged it.
+ */
+#pragma once
+
+#include "ib/fabric.h"
+#include "ib/names.h"
+#include "ib/smp.h"
+
+/* A port, other than ours, that shows IsSM. */
+struct rival {
+	uint64_t port_guid, m_key;
+	lid_t lid;
+	struct smp_path path;
+	struct name name;
+};
+
+struct survey {
+	struct shared shared;
+	uint64_t number; /* counts from 1 */
+	uint64_t started; /* when the look began: nothing in it is older */
+	bool link_up; /* our own */
+	lid_t own_lid, sm_lid; /* as our port holds them */
+	/* What taking this fabric would destroy, if no policy was given. Empty if nothing. */
+	char objection[256];
+	unsigned rival_count;
+	struct rival rivals[];
+};
