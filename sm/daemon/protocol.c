@@ -1,0 +1,41 @@
+#include "sm/daemon/protocol.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <sys/socket.h>
+
+int protocol_address(const char *path, struct sockaddr_un *address, struct error *err)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	if (!*path || g_strlcpy(address->sun_path, path, sizeof(address->sun_path)) >=
+			      sizeof(address->sun_path))
+		return error_set(err, -ENAMETOOLONG,
+				 "\"%s\" cannot be a socket: give a path of 1 to %zu bytes", path,
+				 sizeof(address->sun_path) - 1);
+	return 0;
+}
+
+static int append(const char *text, size_t size, void *line)
+{
+	g_string_append_len(line, text, size);
+	return 0;
+}
+
+char *protocol_line(const json_t *message)
+{
+	GString *line = g_string_new(NULL);
+
+	json_dump_callback(message, append, line, JSON_COMPACT);
+	return g_string_free(g_string_append_c(line, '\n'), FALSE);
+}
+
+json_t *protocol_result(const json_t *answer, struct error *err)
+{
+	json_t *result = json_object_get(answer, "result");
+
+	if (!result)
+		error_set(err, -EINVAL, "%s",
+			  json_string_value(json_object_get(answer, "error")) ?:
+				  "the answer is not maism's; check --socket");
+	return json_incref(result);
+}

@@ -1,0 +1,19 @@
+/*
+ * protocol: what crosses the control socket. A connection carries one line of JSON each way:
+ *
+ *   {"command": NAME, "arguments": {...}}      {"result": ANY} or {"error": TEXT}
+ */
+#pragma once
+
+#include <jansson.h>
+#include <sys/un.h>
+
+#include "ib/base/error.h"
+
+enum { PROTOCOL_REQUEST_MAX = 1 << 16, PROTOCOL_CALL_SECONDS = 120 };
+
+int protocol_address(const char *path, struct sockaddr_un *address, struct error *err);
+/* With its newline. Free with g_free(). */
+char *protocol_line(const json_t *message);
+/* A new reference to an answer's result, or NULL and its error. */
+json_t *protocol_result(const json_t *answer, struct error *err);

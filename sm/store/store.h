@@ -1,0 +1,46 @@
+/*
+ * store: the one thread that writes SQLite.
+ *
+ * state.db follows the ledger. history.db follows the journal, and runs the jobs that others queue.
+ * Nobody waits for either: a full or failing disk is an open problem, and the ledger's changes are
+ * written once it recovers.
+ */
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "ib/base/error.h"
+
+enum { STORE_JOBS_MAX = 16 };
+
+struct journal;
+struct ledger;
+struct store;
+
+/*
+ * Creates and locks the directory, and fills the ledger and the journal from it. A damaged file is
+ * set aside. Returns NULL if another daemon has the directory, or a newer version wrote it.
+ */
+struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
+			 struct error *err);
+/* Ends the thread, after a last step. */
+void store_close(struct store *store);
+
+/* Without a thread, the caller steps it. Returns the time of its next retry, or NEVER. */
+uint64_t store_step(struct store *store, uint64_t now);
+int store_start(struct store *store, struct error *err);
+/* There is news in the ledger or the journal. From any thread. */
+void store_wake(struct store *store);
+
+/*
+ * Runs `job` on the store's thread, in one transaction on history.db, which is rolled back unless
+ * it returns SQLITE_OK. A job creates its own tables, keeps them within their size and is brief;
+ * the pages that it frees go back to the disk. `release` (or NULL) is always called afterwards,
+ * even if the job never ran. Returns false if STORE_JOBS_MAX are waiting already.
+ */
+bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
+		 void (*release)(void *argument), void *argument);
+/* A read-only connection for one thread, which blocks no writer, or NULL. The caller closes it. */
+sqlite3 *store_read_history(struct store *store, struct error *err);
