@@ -22,3 +22,7 @@ const json_t *control_arguments(const struct control_call *call);
 void control_reply(struct control_call *call, json_t *result);
 void control_fail(struct control_call *call, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* For the daemon. It takes over `arguments`, and `done` takes over the answer. */
+struct control_call *control_call_new(json_t *arguments,
+				      void (*done)(void *context, json_t *answer), void *context);

@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_INFO };
 
@@ -23,3 +25,45 @@ void journal_open_problem(struct journal *journal, enum severity severity, const
 	__attribute__((format(printf, 5, 6)));
 /* A NULL subject closes all of that kind. True if any was open. */
 bool journal_close_problem(struct journal *journal, const char *kind, const char *subject);
+
+/* The rest is for the daemon. */
+
+enum {
+	JOURNAL_EVENTS = 10000, /* the latest are kept */
+	JOURNAL_TEXT_MAX = 2048,
+	JOURNAL_BURST = 200, /* lines of one kind at once, and then ... */
+	JOURNAL_RATE = 10, /* ... each second */
+	JOURNAL_PROBLEMS_MAX = 4096, /* of one kind */
+};
+
+struct event {
+	uint64_t id; /* counts from 1 in each run */
+	int64_t time; /* since 1970 */
+	enum severity severity;
+	const char *kind, *text;
+};
+
+struct journal_hooks {
+	uint64_t (*now)(void *context); /* the clock of the rate limit */
+	void (*changed)(void *context); /* may be NULL */
+	void *context;
+};
+
+struct journal *journal_new(const struct journal_hooks *hooks);
+void journal_free(struct journal *journal);
+const char *severity_name(enum severity severity);
+json_t *event_json(const struct event *event);
+
+/* Puts back an event of an earlier run, before any of this one. */
+void journal_restore(struct journal *journal, const struct event *event);
+/* The ID of the last event that was put back, and of the last of all. */
+uint64_t journal_last_restored(struct journal *journal);
+uint64_t journal_last(struct journal *journal);
+/* A copy of the first event that is kept after `id`, to free with g_free(), or NULL. */
+struct event *journal_next(struct journal *journal, uint64_t id);
+/* Says how many lines the rate limit has held back. Call it every second or so. */
+void journal_report_suppressed(struct journal *journal);
+
+/* Up to `limit` open problems, the gravest and then the oldest first, and how many there are. */
+json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count);
+unsigned journal_count_problems(struct journal *journal, enum severity severity);

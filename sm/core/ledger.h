@@ -35,7 +35,15 @@ struct ledger_record {
 	enum ledger_kind kind;
 	const uint8_t *key, *value;
 	size_t key_size, value_size;
+	uint64_t sequence;
+	bool deleted; /* only from ledger_follow() */
 };
+
+struct ledger *ledger_new(void);
+void ledger_free(struct ledger *ledger);
+/* Before it is shared: `changed` is called after each change, and each ledger_set_stored(). */
+void ledger_listen(struct ledger *ledger, void (*changed)(void *context, bool stored),
+		   void *context);
 
 /* Putting what is already there costs no write. */
 void ledger_put(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
@@ -48,3 +56,32 @@ void ledger_each(struct ledger *ledger, enum ledger_kind kind,
 /* The number of the latest change, and whether the disk has it. With no store, it always has. */
 uint64_t ledger_sequence(struct ledger *ledger);
 bool ledger_is_stored(struct ledger *ledger, uint64_t sequence);
+void ledger_set_stored(struct ledger *ledger, uint64_t sequence);
+
+/* The rest is for those who keep a copy. */
+
+size_t ledger_count(struct ledger *ledger);
+/* Whether a record from a file or from the wire may be put. Unknown kinds are kept. */
+bool ledger_accepts(int64_t kind, size_t key_size, size_t value_size);
+
+static inline bool ledger_is_replicated(enum ledger_kind kind)
+{
+	return kind != LEDGER_M_KEY;
+}
+
+/* A copy has every change up to `sequence`, and was empty at change `began`. */
+struct ledger_cursor {
+	uint64_t sequence, began;
+};
+
+/* The cursor of an empty copy. */
+struct ledger_cursor ledger_rewind(struct ledger *ledger);
+/*
+ * Offers each record that changed after the cursor, oldest first, and moves the cursor past it,
+ * until `take` refuses one. Deletions are remembered only for a while: false means that the copy
+ * has missed some, and must start again. `take` must not call the ledger.
+ */
+bool ledger_follow(struct ledger *ledger, struct ledger_cursor *cursor,
+		   bool (*take)(void *context, const struct ledger_record *record), void *context);
+/* Makes its replicated records those of `source`, which nobody else is using, in one step. */
+void ledger_mirror(struct ledger *ledger, const struct ledger *source);

@@ -1,0 +1,314 @@
+#include "sm/core/journal.h"
+
+#include <glib.h>
+#include <pthread.h>
+
+#include "ib/base/text.h"
+#include "ib/base/time.h"
+
+enum { SEVERITY_COUNT = SEVERITY_INFO + 1 };
+
+static const uint64_t LINE_COST = SECONDS(1) / JOURNAL_RATE;
+
+struct kind {
+	uint64_t paid_until; /* each line moves this on, and it may lead the clock by one burst */
+	unsigned suppressed;
+	GHashTable *problems; /* subject -> struct event */
+};
+
+struct journal {
+	pthread_mutex_t lock;
+	struct journal_hooks hooks;
+	GHashTable *kinds;
+	uint64_t last, last_restored, problems_opened;
+	unsigned open[SEVERITY_COUNT];
+	struct event *events[JOURNAL_EVENTS]; /* by ID, in a ring */
+};
+
+const char *severity_name(enum severity severity)
+{
+	static const char *const names[SEVERITY_COUNT] = { "error", "warning", "info" };
+
+	return names[severity];
+}
+
+static void free_kind(void *item)
+{
+	struct kind *kind = item;
+
+	g_hash_table_destroy(kind->problems);
+	g_free(kind);
+}
+
+struct journal *journal_new(const struct journal_hooks *hooks)
+{
+	struct journal *journal = g_new0(struct journal, 1);
+
+	pthread_mutex_init(&journal->lock, NULL);
+	journal->hooks = *hooks;
+	journal->kinds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_kind);
+	return journal;
+}
+
+void journal_free(struct journal *journal)
+{
+	if (!journal)
+		return;
+	for (size_t i = 0; i < JOURNAL_EVENTS; i++)
+		g_free(journal->events[i]);
+	g_hash_table_destroy(journal->kinds);
+	pthread_mutex_destroy(&journal->lock);
+	g_free(journal);
+}
+
+/* One block, with text that is safe to show. */
+static struct event *copy_event(const struct event *from)
+{
+	size_t kind_size = strnlen(from->kind, JOURNAL_TEXT_MAX);
+	size_t text_size = strnlen(from->text, JOURNAL_TEXT_MAX);
+	struct event *event = g_malloc(sizeof(*event) + kind_size + text_size + 2);
+	char *kind = (char *)(event + 1), *text = kind + kind_size + 1;
+
+	text_clean(kind, from->kind, kind_size);
+	text_clean(text, from->text, text_size);
+	*event = (struct event){ from->id, from->time, from->severity, kind, text };
+	return event;
+}
+
+static void append(struct journal *journal, const struct event *event)
+{
+	struct event **place = &journal->events[++journal->last % JOURNAL_EVENTS];
+
+	g_free(*place);
+	*place = copy_event(event);
+	(*place)->id = journal->last;
+}
+
+static struct kind *kind_named(struct journal *journal, const char *name)
+{
+	struct kind *kind = g_hash_table_lookup(journal->kinds, name);
+
+	if (!kind) {
+		kind = g_new0(struct kind, 1);
+		kind->problems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+		g_hash_table_insert(journal->kinds, g_strdup(name), kind);
+	}
+	return kind;
+}
+
+static bool append_within_rate(struct journal *journal, struct kind *kind,
+			       const struct event *event, uint64_t now)
+{
+	if (kind->paid_until >= now + JOURNAL_BURST * LINE_COST) {
+		kind->suppressed++;
+		return false;
+	}
+	kind->paid_until = MAX(kind->paid_until, now) + LINE_COST;
+	append(journal, event);
+	return true;
+}
+
+/* True if it was not open before. One that stays open takes the new text. */
+static bool open_problem(struct journal *journal, struct kind *kind, const char *subject,
+			 const struct event *event)
+{
+	const struct event *old = g_hash_table_lookup(kind->problems, subject);
+
+	if (!old && g_hash_table_size(kind->problems) >= JOURNAL_PROBLEMS_MAX)
+		return true;
+	struct event *problem = copy_event(event);
+
+	problem->id = old ? old->id : ++journal->problems_opened;
+	if (old) {
+		problem->time = old->time;
+		journal->open[old->severity]--;
+	}
+	journal->open[problem->severity]++;
+	return g_hash_table_insert(kind->problems, g_strdup(subject), problem);
+}
+
+static void announce(struct journal *journal)
+{
+	if (journal->hooks.changed)
+		journal->hooks.changed(journal->hooks.context);
+}
+
+G_GNUC_PRINTF(5, 0)
+static void record(struct journal *journal, enum severity severity, const char *name,
+		   const char *subject, const char *format, va_list args)
+{
+	char text[JOURNAL_TEXT_MAX];
+	struct event event = { 0, g_get_real_time(), severity, name, text };
+	uint64_t now = journal->hooks.now(journal->hooks.context);
+
+	vsnprintf(text, sizeof(text), format, args);
+	pthread_mutex_lock(&journal->lock);
+
+	struct kind *kind = kind_named(journal, name);
+	bool is_news = !subject || open_problem(journal, kind, subject, &event);
+
+	is_news = is_news && append_within_rate(journal, kind, &event, now);
+	pthread_mutex_unlock(&journal->lock);
+	if (is_news)
+		announce(journal);
+}
+
+void journal_event(struct journal *journal, enum severity severity, const char *kind,
+		   const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	record(journal, severity, kind, NULL, format, args);
+	va_end(args);
+}
+
+void journal_open_problem(struct journal *journal, enum severity severity, const char *kind,
+			  const char *subject, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	record(journal, severity, kind, subject, format, args);
+	va_end(args);
+}
+
+static gboolean uncount(G_GNUC_UNUSED void *subject, void *problem, void *journal)
+{
+	((struct journal *)journal)->open[((struct event *)problem)->severity]--;
+	return TRUE;
+}
+
+bool journal_close_problem(struct journal *journal, const char *kind, const char *subject)
+{
+	pthread_mutex_lock(&journal->lock);
+	GHashTable *problems = kind_named(journal, kind)->problems;
+	struct event *problem = subject ? g_hash_table_lookup(problems, subject) : NULL;
+	bool closed = false;
+
+	if (!subject)
+		closed = g_hash_table_foreach_remove(problems, uncount, journal);
+	else if (problem)
+		closed = uncount(NULL, problem, journal) && g_hash_table_remove(problems, subject);
+	pthread_mutex_unlock(&journal->lock);
+	return closed;
+}
+
+void journal_restore(struct journal *journal, const struct event *event)
+{
+	pthread_mutex_lock(&journal->lock);
+	append(journal, event);
+	journal->last_restored = journal->last;
+	pthread_mutex_unlock(&journal->lock);
+}
+
+uint64_t journal_last_restored(struct journal *journal)
+{
+	return journal->last_restored;
+}
+
+uint64_t journal_last(struct journal *journal)
+{
+	pthread_mutex_lock(&journal->lock);
+	uint64_t last = journal->last;
+
+	pthread_mutex_unlock(&journal->lock);
+	return last;
+}
+
+struct event *journal_next(struct journal *journal, uint64_t id)
+{
+	struct event *event = NULL;
+
+	pthread_mutex_lock(&journal->lock);
+	if (id < journal->last) {
+		id = journal->last - MIN(journal->last - id, JOURNAL_EVENTS) + 1;
+		event = copy_event(journal->events[id % JOURNAL_EVENTS]);
+	}
+	pthread_mutex_unlock(&journal->lock);
+	return event;
+}
+
+void journal_report_suppressed(struct journal *journal)
+{
+	GHashTableIter each;
+	const char *name;
+	struct kind *kind;
+	bool any = false;
+
+	pthread_mutex_lock(&journal->lock);
+	g_hash_table_iter_init(&each, journal->kinds);
+	while (g_hash_table_iter_next(&each, (void **)&name, (void **)&kind)) {
+		if (!kind->suppressed)
+			continue;
+		g_autofree char *text = g_strdup_printf(
+			"%u more events of the kind %s came too fast to be logged",
+			kind->suppressed, name);
+
+		append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_WARNING,
+						 "events_suppressed", text });
+		kind->suppressed = 0;
+		any = true;
+	}
+	pthread_mutex_unlock(&journal->lock);
+	if (any)
+		announce(journal);
+}
+
+static int gravest_first(const void *first, const void *second)
+{
+	const struct event *a = *(const struct event *const *)first;
+	const struct event *b = *(const struct event *const *)second;
+
+	if (a->severity != b->severity)
+		return (int)a->severity - (int)b->severity;
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+static void gather_problem(G_GNUC_UNUSED void *subject, void *problem, void *all)
+{
+	g_ptr_array_add(all, problem);
+}
+
+static void gather_kind(G_GNUC_UNUSED void *name, void *kind, void *all)
+{
+	g_hash_table_foreach(((struct kind *)kind)->problems, gather_problem, all);
+}
+
+json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count)
+{
+	g_autoptr(GPtrArray) all = g_ptr_array_new();
+	json_t *list = json_array();
+
+	pthread_mutex_lock(&journal->lock);
+	g_hash_table_foreach(journal->kinds, gather_kind, all);
+	g_ptr_array_sort(all, gravest_first);
+	for (unsigned i = 0; i < MIN(all->len, limit); i++)
+		json_array_append_new(list, event_json(all->pdata[i]));
+	pthread_mutex_unlock(&journal->lock);
+	*count = all->len;
+	return list;
+}
+
+unsigned journal_count_problems(struct journal *journal, enum severity severity)
+{
+	pthread_mutex_lock(&journal->lock);
+	unsigned count = journal->open[severity];
+
+	pthread_mutex_unlock(&journal->lock);
+	return count;
+}
+
+json_t *event_json(const struct event *event)
+{
+	struct tm parts;
+	char second[32];
+
+	gmtime_r(&(time_t){ event->time / G_USEC_PER_SEC }, &parts);
+	strftime(second, sizeof(second), "%FT%T", &parts);
+	return json_pack("{so ss ss ss}", "time",
+			 json_sprintf("%s.%03dZ", second,
+				      (int)(event->time % G_USEC_PER_SEC / 1000)),
+			 "severity", severity_name(event->severity), "kind", event->kind, "text",
+			 event->text);
+}
