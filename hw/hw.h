@@ -90,7 +90,7 @@ struct hw_mad {
 
 /*
  * Where a port's arrivals go. The back end calls these from any thread, inside post() too, and may
- * hold its own locks meanwhile: they never block for long, and never call the back end.
+ * hold its own locks meanwhile: they never block for long, and call only its now().
  */
 struct hw_sink {
 	void (*deliver)(void *context, const struct hw_mad *mads, size_t count);
@@ -116,7 +116,7 @@ struct hw_ops {
 	 */
 	int (*list)(struct hw_backend *backend, struct hw_port_info *ports, size_t room,
 		    struct error *err);
-	/* Microseconds on a clock that never goes back. It may be virtual. */
+	/* Microseconds on a clock that never goes back. It may be virtual. It takes no lock. */
 	uint64_t (*now)(struct hw_backend *backend);
 
 	/*

@@ -265,11 +265,11 @@ Status_t mai_add_backend(struct hw_backend *backend);
 Status_t mai_remove_backend(struct hw_backend *backend);
 
 /*
- * Chooses a port and opens it, adding its back end if need be. On failure, or if it is absent,
- * `why` (which may be NULL) gets the cause and the remedy in words.
+ * Chooses a port, opens it and gives it a device number of its own; the back end need not have been
+ * added. On failure, or if it is absent, `why` (which may be NULL) gets the cause and the remedy.
  */
 Status_t mai_attach(const MaiPortSpec_t *spec, MaiPortInfo_t *info, char *why, size_t why_size);
-/* Undoes one mai_attach(). The last closes the port and its channels; the back end may then go. */
+/* Closes an attached port and its channels. MAI then has no more use for the back end. */
 Status_t mai_detach(uint32_t dev, uint32_t port);
 
 /*
