@@ -1,0 +1,59 @@
+#include "ib/topology/topology.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "ib/base/text.h"
+#include "ib/topology/draft.h"
+
+static int hand_over(int result, struct fabric *made, struct fabric **fabric)
+{
+	if (result) {
+		shared_release(made);
+		return result;
+	}
+	for (port_id id = 0; id < made->port_count; id++) {
+		struct port *port = &made->ports[id];
+
+		if (port->peer == NO_PORT)
+			continue;
+		if (made->dialect == DIALECT_OMNIPATH && port->rate.speed < SPEED_OPA_12G)
+			port->rate = (struct link_rate){ 4, SPEED_OPA_25G };
+		port->rate_cap = port->rate;
+	}
+	*fabric = made;
+	return 0;
+}
+
+int topology_parse(const char *name, const char *text, enum dialect dialect, struct fabric **fabric,
+		   struct error *err)
+{
+	g_autoptr(GArray) ends = g_array_new(false, false, sizeof(struct cable_end));
+	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(unsigned));
+	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct draft draft = { name, err, fabric_new(dialect), ends, lines, named };
+	int result = read_records(&draft, text);
+
+	if (!result && !draft.fabric->node_count)
+		result = read_port_list(&draft, text);
+	if (!result && !draft.fabric->node_count)
+		result = error_set(err, -EINVAL,
+				   "%s: it describes no node; give the output of ibnetdiscover "
+				   "(plain, -f, -g or -p) or an ibsim net file",
+				   name);
+	return hand_over(result ?: draft_finish(&draft), draft.fabric, fabric);
+}
+
+int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
+		  struct error *err)
+{
+	g_autofree char *text = NULL;
+
+	if (access(topology, F_OK) && errno == ENOENT) {
+		struct fabric *made = fabric_new(dialect);
+
+		return hand_over(topology_generate(topology, made, err), made, fabric);
+	}
+	return text_read_file(topology, TOPOLOGY_BYTES_MAX, &text, NULL, err) ?:
+		       topology_parse(topology, text, dialect, fabric, err);
+}
