@@ -33,6 +33,14 @@ struct key_list {
 	uint16_t keys[]; /* all of them, with PKEY_FULL where it is due, by rising low 15 bits */
 };
 
+static inline uint16_t pkey_base(uint16_t pkey)
+{
+	return pkey & ~PKEY_FULL;
+}
+
+/* The key as the list holds it, or 0. Of Omni-Path's two management keys, the full one. */
+uint16_t key_list_find(const struct key_list *list, uint16_t pkey);
+
 /* Never NULL. An external switch port has the keys of the end port that it faces, or none. */
 const struct key_list *grants_keys(const struct grants *grants, port_id port);
 /*

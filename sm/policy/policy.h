@@ -61,7 +61,7 @@ struct policy_sweep {
 
 struct policy_routing {
 	unsigned lanes; /* the most that routes may use */
-	const char *router; /* "auto", or the one to try first */
+	unsigned router; /* enum router: the one to try first */
 	unsigned threads; /* 0: one for each core */
 	bool rebalance;
 	uint64_t rebalance_delay;
@@ -110,6 +110,7 @@ struct port_m_key {
 
 /* What the keys file holds. Never print, log or replicate any of it. */
 struct policy_secrets {
+	unsigned version;
 	uint64_t m_key; /* ask policy_m_key() */
 	POLICY_LIST(uint64_t) previous_m_keys;
 	POLICY_LIST(struct port_m_key) port_m_keys; /* sorted by GUID */
@@ -158,13 +159,13 @@ struct policy_members {
 	unsigned count;
 };
 
-enum { POLICY_UNSET = 0x7fffffff };
+#define POLICY_UNSET UINT32_MAX
 
 /* A number that is POLICY_UNSET follows from the partition. */
 struct policy_multicast {
 	struct place place;
 	uint8_t mgid[16];
-	uint64_t qkey;
+	uint64_t qkey; /* or UINT64_MAX */
 	unsigned mtu, rate_mbps, sl, traffic_class, flow_label, scope;
 };
 
@@ -183,7 +184,7 @@ struct policy_class {
 	struct place place;
 	unsigned share; /* 0 if not given */
 	bool priority;
-	unsigned sl; /* its first, or POLICY_UNSET */
+	unsigned sl; /* its first, or POLICY_UNSET for policy_class_sls() to choose */
 	unsigned mtu, rate_mbps; /* caps on its paths, or 0 */
 };
 
@@ -233,6 +234,7 @@ struct policy {
 	struct arena *arena; /* owns every string and list; copies share it */
 	const char *path;
 	bool from_file; /* false for policy_default() */
+	unsigned version;
 
 	struct policy_manager manager;
 	struct policy_subnet subnet;
@@ -267,6 +269,9 @@ struct policy *policy_parse(const char *text, const char *path, struct error *er
 struct policy *policy_copy(const struct policy *policy);
 /* Fails if the QoS classes, raw tables or multicast SLs cannot live with that many lanes. */
 int policy_check_lanes(const struct policy *policy, struct error *err);
+
+/* Each class takes one SL for each lane. Gives the first of each; false if they do not all fit. */
+bool policy_class_sls(const struct policy *policy, uint8_t first_sl[SL_COUNT]);
 
 /* True for every GUID unless the policy lists its managers. */
 bool policy_allows_manager(const struct policy *policy, uint64_t port_guid);
