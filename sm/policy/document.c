@@ -65,8 +65,8 @@ static bool advance(struct loader *loader)
 						  parser->context_mark.line + 1) :
 				  g_strdup("");
 
-	return faults_error(loader->faults, place, "this is not valid YAML: %s%s%s", parser->problem,
-			    context, syntax_hint(loader->text, place.line - 1));
+	return faults_error(loader->faults, place, "this is not valid YAML: %s%s%s",
+			    parser->problem, context, syntax_hint(loader->text, place.line - 1));
 }
 
 static bool weigh(struct loader *loader, unsigned weight)
@@ -242,8 +242,11 @@ static const struct item *load_stream(struct loader *loader)
 
 const struct item *document_read(const char *text, struct arena *arena, struct faults *faults)
 {
-	g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct loader loader = { .text = text, .arena = arena, .faults = faults, .anchors = anchors };
+	g_autoptr(GHashTable) anchors =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct loader loader = {
+		.text = text, .arena = arena, .faults = faults, .anchors = anchors
+	};
 
 	yaml_parser_initialize(&loader.parser);
 	yaml_parser_set_input_string(&loader.parser, (const unsigned char *)text, strlen(text));
@@ -261,4 +264,12 @@ const struct item *item_find(const struct item *map, const char *key)
 		if (strcmp(item_key(map, i)->text, key) == 0)
 			return item_value(map, i);
 	return NULL;
+}
+
+struct place item_place(const struct item *root, const char *section, const char *key)
+{
+	const struct item *item =
+		item_find(item_find(root, section), key) ?: item_find(root, section);
+
+	return item ? item->place : (struct place){ 0 };
 }

@@ -41,3 +41,5 @@ static inline const struct item *item_value(const struct item *map, unsigned ind
 
 /* NULL if `map` is NULL, is no map or lacks the key. */
 const struct item *item_find(const struct item *map, const char *key);
+/* Where a setting was written or, failing that, its section. */
+struct place item_place(const struct item *root, const char *section, const char *key);

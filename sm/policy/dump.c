@@ -34,9 +34,9 @@ static json_t *list_to_json(const struct setting *setting, struct any_list list)
 			json_object_set_new(all, *(const char *const *)element,
 					    section_to_json(setting->section, element));
 		else
-			json_array_append_new(all, setting->section ?
-							   section_to_json(setting->section, element) :
-							   value_show(setting, element));
+			json_array_append_new(
+				all, setting->section ? section_to_json(setting->section, element) :
+							value_show(setting, element));
 	}
 	return all;
 }
@@ -115,7 +115,8 @@ static int add_json(yaml_document_t *document, json_t *json)
 							  YAML_BLOCK_SEQUENCE_STYLE :
 							  YAML_FLOW_SEQUENCE_STYLE);
 		json_array_foreach(json, index, value)
-			yaml_document_append_sequence_item(document, node, add_json(document, value));
+			yaml_document_append_sequence_item(document, node,
+							   add_json(document, value));
 	} else {
 		g_autofree char *literal = json_dumps(json, JSON_ENCODE_ANY);
 

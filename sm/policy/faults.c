@@ -58,9 +58,9 @@ static int by_place(const void *left, const void *right)
 {
 	const struct fault *a = left, *b = right;
 
-	return g_strcmp0(a->file, b->file) ?:
+	return g_strcmp0(a->file, b->file)		    ?:
 		       (int)(a->place.line - b->place.line) ?:
-							      (int)(a->place.column - b->place.column);
+		       (int)(a->place.column - b->place.column);
 }
 
 void faults_sort(struct faults *faults)

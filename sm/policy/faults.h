@@ -14,7 +14,8 @@ struct fault {
 };
 
 struct faults {
-	GArray *list; /* of struct fault; the first FAULTS_LISTED_MAX errors, and as many warnings */
+	GArray *list; /* of struct fault; the first FAULTS_LISTED_MAX errors, and as many warnings
+		       */
 	unsigned errors, warnings;
 	const char *file; /* the one being read */
 };

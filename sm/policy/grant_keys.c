@@ -119,7 +119,7 @@ static void manage_omnipath(struct builder *b, bool declared)
 	for (unsigned i = 0; i < b->mentioned_count; i++) {
 		port_id port = b->mentioned[i];
 
-		if (b->standing[port] & STANDING_FULL && b->fabric->ports[port].may_manage)
+		if (b->standing[port] & STANDING_FULL)
 			b->mentioned[kept++] = port;
 		else
 			b->standing[port] = 0;
@@ -209,7 +209,9 @@ void grant_keys(struct grants *grants, const struct fabric *fabric, struct membe
 	g_autofree uint32_t *node_of_port = g_new0(uint32_t, fabric->port_count);
 	g_autofree uint8_t *standing = g_new0(uint8_t, fabric->port_count);
 	g_autofree port_id *mentioned = g_new(port_id, fabric->port_count);
-	struct builder b = { grants, fabric, members, trie, 0, node_of_port, standing, mentioned, 0 };
+	struct builder b = {
+		grants, fabric, members, trie, 0, node_of_port, standing, mentioned, 0
+	};
 
 	g_array_set_size(trie, 1);
 	hand_out_partitions(&b);

@@ -49,7 +49,8 @@ static void grant_group(struct grants *grants, const struct policy_partition *pa
 	group->broadcast = declared == broadcast;
 	group->scope = group->mgid[1] & 0xf;
 	group->mtu = first_set(declared->mtu, broadcast->mtu, mtu_code(IPOIB_MTU_BYTES));
-	group->rate = rate_code(first_set(declared->rate_mbps, broadcast->rate_mbps, IPOIB_RATE_MBPS));
+	group->rate =
+		rate_code(first_set(declared->rate_mbps, broadcast->rate_mbps, IPOIB_RATE_MBPS));
 	group->sl = first_set(declared->sl, POLICY_UNSET, grants_path(grants, &any_path).sl);
 	group->traffic_class = declared->traffic_class;
 	group->flow_label = declared->flow_label;

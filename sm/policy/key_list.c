@@ -67,7 +67,8 @@ static void keep_present(struct layout *layout)
 			place(layout, find_unplaced(layout, layout->have[slot], pass == 0), slot);
 }
 
-/* Lower is better: past every key, an old hole, a slot freed just now, a slot kept for a purpose. */
+/* Lower is better: past every key, an old hole, a slot freed just now, a slot kept for a purpose.
+ */
 static unsigned slot_cost(const struct layout *layout, unsigned slot, unsigned end)
 {
 	if (slot == 0 || (slot < KEYS_FIXED_MAX && layout->want->fixed[1]))
@@ -93,7 +94,8 @@ static void place_new(struct layout *layout)
 	}
 }
 
-/* Without a management key a port cannot reach the SA, so in a full table the last new key yields. */
+/* Without a management key a port cannot reach the SA, so in a full table the last new key yields.
+ */
 static void force_management_keys(struct layout *layout)
 {
 	for (unsigned pass = 0; pass < 2; pass++) {
@@ -103,7 +105,8 @@ static void force_management_keys(struct layout *layout)
 
 			if (wanted < 0)
 				return;
-			if (base == PKEY_DEFAULT || (!pass && base == pkey_base(layout->have[slot])))
+			if (base == PKEY_DEFAULT ||
+			    (!pass && base == pkey_base(layout->have[slot])))
 				continue;
 			layout->table[slot] = 0;
 			place(layout, wanted, slot);

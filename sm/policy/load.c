@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "ib/base/text.h"
+#include "ib/name_map.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/load.h"
 #include "sm/policy/reader.h"
@@ -12,6 +13,7 @@ static void policy_destroy(void *object)
 	struct policy *policy = object;
 
 	shared_release(policy->arena);
+	shared_release(policy->names);
 	g_free(policy);
 }
 
@@ -44,6 +46,7 @@ struct policy *policy_copy(const struct policy *policy)
 	memcpy((char *)copy + start, (const char *)policy + start, sizeof(*copy) - start);
 	shared_init(copy, policy_destroy);
 	shared_hold(copy->arena);
+	shared_hold(copy->names);
 	return copy;
 }
 
@@ -99,18 +102,29 @@ static void read_keys_file(struct policy *policy, struct place place, struct fau
 		read_secrets(policy, text, faults);
 }
 
+static void read_name_map(struct policy *policy, struct place place, struct faults *faults)
+{
+	struct error err;
+
+	policy->names = name_map_load(policy->manager.node_name_map, &err);
+	if (!policy->names)
+		faults_error(faults, place, "the node names cannot be read: %s", err.text);
+}
+
 static void read_policy(struct policy *policy, const struct item *root, const char *keys,
 			struct faults *faults)
 {
-	reader_read(&(struct reader){ policy->arena, faults, .secret = false }, &policy_section, root,
-		    policy);
+	reader_read(&(struct reader){ policy->arena, faults, .secret = false }, &policy_section,
+		    root, policy);
 	validate_policy(policy, root, faults);
 	policy->manager.node_name_map = beside_policy(policy, policy->manager.node_name_map);
 	policy->keys.file = beside_policy(policy, policy->keys.file);
+	if (!keys && policy->manager.node_name_map)
+		read_name_map(policy, item_place(root, "manager", "node_name_map"), faults);
 	if (keys && *keys)
 		read_secrets(policy, keys, faults);
 	else if (!keys && policy->keys.file)
-		read_keys_file(policy, item_find(item_find(root, "keys"), "file")->place, faults);
+		read_keys_file(policy, item_place(root, "keys", "file"), faults);
 }
 
 struct policy *policy_read_text(const char *text, const char *path, const char *keys,

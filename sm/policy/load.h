@@ -5,6 +5,6 @@
 
 /* Both return NULL if they added an error. */
 struct policy *policy_read_file(const char *path, struct faults *faults);
-/* With `keys` not NULL, that text stands for the keys file; "" for one that sets nothing. */
+/* With `keys` not NULL no file is opened: that text, unless it is "", stands for the keys file. */
 struct policy *policy_read_text(const char *text, const char *path, const char *keys,
 				struct faults *faults);

@@ -101,9 +101,11 @@ static void add_group(struct members *members, GArray *list, const struct policy
 	if (group->whole_type)
 		add_type(members, list, group->type);
 	for (unsigned i = 0; i < group->port_guids.count; i++)
-		add_port(members, list, fabric_find_port(fabric, group->port_guids.at[i]), group->type);
+		add_port(members, list, fabric_find_port(fabric, group->port_guids.at[i]),
+			 group->type);
 	for (unsigned i = 0; i < group->node_guids.count; i++)
-		add_node(members, list, fabric_find_node(fabric, group->node_guids.at[i]), group->type);
+		add_node(members, list, fabric_find_node(fabric, group->node_guids.at[i]),
+			 group->type);
 	for (unsigned i = 0; i < group->descriptions.count; i++)
 		add_pattern(members, list, group->descriptions.at[i], group->type);
 }
@@ -114,7 +116,8 @@ static void add_managers(struct members *members, GArray *list)
 
 	add_port(members, list, members->own_port, 0);
 	for (unsigned i = 0; i < manager->allowed.count; i++)
-		add_port(members, list, fabric_find_port(members->fabric, manager->allowed.at[i]), 0);
+		add_port(members, list, fabric_find_port(members->fabric, manager->allowed.at[i]),
+			 0);
 }
 
 const GArray *members_ports(struct members *members, const struct policy_member *member)

@@ -246,6 +246,7 @@ struct policy {
 	struct policy_sa sa;
 	struct policy_keys keys;
 	struct policy_secrets secrets;
+	const struct name_map *names; /* from manager.node_name_map, or NULL */
 
 	POLICY_LIST(struct policy_group) groups;
 	POLICY_LIST(struct policy_partition) partitions; /* none: one open IPoIB partition */

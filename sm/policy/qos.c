@@ -48,16 +48,19 @@ static bool in_ranges(const struct policy_range *ranges, unsigned count, bool kn
 	return !count;
 }
 
-static bool in_partitions(const struct grants *grants, const struct policy_rule *rule, uint16_t pkey)
+static bool in_partitions(const struct grants *grants, const struct policy_rule *rule,
+			  uint16_t pkey)
 {
 	for (unsigned i = 0; i < rule->partitions.count; i++)
-		if (grants_pkey_of(grants, &grants->policy->partitions.at[rule->partitions.at[i].index]) ==
+		if (grants_pkey_of(grants,
+				   &grants->policy->partitions.at[rule->partitions.at[i].index]) ==
 		    pkey)
 			return true;
 	return !rule->partitions.count;
 }
 
-static bool rule_matches(const struct grants *grants, unsigned index, const struct path_query *query)
+static bool rule_matches(const struct grants *grants, unsigned index,
+			 const struct path_query *query)
 {
 	const struct policy_rule *rule = &grants->policy->qos.rules.at[index];
 	const uint8_t *ends = grants->rule_ends[index];
@@ -206,7 +209,8 @@ static void compile_classes(const struct grants *grants, const struct vl_query *
 		bool urgent = tier[i] >= first_urgent;
 		unsigned share = urgent ? 100 : qos->classes.at[i].share ?: leftover_share(qos);
 
-		for (unsigned sl = grants->first_sl[i]; sl < MIN(grants->first_sl[i] + block, SL_COUNT); sl++)
+		for (unsigned sl = grants->first_sl[i];
+		     sl < MIN(grants->first_sl[i] + block, SL_COUNT); sl++)
 			tables->sl_to_vl[sl] += tier[i] * lanes;
 		for (unsigned vl = tier[i] * lanes; vl < (tier[i] + 1) * lanes; vl++)
 			(urgent && has_high ? high : low)[vl] += MAX(share, 1);
@@ -235,16 +239,19 @@ static void copy_raw_tables(const struct policy_raw_tables *raw, const struct vl
 	unsigned equal[DATA_VLS_MAX] = { 0 };
 
 	for (unsigned sl = 0; sl < SL_COUNT; sl++)
-		tables->sl_to_vl[sl] = !map ? sl % vls : map[sl] == VL_DISCARD ? VL_DISCARD : map[sl] % vls;
+		tables->sl_to_vl[sl] = !map		     ? sl % vls :
+				       map[sl] == VL_DISCARD ? VL_DISCARD :
+							       map[sl] % vls;
 	for (unsigned vl = 0; vl < vls; vl++)
 		equal[vl] = 1;
-	tables->high_count =
-		copy_arbitration(high->high.at, high->high.count, query->high_cap, vls, tables->high);
+	tables->high_count = copy_arbitration(high->high.at, high->high.count, query->high_cap, vls,
+					      tables->high);
 	tables->low_count = low->low.at ? copy_arbitration(low->low.at, low->low.count,
 							   query->low_cap, vls, tables->low) :
 					  arbitrate(equal, query->low_cap, tables->low);
 	if (own->high_limit != POLICY_UNSET || all->high_limit != POLICY_UNSET)
-		tables->high_limit = own->high_limit != POLICY_UNSET ? own->high_limit : all->high_limit;
+		tables->high_limit =
+			own->high_limit != POLICY_UNSET ? own->high_limit : all->high_limit;
 }
 
 void grants_vl_tables(const struct grants *grants, const struct vl_query *query,

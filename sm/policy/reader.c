@@ -49,11 +49,16 @@ static void refuse_value(const struct reader *reader, const struct setting *sett
 	for (const char *const *word = type->words; !type->expected && *word; word++) {
 		if (!**word)
 			continue;
-		g_string_append_printf(text, "%s%s", !text->len ? "" : word[1] ? ", " : " or ", *word);
+		g_string_append_printf(text, "%s%s",
+				       !text->len ? "" :
+				       word[1]	  ? ", " :
+						    " or ",
+				       *word);
 		suggestion_offer(&suggestion, *word);
 	}
 	if (setting->max)
-		g_string_append_printf(text, ", from %s to %s", value_format(type, setting->min).text,
+		g_string_append_printf(text, ", from %s to %s",
+				       value_format(type, setting->min).text,
 				       value_format(type, setting->max).text);
 	if (!reader->secret)
 		g_string_append_printf(text, ", not \"%s\"", item->text);
@@ -142,7 +147,8 @@ static void read_section(const struct reader *reader, const struct section *sect
 	}
 	for (const struct setting *setting = section->settings; setting->key; setting++)
 		if (setting->required && !item_find(map, setting->key))
-			faults_error(reader->faults, place, "this needs the key \"%s\"", setting->key);
+			faults_error(reader->faults, place, "this needs the key \"%s\"",
+				     setting->key);
 }
 
 static bool read_named(const struct reader *reader, const struct setting *setting,

@@ -1,4 +1,5 @@
-/* reader: fills a struct from a document, as the schema says, and reports every fault on the way. */
+/* reader: fills a struct from a document, as the schema says, and reports every fault on the way.
+ */
 #pragma once
 
 #include "sm/policy/document.h"

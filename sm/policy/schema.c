@@ -5,22 +5,24 @@
 
 /* Each table defines OWNER as the struct that it fills. */
 #define MEMBER(field) (((struct OWNER *)0)->field)
-#define ROW(name, field, its_shape) .key = name, .shape = its_shape, .offset = offsetof(struct OWNER, field)
+#define ROW(name, field, its_shape)                                                                \
+	.key = name, .shape = its_shape, .offset = offsetof(struct OWNER, field)
 
 #define VALUE(name, field, kind, its_default, ...)                                                 \
 	{                                                                                          \
-		ROW(name, field, SHAPE_VALUE), .size = sizeof(MEMBER(field)), .type = &type_##kind, \
-			.fallback = its_default, .help = __VA_ARGS__                               \
+		ROW(name, field, SHAPE_VALUE), .size = sizeof(MEMBER(field)),                      \
+					       .type = &type_##kind, .fallback = its_default,      \
+					       .help = __VA_ARGS__                                 \
 	}
 #define LIST(name, field, kind, ...)                                                               \
 	{                                                                                          \
 		ROW(name, field, SHAPE_VALUES), .size = sizeof(*MEMBER(field).at),                 \
-			.type = &type_##kind, .help = __VA_ARGS__                                  \
+						.type = &type_##kind, .help = __VA_ARGS__          \
 	}
 #define BY_GUID(name, field, value, kind, ...)                                                     \
 	{                                                                                          \
 		ROW(name, field, SHAPE_BY_GUID), .size = sizeof(MEMBER(field).at->value),          \
-			.type = &type_##kind, .help = __VA_ARGS__                                  \
+						 .type = &type_##kind, .help = __VA_ARGS__         \
 	}
 #define NESTED(its_shape, name, field, table, ...)                                                 \
 	{                                                                                          \
@@ -28,7 +30,8 @@
 	}
 #define SECTION(...) NESTED(SHAPE_SECTION, __VA_ARGS__)
 #define RANGE(low, high) .min = (low), .max = (high)
-#define TABLE(...) .settings = (const struct setting[]){ __VA_ARGS__, { 0 } }, .size = sizeof(struct OWNER)
+#define TABLE(...)                                                                                 \
+	.settings = (const struct setting[]){ __VA_ARGS__, { 0 } }, .size = sizeof(struct OWNER)
 #define PLACED .has_place = true, .place_offset = offsetof(struct OWNER, place)
 #define RESTART .effect = EFFECT_RESTART
 #define BOUNCE .effect = EFFECT_BOUNCE
@@ -147,11 +150,11 @@ static const struct section thresholds_section = { TABLE(
 	HOURLY(link_recoveries, "10", "Times that the link retrained without going down."),
 	HOURLY(link_downs, "3", "Times that the link went down."),
 	HOURLY(receive_errors, "10", "Packets that arrived damaged."),
-	HOURLY(transmit_discards, "1000", "Packets dropped because they could not be sent."),
-	HOURLY(integrity_errors, "1", "Times that the physical error threshold was passed."),
-	HOURLY(buffer_overruns, "1", "Times that the overrun threshold was passed."),
+	HOURLY(transmit_discards, "100", "Packets dropped because they could not be sent."),
+	HOURLY(integrity_errors, "10", "Times that the physical error threshold was passed."),
+	HOURLY(buffer_overruns, "10", "Times that the overrun threshold was passed."),
 	HOURLY(constraint_errors, "100", "Packets dropped for their P_Key."),
-	VALUE("congestion", congestion, percent, "25%",
+	VALUE("congestion", congestion, percent, "10%",
 	      "The share of its time that a port may spend waiting to send.", RANGE(0, 100))
 ) };
 #undef OWNER
@@ -164,8 +167,8 @@ static const struct section pm_section = { TABLE(
 	      "Between polls.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("clear_counters", clear_counters, boolean, "true",
 	      "Whether a counter that is about to saturate is cleared."),
-	VALUE("window", window, number, "64",
-	      "Requests in flight.", RANGE(1, 1024)),
+	VALUE("window", window, number, "32",
+	      "Requests in flight.", RANGE(1, 128)),
 	VALUE("history_size", history_size, size, "256MiB",
 	      "The most that the history takes on disk. 0 keeps none.", RANGE(0, UINT64_C(1) << 40), LOCAL),
 	SECTION("thresholds", thresholds, thresholds,

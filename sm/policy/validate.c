@@ -5,8 +5,9 @@
 enum { RULES_MAX = 1024, SUGGESTIONS_MAX = 50, OMNIPATH_DEFAULT_PKEY = 1 };
 
 static const char *const builtin_members[] = {
-	[MEMBER_ALL] = "all",		[MEMBER_HOSTS] = "hosts",	[MEMBER_SWITCHES] = "switches",
-	[MEMBER_ROUTERS] = "routers", [MEMBER_MANAGERS] = "managers",
+	[MEMBER_ALL] = "all",		[MEMBER_HOSTS] = "hosts",
+	[MEMBER_SWITCHES] = "switches", [MEMBER_ROUTERS] = "routers",
+	[MEMBER_MANAGERS] = "managers",
 };
 
 /* Nobody else can see the policy yet, so its lists may still be completed. */
@@ -35,7 +36,8 @@ static bool look_up(struct validator *v, GHashTable *names, const char *what, co
 		return true;
 	}
 	g_hash_table_iter_init(&iterator, names);
-	while (v->faults->errors < SUGGESTIONS_MAX && g_hash_table_iter_next(&iterator, &found, NULL))
+	while (v->faults->errors < SUGGESTIONS_MAX &&
+	       g_hash_table_iter_next(&iterator, &found, NULL))
 		suggestion_offer(&suggestion, found);
 	return faults_error(v->faults, place, "no %s is named \"%s\"%s", what, name,
 			    suggestion_text(&suggestion, "; define it first"));
@@ -53,12 +55,14 @@ static void define_members(struct validator *v)
 		group->whole_type =
 			!group->port_guids.at && !group->node_guids.at && !group->descriptions.at;
 		if (group->whole_type && !group->type)
-			faults_error(v->faults, group->place,
-				     "group \"%s\" needs port_guids, node_guids, descriptions or type",
-				     group->name);
+			faults_error(
+				v->faults, group->place,
+				"group \"%s\" needs port_guids, node_guids, descriptions or type",
+				group->name);
 		if (g_hash_table_contains(v->members, group->name))
 			faults_error(v->faults, group->place,
-				     "\"%s\" is built in; give the group another name", group->name);
+				     "\"%s\" is built in; give the group another name",
+				     group->name);
 		else
 			define(v->members, group->name, MEMBER_PORT + i);
 	}
@@ -145,10 +149,11 @@ static void check_multicast(struct validator *v, const struct policy_partition *
 		if (!group->mgid[0])
 			continue;
 		if (mgid_is_ip(group->mgid) && pkey && pkey != partition->pkey)
-			faults_error(v->faults, group->place,
-				     "this IP group's MGID holds the P_Key 0x%04x, which is not the "
-				     "pkey of \"%s\"; write 0 in its place",
-				     pkey, partition->name);
+			faults_error(
+				v->faults, group->place,
+				"this IP group's MGID holds the P_Key 0x%04x, which is not the "
+				"pkey of \"%s\"; write 0 in its place",
+				pkey, partition->name);
 		claim_mgid(v, mgids, group, partition);
 	}
 }
@@ -161,7 +166,8 @@ static void check_pkey(struct validator *v, const struct policy_partition *parti
 
 	if (!pkey && strcmp(partition->name, "default") != 0)
 		faults_error(v->faults, partition->place,
-			     "partition \"%s\" needs a pkey, from 0x0001 to 0x7fff", partition->name);
+			     "partition \"%s\" needs a pkey, from 0x0001 to 0x7fff",
+			     partition->name);
 	else if (other && partition->pkey)
 		faults_error(v->faults, pkey ? pkey->place : partition->place,
 			     "partition \"%s\" on line %u has the P_Key 0x%04x already; join the "
@@ -189,7 +195,8 @@ static void check_partitions(struct validator *v, const struct item *written)
 		check_multicast(v, partition, mgids);
 	}
 
-	const struct policy_partition *rival = by_pkey[PKEY_DEFAULT] ?: by_pkey[OMNIPATH_DEFAULT_PKEY];
+	const struct policy_partition *rival =
+		by_pkey[PKEY_DEFAULT] ?: by_pkey[OMNIPATH_DEFAULT_PKEY];
 
 	if (by_pkey[0] && rival)
 		faults_error(v->faults, by_pkey[0]->place,
@@ -220,8 +227,9 @@ static void add_default_class(struct policy *policy)
 bool policy_has_raw_tables(const struct policy *policy)
 {
 	for (unsigned role = 0; role <= ROLE_COUNT; role++) {
-		const struct policy_tables *tables =
-			role < ROLE_COUNT ? &policy->qos.tables.by_role[role] : &policy->qos.tables.all;
+		const struct policy_tables *tables = role < ROLE_COUNT ?
+							     &policy->qos.tables.by_role[role] :
+							     &policy->qos.tables.all;
 
 		if (tables->sl_to_vl.at || tables->high.at || tables->low.at ||
 		    tables->high_limit != POLICY_UNSET)
@@ -245,8 +253,8 @@ static void check_classes(struct validator *v)
 		if (class->share)
 			last_share = class->place;
 		if (class->priority && (class->share || i == 0))
-			faults_error(v->faults, class->place, "class \"%s\" cannot have priority, %s",
-				     class->name,
+			faults_error(v->faults, class->place,
+				     "class \"%s\" cannot have priority, %s", class->name,
 				     i ? "and a share too; keep one" :
 					 "since priority means going ahead of it");
 		else if ((class->share || class->priority) && policy_has_raw_tables(v->policy))
@@ -256,8 +264,8 @@ static void check_classes(struct validator *v)
 				     class->name);
 	}
 	if (total > 100)
-		faults_error(v->faults, last_share, "the shares add up to %u%%; lower them to 100%%",
-			     total);
+		faults_error(v->faults, last_share,
+			     "the shares add up to %u%%; lower them to 100%%", total);
 	else if (total + without > 100 && last_share.line)
 		faults_error(v->faults, last_share,
 			     "the shares leave too little for the classes that give none, such as "
@@ -364,10 +372,11 @@ void validate_lanes(const struct policy *policy, struct faults *faults)
 	if (misfit < policy->qos.classes.count) {
 		const struct policy_class *class = &policy->qos.classes.at[misfit];
 
-		faults_error(faults, class->place,
-			     "class \"%s\" finds no free SL: with routing.lanes at %u there is room "
-			     "for %u classes, each with an sl of its own that is a multiple of %u",
-			     class->name, lanes, SL_COUNT / lanes, lanes);
+		faults_error(
+			faults, class->place,
+			"class \"%s\" finds no free SL: with routing.lanes at %u there is room "
+			"for %u classes, each with an sl of its own that is a multiple of %u",
+			class->name, lanes, SL_COUNT / lanes, lanes);
 	}
 	if (lanes > 1 && policy_has_raw_tables(policy))
 		faults_error(faults, policy->qos.tables.place,
@@ -397,7 +406,8 @@ static void check_pins(struct validator *v, const struct item *written)
 		bool all_read = written->count == v->policy->subnet.pinned_lids.count;
 
 		if (holders[pin->lid])
-			faults_error(v->faults, all_read ? item_value(written, i)->place : written->place,
+			faults_error(v->faults,
+				     all_read ? item_value(written, i)->place : written->place,
 				     "LID %u is pinned to 0x%016" G_GINT64_MODIFIER
 				     "x already; choose another",
 				     pin->lid, holders[pin->lid]);
@@ -405,26 +415,19 @@ static void check_pins(struct validator *v, const struct item *written)
 	}
 }
 
-static struct place place_in(const struct item *root, const char *section, const char *key)
-{
-	const struct item *item = item_find(item_find(root, section), key) ?: item_find(root, section);
-
-	return item ? item->place : (struct place){ 0 };
-}
-
 static void check_settings(struct validator *v, const struct item *root)
 {
 	const struct policy *policy = v->policy;
 
 	if (policy->manager.port_guid && (policy->manager.device || policy->manager.port))
-		faults_error(v->faults, place_in(root, "manager", "port_guid"),
+		faults_error(v->faults, item_place(root, "manager", "port_guid"),
 			     "port_guid stands in place of device and port; keep one or the other");
 	if (policy->damping.hold > policy->damping.hold_max)
-		faults_error(v->faults, place_in(root, "damping", "hold"),
+		faults_error(v->faults, item_place(root, "damping", "hold"),
 			     "hold is longer than max_hold; raise max_hold");
 	if (policy->keys.m_key_lease && policy->keys.m_key_lease <= policy->sweep.interval &&
 	    policy->keys.file)
-		faults_warn(v->faults, place_in(root, "keys", "m_key_lease"),
+		faults_warn(v->faults, item_place(root, "keys", "m_key_lease"),
 			    "m_key_lease is no longer than sweep.interval, so it can run out "
 			    "between two sweeps; raise it, or make it 0");
 	check_pins(v, item_find(item_find(root, "subnet"), "pinned_lids"));

@@ -22,9 +22,10 @@ struct unit {
 
 /* The first unit that divides a number is the one that it is printed in. */
 static const struct unit time_units[] = {
-	{ "d", SECONDS(86400) }, { "h", SECONDS(3600) },    { "m", SECONDS(60) },
-	{ "s", SECONDS(1) },	 { "ms", MILLISECONDS(1) }, { "us", 1 },
-	{ "min", SECONDS(60) },	 { 0 },
+	{ "d", SECONDS(86400) },   { "h", SECONDS(3600) },
+	{ "m", SECONDS(60) },	   { "s", SECONDS(1) },
+	{ "ms", MILLISECONDS(1) }, { "us", 1 },
+	{ "min", SECONDS(60) },	   { 0 },
 };
 static const struct unit size_units[] = {
 	{ "GiB", 1 << 30 }, { "MiB", 1 << 20 }, { "KiB", 1 << 10 }, { "B", 1 },
@@ -86,7 +87,10 @@ static struct value_text format_number(uint64_t number)
 }
 
 const struct value_type type_number = {
-	"number", "a whole number", NUMBER_OR_HEX, .parse = value_parse_number,
+	"number",
+	"a whole number",
+	NUMBER_OR_HEX,
+	.parse = value_parse_number,
 	.format = format_number,
 };
 
@@ -96,7 +100,10 @@ static struct value_text format_hex(uint64_t number)
 }
 
 const struct value_type type_hex = {
-	"number", "a whole number", NUMBER_OR_HEX, .parse = value_parse_number,
+	"number",
+	"a whole number",
+	NUMBER_OR_HEX,
+	.parse = value_parse_number,
 	.format = format_hex,
 };
 
@@ -127,8 +134,10 @@ static struct value_text format_duration(uint64_t number)
 }
 
 const struct value_type type_duration = {
-	"duration",	      "a duration with its unit, such as 500ms, 10s or 5m",
-	QUANTITY(TIME_UNITS), .parse = parse_duration,
+	"duration",
+	"a duration with its unit, such as 500ms, 10s or 5m",
+	QUANTITY(TIME_UNITS),
+	.parse = parse_duration,
 	.format = format_duration,
 };
 
@@ -138,8 +147,10 @@ static bool parse_seconds(const char *text, uint64_t *number)
 }
 
 const struct value_type type_seconds = {
-	"duration",	      "whole seconds with their unit, such as 60s or 5m",
-	QUANTITY(TIME_UNITS), .parse = parse_seconds,
+	"duration",
+	"whole seconds with their unit, such as 60s or 5m",
+	QUANTITY(TIME_UNITS),
+	.parse = parse_seconds,
 	.format = format_duration,
 };
 
@@ -165,8 +176,10 @@ static struct value_text format_time_code(uint64_t code)
 }
 
 const struct value_type type_time_code = {
-	"device time",	      "a duration with its unit, such as 250ms or 1s",
-	QUANTITY(TIME_UNITS), .parse = parse_time_code,
+	"device time",
+	"a duration with its unit, such as 250ms or 1s",
+	QUANTITY(TIME_UNITS),
+	.parse = parse_time_code,
 	.format = format_time_code,
 };
 
@@ -221,8 +234,8 @@ static struct value_text format_percent(uint64_t number)
 }
 
 const struct value_type type_percent = {
-	"percentage",	       "a whole percentage, such as 25%", QUANTITY("%"), .parse = parse_percent,
-	.format = format_percent,
+	"percentage",		"a whole percentage, such as 25%", QUANTITY("%"),
+	.parse = parse_percent, .format = format_percent,
 };
 
 static bool parse_mtu(const char *text, uint64_t *code)
@@ -276,14 +289,18 @@ static struct value_text format_64_bits(uint64_t number)
 }
 
 const struct value_type type_guid = {
-	"GUID",	    "a GUID other than 0, such as 0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3",
-	ANY_SCALAR, .parse = parse_guid,
+	"GUID",
+	"a GUID other than 0, such as 0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3",
+	ANY_SCALAR,
+	.parse = parse_guid,
 	.format = format_64_bits,
 };
 
 const struct value_type type_key = {
-	"key",	       "a 64-bit number, in decimal or after 0x",
-	NUMBER_OR_HEX, .parse = value_parse_number,
+	"key",
+	"a 64-bit number, in decimal or after 0x",
+	NUMBER_OR_HEX,
+	.parse = value_parse_number,
 	.format = format_64_bits,
 };
 
@@ -298,8 +315,10 @@ static bool parse_prefix(const char *text, uint64_t *prefix)
 }
 
 const struct value_type type_prefix = {
-	"prefix",   "the first 64 bits of a unicast GID, such as 0xfe80000000000000",
-	ANY_SCALAR, .parse = parse_prefix,
+	"prefix",
+	"the first 64 bits of a unicast GID, such as 0xfe80000000000000",
+	ANY_SCALAR,
+	.parse = parse_prefix,
 	.format = format_64_bits,
 };
 
@@ -312,7 +331,10 @@ static bool parse_pkey(const char *text, uint64_t *pkey)
 }
 
 const struct value_type type_pkey = {
-	"P_Key", "a P_Key from 0x0001 to 0x7fff", NUMBER_OR_HEX, .parse = parse_pkey,
+	"P_Key",
+	"a P_Key from 0x0001 to 0x7fff",
+	NUMBER_OR_HEX,
+	.parse = parse_pkey,
 	.format = format_hex,
 };
 
@@ -352,7 +374,8 @@ const struct value_type type_secret = {
 /* In the order of enum router. */
 const struct value_type type_router = {
 	"word",
-	.words = (const char *const[]){ "auto", "fat-tree", "dimension", "general", "up-down", NULL },
+	.words = (const char *const[]){ "auto", "fat-tree", "dimension", "general", "up-down",
+					NULL },
 };
 
 static bool read_address(const char *text, struct place place, struct arena *arena, void *value)
@@ -371,8 +394,10 @@ static bool read_address(const char *text, struct place place, struct arena *are
 }
 
 const struct value_type type_address = {
-	"address", "a numeric address and a port, such as 127.0.0.1:9315 or \"[::]:9315\"",
-	STRING,	   .read = read_address,
+	"address",
+	"a numeric address and a port, such as 127.0.0.1:9315 or \"[::]:9315\"",
+	STRING,
+	.read = read_address,
 	.show = show_text,
 };
 
@@ -402,8 +427,10 @@ static bool read_pattern(const char *text, struct place place, struct arena *are
 }
 
 const struct value_type type_pattern = {
-	"pattern",  "a description with any of *, ? and rising ranges, as in \"gpu[001-128,200]\"",
-	ANY_SCALAR, .read = read_pattern,
+	"pattern",
+	"a description with any of *, ? and rising ranges, as in \"gpu[001-128,200]\"",
+	ANY_SCALAR,
+	.read = read_pattern,
 	.show = show_text,
 };
 
@@ -478,8 +505,10 @@ static json_t *show_range(const void *value)
 }
 
 const struct value_type type_range = {
-	"range",    "a number, or a rising range such as 0x10-0x1f",
-	ANY_SCALAR, .read = read_range,
+	"range",
+	"a number, or a rising range such as 0x10-0x1f",
+	ANY_SCALAR,
+	.read = read_range,
 	.show = show_range,
 };
 
@@ -501,8 +530,10 @@ static json_t *show_arbitration(const void *value)
 }
 
 const struct value_type type_arbitration = {
-	"VL:weight", "a VL from 0 to 14 and a weight from 0 to 255, such as \"1:64\"",
-	ANY_SCALAR,  .read = read_arbitration,
+	"VL:weight",
+	"a VL from 0 to 14 and a weight from 0 to 255, such as \"1:64\"",
+	ANY_SCALAR,
+	.read = read_arbitration,
 	.show = show_arbitration,
 };
 
