@@ -4,8 +4,8 @@
  * Every switch counts as a sender to every LID that an addressable port holds, on that LID's lane,
  * so paths from and to switches are covered. Entries for other LIDs are ignored. Routes are sound
  * when:
- *  - each LID is reached from every switch of its connected part. Cables between switches that are
- *    marked `unrouted` do carry packets, but join no parts;
+ *  - each LID has one holder, and is reached from every switch of its connected part. Cables
+ * between switches that are marked `unrouted` do carry packets, but join no parts;
  *  - no lane has a credit loop, with all turns of the multicast tree added to lane 0;
  *  - if there is a tree at all, the switches with hosts in each part hang from one root.
  *
@@ -49,13 +49,24 @@ enum { VERDICT_LOST_MAX = 16, VERDICT_LOOP_MAX = 128 };
 /* Plain data, with nothing to free. The counts may exceed what the arrays hold. */
 struct verdict {
 	uint64_t lost_count; /* pairs of a switch and a LID */
+	/* Those of them that no host needs: to a switch, from one that has no hosts. */
+	uint64_t lost_between_switches;
 	uint32_t lost_lids;
-	struct lost_path lost[VERDICT_LOST_MAX]; /* one for each of the lowest such LIDs */
+	struct lost_path
+		lost[VERDICT_LOST_MAX]; /* for the lowest LIDs, those that hosts need first */
 	uint32_t loop_length; /* 0 if there is no credit loop */
 	struct loop_link loop[VERDICT_LOOP_MAX];
 	uint32_t off_tree_count; /* switches that multicast does not reach */
 	node_id off_tree; /* the first of them */
+	uint32_t clash_count; /* ports that hold a LID of another's */
+	port_id clash[2]; /* the first such pair */
 };
+
+static inline bool verdict_is_sound(const struct verdict *verdict)
+{
+	return !verdict->lost_count && !verdict->loop_length && !verdict->off_tree_count &&
+	       !verdict->clash_count;
+}
 
 /* True if the routes are sound. `verdict` may be NULL. */
 bool verify_routes(const struct fabric *fabric, const struct routes *routes,
@@ -63,7 +74,7 @@ bool verify_routes(const struct fabric *fabric, const struct routes *routes,
 
 /*
  * A verifier gives the same answers as verify_routes(), but remembers the last routes that it
- * passed, and then reads only what differs: in the tables, which it compares by pointer first, and
+ * saw, and then reads only what differs: in the tables, which it compares by pointer first, and
  * in the fabric. It holds references to those tables, so change them through routes_edit() alone.
  * For one thread at a time.
  */
@@ -74,6 +85,21 @@ struct verifier *verifier_new(unsigned threads);
 void verifier_free(struct verifier *verifier);
 bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		    const struct routes *routes, enum verify_scope scope, struct verdict *verdict);
+
+/* Traffic whose lanes do not follow from the destination alone, as other managers route it. */
+struct traffic {
+	bool hosts_only; /* leave out the paths from and to switches */
+	/* A bit for each SL that an end port uses towards a LID. NULL for the routes' own lanes. */
+	uint16_t (*levels)(const void *context, port_id from, lid_t to);
+	/* The lane of an SL through a switch; LANES_MAX or more drops it. NULL for the SL itself.
+	 */
+	unsigned (*lane)(const void *context, node_id node, unsigned in, unsigned out, unsigned sl);
+	const void *context;
+};
+
+/* As verify_routes(), but by following every path, which is far slower. It ignores multicast. */
+bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
+		    const struct traffic *traffic, struct verdict *verdict);
 
 /* The faults in one line, for a log. Returns 0 if there are none, or else -EINVAL. */
 int verdict_error(const struct verdict *verdict, const struct fabric *fabric, struct error *err);

@@ -1,0 +1,64 @@
+/*
+ * chart: the verifier's own compact view of a fabric and its routes. Private to ib/verify.
+ *
+ * Switches are numbered densely, and so are their ports, which are called exits. A chart keeps no
+ * pointer to the fabric, so that the next one can be compared with it.
+ */
+#pragma once
+
+#include "ib/verify/verify.h"
+
+#define NOWHERE UINT32_MAX
+
+struct chart_switch {
+	node_id node;
+	uint32_t first_exit; /* port 0 */
+	uint32_t part; /* the lowest switch of its connected part */
+	uint32_t first_lid; /* of those that it delivers, in a list through `next_lid` */
+	uint8_t port_count;
+	bool has_hosts, has_workers; /* aggregation nodes are hosts, but no workers */
+	const uint8_t *table;
+};
+
+struct chart_exit {
+	uint32_t from, to; /* switches; `to` is NOWHERE unless the cable leads to one */
+	uint8_t far_port;
+};
+
+struct chart {
+	uint32_t switch_count, exit_count;
+	struct chart_switch *switches;
+	struct chart_exit *exits;
+	uint32_t *switch_of; /* by node */
+	unsigned words; /* of 64 bits, in a set of one switch's ports */
+
+	lid_t size; /* of each table and each array by LID: a multiple of LFT_BLOCK */
+	uint8_t *unheld; /* 0xff for a LID that no switch delivers, or else 0 */
+	uint8_t *lane, *home_port;
+	uint32_t *home, *part, *next_lid;
+	unsigned lane_count;
+	bool lane_missing; /* some LID's is beyond the routes' count; it is charted on lane 0 */
+
+	uint32_t clash_count;
+	port_id clash[2];
+	struct routes *routes; /* holds the tables */
+	uint8_t *blank; /* stands for a table that is missing */
+};
+
+struct chart *chart_new(const struct fabric *fabric, const struct routes *routes);
+void chart_free(struct chart *chart);
+
+static inline unsigned chart_exit_port(const struct chart *chart, uint32_t exit)
+{
+	return exit - chart->switches[chart->exits[exit].from].first_exit;
+}
+
+/* The port that holds a LID. */
+static inline port_id chart_holder(const struct chart *chart, const struct fabric *fabric,
+				   lid_t lid)
+{
+	port_id home =
+		port_id_of(fabric, chart->switches[chart->home[lid]].node, chart->home_port[lid]);
+
+	return chart->home_port[lid] ? fabric->ports[home].peer : home;
+}

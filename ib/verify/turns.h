@@ -1,0 +1,26 @@
+/*
+ * turns: reads the tables once, switch by switch, and follows no path. Private to ib/verify.
+ *
+ * Every switch sends to every LID, so each entry is in use, and makes a turn with the next switch's
+ * entry for that LID. A packet that circles for ever makes a loop of turns. So if the turns hold no
+ * loop, and each entry either delivers its LID or leads to another switch, every packet arrives.
+ */
+#pragma once
+
+#include "ib/verify/waits.h"
+
+struct turns {
+	struct waits lanes[LANES_MAX];
+	bool *doubtful; /* by switch: it may have an entry that does neither */
+};
+
+struct turns *turns_new(const struct chart *chart, unsigned threads);
+void turns_free(struct turns *turns);
+
+/*
+ * Adds the turns of whatever differs from `old`, and may keep some that are gone: that can show a
+ * loop that is not there, but hides none. False, with nothing done, if the charts are too unlike.
+ * With `settle`, doubtful switches are read again too.
+ */
+bool turns_update(struct turns *turns, const struct chart *old, const struct chart *chart,
+		  bool settle, unsigned threads);
