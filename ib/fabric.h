@@ -39,6 +39,7 @@ struct port {
 	struct link_rate rate, rate_cap; /* in use, and the best that this end supports */
 	/* Set at both ends: the cable still carries packets, but new routes keep off it. */
 	bool unrouted;
+	bool may_manage; /* Omni-Path: the host on this cable is allowed the management key */
 };
 
 struct node {

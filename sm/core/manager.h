@@ -47,8 +47,11 @@ uint64_t manager_now(const struct manager *manager);
 
 /* Runs pending calls, and then one step. Returns 0 if there is more to do at once. */
 uint64_t manager_step(struct manager *manager);
+/* A MAD waits, or it was woken. This takes the wake-up, so step it if so. */
+bool manager_has_work(struct manager *manager);
 int manager_start(struct manager *manager, struct error *err);
 void manager_stop(struct manager *manager);
+bool manager_has_thread(const struct manager *manager);
 
 /* From any thread. */
 void manager_wake(struct manager *manager);

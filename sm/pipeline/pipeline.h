@@ -21,12 +21,15 @@ struct request {
 	uint8_t kind, port;
 	uint8_t attempts; /* how often it has been sent */
 	bool alone; /* waits for its target's earlier requests, and the later ones wait for it */
+	bool indirect; /* it only passes through its target, so silence says nothing of that */
+	bool slow; /* the device may take several times the longest timeout */
 };
 
 struct pipeline_owner {
 	/*
 	 * Fills in the address, the header but for its TID, `data` and `datasize`, on a MAD whose
-	 * header and address are zero. False drops the request, with no call of done().
+	 * header and address are zero and marked active. False drops the request, with no call of
+	 * done().
 	 */
 	bool (*build)(void *owner, const struct request *request, Mai_t *mad);
 	/* `reply` is NULL if none came, and is otherwise untrusted. Both may add requests. */

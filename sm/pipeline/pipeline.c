@@ -1,0 +1,348 @@
+#include "sm/pipeline/pipeline.h"
+
+#include <glib.h>
+
+#include "ib/base/time.h"
+#include "sm/pipeline/pacing.h"
+
+#define NONE UINT32_MAX
+/* The kernel reports a timeout itself. This is for the failures that it keeps quiet about. */
+#define BACKSTOP SECONDS(1)
+
+enum { REPLIES_PER_STEP = 2048, ENTRIES_KEPT = 4096 };
+
+struct entry {
+	struct request request;
+	uint32_t next;
+};
+
+struct target {
+	uint32_t first, last; /* its queue */
+	uint32_t next_ready;
+	uint32_t replies;
+	uint32_t slowest;
+	uint16_t in_flight;
+	bool ready, barred;
+};
+
+struct flight {
+	uint32_t tid;
+	uint32_t replies_before; /* its target's, when it was first sent */
+	uint64_t sent, deadline;
+	struct request request;
+};
+
+struct pipeline {
+	IBhandle_t channel;
+	const struct pipeline_owner *calls;
+	void *owner;
+	struct pacing pacing;
+	struct pipeline_totals totals;
+
+	struct entry *entries;
+	uint32_t entry_count, entry_room, free_entry, queued;
+	struct target *targets;
+	uint32_t target_count, first_ready, last_ready;
+	struct flight *flights;
+	/* A retry stays outside the window, so that silent devices cannot fill it. */
+	uint32_t flight_count, flight_room, retrying;
+	uint64_t now;
+	Mai_t request, reply;
+};
+
+struct pipeline *pipeline_new(IBhandle_t channel, const struct pipeline_limits *limits,
+			      const struct pipeline_owner *calls, void *owner)
+{
+	struct pipeline *pipeline = g_new0(struct pipeline, 1);
+
+	pipeline->channel = channel;
+	pipeline->calls = calls;
+	pipeline->owner = owner;
+	pipeline->free_entry = pipeline->first_ready = NONE;
+	pipeline_set_limits(pipeline, limits);
+	return pipeline;
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+	if (!pipeline)
+		return;
+	g_free(pipeline->entries);
+	g_free(pipeline->targets);
+	g_free(pipeline->flights);
+	g_free(pipeline);
+}
+
+void pipeline_set_limits(struct pipeline *pipeline, const struct pipeline_limits *limits)
+{
+	pacing_set_limits(&pipeline->pacing, limits);
+	pipeline->flight_room = MAX(pipeline->flight_count, 2 * limits->window);
+	pipeline->flights = g_renew(struct flight, pipeline->flights, pipeline->flight_room);
+	mai_set_queue_limit(pipeline->channel,
+			    MAX(MAI_MAX_QUEUED_DEFAULT, 2 * pipeline->flight_room));
+}
+
+static bool can_send(const struct pipeline *pipeline, const struct target *target)
+{
+	if (target->first == NONE || target->barred)
+		return false;
+	return target->in_flight < (pipeline->entries[target->first].request.alone ?
+					    1 :
+					    pipeline->pacing.limits.per_target);
+}
+
+static void offer(struct pipeline *pipeline, uint32_t index)
+{
+	struct target *target = &pipeline->targets[index];
+
+	if (target->ready || !can_send(pipeline, target))
+		return;
+	target->ready = true;
+	target->next_ready = NONE;
+	if (pipeline->first_ready == NONE)
+		pipeline->first_ready = index;
+	else
+		pipeline->targets[pipeline->last_ready].next_ready = index;
+	pipeline->last_ready = index;
+}
+
+static uint32_t new_entry(struct pipeline *pipeline)
+{
+	uint32_t index = pipeline->free_entry;
+
+	if (index != NONE) {
+		pipeline->free_entry = pipeline->entries[index].next;
+		return index;
+	}
+	if (pipeline->entry_count == pipeline->entry_room) {
+		pipeline->entry_room = MAX(64, 2 * pipeline->entry_room);
+		pipeline->entries = g_renew(struct entry, pipeline->entries, pipeline->entry_room);
+	}
+	return pipeline->entry_count++;
+}
+
+void pipeline_add(struct pipeline *pipeline, struct request request)
+{
+	if (request.target >= pipeline->target_count) {
+		uint32_t count = 2 * request.target + 2;
+
+		pipeline->targets = g_renew(struct target, pipeline->targets, count);
+		while (pipeline->target_count < count)
+			pipeline->targets[pipeline->target_count++] =
+				(struct target){ .first = NONE };
+	}
+	struct target *target = &pipeline->targets[request.target];
+	uint32_t index = new_entry(pipeline);
+
+	request.attempts = 0;
+	pipeline->entries[index] = (struct entry){ request, NONE };
+	if (target->first == NONE)
+		target->first = index;
+	else
+		pipeline->entries[target->last].next = index;
+	target->last = index;
+	pipeline->queued++;
+	offer(pipeline, request.target);
+}
+
+static struct request take_entry(struct pipeline *pipeline, uint32_t *list)
+{
+	uint32_t index = *list;
+	struct entry *entry = &pipeline->entries[index];
+
+	*list = entry->next;
+	entry->next = pipeline->free_entry;
+	pipeline->free_entry = index;
+	pipeline->queued--;
+	return entry->request;
+}
+
+/* An indirect request that goes unanswered no longer takes up its target. */
+static bool occupies_target(const struct request *request)
+{
+	return !request->indirect || request->attempts <= 1;
+}
+
+static void leave_target(struct pipeline *pipeline, const struct request *request)
+{
+	struct target *target = &pipeline->targets[request->target];
+
+	target->in_flight--;
+	target->barred &= !request->alone;
+	offer(pipeline, request->target);
+}
+
+static struct request end_flight(struct pipeline *pipeline, struct flight *flight)
+{
+	struct request request = flight->request;
+
+	pipeline->retrying -= request.attempts > 1;
+	*flight = pipeline->flights[--pipeline->flight_count];
+	if (occupies_target(&request))
+		leave_target(pipeline, &request);
+	return request;
+}
+
+static void fail(struct pipeline *pipeline, struct request request)
+{
+	pipeline->totals.failed++;
+	pipeline->calls->done(pipeline->owner, &request, NULL);
+}
+
+static void transmit(struct pipeline *pipeline, struct flight *flight)
+{
+	struct request *request = &flight->request;
+	uint64_t timeout = pacing_timeout(&pipeline->pacing, request,
+					  pipeline->targets[request->target].slowest);
+	Mai_t *mad = &pipeline->request;
+
+	memset(mad, 0, offsetof(Mai_t, data));
+	mad->active =
+		MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA | MAI_ACT_DATASIZE;
+	mad->type = MAI_TYPE_EXTERNAL;
+	if (!pipeline->calls->build(pipeline->owner, request, mad)) {
+		end_flight(pipeline, flight);
+		return;
+	}
+	if (mai_request(pipeline->channel, mad, timeout, 0) != VSTATUS_OK) {
+		fail(pipeline, end_flight(pipeline, flight));
+		return;
+	}
+	pipeline->totals.sent++;
+	flight->tid = MAI_MASK_TID(mad->base.tid);
+	flight->sent = pipeline->now;
+	flight->deadline = pipeline->now + timeout + BACKSTOP;
+	if (++request->attempts == 2) {
+		pipeline->retrying++;
+		if (!occupies_target(request))
+			leave_target(pipeline, request);
+	}
+}
+
+static void fill_window(struct pipeline *pipeline)
+{
+	while (pipeline->first_ready != NONE && pipeline->flight_count < pipeline->flight_room &&
+	       pipeline->flight_count - pipeline->retrying < (unsigned)pipeline->pacing.window) {
+		uint32_t index = pipeline->first_ready;
+		struct target *target = &pipeline->targets[index];
+
+		pipeline->first_ready = target->next_ready;
+		target->ready = false;
+		if (!can_send(pipeline, target))
+			continue;
+		struct flight *flight = &pipeline->flights[pipeline->flight_count++];
+
+		*flight = (struct flight){ .replies_before = target->replies,
+					   .request = take_entry(pipeline, &target->first) };
+		target->in_flight++;
+		target->barred = flight->request.alone;
+		offer(pipeline, index);
+		transmit(pipeline, flight);
+	}
+}
+
+static void retry_or_fail(struct pipeline *pipeline, struct flight *flight)
+{
+	pipeline->totals.lost++;
+	if (flight->request.attempts < pacing_attempts(&pipeline->pacing)) {
+		transmit(pipeline, flight);
+		return;
+	}
+	struct target *target = &pipeline->targets[flight->request.target];
+	uint32_t doomed = NONE;
+
+	if (!flight->request.indirect && target->replies == flight->replies_before) {
+		doomed = target->first;
+		target->first = NONE;
+	}
+	fail(pipeline, end_flight(pipeline, flight));
+	while (doomed != NONE)
+		fail(pipeline, take_entry(pipeline, &doomed));
+}
+
+static void take_reply(struct pipeline *pipeline, const Mai_t *reply)
+{
+	struct flight *flight = pipeline->flights, *end = flight + pipeline->flight_count;
+
+	while (flight < end && flight->tid != MAI_MASK_TID(reply->base.tid))
+		flight++;
+	if (flight == end)
+		return;
+	if (reply->type == MAI_TYPE_ERROR) {
+		retry_or_fail(pipeline, flight);
+		return;
+	}
+	struct target *target = &pipeline->targets[flight->request.target];
+	uint64_t round_trip = reply->intime > flight->sent ? reply->intime - flight->sent : 0;
+
+	/* One slow device's timeouts are not the fabric's loss. */
+	bool merely_slow = round_trip > 2 * target->slowest + MILLISECONDS(10);
+
+	target->replies++;
+	target->slowest = MIN(UINT32_MAX, MAX(round_trip, target->slowest - target->slowest / 8));
+	if (!merely_slow || flight->request.attempts == 1)
+		pacing_note_reply(&pipeline->pacing, round_trip, flight->request.attempts,
+				  pipeline->now);
+
+	struct request request = end_flight(pipeline, flight);
+
+	pipeline->calls->done(pipeline->owner, &request, reply);
+}
+
+static void forget_entries(struct pipeline *pipeline)
+{
+	pipeline->entry_count = pipeline->queued = 0;
+	pipeline->free_entry = NONE;
+	if (pipeline->entry_room > ENTRIES_KEPT) {
+		g_clear_pointer(&pipeline->entries, g_free);
+		pipeline->entry_room = 0;
+	}
+}
+
+uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
+{
+	uint64_t next = NEVER;
+
+	pipeline->now = now;
+	for (unsigned replies = 0;; replies++) {
+		if (replies % 16 == 15)
+			pipeline->now = mai_now(pipeline->channel);
+		fill_window(pipeline);
+		if (replies == REPLIES_PER_STEP)
+			return 0;
+		if (mai_recv(pipeline->channel, &pipeline->reply, MAI_RECV_NOWAIT) != VSTATUS_OK)
+			break;
+		take_reply(pipeline, &pipeline->reply);
+	}
+	for (uint32_t at = 0; at < pipeline->flight_count; at++) {
+		if (pipeline->flights[at].deadline <= pipeline->now) {
+			retry_or_fail(pipeline, &pipeline->flights[at]);
+			return 0;
+		}
+		next = MIN(next, pipeline->flights[at].deadline);
+	}
+	if (pipeline_is_idle(pipeline))
+		forget_entries(pipeline);
+	return next;
+}
+
+bool pipeline_is_idle(const struct pipeline *pipeline)
+{
+	return !pipeline->queued && !pipeline->flight_count;
+}
+
+void pipeline_cancel(struct pipeline *pipeline)
+{
+	for (uint32_t index = 0; index < pipeline->target_count; index++)
+		pipeline->targets[index] =
+			(struct target){ .first = NONE,
+					 .slowest = pipeline->targets[index].slowest };
+	pipeline->first_ready = NONE;
+	pipeline->flight_count = pipeline->retrying = 0;
+	forget_entries(pipeline);
+}
+
+struct pipeline_totals pipeline_totals(const struct pipeline *pipeline)
+{
+	return pipeline->totals;
+}
