@@ -13,16 +13,11 @@ struct sim_endpoint;
 
 enum { SIM_AGENTS_MAX = 32, SIM_QUEUE_MAX = 200000, SIM_MESSAGE_MAX = 64 << 20 };
 
-enum sim_rmpp {
-	SIM_RMPP_NONE, /* also for an agent that does RMPP itself, a segment at a time */
-	SIM_RMPP_KERNEL, /* messages are sent and received whole */
-};
-
 struct sim_agent {
 	uint8_t class, class_version; /* class 0 only sends */
 	uint32_t oui; /* classes 0x30 to 0x4f */
 	uint64_t methods[2]; /* the requests that it takes: bit n for method n */
-	enum sim_rmpp rmpp;
+	bool rmpp; /* it sends and receives messages whole, however long; else one packet of each */
 };
 
 /* The far end: where a message goes, or where it came from. */

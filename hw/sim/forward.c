@@ -1,0 +1,266 @@
+/* Packets that are routed by LID: through forwarding tables, lane maps and P_Key checks. */
+#include <infiniband/umad_sm.h>
+
+#include "hw/sim/model.h"
+
+/* A multicast storm ends after this many copies for each port of the fabric. */
+enum { STORM_COPIES = 4, PACKET_OVERHEAD = 32 };
+
+struct journey {
+	struct sim *sim;
+	lid_t to;
+	uint16_t pkey;
+	uint32_t bytes;
+	bool smp; /* on VL15, which needs no Active port, lane or P_Key */
+	bool data; /* it moves the traffic counters */
+	struct sim_delivery outcome;
+};
+
+/* A packet that has just come in by `port`. */
+struct position {
+	port_id port;
+	uint8_t channel;
+	unsigned hops;
+};
+
+static bool is_multicast(lid_t lid)
+{
+	return lid >= MLID_FIRST && lid < LID_PERMISSIVE;
+}
+
+static bool drop(struct journey *journey, port_id port, enum counter counter, const char *why)
+{
+	journey->outcome.dropped = why;
+	journey->outcome.dropped_at = port;
+	if (counter != COUNTER_COUNT)
+		sim_count(journey->sim, port, counter, 1);
+	return false;
+}
+
+static void count_traffic(struct journey *journey, port_id out, port_id in)
+{
+	struct sim *sim = journey->sim;
+	unsigned unit = sim_dialect(sim) == DIALECT_OMNIPATH ? 8 : 4;
+	uint64_t words = ((uint64_t)journey->bytes + PACKET_OVERHEAD + unit - 1) / unit;
+	bool group = is_multicast(journey->to);
+
+	sim_count(sim, out, COUNTER_XMIT_DATA, words);
+	sim_count(sim, in, COUNTER_RCV_DATA, words);
+	sim_count(sim, out, COUNTER_XMIT_PACKETS, 1);
+	sim_count(sim, in, COUNTER_RCV_PACKETS, 1);
+	sim_count(sim, out, group ? COUNTER_MULTICAST_XMIT_PACKETS : COUNTER_UNICAST_XMIT_PACKETS, 1);
+	sim_count(sim, in, group ? COUNTER_MULTICAST_RCV_PACKETS : COUNTER_UNICAST_RCV_PACKETS, 1);
+}
+
+/* A switch lets in no more than the membership that its table grants. */
+static bool passes_inbound(struct sim *sim, port_id port, uint16_t pkey)
+{
+	return !sim->ports[port].enforce_inbound || sim_pkey_find(sim, port, pkey) >= 0 ||
+	       sim_pkey_find(sim, port, pkey | PKEY_FULL) >= 0;
+}
+
+/* Moves a packet over the link of `out`. `at->port` is NO_PORT at its source. */
+static bool cross(struct journey *journey, struct position *at, port_id out)
+{
+	struct sim *sim = journey->sim;
+	port_id peer = live_port(sim, out)->peer;
+
+	if (peer == NO_PORT)
+		return drop(journey, out, COUNTER_XMIT_DISCARDS, "the link is down");
+	if (++at->hops > ROUTE_HOPS_MAX)
+		return drop(journey, out, COUNTER_XMIT_DISCARDS, "the tables loop");
+	if (journey->smp) {
+		at->port = peer;
+		return true;
+	}
+	if (live_port(sim, out)->state != PORT_ACTIVE || live_port(sim, peer)->state < PORT_ARMED)
+		return drop(journey, out, COUNTER_XMIT_DISCARDS, "the link is not Active");
+
+	struct sim_hop hop = sim->dialect->hop(sim, at->port, out, at->channel);
+
+	if (hop.dropped)
+		return drop(journey, out, COUNTER_XMIT_DISCARDS, hop.dropped);
+	if (journey->bytes > mtu_bytes(hop.mtu))
+		return drop(journey, out, COUNTER_XMIT_DISCARDS, "it is larger than the link's MTU");
+	if (sim->ports[out].enforce_outbound && sim_pkey_match(sim, out, journey->pkey) < 0)
+		return drop(journey, out, COUNTER_XMIT_CONSTRAINT_ERRORS,
+			    "the switch does not let its P_Key out");
+	if (journey->data)
+		count_traffic(journey, out, peer);
+	if (!passes_inbound(sim, peer, journey->pkey))
+		return drop(journey, peer, COUNTER_RCV_CONSTRAINT_ERRORS,
+			    "the switch does not let its P_Key in");
+	journey->outcome.lanes |= 1U << hop.vl;
+	at->port = peer;
+	at->channel = hop.channel;
+	return true;
+}
+
+unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_id *outputs)
+{
+	const struct node *node = node_of(sim->fabric, in);
+	const struct sim_node *device = device_of(sim, in);
+	unsigned count = 0, entry = in - node->first_port;
+
+	if (!is_multicast(lid)) {
+		unsigned out = lid <= device->lft_top && lid < device->lft_size ? device->lft[lid] :
+										  NO_ROUTE;
+
+		*outputs = node->first_port + out;
+		return out <= node->port_count && (out != entry || !out);
+	}
+	/* A MulticastFDBTop of 0 sets no limit. */
+	if (lid - MLID_FIRST >= device->mft_size || (device->mft_top && lid > device->mft_top))
+		return 0;
+
+	const uint8_t *mask = device->mft + (size_t)(lid - MLID_FIRST) * mft_width(node);
+
+	for (unsigned out = 0; out <= node->port_count; out++)
+		if (out != entry && mask[out / 8] >> out % 8 & 1)
+			outputs[count++] = node->first_port + out;
+	return count;
+}
+
+static bool holds_lid(const struct sim *sim, port_id id, lid_t lid)
+{
+	const struct port *port = live_port(sim, id);
+
+	return port->lid && lid - port->lid < 1U << port->lmc;
+}
+
+static bool accepts(struct journey *journey, port_id port)
+{
+	struct sim *sim = journey->sim;
+
+	if (!is_multicast(journey->to) && !holds_lid(sim, port, journey->to))
+		return drop(journey, port, COUNTER_COUNT, "it reached a port with another LID");
+	if (journey->smp)
+		return true;
+	if (live_port(sim, port)->state < PORT_ARMED)
+		return drop(journey, port, COUNTER_COUNT, "the receiver is not Active");
+	if (sim_pkey_match(sim, port, journey->pkey) >= 0)
+		return true;
+	sim_count_violation(sim, port, sim->dialect->p_key_violations);
+	sim_trap_raise(sim, port, (struct sim_trap_details){ .number = UMAD_SM_BAD_PKEY_TRAP });
+	return drop(journey, port, COUNTER_COUNT, "the receiver has no matching P_Key");
+}
+
+/* Leaves the end port `from`: over its link, or from port 0 into its switch. */
+static bool depart(struct journey *journey, port_id from, uint8_t sl, struct position *at)
+{
+	struct sim *sim = journey->sim;
+
+	*at = (struct position){ .port = NO_PORT, .channel = sl };
+	if (!journey->smp && live_port(sim, from)->state != PORT_ACTIVE)
+		return drop(journey, from, COUNTER_COUNT, "the sender is not Active");
+	if (!on_switch(sim, from))
+		return cross(journey, at, from);
+	at->port = from;
+	return true;
+}
+
+/* Returns the physical port by which it arrived, or NO_PORT. */
+static port_id travel(struct journey *journey, port_id from, uint8_t sl)
+{
+	struct sim *sim = journey->sim;
+	struct position at = { .port = from };
+
+	if (!holds_lid(sim, from, journey->to) && !depart(journey, from, sl, &at))
+		return NO_PORT;
+	while (on_switch(sim, at.port) && !(at.port == from && holds_lid(sim, from, journey->to))) {
+		port_id out;
+
+		if (!sim_switch_outputs(sim, at.port, journey->to, &out)) {
+			drop(journey, at.port, COUNTER_RCV_SWITCH_RELAY_ERRORS,
+			     "the switch has no route for it");
+			return NO_PORT;
+		}
+		if (!live_port(sim, out)->number)
+			break;
+		if (!cross(journey, &at, out))
+			return NO_PORT;
+	}
+	return accepts(journey, end_port_of(sim->fabric, at.port)) ? at.port : NO_PORT;
+}
+
+bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
+{
+	struct journey journey = {
+		.sim = sim,
+		.to = packet->dlid,
+		.pkey = packet->pkey,
+		.bytes = IB_PACKET_SIZE,
+		.smp = is_smp_class(field_get(packet->mad, MAD_CLASS)),
+	};
+
+	if (is_multicast(packet->dlid))
+		return false;
+	packet->entry = travel(&journey, packet->from, packet->sl);
+	if (packet->entry == NO_PORT)
+		return false;
+	packet->to = end_port_of(sim->fabric, packet->entry);
+	return true;
+}
+
+static void flood(struct journey *journey, const struct sim_packet *packet, GArray *receivers)
+{
+	struct sim *sim = journey->sim;
+	g_autoptr(GArray) copies = g_array_new(false, false, sizeof(struct position));
+	port_id outputs[PORT_NUMBER_MAX + 1];
+	struct position at;
+
+	if (depart(journey, packet->from, packet->sl, &at))
+		g_array_append_val(copies, at);
+	for (unsigned next = 0; next < copies->len; next++) {
+		at = g_array_index(copies, struct position, next);
+		if (copies->len > STORM_COPIES * sim->fabric->port_count) {
+			drop(journey, at.port, COUNTER_COUNT, "the tables loop");
+			return;
+		}
+		if (!on_switch(sim, at.port)) {
+			if (accepts(journey, at.port))
+				g_array_append_val(receivers, at.port);
+			continue;
+		}
+		for (unsigned i = sim_switch_outputs(sim, at.port, journey->to, outputs); i--;) {
+			struct position copy = at;
+
+			if (live_port(sim, outputs[i])->number) {
+				if (cross(journey, &copy, outputs[i]))
+					g_array_append_val(copies, copy);
+			} else if (accepts(journey, outputs[i])) {
+				g_array_append_val(receivers, outputs[i]);
+			}
+		}
+	}
+}
+
+struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *packet)
+{
+	GArray *receivers = g_array_new(false, false, sizeof(port_id));
+	struct journey journey = { .sim = sim,
+				   .to = packet->to,
+				   .bytes = packet->bytes,
+				   .data = true,
+				   .outcome.dropped_at = NO_PORT };
+
+	sim_lock(sim);
+	int index = sim_pkey_match(sim, packet->from, packet->pkey | PKEY_FULL);
+
+	journey.pkey = sim_pkey_at(sim, packet->from, index);
+	if (index < 0) {
+		drop(&journey, packet->from, COUNTER_COUNT, "the sender is not in that partition");
+	} else if (is_multicast(packet->to)) {
+		flood(&journey, packet, receivers);
+	} else {
+		port_id entry = travel(&journey, packet->from, packet->sl);
+
+		if (entry != NO_PORT)
+			g_array_append_vals(receivers, &(port_id){ end_port_of(sim->fabric, entry) },
+					    1);
+	}
+	sim_unlock(sim);
+	journey.outcome.count = receivers->len;
+	journey.outcome.receivers = (port_id *)(void *)g_array_free(receivers, false);
+	return journey.outcome;
+}

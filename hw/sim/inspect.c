@@ -1,0 +1,115 @@
+/* What devices hold and what managers did, read without any effect on them. */
+#include <errno.h>
+
+#include "hw/sim/model.h"
+
+void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
+{
+	sim_lock(sim);
+	const struct node *node = node_of(sim->fabric, id);
+	const struct port *port = live_port(sim, id);
+
+	*facts = (struct sim_port_facts){
+		.unplugged = device_of(sim, id)->unplugged,
+		.node_type = node->type,
+		.node_guid = node->guid,
+		.system_guid = node->system_guid,
+		.port_guid = port->guid,
+		.gid_prefix = info_get(sim, id, sim->layout->port.gid_prefix),
+		.capabilities = port->capabilities,
+		.lid = port->lid,
+		.sm_lid = info_get(sim, id, sim->layout->port.sm_lid),
+		.number = port->number,
+		.lmc = port->lmc,
+		.sm_sl = info_get(sim, id, sim->layout->port.sm_sl),
+		.state = port->state,
+		.physical_state = port->physical_state,
+		.rate = port->rate.width ? port->rate : port->rate_cap,
+		.pkey_count = sim_pkey_capacity(sim, id),
+	};
+	for (unsigned index = 0; index < facts->pkey_count; index++)
+		facts->pkeys[index] = sim_pkey_at(sim, id, index);
+	sim_unlock(sim);
+}
+
+int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier, uint8_t *data)
+{
+	sim_lock(sim);
+	struct sma_request request = {
+		.sim = sim,
+		.node = live_port(sim, port)->node,
+		.entry = port,
+		.end = end_port_of(sim->fabric, port),
+		.peek = true,
+		.attribute = attribute,
+		.modifier = modifier,
+		.data = memset(data, 0, sim->format->routed_room),
+		.room = sim->format->routed_room,
+	};
+	uint16_t status = sim_sma_handle(&request);
+
+	sim_unlock(sim);
+	return status ? -EINVAL : (int)request.length;
+}
+
+struct fabric *sim_fabric(struct sim *sim)
+{
+	sim_lock(sim);
+	struct fabric *fabric = fabric_copy(sim->fabric);
+
+	sim_unlock(sim);
+	return fabric;
+}
+
+struct routes *sim_routes(struct sim *sim)
+{
+	sim_lock(sim);
+	const struct fabric *fabric = sim->fabric;
+	lid_t top = fabric_top_lid(fabric);
+
+	for (node_id id = 0; id < fabric->node_count; id++)
+		top = MAX(top, sim->nodes[id].lft_top);
+
+	struct routes *routes = routes_new(fabric->node_count, top);
+
+	for (node_id id = 0; id < fabric->node_count; id++) {
+		const struct sim_node *device = &sim->nodes[id];
+
+		if (!node_is_switch(&fabric->nodes[id]) || fabric->nodes[id].absent)
+			continue;
+
+		uint8_t *table = routes_edit(routes, id);
+
+		if (device->lft)
+			memcpy(table, device->lft, MIN(device->lft_size, device->lft_top + 1));
+	}
+	sim_unlock(sim);
+	return routes;
+}
+
+void sim_stats(struct sim *sim, struct sim_stats *stats)
+{
+	sim_lock(sim);
+	*stats = sim->stats;
+	sim_unlock(sim);
+}
+
+void sim_reset_stats(struct sim *sim)
+{
+	sim_lock(sim);
+	memset(&sim->stats, 0, sizeof(sim->stats));
+	sim_unlock(sim);
+}
+
+const char *sim_refusal_name(enum sim_refusal refusal)
+{
+	static const char *const names[SIM_REFUSAL_COUNT] = {
+		[SIM_REFUSED_UNSUPPORTED] = "unsupported", [SIM_REFUSED_MODIFIER] = "modifier",
+		[SIM_REFUSED_VALUE] = "value",		   [SIM_REFUSED_STATE] = "state",
+		[SIM_REFUSED_SAME_STATE] = "same_state",   [SIM_REFUSED_NEIGHBOR] = "neighbor",
+		[SIM_REFUSED_M_KEY] = "m_key",		   [SIM_REFUSED_P_KEY] = "p_key",
+		[SIM_REFUSED_OVERFLOW] = "overflow",
+	};
+
+	return names[refusal];
+}

@@ -1,0 +1,332 @@
+/*
+ * model: the simulator's state, shared by the files that implement "hw/sim/sim.h".
+ *
+ * Everything declared here runs with the lock held. `fabric` is the live truth: a port's `peer` is
+ * set only while its link is up. Whatever one event sets off, such as a trap or a join, waits on a
+ * timer until the call that caused it ends, so no handler is ever entered twice.
+ */
+#pragma once
+
+#include <glib.h>
+#include <pthread.h>
+
+#include "hw/sim/endpoint.h"
+#include "ib/attr.h"
+#include "ib/smp.h"
+
+struct sim_timer {
+	uint64_t due, order;
+	void (*fire)(struct sim *sim, struct sim_timer *timer);
+	GSequenceIter *slot; /* NULL while it is stopped */
+};
+
+/* A port's tables. Each is made when it is first used, with what it holds at power-on. */
+enum sim_table {
+	TABLE_PKEYS,
+	TABLE_GUIDS,
+	TABLE_ARBITRATION,
+	TABLE_CHANNELS, /* SL-VL or SC-SC: on the output port, a map for each input */
+	TABLE_SL_TO_SC,
+	TABLE_SC_TO_SL,
+	TABLE_SC_TO_VLT,
+	TABLE_SC_TO_VLNT,
+	TABLE_BUFFERS,
+	TABLE_CONGESTION,
+	TABLE_COUNT
+};
+
+struct sim_port {
+	uint8_t *info; /* PortInfo, but for what the dialect fills in on each Get */
+	uint8_t *tables[TABLE_COUNT];
+	struct sim_counters *counters;
+	GSList *endpoints, *traps, *memberships;
+	struct sim_endpoint *issm;
+	port_id cable; /* where it leads, whether or not the link is up */
+	struct link_rate limit; /* what the cable allows; 0 for no limit */
+	uint16_t widths, speeds; /* enabled: a bit for each lane count, and each enum link_speed */
+	bool cut, disabled, management_denied, enforce_inbound, enforce_outbound;
+	uint64_t lease_end; /* of the M_Key; 0 while the lease is not running */
+	uint64_t neighbor_normal_at; /* Omni-Path; NEVER until the far end is armed */
+};
+
+struct sim_node {
+	char description[DESCRIPTION_SIZE];
+	uint8_t *switch_info;
+	uint8_t *lft;
+	uint8_t *mft; /* for each MLID, mft_width() bytes: port n is bit n % 8 of byte n / 8 */
+	uint32_t lft_size, mft_size; /* entries held; the rest are empty */
+	lid_t lft_top, mft_top;
+	struct sim_noise *noise;
+	/* SMPs in its buffer: those that came in one burst, and those whose reply is delayed. */
+	uint64_t burst;
+	unsigned burst_smps, slow_smps;
+	bool silent, unplugged;
+};
+
+struct sim {
+	pthread_mutex_t lock;
+	pthread_cond_t arrival, timers_changed;
+	pthread_t thread;
+	bool stopping;
+	struct sim_options options;
+	const struct sim_dialect *dialect;
+	const struct attr_layout *layout;
+	const struct smp_format *format;
+	struct fabric *fabric;
+	struct sim_node *nodes;
+	struct sim_port *ports;
+	uint8_t *port_infos;
+	uint64_t now, thread_wakes_at;
+	uint64_t burst; /* changes with every call and every timer */
+	GSequence *timers;
+	uint64_t timer_order;
+	uint32_t last_tid, last_endpoint;
+	GRand *random;
+	struct sim_noise *noise;
+	uint16_t *watched_sls;
+	lid_t watched_top;
+	struct sim_stats stats;
+};
+
+enum { HEADER_SIZE = 24, PACKET_MAX = 2048, IB_PACKET_SIZE = 256, MANAGEMENT_VL = 15 };
+
+enum mad_header {
+	MAD_BASE_VERSION = FIELD(0, 0, 8),
+	MAD_CLASS = FIELD(1, 0, 8),
+	MAD_CLASS_VERSION = FIELD(2, 0, 8),
+	MAD_METHOD = FIELD(3, 0, 8),
+	MAD_RETURNING = FIELD(4, 0, 1), /* directed SMPs */
+	MAD_STATUS = FIELD(4, 1, 15),
+	MAD_HOP_POINTER = FIELD(6, 0, 8),
+	MAD_HOP_COUNT = FIELD(7, 0, 8),
+	MAD_TID = FIELD(8, 0, 64),
+	MAD_TID_OWNER = FIELD(8, 0, 32),
+	MAD_ATTRIBUTE = FIELD(16, 0, 16),
+	MAD_MODIFIER = FIELD(20, 0, 32),
+	MAD_VENDOR_OUI = FIELD(37, 0, 24),
+};
+
+/* A MAD on its way. Devices turn a request into its reply in place. */
+struct mad_packet {
+	uint8_t *mad; /* has room for PACKET_MAX bytes at least */
+	size_t length;
+	port_id from, to; /* end ports; wire_send() finds `to` */
+	port_id entry; /* the physical port by which it reached `to` */
+	lid_t slid, dlid;
+	uint16_t pkey;
+	uint8_t sl;
+	bool has_grh;
+	bool local; /* it never left its node */
+	bool fills_buffer; /* a reply from an SMA */
+};
+
+/* One attribute of an SMP. */
+struct sma_request {
+	struct sim *sim;
+	node_id node;
+	port_id entry, end; /* the port that it came in by, and that port's end port */
+	bool set;
+	bool peek; /* for sim_read(): no effect, and no refusal counted */
+	bool hide_m_key;
+	uint16_t attribute;
+	uint32_t modifier;
+	uint8_t *data; /* a Set's, and then the reply's */
+	size_t room; /* of `data` */
+	size_t given; /* how much of it the request carried */
+	size_t length; /* of the reply */
+	bool rerouted; /* it changed where packets go, or on which lanes */
+};
+
+/* Returns the MAD status. */
+typedef uint16_t sma_handler(struct sma_request *request);
+
+enum sma_flags { SMA_SETTABLE = 1, SMA_SWITCH_ONLY = 2, SMA_HOST_ONLY = 4 };
+
+struct sma_attribute {
+	uint16_t id;
+	unsigned flags;
+	const char *name;
+	sma_handler *handle;
+};
+
+/* The channel is what a packet carries from link to link: its SL, or on Omni-Path its SC. */
+struct sim_hop {
+	uint8_t channel, vl;
+	uint8_t mtu; /* a code */
+	const char *dropped;
+};
+
+struct sim_trap_details {
+	uint16_t number;
+	uint8_t port;
+	bool renamed;
+};
+
+struct sim_dialect {
+	const struct sma_attribute *attributes; /* ends with a row of zeros */
+	struct node host_caps, switch_caps; /* for what the fabric leaves unknown */
+	struct port port_caps;
+	unsigned packet_size;
+	uint32_t first_mlid;
+	const uint32_t *switch_settings; /* the fields of SwitchInfo that a Set takes, then 0 */
+	uint32_t m_key_violations, p_key_violations; /* fields of PortInfo */
+	uint16_t agent_pkey; /* with which devices send SMPs */
+	uint8_t trap_state; /* the least in which a host sends traps */
+	void (*reset_port)(struct sim *sim, port_id port);
+	void (*reset_switch)(struct sim *sim, node_id node);
+	void (*link_changed)(struct sim *sim, port_id port); /* optional */
+	uint8_t *(*new_table)(struct sim *sim, port_id port, enum sim_table table);
+	/* Leaving by `out`. `in` is NO_PORT at the source, where `channel` is still the SL. */
+	struct sim_hop (*hop)(struct sim *sim, port_id in, port_id out, uint8_t channel);
+	/* Optional: why an SMP is dropped for its P_Key, or NULL. */
+	const char *(*check_smp_pkey)(struct sim *sim, const struct mad_packet *packet);
+	void (*describe_trap)(struct sim *sim, port_id port, const struct sim_trap_details *details,
+			      uint8_t *notice);
+};
+
+extern const struct sim_dialect sim_infiniband, sim_omnipath;
+
+static inline struct port *live_port(const struct sim *sim, port_id port)
+{
+	return &sim->fabric->ports[port];
+}
+
+static inline struct sim_node *device_of(const struct sim *sim, port_id port)
+{
+	return &sim->nodes[live_port(sim, port)->node];
+}
+
+static inline bool on_switch(const struct sim *sim, port_id port)
+{
+	return node_is_switch(node_of(sim->fabric, port));
+}
+
+static inline bool is_end_port(const struct sim *sim, port_id port)
+{
+	return on_switch(sim, port) == !live_port(sim, port)->number;
+}
+
+static inline bool is_smp_class(uint8_t class)
+{
+	return (class & 0x7f) == 1;
+}
+
+static inline unsigned mft_width(const struct node *node)
+{
+	return (node->port_count / 64 + 1) * 8;
+}
+
+static inline uint64_t info_get(const struct sim *sim, port_id port, uint32_t field)
+{
+	return field_get(sim->ports[port].info, field);
+}
+
+/* sim.c */
+void sim_lock(struct sim *sim);
+/* Runs the timers that are due first. */
+void sim_unlock(struct sim *sim);
+/* Waits, unlocked, for a message or until `deadline`; perhaps less. */
+void sim_wait(struct sim *sim, uint64_t deadline);
+void sim_timer_start(struct sim *sim, struct sim_timer *timer, uint64_t delay);
+void sim_timer_stop(struct sim_timer *timer);
+
+/* device.c */
+/* Gives a node the capacities that the fabric leaves open. */
+void sim_device_build(struct sim *sim, node_id node);
+/* Forgets all that it was told. */
+void sim_device_reset(struct sim *sim, node_id node);
+uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table);
+unsigned sim_pkey_capacity(const struct sim *sim, port_id port);
+uint16_t sim_pkey_at(struct sim *sim, port_id port, unsigned index);
+/* The index of exactly this key, or -1. */
+int sim_pkey_find(struct sim *sim, port_id port, uint16_t pkey);
+/* The index of the entry that lets a packet with this key in, or -1. */
+int sim_pkey_match(struct sim *sim, port_id port, uint16_t pkey);
+void sim_count_violation(struct sim *sim, port_id port, uint32_t field);
+
+/* link.c */
+/* Takes the link down, and brings it up to Init if both ends and the cable allow. */
+void sim_link_retrain(struct sim *sim, port_id port);
+void sim_link_drop(struct sim *sim, port_id port);
+void sim_link_train(struct sim *sim, port_id port);
+/* To Armed or Active. */
+void sim_link_advance(struct sim *sim, port_id port, enum port_state state);
+
+/* forward.c */
+/* Follows the forwarding tables from `packet->from` to its DLID. False if it is dropped. */
+bool sim_forward_mad(struct sim *sim, struct mad_packet *packet);
+/* The ports by which a switch sends on what came in by `in`. Returns how many. */
+unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_id *outputs);
+
+/* wire.c */
+void sim_wire_send(struct sim *sim, struct mad_packet *packet);
+/* Turns a request that arrived into the answer, with this status, and sends it back. */
+void sim_wire_reply(struct sim *sim, struct mad_packet *packet, uint16_t status);
+/* Starts a request that a device sends of its own accord, to the SM's LID. */
+struct mad_packet sim_wire_request(struct sim *sim, port_id from, uint8_t *mad, uint8_t class,
+				   uint8_t method, uint16_t attribute);
+/* Whether the kernel would send this directed SMP from `port`. */
+bool sim_wire_path_is_valid(const struct sim *sim, port_id port, const uint8_t *mad, size_t length);
+/* Frees the packets that are still on their way. */
+void sim_wire_discard(struct sim_timer *timer);
+
+/* sma.c */
+void sim_sma_receive(struct sim *sim, struct mad_packet *packet);
+/* False, and a refusal counted, if the SMP is dropped for its P_Key. */
+bool sim_sma_admits_pkey(struct sim *sim, const struct mad_packet *packet);
+uint16_t sim_sma_handle(struct sma_request *request);
+/* Counts a refusal, and returns its status. */
+uint16_t sim_sma_refuse(struct sma_request *request, enum sim_refusal refusal, const char *rule);
+
+/* attributes.c: what the dialects' attributes have in common. Those that return do so a status. */
+sma_handler sim_node_description, sim_node_info, sim_switch_info;
+void sim_show_node_info(const struct sma_request *request, const struct attr_layout *layout, uint8_t *info);
+/* Copies between the request's data, from `offset`, and what the device holds. */
+void sim_exchange(struct sma_request *request, size_t offset, uint8_t *held, size_t size);
+uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned count);
+/* `count` masks of `bits` ports each. */
+uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned count,
+		       unsigned position, unsigned bits);
+uint16_t sim_pkey_blocks(struct sma_request *request, port_id port, uint32_t block, unsigned count);
+uint16_t sim_check_state_change(struct sma_request *request, port_id port, unsigned state,
+				unsigned physical_state);
+void sim_change_state(struct sma_request *request, port_id port, unsigned state,
+		      unsigned physical_state);
+/* Takes the fields of a Set(PortInfo) that both dialects have, but for the states. */
+void sim_take_port_info(struct sim *sim, port_id port, const uint8_t *info);
+/* Copies each field of a list that ends in 0. With `unless_zero`, 0 means no change. */
+void sim_copy_fields(uint8_t *to, const uint8_t *from, const uint32_t *fields, bool unless_zero);
+/* Starts the answer to a Get(PortInfo). */
+void sim_show_port_info(const struct sma_request *request, port_id port, uint8_t *info);
+
+/* trap.c */
+void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details details);
+void sim_trap_repress(struct sim *sim, port_id port, uint64_t tid);
+void sim_traps_forget(struct sim *sim, port_id port);
+
+/* counters.c */
+void sim_count(struct sim *sim, port_id port, enum counter counter, uint64_t amount);
+void sim_pma_receive(struct sim *sim, struct mad_packet *packet);
+
+/* host.c */
+/* The port became Active, or was told to reregister. */
+void sim_host_rejoin(struct sim *sim, port_id port);
+void sim_host_lose_groups(struct sim *sim, port_id port);
+/* True if the MAD answers one of the host's own requests. */
+bool sim_host_receive(struct sim *sim, const struct mad_packet *packet);
+void sim_host_free(struct sim *sim, port_id port);
+
+/* endpoint.c */
+/* False if no agent takes it. */
+bool sim_endpoints_receive(struct sim *sim, const struct mad_packet *packet);
+void sim_endpoints_port_changed(struct sim *sim, port_id port);
+void sim_endpoints_unplug(struct sim *sim, port_id port);
+/* From now on messages go straight to `deliver`, under the lock, and not to the queue. */
+void sim_endpoint_divert(struct sim_endpoint *endpoint,
+			 void (*deliver)(void *context, const struct sim_message *message));
+/* sim_send() with the lock held. */
+int sim_endpoint_send(struct sim_endpoint *endpoint, const struct sim_message *message);
+
+/* watch.c */
+/* After a write that may have changed the turns that packets take. */
+void sim_watch_check(struct sim *sim);

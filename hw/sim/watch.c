@@ -1,0 +1,310 @@
+/*
+ * The search for credit loops, from the devices' own tables and nothing else.
+ *
+ * A lane is one VL of a link between switches, in one direction. Packets are followed from every
+ * Active end port to every LID that a port holds and every group, and each turn from one lane to
+ * the next is noted. A cycle of such turns can deadlock.
+ */
+#include <errno.h>
+
+#include "hw/sim/model.h"
+
+enum { VLS = 16, CHANNELS = 32, TURN_WORDS = (PORT_NUMBER_MAX + 2) * VLS / 64 };
+
+/* A packet that is leaving by `port`. */
+struct step {
+	port_id port;
+	uint8_t channel, vl;
+};
+
+struct lane {
+	uint64_t turns[TURN_WORDS]; /* a bit for each port number and VL of the next switch */
+	enum { UNSEEN, ON_PATH, CLEARED } mark;
+};
+
+struct link {
+	struct lane *lanes[VLS];
+	/* By channel: the last flow that was followed here, above a bit for each VL that it took. */
+	uint64_t followed[CHANNELS];
+	/* By SL: a bit for each VL, by channel, on which this switch's own end ports put packets. */
+	uint16_t (*entries)[CHANNELS];
+	uint32_t entry_channels[VLS];
+	uint16_t entries_known;
+};
+
+struct search {
+	struct sim *sim;
+	struct link **links; /* by port */
+	GArray *steps;
+	uint64_t flow;
+};
+
+static bool carries_data(const struct sim *sim, port_id id)
+{
+	const struct port *port = live_port(sim, id);
+
+	return port->state == PORT_ACTIVE && port->peer != NO_PORT &&
+	       live_port(sim, port->peer)->state >= PORT_ARMED;
+}
+
+static void note_entry(struct search *search, port_id in, port_id out, uint8_t channel, unsigned sl)
+{
+	struct sim_hop hop = search->sim->dialect->hop(search->sim, in, out, channel);
+	struct link *link = search->links[out];
+
+	if (!hop.dropped) {
+		link->entries[sl][hop.channel] |= 1U << hop.vl;
+		link->entry_channels[sl] |= 1U << hop.channel;
+	}
+}
+
+/* Works out once on which lanes of `out` the packets with this SL enter the fabric. */
+static void learn_entries(struct search *search, port_id out, unsigned sl)
+{
+	struct sim *sim = search->sim;
+	const struct node *node = node_of(sim->fabric, out);
+	struct link *link = search->links[out];
+
+	if (link->entries_known >> sl & 1)
+		return;
+	link->entries_known |= 1U << sl;
+	link->entries = link->entries ?: g_malloc0_n(VLS, sizeof(*link->entries));
+	if (live_port(sim, node->first_port)->state == PORT_ACTIVE)
+		note_entry(search, node->first_port, out, sl, sl);
+	for (port_id in = node->first_port + 1; in <= node->first_port + node->port_count; in++) {
+		port_id host = live_port(sim, in)->peer;
+
+		if (host == NO_PORT || on_switch(sim, host) || !carries_data(sim, host))
+			continue;
+
+		struct sim_hop first = sim->dialect->hop(sim, NO_PORT, host, sl);
+
+		if (!first.dropped)
+			note_entry(search, in, out, first.channel, sl);
+	}
+}
+
+static void note_turn(struct search *search, struct step from, struct step to)
+{
+	struct lane **lane = &search->links[from.port]->lanes[from.vl];
+	unsigned turn = live_port(search->sim, to.port)->number * VLS + to.vl;
+
+	*lane = *lane ?: g_new0(struct lane, 1);
+	(*lane)->turns[turn / 64] |= UINT64_C(1) << turn % 64;
+}
+
+/* Notes the turns that follow `step`, and queues the steps that this flow has not taken yet. */
+static void advance(struct search *search, struct step step, lid_t lid)
+{
+	struct sim *sim = search->sim;
+	port_id in = live_port(sim, step.port)->peer, outputs[PORT_NUMBER_MAX + 1];
+
+	for (unsigned i = sim_switch_outputs(sim, in, lid, outputs); i--;) {
+		struct link *link = search->links[outputs[i]];
+
+		if (!link)
+			continue;
+
+		struct sim_hop hop = sim->dialect->hop(sim, in, outputs[i], step.channel);
+		struct step next = { outputs[i], hop.channel, hop.vl };
+
+		if (hop.dropped)
+			continue;
+		note_turn(search, step, next);
+		if (link->followed[next.channel] >> VLS != search->flow)
+			link->followed[next.channel] = search->flow << VLS;
+		if (!(link->followed[next.channel] >> next.vl & 1)) {
+			link->followed[next.channel] |= 1U << next.vl;
+			g_array_append_val(search->steps, next);
+		}
+	}
+}
+
+static void follow(struct search *search, const GArray *switches, lid_t lid, unsigned sl)
+{
+	port_id outputs[PORT_NUMBER_MAX + 1];
+
+	search->flow++;
+	for (unsigned index = 0; index < switches->len; index++) {
+		port_id port0 = g_array_index(switches, port_id, index);
+
+		for (unsigned i = sim_switch_outputs(search->sim, port0, lid, outputs); i--;) {
+			const struct link *link = search->links[outputs[i]];
+
+			if (!link)
+				continue;
+			learn_entries(search, outputs[i], sl);
+			for (uint32_t channels = link->entry_channels[sl]; channels;
+			     channels &= channels - 1) {
+				unsigned channel = __builtin_ctz(channels);
+
+				for (unsigned vls = link->entries[sl][channel]; vls; vls &= vls - 1)
+					advance(search,
+						(struct step){ outputs[i], channel, __builtin_ctz(vls) },
+						lid);
+			}
+		}
+	}
+	for (unsigned next = 0; next < search->steps->len; next++)
+		advance(search, g_array_index(search->steps, struct step, next), lid);
+	g_array_set_size(search->steps, 0);
+}
+
+static void follow_all(struct search *search, const GArray *switches)
+{
+	const struct sim *sim = search->sim;
+	g_autofree bool *held = g_new0(bool, LID_PERMISSIVE);
+	lid_t top = 0, groups = 0;
+
+	for (port_id id = 0; id < sim->fabric->port_count; id++) {
+		const struct port *port = live_port(sim, id);
+		lid_t end = MIN((uint64_t)port->lid + (1U << port->lmc), MLID_FIRST);
+
+		for (lid_t lid = port->lid; lid && lid < end; lid++) {
+			held[lid] = true;
+			top = MAX(top, lid);
+		}
+		groups = MAX(groups, MIN(device_of(sim, id)->mft_size, MLID_COUNT));
+	}
+	for (lid_t lid = 1; lid < MLID_FIRST + groups; lid = lid == top ? MLID_FIRST : lid + 1) {
+		unsigned sls = sim->watched_sls && lid <= sim->watched_top ? sim->watched_sls[lid] : 1;
+
+		for (; sls && (held[lid] || lid >= MLID_FIRST); sls &= sls - 1)
+			follow(search, switches, lid, __builtin_ctz(sls));
+	}
+}
+
+static struct lane *lane_of(const struct search *search, struct step step)
+{
+	return search->links[step.port]->lanes[step.vl];
+}
+
+/* Takes the next turn of the lane that `step` is on. */
+static bool next_turn(const struct search *search, struct step step, struct step *next)
+{
+	struct lane *lane = lane_of(search, step);
+	const struct node *node =
+		node_of(search->sim->fabric, live_port(search->sim, step.port)->peer);
+
+	for (unsigned word = 0; word <= node->port_count * VLS / 64U; word++) {
+		if (lane->turns[word]) {
+			unsigned turn = word * 64 + __builtin_ctzll(lane->turns[word]);
+
+			lane->turns[word] &= lane->turns[word] - 1;
+			*next = (struct step){ .port = node->first_port + turn / VLS, .vl = turn % VLS };
+			return true;
+		}
+	}
+	return false;
+}
+
+static void describe_loop(const struct search *search, struct step start, struct error *loop)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (unsigned i = 0; i < search->steps->len; i++) {
+		struct step step = g_array_index(search->steps, struct step, i);
+
+		if (text->len || lane_of(search, step) == lane_of(search, start))
+			g_string_append_printf(text, "%s\"%s\" port %u VL%u", text->len ? " -> " : "",
+					       node_of(search->sim->fabric, step.port)->description,
+					       live_port(search->sim, step.port)->number, step.vl);
+	}
+	error_set(loop, -EDEADLK, "%s", text->str);
+}
+
+/* Depth first, with the path in `steps`. */
+static bool leads_to_cycle(struct search *search, struct step next, struct error *loop)
+{
+	GArray *path = search->steps;
+
+	for (;;) {
+		struct lane *lane = lane_of(search, next);
+
+		if (lane && lane->mark == ON_PATH) {
+			describe_loop(search, next, loop);
+			return true;
+		}
+		if (lane && lane->mark == UNSEEN) {
+			lane->mark = ON_PATH;
+			g_array_append_val(path, next);
+		}
+		while (path->len &&
+		       !next_turn(search, g_array_index(path, struct step, path->len - 1), &next)) {
+			lane_of(search, g_array_index(path, struct step, path->len - 1))->mark = CLEARED;
+			g_array_set_size(path, path->len - 1);
+		}
+		if (!path->len)
+			return false;
+	}
+}
+
+static bool find_loop(struct sim *sim, struct error *loop)
+{
+	const struct fabric *fabric = sim->fabric;
+	g_autoptr(GArray) switches = g_array_new(false, false, sizeof(port_id));
+	g_autoptr(GArray) steps = g_array_new(false, false, sizeof(struct step));
+	g_autofree struct link **links = g_new0(struct link *, fabric->port_count);
+	struct search search = { .sim = sim, .links = links, .steps = steps };
+	bool found = false;
+
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		port_id port0 = node_of(fabric, id)->first_port;
+
+		if (!on_switch(sim, id) || !carries_data(sim, id) ||
+		    !on_switch(sim, fabric->ports[id].peer))
+			continue;
+		links[id] = g_new0(struct link, 1);
+		if (!switches->len || g_array_index(switches, port_id, switches->len - 1) != port0)
+			g_array_append_val(switches, port0);
+	}
+	if (switches->len)
+		follow_all(&search, switches);
+	for (port_id id = 0; id < fabric->port_count; id++)
+		for (unsigned vl = 0; links[id] && vl < VLS && !found; vl++)
+			found = leads_to_cycle(&search, (struct step){ .port = id, .vl = vl }, loop);
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		for (unsigned vl = 0; links[id] && vl < VLS; vl++)
+			g_free(links[id]->lanes[vl]);
+		if (links[id])
+			g_free(links[id]->entries);
+		g_free(links[id]);
+	}
+	return found;
+}
+
+void sim_watch_check(struct sim *sim)
+{
+	struct error loop;
+
+	if (!sim->options.watch)
+		return;
+	sim->stats.watched_writes++;
+	if (find_loop(sim, &loop) && !sim->stats.credit_loops++)
+		g_strlcpy(sim->stats.first_loop, loop.text, sizeof(sim->stats.first_loop));
+}
+
+void sim_watch(struct sim *sim, bool on)
+{
+	sim_lock(sim);
+	sim->options.watch = on;
+	sim_unlock(sim);
+}
+
+void sim_watch_sls(struct sim *sim, const uint16_t *sls, lid_t top)
+{
+	sim_lock(sim);
+	g_free(sim->watched_sls);
+	sim->watched_sls = g_memdup2(sls, (top + 1) * sizeof(*sls));
+	sim->watched_top = top;
+	sim_unlock(sim);
+}
+
+bool sim_has_credit_loop(struct sim *sim, struct error *loop)
+{
+	sim_lock(sim);
+	bool found = find_loop(sim, loop);
+
+	sim_unlock(sim);
+	return found;
+}
