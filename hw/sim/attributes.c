@@ -129,8 +129,8 @@ uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned cou
 				      "the block or position is beyond the table's capacity");
 	grow(&device->mft, &device->mft_size, first + count, width, 0);
 	for (unsigned i = 0; i < count * bytes; i++) {
-		uint8_t *held = device->mft + (size_t)(first + i / bytes) * width + position * bytes +
-				(bytes - 1 - i % bytes);
+		uint8_t *held = device->mft + (size_t)(first + i / bytes) * width +
+				position * bytes + (bytes - 1 - i % bytes);
 
 		request->rerouted |= request->set && *held != request->data[i];
 		sim_exchange(request, i, held, 1);

@@ -158,7 +158,8 @@ static int hold_sm(struct hw_port *base, struct error *err)
 	int result = sim_hold_issm(((struct open_port *)base)->endpoint, true);
 
 	if (result == -EAGAIN)
-		return error_set(err, -EBUSY, "another subnet manager holds this port; stop it first");
+		return error_set(err, -EBUSY,
+				 "another subnet manager holds this port; stop it first");
 	return result ? error_set(err, result, "the simulated device is unplugged") : 0;
 }
 

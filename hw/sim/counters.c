@@ -36,10 +36,11 @@ static void read_counters(const struct sim *sim, port_id port, uint64_t *values)
 	const struct sim_counters *counters = sim->ports[port].counters;
 
 	for (enum counter i = 0; i < COUNTER_COUNT; i++)
-		values[i] = !counters ? 0 :
-					counters->values[i] +
-						(uint64_t)((unsigned __int128)counters->rates[i] *
-							   (sim->now - counters->since) / SECONDS(1));
+		values[i] = !counters ?
+				    0 :
+				    counters->values[i] +
+					    (uint64_t)((unsigned __int128)counters->rates[i] *
+						       (sim->now - counters->since) / SECONDS(1));
 }
 
 static struct sim_counters *counters_of(struct sim *sim, port_id port)
@@ -100,7 +101,8 @@ static port_id selected_port(const struct pma_request *request, unsigned number)
 	const struct node *node = node_of(request->sim->fabric, request->port);
 
 	if (!node_is_switch(node))
-		return !number || node->first_port + number == request->port ? request->port : NO_PORT;
+		return !number || node->first_port + number == request->port ? request->port :
+									       NO_PORT;
 	return number <= node->port_count ? node->first_port + number : NO_PORT;
 }
 
@@ -113,7 +115,8 @@ static uint16_t ib_counters(struct pma_request *request, uint32_t select2,
 	unsigned number = field_get(request->data, IB_PMA_PORT);
 	bool all = number == IB_PMA_ALL_PORTS && node_is_switch(node);
 	port_id first = all ? node->first_port : selected_port(request, number);
-	uint32_t mask = field_get(request->data, IB_PMA_SELECT) | field_get(request->data, select2) << 16;
+	uint32_t mask = field_get(request->data, IB_PMA_SELECT) | field_get(request->data, select2)
+									  << 16;
 	uint64_t sums[COUNTER_COUNT] = { 0 }, values[COUNTER_COUNT];
 
 	if (first == NO_PORT)
@@ -147,14 +150,15 @@ static uint16_t class_port_info(struct pma_request *request, unsigned version, u
 static uint16_t serve_infiniband(struct pma_request *request)
 {
 	static const struct counter_layout *const narrow[] = { &ib_port_counters, NULL };
-	static const struct counter_layout *const wide[] = { &ib_extended_traffic, &ib_extended_casts,
+	static const struct counter_layout *const wide[] = { &ib_extended_traffic,
+							     &ib_extended_casts,
 							     &ib_extended_errors, NULL };
 	bool is_switch = on_switch(request->sim, request->port);
 	/* Devices from before HDR have only the narrow error counters. */
 	enum link_speed speed = live_port(request->sim, request->port)->rate_cap.speed;
 	bool wide_errors = speed >= SPEED_HDR && speed <= SPEED_XDR;
-	static const struct counter_layout *const older[] = { &ib_extended_traffic, &ib_extended_casts,
-							      NULL };
+	static const struct counter_layout *const older[] = { &ib_extended_traffic,
+							      &ib_extended_casts, NULL };
 
 	switch (request->attribute) {
 	case UMAD_ATTR_CLASS_PORT_INFO:
@@ -268,7 +272,8 @@ static uint16_t serve_ports(struct pma_request *request, const struct masked_att
 		uint8_t *record = memset(request->data + OPA_PMA_REQUEST_SIZE + i * size, 0, size);
 
 		if (size)
-			field_put(record, OPA_RECORD_PORT, live_port(request->sim, ports[i])->number);
+			field_put(record, OPA_RECORD_PORT,
+				  live_port(request->sim, ports[i])->number);
 		if (attribute->serve)
 			attribute->serve(request, ports[i], record);
 	}

@@ -150,7 +150,8 @@ int sim_pkey_match(struct sim *sim, port_id port, uint16_t pkey)
 {
 	int index = sim_pkey_find(sim, port, pkey | PKEY_FULL);
 
-	return index < 0 && pkey & PKEY_FULL ? sim_pkey_find(sim, port, pkey & PKEY_DEFAULT) : index;
+	return index < 0 && pkey & PKEY_FULL ? sim_pkey_find(sim, port, pkey & PKEY_DEFAULT) :
+					       index;
 }
 
 void sim_count_violation(struct sim *sim, port_id port, uint32_t field)

@@ -98,9 +98,10 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 		.agent = agent,
 		.address = { .lid = packet->slid,
 			     .qpn = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
-			     .pkey_index = pkey_index >= 0 ?
-						   pkey_index :
-						   MAX(sim_pkey_find(sim, endpoint->port, packet->pkey), 0),
+			     .pkey_index = pkey_index >= 0 ? pkey_index :
+							     MAX(sim_pkey_find(sim, endpoint->port,
+									       packet->pkey),
+								 0),
 			     .sl = packet->sl,
 			     .path_bits = packet->dlid & ((1U << port->lmc) - 1),
 			     .has_grh = packet->has_grh },
@@ -132,7 +133,8 @@ static int find_agent(const struct sim_endpoint *endpoint, const struct sim_agen
 		if (agent->class && agent->class == wanted->class &&
 		    agent->class_version == wanted->class_version &&
 		    (!has_oui(agent->class) || agent->oui == wanted->oui) &&
-		    (agent->methods[0] & wanted->methods[0] || agent->methods[1] & wanted->methods[1]))
+		    (agent->methods[0] & wanted->methods[0] ||
+		     agent->methods[1] & wanted->methods[1]))
 			return __builtin_ctz(left);
 	}
 	return -1;
@@ -263,7 +265,8 @@ int sim_endpoint_send(struct sim_endpoint *endpoint, const struct sim_message *m
 	bool response = hw_is_response(field_get(message->mad, MAD_METHOD));
 
 	if (!response) {
-		key.tid = (uint64_t)(endpoint->first_owner + message->agent) << 32 | (uint32_t)key.tid;
+		key.tid = (uint64_t)(endpoint->first_owner + message->agent) << 32 |
+			  (uint32_t)key.tid;
 		if (g_hash_table_contains(endpoint->requests, &key))
 			return -EINVAL;
 	}

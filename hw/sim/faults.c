@@ -152,7 +152,8 @@ static void change_guid(struct sim *sim, node_id id, uint64_t guid)
 	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
 		if (is_end_port(sim, port))
 			fabric_set_port_guid(fabric, port,
-					     (fabric->ports[port].guid - node->guid + guid) ?: guid);
+					     (fabric->ports[port].guid - node->guid + guid) ?:
+											      guid);
 	if (fabric_find_node(fabric, node->guid) == id)
 		guid_index_set(&fabric->nodes_by_guid, node->guid, NO_NODE);
 	guid_index_set(&fabric->nodes_by_guid, guid, id);

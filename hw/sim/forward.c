@@ -48,7 +48,8 @@ static void count_traffic(struct journey *journey, port_id out, port_id in)
 	sim_count(sim, in, COUNTER_RCV_DATA, words);
 	sim_count(sim, out, COUNTER_XMIT_PACKETS, 1);
 	sim_count(sim, in, COUNTER_RCV_PACKETS, 1);
-	sim_count(sim, out, group ? COUNTER_MULTICAST_XMIT_PACKETS : COUNTER_UNICAST_XMIT_PACKETS, 1);
+	sim_count(sim, out, group ? COUNTER_MULTICAST_XMIT_PACKETS : COUNTER_UNICAST_XMIT_PACKETS,
+		  1);
 	sim_count(sim, in, group ? COUNTER_MULTICAST_RCV_PACKETS : COUNTER_UNICAST_RCV_PACKETS, 1);
 }
 
@@ -81,7 +82,8 @@ static bool cross(struct journey *journey, struct position *at, port_id out)
 	if (hop.dropped)
 		return drop(journey, out, COUNTER_XMIT_DISCARDS, hop.dropped);
 	if (journey->bytes > mtu_bytes(hop.mtu))
-		return drop(journey, out, COUNTER_XMIT_DISCARDS, "it is larger than the link's MTU");
+		return drop(journey, out, COUNTER_XMIT_DISCARDS,
+			    "it is larger than the link's MTU");
 	if (sim->ports[out].enforce_outbound && sim_pkey_match(sim, out, journey->pkey) < 0)
 		return drop(journey, out, COUNTER_XMIT_CONSTRAINT_ERRORS,
 			    "the switch does not let its P_Key out");
@@ -256,8 +258,8 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 		port_id entry = travel(&journey, packet->from, packet->sl);
 
 		if (entry != NO_PORT)
-			g_array_append_vals(receivers, &(port_id){ end_port_of(sim->fabric, entry) },
-					    1);
+			g_array_append_vals(receivers,
+					    &(port_id){ end_port_of(sim->fabric, entry) }, 1);
 	}
 	sim_unlock(sim);
 	journey.outcome.count = receivers->len;

@@ -50,9 +50,10 @@ static void ask(struct sim *sim, struct sim_timer *timer)
 		uint8_t bytes[PACKET_MAX];
 	} mad;
 	struct umad_sa_mcmember_record *record = (void *)mad.sa.data;
-	struct mad_packet packet = sim_wire_request(
-		sim, port, mad.bytes, UMAD_CLASS_SUBN_ADM,
-		membership->leaving ? UMAD_SA_METHOD_DELETE : UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC);
+	struct mad_packet packet =
+		sim_wire_request(sim, port, mad.bytes, UMAD_CLASS_SUBN_ADM,
+				 membership->leaving ? UMAD_SA_METHOD_DELETE : UMAD_METHOD_SET,
+				 UMAD_SA_ATTR_MCMEMBER_REC);
 
 	if (membership->leaving && ++membership->tries > LEAVE_TRIES) {
 		drop_membership(sim, membership);
@@ -66,7 +67,8 @@ static void ask(struct sim *sim, struct sim_timer *timer)
 				   membership->creating ? CREATE_MASK :
 							  JOIN_MASK);
 	memcpy(record->mgid, membership->mgid, GID_SIZE);
-	field_put(record->portgid, FIELD(0, 0, 64), info_get(sim, port, sim->layout->port.gid_prefix));
+	field_put(record->portgid, FIELD(0, 0, 64),
+		  info_get(sim, port, sim->layout->port.gid_prefix));
 	field_put(record->portgid, FIELD(8, 0, 64), live_port(sim, port)->guid);
 	record->pkey = htobe16(membership->pkey);
 	record->qkey = htobe32(IPOIB_Q_KEY);
@@ -96,8 +98,8 @@ static void take_answer(struct sim *sim, struct membership *membership, const ui
 	if (membership->leaving) {
 		drop_membership(sim, membership);
 	} else if (!status) {
-		membership->mlid = field_get(record + offsetof(struct umad_sa_mcmember_record, mlid),
-					     FIELD(0, 0, 16));
+		membership->mlid = field_get(
+			record + offsetof(struct umad_sa_mcmember_record, mlid), FIELD(0, 0, 16));
 		sim_timer_stop(&membership->timer);
 	} else if (status >> 8 == UMAD_SA_STATUS_INSUF_COMPS && !membership->creating &&
 		   !membership->broadcast) {
@@ -106,7 +108,8 @@ static void take_answer(struct sim *sim, struct membership *membership, const ui
 	} else {
 		membership->creating = false;
 		membership->refusals += RETRY_SECONDS << membership->refusals < BACKOFF_SECONDS_MAX;
-		sim_timer_start(sim, &membership->timer, SECONDS(RETRY_SECONDS << membership->refusals));
+		sim_timer_start(sim, &membership->timer,
+				SECONDS(RETRY_SECONDS << membership->refusals));
 	}
 }
 
@@ -115,8 +118,8 @@ bool sim_host_receive(struct sim *sim, const struct mad_packet *packet)
 	uint64_t tid = field_get(packet->mad, MAD_TID);
 
 	if (tid < HOST_TID || !(field_get(packet->mad, MAD_METHOD) & UMAD_METHOD_RESP_MASK) ||
-	    packet->length < offsetof(struct umad_sa_packet, data) +
-				     sizeof(struct umad_sa_mcmember_record))
+	    packet->length <
+		    offsetof(struct umad_sa_packet, data) + sizeof(struct umad_sa_mcmember_record))
 		return false;
 	for (GSList *link = sim->ports[packet->to].memberships; link; link = link->next) {
 		if (((struct membership *)link->data)->tid == tid) {
@@ -156,8 +159,8 @@ static struct membership *want(struct sim *sim, port_id port, const uint8_t *mgi
 static void want_broadcast(struct sim *sim, port_id port)
 {
 	uint16_t pkey = sim_pkey_at(sim, port, 0) | PKEY_FULL;
-	uint8_t mgid[GID_SIZE] = { 0xff, 0x12, 0x40, 0x1b, pkey >> 8, pkey & 0xff,
-				   [12] = 0xff, 0xff, 0xff, 0xff };
+	uint8_t mgid[GID_SIZE] = { 0xff,	0x12,	     0x40, 0x1b, pkey >> 8,
+				   pkey & 0xff, [12] = 0xff, 0xff, 0xff, 0xff };
 
 	for (GSList *link = sim->ports[port].memberships; link; link = link->next) {
 		if (((struct membership *)link->data)->broadcast) {

@@ -161,7 +161,9 @@ static struct sim_hop hop(struct sim *sim, port_id in, port_id out, uint8_t sl)
 	const struct port *port = live_port(sim, out);
 	unsigned input = in == NO_PORT ? 0 : live_port(sim, in)->number;
 	uint8_t pair = sim_table(sim, out, TABLE_CHANNELS)[input * IB_SL2VL_SIZE + sl % SLS / 2];
-	struct sim_hop next = { .channel = sl, .vl = sl % 2 ? pair & 0xf : pair >> 4, .mtu = port->mtu };
+	struct sim_hop next = { .channel = sl,
+				.vl = sl % 2 ? pair & 0xf : pair >> 4,
+				.mtu = port->mtu };
 
 	if (next.vl >= MIN(port->vls, live_port(sim, port->peer)->vls))
 		next.dropped = "its SL maps to a VL that is not in operation";
@@ -247,27 +249,28 @@ static uint16_t check_link(struct sma_request *request, port_id id, unsigned mtu
 
 static uint16_t set_port_info(struct sma_request *request, port_id id)
 {
-	static const uint32_t settings[] = { IB_PORT_VL_HIGH_LIMIT,
-					     IB_PORT_VL_STALL_COUNT,
-					     IB_PORT_HOQ_LIFE,
-					     IB_PORT_PHYSICAL_ERROR_THRESHOLD,
-					     IB_PORT_OVERRUN_THRESHOLD,
-					     0 };
+	static const uint32_t settings[] = {
+		IB_PORT_VL_HIGH_LIMIT,	   IB_PORT_VL_STALL_COUNT,
+		IB_PORT_HOQ_LIFE,	   IB_PORT_PHYSICAL_ERROR_THRESHOLD,
+		IB_PORT_OVERRUN_THRESHOLD, 0
+	};
 	struct sim *sim = request->sim;
 	struct port *port = live_port(sim, id);
 	const uint8_t *info = request->data;
 	uint8_t *held = sim->ports[id].info;
-	unsigned state = field_get(info, IB_PORT_STATE), mtu = field_get(info, IB_PORT_NEIGHBOR_MTU);
+	unsigned state = field_get(info, IB_PORT_STATE),
+		 mtu = field_get(info, IB_PORT_NEIGHBOR_MTU);
 	unsigned physical = field_get(info, IB_PORT_PHYSICAL_STATE);
 	unsigned code = field_get(info, IB_PORT_OPERATIONAL_VLS);
-	unsigned lanes = code < G_N_ELEMENTS(lane_counts) ? lane_counts[code] ?: port->vls : UINT_MAX;
+	unsigned lanes =
+		code < G_N_ELEMENTS(lane_counts) ? lane_counts[code] ?: port->vls : UINT_MAX;
 	int widths = enabled_mask(held, info, IB_PORT_WIDTH_ENABLED, IB_PORT_WIDTH_SUPPORTED,
 				  ENABLE_ALL_WIDTHS);
 	int speeds = enabled_mask(held, info, IB_PORT_SPEED_ENABLED, IB_PORT_SPEED_SUPPORTED,
 				  ENABLE_ALL_SPEEDS);
-	int extended = enabled_mask(held, request->modifier & EXTENDED_SPEEDS_MODIFIER ? info : held,
-				    IB_PORT_SPEED_EXT_ENABLED, IB_PORT_SPEED_EXT_SUPPORTED,
-				    ENABLE_ALL_EXTENDED);
+	int extended = enabled_mask(
+		held, request->modifier & EXTENDED_SPEEDS_MODIFIER ? info : held,
+		IB_PORT_SPEED_EXT_ENABLED, IB_PORT_SPEED_EXT_SUPPORTED, ENABLE_ALL_EXTENDED);
 	const char *rule = is_end_port(sim, id) ? check_address(sim, id, info) : NULL;
 	uint16_t status;
 
@@ -399,7 +402,8 @@ static uint16_t arbitration(struct sma_request *request)
 	if (port == NO_PORT || is_base_port0(request->sim, port) || (block != 1 && block != 3))
 		return refuse_port(request);
 	sim_exchange(request, 0,
-		     sim_table(request->sim, port, TABLE_ARBITRATION) + block / 2 * ARBITRATION_SIZE,
+		     sim_table(request->sim, port, TABLE_ARBITRATION) +
+			     block / 2 * ARBITRATION_SIZE,
 		     ARBITRATION_SIZE);
 	memset(request->data + ARBITRATION_SIZE, 0, IB_SMP_DATA_SIZE - ARBITRATION_SIZE);
 	request->length = IB_SMP_DATA_SIZE;

@@ -104,10 +104,14 @@ void sim_reset_stats(struct sim *sim)
 const char *sim_refusal_name(enum sim_refusal refusal)
 {
 	static const char *const names[SIM_REFUSAL_COUNT] = {
-		[SIM_REFUSED_UNSUPPORTED] = "unsupported", [SIM_REFUSED_MODIFIER] = "modifier",
-		[SIM_REFUSED_VALUE] = "value",		   [SIM_REFUSED_STATE] = "state",
-		[SIM_REFUSED_SAME_STATE] = "same_state",   [SIM_REFUSED_NEIGHBOR] = "neighbor",
-		[SIM_REFUSED_M_KEY] = "m_key",		   [SIM_REFUSED_P_KEY] = "p_key",
+		[SIM_REFUSED_UNSUPPORTED] = "unsupported",
+		[SIM_REFUSED_MODIFIER] = "modifier",
+		[SIM_REFUSED_VALUE] = "value",
+		[SIM_REFUSED_STATE] = "state",
+		[SIM_REFUSED_SAME_STATE] = "same_state",
+		[SIM_REFUSED_NEIGHBOR] = "neighbor",
+		[SIM_REFUSED_M_KEY] = "m_key",
+		[SIM_REFUSED_P_KEY] = "p_key",
 		[SIM_REFUSED_OVERFLOW] = "overflow",
 	};
 

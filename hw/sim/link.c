@@ -9,8 +9,9 @@ static void announce(struct sim *sim, port_id port)
 		sim->dialect->link_changed(sim, port);
 	if (on_switch(sim, port)) {
 		field_put(device_of(sim, port)->switch_info, sim->layout->sw.port_state_change, 1);
-		sim_trap_raise(sim, port,
-			       (struct sim_trap_details){ .number = UMAD_SM_LINK_STATE_CHANGED_TRAP });
+		sim_trap_raise(
+			sim, port,
+			(struct sim_trap_details){ .number = UMAD_SM_LINK_STATE_CHANGED_TRAP });
 	} else {
 		sim_host_lose_groups(sim, port);
 		sim_endpoints_port_changed(sim, port);

@@ -280,7 +280,8 @@ uint16_t sim_sma_refuse(struct sma_request *request, enum sim_refusal refusal, c
 
 /* attributes.c: what the dialects' attributes have in common. Those that return do so a status. */
 sma_handler sim_node_description, sim_node_info, sim_switch_info;
-void sim_show_node_info(const struct sma_request *request, const struct attr_layout *layout, uint8_t *info);
+void sim_show_node_info(const struct sma_request *request, const struct attr_layout *layout,
+			uint8_t *info);
 /* Copies between the request's data, from `offset`, and what the device holds. */
 void sim_exchange(struct sma_request *request, size_t offset, uint8_t *held, size_t size);
 uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned count);

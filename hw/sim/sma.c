@@ -70,7 +70,8 @@ static struct sma_request read_request(struct sim *sim, const struct mad_packet 
 
 bool sim_sma_admits_pkey(struct sim *sim, const struct mad_packet *packet)
 {
-	const char *rule = sim->dialect->check_smp_pkey ? sim->dialect->check_smp_pkey(sim, packet) : NULL;
+	const char *rule =
+		sim->dialect->check_smp_pkey ? sim->dialect->check_smp_pkey(sim, packet) : NULL;
 
 	if (rule) {
 		struct sma_request request = read_request(sim, packet);
@@ -180,7 +181,8 @@ void sim_sma_receive(struct sim *sim, struct mad_packet *packet)
 	bool repress = field_get(packet->mad, MAD_METHOD) == UMAD_METHOD_TRAP_REPRESS;
 
 	sim->stats.smps += !repress;
-	if (!sim_sma_admits_pkey(sim, packet) || (!repress && !packet->local && !has_room(&request)) ||
+	if (!sim_sma_admits_pkey(sim, packet) ||
+	    (!repress && !packet->local && !has_room(&request)) ||
 	    !admits_m_key(&request, field_get(packet->mad + HEADER_SIZE, SMP_M_KEY)))
 		return;
 	if (repress) {

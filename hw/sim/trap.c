@@ -27,13 +27,14 @@ static void send_trap(struct sim *sim, struct sim_timer *timer)
 	const struct trap *trap = (struct trap *)timer;
 	const struct attr_layout *layout = sim->layout;
 	/* 4.096 us times 2 to that power */
-	uint64_t timeout = (UINT64_C(4096) << info_get(sim, trap->port, layout->port.subnet_timeout)) /
-			   1000;
+	uint64_t timeout =
+		(UINT64_C(4096) << info_get(sim, trap->port, layout->port.subnet_timeout)) / 1000;
 	uint8_t mad[PACKET_MAX];
 	uint8_t *notice =
 		mad + HEADER_SIZE + smp_data_offset(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED);
-	struct mad_packet packet = sim_wire_request(sim, trap->port, mad, UMAD_CLASS_SUBN_LID_ROUTED,
-						    UMAD_METHOD_TRAP, UMAD_ATTR_NOTICE);
+	struct mad_packet packet =
+		sim_wire_request(sim, trap->port, mad, UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP,
+				 UMAD_ATTR_NOTICE);
 
 	sim_timer_start(sim, timer, MAX(timeout, MILLISECONDS(10)));
 	if (live_port(sim, trap->port)->state < sim->dialect->trap_state)
@@ -65,7 +66,8 @@ void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details detai
 	for (GSList *link = sim->ports[port].traps; link && !trap; link = link->next) {
 		struct trap *pending = link->data;
 
-		if (pending->details.number == details.number && pending->details.port == details.port)
+		if (pending->details.number == details.number &&
+		    pending->details.port == details.port)
 			trap = pending;
 	}
 	/* Violations come as fast as anybody sends, so they only keep the one trap going. */

@@ -24,9 +24,11 @@ struct lane {
 
 struct link {
 	struct lane *lanes[VLS];
-	/* By channel: the last flow that was followed here, above a bit for each VL that it took. */
+	/* By channel: the last flow that was followed here, above a bit for each VL that it took.
+	 */
 	uint64_t followed[CHANNELS];
-	/* By SL: a bit for each VL, by channel, on which this switch's own end ports put packets. */
+	/* By SL: a bit for each VL, by channel, on which this switch's own end ports put packets.
+	 */
 	uint16_t (*entries)[CHANNELS];
 	uint32_t entry_channels[VLS];
 	uint16_t entries_known;
@@ -140,7 +142,8 @@ static void follow(struct search *search, const GArray *switches, lid_t lid, uns
 
 				for (unsigned vls = link->entries[sl][channel]; vls; vls &= vls - 1)
 					advance(search,
-						(struct step){ outputs[i], channel, __builtin_ctz(vls) },
+						(struct step){ outputs[i], channel,
+							       __builtin_ctz(vls) },
 						lid);
 			}
 		}
@@ -167,7 +170,8 @@ static void follow_all(struct search *search, const GArray *switches)
 		groups = MAX(groups, MIN(device_of(sim, id)->mft_size, MLID_COUNT));
 	}
 	for (lid_t lid = 1; lid < MLID_FIRST + groups; lid = lid == top ? MLID_FIRST : lid + 1) {
-		unsigned sls = sim->watched_sls && lid <= sim->watched_top ? sim->watched_sls[lid] : 1;
+		unsigned sls =
+			sim->watched_sls && lid <= sim->watched_top ? sim->watched_sls[lid] : 1;
 
 		for (; sls && (held[lid] || lid >= MLID_FIRST); sls &= sls - 1)
 			follow(search, switches, lid, __builtin_ctz(sls));
@@ -191,7 +195,8 @@ static bool next_turn(const struct search *search, struct step step, struct step
 			unsigned turn = word * 64 + __builtin_ctzll(lane->turns[word]);
 
 			lane->turns[word] &= lane->turns[word] - 1;
-			*next = (struct step){ .port = node->first_port + turn / VLS, .vl = turn % VLS };
+			*next = (struct step){ .port = node->first_port + turn / VLS,
+					       .vl = turn % VLS };
 			return true;
 		}
 	}
@@ -206,7 +211,8 @@ static void describe_loop(const struct search *search, struct step start, struct
 		struct step step = g_array_index(search->steps, struct step, i);
 
 		if (text->len || lane_of(search, step) == lane_of(search, start))
-			g_string_append_printf(text, "%s\"%s\" port %u VL%u", text->len ? " -> " : "",
+			g_string_append_printf(text, "%s\"%s\" port %u VL%u",
+					       text->len ? " -> " : "",
 					       node_of(search->sim->fabric, step.port)->description,
 					       live_port(search->sim, step.port)->number, step.vl);
 	}
@@ -231,7 +237,8 @@ static bool leads_to_cycle(struct search *search, struct step next, struct error
 		}
 		while (path->len &&
 		       !next_turn(search, g_array_index(path, struct step, path->len - 1), &next)) {
-			lane_of(search, g_array_index(path, struct step, path->len - 1))->mark = CLEARED;
+			lane_of(search, g_array_index(path, struct step, path->len - 1))->mark =
+				CLEARED;
 			g_array_set_size(path, path->len - 1);
 		}
 		if (!path->len)
@@ -262,7 +269,8 @@ static bool find_loop(struct sim *sim, struct error *loop)
 		follow_all(&search, switches);
 	for (port_id id = 0; id < fabric->port_count; id++)
 		for (unsigned vl = 0; links[id] && vl < VLS && !found; vl++)
-			found = leads_to_cycle(&search, (struct step){ .port = id, .vl = vl }, loop);
+			found = leads_to_cycle(&search, (struct step){ .port = id, .vl = vl },
+					       loop);
 	for (port_id id = 0; id < fabric->port_count; id++) {
 		for (unsigned vl = 0; links[id] && vl < VLS; vl++)
 			g_free(links[id]->lanes[vl]);

@@ -124,7 +124,8 @@ static bool is_for_own_pma(const struct sim *sim, const struct mad_packet *packe
 {
 	return sim_dialect(sim) == DIALECT_OMNIPATH &&
 	       field_get(packet->mad, MAD_CLASS) == UMAD_CLASS_PERF_MGMT &&
-	       (packet->dlid == LID_PERMISSIVE || packet->dlid == live_port(sim, packet->from)->lid);
+	       (packet->dlid == LID_PERMISSIVE ||
+		packet->dlid == live_port(sim, packet->from)->lid);
 }
 
 static bool find_way(struct sim *sim, struct mad_packet *packet)
@@ -158,7 +159,8 @@ static void arrive(struct sim *sim, struct mad_packet *packet)
 		sim_pma_receive(sim, packet);
 	else if (is_smp_class(class) && get_or_set && !sim_sma_admits_pkey(sim, packet))
 		return;
-	else if (!sim_host_receive(sim, packet) && !sim_endpoints_receive(sim, packet) && get_or_set)
+	else if (!sim_host_receive(sim, packet) && !sim_endpoints_receive(sim, packet) &&
+		 get_or_set)
 		sim_wire_reply(sim, packet, UMAD_STATUS_ATTR_NOT_SUPPORTED);
 }
 
