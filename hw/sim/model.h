@@ -32,6 +32,7 @@ enum sim_table {
 	TABLE_SC_TO_VLNT,
 	TABLE_BUFFERS,
 	TABLE_CONGESTION,
+	TABLE_HFI_CONGESTION,
 	TABLE_COUNT
 };
 
@@ -140,7 +141,7 @@ struct sma_request {
 /* Returns the MAD status. */
 typedef uint16_t sma_handler(struct sma_request *request);
 
-enum sma_flags { SMA_SETTABLE = 1, SMA_SWITCH_ONLY = 2, SMA_HOST_ONLY = 4 };
+enum sma_flags { SMA_SETTABLE = 1, SMA_SWITCH_ONLY = 2 };
 
 struct sma_attribute {
 	uint16_t id;

@@ -6,7 +6,7 @@
 
 static const struct sim_dialect *const dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = &sim_infiniband,
-	[DIALECT_OMNIPATH] = &sim_infiniband,
+	[DIALECT_OMNIPATH] = &sim_omnipath,
 };
 
 static bool runs_in_real_time(const struct sim *sim)

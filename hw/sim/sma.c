@@ -38,11 +38,10 @@ uint16_t sim_sma_handle(struct sma_request *request)
 {
 	struct sim *sim = request->sim;
 	const struct sma_attribute *row = find_attribute(sim, request->attribute);
-	unsigned excluded = on_switch(sim, request->entry) ? SMA_HOST_ONLY : SMA_SWITCH_ONLY;
 	uint64_t *counts = request->set ? sim->stats.sets : sim->stats.gets;
 
 	counts[MIN(request->attribute, SIM_ATTRIBUTES - 1)] += !request->peek;
-	if (!row || row->flags & excluded)
+	if (!row || (row->flags & SMA_SWITCH_ONLY && !on_switch(sim, request->entry)))
 		return sim_sma_refuse(request, SIM_REFUSED_UNSUPPORTED,
 				      "the device has no such attribute");
 	if (request->set && !(row->flags & SMA_SETTABLE))
