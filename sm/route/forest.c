@@ -1,0 +1,201 @@
+#include "sm/route/forest.h"
+
+#include <glib.h>
+
+#include "ib/base/parallel.h"
+
+enum { SHUFFLE_SEED = 1 };
+
+static uint8_t *column_of(const struct forest *forest, uint32_t target)
+{
+	return forest->columns + (size_t)target * (forest->graph->count + 1);
+}
+
+/* Routing one switch's hosts in a row would let the first switches take all the good turns. */
+static void plan_visits(struct forest *forest)
+{
+	const struct graph *graph = forest->graph;
+	g_autofree uint32_t *order = sets_new(graph->count);
+	g_autoptr(GRand) random = g_rand_new_with_seed(SHUFFLE_SEED);
+	uint32_t rounds = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		uint32_t other = g_rand_int(random) % (u + 1);
+
+		order[u] = order[other];
+		order[other] = u;
+		rounds = MAX(rounds, graph->vertex[u].host_lids);
+	}
+	forest->visits = numbers_new(graph->target_count, 0);
+	for (uint32_t round = 0; round < rounds; round++) {
+		for (uint32_t i = 0; i < graph->count; i++) {
+			const struct vertex *vertex = &graph->vertex[order[i]];
+
+			if (round < vertex->host_lids)
+				forest->visits[forest->visit_count++] =
+					vertex->end_target - vertex->host_lids + round;
+		}
+	}
+}
+
+struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane)
+{
+	const struct graph *graph = loads->graph;
+	struct forest *forest = g_new(struct forest, 1);
+	size_t size = (size_t)graph->target_count * (graph->count + 1) + 1;
+
+	*forest = (struct forest){ .graph = graph,
+				   .loads = loads,
+				   .ranks = ranks,
+				   .lane = lane,
+				   .columns = memset(g_malloc(size), NO_ROUTE, size),
+				   .weight = numbers_new(graph->count, 0),
+				   .upstream = numbers_new(graph->count, 0),
+				   .children = numbers_new(graph->count, 0) };
+	for (uint32_t t = 0; t < graph->target_count; t++)
+		column_of(forest, t)[graph->targets[t].root] = graph->targets[t].port;
+	plan_visits(forest);
+	return forest;
+}
+
+void forest_free(struct forest *forest)
+{
+	g_free(forest->columns);
+	g_free(forest->visits);
+	g_free(forest->weight);
+	g_free(forest->upstream);
+	g_free(forest->children);
+	g_free(forest);
+}
+
+struct transposition {
+	const struct forest *forest;
+	const uint8_t **rows;
+	struct routes *routes; /* NULL when reading */
+};
+
+static void read_run(const struct transposition *job, uint32_t u, uint32_t first, uint32_t end)
+{
+	const struct graph *graph = job->forest->graph;
+	const uint8_t *row = job->rows[u];
+	uint8_t *entry = column_of(job->forest, first) + u;
+	size_t stride = graph->count + 1;
+
+	for (const struct target *target = graph->targets + first, *last = graph->targets + end;
+	     target < last; target++, entry += stride)
+		*entry = row[target->lid];
+}
+
+static void write_run(const struct transposition *job, uint32_t u, uint32_t first, uint32_t end)
+{
+	const struct graph *graph = job->forest->graph;
+	const struct target *target = graph->targets + first, *last = graph->targets + end;
+	const uint8_t *entry = column_of(job->forest, first) + u;
+	size_t stride = graph->count + 1;
+
+	for (; target < last && job->rows[u][target->lid] == *entry; target++)
+		entry += stride;
+	if (target == last)
+		return;
+	uint8_t *row = routes_edit(job->routes, graph->vertex[u].node);
+
+	for (job->rows[u] = row; target < last; target++, entry += stride)
+		row[target->lid] = *entry;
+}
+
+/* It goes in squares that fit the first cache. */
+static void transpose(void *context, unsigned band, unsigned worker)
+{
+	const struct transposition *job = context;
+	const struct graph *graph = job->forest->graph;
+
+	(void)worker;
+	for (unsigned tile = 0; tile < band_count(graph->target_count); tile++)
+		for (uint32_t u = band * BAND; u < band_end(band, graph->count); u++)
+			(job->routes ? write_run : read_run)(job, u, tile * BAND,
+							     band_end(tile, graph->target_count));
+}
+
+void forest_read(struct forest *forest, const struct routes *routes, unsigned threads)
+{
+	g_autofree const uint8_t **rows = graph_rows(forest->graph, routes);
+	struct transposition job = { forest, rows, NULL };
+
+	parallel_for(threads, band_count(forest->graph->count), transpose, &job);
+}
+
+void forest_write(const struct forest *forest, struct routes *routes, unsigned threads)
+{
+	g_autofree const uint8_t **rows = graph_rows(forest->graph, routes);
+	struct transposition job = { forest, rows, routes };
+
+	parallel_for(threads, band_count(forest->graph->count), transpose, &job);
+}
+
+unsigned target_siblings(const struct graph *graph, const struct target *target,
+			 const struct target *siblings[SIBLINGS_MAX])
+{
+	unsigned count = 0;
+
+	for (unsigned flip = 1; flip <= SIBLINGS_MAX; flip++) {
+		const struct target *other =
+			graph_target(graph, target->lid - target->offset + (target->offset ^ flip));
+
+		if (other && other->root == target->root && other->port == target->port)
+			siblings[count++] = other;
+	}
+	return count;
+}
+
+struct tree forest_tree(const struct forest *forest, uint32_t target)
+{
+	const struct graph *graph = forest->graph;
+	const struct target *siblings[SIBLINGS_MAX];
+	struct tree tree = {
+		.graph = graph,
+		.ranks = forest->ranks[forest->lane[graph->targets[target].lid]],
+		.next = column_of(forest, target),
+		.root = graph->targets[target].root,
+		.sibling_count = target_siblings(graph, &graph->targets[target], siblings),
+	};
+
+	for (unsigned i = 0; i < tree.sibling_count; i++)
+		tree.siblings[i] = column_of(forest, siblings[i] - graph->targets);
+	return tree;
+}
+
+void forest_weigh(struct forest *forest, const struct tree *tree)
+{
+	const struct graph *graph = forest->graph;
+	uint32_t *children = forest->children, *upstream = forest->upstream, count = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		forest->weight[u] = graph->vertex[u].hosts;
+		if (u != tree->root && tree->next[u] != NO_ROUTE)
+			children[graph->to[tree_exit(tree, u)]]++;
+	}
+	children[tree->root]++;
+	for (uint32_t u = 0; u < graph->count; u++) {
+		upstream[count] = u;
+		count += !children[u] && tree->next[u] != NO_ROUTE;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t u = upstream[i], v = graph->to[graph->vertex[u].base + tree->next[u]];
+
+		forest->weight[v] += forest->weight[u];
+		upstream[count] = v;
+		count += !--children[v];
+	}
+	children[tree->root] = 0;
+	forest->upstream_count = count;
+}
+
+void forest_load(struct forest *forest, const struct tree *tree, int sign)
+{
+	forest_weigh(forest, tree);
+	for (uint32_t i = 0; i < forest->upstream_count; i++) {
+		uint32_t u = forest->upstream[i];
+
+		loads_add(forest->loads, tree_exit(tree, u), sign * (int32_t)forest->weight[u]);
+	}
+}

@@ -1,0 +1,255 @@
+#include "sm/route/graph.h"
+
+#include <glib.h>
+#include <stdlib.h>
+
+uint32_t *numbers_new(uint32_t count, uint32_t value)
+{
+	uint32_t *numbers = g_new(uint32_t, count + 1);
+
+	for (uint32_t i = 0; i <= count; i++)
+		numbers[i] = value;
+	return numbers;
+}
+
+uint32_t *sets_new(uint32_t count)
+{
+	uint32_t *sets = g_new(uint32_t, count + 1);
+
+	for (uint32_t i = 0; i <= count; i++)
+		sets[i] = i;
+	return sets;
+}
+
+uint32_t sets_find(uint32_t *sets, uint32_t member)
+{
+	while (sets[member] != member)
+		member = sets[member] = sets[sets[member]];
+	return member;
+}
+
+bool sets_join(uint32_t *sets, uint32_t a, uint32_t b)
+{
+	a = sets_find(sets, a);
+	b = sets_find(sets, b);
+	sets[MAX(a, b)] = MIN(a, b);
+	return a != b;
+}
+
+static int by_guid(const void *a, const void *b, void *nodes)
+{
+	uint64_t x = ((struct node *)nodes)[((const struct vertex *)a)->node].guid;
+	uint64_t y = ((struct node *)nodes)[((const struct vertex *)b)->node].guid;
+
+	return (x > y) - (x < y);
+}
+
+static void add_switches(struct graph *graph)
+{
+	const struct fabric *fabric = graph->fabric;
+
+	graph->vertex = g_new(struct vertex, fabric->node_count + 1);
+	graph->switch_of = numbers_new(fabric->node_count, NO_SWITCH);
+	for (node_id id = 0; id < fabric->node_count; id++) {
+		const struct node *node = &fabric->nodes[id];
+
+		if (!node_is_switch(node) || node->absent)
+			continue;
+		graph->vertex[graph->count++] = (struct vertex){ .node = id,
+								 .base = node->first_port,
+								 .ports = node->port_count };
+		graph->radix = MAX(graph->radix, node->port_count);
+	}
+	qsort_r(graph->vertex, graph->count, sizeof(struct vertex), by_guid, fabric->nodes);
+	for (uint32_t u = 0; u < graph->count; u++)
+		graph->switch_of[graph->vertex[u].node] = u;
+}
+
+/* Leaves each channel's speed in `slowness`. */
+static void add_channels(struct graph *graph, uint32_t u)
+{
+	const struct fabric *fabric = graph->fabric;
+	struct vertex *vertex = &graph->vertex[u];
+
+	for (unsigned number = 0; number <= vertex->ports; number++) {
+		port_id c = vertex->base + number;
+		const struct port *port = &fabric->ports[c];
+
+		graph->from[c] = u;
+		graph->number[c] = number;
+		if (!port_joins_switches(fabric, c))
+			continue;
+		const struct port *peer = &fabric->ports[port->peer];
+
+		graph->to[c] = graph->switch_of[peer->node];
+		graph->reverse[c] = port->peer;
+		graph->far_number[c] = peer->number;
+		graph->routable[c] = !port->unrouted && !peer->unrouted;
+		graph->slowness[c] = (float)rate_mbps(port->rate);
+		if (!vertex->end)
+			vertex->first = c;
+		vertex->end = c + 1;
+	}
+}
+
+static void find_parts(struct graph *graph)
+{
+	g_autofree uint32_t *sets = sets_new(graph->count);
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		for_each_channel(graph, u, c)
+			sets_join(sets, u, graph->to[c]);
+	for (uint32_t u = 0; u < graph->count; u++)
+		for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
+			if (!graph->routable[c] && graph->to[c] < graph->count &&
+			    sets_join(sets, u, graph->to[c]))
+				graph->routable[c] = graph->routable[graph->reverse[c]] = true;
+	for (uint32_t u = 0; u < graph->count; u++)
+		graph->vertex[u].part = sets_find(sets, u);
+}
+
+static void weigh_channels(struct graph *graph)
+{
+	float fastest = 0;
+
+	for (port_id c = 0; c < graph->fabric->port_count; c++) {
+		fastest = MAX(fastest, graph->slowness[c]);
+		graph->channel_count += graph->routable[c];
+	}
+	for (port_id c = 0; c < graph->fabric->port_count; c++)
+		graph->slowness[c] = graph->slowness[c] ? fastest / graph->slowness[c] : 1;
+}
+
+/* The end port that is reached by this port of a switch, if it has LIDs. */
+static const struct port *end_behind(const struct fabric *fabric, port_id port)
+{
+	port_id end = fabric->ports[port].number ? fabric->ports[port].peer : port;
+
+	if (end == NO_PORT || (end != port && node_is_switch(node_of(fabric, end))))
+		return NULL;
+	return fabric->ports[end].lid ? &fabric->ports[end] : NULL;
+}
+
+static void add_targets(struct graph *graph, uint32_t u)
+{
+	struct vertex *vertex = &graph->vertex[u];
+
+	vertex->first_target = graph->target_count;
+	for (unsigned number = 0; number <= vertex->ports; number++) {
+		const struct port *end = end_behind(graph->fabric, vertex->base + number);
+
+		for (unsigned offset = 0; end && offset < 1U << end->lmc; offset++) {
+			lid_t lid = end->lid + offset;
+
+			/* Of two ports with one LID only one is reached: the verifier says so. */
+			if (lid > graph->top || graph->target_of[lid])
+				break;
+			graph->target_of[lid] = &graph->targets[graph->target_count];
+			graph->targets[graph->target_count++] =
+				(struct target){ lid, u, number, offset };
+			vertex->host_lids += number > 0;
+		}
+		if (end && number) {
+			vertex->hosts++;
+			vertex->workers += !node_is_aggregation(&graph->fabric->nodes[end->node]);
+		}
+	}
+	vertex->end_target = graph->target_count;
+}
+
+struct graph *graph_new(const struct fabric *fabric)
+{
+	struct graph *graph = g_new0(struct graph, 1);
+	uint32_t ports = fabric->port_count + 1;
+
+	graph->fabric = fabric;
+	add_switches(graph);
+	graph->from = numbers_new(ports, graph->count);
+	graph->to = numbers_new(ports, graph->count);
+	graph->reverse = sets_new(ports);
+	graph->number = g_new0(uint8_t, ports);
+	graph->far_number = g_new0(uint8_t, ports);
+	graph->routable = g_new0(bool, ports);
+	graph->slowness = g_new0(float, ports);
+	graph->top = fabric_top_lid(fabric);
+	graph->targets = g_new(struct target, graph->top + 1);
+	graph->target_of = g_new0(const struct target *, graph->top + 1);
+	for (uint32_t u = 0; u < graph->count; u++) {
+		add_channels(graph, u);
+		add_targets(graph, u);
+	}
+	find_parts(graph);
+	weigh_channels(graph);
+	return graph;
+}
+
+void graph_free(struct graph *graph)
+{
+	g_free(graph->vertex);
+	g_free(graph->switch_of);
+	g_free(graph->from);
+	g_free(graph->to);
+	g_free(graph->reverse);
+	g_free(graph->number);
+	g_free(graph->far_number);
+	g_free(graph->routable);
+	g_free(graph->slowness);
+	g_free(graph->targets);
+	g_free(graph->target_of);
+	g_free(graph);
+}
+
+uint32_t graph_flood(const struct graph *graph, uint32_t *queue, uint32_t count, uint32_t *distance)
+{
+	for (uint32_t i = 0; i < count; i++)
+		distance[queue[i]] = 0;
+	for (uint32_t head = 0; head < count; head++) {
+		uint32_t u = queue[head];
+
+		for_each_channel(graph, u, c) {
+			if (distance[graph->to[c]] != UINT32_MAX)
+				continue;
+			distance[graph->to[c]] = distance[u] + 1;
+			queue[count++] = graph->to[c];
+		}
+	}
+	return count;
+}
+
+uint32_t *graph_order_from(const struct graph *graph, uint32_t seed)
+{
+	g_autofree uint32_t *distance = numbers_new(graph->count, UINT32_MAX);
+	uint32_t *order = numbers_new(graph->count, seed);
+	uint32_t placed = graph->count ? graph_flood(graph, order, 1, distance) : 0;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		if (distance[u] != UINT32_MAX)
+			continue;
+		order[placed] = u;
+		placed += graph_flood(graph, order + placed, 1, distance);
+	}
+	return order;
+}
+
+uint32_t *graph_positions(const struct graph *graph, const uint32_t *order)
+{
+	uint32_t *position = numbers_new(graph->count, 0);
+
+	for (uint32_t i = 0; i < graph->count; i++)
+		position[order[i]] = i;
+	return position;
+}
+
+const uint8_t **graph_rows(const struct graph *graph, const struct routes *routes)
+{
+	size_t size = routes->top + LFT_BLOCK;
+	const uint8_t **rows = g_malloc(graph->count * sizeof(*rows) + size);
+	const uint8_t *empty = memset(rows + graph->count, NO_ROUTE, size);
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		const struct lft *lft = routes->lft[graph->vertex[u].node];
+
+		rows[u] = lft ? lft->port : empty;
+	}
+	return rows;
+}

@@ -1,0 +1,24 @@
+/*
+ * polish: evens out the load of a forest, by moving one table entry at a time.
+ *
+ * A move must lower the sum, over all channels, of
+ *
+ *	hop * load + (load^2 - sum of own^2) / 2 + steepness * max(0, load - threshold)^2 / 2
+ *
+ * where `own` is one LID's part of the load. Flows to one host never compete in a permutation, so
+ * they may converge for free. From pass to pass the threshold closes in on the busiest channel.
+ */
+#pragma once
+
+#include "sm/route/forest.h"
+
+struct polish_recipe {
+	unsigned passes;
+	unsigned full_passes; /* the later ones move only paths that cross the threshold */
+	float hop;
+	/* In the first and the last pass. The threshold lies `depth` below the busiest channel. */
+	float depth[2], steepness[2];
+};
+
+/* `bound` is the load below which the busiest channel cannot go. */
+void polish(struct forest *forest, const struct polish_recipe *recipe, uint64_t bound);

@@ -1,0 +1,120 @@
+/*
+ * ranks: keeps one lane free of credit loops.
+ *
+ * A turn is two channels in a row. Every channel has a rank, and a turn may be used only if it goes
+ * to a higher one, so no cycle of turns can exist. Ranks start out fixed, which costs nothing. Once
+ * they count the turns in use, they make room for a new turn whenever it closes no cycle.
+ */
+#pragma once
+
+#include "sm/route/graph.h"
+
+struct ranks {
+	const struct graph *graph;
+	uint64_t *rank; /* by channel */
+	bool flexible; /* may ranks change? Only while counting */
+	int64_t effort; /* how many more channels its searches may visit */
+
+	uint32_t *uses; /* by turn; NULL unless counting */
+	uint32_t *first_turn; /* by channel: its turns follow, by the port number that they leave by */
+	/* By channel, `words` words with a bit for each port of the switch in the middle. */
+	uint64_t *after, *before, *refused;
+	unsigned words;
+	uint32_t *mark, stamp;
+	port_id *found[2];
+};
+
+/* Fixed ranks, copied from `rank` unless that is NULL. */
+struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank);
+void ranks_free(struct ranks *ranks);
+
+/*
+ * Up/down ranks, which connect all pairs if every switch in `order` has an earlier neighbour or is
+ * the first of its part. With `dimension`, by channel, each dimension comes after those below it.
+ */
+void ranks_set_up_down(struct ranks *ranks, const uint32_t *order, const uint8_t *dimension);
+/* Takes over the ranks of another graph's channels. New channels are ranked at the two ends. */
+void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t *rank);
+
+/* Starts counting, with no turn held. */
+void ranks_count(struct ranks *ranks);
+/* Holds the turns of one lane's tables, fit or not. Follow with ranks_sort() or ranks_shed(). */
+void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned lane,
+		       unsigned threads);
+/* Reorders the ranks until all held turns fit. False, with no change, if they form a cycle. */
+bool ranks_sort(struct ranks *ranks);
+/* Lets go of the held turns that do not fit. */
+void ranks_shed(struct ranks *ranks);
+/* A turn that was refused is not tried again until this is called. */
+void ranks_forget_refusals(struct ranks *ranks);
+
+/* Makes a turn fit, unless it would close a cycle of held turns. */
+bool ranks_reorder(struct ranks *ranks, port_id a, port_id b);
+/* Makes a turn fit, letting go of the least used turns in its way. */
+void ranks_force(struct ranks *ranks, port_id a, port_id b);
+
+/* In all that follow, `b` may be NO_CHANNEL: the packet leaves the graph, and makes no turn. */
+
+static inline bool ranks_fit(const struct ranks *ranks, port_id a, port_id b)
+{
+	return b == NO_CHANNEL || ranks->rank[a] < ranks->rank[b];
+}
+
+static inline uint64_t *ranks_word(const struct ranks *ranks, uint64_t *masks, port_id channel,
+				   unsigned port)
+{
+	return &masks[(size_t)channel * ranks->words + port / 64];
+}
+
+static inline uint32_t *ranks_uses(const struct ranks *ranks, port_id a, port_id b)
+{
+	return &ranks->uses[ranks->first_turn[a] + ranks->graph->number[b]];
+}
+
+/* Whether a turn that does not fit is worth trying. */
+static inline bool ranks_may_reorder(const struct ranks *ranks, port_id a, port_id b)
+{
+	unsigned port = ranks->graph->number[b];
+
+	return ranks->flexible && !(*ranks_word(ranks, ranks->refused, a, port) >> port % 64 & 1);
+}
+
+static inline bool ranks_may_take(const struct ranks *ranks, port_id a, port_id b)
+{
+	return ranks_fit(ranks, a, b) || ranks_may_reorder(ranks, a, b);
+}
+
+static inline void ranks_toggle(struct ranks *ranks, port_id a, port_id b)
+{
+	unsigned in = ranks->graph->far_number[a], out = ranks->graph->number[b];
+
+	*ranks_word(ranks, ranks->after, a, out) ^= 1ULL << out % 64;
+	*ranks_word(ranks, ranks->before, b, in) ^= 1ULL << in % 64;
+}
+
+/* Holds a turn `times` over, if it fits or can be made to. */
+static inline bool ranks_take_many(struct ranks *ranks, port_id a, port_id b, uint32_t times)
+{
+	if (!ranks_fit(ranks, a, b) &&
+	    !(ranks_may_reorder(ranks, a, b) && ranks_reorder(ranks, a, b)))
+		return false;
+	if (ranks->uses && b != NO_CHANNEL && (*ranks_uses(ranks, a, b) += times) == times)
+		ranks_toggle(ranks, a, b);
+	return true;
+}
+
+static inline void ranks_drop_many(struct ranks *ranks, port_id a, port_id b, uint32_t times)
+{
+	if (ranks->uses && b != NO_CHANNEL && !(*ranks_uses(ranks, a, b) -= times))
+		ranks_toggle(ranks, a, b);
+}
+
+static inline bool ranks_take(struct ranks *ranks, port_id a, port_id b)
+{
+	return ranks_take_many(ranks, a, b, 1);
+}
+
+static inline void ranks_drop(struct ranks *ranks, port_id a, port_id b)
+{
+	ranks_drop_many(ranks, a, b, 1);
+}

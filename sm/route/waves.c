@@ -1,0 +1,483 @@
+/*
+ * An entry may move once every turn that a packet could then make is allowed: into it from any
+ * entry that points here, or did since the last drain, and out of it into whatever the next switch
+ * holds during the wave. A working entry also waits until its new next hop works.
+ *
+ * If old and new turns fit the same ranks, some entry can always move, so that is the state to be
+ * in. A lane that is not first tries a few rounds on ranks of the moment, and then blanks the old
+ * entries that are still in the way.
+ */
+#include <glib.h>
+
+#include "sm/route/draft.h"
+#include "sm/route/span.h"
+
+enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000 };
+
+/* Counting turns lets more entries move before a drain, but reads all of the tables. */
+enum { COUNTED_ENTRIES_MAX = 1 << 22 };
+
+struct tables {
+	struct routes *routes;
+	const uint8_t **rows;
+};
+
+struct lane {
+	struct ranks *ranks;
+	bool common; /* its ranks hold both the tables of the moment and the goal */
+};
+
+struct scheduler {
+	const struct plan_basis *draft;
+	const struct graph *graph;
+	bool counted;
+	struct tables drained; /* as of the last drain */
+	struct tables before, after; /* the wave in hand */
+	const uint8_t **goal;
+	struct lane lanes[LANES_MAX];
+	unsigned lane;
+	GArray *waves;
+	bool drain;
+	uint64_t changed, waiting, blanked;
+};
+
+typedef void visitor(struct scheduler *scheduler, uint32_t u, lid_t lid);
+
+static void tables_set(const struct graph *graph, struct tables *tables, const struct routes *routes)
+{
+	struct routes *copy = routes ? routes_copy(routes, routes->node_count, routes->top) : NULL;
+
+	shared_release(tables->routes);
+	g_free(tables->rows);
+	*tables = (struct tables){ copy, copy ? graph_rows(graph, copy) : NULL };
+}
+
+static void set_entry(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t entry)
+{
+	uint8_t *row = routes_edit(scheduler->after.routes, scheduler->graph->vertex[u].node);
+
+	row[lid] = entry;
+	scheduler->after.rows[u] = row;
+	scheduler->changed++;
+}
+
+/* The entries that have not reached the goal, a block at a time so that they stay in the cache. */
+static void for_each_pending(struct scheduler *scheduler, visitor *visit)
+{
+	const uint8_t **rows = scheduler->after.rows, **goal = scheduler->goal;
+	g_autofree uint32_t *differing = numbers_new(scheduler->graph->count, 0);
+	lid_t top = scheduler->after.routes->top;
+	uint32_t count = 0;
+
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		if (rows[u] != goal[u] && memcmp(rows[u] + 1, goal[u] + 1, top) != 0)
+			differing[count++] = u;
+	for (lid_t block = 0; block <= top; block += LFT_BLOCK) {
+		for (uint32_t i = 0; i < count; i++) {
+			uint32_t u = differing[i];
+
+			if (!memcmp(rows[u] + block, goal[u] + block, LFT_BLOCK))
+				continue;
+			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top; lid++)
+				if (rows[u][lid] != goal[u][lid])
+					visit(scheduler, u, lid);
+		}
+	}
+}
+
+static bool works(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid)
+{
+	const struct target *target = graph_target(graph, lid);
+
+	for (uint32_t hops = 0; target && hops < graph->count; hops++) {
+		port_id c = graph_channel(graph, u, rows[u][lid]);
+
+		if (c == NO_CHANNEL)
+			return u == target->root && rows[u][lid] == target->port;
+		u = graph->to[c];
+	}
+	return false;
+}
+
+static void blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	scheduler->blanked += works(scheduler->graph, scheduler->before.rows, u, lid);
+	set_entry(scheduler, u, lid, NO_ROUTE);
+}
+
+struct turns {
+	unsigned count;
+	struct {
+		port_id in, out;
+	} turn[PORT_NUMBER_MAX + 2];
+};
+
+static void add_turn(struct turns *turns, port_id in, port_id out)
+{
+	turns->turn[turns->count].in = in;
+	turns->turn[turns->count++].out = out;
+}
+
+/* The turns that packets for a LID could make into and out of a channel. */
+static void list_turns(const struct scheduler *scheduler, port_id c, lid_t lid, struct turns *turns)
+{
+	const struct graph *graph = scheduler->graph;
+	const struct vertex *vertex = &graph->vertex[graph->from[c]];
+	uint32_t v = graph->to[c];
+
+	turns->count = 0;
+	add_turn(turns, c, graph_channel(graph, v, scheduler->before.rows[v][lid]));
+	add_turn(turns, c, graph_channel(graph, v, scheduler->after.rows[v][lid]));
+	for (port_id back = vertex->first; back < vertex->end; back++) {
+		uint32_t x = graph->to[back];
+
+		if (x < graph->count && (scheduler->drained.rows[x][lid] == graph->far_number[back] ||
+					 scheduler->after.rows[x][lid] == graph->far_number[back]))
+			add_turn(turns, graph->reverse[back], c);
+	}
+}
+
+/* Takes all the turns of a channel, or none. */
+static bool take_turns(struct scheduler *scheduler, port_id c, lid_t lid)
+{
+	struct ranks *ranks = scheduler->lanes[scheduler->after.routes->lane[lid]].ranks;
+	struct turns turns;
+	unsigned taken = 0;
+
+	list_turns(scheduler, c, lid, &turns);
+	while (taken < turns.count && ranks_take(ranks, turns.turn[taken].in, turns.turn[taken].out))
+		taken++;
+	if (taken == turns.count)
+		return true;
+	while (taken--)
+		ranks_drop(ranks, turns.turn[taken].in, turns.turn[taken].out);
+	return false;
+}
+
+static void try_move(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct graph *graph = scheduler->graph;
+	const uint8_t **rows = scheduler->before.rows;
+	port_id c = graph_channel(graph, u, scheduler->goal[u][lid]);
+
+	if (c == NO_CHANNEL ||
+	    ((!works(graph, rows, u, lid) || works(graph, rows, graph->to[c], lid)) &&
+	     take_turns(scheduler, c, lid)))
+		set_entry(scheduler, u, lid, scheduler->goal[u][lid]);
+	else
+		scheduler->waiting++;
+}
+
+/* The channel of an old entry that is still in force on the lane in hand, or NO_CHANNEL. */
+static port_id old_channel(const struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	return scheduler->after.routes->lane[lid] == scheduler->lane ?
+		       graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) :
+		       NO_CHANNEL;
+}
+
+static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL && scheduler->lanes[scheduler->lane].common)
+		scheduler->lanes[scheduler->lane].common = take_turns(scheduler, c, lid);
+}
+
+static void admit_if_fitting(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL)
+		take_turns(scheduler, c, lid);
+}
+
+static void admit_or_blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL && !take_turns(scheduler, c, lid))
+		blank(scheduler, u, lid);
+}
+
+/* An entry that leads nowhere only keeps others waiting. */
+static void blank_if_broken(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct graph *graph = scheduler->graph;
+
+	if (graph_channel(graph, u, scheduler->after.rows[u][lid]) != NO_CHANNEL &&
+	    !works(graph, scheduler->after.rows, u, lid))
+		set_entry(scheduler, u, lid, NO_ROUTE);
+}
+
+/* Ranks for the lane in hand that start as the goal's, and hold the tables that are given. */
+static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
+			const struct routes *second)
+{
+	const struct plan_basis *draft = scheduler->draft;
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	ranks_free(lane->ranks);
+	lane->ranks = ranks_new(scheduler->graph, draft->ranks[scheduler->lane]->rank);
+	if (!first)
+		return true;
+	g_autofree uint8_t *tree = span_of_routes(scheduler->graph, first);
+
+	ranks_count(lane->ranks);
+	if (!scheduler->lane)
+		span_hold(lane->ranks, tree);
+	lane->ranks->effort = (int64_t)EFFORT_PER_CHANNEL * scheduler->graph->channel_count;
+	ranks_hold_tables(lane->ranks, first, scheduler->lane, draft->threads);
+	if (second)
+		ranks_hold_tables(lane->ranks, second, scheduler->lane, draft->threads);
+	return ranks_sort(lane->ranks);
+}
+
+/* Blanks as few old entries as it can find, so that the rest share ranks with the goal. */
+static void clear_the_way(struct scheduler *scheduler)
+{
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	reset_ranks(scheduler, scheduler->draft->routes, NULL);
+	lane->ranks->flexible = false;
+	for_each_pending(scheduler, admit_if_fitting);
+	lane->ranks->flexible = true;
+	for_each_pending(scheduler, admit_or_blank);
+	lane->common = true;
+}
+
+/* Chooses the lane's ranks for a round. False if the tables of the moment hold a loop. */
+static bool prepare_lane(struct scheduler *scheduler)
+{
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	if (!scheduler->counted) {
+		reset_ranks(scheduler, NULL, NULL);
+		lane->common = true;
+		for_each_pending(scheduler, admit);
+	}
+	lane->common = lane->common ||
+		       reset_ranks(scheduler, scheduler->draft->routes, scheduler->after.routes);
+	return lane->common || reset_ranks(scheduler, scheduler->after.routes, NULL);
+}
+
+static void add_wave(struct scheduler *scheduler, const struct routes *routes)
+{
+	struct wave wave = { shared_hold(routes), scheduler->drain && scheduler->waves->len };
+
+	g_array_append_val(scheduler->waves, wave);
+	scheduler->drain = false;
+}
+
+/* Ends the wave in hand. Blanking is safe at any time, so blanks join the wave before them. */
+static void commit(struct scheduler *scheduler, bool only_blanks)
+{
+	struct routes *routes = scheduler->after.routes, *goal = scheduler->draft->routes;
+	GArray *waves = scheduler->waves;
+
+	if (!scheduler->changed)
+		return;
+	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
+		node_id node = scheduler->graph->vertex[u].node;
+
+		if (routes->lft[node] != goal->lft[node] &&
+		    !memcmp(scheduler->after.rows[u] + 1, scheduler->goal[u] + 1, routes->top)) {
+			shared_release(routes->lft[node]);
+			routes->lft[node] = shared_hold(goal->lft[node]);
+			scheduler->after.rows[u] = scheduler->goal[u];
+		}
+	}
+	tables_set(scheduler->graph, &scheduler->before, routes);
+	if (only_blanks && waves->len && !scheduler->drain) {
+		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
+
+		shared_release(last->routes);
+		last->routes = shared_hold(scheduler->before.routes);
+	} else {
+		add_wave(scheduler, scheduler->before.routes);
+	}
+	scheduler->changed = 0;
+}
+
+static void drain(struct scheduler *scheduler)
+{
+	commit(scheduler, true);
+	tables_set(scheduler->graph, &scheduler->drained, scheduler->before.routes);
+	scheduler->drain = true;
+}
+
+/* Hosts cache a LID's lane, so a LID that changes lanes is out of reach for one drain. */
+static void change_lanes(struct scheduler *scheduler)
+{
+	const struct routes *goal = scheduler->draft->routes;
+	struct routes *routes = scheduler->after.routes;
+
+	for (lid_t lid = 1; lid <= goal->top; lid++)
+		for (uint32_t u = 0; routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
+			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) != NO_CHANNEL)
+				blank(scheduler, u, lid);
+	if (scheduler->changed)
+		drain(scheduler);
+	memcpy(routes->lane, goal->lane, goal->top + 1);
+	routes->lane_count = goal->lane_count;
+}
+
+/* Waves that need no drain between them. Returns whether any entry moved. */
+static bool run_round(struct scheduler *scheduler)
+{
+	for (bool moved = false;; moved = true) {
+		scheduler->waiting = 0;
+		for_each_pending(scheduler, try_move);
+		if (!scheduler->changed)
+			return moved;
+		commit(scheduler, false);
+		if (!scheduler->waiting)
+			return true;
+	}
+}
+
+#define for_each_loose_lane(scheduler)                                                             \
+	for ((scheduler)->lane = 0; (scheduler)->lane < (scheduler)->draft->routes->lane_count;    \
+	     (scheduler)->lane++)                                                                  \
+		if (!(scheduler)->lanes[(scheduler)->lane].common)
+
+static void run(struct scheduler *scheduler)
+{
+	change_lanes(scheduler);
+	for (unsigned round = 1;; round++) {
+		for_each_loose_lane(scheduler)
+			if (!prepare_lane(scheduler))
+				clear_the_way(scheduler);
+		if (scheduler->changed)
+			drain(scheduler);
+		bool moved = run_round(scheduler);
+
+		if (!scheduler->waiting)
+			return;
+		for_each_pending(scheduler, blank_if_broken);
+		if (round >= LOOSE_ROUNDS_MAX || !(moved || scheduler->changed))
+			for_each_loose_lane(scheduler)
+				clear_the_way(scheduler);
+		drain(scheduler);
+	}
+}
+
+/* The branches of the goal's tree that `have` has too. True if that is all of them. */
+static bool keep_branches(struct scheduler *scheduler, struct routes *have)
+{
+	const struct graph *graph = scheduler->graph;
+	g_autofree uint8_t *old = span_of_routes(graph, have);
+	g_autofree uint8_t *tree = span_of_routes(graph, scheduler->draft->routes);
+	bool all = true;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		port_id c = graph_channel(graph, u, tree[u]);
+
+		if (c != NO_CHANNEL && old[u] != tree[u] && old[graph->to[c]] != graph->far_number[c]) {
+			tree[u] = NO_ROUTE;
+			all = false;
+		}
+	}
+	span_store(graph, tree, have);
+	return all;
+}
+
+static void destroy(void *object)
+{
+	struct waves *waves = object;
+
+	for (unsigned i = 0; i < waves->count; i++)
+		shared_release(waves->wave[i].routes);
+	g_free(waves->wave);
+	g_free(waves);
+}
+
+/* Whether the goal only fills blanks: then every mix is a part of it. */
+static bool only_fills(const struct scheduler *scheduler)
+{
+	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
+		const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
+		lid_t top = scheduler->after.routes->top;
+
+		if (row == goal || !scheduler->after.routes->lft[scheduler->graph->vertex[u].node])
+			continue;
+		for (lid_t block = 0; block <= top; block += LFT_BLOCK) {
+			if (!memcmp(row + block, goal + block, LFT_BLOCK))
+				continue;
+			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top; lid++)
+				if (row[lid] != goal[lid] && row[lid] != NO_ROUTE)
+					return false;
+		}
+	}
+	return true;
+}
+
+/* `have`, cut to the size of the goal and to the switches that are there. */
+static struct routes *fit_to(const struct plan_basis *draft, const struct routes *have)
+{
+	const struct routes *goal = draft->routes;
+	struct routes *routes = have ? routes_copy(have, goal->node_count, goal->top) :
+				       routes_new(goal->node_count, goal->top);
+
+	for (node_id node = 0; node < routes->node_count; node++)
+		if (draft->graph->switch_of[node] == NO_SWITCH)
+			g_clear_pointer(&routes->lft[node], shared_release);
+	return routes;
+}
+
+static struct waves *schedule(const struct plan_basis *draft, const struct routes *have, bool counted)
+{
+	const struct graph *graph = draft->graph;
+	g_autofree const uint8_t **goal = graph_rows(graph, draft->routes);
+	struct scheduler scheduler = { .draft = draft,
+				       .graph = graph,
+				       .counted = counted,
+				       .goal = goal,
+				       .waves = g_array_new(false, false, sizeof(struct wave)) };
+	struct routes *start = fit_to(draft, have);
+	bool same_tree = keep_branches(&scheduler, start);
+	struct tables *tables[] = { &scheduler.drained, &scheduler.before, &scheduler.after };
+	struct waves *waves = g_new0(struct waves, 1);
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
+		tables_set(graph, tables[i], start);
+	if (!only_fills(&scheduler))
+		run(&scheduler);
+	/* New multicast branches may not meet packets that are still on their old way. */
+	if (scheduler.waves->len && !same_tree && !scheduler.lanes[0].common)
+		scheduler.drain = true;
+	if (!scheduler.waves->len || scheduler.drain)
+		add_wave(&scheduler, draft->routes);
+
+	shared_init(waves, destroy);
+	waves->count = scheduler.waves->len;
+	waves->wave = (struct wave *)g_array_free(scheduler.waves, false);
+	waves->blanked = scheduler.blanked;
+	shared_release(waves->wave[waves->count - 1].routes);
+	waves->wave[waves->count - 1].routes = shared_hold(draft->routes);
+	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
+		tables_set(graph, tables[i], NULL);
+	for (unsigned lane = 0; lane < LANES_MAX; lane++)
+		ranks_free(scheduler.lanes[lane].ranks);
+	shared_release(start);
+	return waves;
+}
+
+struct waves *waves_to(const struct plan_basis *draft, const struct routes *have)
+{
+	struct waves *waves = schedule(draft, have, false);
+	bool drains = false;
+
+	for (unsigned i = 0; i < waves->count; i++)
+		drains |= waves->wave[i].drain_first;
+	if (!drains || draft->survey->levels ||
+	    (uint64_t)draft->graph->count * draft->graph->target_count > COUNTED_ENTRIES_MAX)
+		return waves;
+	shared_release(waves);
+	return schedule(draft, have, true);
+}
+
+struct waves *plan_waves(const struct plan *plan, const struct routes *have)
+{
+	return waves_to(plan->basis, have);
+}
