@@ -83,8 +83,10 @@ static void for_each_square(struct grid *grid, void (*visit)(struct grid *, cons
 		for (uint32_t v = u + 1; v < graph->count; v++) {
 			const struct detour *detour = &grid->detours[v];
 
-			if (detour->from == u + 1 && detour->count == 2 && grid->neighbour_of[v] != u &&
-			    !are_adjacent(graph, graph->to[detour->first[0]], graph->to[detour->first[1]]))
+			if (detour->from == u + 1 && detour->count == 2 &&
+			    grid->neighbour_of[v] != u &&
+			    !are_adjacent(graph, graph->to[detour->first[0]],
+					  graph->to[detour->first[1]]))
 				visit(grid, detour);
 		}
 	}

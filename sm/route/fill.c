@@ -49,7 +49,8 @@ static void mark_descents(uint8_t *restrict must, const uint8_t *restrict down,
 			  size_t width)
 {
 	for (size_t t = 0; t < width / VECTOR * VECTOR; t++)
-		must[t] |= (peer_hops[t] == peer_down[t]) & (peer_down[t] == (uint8_t)(down[t] + 1));
+		must[t] |=
+			(peer_hops[t] == peer_down[t]) & (peer_down[t] == (uint8_t)(down[t] + 1));
 }
 
 static void choose_hops(uint8_t *restrict hops, const uint8_t *restrict down,
@@ -157,7 +158,8 @@ static unsigned list_links(const struct fill *fill, uint32_t u, struct link *lin
 			continue;
 		links[i].slot = plane;
 		for (unsigned j = 0; j < i; j++)
-			if (links[j].slot != UINT32_MAX && fill->plane_index[links[j].peer] == plane)
+			if (links[j].slot != UINT32_MAX &&
+			    fill->plane_index[links[j].peer] == plane)
 				links[i].slot += fill->plane_count[u];
 	}
 	return count;
@@ -169,7 +171,8 @@ static uint32_t *number_targets(const struct graph *graph, const port_id *hosts,
 	uint32_t *number = sets_new(graph->target_count);
 
 	for (uint32_t i = 0; i < count; i++) {
-		const struct target *first = graph_target(graph, graph->fabric->ports[hosts[i]].lid);
+		const struct target *first =
+			graph_target(graph, graph->fabric->ports[hosts[i]].lid);
 
 		if (first)
 			number[first - graph->targets] = i;
@@ -230,7 +233,8 @@ static void tally(uint8_t *restrict candidates, uint8_t *restrict slotted,
 		  uint8_t has_slot, uint8_t port, size_t width)
 {
 	for (size_t t = 0; t < width / VECTOR * VECTOR; t++) {
-		uint8_t fits = ((uint8_t)(peer[t] + 1) == hops[t]) & ((hops[t] == down[t]) == later);
+		uint8_t fits =
+			((uint8_t)(peer[t] + 1) == hops[t]) & ((hops[t] == down[t]) == later);
 
 		candidates[t] += fits;
 		slotted[t] += fits & has_slot;
@@ -256,9 +260,10 @@ static void survey(const struct fill *fill, struct fan *fan)
 
 		if (link->slot < slots)
 			fan->port_of_slot[link->slot] = port;
-		tally(fan->candidates, fan->slotted, fan->last_port, row_of(fill, fill->hops, fan->at),
-		      row_of(fill, fill->down, fan->at), peer_row(fill, link),
-		      is_later(fill, link->channel), link->slot < slots, port, fill->width);
+		tally(fan->candidates, fan->slotted, fan->last_port,
+		      row_of(fill, fill->hops, fan->at), row_of(fill, fill->down, fan->at),
+		      peer_row(fill, link), is_later(fill, link->channel), link->slot < slots, port,
+		      fill->width);
 	}
 }
 
@@ -273,13 +278,15 @@ static void fill_uneven(const struct fill *fill, const struct fan *fan, uint32_t
 
 	memset(port_of_slot, 0, slots + 1);
 	for (const struct link *link = fan->links; link < fan->links + fan->link_count; link++) {
-		if (is_later(fill, link->channel) != descends || peer_row(fill, link)[root] + 1 != hops)
+		if (is_later(fill, link->channel) != descends ||
+		    peer_row(fill, link)[root] + 1 != hops)
 			continue;
 		ports[count++] = graph->number[link->channel];
 		if (link->slot < slots)
 			port_of_slot[link->slot] = graph->number[link->channel];
 	}
-	for (uint32_t t = graph->vertex[root].first_target; count && t < graph->vertex[root].end_target; t++) {
+	for (uint32_t t = graph->vertex[root].first_target;
+	     count && t < graph->vertex[root].end_target; t++) {
 		uint32_t turn = fill->turn[level][t], slot = fill->slot[level][t];
 
 		if (fan->slotted[root])

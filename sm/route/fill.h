@@ -14,4 +14,5 @@
  * the order of their numbers.
  */
 void fill_tables(const struct graph *graph, const struct levels *levels, const uint32_t *order,
-		 const port_id *hosts, uint32_t host_count, struct routes *routes, unsigned threads);
+		 const port_id *hosts, uint32_t host_count, struct routes *routes,
+		 unsigned threads);

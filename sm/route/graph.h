@@ -81,13 +81,15 @@ static inline const struct target *graph_target(const struct graph *graph, lid_t
  * Breadth first from the `count` switches in `queue`, over those whose `distance` is UINT32_MAX.
  * Returns how many are in the queue at the end.
  */
-uint32_t graph_flood(const struct graph *graph, uint32_t *queue, uint32_t count, uint32_t *distance);
+uint32_t graph_flood(const struct graph *graph, uint32_t *queue, uint32_t count,
+		     uint32_t *distance);
 /* All switches: breadth first from `seed`, and then each other part. Free with g_free(). */
 uint32_t *graph_order_from(const struct graph *graph, uint32_t seed);
 /* The position of each switch in such an order. Free with g_free(). */
 uint32_t *graph_positions(const struct graph *graph, const uint32_t *order);
 
-/* Each switch's table, or an empty one. It is stale once a table is replaced. Free with g_free(). */
+/* Each switch's table, or an empty one. It is stale once a table is replaced. Free with g_free().
+ */
 const uint8_t **graph_rows(const struct graph *graph, const struct routes *routes);
 
 /* Threads take switches or LIDs a band at a time. */

@@ -356,7 +356,8 @@ static void graft(struct grower *grower, uint32_t u, const uint8_t *safe)
 	const struct tree *tree = grower->tree;
 	uint32_t length = 0;
 
-	for (; u != tree->root && !grower->pinned[u]; u = graph->to[graph->vertex[u].base + safe[u]])
+	for (; u != tree->root && !grower->pinned[u];
+	     u = graph->to[graph->vertex[u].base + safe[u]])
 		grower->path[length++] = u;
 	while (length--) {
 		u = grower->path[length];

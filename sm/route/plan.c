@@ -21,7 +21,8 @@ static const struct {
 	const char *name, *reason;
 } routers[ROUTER_COUNT] = {
 	[ROUTER_AUTO] = { "auto", "" },
-	[ROUTER_FAT_TREE] = { "fat-tree", "the switches form levels, with the hosts at the bottom" },
+	[ROUTER_FAT_TREE] = { "fat-tree",
+			      "the switches form levels, with the hosts at the bottom" },
 	[ROUTER_DIMENSION] = { "dimension", "the cables run along the axes of a grid" },
 	[ROUTER_GENERAL] = { "general", "it suits any graph" },
 	[ROUTER_UP_DOWN] = { "up-down", "it is the simplest that suits any graph" },
@@ -134,7 +135,8 @@ static uint64_t count_unmoved(const struct plan_basis *draft)
 			if (graph->routable[c] || graph->to[c] == graph->count)
 				continue;
 			for (lid_t lid = 1; lid <= graph->top; lid++)
-				count += routes_port(draft->routes, vertex->node, lid) == graph->number[c];
+				count += routes_port(draft->routes, vertex->node, lid) ==
+					 graph->number[c];
 		}
 	}
 	return count;
@@ -152,7 +154,8 @@ static int verify(struct plan_basis *draft, struct error *err)
 	if (!draft->judge)
 		draft->judge = judge_new(draft->threads);
 	pthread_mutex_lock(&draft->judge->lock);
-	bool sound = verifier_check(draft->judge->verifier, fabric, draft->routes, VERIFY_ALL, &verdict);
+	bool sound =
+		verifier_check(draft->judge->verifier, fabric, draft->routes, VERIFY_ALL, &verdict);
 
 	pthread_mutex_unlock(&draft->judge->lock);
 	return sound ? 0 : verdict_error(&verdict, fabric, err);
@@ -219,7 +222,8 @@ static struct plan *try_router(const struct survey *survey, const struct plan_op
 {
 	struct plan_basis *draft = draft_new(survey, options->threads);
 	g_autofree char *why = g_strconcat(
-		reason->str, router == options->router ? "it was asked for" : routers[router].reason, NULL);
+		reason->str,
+		router == options->router ? "it was asked for" : routers[router].reason, NULL);
 	struct plan *plan = NULL;
 	struct error err;
 
@@ -243,8 +247,7 @@ static struct plan *second_opinion(const struct survey *survey, struct plan *pla
 	    (double)plan->busiest_load <= DOUBTFUL_LOAD * (double)plan->load_bound ||
 	    (double)graph->target_count * graph->channel_count > DOUBTFUL_LOOKS_MAX)
 		return plan;
-	g_autoptr(GString) reason =
-		g_string_new("the fat-tree router left a busier link, and ");
+	g_autoptr(GString) reason = g_string_new("the fat-tree router left a busier link, and ");
 	struct plan *other = try_router(survey, &plan->options, ROUTER_GENERAL, reason);
 	bool better = other && (double)other->busiest_load < 0.9 * (double)plan->busiest_load;
 
@@ -267,8 +270,10 @@ static int make(const struct survey *survey, const struct plan_options *options,
 		if (router != options->router && suits(survey, router))
 			plan = try_router(survey, options, router, reason);
 	if (!plan)
-		return error_set(err, -EINVAL, "%sso there are no sound routes. Check that no two ports share a LID",
-				 reason->str);
+		return error_set(
+			err, -EINVAL,
+			"%sso there are no sound routes. Check that no two ports share a LID",
+			reason->str);
 	*result = second_opinion(survey, plan);
 	return 0;
 }
@@ -299,7 +304,8 @@ int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan
 	struct plan_basis *draft = draft_after(old, survey);
 	bool draining = count_unmoved(draft) > 0;
 
-	if (repair(draft, old->basis, REPAIR_FULLY) && draining && needs_blanking(draft, old->routes)) {
+	if (repair(draft, old->basis, REPAIR_FULLY) && draining &&
+	    needs_blanking(draft, old->routes)) {
 		draft_free(draft);
 		draft = draft_after(old, survey);
 		repair(draft, old->basis, REPAIR_GENTLY);
@@ -362,9 +368,11 @@ static int rank_tables(struct plan_basis *draft, struct error *err)
 		ranks_count(ranks);
 		ranks_hold_tables(ranks, routes, lane, draft->threads);
 		if (!ranks_sort(ranks))
-			return error_set(err, -ELOOP,
-					 "the tables on the switches hold a credit loop on lane %u, "
-					 "so they are replaced", lane);
+			return error_set(
+				err, -ELOOP,
+				"the tables on the switches hold a credit loop on lane %u, "
+				"so they are replaced",
+				lane);
 	}
 	if (!memchr(tree, 0, draft->graph->count)) {
 		g_autofree uint8_t *proposed = span_along(draft->graph, order, survey->dimension);
@@ -391,9 +399,12 @@ static int check_found(struct plan_basis *draft, const struct plan_options *opti
 	if (routes->lane_count > lanes_allowed(options))
 		return error_set(err, -ERANGE,
 				 "the tables on the switches use %u lanes and only %u are allowed, "
-				 "so they are replaced", routes->lane_count, lanes_allowed(options));
+				 "so they are replaced",
+				 routes->lane_count, lanes_allowed(options));
 	if (tidy_tables(draft) <= 0.5)
-		return error_set(err, -ENOENT, "the switches lack most of their table entries, so all are routed afresh");
+		return error_set(
+			err, -ENOENT,
+			"the switches lack most of their table entries, so all are routed afresh");
 	return rank_tables(draft, err);
 }
 

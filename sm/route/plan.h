@@ -91,7 +91,8 @@ int plan_adopt(const struct fabric *fabric, const struct routes *found,
 struct plan *plan_rebalance(const struct plan *old, double *gain);
 
 struct wave {
-	struct routes *routes; /* the tables to reach; it shares unchanged ones with the last wave */
+	struct routes
+		*routes; /* the tables to reach; it shares unchanged ones with the last wave */
 	bool drain_first; /* wait out the packet lifetime before writing; never set on the first */
 };
 

@@ -32,7 +32,8 @@ static inline void appraise(struct polisher *polisher, uint32_t u)
 static inline float change(const struct loads *loads, port_id c, float own, float moved)
 {
 	float slowness = loads->graph->slowness[c], load = loads_weighted(loads, c);
-	float before = loads_excess(loads, load), after = loads_excess(loads, load + moved * slowness);
+	float before = loads_excess(loads, load),
+	      after = loads_excess(loads, load + moved * slowness);
 
 	return moved * (loads->hop + load - own * slowness) +
 	       loads->steepness * (after - before) * (after + before) / (2 * slowness);
@@ -50,7 +51,8 @@ static uint32_t judge(struct polisher *polisher, uint32_t u, port_id c)
 	for (uint32_t v = u; v != tree->root; v = to[tree_exit(tree, v)])
 		polisher->mark[v] = polisher->stamp;
 	for (; polisher->mark[meeting] != polisher->stamp; meeting = to[tree_exit(tree, meeting)])
-		sum += change(polisher->loads, tree_exit(tree, meeting), (float)weight[meeting], moved);
+		sum += change(polisher->loads, tree_exit(tree, meeting), (float)weight[meeting],
+			      moved);
 	if (meeting == u)
 		return NO_SWITCH;
 	for (uint32_t v = u; v != meeting; v = to[tree_exit(tree, v)])

@@ -251,7 +251,8 @@ static inline unsigned neighbours(const struct ranks *ranks, port_id c, enum sid
 				  port_id *list)
 {
 	const struct graph *graph = ranks->graph;
-	const uint64_t *mask = ranks_word(ranks, side == FORWARD ? ranks->after : ranks->before, c, 0);
+	const uint64_t *mask =
+		ranks_word(ranks, side == FORWARD ? ranks->after : ranks->before, c, 0);
 	port_id near = side == FORWARD ? graph->reverse[c] : c, base = near - graph->number[near];
 	unsigned count = 0;
 
@@ -334,8 +335,8 @@ static inline bool advance(struct ranks *ranks, struct search *search, enum side
 /* Moves the channels to just past the pivot, in their own order. False if there is no room. */
 static bool shift(struct ranks *ranks, const struct search *search, enum side side)
 {
-	uint64_t room = side == FORWARD ? search->limit - search->pivot :
-					  search->pivot - search->limit;
+	uint64_t room =
+		side == FORWARD ? search->limit - search->pivot : search->pivot - search->limit;
 	uint64_t gap = MIN(room, RANK_GAP) / (search->count + 1);
 
 	if (!gap)
@@ -363,7 +364,8 @@ bool ranks_reorder(struct ranks *ranks, port_id a, port_id b)
 {
 	while (!ranks_fit(ranks, a, b)) {
 		struct search ahead = { ranks->found[FORWARD], 1, 0, ranks->rank[a], RANK_HIGHEST };
-		struct search behind = { ranks->found[BACKWARD], 1, 0, ranks->rank[b], RANK_LOWEST };
+		struct search behind = { ranks->found[BACKWARD], 1, 0, ranks->rank[b],
+					 RANK_LOWEST };
 		bool apart = true;
 
 		renew_marks(ranks);
@@ -372,7 +374,8 @@ bool ranks_reorder(struct ranks *ranks, port_id a, port_id b)
 		ranks->mark[b] = ranks->stamp + FORWARD;
 		ranks->mark[a] = ranks->stamp + BACKWARD;
 		while (apart && ahead.done < ahead.count && behind.done < behind.count)
-			apart = advance(ranks, &ahead, FORWARD) && advance(ranks, &behind, BACKWARD);
+			apart = advance(ranks, &ahead, FORWARD) &&
+				advance(ranks, &behind, BACKWARD);
 		ranks->effort -= ahead.done + behind.done;
 		if (ranks->effort < 0)
 			ranks->flexible = false;

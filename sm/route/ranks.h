@@ -16,7 +16,8 @@ struct ranks {
 	int64_t effort; /* how many more channels its searches may visit */
 
 	uint32_t *uses; /* by turn; NULL unless counting */
-	uint32_t *first_turn; /* by channel: its turns follow, by the port number that they leave by */
+	uint32_t *first_turn; /* by channel: its turns follow, by the port number that they leave by
+			       */
 	/* By channel, `words` words with a bit for each port of the switch in the middle. */
 	uint64_t *after, *before, *refused;
 	unsigned words;

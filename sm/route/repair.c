@@ -63,11 +63,15 @@ static bool compare_cables(struct mender *mender)
 		uint32_t was = counterpart(graph, u, old);
 
 		joined |= was == NO_SWITCH;
-		for (port_id c = vertex->base; was != NO_SWITCH && c <= vertex->base + vertex->ports; c++) {
-			uint32_t peer = graph->routable[c] ? counterpart(graph, graph->to[c], old) : NO_SWITCH;
+		for (port_id c = vertex->base;
+		     was != NO_SWITCH && c <= vertex->base + vertex->ports; c++) {
+			uint32_t peer = graph->routable[c] ? counterpart(graph, graph->to[c], old) :
+							     NO_SWITCH;
 
-			mender->usable[c] = peer == old->to[c] && graph->reverse[c] == old->reverse[c];
-			joined |= peer != NO_SWITCH && old->vertex[peer].part != old->vertex[was].part;
+			mender->usable[c] =
+				peer == old->to[c] && graph->reverse[c] == old->reverse[c];
+			joined |= peer != NO_SWITCH &&
+				  old->vertex[peer].part != old->vertex[was].part;
 			if (!mender->usable[c] && old->to[c] < old->count)
 				suspect_users(mender, u, graph->number[c]);
 		}
@@ -98,9 +102,10 @@ static void compare_lids(struct mender *mender)
 
 		if (now && !was)
 			mender->draft->routes->lane[lid] = lane_near(mender, now->root);
-		mender->suspect[lid] |= now && was ? now->port != was->port ||
-							     counterpart(graph, now->root, old) != was->root :
-						     now != was;
+		mender->suspect[lid] |=
+			now && was ? now->port != was->port ||
+					     counterpart(graph, now->root, old) != was->root :
+				     now != was;
 	}
 }
 
@@ -121,7 +126,8 @@ static void compare_senders(struct mender *mender)
 
 	for (uint32_t t = 0; t < old->target_count; t++)
 		if (old->targets[t].port)
-			meter_add(meter, mender->old_rows, old->targets[t].lid, mender->draft->loads);
+			meter_add(meter, mender->old_rows, old->targets[t].lid,
+				  mender->draft->loads);
 	meter_free(meter);
 	mender->remove_old = meter_new(old, removal);
 }
@@ -147,8 +153,8 @@ static void scatter(struct mender *mender, lid_t lid)
 
 static void unload(struct mender *mender, lid_t lid)
 {
-	const struct target *target =
-		graph_target(mender->old && !mender->reloaded[lid] ? mender->old->graph : mender->graph, lid);
+	const struct target *target = graph_target(
+		mender->old && !mender->reloaded[lid] ? mender->old->graph : mender->graph, lid);
 
 	if (target && target->port && mender->old && !mender->reloaded[lid])
 		meter_add(mender->remove_old, mender->old_rows, lid, mender->draft->loads);

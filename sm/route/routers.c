@@ -33,7 +33,8 @@ static uint8_t *start_lane(struct plan_basis *draft, unsigned lane, const uint32
 	return span;
 }
 
-static struct polish_recipe tree_recipe(const struct forest *forest, const struct load_limits *limits)
+static struct polish_recipe tree_recipe(const struct forest *forest,
+					const struct load_limits *limits)
 {
 	unsigned passes = affordable_passes(forest, K("TMIN", 4), K("TMAX", 8));
 
@@ -153,7 +154,8 @@ static void build_switches(struct builder *builder, bool with_hosts)
 		if (with_hosts) {
 			struct tree tree = forest_tree(forest, t);
 
-			memcpy(tree.next, forest_tree(forest, root->end_target - root->host_lids).next,
+			memcpy(tree.next,
+			       forest_tree(forest, root->end_target - root->host_lids).next,
 			       graph->count);
 			tree.next[tree.root] = 0;
 		} else {
@@ -168,7 +170,8 @@ static void rebuild_hosts(struct builder *builder, uint64_t bound)
 	struct forest *forest = builder->forest;
 	float threshold = K("RT", 0.6) * (float)loads_busiest(forest->loads, NULL);
 
-	loads_set_prices(forest->loads, forest->loads->hop, K("RK", 2), MAX(threshold, (float)bound));
+	loads_set_prices(forest->loads, forest->loads->hop, K("RK", 2),
+			 MAX(threshold, (float)bound));
 	for (unsigned lane = 0; forest->ranks[lane]; lane++)
 		ranks_forget_refusals(forest->ranks[lane]);
 	builder->growth.safe_tree = builder->previous;
@@ -271,12 +274,15 @@ static void start_lanes(struct builder *builder, struct plan_basis *draft, unsig
 void route_general(struct plan_basis *draft, unsigned lanes, bool by_dimension)
 {
 	const struct load_limits *limits = &draft->survey->limits;
-	float mean = (float)limits->mean, hop = mean * (by_dimension ? K("DHOP", 1) : K("HOP", 0.25));
+	float mean = (float)limits->mean,
+	      hop = mean * (by_dimension ? K("DHOP", 1) : K("HOP", 0.25));
 	struct builder builder = { 0 };
 
 	start_lanes(&builder, draft, lanes, by_dimension ? draft->survey->dimension : NULL);
 	builder_begin(&builder, draft);
-	unsigned rebuilds = by_dimension ? K("DREB", 0) : affordable_passes(builder.forest, 0, 8 * K("REB", 2)) / 8;
+	unsigned rebuilds = by_dimension ?
+				    K("DREB", 0) :
+				    affordable_passes(builder.forest, 0, 8 * K("REB", 2)) / 8;
 	struct polish_recipe recipe = graph_recipe(builder.forest, hop);
 
 	builder.growth.new_turn = mean * (by_dimension ? K("DNEW", 20) : K("NEW", 0));

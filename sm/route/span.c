@@ -237,7 +237,8 @@ uint8_t *span_fit(struct ranks *ranks, const uint8_t *wanted, enum span_effort e
 			span.root[span.graph->vertex[u].part] = u;
 	add_wanted(&span, wanted, false);
 	for (bool grown = true; grown;) {
-		grown = extend(&span, BY_FITTING) || (ranks->flexible && extend(&span, BY_REORDERING));
+		grown = extend(&span, BY_FITTING) ||
+			(ranks->flexible && extend(&span, BY_REORDERING));
 		if (!grown && effort == SPAN_STAY)
 			add_wanted(&span, wanted, true);
 		if (!grown && effort == SPAN_FORCE)

@@ -24,8 +24,8 @@ static void list_hosts_on(struct survey *survey, const struct vertex *vertex, bo
 		port_id host = fabric->ports[vertex->base + target->port].peer;
 
 		if (target->port && !target->offset &&
-		    (vertex->workers < vertex->hosts && node_is_aggregation(node_of(fabric, host))) ==
-			    aggregation)
+		    (vertex->workers < vertex->hosts &&
+		     node_is_aggregation(node_of(fabric, host))) == aggregation)
 			survey->hosts[survey->host_count++] = host;
 	}
 }

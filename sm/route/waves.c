@@ -43,7 +43,8 @@ struct scheduler {
 
 typedef void visitor(struct scheduler *scheduler, uint32_t u, lid_t lid);
 
-static void tables_set(const struct graph *graph, struct tables *tables, const struct routes *routes)
+static void tables_set(const struct graph *graph, struct tables *tables,
+		       const struct routes *routes)
 {
 	struct routes *copy = routes ? routes_copy(routes, routes->node_count, routes->top) : NULL;
 
@@ -78,7 +79,8 @@ static void for_each_pending(struct scheduler *scheduler, visitor *visit)
 
 			if (!memcmp(rows[u] + block, goal[u] + block, LFT_BLOCK))
 				continue;
-			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top; lid++)
+			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top;
+			     lid++)
 				if (rows[u][lid] != goal[u][lid])
 					visit(scheduler, u, lid);
 		}
@@ -131,8 +133,9 @@ static void list_turns(const struct scheduler *scheduler, port_id c, lid_t lid, 
 	for (port_id back = vertex->first; back < vertex->end; back++) {
 		uint32_t x = graph->to[back];
 
-		if (x < graph->count && (scheduler->drained.rows[x][lid] == graph->far_number[back] ||
-					 scheduler->after.rows[x][lid] == graph->far_number[back]))
+		if (x < graph->count &&
+		    (scheduler->drained.rows[x][lid] == graph->far_number[back] ||
+		     scheduler->after.rows[x][lid] == graph->far_number[back]))
 			add_turn(turns, graph->reverse[back], c);
 	}
 }
@@ -145,7 +148,8 @@ static bool take_turns(struct scheduler *scheduler, port_id c, lid_t lid)
 	unsigned taken = 0;
 
 	list_turns(scheduler, c, lid, &turns);
-	while (taken < turns.count && ranks_take(ranks, turns.turn[taken].in, turns.turn[taken].out))
+	while (taken < turns.count &&
+	       ranks_take(ranks, turns.turn[taken].in, turns.turn[taken].out))
 		taken++;
 	if (taken == turns.count)
 		return true;
@@ -313,8 +317,10 @@ static void change_lanes(struct scheduler *scheduler)
 	struct routes *routes = scheduler->after.routes;
 
 	for (lid_t lid = 1; lid <= goal->top; lid++)
-		for (uint32_t u = 0; routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
-			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) != NO_CHANNEL)
+		for (uint32_t u = 0;
+		     routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
+			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
+			    NO_CHANNEL)
 				blank(scheduler, u, lid);
 	if (scheduler->changed)
 		drain(scheduler);
@@ -373,7 +379,8 @@ static bool keep_branches(struct scheduler *scheduler, struct routes *have)
 	for (uint32_t u = 0; u < graph->count; u++) {
 		port_id c = graph_channel(graph, u, tree[u]);
 
-		if (c != NO_CHANNEL && old[u] != tree[u] && old[graph->to[c]] != graph->far_number[c]) {
+		if (c != NO_CHANNEL && old[u] != tree[u] &&
+		    old[graph->to[c]] != graph->far_number[c]) {
 			tree[u] = NO_ROUTE;
 			all = false;
 		}
@@ -404,7 +411,8 @@ static bool only_fills(const struct scheduler *scheduler)
 		for (lid_t block = 0; block <= top; block += LFT_BLOCK) {
 			if (!memcmp(row + block, goal + block, LFT_BLOCK))
 				continue;
-			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top; lid++)
+			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top;
+			     lid++)
 				if (row[lid] != goal[lid] && row[lid] != NO_ROUTE)
 					return false;
 		}
@@ -425,7 +433,8 @@ static struct routes *fit_to(const struct plan_basis *draft, const struct routes
 	return routes;
 }
 
-static struct waves *schedule(const struct plan_basis *draft, const struct routes *have, bool counted)
+static struct waves *schedule(const struct plan_basis *draft, const struct routes *have,
+			      bool counted)
 {
 	const struct graph *graph = draft->graph;
 	g_autofree const uint8_t **goal = graph_rows(graph, draft->routes);
