@@ -124,9 +124,3 @@ json_t *client_call(const struct client_options *options, const char *command, j
 	close(fd);
 	return result;
 }
-
-void client_print_json(const json_t *value)
-{
-	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY);
-	putchar('\n');
-}

@@ -24,6 +24,3 @@ const char *client_default_socket(void);
  */
 json_t *client_call(const struct client_options *options, const char *command, json_t *arguments,
 		    struct error *err);
-
-/* What --json prints. */
-void client_print_json(const json_t *value);

@@ -30,11 +30,12 @@ struct peers {
 	struct sm_info managers[];
 };
 
+const char *sm_state_name(enum sm_state state);
 /* Writes the attribute into attr_layout(dialect)->sm.size zeroed bytes. */
 void sm_info_write(enum dialect dialect, const struct sm_info *info, uint8_t *data);
 
 /* From any thread: hand over if there is a standby, and never stand for election again. */
-void ha_retire(struct manager *ha);
-bool ha_has_retired(const struct manager *ha);
+void ha_retire(struct manager *manager);
+bool ha_has_retired(const struct manager *manager);
 /* From any thread: an election has been held, or found to be impossible for now. */
-bool ha_knows_role(const struct manager *ha);
+bool ha_knows_role(const struct manager *manager);

@@ -25,7 +25,7 @@ struct store;
  */
 struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
 			 struct error *err);
-/* Ends the thread, after a last step. */
+/* If it has a thread, that writes what is left first. */
 void store_close(struct store *store);
 
 /* Without a thread, the caller steps it. Returns the time of its next retry, or NEVER. */

@@ -1,0 +1,359 @@
+/*
+ * The role, as a function of the latest survey and of what each manager last answered.
+ *
+ * Any master is followed. With none, the best candidate takes the fabric, but only on a survey
+ * that began after the last doubt, and once every manager in it has answered or run out of time.
+ */
+#include "sm/ha/state.h"
+
+#define LEASE_RENEWAL MILLISECONDS(500)
+#define CATCH_UP_PATIENCE SECONDS(15)
+#define RETIREMENT_PATIENCE SECONDS(1)
+
+enum { STANDBY_LOOK_INTERVALS = 6, IDLE_PER_LOOK = 20 };
+
+const char *sm_state_name(enum sm_state state)
+{
+	static const char *const names[] = { "inactive", "discovering", "standby", "master" };
+
+	return names[state];
+}
+
+struct candidate election_self(const struct ha *ha)
+{
+	return (struct candidate){
+		.info = {
+			.port_guid = ha->subnet->port_guid,
+			.sm_key = ha->policy->secrets.sm_key,
+			/* Some standbys take a count that stands still for a hung master. */
+			.activity = ha->subnet->smps_sent + ha->now / POLL_RETRY,
+			.priority = ha->policy->manager.priority,
+			.state = ha->subnet->role,
+		},
+		.version = PACKET_VERSION,
+		.yielded = ha->yielded,
+	};
+}
+
+/*
+ * OpenSM steps down as soon as it sees a better manager, without waiting for an answer. So it is
+ * shown none that does not want the fabric, or that may yet find a reason to refuse it.
+ */
+enum sm_state election_shown_state(const struct ha *ha)
+{
+	bool may_object = !ha->decided && !ha->policy->from_file && !ha->subnet->force;
+
+	if (ha->subnet->role != SM_MASTER && (ha->yielded || ha->retiring || may_object))
+		return SM_NOT_ACTIVE;
+	return ha->subnet->role;
+}
+
+const char *election_objection(const struct ha *ha)
+{
+	return ha->survey && ha->survey->objection[0] && !ha->subnet->force ?
+		       ha->survey->objection :
+		       NULL;
+}
+
+void election_doubt(struct ha *ha)
+{
+	ha->doubt_time = ha->now;
+	ha->doubt_survey = ha->survey ? ha->survey->number : 0;
+}
+
+static void change_role(struct ha *ha, enum sm_state role)
+{
+	struct subnet *subnet = ha->subnet;
+
+	if (subnet->role == SM_MASTER) {
+		subnet_clear_survey(subnet, 0);
+		election_doubt(ha);
+		ha->contested = false;
+		journal_close_problem(subnet->journal, "two_masters", NULL);
+	}
+	if (role == SM_MASTER) {
+		subnet->write_lease = ha->now + WRITE_LEASE;
+		ha->epoch = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+		ha->yielded = false;
+		ha->leader = NULL;
+		for_each_peer(ha, peer)
+			peer->copy.whole = false;
+	}
+	replica_stop(ha);
+	subnet_set_role(subnet, role);
+	ha_step_by(ha, 0);
+}
+
+void election_set_role(struct ha *ha, enum sm_state role, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_vsnprintf(ha->reason, sizeof(ha->reason), format, args);
+	va_end(args);
+	ha->decided |= role != SM_DISCOVERING;
+	if (role == ha->subnet->role)
+		return;
+	journal_event(ha->subnet->journal, SEVERITY_INFO, "role", "now %s: %s",
+		      sm_state_name(role), ha->reason);
+	change_role(ha, role);
+}
+
+static void request_look(struct ha *ha)
+{
+	if (!ha->look_requested)
+		subnet_request_sweep(ha->subnet, SWEEP_SURVEY);
+	ha->look_requested = true;
+}
+
+static void look_after(struct ha *ha, uint64_t pause)
+{
+	if (ha->now >= ha->survey_time + pause)
+		request_look(ha);
+	else
+		ha_step_by(ha, ha->survey_time + pause);
+}
+
+/* Asks for a survey unless the latest is fresh. */
+static bool has_fresh_survey(struct ha *ha)
+{
+	if (ha->survey->number > ha->doubt_survey && ha->survey->started >= ha->doubt_time)
+		return true;
+	request_look(ha);
+	return false;
+}
+
+/* The misses after which it is taken not to be a master. */
+static unsigned patience_for(const struct ha *ha, const struct peer *peer)
+{
+	bool was_master = peer->heard && peer->as.info.state == SM_MASTER;
+
+	if (!peer->present)
+		return was_master ? MISSES_GONE : 0;
+	if (ha->subnet->role == SM_MASTER)
+		return MISSES_GONE;
+	return was_master && !peer->as.version ? MISSES_HUNG_FOREIGN : MISSES_HUNG;
+}
+
+static struct peer *awaited_peer(const struct ha *ha)
+{
+	for_each_peer(ha, peer)
+		if (!(peer->heard_since_survey && peer_is_alive(peer)) &&
+		    peer->misses < patience_for(ha, peer))
+			return peer;
+	return NULL;
+}
+
+/* A stranger is passed over on request, or if it is merely unlisted and M_Keys can keep it out. */
+static bool may_override(const struct ha *ha, const struct peer *peer)
+{
+	const struct policy_secrets *secrets = &ha->policy->secrets;
+
+	if (ha->subnet->observe || !ha_distrust(ha, &peer->as.info))
+		return false;
+	return ha->subnet->role == SM_MASTER || ha->subnet->force ||
+	       (peer->as.info.sm_key == secrets->sm_key && secrets->m_key);
+}
+
+static struct peer *best_master(const struct ha *ha)
+{
+	struct peer *best = NULL;
+
+	for_each_peer(ha, peer)
+		if (peer_is(peer, SM_MASTER) && !may_override(ha, peer) &&
+		    (!best || candidate_outranks(&peer->as, &best->as)))
+			best = peer;
+	return best;
+}
+
+/* The best of those who stand for election, if it is not this one. */
+static struct peer *better_candidate(const struct ha *ha)
+{
+	struct candidate self = election_self(ha);
+	struct peer *best = NULL;
+
+	for_each_peer(ha, peer)
+		if ((peer_is(peer, SM_STANDBY) || peer_is(peer, SM_DISCOVERING)) &&
+		    !ha_distrust(ha, &peer->as.info) && ha->now >= peer->declined_until &&
+		    candidate_outranks(&peer->as, best ? &best->as : &self))
+			best = peer;
+	return best;
+}
+
+/* The better of two masters writes nothing until the other has handed over. */
+static void contest(struct ha *ha, struct peer *other)
+{
+	struct candidate self = election_self(ha);
+
+	ha->subnet->write_lease = 0;
+	ha->contested = true;
+	if (candidate_outranks(&other->as, &self)) {
+		handover_begin(ha, other, false, 0);
+		return;
+	}
+	journal_open_problem(ha->subnet->journal, SEVERITY_ERROR, "two_masters", "",
+			     "%s is master too. Nothing is written until it hands over; if it does "
+			     "not, stop it",
+			     other->name);
+	traps_nudge(ha, other);
+}
+
+static void consider_handover(struct ha *ha)
+{
+	struct candidate self = election_self(ha);
+	struct peer *successor = handover_successor(ha);
+
+	if (ha->retiring && successor)
+		handover_begin(ha, successor, true, RETIREMENT_PATIENCE);
+	else if (ha->retiring)
+		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping, and there is no standby");
+	else if (successor && candidate_outranks(&successor->as, &self))
+		handover_begin(ha, successor, false, CATCH_UP_PATIENCE);
+}
+
+static void reign(struct ha *ha)
+{
+	struct peer *other = best_master(ha);
+
+	ha_step_by(ha, ha->now + LEASE_RENEWAL);
+	if (other && !ha->retiring) {
+		contest(ha, other);
+		return;
+	}
+	if (ha->contested) {
+		/* The other may have written anything, so this term's knowledge is void. */
+		election_set_role(ha, SM_DISCOVERING, "the other master has left the field");
+		return;
+	}
+	ha->subnet->write_lease = ha->now + WRITE_LEASE;
+	if (has_fresh_survey(ha) && ha->subnet->survey_cleared != ha->survey->number &&
+	    !awaited_peer(ha))
+		subnet_clear_survey(ha->subnet, ha->survey->number);
+	consider_handover(ha);
+}
+
+static void follow(struct ha *ha, struct peer *leader)
+{
+	struct candidate self = election_self(ha);
+	bool outranked = candidate_outranks(&leader->as, &self);
+
+	if (leader->as.info.state != SM_MASTER) {
+		election_set_role(ha, SM_STANDBY, "%s should become master: it has %s",
+				  leader->name, candidate_advantage(&leader->as, &self));
+	} else if (outranked) {
+		election_set_role(ha, SM_STANDBY, "%s is master: it has %s", leader->name,
+				  candidate_advantage(&leader->as, &self));
+	} else {
+		election_set_role(ha, SM_STANDBY, "%s was master first, and has yet to hand over",
+				  leader->name);
+		if (!ha->yielded)
+			traps_nudge(ha, leader);
+	}
+}
+
+static void take_vacant_fabric(struct ha *ha)
+{
+	struct candidate self = election_self(ha);
+	struct peer *runner_up = handover_successor(ha);
+
+	if (runner_up)
+		election_set_role(ha, SM_MASTER, "no master was found, and against %s it has %s",
+				  runner_up->name, candidate_advantage(&self, &runner_up->as));
+	else
+		election_set_role(ha, SM_MASTER, "no master or better manager was found");
+}
+
+/* True if it keeps out of the election, having said why. */
+static bool abstains(struct ha *ha)
+{
+	const char *distrust = ha->leader ? ha_distrust(ha, &ha->leader->as.info) : NULL;
+	const char *objection = election_objection(ha);
+	bool refuses = false;
+
+	if (ha->subnet->observe) {
+		election_set_role(ha, SM_NOT_ACTIVE, "it only observes");
+	} else if (ha->disabled) {
+		election_set_role(ha, SM_NOT_ACTIVE, "the master has disabled it");
+	} else if ((refuses = distrust)) {
+		election_set_role(ha, SM_NOT_ACTIVE,
+				  "the master on %s %s. Stop it, make the two agree, or use --force",
+				  ha->leader->name, distrust);
+	} else if ((refuses = objection)) {
+		election_set_role(ha, SM_NOT_ACTIVE,
+				  "%s. Give a policy (`maism import` makes one), or use --force",
+				  objection);
+	}
+	if (refuses)
+		journal_open_problem(ha->subnet->journal, SEVERITY_ERROR, "fabric_refused", "",
+				     "the fabric is not taken: %s", ha->reason);
+	else
+		journal_close_problem(ha->subnet->journal, "fabric_refused", "");
+	return refuses || ha->subnet->observe || ha->disabled;
+}
+
+static void stand(struct ha *ha)
+{
+	struct peer *leader = best_master(ha) ?: ha->subnet->observe ? NULL : better_candidate(ha);
+	unsigned intervals = ha->subnet->observe ? 1 : STANDBY_LOOK_INTERVALS;
+
+	if (ha->leader && !leader) {
+		journal_event(ha->subnet->journal, SEVERITY_WARNING, "master_missing",
+			      "%s no longer answers as master; looking for it", ha->leader->name);
+		g_snprintf(ha->reason, sizeof(ha->reason), "it is looking for the master");
+		election_doubt(ha);
+	}
+	ha->leader = leader;
+	look_after(ha, MAX(intervals * ha->policy->sweep.interval,
+			   IDLE_PER_LOOK * ha->look_duration));
+	if (!leader && !has_fresh_survey(ha))
+		return;
+	if (!leader && awaited_peer(ha)) {
+		/* Its port may have dropped IsSM just after the look passed. */
+		look_after(ha, SECONDS(1) + ha->look_duration);
+		return;
+	}
+	if (!abstains(ha)) {
+		if (leader)
+			follow(ha, leader);
+		else
+			take_vacant_fabric(ha);
+	}
+	ha->knows_role = true;
+}
+
+static bool is_cut_off(struct ha *ha)
+{
+	struct journal *journal = ha->subnet->journal;
+	bool link_down = ha->adapter_present && ha->survey && !ha->survey->link_up;
+
+	if (link_down)
+		journal_open_problem(journal, SEVERITY_ERROR, "own_link_down", "",
+				     "this port's link is down; check its cable and the far end");
+	else
+		journal_close_problem(journal, "own_link_down", "");
+	if (ha->adapter_present && !link_down)
+		return false;
+	handover_abandon(ha, "this port has lost the fabric");
+	election_set_role(ha, SM_DISCOVERING,
+			  link_down ? "its own link is down" : "its adapter has gone");
+	ha->leader = NULL;
+	ha->knows_role = true;
+	return true;
+}
+
+void election_step(struct ha *ha)
+{
+	bool cut_off = is_cut_off(ha);
+
+	handover_step(ha);
+	if (ha->handover.phase == HANDOVER_OFFERED)
+		return;
+	if (ha->subnet->role == SM_MASTER) {
+		reign(ha);
+	} else if (ha->retiring) {
+		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping");
+		ha->retired = true;
+	} else if (ha->survey && !cut_off) {
+		stand(ha);
+	}
+}

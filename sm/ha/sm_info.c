@@ -1,0 +1,103 @@
+#include "sm/ha/sm_info.h"
+
+#include <infiniband/umad_sm.h>
+
+#include "ib/attr.h"
+#include "sm/pipeline/smp_request.h"
+
+enum {
+	MARK = FIELD(26, 0, 32),
+	MARK_VERSION = FIELD(30, 0, 8),
+	MARK_YIELDED = FIELD(31, 5, 1),
+	MARK_STATE = FIELD(31, 6, 2),
+	MARK_VALUE = 0x6d61736d,
+};
+
+void sm_info_write(enum dialect dialect, const struct sm_info *info, uint8_t *data)
+{
+	const struct attr_layout *layout = attr_layout(dialect);
+
+	field_put(data, layout->sm.guid, info->port_guid);
+	field_put(data, layout->sm.key, info->sm_key);
+	field_put(data, layout->sm.activity, info->activity);
+	field_put(data, layout->sm.priority, info->priority);
+	field_put(data, layout->sm.state, info->state);
+}
+
+bool candidate_outranks(const struct candidate *a, const struct candidate *b)
+{
+	if (a->yielded != b->yielded)
+		return b->yielded;
+	if (a->info.priority != b->info.priority)
+		return a->info.priority > b->info.priority;
+	return a->info.port_guid < b->info.port_guid;
+}
+
+const char *candidate_advantage(const struct candidate *a, const struct candidate *b)
+{
+	if (a->yielded != b->yielded)
+		return "been handed the fabric on request";
+	return a->info.priority != b->info.priority ? "the higher priority" :
+						      "the lower GUID at equal priority";
+}
+
+bool candidate_read(enum dialect dialect, const Mai_t *mad, struct candidate *candidate)
+{
+	const struct attr_layout *layout = attr_layout(dialect);
+	const uint8_t *data = smp_data(dialect, mad, layout->sm.size);
+
+	if (!data)
+		return false;
+	unsigned state = field_get(data, layout->sm.state);
+
+	*candidate = (struct candidate){ .info = {
+		.port_guid = field_get(data, layout->sm.guid),
+		.sm_key = field_get(data, layout->sm.key),
+		.activity = field_get(data, layout->sm.activity),
+		.priority = field_get(data, layout->sm.priority),
+		.state = state <= SM_MASTER ? state : SM_NOT_ACTIVE,
+	} };
+	if (smp_data(dialect, mad, SM_INFO_ROOM) && field_get(data, MARK) == MARK_VALUE) {
+		candidate->version = field_get(data, MARK_VERSION);
+		candidate->yielded = field_get(data, MARK_YIELDED);
+		candidate->info.state = field_get(data, MARK_STATE);
+	}
+	return true;
+}
+
+void candidate_answer(enum dialect dialect, const struct candidate *candidate, enum sm_state shown,
+		      uint16_t status, Mai_t *mad)
+{
+	bool directed = mad->base.mclass == UMAD_CLASS_SUBN_DIRECTED_ROUTE;
+	uint8_t *data = mad->data + smp_data_offset(dialect, mad->base.mclass);
+	struct sm_info info = candidate->info;
+
+	mad->base.method = UMAD_METHOD_GET_RESP;
+	mad->base.status = status | (directed ? UMAD_SMP_DIRECTION : 0);
+	mad->datasize = smp_payload_size(dialect, mad->base.mclass, SM_INFO_ROOM);
+	memset(data, 0, UMAD_LEN_SMP_DATA);
+	info.state = shown;
+	sm_info_write(dialect, &info, data);
+	field_put(data, MARK, MARK_VALUE);
+	field_put(data, MARK_VERSION, candidate->version);
+	field_put(data, MARK_YIELDED, candidate->yielded);
+	field_put(data, MARK_STATE, candidate->info.state);
+}
+
+uint8_t *routed_smp_build(enum dialect dialect, const Mad_t *header, lid_t lid, uint64_t m_key,
+			  unsigned size, Mai_t *mad)
+{
+	memset(mad, 0, offsetof(Mai_t, data));
+	mad->active = MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA |
+		      MAI_ACT_DATASIZE;
+	mad->type = MAI_TYPE_EXTERNAL;
+	mad->addrInfo.dlid = lid;
+	mad->base = *header;
+	mad->base.bversion = smp_format(dialect)->base_version;
+	mad->base.cversion = smp_format(dialect)->class_version;
+	mad->base.mclass = UMAD_CLASS_SUBN_LID_ROUTED;
+	mad->datasize = smp_payload_size(dialect, UMAD_CLASS_SUBN_LID_ROUTED, size);
+	memset(mad->data, 0, mad->datasize);
+	field_put(mad->data, SMP_M_KEY, m_key);
+	return mad->data + smp_data_offset(dialect, UMAD_CLASS_SUBN_LID_ROUTED);
+}

@@ -1,0 +1,205 @@
+/* state: what the parts of the HA manager share. All of it is under `lock`. */
+#pragma once
+
+#include <glib.h>
+
+#include "sm/core/journal.h"
+#include "sm/core/ledger.h"
+#include "sm/core/snapshot.h"
+#include "sm/core/survey.h"
+#include "sm/ha/packet.h"
+#include "sm/ha/sm_info.h"
+#include "sm/policy/policy.h"
+
+/*
+ * Silence is counted in unanswered polls, not in time, so that a stall of our own condemns nobody.
+ * A silent master that still shows IsSM is given longer than its write lease.
+ */
+#define POLL_RETRY MILLISECONDS(50)
+#define WRITE_LEASE SECONDS(3)
+enum {
+	MISSES_SUSPECT = 8, /* time to look at the fabric */
+	MISSES_GONE = 20, /* enough for one that the look did not find */
+	MISSES_HUNG = 100, /* and for one that it did */
+	MISSES_HUNG_FOREIGN = 200, /* a master that may not answer while it routes */
+};
+
+enum { PEERS_MAX = 64, PEER_TIDS = 16, VIOLATION_SLOTS = 64 };
+
+struct peer {
+	struct candidate as; /* as it last answered; before that, only the GUID */
+	char name[sizeof(struct name) + 24];
+	struct smp_path path;
+	uint64_t m_key;
+	lid_t lid;
+	bool present; /* in the latest survey */
+	bool heard, heard_since_survey;
+	bool by_lid; /* its last answer came that way */
+	unsigned misses;
+	uint64_t next_poll;
+	uint64_t declined_until; /* it refused a handover, and is passed over until then */
+	uint64_t nudge_at, nudge_pause;
+	struct poll {
+		uint32_t tid;
+		bool open, by_lid;
+	} polls[PEER_TIDS];
+	unsigned poll_count;
+
+	/* What a standby has told this master. */
+	struct {
+		uint64_t serial, at, sequence;
+		bool whole;
+	} copy;
+};
+
+enum handover_phase { HANDOVER_NONE, HANDOVER_CATCHING_UP, HANDOVER_OFFERED };
+
+struct handover {
+	enum handover_phase phase;
+	struct peer *to;
+	uint64_t sequence; /* of the ledger, which it should have first */
+	uint64_t deadline, next_try;
+	bool voluntary; /* not for its rank */
+	struct control_call *call;
+};
+
+/* This standby's copy of the master's ledger. */
+struct replica {
+	uint64_t master_guid, epoch;
+	/* Requests after `settled`, up to `serial`, all ask for the same and await an answer. */
+	uint64_t serial, settled;
+	struct ledger_cursor cursor;
+	struct ledger *staging; /* until it has caught up for the first time */
+	uint64_t next_pull;
+	unsigned misses;
+	bool in_sync;
+	/* A record that is longer than one packet, as far as it has come. */
+	uint64_t partial_sequence;
+	unsigned partial_size;
+	uint8_t partial[ENTRY_MAX];
+};
+
+struct ha {
+	pthread_mutex_t lock;
+	struct manager *manager;
+	struct subnet *subnet;
+	/* Traps have their own queue, so that a storm of them drops no SMInfo. */
+	IBhandle_t smi, traps, gsi;
+	uint64_t now, next_step;
+
+	const struct policy *policy;
+	uint64_t policy_digest;
+	const struct survey *survey;
+	const struct snapshot *snapshot; /* only during a step */
+	GPtrArray *peers;
+	struct peer *leader; /* the master, or whoever should become it; not this one */
+
+	/* A decision needs a survey that is newer than both of these. */
+	uint64_t doubt_time, doubt_survey;
+	bool look_requested;
+	uint64_t survey_time, look_duration, next_hinted_look;
+
+	bool decided; /* its first election is over */
+	bool yielded, disabled, contested;
+	uint64_t handed_by, handed_at;
+	struct handover handover;
+	char reason[512];
+
+	uint64_t epoch; /* names this term's ledger to standbys */
+	struct replica replica;
+
+	bool adapter_present;
+	uint32_t adapter_generation;
+	uint64_t next_reattach;
+
+	struct violation {
+		uint64_t quiet_until;
+		lid_t lid;
+		uint16_t number;
+	} violations[VIOLATION_SLOTS];
+	uint64_t traps_repressed;
+
+	atomic_bool retiring, retired, knows_role;
+};
+
+static inline void ha_step_by(struct ha *ha, uint64_t time)
+{
+	ha->next_step = MIN(ha->next_step, time);
+}
+
+#define for_each_peer(ha, peer)                                                                    \
+	for (struct peer **_at = (struct peer **)(ha)->peers->pdata, *(peer);                      \
+	     _at < (struct peer **)(ha)->peers->pdata + (ha)->peers->len && ((peer) = *_at); _at++)
+
+/* roster.c: the other managers. */
+
+struct peer *roster_find(const struct ha *ha, uint64_t port_guid);
+void roster_take_survey(struct ha *ha);
+void roster_poll(struct ha *ha);
+void roster_take_answer(struct ha *ha, const Mai_t *mad);
+void roster_publish(struct ha *ha);
+void roster_send(struct ha *ha, struct peer *peer, enum sm_control control, enum sm_state as);
+/* Reads its LID, which may have been given out since the survey. */
+void roster_ask_lid(struct ha *ha, struct peer *peer);
+/* Answers to what was asked before now no longer count. */
+void peer_assume_state(struct peer *peer, enum sm_state state);
+/* Why it may not be a manager here, to follow its name; NULL if it may. */
+const char *ha_distrust(const struct ha *ha, const struct sm_info *info);
+
+static inline bool peer_is_alive(const struct peer *peer)
+{
+	return peer->heard && peer->misses < MISSES_SUSPECT;
+}
+
+static inline bool peer_is(const struct peer *peer, enum sm_state state)
+{
+	return peer_is_alive(peer) && peer->as.info.state == state;
+}
+
+/* election.c: the role. */
+
+struct candidate election_self(const struct ha *ha);
+enum sm_state election_shown_state(const struct ha *ha);
+void election_step(struct ha *ha);
+void election_set_role(struct ha *ha, enum sm_state role, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+/* What was known of the fabric no longer justifies taking it, or writing to it. */
+void election_doubt(struct ha *ha);
+/* Why it must not take this fabric, or NULL. */
+const char *election_objection(const struct ha *ha);
+
+/* handover.c: giving the fabric away. */
+
+/* The best standby that could take over, or NULL. */
+struct peer *handover_successor(const struct ha *ha);
+void handover_begin(struct ha *ha, struct peer *to, bool voluntary, uint64_t patience);
+void handover_step(struct ha *ha);
+void handover_take_answer(struct ha *ha, struct peer *peer, uint16_t status);
+void handover_abandon(struct ha *ha, const char *why);
+void handover_command(struct subnet *subnet, void *state, struct control_call *call);
+
+/* requests.c: SMInfo Gets and Sets from others. */
+
+void requests_serve(struct ha *ha, Mai_t *mad);
+
+/* traps.c */
+
+void traps_serve(struct ha *ha, Mai_t *mad);
+/* Makes a master that we outrank look at us again, at ever longer intervals. */
+void traps_nudge(struct ha *ha, struct peer *master);
+
+/* feed.c is the master's side of replication, and replica.c the standby's. */
+
+void feed_serve(struct ha *ha, Mai_t *mad);
+/* A standby that has lately asked for changes, and has all of them up to `sequence`. */
+bool feed_has_reached(const struct ha *ha, const struct peer *peer, uint64_t sequence);
+void compare_policies(struct ha *ha, const struct peer *peer, uint64_t digest);
+void report_other_secret(struct ha *ha, const struct peer *peer);
+void replica_step(struct ha *ha);
+void replica_take_answer(struct ha *ha, const Mai_t *mad);
+void replica_stop(struct ha *ha);
+
+/* report.c */
+
+void report_status(void *state, json_t *status);
+void report_metrics(void *state, struct metrics *metrics);

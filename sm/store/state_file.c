@@ -1,0 +1,161 @@
+#include "sm/store/state_file.h"
+
+#include <glib.h>
+
+#include "ib/wire.h"
+
+/* SQLite notices damage to its own structures, but not to the bytes in a row. */
+static uint32_t checksum(const struct ledger_record *record)
+{
+	g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+	uint8_t digest[32];
+
+	g_checksum_update(sum, (uint8_t[]){ record->kind, record->key_size }, 2);
+	g_checksum_update(sum, record->key, record->key_size);
+	g_checksum_update(sum, record->value, record->value_size);
+	g_checksum_get_digest(sum, digest, &(gsize){ sizeof(digest) });
+	return field_get(digest, FIELD(0, 0, 32));
+}
+
+/* With no ledger, it only checks. */
+static int read_rows(sqlite3 *db, struct ledger *ledger)
+{
+	sqlite3_stmt *rows;
+	int status = sqlite3_prepare_v2(db, "SELECT kind, key, value, checksum FROM records", -1,
+					&rows, NULL);
+
+	while (!status && sqlite3_step(rows) == SQLITE_ROW) {
+		int64_t kind = sqlite3_column_int64(rows, 0);
+		struct ledger_record record = { .kind = kind,
+						.key = sqlite3_column_blob(rows, 1),
+						.value = sqlite3_column_blob(rows, 2) };
+
+		record.key_size = sqlite3_column_bytes(rows, 1);
+		record.value_size = sqlite3_column_bytes(rows, 2);
+		if (!ledger_accepts(kind, record.key_size, record.value_size) ||
+		    checksum(&record) != sqlite3_column_int64(rows, 3))
+			status = SQLITE_CORRUPT;
+		else if (ledger)
+			ledger_put(ledger, kind, record.key, record.key_size, record.value,
+				   record.value_size);
+	}
+	return sqlite3_finalize(rows) ?: status;
+}
+
+static int expect_ok(G_GNUC_UNUSED void *context, G_GNUC_UNUSED int count, char **values,
+		     G_GNUC_UNUSED char **names)
+{
+	return g_strcmp0(values[0], "ok");
+}
+
+static int load(sqlite3 *db, void *ledger)
+{
+	int status = sqlite3_exec(db, "BEGIN; PRAGMA integrity_check(1)", expect_ok, NULL, NULL);
+
+	if (status)
+		return status == SQLITE_ABORT ? SQLITE_CORRUPT : status;
+	return read_rows(db, NULL) ?: read_rows(db, ledger);
+}
+
+/* A rollback journal, so that it is one file, and can be read on a full disk. */
+static const struct database_format format = {
+	.name = "state.db",
+	.application_id = 0x6d61736d,
+	.version = 1,
+	.mode = 0600,
+	.settings = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON",
+	.schema = "CREATE TABLE records (kind INTEGER NOT NULL, key BLOB NOT NULL,"
+		  " value BLOB NOT NULL, checksum INTEGER NOT NULL,"
+		  " PRIMARY KEY (kind, key)) WITHOUT ROWID",
+	.loss = "LIDs, routes and groups are rebuilt from the fabric; drains are forgotten",
+	.load = load,
+};
+
+void state_file_init(struct state_file *file, const char *directory, struct ledger *ledger,
+		     struct journal *journal)
+{
+	*file = (struct state_file){ .ledger = ledger };
+	database_init(&file->database, &format, directory, journal);
+}
+
+int state_file_load(struct state_file *file, struct error *err)
+{
+	int status = database_load(&file->database, file->ledger, err);
+
+	file->cursor.sequence = ledger_sequence(file->ledger);
+	file->rewrite = !file->cursor.sequence;
+	ledger_set_stored(file->ledger, file->cursor.sequence);
+	return status;
+}
+
+struct batch {
+	GPtrArray *records;
+	bool from_nothing;
+};
+
+/* Copied, so that the ledger is not locked while the disk is busy. */
+static bool copy_record(void *records, const struct ledger_record *record)
+{
+	struct ledger_record *copy = g_malloc(sizeof(*copy) + record->key_size + record->value_size);
+	uint8_t *bytes = (uint8_t *)(copy + 1);
+
+	*copy = *record;
+	copy->key = memcpy(bytes, record->key, record->key_size);
+	copy->value = memcpy(bytes + record->key_size, record->value, record->value_size);
+	g_ptr_array_add(records, copy);
+	return true;
+}
+
+static int write_record(sqlite3_stmt *statement, const struct ledger_record *record)
+{
+	sqlite3_bind_int(statement, 1, record->kind);
+	sqlite3_bind_blob(statement, 2, record->key, record->key_size, SQLITE_STATIC);
+	if (!record->deleted) {
+		sqlite3_bind_blob(statement, 3, record->value, record->value_size, SQLITE_STATIC);
+		sqlite3_bind_int64(statement, 4, checksum(record));
+	}
+	return database_run(statement);
+}
+
+static int write_batch(sqlite3 *db, void *argument)
+{
+	const struct batch *batch = argument;
+	sqlite3_stmt *put = NULL, *delete = NULL;
+	int status = batch->from_nothing ?
+			     sqlite3_exec(db, "DELETE FROM records", NULL, NULL, NULL) :
+			     SQLITE_OK;
+
+	status = status ?: sqlite3_prepare_v2(db, "REPLACE INTO records VALUES (?, ?, ?, ?)", -1,
+					      &put, NULL);
+	status = status ?: sqlite3_prepare_v2(db, "DELETE FROM records WHERE kind = ? AND key = ?",
+					      -1, &delete, NULL);
+	for (unsigned i = 0; !status && i < batch->records->len; i++) {
+		const struct ledger_record *record = batch->records->pdata[i];
+
+		status = write_record(record->deleted ? delete : put, record);
+	}
+	sqlite3_finalize(put);
+	sqlite3_finalize(delete);
+	return status;
+}
+
+bool state_file_save(struct state_file *file)
+{
+	if (!file->rewrite && file->cursor.sequence == ledger_sequence(file->ledger))
+		return true;
+	g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(g_free);
+	struct batch batch = { records, file->rewrite };
+	uint64_t sequence = ledger_sequence(file->ledger);
+
+	if (file->rewrite)
+		file->cursor = ledger_rewind(file->ledger);
+	while (!ledger_follow(file->ledger, &file->cursor, copy_record, records)) {
+		file->cursor = ledger_rewind(file->ledger);
+		batch.from_nothing = true;
+	}
+	file->cursor.sequence = MAX(file->cursor.sequence, sequence);
+	file->rewrite = !database_write(&file->database, write_batch, &batch);
+	if (!file->rewrite)
+		ledger_set_stored(file->ledger, file->cursor.sequence);
+	return !file->rewrite;
+}

@@ -1,0 +1,160 @@
+#include "sm/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "ib/base/time.h"
+#include "sm/core/worker.h"
+#include "sm/store/history_file.h"
+#include "sm/store/state_file.h"
+
+#define RETRY_PAUSE SECONDS(2)
+
+struct job {
+	int (*run)(sqlite3 *history, void *argument);
+	void (*release)(void *argument);
+	void *argument;
+};
+
+struct store {
+	int directory; /* locked */
+	struct state_file state;
+	struct history_file history;
+	uint64_t state_retry, history_retry;
+	struct worker worker;
+	pthread_mutex_t lock; /* of the jobs */
+	GQueue jobs;
+};
+
+static int lock_directory(const char *path, struct error *err)
+{
+	int fd = g_mkdir_with_parents(path, 0750) || access(path, R_OK | W_OK | X_OK) ?
+			 -1 :
+			 open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_set(err, -errno,
+				 "cannot keep state in %s: %s. Name a directory that this user may "
+				 "write with --state-dir",
+				 path, g_strerror(errno));
+	if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+		return fd;
+	int cause = errno;
+
+	close(fd);
+	return error_set(err, -cause, "cannot lock %s: %s. Give each its own --state-dir", path,
+			 cause == EWOULDBLOCK ? "another maism is using it" : g_strerror(cause));
+}
+
+static uint64_t work(void *store, uint64_t now)
+{
+	return store_step(store, now);
+}
+
+struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
+			 struct error *err)
+{
+	int fd = lock_directory(directory, err);
+
+	if (fd < 0)
+		return NULL;
+	struct store *store = g_new0(struct store, 1);
+
+	store->directory = fd;
+	pthread_mutex_init(&store->lock, NULL);
+	worker_init(&store->worker, work, store);
+	state_file_init(&store->state, directory, ledger, journal);
+	history_file_init(&store->history, directory, journal);
+	if (history_file_load(&store->history, err) || state_file_load(&store->state, err)) {
+		store_close(store);
+		return NULL;
+	}
+	return store;
+}
+
+static void release_job(void *item)
+{
+	struct job *job = item;
+
+	if (job->release)
+		job->release(job->argument);
+	g_free(job);
+}
+
+void store_close(struct store *store)
+{
+	if (!store)
+		return;
+	worker_destroy(&store->worker);
+	g_queue_clear_full(&store->jobs, release_job);
+	database_destroy(&store->state.database);
+	database_destroy(&store->history.database);
+	pthread_mutex_destroy(&store->lock);
+	close(store->directory);
+	g_free(store);
+}
+
+/* One job a step, so that the state is never long behind. */
+uint64_t store_step(struct store *store, uint64_t now)
+{
+	if (now >= store->state_retry)
+		store->state_retry = state_file_save(&store->state) ? 0 : now + RETRY_PAUSE;
+	if (now >= store->history_retry)
+		store->history_retry = history_file_save(&store->history) ? 0 : now + RETRY_PAUSE;
+
+	pthread_mutex_lock(&store->lock);
+	struct job *job = g_queue_pop_head(&store->jobs);
+
+	pthread_mutex_unlock(&store->lock);
+	if (!job)
+		return MIN(store->state_retry ?: NEVER, store->history_retry ?: NEVER);
+	history_file_run(&store->history, job->run, job->argument);
+	release_job(job);
+	return 0;
+}
+
+int store_start(struct store *store, struct error *err)
+{
+	return worker_start(&store->worker, "store", err);
+}
+
+void store_wake(struct store *store)
+{
+	worker_wake(&store->worker);
+}
+
+bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
+		 void (*release)(void *argument), void *argument)
+{
+	struct job *item = g_memdup2(&(struct job){ job, release, argument }, sizeof(*item));
+
+	pthread_mutex_lock(&store->lock);
+	bool fits = store->jobs.length < STORE_JOBS_MAX;
+
+	if (fits)
+		g_queue_push_tail(&store->jobs, item);
+	pthread_mutex_unlock(&store->lock);
+	if (fits)
+		store_wake(store);
+	else
+		release_job(item);
+	return fits;
+}
+
+sqlite3 *store_read_history(struct store *store, struct error *err)
+{
+	const char *path = store->history.database.path;
+	sqlite3 *db;
+	int status = sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL);
+
+	if (status == SQLITE_OK) {
+		sqlite3_busy_timeout(db, 1000);
+		return db;
+	}
+	sqlite3_close(db);
+	error_set(err, -EIO, "cannot read %s: %s", path, sqlite3_errstr(status));
+	return NULL;
+}
