@@ -1,0 +1,42 @@
+#include "ib/topology/stream.h"
+
+#include <errno.h>
+#include <glib.h>
+
+int stream_error(const struct stream *stream, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	g_autofree char *cause = g_strdup_vprintf(format, args);
+
+	va_end(args);
+	return error_set(stream->err, -EINVAL, "%s:%u: %s", stream->name, stream->scan.line, cause);
+}
+
+int stream_read(struct stream *stream, FILE *in, int (*read_line)(void *context), void *context)
+{
+	struct scan *scan = &stream->scan;
+	char line[STREAM_LINE_MAX];
+	int result = 0;
+
+	while (!result && fgets_unlocked(line, sizeof(line), in)) {
+		size_t length = strlen(line);
+
+		*scan = (struct scan){ line, line + length, scan->line + 1 };
+		if ((!length || line[length - 1] != '\n') && !feof(in))
+			return stream_error(stream,
+					    "this line holds a NUL, or over %d bytes; save the "
+					    "file as plain UTF-8 text with LF or CRLF line ends",
+					    STREAM_LINE_MAX - 2);
+		while (scan->end > scan->at && (scan->end[-1] == '\n' || scan->end[-1] == '\r'))
+			scan->end--;
+		line[scan->end - line] = '\0';
+		scan_word(scan, "\xef\xbb\xbf");
+		result = read_line(context);
+	}
+	if (!result && ferror(in))
+		return error_set(stream->err, -EIO, "%s: cannot read it: %s", stream->name,
+				 g_strerror(errno));
+	return result;
+}

@@ -1,0 +1,161 @@
+#include "sm/view/figures.h"
+
+enum { EXACT_ENTRIES_MAX = 1 << 23, FLOWS_WANTED = 1 << 14, PATTERNS_MAX = 64, UNKNOWN = 0xffff };
+
+/* The switches alone, densely numbered: the fabric's own arrays are too large for the cache. */
+struct mesh {
+	uint32_t count;
+	uint32_t *index; /* by node */
+	struct mesh_switch {
+		const uint8_t *table;
+		const uint32_t *next; /* by port; `count` where no switch follows */
+		uint8_t port_count;
+		bool has_hosts;
+	} * switches;
+	uint32_t *next;
+};
+
+static struct mesh mesh_new(const struct fabric *fabric, const struct routes *routes)
+{
+	struct mesh mesh = { .index = g_new(uint32_t, fabric->node_count + 1),
+			     .next = g_new(uint32_t, fabric->port_count + 1) };
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		mesh.index[node] =
+			node < routes->node_count && routes->lft[node] ? mesh.count++ : NO_NODE;
+	mesh.switches = g_new0(struct mesh_switch, mesh.count + 1);
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		const struct port *port = &fabric->ports[id];
+
+		if (mesh.index[port->node] == NO_NODE)
+			continue;
+		struct mesh_switch *at = &mesh.switches[mesh.index[port->node]];
+		uint32_t far = port->peer == NO_PORT ? NO_NODE :
+						       mesh.index[fabric->ports[port->peer].node];
+
+		if (!port->number)
+			*at = (struct mesh_switch){ routes->lft[port->node]->port, &mesh.next[id],
+						    node_of(fabric, id)->port_count, false };
+		at->has_hosts |= port->peer != NO_PORT && far == NO_NODE;
+		mesh.next[id] = MIN(far, mesh.count);
+	}
+	return mesh;
+}
+
+static uint32_t mesh_hop(const struct mesh *mesh, uint32_t s, lid_t lid)
+{
+	const struct mesh_switch *at = &mesh->switches[s];
+
+	return at->table[lid] <= at->port_count ? at->next[at->table[lid]] : mesh->count;
+}
+
+/* `depth` counts switches on the way, and has room for one more than there are. */
+static unsigned deepest(const struct mesh *mesh, lid_t lid, uint16_t *depth, uint32_t *trail)
+{
+	unsigned most = 1;
+
+	memset(depth, 0xff, mesh->count * sizeof(*depth));
+	depth[mesh->count] = 0;
+	for (uint32_t from = 0; from < mesh->count; from++) {
+		uint32_t length = 0, s = from;
+
+		if (!mesh->switches[from].has_hosts)
+			continue;
+		for (; depth[s] == UNKNOWN && length < mesh->count; s = mesh_hop(mesh, s, lid))
+			trail[length++] = s;
+		for (; length; s = trail[length])
+			depth[trail[--length]] = depth[s] + 1;
+		most = MAX(most, depth[from]);
+	}
+	return most - 1;
+}
+
+struct longest_path figures_longest_path(const struct fabric *fabric, const struct routes *routes)
+{
+	struct mesh mesh = mesh_new(fabric, routes);
+	struct longest_path longest = { .exact = (uint64_t)mesh.count * routes->top <=
+						 EXACT_ENTRIES_MAX };
+	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
+	g_autofree uint16_t *depth = g_new(uint16_t, mesh.count + 1);
+	g_autofree uint32_t *trail = g_new(uint32_t, mesh.count + 1);
+	g_autofree bool *tried = g_new0(bool, fabric->node_count);
+
+	for (lid_t lid = 1; lid <= routes->top; lid++) {
+		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
+			continue;
+		node_id home = fabric->ports[fabric->ports[owners[lid]].peer].node;
+		unsigned cables =
+			longest.exact || !tried[home] ? deepest(&mesh, lid, depth, trail) : 0;
+
+		longest.cables = MAX(longest.cables, cables);
+		tried[home] = true;
+	}
+	g_free(mesh.index);
+	g_free(mesh.switches);
+	g_free(mesh.next);
+	return longest;
+}
+
+struct tally {
+	double got, possible; /* Mb/s */
+};
+
+static void run_pattern(const struct fabric *fabric, const struct routes *routes,
+			const port_id *hosts, uint32_t count, struct tally *tally)
+{
+	g_autofree uint32_t *flows = g_new0(uint32_t, fabric->port_count);
+	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(port_id));
+	g_autofree uint32_t *ends = g_new(uint32_t, count);
+	struct route_trace trace;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (routes_trace(routes, fabric, hosts[i], fabric->ports[hosts[i ^ 1]].lid, &trace))
+			g_array_append_vals(exits, trace.exits, trace.count);
+		ends[i] = exits->len;
+	}
+	for (unsigned at = 0; at < exits->len; at++)
+		flows[g_array_index(exits, port_id, at)]++;
+	for (uint32_t i = 0, at = 0; i < count; i++) {
+		double possible = MIN(rate_mbps(fabric->ports[hosts[i]].rate),
+				      rate_mbps(fabric->ports[hosts[i ^ 1]].rate));
+		double got = at < ends[i] ? possible : 0;
+
+		for (; at < ends[i]; at++) {
+			port_id exit = g_array_index(exits, port_id, at);
+			double fair = (double)rate_mbps(fabric->ports[exit].rate) / flows[exit];
+
+			got = MIN(got, fair);
+		}
+		tally->got += got;
+		tally->possible += possible;
+	}
+}
+
+struct bisection figures_bisection(const struct fabric *fabric, const struct routes *routes,
+				   const port_id *hosts, uint32_t count)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autofree port_id *workers = g_new(port_id, count + 1);
+	struct tally tally = { 0 };
+	uint32_t worker_count = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		if (!node_is_aggregation(node_of(fabric, hosts[i])))
+			workers[worker_count++] = hosts[i];
+	if (worker_count < 2)
+		return (struct bisection){ 0 };
+	unsigned patterns = CLAMP(FLOWS_WANTED / worker_count, 1, PATTERNS_MAX);
+
+	for (unsigned pattern = 0; pattern < patterns; pattern++) {
+		for (uint32_t i = worker_count - 1; i; i--) {
+			uint32_t other = g_rand_int_range(random, 0, i + 1);
+			port_id moved = workers[other];
+
+			workers[other] = workers[i];
+			workers[i] = moved;
+		}
+		run_pattern(fabric, routes, workers, worker_count & ~1U, &tally);
+	}
+	return (struct bisection){ tally.got / patterns / 2 / 1000,
+				   tally.possible ? tally.got / tally.possible : 0 };
+}

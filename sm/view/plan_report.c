@@ -1,0 +1,221 @@
+#include "sm/view/plan_report.h"
+
+#include <errno.h>
+#include <math.h>
+
+#include "ib/names.h"
+#include "sm/core/json.h"
+#include "sm/view/figures.h"
+
+enum { WEAK_POINTS_SHOWN = 8 };
+
+static int fail_between(struct fabric *fabric, const struct fabric *whole, char **names,
+			struct error *err)
+{
+	node_id a, b;
+	port_id a_port, b_port;
+	unsigned cut = 0;
+	int result = names_resolve(whole, g_strstrip(names[0]), &a, &a_port, err) ?:
+			     names_resolve(whole, g_strstrip(names[1]), &b, &b_port, err);
+
+	if (result)
+		return result;
+	for (unsigned number = 1; number <= whole->nodes[a].port_count; number++) {
+		port_id near = port_id_of(whole, a, number), far = whole->ports[near].peer;
+
+		if (far != NO_PORT && whole->ports[far].node == b &&
+		    (a_port == NO_PORT || a_port == near) && (b_port == NO_PORT || b_port == far)) {
+			fabric_disconnect(fabric, near);
+			cut++;
+		}
+	}
+	return cut ? 0 : error_set(err, -ENOENT, "no cable joins %s and %s", names[0], names[1]);
+}
+
+int plan_fail(struct fabric *fabric, const struct fabric *whole, const char *name,
+	      struct error *err)
+{
+	g_auto(GStrv) names = g_strsplit(name, "<->", 2);
+	node_id node;
+	port_id port;
+
+	if (g_strv_length(names) == 2)
+		return fail_between(fabric, whole, names, err);
+	int result = names_resolve(whole, name, &node, &port, err);
+
+	if (result)
+		return result;
+	if (port == NO_PORT || !whole->ports[port].number)
+		fabric_remove_node(fabric, node);
+	else if (whole->ports[port].peer == NO_PORT)
+		return error_set(err, -ENOENT, "%s has no cable to fail",
+				 port_name(whole, port).text);
+	else
+		fabric_disconnect(fabric, port);
+	return 0;
+}
+
+static json_t *weak_points_json(const struct fabric *fabric, const GArray *points)
+{
+	json_t *list = json_array();
+
+	for (unsigned i = 0; i < points->len; i++) {
+		struct weak_point point = g_array_index(points, struct weak_point, i);
+		const struct port *port = &fabric->ports[point.port];
+
+		json_array_append_new(list,
+				      json_pack("{s:o, s:i}", port->number ? "cable" : "switch",
+						port->number ? json_cable(fabric, point.port) :
+							       json_node(fabric, port->node),
+						"hosts_cut_off", point.hosts));
+	}
+	return list;
+}
+
+static json_t *failure_json(const struct plan *plan, const struct plan *before,
+			    const struct robustness *now)
+{
+	struct robustness was = figures_robustness(before->fabric);
+	g_autofree port_id *owners = fabric_lid_owners(plan->fabric, plan->routes->top);
+	json_int_t entries = 0, switches = 0;
+
+	g_array_unref(was.weak_points);
+	for (node_id node = 0; node < plan->fabric->node_count; node++) {
+		json_int_t so_far = entries;
+
+		if (plan->fabric->nodes[node].absent ||
+		    plan->routes->lft[node] == before->routes->lft[node])
+			continue;
+		for (lid_t lid = 1; lid <= plan->routes->top; lid++)
+			entries += owners[lid] != NO_PORT &&
+				   routes_port(plan->routes, node, lid) !=
+					   routes_port(before->routes, node, lid);
+		switches += entries > so_far;
+	}
+	return json_pack("{s:i, s:I, s:I, s:o}", "hosts_cut_off",
+			 was.largest_part - now->largest_part, "entries_changed", entries,
+			 "switches_changed", switches, "busiest_load_before",
+			 json_count(before->busiest_load));
+}
+
+json_t *plan_report(const struct plan *plan, const struct plan *before)
+{
+	const struct fabric *fabric = plan->fabric;
+	struct fabric_size size = fabric_size(fabric);
+	struct longest_path longest = figures_longest_path(fabric, plan->routes);
+	struct bisection bisection =
+		figures_bisection(fabric, plan->routes, plan->host_order, plan->host_count);
+	struct robustness robustness = figures_robustness(fabric);
+	json_t *report = json_pack(
+		"{s:s, s:i, s:i, s:i, s:i, s:i, s:s, s:s, s:s, s:i, s:b, s:{s:i, s:b}, "
+		"s:{s:o, s:o, s:o}, s:{s:f, s:f}, s:i, s:o}",
+		"dialect", fabric->dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband",
+		"switches", size.switches, "host_ports", size.host_ports, "cables", size.cables,
+		"parts", robustness.parts, "top_lid", fabric_top_lid(fabric), "shape", plan->shape,
+		"router", router_name(plan->router), "reason", plan->reason, "lanes",
+		plan->routes->lane_count, "verified", true, "longest_path", "cables",
+		longest.cables, "exact", longest.exact, "busiest_link", "load",
+		json_count(plan->busiest_load), "lower_bound", json_count(plan->load_bound),
+		"cable",
+		plan->busiest_port == NO_PORT ? json_null() :
+						json_cable(fabric, plan->busiest_port),
+		"bisection", "gbps", round(bisection.gbps), "share",
+		round(bisection.share * 1000) / 1000, "single_homed_hosts", robustness.single_homed,
+		"single_points_of_failure", weak_points_json(fabric, robustness.weak_points));
+
+	if (before)
+		json_object_set_new(report, "failure", failure_json(plan, before, &robustness));
+	g_array_unref(robustness.weak_points);
+	return report;
+}
+
+static void print_cable(const json_t *cable, const char *arrow, FILE *out)
+{
+	const json_t *from = json_object_get(cable, "from"), *to = json_object_get(cable, "to");
+
+	fprintf(out, "%s[%lld] %s %s[%lld]", json_text_at(from, "name"),
+		json_integer_at(from, "port"), arrow, json_text_at(to, "name"),
+		json_integer_at(to, "port"));
+}
+
+static void print_busiest(const json_t *busiest, FILE *out)
+{
+	json_int_t load = json_integer_at(busiest, "load"),
+		   bound = json_integer_at(busiest, "lower_bound");
+
+	if (!load) {
+		fputs("Busiest link   none: no path between hosts crosses a cable between "
+		      "switches\n",
+		      out);
+		return;
+	}
+	fprintf(out, "Busiest link   %lld paths, %.2f times the lower bound of %lld: ", load,
+		(double)load / MAX(bound, 1), bound);
+	print_cable(json_object_get(busiest, "cable"), "->", out);
+	fputc('\n', out);
+}
+
+static void print_weak_points(const json_t *report, FILE *out)
+{
+	const json_t *points = json_object_get(report, "single_points_of_failure");
+	size_t count = json_array_size(points);
+
+	fprintf(out,
+		"Single points of failure\n  the switch of each host that is cabled to only one: "
+		"%lld hosts\n",
+		json_integer_at(report, "single_homed_hosts"));
+	for (size_t i = 0; i < MIN(count, WEAK_POINTS_SHOWN); i++) {
+		const json_t *point = json_array_get(points, i),
+			     *cable = json_object_get(point, "cable");
+
+		fprintf(out, "  %s %s", cable ? "cable" : "switch",
+			json_text_at(json_object_get(point, "switch"), "name"));
+		if (cable)
+			print_cable(cable, "<->", out);
+		fprintf(out, ": %lld host ports%s\n", json_integer_at(point, "hosts_cut_off"),
+			cable ? "" : " on other switches");
+	}
+	if (count > WEAK_POINTS_SHOWN)
+		fprintf(out, "  and %zu more, which --json lists\n", count - WEAK_POINTS_SHOWN);
+	else if (!count)
+		fputs("  no other switch, and no cable between switches\n", out);
+}
+
+void plan_report_print(const json_t *report, FILE *out)
+{
+	const json_t *longest = json_object_get(report, "longest_path");
+	const json_t *bisection = json_object_get(report, "bisection");
+	const json_t *failure = json_object_get(report, "failure");
+
+	fprintf(out,
+		"Fabric         %lld switches, %lld host ports, %lld cables, LIDs up to %lld\n",
+		json_integer_at(report, "switches"), json_integer_at(report, "host_ports"),
+		json_integer_at(report, "cables"), json_integer_at(report, "top_lid"));
+	if (json_integer_at(report, "parts") > 1)
+		fprintf(out, "Parts          %lld, which no cable joins\n",
+			json_integer_at(report, "parts"));
+	fprintf(out, "Shape          %s\nRouter         %s: %s\nLanes          %lld\n",
+		json_text_at(report, "shape"), json_text_at(report, "router"),
+		json_text_at(report, "reason"), json_integer_at(report, "lanes"));
+	fputs("Verified       every LID is reachable within its part, and there is no credit "
+	      "loop\n",
+	      out);
+	fprintf(out, "Longest path   %lld cables between switches%s\n",
+		json_integer_at(longest, "cables"),
+		json_is_true(json_object_get(longest, "exact")) ? "" :
+								  ", to one host of each switch");
+	print_busiest(json_object_get(report, "busiest_link"), out);
+	fprintf(out,
+		"Bisection      about %.0f Gb/s each way between hosts paired at random: %.0f%% of "
+		"their rate\n",
+		json_number_at(bisection, "gbps"), 100 * json_number_at(bisection, "share"));
+	if (failure)
+		fprintf(out,
+			"Failure        %lld host ports are cut off; %lld entries change on %lld "
+			"switches; the busiest link had %lld paths\n",
+			json_integer_at(failure, "hosts_cut_off"),
+			json_integer_at(failure, "entries_changed"),
+			json_integer_at(failure, "switches_changed"),
+			json_integer_at(failure, "busiest_load_before"));
+	print_weak_points(report, out);
+}
