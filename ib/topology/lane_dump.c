@@ -128,7 +128,7 @@ static int read_map(void *context)
 	const struct fabric *fabric = reader->dump->fabric;
 	struct scan *scan = &reader->stream.scan;
 	uint8_t map[MAP_SIZE];
-	uint64_t guid, byte = 0;
+	uint64_t guid = 0, byte = 0;
 	uint32_t in, out;
 
 	if (is_comment(scan))

@@ -73,7 +73,7 @@ static int read_entry(struct reader *reader)
 {
 	struct scan *scan = &reader->stream.scan;
 	uint32_t port = NO_ROUTE;
-	uint64_t lid;
+	uint64_t lid = 0;
 
 	if (!reader->begun)
 		return stream_error(&reader->stream,

@@ -1,0 +1,193 @@
+/* maism plan: the daemon's own pipeline, with a file at each end. */
+#include <argp.h>
+#include <errno.h>
+#include <glib.h>
+
+#include "ib/lids.h"
+#include "ib/name_map.h"
+#include "ib/topology/topology.h"
+#include "sm/cli/command.h"
+#include "sm/core/json.h"
+#include "sm/policy/policy.h"
+#include "sm/view/plan_report.h"
+
+enum { KEY_POLICY = 0x100, KEY_VLS, KEY_FAIL, KEY_OUT, KEY_OMNIPATH, KEY_JSON };
+
+struct request {
+	const char *topology, *policy, *out;
+	unsigned lanes;
+	enum dialect dialect;
+	GPtrArray *failures;
+	bool json;
+};
+
+static const struct argp_option options[] = {
+	{ "policy", KEY_POLICY, "FILE", 0,
+	  "Take the LMC, pinned LIDs and routing settings from this policy", 0 },
+	{ "vls", KEY_VLS, "N", 0, "Use at most this many data lanes, from 1 to 8", 0 },
+	{ "fail", KEY_FAIL, "LINK|SWITCH", 0,
+	  "Report on the repair after this goes: a node, a port such as 'leaf0[19]', or "
+	  "'leaf0<->spine1'. May be repeated",
+	  0 },
+	{ "out", KEY_OUT, "DIR", 0, "Write fabric.topo, lfts, psl, slvl and order there", 0 },
+	{ "omnipath", KEY_OMNIPATH, NULL, 0, "Plan for Omni-Path", 0 },
+	{ "json", KEY_JSON, NULL, 0, "Print the report as JSON", 0 },
+	{ 0 },
+};
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+	struct request *request = state->input;
+	guint64 lanes = 0;
+
+	switch (key) {
+	case KEY_POLICY:
+		request->policy = argument;
+		return 0;
+	case KEY_VLS:
+		if (!g_ascii_string_to_unsigned(argument, 10, 1, LANES_MAX, &lanes, NULL))
+			argp_error(state, "--vls takes a number from 1 to %d", LANES_MAX);
+		request->lanes = lanes;
+		return 0;
+	case KEY_FAIL:
+		g_ptr_array_add(request->failures, argument);
+		return 0;
+	case KEY_OUT:
+		request->out = argument;
+		return 0;
+	case KEY_OMNIPATH:
+		request->dialect = DIALECT_OMNIPATH;
+		return 0;
+	case KEY_JSON:
+		request->json = true;
+		return 0;
+	case ARGP_KEY_ARG:
+		if (request->topology)
+			argp_error(state, "give one TOPOLOGY");
+		request->topology = argument;
+		return 0;
+	case ARGP_KEY_NO_ARGS:
+		argp_error(state, "give a TOPOLOGY: a file, or a generator such as fattree2:36");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static struct policy *choose_policy(const struct request *request, struct error *err)
+{
+	struct policy *given =
+		request->policy ? policy_load(request->policy, err) : policy_default();
+	struct policy *policy = given ? policy_copy(given) : NULL;
+
+	shared_release(given);
+	if (!policy || !request->lanes)
+		return policy;
+	policy->routing.lanes = request->lanes;
+	if (policy_check_lanes(policy, err) == 0)
+		return policy;
+	shared_release(policy);
+	return NULL;
+}
+
+/* The lowest, so that the most LIDs stay valid. */
+static unsigned lmc_in_file(const struct fabric *fabric)
+{
+	unsigned lmc = UINT_MAX;
+
+	for (const struct port *port = fabric->ports; port < fabric->ports + fabric->port_count;
+	     port++)
+		if (port->number && port->lid)
+			lmc = MIN(lmc, port->lmc);
+	return lmc == UINT_MAX ? 0 : lmc;
+}
+
+static int prepare(struct fabric *fabric, const struct policy *policy, struct error *err)
+{
+	struct lid_rules rules = { .lmc = policy->from_file ? policy->subnet.lmc :
+							      lmc_in_file(fabric),
+				   .pinned = policy->subnet.pinned_lids.at,
+				   .pinned_count = policy->subnet.pinned_lids.count };
+	unsigned without = lids_assign(fabric, &rules);
+
+	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {
+		const char *name = name_map_find(policy->names, node->guid);
+
+		if (name)
+			g_strlcpy(node->description, name, sizeof(node->description));
+	}
+	if (without)
+		return error_set(
+			err, -ENOSPC,
+			"%u ports are left without a LID: a subnet has %d, and each host port "
+			"takes %u; use a smaller fabric or a lower LMC",
+			without, LID_UNICAST_MAX, 1U << rules.lmc);
+	return 0;
+}
+
+static int conclude(const struct request *request, const struct plan *plan,
+		    const struct plan *before, struct error *err)
+{
+	int result = request->out ? plan_write_files(plan, request->out, err) : 0;
+
+	if (result)
+		return result;
+	json_t *report = plan_report(plan, before);
+
+	if (request->json)
+		json_print(report);
+	else
+		plan_report_print(report, stdout);
+	json_decref(report);
+	return 0;
+}
+
+static int route(const struct request *request, const struct fabric *fabric,
+		 const struct policy *policy, struct error *err)
+{
+	struct plan_options settings = { .lanes = policy->routing.lanes,
+					 .threads = policy->routing.threads,
+					 .router = policy->routing.router };
+	struct fabric *damaged = request->failures->len ? fabric_copy(fabric) : NULL;
+	struct plan *plan = NULL, *repaired = NULL;
+	int result = 0;
+
+	for (unsigned i = 0; !result && i < request->failures->len; i++)
+		result = plan_fail(damaged, fabric, request->failures->pdata[i], err);
+	result = result ?: plan_make(fabric, &settings, &plan, err);
+	if (!result && damaged)
+		result = plan_repair(plan, damaged, &repaired, err) ?:
+				 conclude(request, repaired, plan, err);
+	else if (!result)
+		result = conclude(request, plan, NULL, err);
+	shared_release(repaired);
+	shared_release(plan);
+	shared_release(damaged);
+	return result;
+}
+
+static int run_plan(int argc, char **argv)
+{
+	static const struct argp argp = {
+		.options = options,
+		.parser = parse_option,
+		.args_doc = "TOPOLOGY",
+		.doc = "Route and verify a fabric offline, and report on it.\v" TOPOLOGY_HELP,
+	};
+	g_autoptr(GPtrArray) failures = g_ptr_array_new();
+	struct request request = { .failures = failures };
+	struct fabric *fabric = NULL;
+	struct error err;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &request);
+
+	struct policy *policy = choose_policy(&request, &err);
+	bool failed = !policy || topology_load(request.topology, request.dialect, &fabric, &err) ||
+		      prepare(fabric, policy, &err) || route(&request, fabric, policy, &err);
+
+	shared_release(fabric);
+	shared_release(policy);
+	return failed ? command_fail("%s", err.text) : EXIT_DONE;
+}
+
+COMMAND("plan", run_plan, "Route and verify a topology offline, and report on it");
