@@ -1,0 +1,318 @@
+#include "sm/sa/desk.h"
+
+#include "sm/sa/dispatch.h"
+
+enum {
+	BATCH = 32,
+	/* Taking a request costs far less than answering it, so a flood never fills the channel. */
+	BATCHES_PER_STEP = 32,
+	TURNS_PER_STEP = 64,
+	WORK_PER_STEP = 4096,
+	SHORT_PER_PORT = 4096,
+	LONG_PER_PORT = 64,
+	LONG_AT_ONCE = 4,
+	/* Beyond this many in all, a port gets only its fair few. */
+	WAITING_MAX = 65536,
+	FAIR_FEW = 8,
+	HELD_MAX = 65536,
+};
+
+/* By then the asker has given up. */
+#define STALE SECONDS(20)
+#define HELD_STALE SECONDS(4)
+
+enum line { SHORT, LONG, LINES };
+
+struct asker {
+	uint64_t port_guid;
+	GQueue requests[LINES];
+	GList links[LINES]; /* in a line while it has requests there */
+	uint64_t rate_debt; /* when it will have paid for the requests that it has made */
+};
+
+struct desk {
+	struct sa *sa;
+	GHashTable *askers;
+	GQueue lines[LINES];
+	unsigned waiting, long_turn;
+	/* A port asks as soon as it is Active, which may be before a snapshot shows it. */
+	GQueue held;
+	GByteArray *scratch;
+	unsigned answer_count;
+	Mai_t arrivals[BATCH], answers[BATCH];
+};
+
+static void drop(struct desk *desk, struct sa_request *request, enum sa_count reason)
+{
+	sa_count(desk->sa, reason, 1);
+	request_free(request);
+}
+
+static void enqueue(struct desk *desk, struct asker *asker, enum line line,
+		    struct sa_request *request)
+{
+	if (!asker->requests[line].length)
+		g_queue_push_tail_link(&desk->lines[line], &asker->links[line]);
+	g_queue_push_tail_link(&asker->requests[line], &request->link);
+	desk->waiting++;
+}
+
+/* Takes the asker's first request, and sends the asker to the back of the line. */
+static struct sa_request *dequeue(struct desk *desk, struct asker *asker, enum line line)
+{
+	struct sa_request *request = g_queue_pop_head_link(&asker->requests[line])->data;
+
+	g_queue_unlink(&desk->lines[line], &asker->links[line]);
+	if (asker->requests[line].length)
+		g_queue_push_tail_link(&desk->lines[line], &asker->links[line]);
+	desk->waiting--;
+	return request;
+}
+
+static bool has_room(const struct desk *desk, const struct asker *asker, enum line line)
+{
+	unsigned limit = line == SHORT ? SHORT_PER_PORT : LONG_PER_PORT;
+
+	return asker->requests[line].length < (desk->waiting < WAITING_MAX ? limit : FAIR_FEW);
+}
+
+/* A port may save up one second's worth. The debt is in nanoseconds, for high rates. */
+static bool within_rate(const struct sa *sa, struct asker *asker)
+{
+	uint64_t rate = sa->snapshot->policy->sa.rate, now = sa->now * 1000, second = 1000000000;
+
+	if (!rate)
+		return true;
+	uint64_t debt = MAX(asker->rate_debt, now) + second / rate;
+
+	if (debt > now + second)
+		return false;
+	asker->rate_debt = debt;
+	return true;
+}
+
+static port_id asking_port(const struct sa *sa, const struct sa_request *request)
+{
+	return sa->snapshot ? snapshot_port_by_lid(sa->snapshot, request->address.slid) : NO_PORT;
+}
+
+static void hold(struct desk *desk, struct sa_request *request)
+{
+	if (desk->sa->subnet->role != SM_MASTER)
+		drop(desk, request, SA_DROPPED_STANDBY);
+	else if (desk->held.length >= HELD_MAX)
+		drop(desk, request, SA_DROPPED_STRANGER);
+	else
+		g_queue_push_tail_link(&desk->held, &request->link);
+}
+
+static struct asker *asker_of(struct desk *desk, port_id port)
+{
+	uint64_t guid = desk->sa->snapshot->fabric->ports[port].guid;
+	struct asker *asker = g_hash_table_lookup(desk->askers, &guid);
+
+	if (!asker) {
+		asker = g_new0(struct asker, 1);
+		asker->port_guid = guid;
+		asker->links[SHORT].data = asker->links[LONG].data = asker;
+		g_hash_table_add(desk->askers, asker);
+	}
+	return asker;
+}
+
+static void admit(struct desk *desk, struct sa_request *request)
+{
+	port_id port = asking_port(desk->sa, request);
+
+	if (port == NO_PORT) {
+		hold(desk, request);
+		return;
+	}
+	struct asker *asker = asker_of(desk, port);
+
+	if (!has_room(desk, asker, SHORT))
+		drop(desk, request, SA_DROPPED_BACKLOG);
+	else if (!within_rate(desk->sa, asker))
+		drop(desk, request, SA_DROPPED_RATE);
+	else
+		enqueue(desk, asker, SHORT, request);
+}
+
+bool desk_receive(struct desk *desk)
+{
+	uint32_t count = BATCH;
+
+	for (unsigned batch = 0; batch < BATCHES_PER_STEP && count == BATCH; batch++) {
+		mai_recv_batch(desk->sa->requests, desk->arrivals, BATCH, MAI_RECV_NOWAIT, &count);
+		for (unsigned at = 0; at < count; at++) {
+			struct sa_request *request = request_parse(desk->sa, &desk->arrivals[at]);
+
+			if (request)
+				admit(desk, request);
+		}
+	}
+	return count == BATCH;
+}
+
+void desk_reconsider(struct desk *desk)
+{
+	for (unsigned count = desk->held.length; count; count--)
+		admit(desk, g_queue_pop_head_link(&desk->held)->data);
+}
+
+static void flush(struct desk *desk)
+{
+	for (unsigned at = 0; at < desk->answer_count;) {
+		uint32_t sent = 0;
+
+		/* The kernel refuses an answer whose twin, to a repeated request, is under way. */
+		if (mai_send_batch(desk->sa->requests, &desk->answers[at], desk->answer_count - at,
+				   0, &sent) != VSTATUS_OK) {
+			sa_count(desk->sa, SA_UNSENT, 1);
+			sent++;
+		}
+		at += sent;
+	}
+	desk->answer_count = 0;
+}
+
+static void answer(struct desk *desk, struct sa_request *request)
+{
+	Mai_t *mad = &desk->answers[desk->answer_count++];
+
+	request_answer(request, mad);
+	sa_count(desk->sa, SA_ANSWERED, 1);
+	sa_count(desk->sa, SA_FAILED, request->status && request->status != SA_STATUS(NO_RECORDS));
+	if (desk->answer_count == BATCH || mad->active & MAI_ACT_PAYLOAD)
+		flush(desk);
+	request_free(request);
+}
+
+/* The port that asks, or NO_PORT if the request has been dropped or held instead. */
+static port_id screen(struct desk *desk, struct sa_request *request)
+{
+	struct sa *sa = desk->sa;
+	port_id port = asking_port(sa, request);
+
+	if (sa->now - request->arrived > STALE)
+		drop(desk, request, SA_DROPPED_STALE);
+	else if (!request_is_authentic(request, sa->snapshot))
+		drop(desk, request, SA_DROPPED_KEY);
+	else if (port == NO_PORT)
+		hold(desk, request);
+	else
+		return port;
+	return NO_PORT;
+}
+
+static bool is_repeat(const struct asker *asker, const struct sa_request *request)
+{
+	for (const GList *item = asker->requests[LONG].head; item; item = item->next) {
+		const struct sa_request *other = item->data;
+
+		if (other->base.tid == request->base.tid && other->base.aid == request->base.aid &&
+		    other->address.srcqp == request->address.srcqp)
+			return true;
+	}
+	return false;
+}
+
+/* Returns the work done. */
+static unsigned serve_short(struct desk *desk, struct asker *asker)
+{
+	struct sa_request *request = dequeue(desk, asker, SHORT);
+	port_id port = screen(desk, request);
+
+	if (port == NO_PORT)
+		return 0;
+	request_begin(desk->sa, request, port, desk->scratch);
+	bool done = request_run(desk->sa, request);
+	unsigned work = request->work;
+
+	if (!done && is_repeat(asker, request)) {
+		drop(desk, request, SA_DROPPED_REPEAT);
+	} else if (!done && has_room(desk, asker, LONG)) {
+		request_pause(request);
+		enqueue(desk, asker, LONG, request);
+	} else {
+		request->status = done ? request->status : SA_STATUS(NO_RESOURCES);
+		answer(desk, request);
+	}
+	return work;
+}
+
+/* A long request that is being answered owns its reply, and stays first in its asker's queue. */
+static void serve_long(struct desk *desk, struct asker *asker)
+{
+	struct sa_request *request = g_queue_peek_head(&asker->requests[LONG]);
+	port_id port = asking_port(desk->sa, request);
+
+	if (!request->reply && (port == NO_PORT || desk->sa->now - request->arrived > STALE)) {
+		drop(desk, dequeue(desk, asker, LONG), SA_DROPPED_STALE);
+		return;
+	}
+	GByteArray *reply = request->reply ?: g_byte_array_new();
+
+	if (!request->reply)
+		request_begin(desk->sa, request, port, reply);
+	if (request_run(desk->sa, request)) {
+		answer(desk, dequeue(desk, asker, LONG));
+		g_byte_array_unref(reply);
+	}
+}
+
+uint64_t desk_serve(struct desk *desk)
+{
+	GQueue *lines = desk->lines;
+	const struct sa_request *oldest;
+
+	for (unsigned turn = 0, work = 0;
+	     lines[SHORT].length && turn < TURNS_PER_STEP && work < WORK_PER_STEP; turn++)
+		work += serve_short(desk, g_queue_peek_head(&lines[SHORT]));
+	flush(desk);
+	if (lines[LONG].length) {
+		unsigned place = desk->long_turn++ % MIN(lines[LONG].length, LONG_AT_ONCE);
+
+		serve_long(desk, g_queue_peek_nth(&lines[LONG], place));
+		flush(desk);
+	}
+	while ((oldest = g_queue_peek_head(&desk->held)) &&
+	       desk->sa->now - oldest->arrived >= HELD_STALE)
+		drop(desk, g_queue_pop_head_link(&desk->held)->data, SA_DROPPED_STRANGER);
+	return desk->waiting ? 0 : oldest ? oldest->arrived + HELD_STALE : NEVER;
+}
+
+void desk_clear(struct desk *desk)
+{
+	for (enum line line = SHORT; line < LINES; line++)
+		while (desk->lines[line].length) {
+			struct sa_request *request =
+				dequeue(desk, g_queue_peek_head(&desk->lines[line]), line);
+
+			if (request->reply)
+				g_byte_array_unref(request->reply);
+			request_pause(request);
+			hold(desk, request);
+		}
+	g_hash_table_remove_all(desk->askers);
+}
+
+struct desk *desk_new(struct sa *sa)
+{
+	struct desk *desk = g_new0(struct desk, 1);
+
+	desk->sa = sa;
+	desk->askers = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	desk->scratch = g_byte_array_new();
+	return desk;
+}
+
+void desk_free(struct desk *desk)
+{
+	desk_clear(desk);
+	while (desk->held.length)
+		request_free(g_queue_pop_head_link(&desk->held)->data);
+	g_hash_table_destroy(desk->askers);
+	g_byte_array_unref(desk->scratch);
+	g_free(desk);
+}

@@ -1,0 +1,452 @@
+#include "sm/sa/devices.h"
+
+#include <infiniband/umad_sm.h>
+
+#include "ib/attr.h"
+#include "ib/attr_opa.h"
+#include "sm/core/device.h"
+#include "sm/ha/ha.h"
+
+enum { RESPONSE_TIME = 18 }; /* about a second */
+
+/* Where a device files the attribute that a record holds. */
+static const uint16_t filed_as[SA_RECORD_COUNT] = {
+	[SA_SWITCH] = UMAD_SM_ATTR_SWITCH_INFO,
+	[SA_MFT] = UMAD_SM_ATTR_MCAST_FT,
+	[SA_PKEYS] = UMAD_SM_ATTR_PKEY_TABLE,
+	[SA_SL_TO_VL] = UMAD_SM_ATTR_SLVL_TABLE,
+	[SA_ARBITRATION] = UMAD_SM_ATTR_VL_ARB_TABLE,
+	[SA_SC_TO_SC] = OPA_ATTR_SC_TO_SC,
+	[SA_SL_TO_SC] = OPA_ATTR_SL_TO_SC,
+	[SA_SC_TO_SL] = OPA_ATTR_SC_TO_SL,
+	[SA_SC_TO_VLT] = OPA_ATTR_SC_TO_VLT,
+	[SA_SC_TO_VLNT] = OPA_ATTR_SC_TO_VLNT,
+	[SA_SC_TO_VLR] = OPA_ATTR_SC_TO_VLR,
+	[SA_BUFFERS] = OPA_ATTR_BUFFER_CONTROL,
+};
+
+struct range {
+	unsigned first, last;
+};
+
+/* Narrows a range to what the query asks of that field, so that a lookup is no scan. */
+static struct range narrow(const struct sa_request *request, const char *name, unsigned first,
+			   unsigned last)
+{
+	uint64_t asked;
+
+	if (!sa_asks_for(request, name, &asked))
+		return (struct range){ first, last };
+	return (struct range){ MAX(first, asked), MIN(last, asked) };
+}
+
+/* The ports that an end port stands for: all of a switch's, or else itself. */
+static struct range ports_behind(const struct sa_request *request, port_id end)
+{
+	const struct fabric *fabric = request->snapshot->fabric;
+	const struct node *node = node_of(fabric, end);
+	unsigned number = fabric->ports[end].number;
+
+	return narrow(request, "port", number, node_is_switch(node) ? node->port_count : number);
+}
+
+/* Records bear a port's first LID, but any of its LIDs finds them. */
+static void ask_for_base_lid(struct sa_request *request, const char *name)
+{
+	uint64_t lid;
+	port_id port = sa_asks_for(request, name, &lid) ?
+			       snapshot_port_by_lid(request->snapshot, lid) :
+			       NO_PORT;
+
+	if (port != NO_PORT)
+		sa_put(request->layout, request->data, name,
+		       request->snapshot->fabric->ports[port].lid);
+}
+
+bool sa_each_end_port(struct sa *sa, struct sa_request *request,
+		      void (*visit)(struct sa *sa, struct sa_request *request, port_id port))
+{
+	const struct snapshot *snapshot = request->snapshot;
+	uint64_t guid;
+
+	ask_for_base_lid(request, "lid");
+	struct range lids = narrow(request, "lid", 1, snapshot->top);
+
+	if (sa_asks_for(request, "port_guid", &guid)) {
+		port_id port = sa_present_port(snapshot, guid);
+
+		if (port == NO_PORT)
+			return true;
+		lids.first = lids.last = snapshot->fabric->ports[port].lid;
+	}
+	for (lid_t lid = MAX(lids.first, request->cursor); lid <= lids.last; lid++) {
+		port_id port = snapshot_port_by_lid(snapshot, lid);
+
+		if (sa_must_pause(request)) {
+			request->cursor = lid;
+			return false;
+		}
+		request->work++;
+		if (port != NO_PORT && snapshot->fabric->ports[port].lid == lid &&
+		    sa_sees_port(request, port))
+			visit(sa, request, port);
+	}
+	return true;
+}
+
+static const struct device *device_of(const struct sa_request *request, port_id port)
+{
+	return request->snapshot->devices[request->snapshot->fabric->ports[port].node];
+}
+
+/* Starts a record about `end` that holds `size` bytes of a device's attribute. */
+static void start_record(const struct sa_request *request, const struct sa_layout *layout,
+			 uint8_t *record, port_id end, const uint8_t *body, size_t size)
+{
+	memset(record, 0, layout->size);
+	if (size)
+		memcpy(record + layout->body, body, MIN(size, (size_t)layout->size - layout->body));
+	sa_put(layout, record, "lid", request->snapshot->fabric->ports[end].lid);
+}
+
+/* InfiniBand's nearest words for an Omni-Path link. */
+static void describe_foreign_link(const struct sa_layout *layout, uint8_t *record,
+				  struct link_rate rate)
+{
+	static const uint8_t widths[] = { [1] = 1, [2] = 16, [3] = 16, [4] = 2 };
+	static const char *const aspects[] = { "supported", "enabled", "active" };
+
+	for (size_t at = 0; at < G_N_ELEMENTS(aspects); at++) {
+		char name[32];
+
+		g_snprintf(name, sizeof(name), "width_%s", aspects[at]);
+		sa_put(layout, record, name, widths[MIN(rate.width, 4)]);
+		g_snprintf(name, sizeof(name), "speed_%s", aspects[at]);
+		sa_put(layout, record, name, 1);
+		g_snprintf(name, sizeof(name), "extended_speed_%s", aspects[at]);
+		sa_put(layout, record, name, rate.speed == SPEED_OPA_25G ? 2 : 1);
+	}
+}
+
+/* Offers a record that is in the fabric's own format, in that of the request. */
+static void offer_native(struct sa_request *request, const struct sa_layout *native,
+			 const uint8_t *record, port_id port)
+{
+	if (native == request->layout) {
+		sa_offer(request, record);
+		return;
+	}
+	uint8_t foreign[SA_RECORD_MAX] = { 0 };
+
+	sa_translate(native, record, request->layout, foreign);
+	sa_put(request->layout, foreign, "base_version", request->base.bversion);
+	sa_put(request->layout, foreign, "class_version", 1);
+	if (request->type == SA_PORT)
+		describe_foreign_link(request->layout, foreign,
+				      request->snapshot->fabric->ports[port].rate);
+	sa_offer(request, foreign);
+}
+
+static void visit_node(struct sa *sa, struct sa_request *request, port_id end)
+{
+	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_NODE);
+	const struct device *device = device_of(request, end);
+	const uint8_t *info = device_get(device, UMAD_SM_ATTR_NODE_INFO,
+					 request->snapshot->fabric->ports[end].number, 0);
+	const uint8_t *description = device_get(device, UMAD_SM_ATTR_NODE_DESC, 0, 0);
+	uint8_t record[SA_RECORD_MAX];
+
+	if (!info)
+		return;
+	start_record(request, layout, record, end, info,
+		     attr_layout(sa->subnet->dialect)->node.size);
+	if (description)
+		memcpy(sa_bytes(layout, record, "description"), description, DESCRIPTION_SIZE);
+	offer_native(request, layout, record, end);
+}
+
+static void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
+{
+	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_PORT);
+	const struct fabric *fabric = request->snapshot->fabric;
+	struct range ports = ports_behind(request, end);
+	uint8_t record[SA_RECORD_MAX];
+
+	for (unsigned number = ports.first; number <= ports.last; number++) {
+		const uint8_t *info =
+			device_get(device_of(request, end), UMAD_SM_ATTR_PORT_INFO, number, 0);
+
+		if (!info)
+			continue;
+		start_record(request, layout, record, end, info,
+			     attr_layout(sa->subnet->dialect)->port.size);
+		sa_put(layout, record, "port", number);
+		offer_native(request, layout, record,
+			     port_id_of(fabric, fabric->ports[end].node, number));
+	}
+}
+
+static void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	const struct fabric *fabric = request->snapshot->fabric;
+	struct range ports = ports_behind(request, end);
+	uint8_t record[SA_RECORD_MAX];
+
+	for (unsigned number = ports.first; number <= ports.last; number++) {
+		port_id peer = port_of(fabric, fabric->ports[end].node, number)->peer;
+
+		if (peer == NO_PORT || !sa_sees_port(request, end_port_of(fabric, peer)))
+			continue;
+		start_record(request, request->layout, record, end, NULL, 0);
+		sa_put(request->layout, record, "port", number);
+		sa_put(request->layout, record, "to_port", fabric->ports[peer].number);
+		sa_put(request->layout, record, "to_lid",
+		       fabric->ports[end_port_of(fabric, peer)].lid);
+		sa_offer(request, record);
+	}
+}
+
+static void visit_lft(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	const struct routes *routes = request->snapshot->routes;
+	node_id node = request->snapshot->fabric->ports[end].node;
+	struct range blocks = narrow(request, "block", 0, routes->top / LFT_BLOCK);
+	uint8_t record[SA_RECORD_MAX];
+
+	if (node >= routes->node_count || !routes->lft[node])
+		return;
+	for (unsigned block = blocks.first; block <= blocks.last; block++) {
+		start_record(request, request->layout, record, end,
+			     &routes->lft[node]->port[block * LFT_BLOCK], LFT_BLOCK);
+		sa_put(request->layout, record, "block", block);
+		sa_offer(request, record);
+	}
+}
+
+/* A host port's LID says which port is meant, so tools often ask for port 0 there. */
+static unsigned host_port_number(const struct sa_request *request, port_id end)
+{
+	uint64_t asked;
+
+	return sa_asks_for(request, "port", &asked) && !asked ?
+		       0 :
+		       request->snapshot->fabric->ports[end].number;
+}
+
+static void visit_filed(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	const struct fabric *fabric = request->snapshot->fabric;
+	bool is_switch = node_is_switch(node_of(fabric, end));
+	struct device_entry entry;
+	uint8_t record[SA_RECORD_MAX];
+
+	for (unsigned at = 0;
+	     device_next(device_of(request, end), filed_as[request->type], &at, &entry);) {
+		if (!is_switch && entry.port && entry.port != fabric->ports[end].number)
+			continue;
+		start_record(request, request->layout, record, end, entry.data, entry.size);
+		sa_put(request->layout, record, "port",
+		       is_switch ? entry.port : host_port_number(request, end));
+		sa_put(request->layout, record, "position", entry.port);
+		sa_put(request->layout, record, "block", entry.block);
+		sa_offer(request, record);
+	}
+}
+
+static void offer_map(struct sa_request *request, port_id end, const uint8_t *map, unsigned in,
+		      unsigned out)
+{
+	uint8_t record[SA_RECORD_MAX];
+
+	request->work++;
+	if (!map)
+		return;
+	start_record(request, request->layout, record, end, map, request->layout->size);
+	sa_put(request->layout, record, "in_port", in);
+	sa_put(request->layout, record, "port", out);
+	sa_offer(request, record);
+}
+
+static void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	const struct fabric *fabric = request->snapshot->fabric;
+	const struct node *node = node_of(fabric, end);
+	const struct device *device = device_of(request, end);
+	uint16_t attribute = filed_as[request->type];
+
+	if (!node_is_switch(node)) {
+		uint64_t in = 0; /* a host has one map, whatever the input */
+
+		sa_asks_for(request, "in_port", &in);
+		offer_map(request, end,
+			  device_get_map(device, attribute, fabric->ports[end].number, 0), in,
+			  host_port_number(request, end));
+		return;
+	}
+	/* Port 0 has a map between SLs and VLs if it is enhanced, and none between SCs. */
+	bool has_vls = request->type == SA_SL_TO_VL;
+	struct range ins = narrow(request, "in_port", !has_vls, node->port_count);
+	struct range outs =
+		narrow(request, "port", !(has_vls && node->enhanced_port0), node->port_count);
+
+	for (unsigned in = ins.first; in <= ins.last; in++)
+		for (unsigned out = outs.first; out <= outs.last; out++)
+			offer_map(request, end, device_get_map(device, attribute, out, in), in,
+				  out);
+}
+
+bool list_nodes(struct sa *sa, struct sa_request *request)
+{
+	return sa_each_end_port(sa, request, visit_node);
+}
+
+bool list_ports(struct sa *sa, struct sa_request *request)
+{
+	return sa_each_end_port(sa, request, visit_ports);
+}
+
+bool list_links(struct sa *sa, struct sa_request *request)
+{
+	ask_for_base_lid(request, "to_lid");
+	return sa_each_end_port(sa, request, visit_links);
+}
+
+bool list_lfts(struct sa *sa, struct sa_request *request)
+{
+	return sa_each_end_port(sa, request, visit_lft);
+}
+
+bool list_filed(struct sa *sa, struct sa_request *request)
+{
+	return sa_each_end_port(sa, request, visit_filed);
+}
+
+bool list_maps(struct sa *sa, struct sa_request *request)
+{
+	return sa_each_end_port(sa, request, visit_maps);
+}
+
+bool list_class_port_info(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)
+{
+	const struct sa_format *format = sa_format(request->format);
+	uint8_t record[SA_RECORD_MAX] = { 0 };
+
+	sa_put(request->layout, record, "base_version", format->base_version);
+	sa_put(request->layout, record, "class_version", format->class_version);
+	sa_put(request->layout, record, "capabilities", format->capabilities);
+	sa_put(request->layout, record, "capabilities2", format->capabilities2);
+	sa_put(request->layout, record, "response_time", RESPONSE_TIME);
+	sa_add(request, record);
+	return true;
+}
+
+bool list_managers(struct sa *sa, struct sa_request *request)
+{
+	const struct peers *peers = slot_hold(&sa->subnet->peers);
+	uint8_t record[SA_RECORD_MAX];
+
+	ask_for_base_lid(request, "lid");
+	for (unsigned at = 0; peers && at < peers->count; at++) {
+		struct sm_info info = peers->managers[at];
+		port_id port = sa_present_port(request->snapshot, info.port_guid);
+
+		if (port == NO_PORT || !sa_sees_port(request, port))
+			continue;
+		if (port == request->snapshot->self)
+			info.activity = sa->subnet->smps_sent;
+		start_record(request, request->layout, record, port, NULL, 0);
+		sm_info_write(request->format, &info, record + request->layout->body);
+		sa_offer(request, record);
+	}
+	shared_release(peers);
+	return true;
+}
+
+static void raise_field(const struct sa_layout *layout, uint8_t *record, const char *name)
+{
+	sa_put(layout, record, name, sa_get(layout, record, name) + 1);
+}
+
+static bool is_degraded(const struct port *a, const struct port *b)
+{
+	return rate_mbps(a->rate) < MIN(rate_mbps(a->rate_cap), rate_mbps(b->rate_cap));
+}
+
+bool list_fabric(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)
+{
+	/* By whether the link joins switches. */
+	static const struct {
+		const char *internal, *external, *degraded, *omitted;
+	} names[] = {
+		{ "internal_host_links", "host_links", "degraded_host_links",
+		  "omitted_host_links" },
+		{ "internal_switch_links", "switch_links", "degraded_switch_links",
+		  "omitted_switch_links" },
+	};
+	const struct fabric *fabric = request->snapshot->fabric;
+	const struct sa_layout *layout = request->layout;
+	struct fabric_size size = fabric_size(fabric);
+	uint8_t record[SA_RECORD_MAX] = { 0 };
+
+	sa_put(layout, record, "hosts", size.host_ports);
+	sa_put(layout, record, "switches", size.switches);
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		const struct port *port = &fabric->ports[id];
+
+		if (port->peer == NO_PORT || port->peer < id)
+			continue;
+		const struct node *near = node_of(fabric, id), *far = node_of(fabric, port->peer);
+		bool inside = near->system_guid && near->system_guid == far->system_guid;
+		typeof(*names) *kind = &names[node_is_switch(near) && node_is_switch(far)];
+
+		raise_field(layout, record, inside ? kind->internal : kind->external);
+		if (port->state != PORT_ACTIVE || port->unrouted)
+			raise_field(layout, record, kind->omitted);
+		else if (is_degraded(port, &fabric->ports[port->peer]))
+			raise_field(layout, record, kind->degraded);
+	}
+	request->work += fabric->port_count / 64;
+	sa_add(request, record);
+	return true;
+}
+
+static void offer_partition(struct sa_request *request, unsigned index, uint16_t pkey)
+{
+	const struct snapshot *snapshot = request->snapshot;
+	const struct sa_layout *layout = request->layout;
+	const char *name = grants_partition_name(snapshot->grants, pkey);
+	struct path_query query = { .from = request->from, .to = request->from, .pkey = pkey };
+	uint8_t record[SA_RECORD_MAX] = { 0 };
+
+	if (!sa_sees_partition(request, pkey))
+		return;
+	sa_put(layout, record, "index", index);
+	sa_put(layout, record, "pkey",
+	       grants_membership(snapshot->grants, request->from, pkey) ?: pkey);
+	g_strlcpy((char *)sa_bytes(layout, record, "partition_name"),
+		  name			       ?:
+			  pkey == PKEY_DEFAULT ? "Admin" :
+						 "Default",
+		  sa_field(layout, "partition_name")->bits / 8);
+	sa_put(layout, record, "sl", grants_path(snapshot->grants, &query).sl);
+	sa_put(layout, record, "secure", pkey == PKEY_DEFAULT);
+	sa_put(layout, record, "routing_sls", snapshot->routes->lane_count);
+	sa_offer(request, record);
+}
+
+bool list_partitions(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)
+{
+	const struct policy *policy = request->snapshot->policy;
+	uint16_t usual = grants_default_pkey(request->snapshot->grants) & ~PKEY_FULL;
+	unsigned index = 0;
+
+	offer_partition(request, index++, usual);
+	offer_partition(request, index++, PKEY_DEFAULT);
+	for (unsigned at = 0; at < policy->partitions.count; at++) {
+		uint16_t pkey = policy->partitions.at[at].pkey;
+
+		if (pkey && pkey != usual && pkey != PKEY_DEFAULT)
+			offer_partition(request, index++, pkey);
+	}
+	return true;
+}

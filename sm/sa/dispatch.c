@@ -1,0 +1,278 @@
+#include "sm/sa/dispatch.h"
+
+#include "sm/core/device.h"
+#include "sm/sa/aliases.h"
+#include "sm/sa/devices.h"
+#include "sm/sa/joins.h"
+#include "sm/sa/paths.h"
+#include "sm/sa/services.h"
+#include "sm/sa/subscriptions.h"
+
+enum {
+	SLICE = 1024, /* candidates, or about a tenth of a millisecond */
+	WORK_MAX = 1 << 24,
+	REQUEST_MAX = MULTIPATH_GIDS + 2 * UINT8_MAX * GID_SIZE,
+};
+
+#define MATCH_CAPABILITY_SUBSET 0x80000000
+
+enum access {
+	/* On Omni-Path, a host without the management key may ask for it, in that format. */
+	OPEN_INFINIBAND = 1 << DIALECT_INFINIBAND,
+	OPEN_OMNIPATH = 1 << DIALECT_OMNIPATH,
+	OPEN = OPEN_INFINIBAND | OPEN_OMNIPATH,
+	FOREIGN = 4, /* Omni-Path serves it in InfiniBand's format too */
+	TRUSTED = 8,
+};
+
+static const struct handler {
+	unsigned access;
+	sa_list_t *list;
+	sa_change_t *set, *delete;
+} handlers[SA_RECORD_COUNT] = {
+	[SA_CLASS_PORT_INFO] = { OPEN | FOREIGN, list_class_port_info },
+	[SA_INFORM_INFO] = { OPEN | FOREIGN, NULL, set_inform_info },
+	[SA_NODE] = { OPEN | FOREIGN, list_nodes },
+	[SA_PORT] = { OPEN_INFINIBAND | FOREIGN, list_ports },
+	[SA_SWITCH] = { 0, list_filed },
+	[SA_LINK] = { FOREIGN, list_links },
+	[SA_MANAGER] = { 0, list_managers },
+	[SA_LFT] = { 0, list_lfts },
+	[SA_MFT] = { 0, list_filed },
+	[SA_PKEYS] = { TRUSTED, list_filed },
+	[SA_SL_TO_VL] = { 0, list_maps },
+	[SA_ARBITRATION] = { 0, list_filed },
+	[SA_GUIDS] = { 0, list_guids, set_guids, delete_guids },
+	[SA_SERVICE] = { OPEN | FOREIGN, list_services, set_service, delete_service },
+	[SA_SUBSCRIPTION] = { OPEN | FOREIGN, list_subscriptions },
+	[SA_MEMBER] = { OPEN | FOREIGN, list_members, join_group, leave_group },
+	[SA_PATH] = { OPEN | FOREIGN, list_paths },
+	[SA_MULTIPATH] = { OPEN | FOREIGN, list_multipaths },
+	[SA_SC_TO_SC] = { 0, list_maps },
+	[SA_SL_TO_SC] = { 0, list_filed },
+	[SA_SC_TO_SL] = { 0, list_filed },
+	[SA_SC_TO_VLT] = { 0, list_filed },
+	[SA_SC_TO_VLNT] = { 0, list_filed },
+	[SA_SC_TO_VLR] = { 0, list_filed },
+	[SA_BUFFERS] = { 0, list_filed },
+	[SA_FABRIC] = { 0, list_fabric },
+	[SA_PARTITION] = { OPEN, list_partitions },
+};
+
+/* Omni-Path takes both formats, and InfiniBand only its own. */
+static enum dialect find_format(enum dialect dialect, const Mad_t *base)
+{
+	for (enum dialect format = 0; format <= dialect; format++)
+		if (sa_format(format)->base_version == base->bversion &&
+		    sa_format(format)->class_version == base->cversion)
+			return format;
+	return DIALECT_COUNT;
+}
+
+static enum sa_record find_type(enum dialect format, uint16_t attribute)
+{
+	const struct sa_layout *layouts = sa_format(format)->layouts;
+	enum sa_record type = 0;
+
+	while (type < SA_RECORD_COUNT && (layouts[type].attribute != attribute || !attribute))
+		type++;
+	return type;
+}
+
+static bool has_method(enum sa_record type, uint8_t method)
+{
+	switch (method) {
+	case UMAD_METHOD_GET:
+	case UMAD_SA_METHOD_GET_TABLE:
+		return handlers[type].list && type != SA_MULTIPATH;
+	case UMAD_SA_METHOD_GET_MULTI:
+		return type == SA_MULTIPATH;
+	case UMAD_METHOD_SET:
+		return handlers[type].set;
+	case UMAD_SA_METHOD_DELETE:
+		return handlers[type].delete;
+	default:
+		return false;
+	}
+}
+
+static uint16_t classify(enum dialect dialect, const Mad_t *base, enum dialect *format,
+			 enum sa_record *type)
+{
+	*format = find_format(dialect, base);
+	if (*format == DIALECT_COUNT)
+		return UMAD_STATUS_BAD_VERSION;
+	*type = find_type(*format, base->aid);
+	if (*type == SA_RECORD_COUNT || !has_method(*type, base->method) ||
+	    (*format != dialect && !(handlers[*type].access & FOREIGN)))
+		return UMAD_STATUS_ATTR_NOT_SUPPORTED;
+	return 0;
+}
+
+static bool changes(const struct sa_request *request)
+{
+	return request->base.method == UMAD_METHOD_SET ||
+	       request->base.method == UMAD_SA_METHOD_DELETE;
+}
+
+/* A query in Omni-Path's format may end with the last field that it names. */
+static bool is_whole(const struct sa_request *request, const struct sa_layout *layout)
+{
+	return request->size >= layout->size ||
+	       (!changes(request) &&
+		request->size >= sa_size_needed(layout, request->pattern.components));
+}
+
+struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
+{
+	uint32_t size = mai_data_size(mad);
+	enum sa_record type = SA_RECORD_COUNT;
+	enum dialect format;
+
+	if (mad->base.method == UMAD_METHOD_REPORT)
+		return NULL;
+	if (size < SA_HEADER_SIZE) {
+		sa_count(sa, SA_MALFORMED, 1);
+		return NULL;
+	}
+	uint16_t status = classify(sa->subnet->dialect, &mad->base, &format, &type);
+	const struct sa_layout *layout = status ? NULL : sa_layout(format, type);
+	unsigned wanted = !layout ? 0 : type == SA_MULTIPATH ? REQUEST_MAX : layout->size;
+	unsigned kept = MIN(size - SA_HEADER_SIZE, wanted),
+		 room = MAX(kept, layout ? layout->size : 0);
+	struct sa_request *request = g_malloc(sizeof(*request) + room);
+
+	*request = (struct sa_request){
+		.link.data = request,
+		.active = mad->active & (MAI_ACT_ADDRINFO | MAI_ACT_PATH | MAI_ACT_GRH),
+		.base = mad->base,
+		.address = mad->addrInfo,
+		.path = mad->path,
+		.arrived = sa->now,
+		.format = format,
+		.type = type,
+		.layout = type == SA_MULTIPATH && layout ? sa_layout(format, SA_PATH) : layout,
+		.pattern = { request->data, field_get(mai_data(mad), SA_COMPONENTS),
+			     mad->base.amod & MATCH_CAPABILITY_SUBSET },
+		.size = kept,
+	};
+	memcpy(request->header, mai_data(mad), SA_HEADER_SIZE);
+	memcpy(request->data, mai_data(mad) + SA_HEADER_SIZE, kept);
+	memset(request->data + kept, 0, room - kept);
+	request->status = status ?: is_whole(request, layout) ? 0 : SA_STATUS(REQ_INVALID);
+	if (request->status && status != UMAD_STATUS_ATTR_NOT_SUPPORTED)
+		sa_count(sa, SA_MALFORMED, 1);
+	return request;
+}
+
+void request_pause(struct sa_request *request)
+{
+	shared_release(request->snapshot);
+	request->snapshot = NULL;
+	request->reply = NULL;
+}
+
+void request_free(struct sa_request *request)
+{
+	request_pause(request);
+	g_free(request);
+}
+
+bool request_is_authentic(const struct sa_request *request, const struct snapshot *snapshot)
+{
+	uint64_t key = field_get(request->header, SA_KEY);
+
+	return !key || key == snapshot->policy->secrets.sa_key;
+}
+
+/* The switch decides who may hold the full key, so the port's own table is the authority. */
+static bool holds_management_key(const struct snapshot *snapshot, port_id id)
+{
+	const struct port *port = &snapshot->fabric->ports[id];
+	const uint8_t *keys =
+		device_get(snapshot->devices[port->node], UMAD_SM_ATTR_PKEY_TABLE, port->number, 0);
+
+	for (unsigned at = 0; keys && at < KEYS_FIXED_MAX; at++)
+		if (field_get(keys, field_at(FIELD(0, 0, 16), at)) == (PKEY_DEFAULT | PKEY_FULL))
+			return true;
+	return id == snapshot->self;
+}
+
+void request_begin(struct sa *sa, struct sa_request *request, port_id from, GByteArray *reply)
+{
+	bool guarded = sa->subnet->dialect == DIALECT_OMNIPATH;
+
+	request->snapshot = shared_hold(sa->snapshot);
+	request->from = from;
+	request->has_key = field_get(request->header, SA_KEY);
+	request->sees_all = guarded && holds_management_key(sa->snapshot, from);
+	request->reply = g_byte_array_set_size(reply, SA_HEADER_SIZE);
+	request->count = request->cursor = request->work = 0;
+	if (request->status)
+		return;
+	unsigned access = handlers[request->type].access;
+
+	if (guarded && !request->sees_all && !(access & 1U << request->format))
+		request->status = SA_STATUS(REQ_DENIED);
+	else if (access & TRUSTED && !sa_is_trusted(request))
+		request->status = SA_STATUS(REQ_INVALID);
+}
+
+bool request_run(struct sa *sa, struct sa_request *request)
+{
+	if (request->status)
+		return true;
+	const struct handler *handler = &handlers[request->type];
+
+	if (changes(request)) {
+		request->status =
+			(request->base.method == UMAD_METHOD_SET ? handler->set :
+								   handler->delete)(sa, request);
+		return true;
+	}
+	request->slice_end = request->work + SLICE;
+	if (handler->list(sa, request) || request->status) {
+		if (!request->count && request->base.method == UMAD_METHOD_GET)
+			request->status = request->status ?: SA_STATUS(NO_RECORDS);
+		return true;
+	}
+	if (request->work >= WORK_MAX)
+		request->status = SA_STATUS(NO_RESOURCES);
+	return request->status;
+}
+
+void request_answer(struct sa_request *request, Mai_t *mad)
+{
+	uint8_t method = request->base.method;
+	bool is_table = !request->status &&
+			(method == UMAD_SA_METHOD_GET_TABLE || method == UMAD_SA_METHOD_GET_MULTI);
+	bool echoes = request->status || changes(request);
+	const uint8_t *record = echoes ? request->data : request->reply->data + SA_HEADER_SIZE;
+	unsigned size = echoes ? MIN(request->size, UMAD_LEN_SA_DATA) : request->layout->size;
+	uint8_t *header = is_table ? request->reply->data : mad->data;
+
+	mad->active = request->active | MAI_ACT_BASE | MAI_ACT_DATA | MAI_ACT_DATASIZE;
+	mad->addrInfo = request->address;
+	mad->path = request->path;
+	mad->base = request->base;
+	mad->base.method =
+		(method == UMAD_METHOD_SET ? UMAD_METHOD_GET : method) | UMAD_METHOD_RESP_MASK;
+	mad->base.status = request->status;
+	memset(header, 0, SA_HEADER_SIZE);
+	field_put(header, SA_COMPONENTS, request->pattern.components);
+	if (!request->status && (request->count || !is_table))
+		field_put(header, SA_RECORD_WORDS, sa_stride(request->layout) / 8);
+	if (!is_table) {
+		memcpy(mad->data + SA_HEADER_SIZE, record, size);
+		mad->datasize = SA_HEADER_SIZE + size;
+		return;
+	}
+	field_put(header, SA_RMPP_VERSION, UMAD_RMPP_VERSION);
+	field_put(header, SA_RMPP_TYPE, SA_RMPP_DATA);
+	field_put(header, SA_RMPP_ACTIVE, 1);
+	mad->base.aid = request->layout->attribute;
+	mad->active |= MAI_ACT_PAYLOAD;
+	mad->datasize = 0;
+	mad->payload = request->reply->data;
+	mad->payload_size = request->reply->len;
+}

@@ -1,0 +1,405 @@
+#include "sm/sa/paths.h"
+
+#include "ib/attr_ib.h"
+#include "sm/sa/aliases.h"
+#include "sm/sa/groups.h"
+#include "sm/sa/services.h"
+
+enum { MTU_LARGEST = 7, HOP_LIMIT_ROUTED = 255 };
+
+struct end {
+	port_id port; /* NO_PORT: any */
+	lid_t lid; /* 0: any of the port's */
+	const uint8_t *gid; /* as it was asked for, or NULL */
+	bool routed; /* the port is a router, and the GID lies beyond it */
+};
+
+/* A PathRecord query, which a MultiPathRecord is turned into. */
+struct query {
+	struct sa_request *request;
+	struct sa_pattern pattern;
+	unsigned pair_limit, total_limit;
+};
+
+static bool asks(const struct query *query, enum sa_path_component component)
+{
+	return query->pattern.components & SA_BIT(component);
+}
+
+static uint64_t asked(const struct query *query, enum sa_path_component component, uint32_t field)
+{
+	return asks(query, component) ? field_get(query->pattern.record, field) : 0;
+}
+
+static void lower_to(struct capacity *capacity, uint8_t mtu, uint32_t mbps)
+{
+	if (mtu && mtu < capacity->mtu)
+		capacity->mtu = mtu;
+	if (mbps && mbps < capacity->mbps)
+		capacity->mbps = mbps;
+}
+
+struct capacity port_capacity(const struct fabric *fabric, port_id id)
+{
+	const struct port *port = &fabric->ports[id];
+	struct capacity capacity = { MTU_LARGEST, UINT32_MAX };
+
+	if (port->number)
+		lower_to(&capacity, port->mtu, rate_mbps(port->rate));
+	else if (node_of(fabric, id)->enhanced_port0)
+		lower_to(&capacity, port->mtu_cap, rate_mbps(port->rate));
+	return capacity;
+}
+
+uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps)
+{
+	/* Newer codes came with these capabilities, and an older adapter rejects them. */
+	static const uint16_t needs[64] = {
+		[19] = IB_CAP2_WIDTH_2X, [20] = IB_CAP2_WIDTH_2X, [21] = IB_CAP2_HDR,
+		[22] = IB_CAP2_HDR,	 [23] = IB_CAP2_NDR,	  [24] = IB_CAP2_NDR,
+		[25] = IB_CAP2_XDR,
+	};
+	uint8_t code = rate_code(mbps);
+
+	while (needs[code] & ~fabric->ports[port].capabilities2)
+		code = rate_code(rate_code_mbps(code) - 1);
+	return code;
+}
+
+static bool follow(const struct snapshot *snapshot, port_id from, lid_t to,
+		   struct capacity *capacity)
+{
+	struct route_trace trace;
+
+	if (!routes_trace(snapshot->routes, snapshot->fabric, from, to, &trace))
+		return false;
+	for (unsigned hop = 0; hop < trace.count; hop++) {
+		const struct port *exit = &snapshot->fabric->ports[trace.exits[hop]];
+
+		lower_to(capacity, exit->mtu, rate_mbps(exit->rate));
+	}
+	return true;
+}
+
+/* Both ways count, since a connection sends its acknowledgements and reads on the way back. */
+static bool measure(const struct snapshot *snapshot, const struct end *from, const struct end *to,
+		    struct capacity *capacity, bool *reversible)
+{
+	struct capacity far = port_capacity(snapshot->fabric, to->port);
+
+	*capacity = port_capacity(snapshot->fabric, from->port);
+	lower_to(capacity, far.mtu, far.mbps);
+	if (!follow(snapshot, from->port, to->lid, capacity))
+		return false;
+	*reversible = follow(snapshot, to->port, from->lid, capacity);
+	if (capacity->mbps == UINT32_MAX) /* no link is on the way, or none has told its rate */
+		lower_to(capacity, MODEST_MTU, MODEST_MBPS);
+	return true;
+}
+
+static uint16_t choose_pkey(const struct query *query, port_id from, port_id to)
+{
+	const struct snapshot *snapshot = query->request->snapshot;
+	uint16_t pkey = asked(query, ASKS_PKEY, PATH_PKEY);
+
+	if (!pkey && to == snapshot->self &&
+	    asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID) == PA_SERVICE_ID)
+		pkey = PKEY_DEFAULT | PKEY_FULL;
+	if (!pkey)
+		return grants_shared_key(snapshot->grants, from, to);
+	return grants_share(snapshot->grants, from, to, pkey) ? pkey : 0;
+}
+
+static struct path_grant ask_policy(const struct query *query, const struct end *from,
+				    const struct end *to, uint16_t pkey)
+{
+	const struct snapshot *snapshot = query->request->snapshot;
+	const struct routes *routes = snapshot->routes;
+	struct path_query wish = {
+		.from = from->port,
+		.to = to->port,
+		.pkey = pkey,
+		.has_service_id = asks(query, ASKS_SERVICE_ID),
+		.has_qos_class = asks(query, ASKS_QOS_CLASS),
+		.service_id = asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID),
+		.qos_class = asked(query, ASKS_QOS_CLASS, PATH_QOS_CLASS),
+		.lane = routes->lane_count > 1 && to->lid <= routes->top ? routes->lane[to->lid] :
+									   0,
+	};
+	struct path_grant grant = grants_path(snapshot->grants, &wish);
+
+	/* With one lane and no QoS, every SL is as good as another. */
+	if (asks(query, ASKS_SL) && !grants_need_vl_tables(snapshot->grants, routes->lane_count))
+		grant.sl = asked(query, ASKS_SL, PATH_SL);
+	return grant;
+}
+
+static bool put_selected(const struct query *query, uint8_t *record, enum sa_kind kind,
+			 enum sa_path_component component, uint32_t field, uint8_t code)
+{
+	if (asks(query, component) && asks(query, component - 1) &&
+	    !sa_select(kind, query->pattern.record, field, &code))
+		return false;
+	sa_put_exactly(record, field, code);
+	return true;
+}
+
+static void put_end(const struct snapshot *snapshot, const struct end *end, uint8_t *record,
+		    unsigned gid_at, uint32_t lid_field)
+{
+	if (end->gid)
+		memcpy(record + gid_at, end->gid, GID_SIZE);
+	else
+		sa_write_gid(snapshot, snapshot->fabric->ports[end->port].guid, record + gid_at);
+	field_put(record, lid_field, end->lid);
+}
+
+static bool make_path(const struct query *query, const struct end *from, const struct end *to,
+		      uint16_t pkey, uint8_t *record)
+{
+	const struct snapshot *snapshot = query->request->snapshot;
+	struct path_grant grant = ask_policy(query, from, to, pkey);
+	struct capacity capacity;
+	bool reversible;
+
+	if ((asks(query, ASKS_SL) && asked(query, ASKS_SL, PATH_SL) != grant.sl) ||
+	    !measure(snapshot, from, to, &capacity, &reversible) ||
+	    (!reversible && asked(query, ASKS_REVERSIBLE, PATH_REVERSIBLE)))
+		return false;
+	lower_to(&capacity, grant.mtu, grant.rate_mbps);
+	uint8_t rate = port_rate_code(snapshot->fabric, to->port, capacity.mbps);
+
+	rate = port_rate_code(snapshot->fabric, from->port, rate_code_mbps(rate));
+	memset(record, 0, PATH_SIZE);
+	put_end(snapshot, from, record, PATH_SGID, PATH_SLID);
+	put_end(snapshot, to, record, PATH_DGID, PATH_DLID);
+	field_put(record, PATH_SERVICE_ID, asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID));
+	field_put(record, PATH_FLOW_LABEL, asked(query, ASKS_FLOW_LABEL, PATH_FLOW_LABEL));
+	field_put(record, PATH_HOP_LIMIT, to->routed ? HOP_LIMIT_ROUTED : 0);
+	field_put(record, PATH_TRAFFIC_CLASS, asked(query, ASKS_TRAFFIC_CLASS, PATH_TRAFFIC_CLASS));
+	field_put(record, PATH_REVERSIBLE, reversible);
+	field_put(record, PATH_PKEY, pkey);
+	field_put(record, PATH_QOS_CLASS, asked(query, ASKS_QOS_CLASS, PATH_QOS_CLASS));
+	field_put(record, PATH_SL, grant.sl);
+	return put_selected(query, record, SA_MTU, ASKS_MTU, PATH_MTU, capacity.mtu) &&
+	       put_selected(query, record, SA_RATE, ASKS_RATE, PATH_RATE, rate) &&
+	       put_selected(query, record, SA_LIFETIME, ASKS_LIFETIME, PATH_LIFETIME,
+			    from->port == to->port ? 0 : snapshot->policy->subnet.timeout);
+}
+
+static bool is_full(const struct query *query)
+{
+	return query->request->count >= query->total_limit;
+}
+
+/* With several LIDs a port, the paths that share no LID come first. */
+static void add_pair(const struct query *query, const struct end *from, const struct end *to)
+{
+	struct sa_request *request = query->request;
+	const struct port *source = &request->snapshot->fabric->ports[from->port];
+	const struct port *target = &request->snapshot->fabric->ports[to->port];
+	unsigned sources = from->lid ? 1 : 1U << source->lmc;
+	unsigned targets = to->lid ? 1 : 1U << target->lmc, found = 0;
+	uint16_t pkey = choose_pkey(query, from->port, to->port);
+	struct end near = *from, far = *to;
+	uint8_t record[PATH_SIZE];
+
+	if (!pkey || !sa_sees_port(request, from->port) || !sa_sees_port(request, to->port))
+		return;
+	for (unsigned at = 0; at < sources * targets; at++) {
+		unsigned round = at / sources, index = at % sources;
+
+		near.lid = from->lid ?: source->lid + index;
+		far.lid = to->lid ?: target->lid + (index + round) % targets;
+		request->work += 4;
+		if (!make_path(query, &near, &far, pkey, record))
+			continue;
+		field_put(record, PATH_PREFERENCE, round);
+		sa_add(request, record);
+		if (++found == query->pair_limit || is_full(query) || request->status)
+			return;
+	}
+}
+
+/* Returns a status; "no records" if there is no such port. */
+static uint16_t resolve_gid(struct sa *sa, const struct snapshot *snapshot, const uint8_t *gid,
+			    bool may_be_routed, struct end *end)
+{
+	uint64_t guid = field_get(gid, GID_GUID);
+
+	end->gid = gid;
+	if (!sa_gid_is_local(snapshot, gid)) {
+		if (!may_be_routed || gid[0] == GID_MULTICAST || sa->router == NO_PORT)
+			return SA_STATUS(INVALID_GID);
+		guid = sa->snapshot->fabric->ports[sa->router].guid;
+		end->routed = true;
+	}
+	end->port = aliases_find_port(sa, snapshot, guid);
+	return end->port == NO_PORT ? SA_STATUS(NO_RECORDS) : 0;
+}
+
+static uint16_t resolve(struct sa *sa, const struct query *query, bool is_target, struct end *end)
+{
+	const struct snapshot *snapshot = query->request->snapshot;
+	const uint8_t *record = query->pattern.record;
+	uint16_t status = 0;
+
+	*end = (struct end){ .port = NO_PORT };
+	if (asks(query, is_target ? ASKS_DGID : ASKS_SGID))
+		status = resolve_gid(sa, snapshot, record + (is_target ? PATH_DGID : PATH_SGID),
+				     is_target, end);
+	if (status || !asks(query, is_target ? ASKS_DLID : ASKS_SLID))
+		return status;
+	end->lid = field_get(record, is_target ? PATH_DLID : PATH_SLID);
+	port_id owner = snapshot_port_by_lid(snapshot, end->lid);
+
+	if (owner == NO_PORT || (end->gid && owner != end->port))
+		return SA_STATUS(NO_RECORDS);
+	end->port = owner;
+	return 0;
+}
+
+static void add_group_path(struct sa *sa, const struct query *query, const struct end *from)
+{
+	struct sa_request *request = query->request;
+	const struct group *group =
+		asks(query, ASKS_DGID) ?
+			groups_find(sa, query->pattern.record + PATH_DGID) :
+			groups_at_mlid(sa, field_get(query->pattern.record, PATH_DLID));
+	struct end source = *from;
+	uint8_t record[PATH_SIZE] = { 0 };
+
+	if (source.port == NO_PORT)
+		source.port = request->from;
+	if (!group || !sa_sees_partition(request, group_pkey(group)) ||
+	    !grants_membership(request->snapshot->grants, source.port, group_pkey(group)))
+		return;
+	source.lid = source.lid ?: request->snapshot->fabric->ports[source.port].lid;
+	sa_translate(sa_layout(DIALECT_INFINIBAND, SA_MEMBER), group->record, request->layout,
+		     record);
+	put_end(request->snapshot, &source, record, PATH_SGID, PATH_SLID);
+	memcpy(record + PATH_DGID, group->record + MEMBER_MGID, GID_SIZE);
+	field_put(record, PATH_DLID, group_mlid(group));
+
+	struct sa_pattern filter = query->pattern;
+
+	filter.components &=
+		~(SA_BIT(ASKS_SERVICE_ID) | SA_BIT(ASKS_QOS_CLASS) | SA_BIT(ASKS_TRAFFIC_CLASS) |
+		  SA_BIT(ASKS_COUNT) | SA_BIT(ASKS_REVERSIBLE));
+	if (sa_matches(request->layout, &filter, record))
+		sa_add(request, record);
+}
+
+static bool names_group(const struct query *query)
+{
+	if (asks(query, ASKS_DGID))
+		return query->pattern.record[PATH_DGID] == GID_MULTICAST;
+	return asked(query, ASKS_DLID, PATH_DLID) >= MLID_FIRST;
+}
+
+/* The `index`th port that an end stands for: itself, or else the one with that first LID. */
+static bool pick(const struct snapshot *snapshot, const struct end *end, lid_t index,
+		 struct end *picked)
+{
+	*picked = *end;
+	if (end->port != NO_PORT)
+		return true;
+	picked->port = snapshot_port_by_lid(snapshot, index);
+	return picked->port != NO_PORT && snapshot->fabric->ports[picked->port].lid == index;
+}
+
+static bool add_pairs(const struct query *query, const struct end *from, const struct end *to)
+{
+	struct sa_request *request = query->request;
+	const struct snapshot *snapshot = request->snapshot;
+	uint64_t sources = from->port == NO_PORT ? snapshot->top + 1 : 1;
+	uint64_t targets = to->port == NO_PORT ? snapshot->top + 1 : 1;
+	struct end near, far;
+
+	while (request->cursor < sources * targets && !is_full(query)) {
+		if (sa_must_pause(request))
+			return false;
+		request->work++;
+		if (!pick(snapshot, from, request->cursor / targets, &near) ||
+		    !sa_sees_port(request, near.port))
+			request->cursor += targets;
+		else if (pick(snapshot, to, request->cursor++ % targets, &far))
+			add_pair(query, &near, &far);
+	}
+	return true;
+}
+
+bool list_paths(struct sa *sa, struct sa_request *request)
+{
+	struct query query = { request, request->pattern, 0, UINT_MAX };
+	struct end from, to;
+	uint16_t status = resolve(sa, &query, false, &from);
+
+	if (asks(&query, ASKS_SERVICE_ID) != asks(&query, ASKS_SERVICE_ID_HIGH))
+		return sa_fail(request, SA_STATUS(INSUF_COMPS));
+	if (asked(&query, ASKS_RAW, PATH_RAW))
+		return true;
+	if (!status && names_group(&query)) {
+		add_group_path(sa, &query, &from);
+		return true;
+	}
+	status = status ?: resolve(sa, &query, true, &to);
+	if (status)
+		return status == SA_STATUS(NO_RECORDS) || sa_fail(request, status);
+	query.pair_limit = asked(&query, ASKS_COUNT, PATH_COUNT);
+	if (request->base.method == UMAD_METHOD_GET)
+		query.total_limit = 1;
+	return add_pairs(&query, &from, &to);
+}
+
+static struct sa_pattern as_path_query(const struct sa_request *request,
+				       const struct sa_layout *multi, uint8_t *record)
+{
+	struct sa_pattern pattern = { .record = record };
+
+	sa_translate(multi, request->data, request->layout, record);
+	for (const struct sa_field *field = multi->fields; field->name; field++)
+		if (sa_asks(request, sa_field_mask(field)))
+			pattern.components |= sa_field_mask(sa_field(request->layout, field->name));
+	if (sa_asks(request, sa_field_mask(sa_field(multi, "service_id_low")))) {
+		pattern.components |= SA_BIT(ASKS_SERVICE_ID);
+		field_put(record, PATH_SERVICE_ID,
+			  sa_get(multi, request->data, "service_id_high") << 56 |
+				  sa_get(multi, request->data, "service_id_low"));
+	}
+	return pattern;
+}
+
+bool list_multipaths(struct sa *sa, struct sa_request *request)
+{
+	const struct sa_layout *multi = sa_layout(request->format, SA_MULTIPATH);
+	unsigned sources = sa_get(multi, request->data, "sources");
+	unsigned targets = sa_get(multi, request->data, "destinations");
+	uint8_t record[PATH_SIZE] = { 0 };
+	struct query query = { request, as_path_query(request, multi, record), 0, UINT_MAX };
+	struct end ends[2 * UINT8_MAX];
+
+	if (!sa_asks(request, sa_field_mask(sa_field(multi, "sources")) |
+				      sa_field_mask(sa_field(multi, "destinations"))))
+		return sa_fail(request, SA_STATUS(INSUF_COMPS));
+	if (!sources || !targets || request->size < MULTIPATH_GIDS + (sources + targets) * GID_SIZE)
+		return sa_fail(request, SA_STATUS(REQ_INVALID));
+	for (unsigned at = 0; at < sources + targets; at++) {
+		ends[at] = (struct end){ 0 };
+		if (resolve_gid(sa, request->snapshot,
+				request->data + MULTIPATH_GIDS + at * GID_SIZE, at >= sources,
+				&ends[at]))
+			return sa_fail(request, SA_STATUS(INVALID_GID));
+	}
+	/* Here the count is of all paths, so each pair gets its share. */
+	query.total_limit = asked(&query, ASKS_COUNT, PATH_COUNT) ?: UINT_MAX;
+	query.pair_limit = (query.total_limit - 1) / (sources * targets) + 1;
+	for (; request->cursor < sources * targets && !is_full(&query); request->cursor++) {
+		if (sa_must_pause(request))
+			return false;
+		request->work++;
+		add_pair(&query, &ends[request->cursor / targets],
+			 &ends[sources + request->cursor % targets]);
+	}
+	return true;
+}

@@ -1,0 +1,128 @@
+#include "sm/sa/state.h"
+
+#include "ib/names.h"
+#include "sm/core/journal.h"
+
+struct usage {
+	uint64_t port_guid;
+	unsigned used[QUOTA_COUNT];
+};
+
+static unsigned limit_of(const struct sa *sa, enum sa_quota quota)
+{
+	const struct policy_sa *policy = &sa->snapshot->policy->sa;
+	const unsigned limits[] = { policy->groups_per_port, policy->services_per_port,
+				    policy->subscriptions_per_port };
+
+	return limits[quota];
+}
+
+bool sa_quota_left(const struct sa *sa, uint64_t port_guid, enum sa_quota quota)
+{
+	const struct usage *usage = g_hash_table_lookup(sa->quotas, &port_guid);
+
+	return (usage ? usage->used[quota] : 0) < limit_of(sa, quota);
+}
+
+bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota)
+{
+	static const char *const names[] = { "groups", "services", "subscriptions" };
+
+	if (sa_quota_left(sa, port_guid, quota))
+		return true;
+	sa_count(sa, SA_OVER_LIMIT, 1);
+	journal_event(
+		sa->subnet->journal, SEVERITY_WARNING, "sa_limit",
+		"%s has its %u %s, and was refused another; sa.%s_per_port raises the limit",
+		port_name(sa->snapshot->fabric, sa_present_port(sa->snapshot, port_guid)).text,
+		limit_of(sa, quota), names[quota], names[quota]);
+	return false;
+}
+
+void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int change)
+{
+	struct usage *usage = g_hash_table_lookup(sa->quotas, &port_guid);
+
+	if (!usage) {
+		usage = g_new0(struct usage, 1);
+		usage->port_guid = port_guid;
+		g_hash_table_add(sa->quotas, usage);
+	}
+	usage->used[quota] += change;
+}
+
+port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid)
+{
+	port_id port = guid ? fabric_find_port(snapshot->fabric, guid) : NO_PORT;
+
+	return port != NO_PORT && snapshot->fabric->ports[port].lid &&
+			       port_is_addressable(snapshot->fabric, port) ?
+		       port :
+		       NO_PORT;
+}
+
+void sa_write_gid(const struct snapshot *snapshot, uint64_t guid, uint8_t *gid)
+{
+	field_put(gid, GID_PREFIX, snapshot->policy->subnet.prefix);
+	field_put(gid, GID_GUID, guid);
+}
+
+bool sa_gid_is_local(const struct snapshot *snapshot, const uint8_t *gid)
+{
+	uint64_t prefix = field_get(gid, GID_PREFIX);
+
+	return prefix == snapshot->policy->subnet.prefix || prefix == GID_LINK_LOCAL;
+}
+
+struct stored {
+	uint8_t key[LEDGER_KEY_MAX];
+	size_t key_size, value_size;
+	uint8_t value[];
+};
+
+static void copy_record(void *context, const struct ledger_record *record)
+{
+	struct stored *copy = g_malloc(sizeof(*copy) + record->value_size);
+
+	copy->key_size = record->key_size;
+	copy->value_size = record->value_size;
+	memcpy(copy->key, record->key, record->key_size);
+	if (record->value_size)
+		memcpy(copy->value, record->value, record->value_size);
+	g_ptr_array_add(context, copy);
+}
+
+void sa_restore(struct sa *sa, enum ledger_kind kind,
+		bool (*restore)(struct sa *sa, const struct ledger_record *record))
+{
+	g_autoptr(GPtrArray) copies = g_ptr_array_new_with_free_func(g_free);
+
+	ledger_each(sa->subnet->ledger, kind, copy_record, copies);
+	for (unsigned at = 0; at < copies->len; at++) {
+		const struct stored *copy = copies->pdata[at];
+		struct ledger_record record = { .kind = kind,
+						.key = copy->key,
+						.value = copy->value,
+						.key_size = copy->key_size,
+						.value_size = copy->value_size };
+
+		if (!restore(sa, &record))
+			ledger_delete(sa->subnet->ledger, kind, copy->key, copy->key_size);
+	}
+}
+
+guint sa_hash_bytes(const void *bytes, size_t size)
+{
+	guint hash = 2166136261; /* FNV-1a */
+
+	for (size_t at = 0; at < size; at++)
+		hash = (hash ^ ((const uint8_t *)bytes)[at]) * 16777619;
+	return hash;
+}
+
+gint sa_compare_serials(gconstpointer a, gconstpointer b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return (first > second) - (first < second);
+}
