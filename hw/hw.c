@@ -45,19 +45,20 @@ unsigned hw_flags_from_native(const struct hw_flag *table, uint64_t native)
 	return portable;
 }
 
+bool hw_class_has_rmpp(uint8_t mgmt_class)
+{
+	return mgmt_class == UMAD_CLASS_SUBN_ADM || (mgmt_class >= UMAD_CLASS_VENDOR_RANGE2_START &&
+						     mgmt_class <= UMAD_CLASS_VENDOR_RANGE2_END);
+}
+
 bool hw_is_rmpp(const void *mad, size_t length)
 {
 	const uint8_t *bytes = mad;
-	uint8_t class;
 
-	if (length < offsetof(struct umad_rmpp_packet, data))
-		return false;
-	class = bytes[offsetof(struct umad_hdr, mgmt_class)];
-	if (class != UMAD_CLASS_SUBN_ADM &&
-	    (class < UMAD_CLASS_VENDOR_RANGE2_START || class > UMAD_CLASS_VENDOR_RANGE2_END))
-		return false;
-	return bytes[offsetof(struct umad_rmpp_packet, rmpp_hdr.rmpp_rtime_flags)] &
-	       UMAD_RMPP_FLAG_ACTIVE;
+	return length >= offsetof(struct umad_rmpp_packet, data) &&
+	       hw_class_has_rmpp(bytes[offsetof(struct umad_hdr, mgmt_class)]) &&
+	       bytes[offsetof(struct umad_rmpp_packet, rmpp_hdr.rmpp_rtime_flags)] &
+		       UMAD_RMPP_FLAG_ACTIVE;
 }
 
 uint64_t hw_real_time(struct hw_backend *backend __attribute__((unused)))

@@ -164,6 +164,7 @@ static inline bool hw_is_response(uint8_t method)
 	return method & 0x80 || method == 0x07;
 }
 
+bool hw_class_has_rmpp(uint8_t mgmt_class);
 /* Whether a MAD in wire order is of a class that has RMPP, with the Active flag set. */
 bool hw_is_rmpp(const void *mad, size_t length);
 

@@ -1,0 +1,259 @@
+#include "hw/sim/server/control.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <glib.h>
+#include <inttypes.h>
+
+#include "ib/base/text.h"
+#include "ib/names.h"
+
+struct kind;
+
+/* Returns false for a word of the wrong form. It may say more in `order->err`. */
+typedef bool parser(struct order *order, const struct kind *kind, const char *word,
+		    union argument *out);
+
+struct kind {
+	const char *name;
+	parser *parse;
+	const char *expected;
+	uint64_t max;
+};
+
+static const struct sim_command *const tables[] = { sim_fault_commands, sim_report_commands };
+
+json_t *order_refuse(struct order *order, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(order->err.text, sizeof(order->err.text), format, args);
+	va_end(args);
+	return NULL;
+}
+
+uint16_t order_pkey(const struct order *order, port_id port, unsigned index)
+{
+	struct sim_port_facts facts;
+
+	if (order->count > index)
+		return order->arguments[index].number;
+	sim_port_facts(order->sim, port, &facts);
+	return facts.pkeys[0];
+}
+
+/* Today's names and LIDs come first. A node that is off is found by the name that it began with. */
+static bool resolve(struct order *order, const char *word, node_id *node, port_id *port)
+{
+	if (!order->now)
+		order->now = sim_fabric(order->sim);
+	if (!names_resolve(order->now, word, node, port, &order->err))
+		return true;
+	return !names_resolve(order->control->fabric, word, node, port, NULL) &&
+	       order->now->nodes[*node].absent;
+}
+
+static bool parse_node(struct order *order, const struct kind *kind G_GNUC_UNUSED, const char *word,
+		       union argument *out)
+{
+	port_id port;
+
+	return resolve(order, word, &out->node, &port);
+}
+
+static bool parse_node_or_all(struct order *order, const struct kind *kind, const char *word,
+			      union argument *out)
+{
+	out->node = NO_NODE;
+	return !strcmp(word, "all") || parse_node(order, kind, word, out);
+}
+
+/* Without a number: a switch's port 0, or an adapter's first port that has a cable. */
+static bool parse_port(struct order *order, const struct kind *kind G_GNUC_UNUSED, const char *word,
+		       union argument *out)
+{
+	const struct fabric *fabric = order->control->fabric;
+	node_id node;
+
+	if (!resolve(order, word, &node, &out->port))
+		return false;
+	if (out->port != NO_PORT)
+		return true;
+	out->port = port_id_of(fabric, node, !node_is_switch(&fabric->nodes[node]));
+	for (unsigned number = fabric->nodes[node].port_count; number; number--)
+		if (!node_is_switch(&fabric->nodes[node]) &&
+		    port_of(fabric, node, number)->peer != NO_PORT)
+			out->port = port_id_of(fabric, node, number);
+	return true;
+}
+
+static bool parse_end_port(struct order *order, const struct kind *kind, const char *word,
+			   union argument *out)
+{
+	if (!parse_port(order, kind, word, out))
+		return false;
+	out->port = end_port_of(order->control->fabric, out->port);
+	return true;
+}
+
+static bool parse_number(struct order *order G_GNUC_UNUSED, const struct kind *kind,
+			 const char *word, union argument *out)
+{
+	bool hex = !g_ascii_strncasecmp(word, "0x", 2);
+
+	return g_ascii_string_to_unsigned(word + 2 * hex, hex ? 16 : 10, 0, kind->max, &out->number,
+					  NULL);
+}
+
+static bool parse_share(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+			const char *word, union argument *out)
+{
+	char *end;
+
+	out->share = g_ascii_strtod(word, &end);
+	if (end != word && *end == '%') {
+		out->share /= 100;
+		end++;
+	}
+	return end != word && !*end && out->share >= 0 && out->share <= 1;
+}
+
+static bool parse_switch(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+			 const char *word, union argument *out)
+{
+	out->on = !strcmp(word, "on");
+	return out->on || !strcmp(word, "off");
+}
+
+static bool parse_text(struct order *order G_GNUC_UNUSED, const struct kind *kind, const char *word,
+		       union argument *out)
+{
+	out->text = word;
+	return strlen(word) <= kind->max;
+}
+
+static bool parse_guid(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+		       const char *word, union argument *out)
+{
+	return text_parse_guid(word, &out->number) && out->number;
+}
+
+static bool parse_rate(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+		       const char *word, union argument *out)
+{
+	return !strcmp(word, "full") || rate_parse(word, &out->rate);
+}
+
+static bool parse_counter(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+			  const char *word, union argument *out)
+{
+	return counter_parse(word, &out->counter);
+}
+
+static bool parse_mgid(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
+		       const char *word, union argument *out)
+{
+	return inet_pton(AF_INET6, word, out->gid) == 1 && out->gid[0] == 0xff;
+}
+
+static const struct kind kinds[] = {
+	{ "NODE", parse_node, NULL, 0 },
+	{ "NODE|all", parse_node_or_all, NULL, 0 },
+	{ "PORT", parse_port, NULL, 0 },
+	{ "HOST", parse_end_port, NULL, 0 },
+	{ "on|off", parse_switch, "on or off", 0 },
+	{ "SHARE", parse_share, "a share from 0 to 1, or a percentage such as 5%", 0 },
+	{ "TEXT", parse_text, "a text of at most 64 bytes", DESCRIPTION_SIZE },
+	{ "GUID", parse_guid, "a GUID such as 0x0002c90300001000", 0 },
+	{ "RATE|full", parse_rate, "a width and speed such as 2xEDR, or full", 0 },
+	{ "COUNTER", parse_counter, "a counter's name; `counters PORT` lists them", 0 },
+	{ "MGID", parse_mgid, "a multicast GID such as ff12:401b:ffff::ffff:ffff", 0 },
+	{ "VALUE", parse_number, NULL, UINT64_MAX },
+	{ "MILLISECONDS", parse_number, NULL, 3600000 },
+	{ "JITTER", parse_number, NULL, 3600000 },
+	{ "TRAP", parse_number, NULL, UINT16_MAX },
+	{ "PKEY", parse_number, NULL, UINT16_MAX },
+	{ "LID", parse_number, NULL, UINT16_MAX },
+	{ "SL", parse_number, NULL, 31 },
+	{ "BYTES", parse_number, NULL, UINT16_MAX },
+	{ "ATTRIBUTE", parse_number, NULL, UINT16_MAX },
+	{ "MODIFIER", parse_number, NULL, UINT32_MAX },
+};
+
+static int parse_argument(struct order *order, char *kind_name, const char *word)
+{
+	const struct kind *kind = kinds;
+
+	g_strstrip(g_strdelimit(kind_name, "[]", ' '));
+	while (strcmp(kind->name, kind_name) != 0)
+		kind++;
+	if (kind->parse(order, kind, word, &order->arguments[order->count++]))
+		return 0;
+	if (kind->parse == parse_number)
+		return error_set(&order->err, -EINVAL,
+				 "%s is \"%s\", but must be a number from 0 to %" PRIu64, kind->name,
+				 word, kind->max);
+	if (kind->expected)
+		return error_set(&order->err, -EINVAL, "\"%s\" is not %s", word, kind->expected);
+	return -ENOENT;
+}
+
+static int parse_arguments(struct order *order, const struct sim_command *command, char **words)
+{
+	g_auto(GStrv) names = g_strsplit(command->arguments, " ", 0);
+	unsigned given = g_strv_length(words);
+	int code = 0;
+
+	if (given > g_strv_length(names) || (names[given] && names[given][0] != '['))
+		return error_set(&order->err, -EINVAL, "the command is: %s%s%s", command->name,
+				 names[0] ? " " : "", command->arguments);
+	for (unsigned i = 0; !code && i < given; i++)
+		code = parse_argument(order, names[i], words[i]);
+	return code;
+}
+
+static const struct sim_command *find_command(const char *name)
+{
+	for (size_t i = 0; name && i < G_N_ELEMENTS(tables); i++)
+		for (const struct sim_command *command = tables[i]; command->name; command++)
+			if (!strcmp(command->name, name))
+				return command;
+	return NULL;
+}
+
+int control_run(const struct control *control, char **words, char **reply)
+{
+	const struct sim_command *command = find_command(words[0]);
+	struct order order = { .control = control, .sim = control->sim };
+	json_auto_t *result = NULL;
+	int code = -EINVAL;
+
+	if (command)
+		code = parse_arguments(&order, command, words + 1);
+	else
+		order_refuse(&order, "there is no command \"%s\"; `maism sim ctl --help` lists them",
+			     words[0] ? words[0] : "");
+	if (!code)
+		result = command->run(&order);
+	shared_release(order.now);
+	if (!result) {
+		*reply = g_malloc(sizeof(order.err.text));
+		text_clean(*reply, order.err.text, sizeof(order.err.text) - 1);
+		return code ? code : -ENOENT;
+	}
+	*reply = json_dumps(result, JSON_COMPACT | JSON_ENCODE_ANY); /* GLib allocates with malloc() too */
+	return 0;
+}
+
+char *control_help(void)
+{
+	GString *text = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		for (const struct sim_command *command = tables[i]; command->name; command++)
+			g_string_append_printf(text, "  %s%s%s\n        %s\n", command->name,
+					       command->arguments[0] ? " " : "", command->arguments,
+					       command->summary);
+	return g_string_free(text, false);
+}
