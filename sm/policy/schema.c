@@ -144,7 +144,7 @@ static const struct section damping_section = { TABLE(
 #undef OWNER
 
 #define OWNER policy_thresholds
-#define HOURLY(field, its_default, help) VALUE(#field, field, number, its_default, help, RANGE(0, INT32_MAX))
+#define HOURLY(field, its_default, help) VALUE(#field, field, number, its_default, help, RANGE(0, 1000000000))
 static const struct section thresholds_section = { TABLE(
 	HOURLY(symbol_errors, "120", "Symbols that arrived damaged."),
 	HOURLY(link_recoveries, "10", "Times that the link retrained without going down."),
