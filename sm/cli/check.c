@@ -149,7 +149,7 @@ static void print_grants(const json_t *report)
 	putchar('\n');
 }
 
-static void print_report(const char *path, const json_t *report, const struct faults *faults)
+static void print_report(const char *path, const json_t *report, struct faults *faults)
 {
 	const json_t *classes = json_object_get(report, "classes"), *class;
 	size_t index;
@@ -160,14 +160,7 @@ static void print_report(const char *path, const json_t *report, const struct fa
 		printf("QoS class %s has SL %d\n", json_text_at(class, "name"),
 		       (int)json_integer_at(class, "sl"));
 	fflush(stdout);
-	for (unsigned i = 0; i < faults_listed(faults); i++) {
-		g_autofree char *text = fault_describe(faults_at(faults, i));
-
-		fprintf(stderr, "%s\n", text);
-	}
-	if (faults->errors + faults->warnings > faults_listed(faults))
-		fprintf(stderr, "%u more are not listed\n",
-			faults->errors + faults->warnings - faults_listed(faults));
+	faults_print(faults);
 	if (faults->errors)
 		command_fail("%s is refused, with %u error%s", path, faults->errors,
 			     faults->errors == 1 ? "" : "s");

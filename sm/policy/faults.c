@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 
 #include "ib/base/text.h"
 #include "sm/policy/faults.h"
@@ -80,6 +81,20 @@ char *fault_describe(const struct fault *fault)
 	g_string_append_printf(text, "%s%s%s", text->len ? ": " : "",
 			       fault->warning ? "warning: " : "", fault->text);
 	return g_string_free(text, FALSE);
+}
+
+void faults_print(struct faults *faults)
+{
+	unsigned unlisted = faults->errors + faults->warnings - faults_listed(faults);
+
+	faults_sort(faults);
+	for (unsigned i = 0; i < faults_listed(faults); i++) {
+		g_autofree char *text = fault_describe(faults_at(faults, i));
+
+		fprintf(stderr, "%s\n", text);
+	}
+	if (unlisted)
+		fprintf(stderr, "%u more are not listed\n", unlisted);
 }
 
 int faults_summarize(struct faults *faults, struct error *err)

@@ -44,6 +44,8 @@ void faults_warn(struct faults *faults, struct place place, const char *format, 
 void faults_sort(struct faults *faults);
 /* "FILE:LINE:COLUMN: text". Free it with g_free(). */
 char *fault_describe(const struct fault *fault);
+/* All of them, in order, on standard error. */
+void faults_print(struct faults *faults);
 /* The first error, and how many follow. Returns -EINVAL, or 0 if there is none. */
 int faults_summarize(struct faults *faults, struct error *err);
 
