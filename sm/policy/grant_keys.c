@@ -119,7 +119,7 @@ static void manage_omnipath(struct builder *b, bool declared)
 	for (unsigned i = 0; i < b->mentioned_count; i++) {
 		port_id port = b->mentioned[i];
 
-		if (b->standing[port] & STANDING_FULL)
+		if (b->standing[port] & STANDING_FULL && b->fabric->ports[port].may_manage)
 			b->mentioned[kept++] = port;
 		else
 			b->standing[port] = 0;

@@ -162,12 +162,12 @@ static const struct section thresholds_section = { TABLE(
 #define OWNER policy_pm
 static const struct section pm_section = { TABLE(
 	VALUE("enabled", enabled, boolean, "true",
-	      "Whether port counters are polled.", RESTART),
+	      "Whether port counters are polled."),
 	VALUE("interval", interval, duration, "10s",
 	      "Between polls.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("clear_counters", clear_counters, boolean, "true",
 	      "Whether a counter that is about to saturate is cleared."),
-	VALUE("window", window, number, "32",
+	VALUE("window", window, number, "16",
 	      "Requests in flight.", RANGE(1, 128)),
 	VALUE("history_size", history_size, size, "256MiB",
 	      "The most that the history takes on disk. 0 keeps none.", RANGE(0, UINT64_C(1) << 40), LOCAL),
@@ -179,7 +179,7 @@ static const struct section pm_section = { TABLE(
 #define OWNER policy_metrics
 static const struct section metrics_section = { TABLE(
 	VALUE("listen", listen, address, NULL,
-	      "Where /metrics is served, with no authentication. Without it, no network port is opened.", RESTART, LOCAL)
+	      "Where /metrics is served, with no authentication. Without it, no network port is opened.", LOCAL)
 ) };
 #undef OWNER
 

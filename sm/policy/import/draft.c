@@ -87,8 +87,10 @@ char *draft_name(const json_t *map, const char *wish, const char *fallback)
 {
 	g_autofree char *clean = g_strcanon(g_strndup(wish, NAME_STEM_MAX - strlen(fallback)),
 					    G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-", '-');
-	bool usable = value_is_name(clean) && !matches_any("all hosts switches routers managers", clean);
-	g_autofree char *stem = usable ? g_strdup(clean) : g_strconcat(fallback, *clean ? "-" : "", clean, NULL);
+	bool usable =
+		value_is_name(clean) && !matches_any("all hosts switches routers managers", clean);
+	g_autofree char *stem =
+		usable ? g_strdup(clean) : g_strconcat(fallback, *clean ? "-" : "", clean, NULL);
 
 	if (!json_object_get(map, stem))
 		return g_steal_pointer(&stem);
@@ -120,8 +122,9 @@ void draft_leftover(struct draft *draft, const struct leftover *table, const cha
 
 	while (!matches_any(table->names, name))
 		table++;
-	plain = value_parse_number(value, &number) ? g_strdup(value_format(&type_number, number).text) :
-						     g_steal_pointer(&lower);
+	plain = value_parse_number(value, &number) ?
+			g_strdup(value_format(&type_number, number).text) :
+			g_steal_pointer(&lower);
 	if (*plain && !matches_any(table->harmless ?: "0 false (null) none off", plain))
 		draft_lose(draft, place, table->grave, "%.64s is not carried over: %s", name,
 			   table->remark);

@@ -41,10 +41,12 @@ void draft_add_once(json_t *array, const char *text);
 /* A valid name that is like `wish` and is not yet a key of `map`. Free it with g_free(). */
 char *draft_name(const json_t *map, const char *wish, const char *fallback);
 
-/* What to say of the peer's settings that are not carried over. The first row that matches holds. */
+/* What to say of the peer's settings that are not carried over. The first row that matches holds.
+ */
 struct leftover {
 	const char *names; /* globs, separated by spaces */
-	const char *harmless; /* globs for the values that lose nothing; NULL for all that mean off */
+	const char
+		*harmless; /* globs for the values that lose nothing; NULL for all that mean off */
 	const char *remark;
 	bool grave;
 };

@@ -57,9 +57,10 @@ static char *keys_text(struct draft *draft)
 	if (!json_object_size(draft->secrets))
 		return NULL;
 	if (!draft->request->keys_path) {
-		draft_lose(draft, (struct place){ 0 }, true,
-			   "the keys are not carried over, since they are never printed: name a file "
-			   "for them with --keys-out");
+		draft_lose(
+			draft, (struct place){ 0 }, true,
+			"the keys are not carried over, since they are never printed: name a file "
+			"for them with --keys-out");
 		return NULL;
 	}
 	draft_put(draft->policy, "keys.file", json_string(draft->request->keys_path));
@@ -74,7 +75,8 @@ static bool check_result(const struct import_result *result, struct faults *faul
 	shared_release(policy_read_text(result->policy, "", result->keys ?: "", &found));
 	for (unsigned i = 0; i < faults_listed(&found); i++)
 		if (!faults_at(&found, i)->warning)
-			faults_error(faults, (struct place){ 0 }, "the policy would not be valid: %s",
+			faults_error(faults, (struct place){ 0 },
+				     "the policy would not be valid: %s",
 				     faults_at(&found, i)->text);
 	return !found.errors;
 }
@@ -82,8 +84,8 @@ static bool check_result(const struct import_result *result, struct faults *faul
 struct import_result import_run(const struct import_request *request, struct faults *faults)
 {
 	json_auto_t *policy = json_object(), *secrets = json_object();
-	struct draft draft = { request, faults, policy, secrets, 0,
-			       .qos = request->sources[SOURCE_QOS_POLICY].text };
+	struct draft draft = { request, faults, policy,
+			       secrets, 0,	.qos = request->sources[SOURCE_QOS_POLICY].text };
 	struct import_result result = { 0 };
 
 	for (unsigned kind = 0; kind < SOURCE_COUNT; kind++) {

@@ -34,7 +34,8 @@ struct converter {
 static const struct element *look_up(struct converter *c, enum catalog catalog,
 				     const struct element *reference)
 {
-	const struct element *found = g_hash_table_lookup(c->catalogs[catalog], reference->text->str);
+	const struct element *found =
+		g_hash_table_lookup(c->catalogs[catalog], reference->text->str);
 
 	if (!found)
 		faults_error(c->draft->faults, reference->place, "no %s is named \"%.64s\"",
@@ -51,11 +52,13 @@ static void gather(struct converter *c, enum catalog catalog, const struct eleme
 	if (!definition || g_ptr_array_find(found, definition, NULL))
 		return;
 	if (depth == INCLUDE_DEPTH_MAX || found->len == FABRICS_MAX) {
-		faults_error(c->draft->faults, reference->place, "includes are nested too deeply or too widely here");
+		faults_error(c->draft->faults, reference->place,
+			     "includes are nested too deeply or too widely here");
 		return;
 	}
 	g_ptr_array_add(found, (void *)definition);
-	XML_EACH(include, definition, catalog == APPLICATIONS ? "IncludeApplication" : "IncludeGroup")
+	XML_EACH(include, definition,
+		 catalog == APPLICATIONS ? "IncludeApplication" : "IncludeGroup")
 		gather(c, catalog, include, found, depth + 1);
 }
 
@@ -65,11 +68,13 @@ static void add_description(struct converter *c, json_t *group, const struct ele
 
 	if (!*text || strstr(text, ":[") || !pattern_is_valid(text)) {
 		draft_lose(c->draft, element->place, true,
-			   "this NodeDesc is left out: a pattern cannot name ports, or hold a stray bracket");
+			   "this NodeDesc is left out: a pattern cannot name ports, or hold a "
+			   "stray bracket");
 		return;
 	}
 	if (strchr(text, '?'))
-		draft_lose(c->draft, element->place, false, "\"?\" now stands for exactly one character");
+		draft_lose(c->draft, element->place, false,
+			   "\"?\" now stands for exactly one character");
 	json_array_append_new(draft_array(group, "descriptions"), json_string(text));
 }
 
@@ -86,19 +91,24 @@ static const char *own_group(struct converter *c, const struct element *definiti
 		if (strcmp(child->name, "NodeDesc") == 0)
 			add_description(c, group, child);
 		else if (strcmp(child->name, "SystemImageGUID") == 0)
-			draft_lose(c->draft, child->place, true, "SystemImageGUID is left out: list its nodes' GUIDs");
+			draft_lose(c->draft, child->place, true,
+				   "SystemImageGUID is left out: list its nodes' GUIDs");
 		else if (!matches_any("NodeGUID PortGUID", child->name))
 			continue;
 		else if (!type_guid.parse(child->text->str, &guid))
-			faults_error(c->draft->faults, child->place, "%s must be %s", child->name, type_guid.expected);
+			faults_error(c->draft->faults, child->place, "%s must be %s", child->name,
+				     type_guid.expected);
 		else
-			json_array_append_new(draft_array(group, *child->name == 'N' ? "node_guids" : "port_guids"),
+			json_array_append_new(draft_array(group, *child->name == 'N' ?
+									 "node_guids" :
+									 "port_guids"),
 					      value_show_number(&type_guid, guid));
 	}
 
 	json_t *groups = draft_object(c->draft->policy, "groups");
 
-	name = json_object_size(group) ? draft_name(groups, xml_text(definition, "Name"), "group") : g_strdup("");
+	name = json_object_size(group) ? draft_name(groups, xml_text(definition, "Name"), "group") :
+					 g_strdup("");
 	if (*name)
 		json_object_set(groups, name, group);
 	g_hash_table_insert(c->group_names, (void *)definition, name);
@@ -113,9 +123,12 @@ static void add_selection(struct converter *c, json_t *members, const struct ele
 		const char *theirs, *ours;
 		bool management_only;
 	} selections[] = {
-		{ "all", "all", false },	   { "self", "managers", false },
-		{ "fi", "hosts", false },	   { "sw", "switches", false },
-		{ "swe0", "switches", false },	   { "allmgmtallowed", "all", true },
+		{ "all", "all", false },
+		{ "self", "managers", false },
+		{ "fi", "hosts", false },
+		{ "sw", "switches", false },
+		{ "swe0", "switches", false },
+		{ "allmgmtallowed", "all", true },
 		{ "hfidirectconnect", NULL, true },
 	};
 
@@ -127,7 +140,8 @@ static void add_selection(struct converter *c, json_t *members, const struct ele
 			draft_add_once(members, selections[i].ours);
 		return;
 	}
-	draft_lose(c->draft, element->place, true, "the selection \"%.64s\" is left out: list its ports in a group",
+	draft_lose(c->draft, element->place, true,
+		   "the selection \"%.64s\" is left out: list its ports in a group",
 		   element->text->str);
 }
 
@@ -144,7 +158,8 @@ static void add_members(struct converter *c, const struct virtual_fabric *fabric
 
 		if (*own_group(c, definition))
 			draft_add_once(members, own_group(c, definition));
-		for (const struct element *child = definition->first_child; child; child = child->next)
+		for (const struct element *child = definition->first_child; child;
+		     child = child->next)
 			if (matches_any("Select NodeType", child->name))
 				add_selection(c, members, child, fabric->pkey == PKEY_DEFAULT);
 	}
@@ -169,9 +184,12 @@ static void settle_members(struct converter *c, const struct virtual_fabric *fab
 
 		if (holds(full, "all") || holds(full, name))
 			json_array_remove(limited, i);
-		else if (!matches_any("all hosts switches", name) && (holds(full, "hosts") || holds(full, "switches")))
+		else if (!matches_any("all hosts switches", name) &&
+			 (holds(full, "hosts") || holds(full, "switches")))
 			draft_lose(c->draft, fabric->element->place, false,
-				   "the ports of \"%s\" are now limited members even if their type is full", name);
+				   "the ports of \"%s\" are now limited members even if their type "
+				   "is full",
+				   name);
 	}
 	if (!json_array_size(full))
 		json_object_del(fabric->partition, "full");
@@ -179,7 +197,8 @@ static void settle_members(struct converter *c, const struct virtual_fabric *fab
 		json_object_del(fabric->partition, "limited");
 }
 
-static void add_service(struct converter *c, struct virtual_fabric *fabric, const struct element *element)
+static void add_service(struct converter *c, struct virtual_fabric *fabric,
+			const struct element *element)
 {
 	g_auto(GStrv) halves = g_strsplit(element->text->len ? element->text->str : " ", "*", 2);
 	struct policy_range range;
@@ -187,9 +206,11 @@ static void add_service(struct converter *c, struct virtual_fabric *fabric, cons
 
 	if (!type_range.read(halves[0], element->place, NULL, &range) ||
 	    (halves[1] && !value_parse_number(halves[1], &mask))) {
-		faults_error(c->draft->faults, element->place, "this is not a valid %s", element->name);
+		faults_error(c->draft->faults, element->place, "this is not a valid %s",
+			     element->name);
 	} else if (~mask & (~mask + 1)) {
-		draft_lose(c->draft, element->place, false, "this mask is left out, since it is not a range");
+		draft_lose(c->draft, element->place, false,
+			   "this mask is left out, since it is not a range");
 	} else if (!range.first && (range.last | ~mask) == UINT64_MAX) {
 		fabric->catches_all = true;
 	} else {
@@ -207,7 +228,8 @@ static void add_applications(struct converter *c, struct virtual_fabric *fabric)
 	for (unsigned i = 0; i < applications->len; i++) {
 		const struct element *application = applications->pdata[i];
 
-		for (const struct element *child = application->first_child; child; child = child->next) {
+		for (const struct element *child = application->first_child; child;
+		     child = child->next) {
 			g_autofree char *text = g_ascii_strdown(child->text->str, -1);
 
 			if (g_str_has_prefix(child->name, "ServiceID"))
@@ -219,7 +241,8 @@ static void add_applications(struct converter *c, struct virtual_fabric *fabric)
 	}
 }
 
-static const struct virtual_fabric *first_with(const struct converter *c, uint64_t pkey, unsigned *count)
+static const struct virtual_fabric *first_with(const struct converter *c, uint64_t pkey,
+					       unsigned *count)
 {
 	const struct virtual_fabric *first = NULL;
 
@@ -244,28 +267,34 @@ static void add_partition(struct converter *c, struct virtual_fabric *fabric)
 		while (first_with(c, pkey, &count))
 			pkey++;
 		fabric->pkey = pkey;
-		draft_lose(c->draft, fabric->element->place, true,
-			   "this virtual fabric has no PKey, and gets 0x%04x: write down the one that "
-			   "`opareport -o vfinfo` shows",
-			   (unsigned)pkey);
+		draft_lose(
+			c->draft, fabric->element->place, true,
+			"this virtual fabric has no PKey, and gets 0x%04x: write down the one that "
+			"`opareport -o vfinfo` shows",
+			(unsigned)pkey);
 	}
 
 	const struct virtual_fabric *first = first_with(c, fabric->pkey, &count);
 
 	if (first == fabric) {
-		g_autofree char *name = draft_name(partitions, xml_text(fabric->element, "Name"), "partition");
+		g_autofree char *name =
+			draft_name(partitions, xml_text(fabric->element, "Name"), "partition");
 
-		fabric->partition = json_pack("{so}", "pkey", value_show_number(&type_pkey, fabric->pkey));
+		fabric->partition =
+			json_pack("{so}", "pkey", value_show_number(&type_pkey, fabric->pkey));
 		json_object_set_new(partitions, name, fabric->partition);
-		fabric->partition_name = json_object_iter_key(json_object_iter_at(partitions, name));
+		fabric->partition_name =
+			json_object_iter_key(json_object_iter_at(partitions, name));
 	}
 	fabric->partition = first->partition;
 	fabric->partition_name = first->partition_name;
 	add_members(c, fabric, "Member", "full");
-	add_members(c, fabric, "LimitedMember", xml_flag(fabric->element, "Security", false) ? "limited" : "full");
+	add_members(c, fabric, "LimitedMember",
+		    xml_flag(fabric->element, "Security", false) ? "limited" : "full");
 	settle_members(c, fabric);
 	add_applications(c, fabric);
-	if (json_array_size(fabric->services) && !fabric->catches_all && fabric->pkey != PKEY_DEFAULT)
+	if (json_array_size(fabric->services) && !fabric->catches_all &&
+	    fabric->pkey != PKEY_DEFAULT)
 		draft_lose(c->draft, fabric->element->place, false,
 			   "a service ID no longer chooses the partition: this virtual fabric's "
 			   "applications must ask for its P_Key, and any other may use it");
@@ -301,9 +330,11 @@ static void copy_value(struct converter *c, const struct element *parent, const 
 	if (!element || g_ascii_strcasecmp(element->text->str, "unlimited") == 0)
 		return;
 	/* Three lanes of 25 Gb/s have no code of their own. */
-	if (!type->parse(g_ascii_strcasecmp(element->text->str, "75g") ? element->text->str : "80G", &number) ||
+	if (!type->parse(g_ascii_strcasecmp(element->text->str, "75g") ? element->text->str : "80G",
+			 &number) ||
 	    !draft_number(object, section, key, number))
-		faults_error(c->draft->faults, element->place, "%s must be %s", tag, type->expected);
+		faults_error(c->draft->faults, element->place, "%s must be %s", tag,
+			     type->expected);
 }
 
 static const char *add_class(struct converter *c, const struct virtual_fabric *fabric)
@@ -317,7 +348,8 @@ static const char *add_class(struct converter *c, const struct virtual_fabric *f
 	if (!qos || (!reference && !xml_flag(qos, "QOS", false))) {
 		if (json_object_size(class))
 			draft_lose(c->draft, fabric->element->place, false,
-				   "MaxMTU and MaxRate are not carried over without QoS: give this traffic a class");
+				   "MaxMTU and MaxRate are not carried over without QoS: give this "
+				   "traffic a class");
 		return "default";
 	}
 	if (g_hash_table_contains(c->class_names, qos))
@@ -328,10 +360,14 @@ static const char *add_class(struct converter *c, const struct virtual_fabric *f
 		copy_value(c, qos, "Bandwidth", class, "qos.classes", "share");
 	copy_value(c, qos, "BaseSL", class, "qos.classes", "sl");
 	for (const struct element *child = qos->first_child; child; child = child->next)
-		if (matches_any("PreemptRank FlowControlDisable HoqLife PktLifeTimeMult MulticastSL", child->name) &&
+		if (matches_any(
+			    "PreemptRank FlowControlDisable HoqLife PktLifeTimeMult MulticastSL",
+			    child->name) &&
 		    strcmp(child->text->str, "0") != 0)
 			draft_lose(c->draft, child->place, false,
-				   "%s is not carried over: a class has an SL, and a share or priority", child->name);
+				   "%s is not carried over: a class has an SL, and a share or "
+				   "priority",
+				   child->name);
 
 	json_t *classes = draft_object(c->draft->policy, "qos.classes");
 	char *name = draft_name(classes, xml_text(qos, "Name"), "class");
@@ -359,7 +395,8 @@ static void leave_room(struct converter *c, json_t *classes)
 		return;
 	draft_number(largest, draft_section("qos.classes"), "share", most - (total - 100));
 	draft_lose(c->draft, (struct place){ 0 }, false,
-		   "the largest share is lowered by %u%%, to leave room for the default class", (unsigned)total - 100);
+		   "the largest share is lowered by %u%%, to leave room for the default class",
+		   (unsigned)total - 100);
 }
 
 /* Rules for services go before those for a whole partition. */
@@ -368,8 +405,10 @@ static void add_qos(struct converter *c)
 	json_auto_t *by_service = json_array(), *by_partition = json_array();
 	unsigned count;
 
-	for (const struct virtual_fabric *fabric = c->fabrics; fabric < c->fabrics + c->count; fabric++) {
-		json_auto_t *rule = json_pack("{ss s[s]}", "class", add_class(c, fabric), "partitions", fabric->partition_name);
+	for (const struct virtual_fabric *fabric = c->fabrics; fabric < c->fabrics + c->count;
+	     fabric++) {
+		json_auto_t *rule = json_pack("{ss s[s]}", "class", add_class(c, fabric),
+					      "partitions", fabric->partition_name);
 
 		first_with(c, fabric->pkey, &count);
 		if (count == 1 || fabric->catches_all || !json_array_size(fabric->services)) {
@@ -390,8 +429,12 @@ static void add_qos(struct converter *c)
 static json_t *group_settings(struct converter *c, const struct element *group)
 {
 	static const char *const tags[][2] = {
-		{ "MTU", "mtu" },   { "Rate", "rate" },		   { "SL", "sl" },
-		{ "QKey", "qkey" }, { "TClass", "traffic_class" }, { "FlowLabel", "flow_label" },
+		{ "MTU", "mtu" },
+		{ "Rate", "rate" },
+		{ "SL", "sl" },
+		{ "QKey", "qkey" },
+		{ "TClass", "traffic_class" },
+		{ "FlowLabel", "flow_label" },
 	};
 	json_t *settings = json_object();
 
@@ -406,7 +449,8 @@ static void set_broadcast(json_t *partition, json_t *settings)
 	json_object_set(partition, "broadcast", settings);
 }
 
-static void add_mgid(struct converter *c, json_t *partition, const struct element *element, json_t *settings)
+static void add_mgid(struct converter *c, json_t *partition, const struct element *element,
+		     json_t *settings)
 {
 	g_auto(GStrv) halves = g_strsplit(element->text->str, ":", 2);
 	uint64_t high, low;
@@ -440,8 +484,10 @@ static void add_multicast(struct converter *c, const struct element *group)
 
 	if (!type_pkey.parse(xml_text(group, "PKey"), &pkey))
 		pkey = 0;
-	for (const struct virtual_fabric *fabric = c->fabrics; fabric < c->fabrics + c->count; fabric++) {
-		if ((pkey && pkey != fabric->pkey) || (*name && strcmp(name, xml_text(fabric->element, "Name")) != 0) ||
+	for (const struct virtual_fabric *fabric = c->fabrics; fabric < c->fabrics + c->count;
+	     fabric++) {
+		if ((pkey && pkey != fabric->pkey) ||
+		    (*name && strcmp(name, xml_text(fabric->element, "Name")) != 0) ||
 		    (!fabric->carries_ip && !(listed && (pkey || *name))))
 			continue;
 		if (!listed && !json_object_get(fabric->partition, "ipoib"))
@@ -461,7 +507,8 @@ static void add_fabric(struct converter *c, const struct element *element)
 	if (!xml_flag(element, "Enable", true) || xml_flag(element, "Standby", false))
 		return;
 	if (c->count == FABRICS_MAX)
-		faults_error(c->draft->faults, element->place, "there are more than %d virtual fabrics", FABRICS_MAX);
+		faults_error(c->draft->faults, element->place,
+			     "there are more than %d virtual fabrics", FABRICS_MAX);
 	else if (pkey && !type_pkey.parse(pkey->text->str, &fabric.pkey))
 		faults_error(c->draft->faults, pkey->place, "PKey must be %s", type_pkey.expected);
 	else
@@ -473,7 +520,9 @@ static void read_scope(struct converter *c, const struct element *scope)
 	for (unsigned catalog = 0; catalog < CATALOG_COUNT; catalog++)
 		XML_EACH(list, scope, catalog_names[catalog][0])
 			XML_EACH(definition, list, catalog_names[catalog][1])
-				g_hash_table_insert(c->catalogs[catalog], (char *)xml_text(definition, "Name"), definition);
+				g_hash_table_insert(c->catalogs[catalog],
+						    (char *)xml_text(definition, "Name"),
+						    definition);
 	XML_EACH(list, scope, "VirtualFabrics")
 		XML_EACH(element, list, "VirtualFabric")
 			add_fabric(c, element);

@@ -32,16 +32,19 @@ static const struct leftover leftovers[] = {
 	  "no node is quarantined; `maism topology --diff` shows what differs from a plan", true },
 	{ "Sm/CongestionControl/Enable", NULL, "congestion control is left as it is", false },
 	{ "Sm/SmAppliances/Enable", NULL, "no node is exempt from enforcement", false },
-	{ "Sm/RoutingAlgorithm", "shortestpath", "maism chooses its router from the fabric's shape", false },
+	{ "Sm/RoutingAlgorithm", "shortestpath", "maism chooses its router from the fabric's shape",
+	  false },
 	{ "Sm/LID", NULL, "pin the manager's LID in subnet.pinned_lids", false },
 	{ "Sm/SmaSpoofingCheck", NULL, "a node's own word is taken for its type and GUID", false },
-	{ "Sm/*LinkPolicy/*Policy/Enable", NULL, "a slow link is used, and reported as a finding", false },
+	{ "Sm/*LinkPolicy/*Policy/Enable", NULL, "a slow link is used, and reported as a finding",
+	  false },
 	{ "Sm/DynamicPacketLifetime/Enable", NULL, "every path has subnet.timeout", false },
 	{ "Sm/LongTermPortQuarantine/Enable", NULL, "see the damping settings", false },
 	{ "Sm/Multicast/MLIDShare/MGIDValue", "0xff12601b00000000:0x00000001ff000000",
 	  "only IPv6 solicited-node groups share MLIDs", false },
 	{ "*/ElevatedPriority", NULL, "a master keeps its own priority", false },
-	{ "Fe/Start", NULL, "there is no out-of-band executive; use the control socket or /metrics", false },
+	{ "Fe/Start", NULL, "there is no out-of-band executive; use the control socket or /metrics",
+	  false },
 	{ "PmPortGroups/*/Enable", NULL, "the PA has the groups All, HFIs and SWs", false },
 	{ "Pm/Thresholds/*", "100 10", "set pm.thresholds, which count each kind of error", false },
 	/* The details of features that have a row above. */
@@ -52,8 +55,10 @@ static const struct leftover leftovers[] = {
 	/* How opa-fm itself runs, logs, polls and computes: maism has its own ways. */
 	{ "Pm/* */Start* */Name */SubnetSize */CoreDump* */*Log* */Syslog* */Ssl* */*Debug "
 	  "Sm/MasterPing* Sm/DbSync* Sm/SpineFirstRouting Sm/VL15* Sm/*VLMem* Sm/*DepthOverride "
-	  "Sm/SaRespTime Sm/PathSelection Sm/EnforceVFPathRecord Sm/MaxParallelReqs Sm/TrapHoldDown "
-	  "Sm/MaxAttempts Sm/*Timeout* Sm/*Threshold* Sm/McDosInterval Sm/NonResp* Sm/MulticastMask "
+	  "Sm/SaRespTime Sm/PathSelection Sm/EnforceVFPathRecord Sm/MaxParallelReqs "
+	  "Sm/TrapHoldDown "
+	  "Sm/MaxAttempts Sm/*Timeout* Sm/*Threshold* Sm/McDosInterval Sm/NonResp* "
+	  "Sm/MulticastMask "
 	  "Sm/LidStrategy Sm/SwitchCascade* Sm/NeighborNormalRetries",
 	  "*", NULL, false },
 	{ "*", NULL, "maism has no such setting", false },
@@ -82,13 +87,15 @@ static struct element *take(struct element *const scopes[SCOPE_COUNT], const cha
 	return found;
 }
 
-static void convert(struct draft *draft, const struct conversion *how, const struct element *element)
+static void convert(struct draft *draft, const struct conversion *how,
+		    const struct element *element)
 {
 	bool secret = !strchr(how->path, '.');
 	const struct section *section = secret ? &secrets_section : &policy_section;
 	const struct value_type *type = schema_find(section, how->path)->type;
 	bool endless = g_ascii_strcasecmp(element->text->str, "infinite") == 0;
-	g_autofree char *text = g_strconcat(endless ? "never" : element->text->str, how->unit, NULL);
+	g_autofree char *text =
+		g_strconcat(endless ? "never" : element->text->str, how->unit, NULL);
 	uint64_t number;
 
 	if (how->their_default && matches_any(how->their_default, element->text->str))
@@ -96,7 +103,8 @@ static void convert(struct draft *draft, const struct conversion *how, const str
 	if (!(how->unit ? type->parse : value_parse_number)(text, &number) ||
 	    !draft_number(secret ? draft->secrets : draft->policy, section, how->path, number))
 		draft_lose(draft, element->place, true,
-			   "%s is not carried over: its value is not one that maism can use", how->name);
+			   "%s is not carried over: its value is not one that maism can use",
+			   how->name);
 }
 
 static void convert_settings(struct draft *draft, struct element *const scopes[SCOPE_COUNT])
@@ -106,7 +114,8 @@ static void convert_settings(struct draft *draft, struct element *const scopes[S
 
 	/* opa-fm counts adapters from 1, and the driver from 0. */
 	if (adapter && value_parse_number(adapter->text->str, &number) && number && number <= 256)
-		draft_put(draft->policy, "manager.device", json_sprintf("hfi1_%d", (int)number - 1));
+		draft_put(draft->policy, "manager.device",
+			  json_sprintf("hfi1_%d", (int)number - 1));
 	for (size_t i = 0; i < G_N_ELEMENTS(conversions); i++)
 		if ((element = take(scopes, conversions[i].manager, conversions[i].name)))
 			convert(draft, &conversions[i], element);
@@ -116,7 +125,8 @@ static void convert_settings(struct draft *draft, struct element *const scopes[S
 	}
 	element = take(scopes, "Pm", "SweepInterval");
 	if ((element && strcmp(element->text->str, "0") == 0) ||
-	    !xml_flag(scopes[SCOPE_INSTANCE], "Pm/Start", xml_flag(scopes[SCOPE_COMMON], "Pm/Start", true)))
+	    !xml_flag(scopes[SCOPE_INSTANCE], "Pm/Start",
+		      xml_flag(scopes[SCOPE_COMMON], "Pm/Start", true)))
 		draft_number(draft->policy, &policy_section, "pm.enabled", false);
 }
 
@@ -127,9 +137,11 @@ static void list_leftovers(struct draft *draft, const struct element *parent, co
 	for (const struct element *child = parent->first_child; child; child = child->next) {
 		g_autofree char *path = g_strconcat(prefix, *prefix ? "/" : "", child->name, NULL);
 
-		if (child->used || matches_any("Applications DeviceGroups VirtualFabrics QOSGroups", path))
+		if (child->used ||
+		    matches_any("Applications DeviceGroups VirtualFabrics QOSGroups", path))
 			continue;
-		if (child->first_child && (strcmp(child->name, "MLIDShare") != 0 || xml_flag(child, "Enable", true)))
+		if (child->first_child &&
+		    (strcmp(child->name, "MLIDShare") != 0 || xml_flag(child, "Enable", true)))
 			list_leftovers(draft, child, path, instance);
 		else if (!child->first_child && !xml_find(instance, path))
 			draft_leftover(draft, leftovers, path, child->text->str, child->place);
@@ -149,10 +161,12 @@ static struct element *choose_instance(struct draft *draft, const struct element
 			chosen = instance;
 		else if (starts && !wanted)
 			draft_lose(draft, instance->place, false,
-				   "the instance \"%.64s\" starts too: import it with --instance", name);
+				   "the instance \"%.64s\" starts too: import it with --instance",
+				   name);
 	}
 	if (!chosen)
-		faults_error(draft->faults, root->place, "%s%s; give the <Name> of an <Fm> with --instance",
+		faults_error(draft->faults, root->place,
+			     "%s%s; give the <Name> of an <Fm> with --instance",
 			     wanted ? "no instance is named " : "no instance starts", wanted ?: "");
 	return chosen;
 }
@@ -175,7 +189,8 @@ void import_opa_fm(struct draft *draft, const char *text)
 	struct element *root = xml_read(text, draft->faults);
 
 	if (root && strcmp(root->name, "Config") != 0)
-		faults_error(draft->faults, root->place, "this is not an opafm.xml, which starts with <Config>");
+		faults_error(draft->faults, root->place,
+			     "this is not an opafm.xml, which starts with <Config>");
 	else if (root)
 		import_config(draft, root);
 	xml_free(root);

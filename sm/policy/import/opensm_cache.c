@@ -20,15 +20,18 @@ void import_opensm_guid2lid(struct draft *draft, const char *text)
 	for (struct lines lines = { .rest = text }; lines_next(&lines);) {
 		if (!parse_record(lines.line, 2, &guid, lids) || !lids[0] || lids[0] > lids[1] ||
 		    lids[1] > LID_UNICAST_MAX) {
-			faults_error(draft->faults, lines.place,
-				     "a line of guid2lid holds a port GUID, and its first and last LID");
+			faults_error(
+				draft->faults, lines.place,
+				"a line of guid2lid holds a port GUID, and its first and last LID");
 		} else if (line_of_lid[lids[0]]) {
 			draft_lose(draft, lines.place, false,
-				   "this LID is not pinned, since line %u has it too", line_of_lid[lids[0]]);
+				   "this LID is not pinned, since line %u has it too",
+				   line_of_lid[lids[0]]);
 		} else {
 			line_of_lid[lids[0]] = lines.place.line;
 			json_object_set_new(draft_object(draft->policy, "subnet.pinned_lids"),
-					    value_format(&type_guid, guid).text, json_integer(lids[0]));
+					    value_format(&type_guid, guid).text,
+					    json_integer(lids[0]));
 		}
 	}
 }

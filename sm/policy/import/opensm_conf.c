@@ -9,7 +9,8 @@ struct option {
 
 struct conversion {
 	const char *name, *path;
-	bool (*convert)(struct draft *draft, const struct conversion *how, const struct option *option);
+	bool (*convert)(struct draft *draft, const struct conversion *how,
+			const struct option *option);
 	uint64_t scale;
 	const char *their_default; /* a value that says nothing of the site's wishes */
 };
@@ -41,7 +42,8 @@ static bool number(struct draft *draft, const struct conversion *how, const stru
 	       !__builtin_mul_overflow(value, how->scale ?: 1, &value) && set(draft, how, value);
 }
 
-static bool time_code(struct draft *draft, const struct conversion *how, const struct option *option)
+static bool time_code(struct draft *draft, const struct conversion *how,
+		      const struct option *option)
 {
 	uint64_t code;
 
@@ -52,7 +54,8 @@ static bool lifetime(struct draft *draft, const struct conversion *how, const st
 {
 	uint64_t code;
 
-	return parse_number(option->value, &code) && set(draft, how, CLAMP(code, 1, LIFETIME_NEVER));
+	return parse_number(option->value, &code) &&
+	       set(draft, how, CLAMP(code, 1, LIFETIME_NEVER));
 }
 
 static bool vl_code(struct draft *draft, const struct conversion *how, const struct option *option)
@@ -84,7 +87,8 @@ static bool path(struct draft *draft, const struct conversion *how, const struct
 	return true;
 }
 
-static bool guid_list(struct draft *draft, const struct conversion *how, const struct option *option)
+static bool guid_list(struct draft *draft, const struct conversion *how,
+		      const struct option *option)
 {
 	g_auto(GStrv) words = g_strsplit_set(option->value, ", ", 0);
 	json_auto_t *list = json_array();
@@ -108,39 +112,46 @@ static bool no_enforcement(struct draft *draft, const struct conversion *how,
 	return parse_flag(option->value, &off) && (!off || set(draft, how, false));
 }
 
-static bool enforcement(struct draft *draft, const struct conversion *how, const struct option *option)
+static bool enforcement(struct draft *draft, const struct conversion *how,
+			const struct option *option)
 {
 	if (matches_any("in out", option->value))
-		draft_lose(draft, option->place, false, "partitions will be enforced in both directions");
+		draft_lose(draft, option->place, false,
+			   "partitions will be enforced in both directions");
 	return matches_any("in out", option->value) ||
 	       (strcmp(option->value, "off") == 0 && set(draft, how, false));
 }
 
-static bool routing_engine(struct draft *draft, const struct conversion *, const struct option *option)
+static bool routing_engine(struct draft *draft, const struct conversion *,
+			   const struct option *option)
 {
 	g_auto(GStrv) engines = g_strsplit_set(option->value, ", ", 0);
 
 	for (char **engine = engines; *engine; engine++) {
 		if (matches_any("ar_* dfp* kdor-hc", *engine))
-			draft_lose(draft, option->place, true,
-				   "routing_engine %.32s is adaptive routing, which is not supported "
-				   "yet: routes will be static",
-				   *engine);
+			draft_lose(
+				draft, option->place, true,
+				"routing_engine %.32s is adaptive routing, which is not supported "
+				"yet: routes will be static",
+				*engine);
 		else if (matches_any("lash dfsssp nue torus-2QoS", *engine))
-			draft_lose(draft, option->place, false,
-				   "routing_engine %s may use several lanes: maism uses one, without "
-				   "deadlock, unless routing.lanes allows more",
-				   *engine);
+			draft_lose(
+				draft, option->place, false,
+				"routing_engine %s may use several lanes: maism uses one, without "
+				"deadlock, unless routing.lanes allows more",
+				*engine);
 		else if (**engine && !matches_any("minhop no_fallback", *engine))
 			draft_lose(draft, option->place, false,
-				   "routing_engine %.32s is not carried over: maism chooses its router "
+				   "routing_engine %.32s is not carried over: maism chooses its "
+				   "router "
 				   "from the fabric's shape",
 				   *engine);
 	}
 	return true;
 }
 
-static bool named_file(struct draft *draft, const struct conversion *how, const struct option *option)
+static bool named_file(struct draft *draft, const struct conversion *how,
+		       const struct option *option)
 {
 	bool matters = how->scale == SOURCE_PARTITIONS || draft->qos;
 
@@ -164,7 +175,8 @@ static const struct conversion conversions[] = {
 	{ "max_neighbor_mtu", "subnet.max_mtu", mtu, .their_default = "0" },
 	{ "subnet_timeout", "subnet.timeout", .convert = time_code },
 	{ "packet_life_time", "subnet.switch_lifetime", lifetime, .their_default = "18" },
-	{ "head_of_queue_lifetime", "subnet.head_of_queue_lifetime", lifetime, .their_default = "18" },
+	{ "head_of_queue_lifetime", "subnet.head_of_queue_lifetime", lifetime,
+	  .their_default = "18" },
 	{ "leaf_head_of_queue_lifetime", "subnet.host_head_of_queue_lifetime", lifetime,
 	  .their_default = "16" },
 	{ "vl_stall_count", "subnet.vl_stall_count", .convert = number },
@@ -238,16 +250,18 @@ static const struct leftover leftovers[] = {
 	  "enable_inc_mc_routing improved_lmc_* sweep_every_hup_signal standalone get_mft_tables "
 	  "adaptive_timeout_sl_mask enable_vl_packing suppress_* babbling_port_policy",
 	  "*", NULL, false },
-	{ "prefix_routes_file", "(null) */prefix-routes.conf", "the first router serves every prefix",
-	  false },
+	{ "prefix_routes_file", "(null) */prefix-routes.conf",
+	  "the first router serves every prefix", false },
 	{ "*", NULL, "maism has no such setting", false },
 };
 
 static const struct {
 	const char *prefix, *path;
 } table_kinds[] = {
-	{ "qos_ca_", "qos.tables.hosts" },	   { "qos_rtr_", "qos.tables.routers" },
-	{ "qos_swe_", "qos.tables.switch_ports" }, { "qos_sw0_", "qos.tables.switch_port0" },
+	{ "qos_ca_", "qos.tables.hosts" },
+	{ "qos_rtr_", "qos.tables.routers" },
+	{ "qos_swe_", "qos.tables.switch_ports" },
+	{ "qos_sw0_", "qos.tables.switch_port0" },
 	{ "qos_", "qos.tables.all" },
 };
 
@@ -291,10 +305,11 @@ static bool convert_table(struct draft *draft, const struct option *option)
 	if (matches_any("-1 " NULL_TEXT, option->value))
 		return true;
 	if (!draft->qos) {
-		draft_lose(draft, option->place, false,
-			   "%s is not carried over, since OpenSM ignores it with QoS off: if it runs "
-			   "with --qos, add the line \"qos TRUE\"",
-			   option->name);
+		draft_lose(
+			draft, option->place, false,
+			"%s is not carried over, since OpenSM ignores it with QoS off: if it runs "
+			"with --qos, add the line \"qos TRUE\"",
+			option->name);
 		return true;
 	}
 	if (strcmp(key, "high_limit") == 0)
@@ -310,9 +325,11 @@ static bool convert_table(struct draft *draft, const struct option *option)
 void import_opensm_default_tables(struct draft *draft)
 {
 	json_auto_t *defaults = json_pack(
-		"{so so so si}", "sl_to_vl", table_from("sl_to_vl", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,7"),
-		"high", table_from("high", "0:4"), "low",
-		table_from("low", "0:0,1:4,2:4,3:4,4:4,5:4,6:4,7:4,8:4,9:4,10:4,11:4,12:4,13:4,14:4"),
+		"{so so so si}", "sl_to_vl",
+		table_from("sl_to_vl", "0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,7"), "high",
+		table_from("high", "0:4"), "low",
+		table_from("low",
+			   "0:0,1:4,2:4,3:4,4:4,5:4,6:4,7:4,8:4,9:4,10:4,11:4,12:4,13:4,14:4"),
 		"high_limit", 0);
 
 	json_object_update_missing(draft_object(draft->policy, "qos.tables.all"), defaults);
@@ -330,12 +347,15 @@ static bool is_their_default(const struct conversion *how, const char *value)
 
 static bool convert(struct draft *draft, const struct option *option)
 {
-	for (const struct conversion *how = conversions; how < conversions + G_N_ELEMENTS(conversions); how++)
+	for (const struct conversion *how = conversions;
+	     how < conversions + G_N_ELEMENTS(conversions); how++)
 		if (strcmp(how->name, option->name) == 0)
-			return is_their_default(how, option->value) || how->convert(draft, how, option);
+			return is_their_default(how, option->value) ||
+			       how->convert(draft, how, option);
 	if (matches_any("qos_*sl2vl qos_*vlarb_high qos_*vlarb_low qos_*high_limit", option->name))
 		return convert_table(draft, option);
-	if (matches_any("event_plugin_name plugin_name", option->name) && strstr(option->value, "armgr"))
+	if (matches_any("event_plugin_name plugin_name", option->name) &&
+	    strstr(option->value, "armgr"))
 		draft_lose(draft, option->place, true,
 			   "the armgr plug-in is adaptive routing, which is not supported yet");
 	else if (!matches_any("qos m_key_per_port", option->name))
@@ -364,7 +384,8 @@ static void add_option(struct draft *draft, GArray *options, GStringChunk *strin
 
 	if (strpbrk(option.name, G_CSET_A_2_Z))
 		faults_error(draft->faults, place,
-			     "OpenSM ignores a name with capitals; write it in lower case, or remove it");
+			     "OpenSM ignores a name with capitals; write it in lower case, or "
+			     "remove it");
 	else
 		g_array_append_val(options, option);
 }
@@ -386,7 +407,8 @@ static void finish_keys(struct draft *draft, GHashTable *latest)
 		json_object_del(draft->secrets, "m_key");
 		if (!has_keys)
 			draft_lose(draft,
-				   ((struct option *)g_hash_table_lookup(latest, "m_key_per_port"))->place,
+				   ((struct option *)g_hash_table_lookup(latest, "m_key_per_port"))
+					   ->place,
 				   true, "each port has its own M_Key: give them with --guid2mkey");
 	}
 	if (!has_keys && !json_object_get(draft->secrets, "m_key")) {
@@ -413,13 +435,15 @@ void import_opensm_conf(struct draft *draft, const char *text)
 		g_hash_table_insert(latest, (char *)option->name, option);
 	}
 	draft->qos |= is_on(latest, "qos");
-	for (unsigned i = 0; i < options->len && draft->faults->warnings <= FAULTS_LISTED_MAX; i++) {
+	for (unsigned i = 0; i < options->len && draft->faults->warnings <= FAULTS_LISTED_MAX;
+	     i++) {
 		const struct option *option = &g_array_index(options, struct option, i);
 
 		if (g_hash_table_lookup(latest, option->name) == option && !convert(draft, option))
-			draft_lose(draft, option->place, true,
-				   "%s is not carried over: its value is not one that maism can use",
-				   option->name);
+			draft_lose(
+				draft, option->place, true,
+				"%s is not carried over: its value is not one that maism can use",
+				option->name);
 	}
 	if (draft->faults->warnings > FAULTS_LISTED_MAX)
 		faults_error(draft->faults, (struct place){ 0 },

@@ -85,7 +85,8 @@ static struct partition *partition_with(struct parser *parser, unsigned pkey, co
 
 	struct partition *partition = g_new(struct partition, 1);
 
-	*partition = (struct partition){ g_strdup(name), pkey, { 0 }, json_object(), json_object() };
+	*partition =
+		(struct partition){ g_strdup(name), pkey, { 0 }, json_object(), json_object() };
 	g_ptr_array_add(parser->partitions, partition);
 	if (*name && !g_hash_table_contains(parser->by_name, name))
 		g_hash_table_insert(parser->by_name, partition->name, partition);
@@ -99,10 +100,11 @@ static bool parse_standing(struct parser *parser, const char *word, enum standin
 		draft_lose(parser->draft, parser->place, false,
 			   "\"both\" becomes full, since a port holds each key once");
 	return *standing == FULL || abbreviates(word, "limited") ||
-	       faults_error(parser->draft->faults, parser->place,
-			    "\"%.64s\" is no membership, and OpenSM may not read it as you mean; write "
-			    "full or limited",
-			    word);
+	       faults_error(
+		       parser->draft->faults, parser->place,
+		       "\"%.64s\" is no membership, and OpenSM may not read it as you mean; write "
+		       "full or limited",
+		       word);
 }
 
 static bool set_group_flag(struct parser *parser, json_t *group, const char *key, uint64_t number)
@@ -115,17 +117,20 @@ static bool set_group_flag(struct parser *parser, json_t *group, const char *key
 		return true;
 	if (strcmp(key, "mtu") == 0 && number > 5)
 		return false;
-	if (strcmp(key, "sl") == 0 && number && !draft->qos && draft->request->sources[SOURCE_CONF].text) {
+	if (strcmp(key, "sl") == 0 && number && !draft->qos &&
+	    draft->request->sources[SOURCE_CONF].text) {
 		draft_lose(parser->draft, parser->place, false,
 			   "sl is not carried over, since OpenSM ignores it with QoS off");
 		return true;
 	}
 	if (strcmp(key, "scope") == 0 && json_object_get(group, key))
-		draft_lose(parser->draft, parser->place, false, "only a group's last scope is carried over");
+		draft_lose(parser->draft, parser->place, false,
+			   "only a group's last scope is carried over");
 	return draft_number(group, draft_section("partitions.broadcast"), key, number);
 }
 
-static void parse_group_flag(struct parser *parser, json_t *group, const char *name, const char *value)
+static void parse_group_flag(struct parser *parser, json_t *group, const char *name,
+			     const char *value)
 {
 	struct suggestion suggestion = { .word = name };
 	uint64_t number;
@@ -137,7 +142,8 @@ static void parse_group_flag(struct parser *parser, json_t *group, const char *n
 		if (!value || !value_parse_number(value, &number) ||
 		    !set_group_flag(parser, group, group_flags[i].ours, number))
 			faults_error(parser->draft->faults, parser->place,
-				     "%s needs a valid code, as in mtu=4, rate=3 or sl=0", group_flags[i].theirs);
+				     "%s needs a valid code, as in mtu=4, rate=3 or sl=0",
+				     group_flags[i].theirs);
 		return;
 	}
 	suggestion_offer(&suggestion, "ipoib");
@@ -165,12 +171,14 @@ static struct partition *parse_identity(struct parser *parser, char *text)
 		return partition_with(parser, pkey, name);
 	if (g_hash_table_contains(parser->by_name, name))
 		return g_hash_table_lookup(parser->by_name, name);
-	while (parser->last_chosen_pkey < PKEY_DEFAULT && parser->by_pkey[++parser->last_chosen_pkey])
+	while (parser->last_chosen_pkey < PKEY_DEFAULT &&
+	       parser->by_pkey[++parser->last_chosen_pkey])
 		continue;
-	draft_lose(parser->draft, parser->place, false,
-		   "partition \"%.64s\" has no P_Key: it gets 0x%04x, as from an OpenSM that has just "
-		   "started; compare that with a member's table",
-		   name, parser->last_chosen_pkey);
+	draft_lose(
+		parser->draft, parser->place, false,
+		"partition \"%.64s\" has no P_Key: it gets 0x%04x, as from an OpenSM that has just "
+		"started; compare that with a member's table",
+		name, parser->last_chosen_pkey);
 	if (parser->last_chosen_pkey < PKEY_DEFAULT)
 		return partition_with(parser, parser->last_chosen_pkey, name);
 	faults_error(parser->draft->faults, parser->place, "no P_Key is left for this partition");
@@ -249,8 +257,10 @@ static void mention_kind(struct parser *parser, enum member_kind kind, enum stan
 		return;
 	json_object_foreach(kind == MEMBER_HOSTS ? partition->ports : NULL, guid, earlier)
 		if (json_integer_value(earlier) != standing)
-			draft_lose(parser->draft, parser->place, false,
-				   "%s is taken for a host, so ALL_CAS overrides its earlier mention", guid);
+			draft_lose(
+				parser->draft, parser->place, false,
+				"%s is taken for a host, so ALL_CAS overrides its earlier mention",
+				guid);
 	json_object_clear(partition->ports);
 	partition->by_kind[MEMBER_MANAGERS] = OUTSIDE;
 }
@@ -278,7 +288,8 @@ static void parse_member(struct parser *parser, char *text)
 	if (!(*text != '0' && value_parse_number(text, &guid)) && !type_guid.parse(text, &guid))
 		faults_error(parser->draft->faults, parser->place,
 			     "\"%.64s\" is neither a port GUID nor a keyword%s", text,
-			     suggestion_text(&suggestion, "; is a \",\" or the last rule's \";\" missing?"));
+			     suggestion_text(&suggestion,
+					     "; is a \",\" or the last rule's \";\" missing?"));
 	else if (!flag || parse_standing(parser, flag, &standing))
 		json_object_set_new(parser->open->ports, value_format(&type_guid, guid).text,
 				    json_integer(standing));
@@ -287,7 +298,8 @@ static void parse_member(struct parser *parser, char *text)
 /* Takes the next head, group or member off a line, and returns how many bytes that was. */
 static size_t parse_piece(struct parser *parser, const char *text)
 {
-	bool group = parser->open && g_str_has_prefix(text, "mgid") && text[4 + strspn(text + 4, " \t")] == '=';
+	bool group = parser->open && g_str_has_prefix(text, "mgid") &&
+		     text[4 + strspn(text + 4, " \t")] == '=';
 	size_t length = strcspn(text, parser->skipping || group ? ";" : parser->open ? ",;" : ":;");
 	g_autofree char *piece = g_strndup(text, length);
 
@@ -316,16 +328,19 @@ static void add_member(json_t *settings, enum standing standing, const char *mem
 
 static void add_partition(json_t *partitions, const struct partition *partition)
 {
-	json_t *settings = json_pack("{so}", "pkey", value_show_number(&type_pkey, partition->pkey));
+	json_t *settings =
+		json_pack("{so}", "pkey", value_show_number(&type_pkey, partition->pkey));
 	g_autofree char *name = draft_name(
-		partitions, partition->pkey == PKEY_DEFAULT ? "default" : partition->name, "partition");
+		partitions, partition->pkey == PKEY_DEFAULT ? "default" : partition->name,
+		"partition");
 	enum standing all = partition->by_kind[MEMBER_ALL];
 	const char *guid;
 	json_t *standing;
 
 	add_member(settings, all, keywords[MEMBER_ALL].ours);
 	for (unsigned kind = MEMBER_HOSTS; kind < MEMBER_PORT; kind++)
-		if (partition->by_kind[kind] != (kind == MEMBER_MANAGERS ? partition->by_kind[MEMBER_HOSTS] : all))
+		if (partition->by_kind[kind] !=
+		    (kind == MEMBER_MANAGERS ? partition->by_kind[MEMBER_HOSTS] : all))
 			add_member(settings, partition->by_kind[kind], keywords[kind].ours);
 	json_object_foreach(partition->ports, guid, standing)
 		add_member(settings, json_integer_value(standing), guid);
@@ -338,17 +353,21 @@ void import_opensm_partitions(struct draft *draft, const char *text)
 	g_autoptr(GPtrArray) partitions = g_ptr_array_new_with_free_func(partition_free);
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autofree struct partition **by_pkey = g_new0(struct partition *, PKEY_FULL);
-	struct parser parser = { draft, .partitions = partitions, .by_name = by_name, .by_pkey = by_pkey };
+	struct parser parser = { draft, .partitions = partitions, .by_name = by_name,
+				 .by_pkey = by_pkey };
 
 	parser.open = partition_with(&parser, PKEY_DEFAULT, "Default");
 	mention_kind(&parser, MEMBER_ALL, LIMITED);
 	parser.open = NULL;
 	for (struct lines lines = { .rest = text }; lines_next(&lines);) {
-		for (const char *at = lines.line; *(at += strspn(at, " \t")); at += parse_piece(&parser, at))
-			parser.place = (struct place){ lines.place.line, lines.place.column + (at - lines.line) };
+		for (const char *at = lines.line; *(at += strspn(at, " \t"));
+		     at += parse_piece(&parser, at))
+			parser.place = (struct place){ lines.place.line,
+						       lines.place.column + (at - lines.line) };
 	}
 	if (parser.open)
-		draft_lose(draft, parser.place, false, "the last rule has no \";\": is the file whole?");
+		draft_lose(draft, parser.place, false,
+			   "the last rule has no \";\": is the file whole?");
 	if (!parser.place.line)
 		draft_lose(draft, parser.place, true,
 			   "the file holds no rule, so hosts would reach nothing but the SA");

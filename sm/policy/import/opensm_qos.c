@@ -14,7 +14,8 @@ static const struct {
 	const char *word, *keys;
 } block_kinds[BLOCK_COUNT] = {
 	[BLOCK_GROUP] = { "port-group", "name use port-guid port-name partition pkey node-type" },
-	[BLOCK_LEVEL] = { "qos-level", "name use sl mtu-limit rate-limit pkey packet-life path-bits" },
+	[BLOCK_LEVEL] = { "qos-level",
+			  "name use sl mtu-limit rate-limit pkey packet-life path-bits" },
 	[BLOCK_RULE] = { "qos-match-rule",
 			 "use qos-class source destination service-id pkey qos-level-name" },
 	[BLOCK_ULPS] = { "qos-ulps", "*" },
@@ -47,7 +48,8 @@ static void read_line(struct converter *c, const char *line, int *open)
 		g_autofree char *lower = g_ascii_strdown(line, -1);
 
 		if (*open >= 0)
-			json_array_append_new(c->blocks[*open], json_pack("{si s[]}", "line", c->place.line, "pairs"));
+			json_array_append_new(c->blocks[*open], json_pack("{si s[]}", "line",
+									  c->place.line, "pairs"));
 		else if (!matches_any("*port-groups *qos-levels *qos-match-rules", lower))
 			fail(c, "the start of a section or block of qos-policy.conf", line);
 		return;
@@ -65,12 +67,13 @@ static void read_line(struct converter *c, const char *line, int *open)
 
 	if (!*key || !matches_any(block_kinds[*open].keys, key))
 		faults_error(c->draft->faults, c->place,
-			     "\"%.64s\" is not a \"key: value\" line of a %s; is its \"end-%s\" missing?", line,
-			     block_kinds[*open].word, block_kinds[*open].word);
+			     "\"%.64s\" is not a \"key: value\" line of a %s; is its \"end-%s\" "
+			     "missing?",
+			     line, block_kinds[*open].word, block_kinds[*open].word);
 	else
 		json_array_append_new(json_object_get(block, "pairs"),
-				      json_pack("{si ss ss}", "line", c->place.line, "key", key, "value",
-						colon + 1 + strspn(colon + 1, " \t")));
+				      json_pack("{si ss ss}", "line", c->place.line, "key", key,
+						"value", colon + 1 + strspn(colon + 1, " \t")));
 }
 
 static void move_to(struct converter *c, const json_t *block_or_pair)
@@ -113,12 +116,15 @@ static void add_guids(struct converter *c, json_t *list, char **words)
 	for (; *words && parse_range(c, *words, &range); words++) {
 		if (range.last - range.first >= GUID_RANGE_MAX || c->guid_count > GUIDS_MAX) {
 			draft_lose(c->draft, c->place, true,
-				   "the GUID range %.64s is too wide to carry over: list its ports", *words);
+				   "the GUID range %.64s is too wide to carry over: list its ports",
+				   *words);
 			continue;
 		}
-		for (uint64_t offset = 0; offset <= range.last - range.first; offset++, c->guid_count++)
+		for (uint64_t offset = 0; offset <= range.last - range.first;
+		     offset++, c->guid_count++)
 			if (range.first + offset)
-				json_array_append_new(list, value_show_number(&type_guid, range.first + offset));
+				json_array_append_new(
+					list, value_show_number(&type_guid, range.first + offset));
 	}
 }
 
@@ -130,7 +136,8 @@ static void add_ranges(struct converter *c, json_t *rule, const char *key, char 
 	for (; *words && parse_range(c, *words, &range); words++) {
 		range = (struct policy_range){ range.first + offset, range.last + offset };
 		if (strcmp(key, "pkeys") == 0 && range.first >= PKEY_FULL)
-			range = (struct policy_range){ range.first - PKEY_FULL, range.last - PKEY_FULL };
+			range = (struct policy_range){ range.first - PKEY_FULL,
+						       range.last - PKEY_FULL };
 		if (strcmp(key, "pkeys") == 0)
 			range.last = MIN(range.last, PKEY_DEFAULT);
 		json_array_append_new(draft_array(rule, key), type_range.show(&range));
@@ -148,10 +155,12 @@ static void add_partition_members(struct converter *c, json_t *members, char **w
 
 		if (!by_name && !parse_range(c, *words, &range))
 			return;
-		json_object_foreach(json_object_get(c->draft->policy, "partitions"), name, partition) {
+		json_object_foreach(json_object_get(c->draft->policy, "partitions"), name,
+				    partition) {
 			value_parse_number(json_text_at(partition, "pkey"), &pkey);
 			if (by_name ? g_ascii_strcasecmp(name, *words) != 0 :
-				      pkey < (range.first & ~PKEY_FULL) || pkey > (range.last & ~PKEY_FULL))
+				      pkey < (range.first & ~PKEY_FULL) ||
+					      pkey > (range.last & ~PKEY_FULL))
 				continue;
 			found = true;
 			if (json_array_size(members) < GUIDS_MAX) {
@@ -161,7 +170,8 @@ static void add_partition_members(struct converter *c, json_t *members, char **w
 		}
 		if (!found)
 			draft_lose(c->draft, c->place, false,
-				   "the members of partition %.64s are left out of this group: give its "
+				   "the members of partition %.64s are left out of this group: "
+				   "give its "
 				   "file with --partitions",
 				   *words);
 	}
@@ -189,7 +199,8 @@ static void add_node_types(struct converter *c, json_t *members, char **words)
 static void add_port_names(struct converter *c, json_t *group, char **words)
 {
 	if (*words)
-		draft_lose(c->draft, c->place, false, "port-name now stands for every port of its node");
+		draft_lose(c->draft, c->place, false,
+			   "port-name now stands for every port of its node");
 	for (; *words; words++) {
 		char *port = g_strrstr(*words, "/P");
 
@@ -257,15 +268,16 @@ static const char *class_with(struct converter *c, unsigned sl, const char *wish
 		json_object_set(classes, c->class_by_sl[sl], settings);
 	} else if (!json_equal(settings, json_object_get(classes, c->class_by_sl[sl]))) {
 		draft_lose(c->draft, c->place, false,
-			   "this shares SL %u with class \"%s\", and takes its MTU and rate limits", sl,
-			   c->class_by_sl[sl]);
+			   "this shares SL %u with class \"%s\", and takes its MTU and rate limits",
+			   sl, c->class_by_sl[sl]);
 	}
 	return c->class_by_sl[sl];
 }
 
 static bool parse_code(struct converter *c, const char *word, uint64_t max, uint64_t *code)
 {
-	return word && ((value_parse_number(word, code) && *code <= max) || fail(c, "a valid code", word));
+	return word &&
+	       ((value_parse_number(word, code) && *code <= max) || fail(c, "a valid code", word));
 }
 
 static bool is_default(const char *name)
@@ -289,18 +301,25 @@ static void convert_level(struct converter *c, const json_t *block, bool default
 	if (parse_code(c, mtu[0], 5, &code) && !draft_number(settings, section, "max_mtu", code))
 		fail(c, "an MTU's code", mtu[0]);
 	WORDS(rate, "rate-limit");
-	if (parse_code(c, rate[0], 63, &code) && !draft_number(settings, section, "max_rate", rate_code_mbps(code)))
+	if (parse_code(c, rate[0], 63, &code) &&
+	    !draft_number(settings, section, "max_rate", rate_code_mbps(code)))
 		fail(c, "a rate's code", rate[0]);
-	for (const char *const *key = (const char *const[]){ "pkey", "packet-life", "path-bits", NULL }; *key; key++) {
+	for (const char *const *key =
+		     (const char *const[]){ "pkey", "packet-life", "path-bits", NULL };
+	     *key; key++) {
 		WORDS(lost, *key);
 
 		if (lost[0])
 			draft_lose(c->draft, c->place, false,
-				   "a level's %s is not carried over: a class sets only SL, MTU and rate", *key);
+				   "a level's %s is not carried over: a class sets only SL, MTU "
+				   "and rate",
+				   *key);
 	}
 	move_to(c, block);
 	if (name && parse_code(c, sl, SL_COUNT - 1, &code))
-		json_object_set_new(c->levels, name, json_string(class_with(c, code, defaults ? "default" : name, settings)));
+		json_object_set_new(
+			c->levels, name,
+			json_string(class_with(c, code, defaults ? "default" : name, settings)));
 }
 
 /* False if the rule can match no port. */
@@ -336,7 +355,8 @@ static void convert_rule(struct converter *c, const json_t *block)
 	if (add_ends(c, rule, "from", sources) && add_ends(c, rule, "to", destinations))
 		json_array_append(draft_array(c->draft->policy, "qos.rules"), rule);
 	else
-		draft_lose(c->draft, c->place, false, "this rule is left out, since its group is empty");
+		draft_lose(c->draft, c->place, false,
+			   "this rule is left out, since its group is empty");
 }
 
 static const struct {
@@ -365,13 +385,15 @@ static bool match_ulp(struct converter *c, const char *text, json_t *rule)
 		if (!matches_any(ulps[i].protocols, g_strstrip(halves[0])) ||
 		    !(option ? g_str_has_prefix(option, ulps[i].option) : ulps[i].fallback != NULL))
 			continue;
-		g_auto(GStrv) words = g_strsplit(option ? option + strlen(ulps[i].option) : ulps[i].fallback, ",", 0);
+		g_auto(GStrv) words = g_strsplit(
+			option ? option + strlen(ulps[i].option) : ulps[i].fallback, ",", 0);
 
 		if (g_str_has_suffix(ulps[i].option, "guid"))
 			add_guids(c, draft_array(rule, ulps[i].key), words);
 		else
 			add_ranges(c, rule, ulps[i].key, words, ulps[i].offset);
-		return words[0] ? json_array_size(json_object_get(rule, ulps[i].key)) : fail(c, "a whole rule", text);
+		return words[0] ? json_array_size(json_object_get(rule, ulps[i].key)) :
+				  fail(c, "a whole rule", text);
 	}
 	return fail(c, "a rule of qos-ulps", text);
 }
@@ -387,7 +409,8 @@ static void convert_ulps(struct converter *c, const json_t *block, bool defaults
 		const char *key = json_text_at(pair, "key");
 
 		move_to(c, pair);
-		if (is_default(key) != defaults || !parse_code(c, json_text_at(pair, "value"), SL_COUNT - 1, &sl))
+		if (is_default(key) != defaults ||
+		    !parse_code(c, json_text_at(pair, "value"), SL_COUNT - 1, &sl))
 			continue;
 		g_autofree char *wish = g_strdup_printf("sl%" PRIu64, sl);
 
@@ -435,11 +458,13 @@ void import_opensm_qos_policy(struct draft *draft, const char *text)
 		read_line(&c, lines.line, &open);
 	}
 	if (open >= 0)
-		faults_error(draft->faults, c.place, "the file ends before \"end-%s\"", block_kinds[open].word);
+		faults_error(draft->faults, c.place, "the file ends before \"end-%s\"",
+			     block_kinds[open].word);
 	for (int kind = 0; kind < BLOCK_COUNT; kind++)
 		if (json_array_size(c.blocks[kind]) > BLOCKS_MAX)
-			faults_error(draft->faults, (struct place){ 0 }, "there are more than %d blocks of %s",
-				     BLOCKS_MAX, block_kinds[kind].word);
+			faults_error(draft->faults, (struct place){ 0 },
+				     "there are more than %d blocks of %s", BLOCKS_MAX,
+				     block_kinds[kind].word);
 	if (draft->faults->errors == errors_before)
 		convert_blocks(&c);
 	for (int kind = 0; kind < BLOCK_COUNT; kind++)

@@ -13,7 +13,8 @@ struct builder {
 
 static struct place place_now(XML_Parser parser)
 {
-	return (struct place){ XML_GetCurrentLineNumber(parser), XML_GetCurrentColumnNumber(parser) + 1 };
+	return (struct place){ XML_GetCurrentLineNumber(parser),
+			       XML_GetCurrentColumnNumber(parser) + 1 };
 }
 
 static void refuse(struct builder *builder, const char *why)
@@ -27,7 +28,8 @@ static void start_element(void *context, const char *name, const char **)
 	struct builder *builder = context;
 	struct element *parent = builder->open, *element = g_new0(struct element, 1);
 
-	*element = (struct element){ g_strdup(name), g_string_new(NULL), place_now(builder->parser), .parent = parent };
+	*element = (struct element){ g_strdup(name), g_string_new(NULL), place_now(builder->parser),
+				     .parent = parent };
 	if (!parent)
 		builder->root = element;
 	else if (parent->last_child)

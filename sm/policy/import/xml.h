@@ -1,4 +1,5 @@
-/* xml: a document as a tree of elements and their texts. Attributes are dropped, entities refused. */
+/* xml: a document as a tree of elements and their texts. Attributes are dropped, entities refused.
+ */
 #pragma once
 
 #include "sm/policy/faults.h"
@@ -24,5 +25,5 @@ const char *xml_text(const struct element *parent, const char *path);
 struct element *xml_seek(struct element *element, const char *name);
 
 #define XML_EACH(child, parent, name)                                                              \
-	for (struct element *child = xml_seek((parent) ? (parent)->first_child : NULL, name); child; \
-	     child = xml_seek(child->next, name))
+	for (struct element *child = xml_seek((parent) ? (parent)->first_child : NULL, name);      \
+	     child; child = xml_seek(child->next, name))
