@@ -267,9 +267,7 @@ void request_answer(struct sa_request *request, Mai_t *mad)
 		mad->datasize = SA_HEADER_SIZE + size;
 		return;
 	}
-	field_put(header, SA_RMPP_VERSION, UMAD_RMPP_VERSION);
-	field_put(header, SA_RMPP_TYPE, SA_RMPP_DATA);
-	field_put(header, SA_RMPP_ACTIVE, 1);
+	sa_start_transfer(header);
 	mad->base.aid = request->layout->attribute;
 	mad->active |= MAI_ACT_PAYLOAD;
 	mad->datasize = 0;

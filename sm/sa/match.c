@@ -57,17 +57,11 @@ static bool element_matches(const struct sa_field *field, unsigned index,
 	return value == asked;
 }
 
-static bool field_matches(const struct sa_field *field, const struct sa_pattern *pattern,
-			  const uint8_t *record)
+bool sa_field_matches(const struct sa_field *field, const struct sa_pattern *pattern,
+		      const uint8_t *record)
 {
 	const uint8_t *asked = pattern->record + field->offset / 8;
-	uint64_t mask = sa_field_mask(field);
 
-	/* A selector without its value asks for nothing, and so does a value without its selector.
-	 */
-	if (!(pattern->components & mask) ||
-	    (field->flags & SA_SELECTED && ~pattern->components & mask))
-		return true;
 	if (field->kind == SA_TEXT)
 		return strncmp((const char *)asked, (const char *)record + field->offset / 8,
 			       field->bits / 8) == 0;
@@ -81,12 +75,21 @@ static bool field_matches(const struct sa_field *field, const struct sa_pattern 
 	return true;
 }
 
+/* A selector without its value asks for nothing, and so does a value without its selector. */
+static bool is_asked_for(const struct sa_field *field, uint64_t components)
+{
+	uint64_t mask = sa_field_mask(field);
+
+	return field->flags & SA_SELECTED ? (components & mask) == mask : components & mask;
+}
+
 bool sa_matches(const struct sa_layout *layout, const struct sa_pattern *pattern,
 		const uint8_t *record)
 {
 	for (const struct sa_field *field = layout->fields; field->name && pattern->components;
 	     field++)
-		if (!field_matches(field, pattern, record))
+		if (is_asked_for(field, pattern->components) &&
+		    !sa_field_matches(field, pattern, record))
 			return false;
 	return true;
 }

@@ -9,6 +9,9 @@ struct sa_pattern {
 	bool capability_subset; /* a record may have more capabilities than those asked for */
 };
 
+/* Compares one field, whatever the pattern's components say. */
+bool sa_field_matches(const struct sa_field *field, const struct sa_pattern *pattern,
+		      const uint8_t *record);
 bool sa_matches(const struct sa_layout *layout, const struct sa_pattern *pattern,
 		const uint8_t *record);
 

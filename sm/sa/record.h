@@ -26,6 +26,14 @@ enum sa_header {
 
 enum { SA_HEADER_SIZE = 32, SA_RMPP_DATA = 1, SA_RECORD_MAX = 408, SA_HAS_CAPABILITIES2 = 4 };
 
+/* Marks a message for the kernel to send in as many packets as it needs. */
+static inline void sa_start_transfer(uint8_t *header)
+{
+	field_put(header, SA_RMPP_VERSION, UMAD_RMPP_VERSION);
+	field_put(header, SA_RMPP_TYPE, SA_RMPP_DATA);
+	field_put(header, SA_RMPP_ACTIVE, 1);
+}
+
 #define SA_STATUS(name) (UMAD_SA_STATUS_##name << 8)
 #define SA_BIT(component) (UINT64_C(1) << (component))
 
@@ -83,6 +91,7 @@ enum sa_kind {
 	SA_JOIN_STATE,
 	SA_WEIGHT, /* a VL and its weight in arbitration */
 	SA_LIMITS, /* dedicated and shared buffer space */
+	SA_KIND_COUNT
 };
 
 enum sa_field_flag {

@@ -1,0 +1,161 @@
+#include "sm/sa/query/client.h"
+
+#include <errno.h>
+
+#include "ib/base/time.h"
+
+enum { TRIES = 3 };
+
+/* A long answer may have begun in time, and still be arriving. */
+#define TRANSFER_TIME SECONDS(5)
+
+bool sa_question_init(struct sa_question *question, enum dialect dialect, enum sa_record type)
+{
+	static const bool on_omnipath[SA_RECORD_COUNT] = {
+		[SA_SERVICE] = true, [SA_MEMBER] = true, [SA_PATH] = true, [SA_MULTIPATH] = true
+	};
+	enum dialect format = on_omnipath[type] ? DIALECT_INFINIBAND : dialect;
+	const struct sa_layout *layout = sa_layout(format, type);
+
+	*question = (struct sa_question){ type, format, layout, .size = layout ? layout->size : 0 };
+	return layout;
+}
+
+void sa_question_put(struct sa_question *question, const char *name, uint64_t value)
+{
+	const struct sa_field *field = sa_field(question->layout, name);
+
+	if (field->flags & SA_SELECTED)
+		sa_put_exactly(question->record, sa_element(field, 0), value);
+	else
+		field_put(question->record, sa_element(field, 0), value);
+	question->components |= sa_field_mask(field);
+}
+
+void sa_question_put_bytes(struct sa_question *question, const char *name, const void *bytes,
+			   size_t size)
+{
+	const struct sa_field *field = sa_field(question->layout, name);
+	uint8_t *place = question->record + field->offset / 8;
+
+	memset(place, 0, field->bits / 8);
+	memcpy(place, bytes, MIN(size, field->bits / 8U));
+	question->components |= sa_field_mask(field);
+}
+
+static uint8_t method_for(enum sa_record type)
+{
+	if (type == SA_MULTIPATH)
+		return UMAD_SA_METHOD_GET_MULTI;
+	return type == SA_CLASS_PORT_INFO || type == SA_FABRIC ? UMAD_METHOD_GET :
+								 UMAD_SA_METHOD_GET_TABLE;
+}
+
+static int send_question(const struct sa_client *client, const struct sa_question *question,
+			 Mai_t *mad, struct error *err)
+{
+	const struct sa_format *format = sa_format(question->format);
+	uint8_t payload[SA_HEADER_SIZE + sizeof(question->record)] = { 0 };
+
+	*mad = (Mai_t){
+		.active = MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_PAYLOAD,
+		.addrInfo = { .dlid = client->sm_lid, .sl = client->sm_sl },
+		.base = { format->base_version, UMAD_CLASS_SUBN_ADM, format->class_version,
+			  method_for(question->type), .aid = question->layout->attribute },
+		.payload = payload,
+		.payload_size = SA_HEADER_SIZE + question->size,
+	};
+	if (question->type == SA_MULTIPATH)
+		sa_start_transfer(payload);
+	field_put(payload, SA_KEY, client->key);
+	field_put(payload, SA_RECORD_WORDS, (question->size + 7) / 8);
+	field_put(payload, SA_COMPONENTS, question->components);
+	memcpy(payload + SA_HEADER_SIZE, question->record, question->size);
+
+	Status_t status = mai_request(client->channel, mad, client->timeout / TRIES, TRIES - 1);
+
+	mad->payload = NULL;
+	return status ? error_set(err, -EIO, "cannot send to the SA at LID %u: %s", client->sm_lid,
+				  mai_status_text(status)) :
+			0;
+}
+
+static int refusal(const struct sa_client *client, const struct sa_question *question,
+		   uint16_t status, struct error *err)
+{
+	static const struct {
+		uint16_t status;
+		const char *why;
+	} reasons[] = {
+		{ UMAD_STATUS_BUSY, "it is busy; try again" },
+		{ UMAD_STATUS_BAD_VERSION, "it does not speak this version of the protocol" },
+		{ UMAD_STATUS_METHOD_NOT_SUPPORTED, "it does not serve this kind of record" },
+		{ UMAD_STATUS_ATTR_NOT_SUPPORTED, "it does not serve this kind of record" },
+		{ SA_STATUS(NO_RESOURCES), "the answer would be too large; add a filter" },
+		{ SA_STATUS(REQ_INVALID), "it finds the request invalid" },
+		{ SA_STATUS(INVALID_GID), "a GID is not one of this subnet" },
+		{ SA_STATUS(INSUF_COMPS), "it needs more filters" },
+		{ SA_STATUS(REQ_DENIED),
+		  "this host may not ask for it; ask from a management host" },
+	};
+	const char *why = "it gives no known reason";
+
+	for (size_t at = 0; at < G_N_ELEMENTS(reasons); at++)
+		if (reasons[at].status == status)
+			why = reasons[at].why;
+	if (status == SA_STATUS(REQ_INVALID) && question->type == SA_PKEYS && !client->key)
+		why = "P_Key tables are for trusted requests; add --trusted";
+	return error_set(err, -EPROTO, "the SA at LID %u refused the query (status 0x%04x): %s",
+			 client->sm_lid, status, why);
+}
+
+/* The peer's records may be longer or shorter than ours, as another version's would be. */
+static void read_table(const Mai_t *mad, struct sa_table *table)
+{
+	const uint8_t *data = mai_data(mad);
+	size_t size = mai_data_size(mad) - SA_HEADER_SIZE;
+	size_t stride = field_get(data, SA_RECORD_WORDS) * 8;
+
+	if (mad->base.method == UMAD_METHOD_GET_RESP)
+		stride = size;
+	table->count = stride ? size / stride : 0;
+	table->records = g_malloc0_n(table->count, sa_stride(table->layout));
+	for (unsigned at = 0; at < table->count; at++)
+		memcpy(sa_table_record(table, at), data + SA_HEADER_SIZE + at * stride,
+		       MIN(stride, table->layout->size));
+}
+
+int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
+		  struct sa_table *table, struct error *err)
+{
+	Mai_t mad;
+	Status_t status;
+
+	*table = (struct sa_table){ .layout = question->type == SA_MULTIPATH ?
+						      sa_layout(question->format, SA_PATH) :
+						      question->layout };
+	if (send_question(client, question, &mad, err))
+		return -EIO;
+	uint64_t tid = MAI_MASK_TID(mad.base.tid);
+
+	do
+		status = mai_recv(client->channel, &mad, client->timeout + TRANSFER_TIME);
+	while (status == VSTATUS_OK && MAI_MASK_TID(mad.base.tid) != tid);
+	if (status != VSTATUS_OK || mad.type == MAI_TYPE_ERROR)
+		return error_set(
+			err, -ETIMEDOUT,
+			"the SA at LID %u does not answer; see that a subnet manager is "
+			"running (`sminfo`)%s",
+			client->sm_lid,
+			client->key ? ", and that the SA key is right: a wrong one gets no answer" :
+				      "");
+	if (mad.base.status == SA_STATUS(NO_RECORDS))
+		return 0;
+	if (mad.base.status)
+		return refusal(client, question, mad.base.status, err);
+	if (mai_data_size(&mad) < SA_HEADER_SIZE)
+		return error_set(err, -EPROTO, "the answer of the SA at LID %u is cut short",
+				 client->sm_lid);
+	read_table(&mad, table);
+	return 0;
+}
