@@ -5,6 +5,7 @@
 
 #include "ib/base/text.h"
 #include "ib/base/time.h"
+#include "sm/core/json.h"
 
 enum { SEVERITY_COUNT = SEVERITY_INFO + 1 };
 
@@ -194,6 +195,15 @@ bool journal_close_problem(struct journal *journal, const char *kind, const char
 	return closed;
 }
 
+bool journal_has_problem(struct journal *journal, const char *kind, const char *subject)
+{
+	pthread_mutex_lock(&journal->lock);
+	bool open = g_hash_table_contains(kind_named(journal, kind)->problems, subject);
+
+	pthread_mutex_unlock(&journal->lock);
+	return open;
+}
+
 void journal_restore(struct journal *journal, const struct event *event)
 {
 	pthread_mutex_lock(&journal->lock);
@@ -311,4 +321,11 @@ json_t *event_json(const struct event *event)
 				      (int)(event->time % G_USEC_PER_SEC / 1000)),
 			 "severity", severity_name(event->severity), "kind", event->kind, "text",
 			 event->text);
+}
+
+void event_print(const json_t *event, FILE *out)
+{
+	fprintf(out, "%s %-7s %s\n", json_text_at(event, "time"), json_text_at(event, "severity"),
+		json_text_at(event, "text"));
+	fflush(out);
 }

@@ -25,6 +25,7 @@ void journal_open_problem(struct journal *journal, enum severity severity, const
 	__attribute__((format(printf, 5, 6)));
 /* A NULL subject closes all of that kind. True if any was open. */
 bool journal_close_problem(struct journal *journal, const char *kind, const char *subject);
+bool journal_has_problem(struct journal *journal, const char *kind, const char *subject);
 
 /* The rest is for the daemon. */
 
@@ -53,6 +54,8 @@ struct journal *journal_new(const struct journal_hooks *hooks);
 void journal_free(struct journal *journal);
 const char *severity_name(enum severity severity);
 json_t *event_json(const struct event *event);
+/* That JSON as a line of the log. */
+void event_print(const json_t *event, FILE *out);
 
 /* Puts back an event of an earlier run, before any of this one. */
 void journal_restore(struct journal *journal, const struct event *event);

@@ -251,6 +251,13 @@ static void follow(struct ha *ha, struct peer *leader)
 	}
 }
 
+/* The daemon looks at these two flags whenever the subnet changes. */
+static void announce(struct ha *ha, atomic_bool *flag)
+{
+	if (!atomic_exchange(flag, true) && ha->subnet->changed)
+		ha->subnet->changed(ha->subnet->listener);
+}
+
 static void take_vacant_fabric(struct ha *ha)
 {
 	struct candidate self = election_self(ha);
@@ -318,7 +325,7 @@ static void stand(struct ha *ha)
 		else
 			take_vacant_fabric(ha);
 	}
-	ha->knows_role = true;
+	announce(ha, &ha->knows_role);
 }
 
 static bool is_cut_off(struct ha *ha)
@@ -337,7 +344,7 @@ static bool is_cut_off(struct ha *ha)
 	election_set_role(ha, SM_DISCOVERING,
 			  link_down ? "its own link is down" : "its adapter has gone");
 	ha->leader = NULL;
-	ha->knows_role = true;
+	announce(ha, &ha->knows_role);
 	return true;
 }
 
@@ -352,7 +359,7 @@ void election_step(struct ha *ha)
 		reign(ha);
 	} else if (ha->retiring) {
 		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping");
-		ha->retired = true;
+		announce(ha, &ha->retired);
 	} else if (ha->survey && !cut_off) {
 		stand(ha);
 	}

@@ -1,0 +1,134 @@
+/* The adapter's port, and the managers that run on it. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "hw/hw.h"
+#include "sm/daemon/state.h"
+#include "sm/ha/ha.h"
+#include "sm/pm/pm.h"
+#include "sm/sa/sa.h"
+#include "sm/sweep/sweep.h"
+
+static const struct manager_type *const types[MANAGER_COUNT] = {
+	[MANAGER_HA] = &ha_manager,
+#if __has_include("sm/sweep/sweep.c")
+	[MANAGER_SWEEP] = &sweep_manager,
+#endif
+#if __has_include("sm/sa/sa.c")
+	[MANAGER_SA] = &sa_manager,
+#endif
+#if __has_include("sm/pm/pm.c")
+	[MANAGER_PM] = &pm_manager,
+#endif
+};
+
+static bool is_wanted(const struct daemon *daemon, enum manager_id id)
+{
+	return types[id] && !(id == MANAGER_PM && daemon->options.once) &&
+	       !(id == MANAGER_SA && daemon->options.observe);
+}
+
+static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_port_info *port,
+			struct error *err)
+{
+	g_autofree struct hw_port_info *all = g_new(struct hw_port_info, HW_PORTS_MAX);
+	int count = backend->ops->list(backend, all, HW_PORTS_MAX, err);
+
+	for (int i = 0; i < count; i++) {
+		if (all[i].guid == guid) {
+			*port = all[i];
+			return 0;
+		}
+	}
+	if (count < 0)
+		return count;
+	return error_set(err, -ENODEV,
+			 "no local port has the policy's GUID 0x%016" PRIx64 "; `ibstat` lists them",
+			 guid);
+}
+
+static int open_port(struct daemon *daemon, const struct policy *policy, struct error *err)
+{
+	MaiPortSpec_t spec = { .backend = daemon->backend,
+			       .device = policy->manager.device,
+			       .port = policy->manager.port,
+			       .manager = !daemon->options.observe };
+	struct hw_port_info named = { 0 };
+
+	if (policy->manager.port_guid) {
+		int status = find_by_guid(daemon->backend, policy->manager.port_guid, &named, err);
+
+		if (status)
+			return status;
+		spec.device = named.device;
+		spec.port = named.number;
+	}
+	Status_t status = mai_attach(&spec, &daemon->port, err->text, sizeof(err->text));
+
+	if (status)
+		return status == VSTATUS_NODEV ? -ENODEV : -EIO;
+	daemon->holds_port = true;
+	if (daemon->options.observe || policy_allows_manager(policy, daemon->port.guid))
+		return 0;
+	return error_set(err, -EPERM,
+			 "%s does not allow this port, 0x%016" PRIx64 ", to be a manager. Add it to "
+			 "manager.allowed",
+			 policy->path, daemon->port.guid);
+}
+
+static void set_attached(struct daemon *daemon, bool attached)
+{
+	pthread_mutex_lock(&daemon->attachment);
+	daemon->attached = attached;
+	pthread_mutex_unlock(&daemon->attachment);
+}
+
+int port_attach(struct daemon *daemon, struct error *err)
+{
+	struct subnet *subnet = &daemon->subnet;
+	const struct policy *policy = slot_hold(&subnet->policy);
+	int status = open_port(daemon, policy, err);
+
+	shared_release(policy);
+	if (status)
+		return status;
+	subnet->device = daemon->port.dev;
+	subnet->port = daemon->port.port;
+	subnet->dialect = daemon->port.dialect;
+	subnet->port_guid = daemon->port.guid;
+	journal_close_problem(subnet->journal, "adapter_missing", "");
+	journal_event(subnet->journal, SEVERITY_INFO, "started",
+		      "maism " MAISM_VERSION " is on %s port %u, GUID 0x%016" PRIx64,
+		      daemon->port.device, daemon->port.number, daemon->port.guid);
+	for (enum manager_id id = 0; id < MANAGER_COUNT; id++)
+		if (is_wanted(daemon, id) && !manager_new(types[id], subnet, err))
+			return -EIO;
+	set_attached(daemon, true);
+	return 0;
+}
+
+int port_start(struct daemon *daemon, struct error *err)
+{
+	int status = 0;
+
+	for (enum manager_id id = 0; id < MANAGER_COUNT && !status; id++)
+		if (daemon->subnet.managers[id])
+			status = manager_start(daemon->subnet.managers[id], err);
+	return status;
+}
+
+void port_stop(struct daemon *daemon)
+{
+	for (enum manager_id id = 0; id < MANAGER_COUNT; id++)
+		manager_stop(daemon->subnet.managers[id]);
+}
+
+/* The PM goes first: until then its HTTP thread may call on the others. */
+void port_detach(struct daemon *daemon)
+{
+	set_attached(daemon, false);
+	for (unsigned id = MANAGER_COUNT; id-- > 0;)
+		manager_free(daemon->subnet.managers[id]);
+	if (daemon->holds_port)
+		mai_detach(daemon->port.dev, daemon->port.port);
+}

@@ -1,0 +1,106 @@
+/* state: what the parts of the daemon share. Unless it says otherwise, the loop's thread owns it. */
+#pragma once
+
+#include <ev.h>
+#include <glib.h>
+
+#include "sm/core/journal.h"
+#include "sm/core/manager.h"
+#include "sm/core/worker.h"
+#include "sm/daemon/daemon.h"
+#include "sm/policy/policy.h"
+
+/* Commands that wait for one thread. */
+struct lane {
+	struct worker worker;
+	pthread_mutex_t lock;
+	GQueue jobs;
+};
+
+/* The daemon's own commands have a lane, so that no view of a large fabric delays a reload. */
+enum lane_id { LANE_DAEMON, LANE_VIEWS, LANE_COUNT };
+
+struct service {
+	ev_io signals;
+	uint64_t watchdog; /* systemd's timeout, or 0 */
+	bool ready;
+	atomic_uint reloads_pending;
+	char status[1024];
+	struct pulse {
+		uint64_t beats, since;
+	} pulses[MANAGER_COUNT];
+};
+
+struct daemon {
+	struct subnet subnet;
+	struct daemon_options options;
+	struct hw_backend *backend;
+
+	/* Once `attached` is set, any thread may read the managers, the port and the subnet. */
+	atomic_bool attached;
+	pthread_mutex_t attachment; /* keeps the managers alive while the store wakes them */
+	bool holds_port;
+	MaiPortInfo_t port;
+	uint64_t next_attach, next_report;
+	uint64_t due[MANAGER_COUNT]; /* when stepped */
+
+	struct ev_loop *loop;
+	ev_async news;
+	ev_timer tick;
+	struct server *server;
+	struct lane lanes[LANE_COUNT];
+	struct worker logger;
+	uint64_t logged; /* the logger's: the last event that it wrote */
+	struct service service;
+
+	bool threaded;
+	atomic_bool stop_requested, stopped;
+	uint64_t stop_deadline; /* 0 until it begins to stop */
+	int outcome;
+	struct error failure;
+};
+
+/* Makes the loop look at everything again. From any thread. */
+void daemon_nudge(struct daemon *daemon);
+/* From any thread, whether or not there are any yet. */
+void daemon_wake_managers(struct daemon *daemon);
+
+/* port.c: the adapter, and the managers on it. */
+
+/* -ENODEV if the adapter is not there yet. */
+int port_attach(struct daemon *daemon, struct error *err);
+int port_start(struct daemon *daemon, struct error *err);
+void port_stop(struct daemon *daemon);
+void port_detach(struct daemon *daemon);
+
+/* commands.c */
+
+void commands_init(struct daemon *daemon);
+int commands_start(struct daemon *daemon, struct error *err);
+/* Runs those that wait, on the caller's thread. */
+void commands_run(struct daemon *daemon);
+void commands_destroy(struct daemon *daemon);
+void commands_dispatch(void *context, const char *name, bool privileged, struct control_call *call);
+
+/* reload.c */
+
+/* The policy file, or the default, with the options that override it. */
+struct policy *load_policy(const struct daemon_options *options, struct error *err);
+void reload_command(struct subnet *subnet, void *state, struct control_call *call);
+
+/* status.c */
+
+json_t *policy_path_json(const struct policy *policy);
+json_t *status_gather(struct daemon *daemon);
+void events_command(struct subnet *subnet, void *state, struct control_call *call);
+
+/* service.c: systemd, signals and the log. */
+
+int service_start(struct daemon *daemon, struct error *err);
+void service_update(struct daemon *daemon);
+/* False while one has been inside a step for longer than it may. */
+bool managers_make_progress(struct daemon *daemon, uint64_t now);
+void service_tick(struct daemon *daemon);
+void service_stopping(struct daemon *daemon);
+void service_end(struct daemon *daemon);
+uint64_t log_events(void *context, uint64_t now);
