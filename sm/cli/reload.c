@@ -1,0 +1,61 @@
+#include <glib.h>
+
+#include "sm/cli/command.h"
+#include "sm/core/json.h"
+#include "sm/daemon/client.h"
+#include "sm/policy/change.h"
+
+struct request {
+	struct client_options client;
+	bool dry_run;
+};
+
+static error_t parse(int key, G_GNUC_UNUSED char *value, struct argp_state *state)
+{
+	struct request *request = state->input;
+
+	if (key == ARGP_KEY_INIT)
+		state->child_inputs[0] = &request->client;
+	else if (key == 'n')
+		request->dry_run = true;
+	else
+		return ARGP_ERR_UNKNOWN;
+	return 0;
+}
+
+static int reload(int argc, char **argv)
+{
+	static const struct argp_option flags[] = {
+		{ "dry-run", 'n', NULL, 0, "Only show what would change", 0 },
+		{ 0 },
+	};
+	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
+	static const struct argp argp = {
+		.options = flags,
+		.parser = parse,
+		.children = children,
+		.doc = "Makes the daemon read its policy again, and shows what changes and who loses "
+		       "a partition.\vA policy that is refused changes nothing, and this exits 1.",
+	};
+	struct request request = { 0 };
+	struct error err;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &request);
+
+	json_auto_t *result = client_call(&request.client, "reload",
+					  json_pack("{sb}", "dry_run", request.dry_run), &err);
+
+	if (!result)
+		return command_fail("%s", err.text);
+	g_autofree char *changes = policy_comparison_text(result);
+
+	if (request.client.json)
+		json_print(result);
+	else if (!*json_text_at(result, "policy"))
+		puts("The daemon was started without a policy file, so there is none to reload.");
+	else
+		printf("%s%s\n", changes, request.dry_run ? "Nothing was applied." : "Applied.");
+	return EXIT_DONE;
+}
+
+COMMAND("reload", reload, "Make the daemon read its policy again");
