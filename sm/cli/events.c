@@ -22,7 +22,7 @@ static bool parse_time(const char *text, int64_t *time)
 	g_autoptr(GTimeZone) local = g_time_zone_new_local();
 	g_autofree char *whole = g_strconcat(text, strchr(text, ':') ? "" : "T00:00:00", NULL);
 	g_autoptr(GDateTime) moment = g_date_time_new_from_iso8601(whole, local);
-	const struct setting duration = { .type = &type_duration };
+	const struct setting duration = { .type = &type_duration, .size = sizeof(uint64_t) };
 	uint64_t ago;
 
 	if (moment)
