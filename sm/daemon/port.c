@@ -14,9 +14,7 @@ static const struct manager_type *const types[MANAGER_COUNT] = {
 #if __has_include("sm/sweep/sweep.c")
 	[MANAGER_SWEEP] = &sweep_manager,
 #endif
-#if __has_include("sm/sa/sa.c")
 	[MANAGER_SA] = &sa_manager,
-#endif
 #if __has_include("sm/pm/pm.c")
 	[MANAGER_PM] = &pm_manager,
 #endif
