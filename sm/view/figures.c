@@ -10,7 +10,7 @@ struct mesh {
 		const uint8_t *table;
 		const uint32_t *next; /* by port; `count` where no switch follows */
 		uint8_t port_count;
-		bool has_hosts;
+		uint8_t hosts;
 	} * switches;
 	uint32_t *next;
 };
@@ -35,11 +35,18 @@ static struct mesh mesh_new(const struct fabric *fabric, const struct routes *ro
 
 		if (!port->number)
 			*at = (struct mesh_switch){ routes->lft[port->node]->port, &mesh.next[id],
-						    node_of(fabric, id)->port_count, false };
-		at->has_hosts |= port->peer != NO_PORT && far == NO_NODE;
+						    node_of(fabric, id)->port_count, 0 };
+		at->hosts += port->peer != NO_PORT && far == NO_NODE;
 		mesh.next[id] = MIN(far, mesh.count);
 	}
 	return mesh;
+}
+
+static void mesh_free(struct mesh *mesh)
+{
+	g_free(mesh->index);
+	g_free(mesh->switches);
+	g_free(mesh->next);
 }
 
 static uint32_t mesh_hop(const struct mesh *mesh, uint32_t s, lid_t lid)
@@ -59,7 +66,7 @@ static unsigned deepest(const struct mesh *mesh, lid_t lid, uint16_t *depth, uin
 	for (uint32_t from = 0; from < mesh->count; from++) {
 		uint32_t length = 0, s = from;
 
-		if (!mesh->switches[from].has_hosts)
+		if (!mesh->switches[from].hosts)
 			continue;
 		for (; depth[s] == UNKNOWN && length < mesh->count; s = mesh_hop(mesh, s, lid))
 			trail[length++] = s;
@@ -90,10 +97,33 @@ struct longest_path figures_longest_path(const struct fabric *fabric, const stru
 		longest.cables = MAX(longest.cables, cables);
 		tried[home] = true;
 	}
-	g_free(mesh.index);
-	g_free(mesh.switches);
-	g_free(mesh.next);
+	mesh_free(&mesh);
 	return longest;
+}
+
+float *figures_loads(const struct fabric *fabric, const struct routes *routes)
+{
+	struct mesh mesh = mesh_new(fabric, routes);
+	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
+	g_autofree uint32_t *paths = g_new0(uint32_t, fabric->port_count + 1);
+	float *loads = g_new0(float, fabric->port_count + 1);
+	uint32_t busiest = 1;
+
+	for (lid_t lid = 1; lid <= routes->top; lid++) {
+		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
+			continue;
+		for (uint32_t from = 0; from < mesh.count; from++)
+			for (uint32_t s = from, next; mesh.switches[from].hosts &&
+			     (next = mesh_hop(&mesh, s, lid)) < mesh.count; s = next)
+				paths[mesh.switches[s].next - mesh.next + mesh.switches[s].table[lid]] +=
+					mesh.switches[from].hosts;
+	}
+	for (port_id id = 0; id < fabric->port_count; id++)
+		busiest = MAX(busiest, paths[id]);
+	for (port_id id = 0; id < fabric->port_count; id++)
+		loads[id] = (float)paths[id] / busiest;
+	mesh_free(&mesh);
+	return loads;
 }
 
 struct tally {

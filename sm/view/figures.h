@@ -5,6 +5,15 @@
 
 #include "ib/routes.h"
 
+/* A switch's port, cabled to a host that is no aggregation node. */
+static inline bool port_faces_worker(const struct fabric *fabric, port_id port)
+{
+	port_id peer = fabric->ports[port].peer;
+
+	return peer != NO_PORT && node_is_switch(node_of(fabric, port)) &&
+	       !node_is_switch(node_of(fabric, peer)) && !node_is_aggregation(node_of(fabric, peer));
+}
+
 struct longest_path {
 	unsigned cables; /* between switches, on the way from one host to another */
 	bool exact; /* on a very large fabric, only the paths to one host of each switch are tried
@@ -13,6 +22,12 @@ struct longest_path {
 
 /* The routes must have passed the verifier. */
 struct longest_path figures_longest_path(const struct fabric *fabric, const struct routes *routes);
+
+/*
+ * By port: the paths between hosts that leave by it, as a share of those on the busiest cable
+ * between switches; 0 for any other. The routes must have passed the verifier. Free with g_free().
+ */
+float *figures_loads(const struct fabric *fabric, const struct routes *routes);
 
 /* What hosts get when they are paired at random and all send at once. */
 struct bisection {

@@ -6,6 +6,7 @@
 #include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/view/figures.h"
+#include "sm/view/words.h"
 
 enum { WEAK_POINTS_SHOWN = 8 };
 
@@ -129,15 +130,6 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 	return report;
 }
 
-static void print_cable(const json_t *cable, const char *arrow, FILE *out)
-{
-	const json_t *from = json_object_get(cable, "from"), *to = json_object_get(cable, "to");
-
-	fprintf(out, "%s[%lld] %s %s[%lld]", json_text_at(from, "name"),
-		json_integer_at(from, "port"), arrow, json_text_at(to, "name"),
-		json_integer_at(to, "port"));
-}
-
 static void print_busiest(const json_t *busiest, FILE *out)
 {
 	json_int_t load = json_integer_at(busiest, "load"),
@@ -151,8 +143,7 @@ static void print_busiest(const json_t *busiest, FILE *out)
 	}
 	fprintf(out, "Busiest link   %lld paths, %.2f times the lower bound of %lld: ", load,
 		(double)load / MAX(bound, 1), bound);
-	print_cable(json_object_get(busiest, "cable"), "->", out);
-	fputc('\n', out);
+	fprintf(out, "%s\n", words_cable(json_object_get(busiest, "cable"), "->").text);
 }
 
 static void print_weak_points(const json_t *report, FILE *out)
@@ -171,7 +162,7 @@ static void print_weak_points(const json_t *report, FILE *out)
 		fprintf(out, "  %s %s", cable ? "cable" : "switch",
 			json_text_at(json_object_get(point, "switch"), "name"));
 		if (cable)
-			print_cable(cable, "<->", out);
+			fputs(words_cable(cable, "<->").text, out);
 		fprintf(out, ": %lld host ports%s\n", json_integer_at(point, "hosts_cut_off"),
 			cable ? "" : " on other switches");
 	}

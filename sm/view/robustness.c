@@ -14,14 +14,6 @@ struct search {
 	GArray *met; /* node_id, in order */
 };
 
-static bool faces_worker(const struct fabric *fabric, port_id port)
-{
-	port_id peer = fabric->ports[port].peer;
-
-	return peer != NO_PORT && !node_is_switch(node_of(fabric, peer)) &&
-	       !node_is_aggregation(node_of(fabric, peer));
-}
-
 static node_id enter(struct search *search, port_id entry)
 {
 	node_id node = search->fabric->ports[entry].node;
@@ -65,7 +57,7 @@ static void explore(struct search *search, node_id root)
 		if (port > port_id_of(fabric, node, fabric->nodes[node].port_count)) {
 			node = leave(search, node);
 		} else if (!port_joins_switches(fabric, port)) {
-			visit->own += faces_worker(fabric, port);
+			visit->own += port_faces_worker(fabric, port);
 		} else if (port != visit->entry) {
 			port_id peer = fabric->ports[port].peer;
 			uint32_t order = search->visits[fabric->ports[peer].node].order;

@@ -1,0 +1,201 @@
+/* maism topology: the daemon's fabric or a file's, in several formats or against a cabling plan. */
+#include <errno.h>
+#include <glib.h>
+
+#include "ib/lids.h"
+#include "ib/topology/topology.h"
+#include "sm/cli/command.h"
+#include "sm/core/json.h"
+#include "sm/daemon/client.h"
+#include "sm/route/plan.h"
+#include "sm/view/diff.h"
+#include "sm/view/figures.h"
+#include "sm/view/view.h"
+#include "sm/view/words.h"
+
+enum { KEY_FORMAT = 0x200, KEY_DIFF, KEY_OMNIPATH };
+
+struct request {
+	struct client_options client;
+	const char *topology, *intended;
+	const struct view_format *format;
+	enum dialect dialect;
+};
+
+static const struct argp_option options[] = {
+	{ "format", KEY_FORMAT, "NAME", 0, VIEW_FORMAT_NAMES "; the first is the default", 0 },
+	{ "diff", KEY_DIFF, "FILE", 0,
+	  "List the cables that are missing, extra or miswired against this intended topology; the exit status is 1 if there are any", 0 },
+	{ "omnipath", KEY_OMNIPATH, NULL, 0, "TOPOLOGY is an Omni-Path fabric", 0 },
+	{ 0 },
+};
+
+static void settle_format(struct request *request, struct argp_state *state)
+{
+	const struct view_format *json = view_format_find("json");
+
+	if (request->format && request->format != json && (request->intended || request->client.json))
+		argp_error(state, "--format %s goes with neither --diff nor --json", request->format->name);
+	request->client.json |= request->format == json;
+	if (!request->format)
+		request->format = request->client.json ? json : view_format_find("ibnetdiscover");
+}
+
+static error_t parse_option(int key, char *argument, struct argp_state *state)
+{
+	struct request *request = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &request->client;
+		return 0;
+	case KEY_FORMAT:
+		request->format = view_format_find(argument);
+		if (!request->format)
+			argp_error(state, "--format takes " VIEW_FORMAT_NAMES);
+		return 0;
+	case KEY_DIFF:
+		request->intended = argument;
+		return 0;
+	case KEY_OMNIPATH:
+		request->dialect = DIALECT_OMNIPATH;
+		return 0;
+	case ARGP_KEY_ARG:
+		if (request->topology)
+			argp_error(state, "give one TOPOLOGY at most");
+		request->topology = argument;
+		return 0;
+	case ARGP_KEY_END:
+		settle_format(request, state);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static json_t *ask_daemon(const struct request *request, const char *format, struct error *err)
+{
+	return client_call(&request->client, "topology", json_pack("{s:s}", "format", format), err);
+}
+
+/* NULL if it cannot be routed: the drawing is still worth having. */
+static float *plan_loads(const struct fabric *fabric)
+{
+	struct fabric *addressed = fabric_copy(fabric);
+	struct plan *plan = NULL;
+	struct error ignored;
+	float *loads = NULL;
+
+	if (!lids_assign(addressed, &(struct lid_rules){ 0 }) &&
+	    plan_make(addressed, &(struct plan_options){ 0 }, &plan, &ignored) == 0)
+		loads = figures_loads(addressed, plan->routes);
+	shared_release(plan);
+	shared_release(addressed);
+	return loads;
+}
+
+static int show_file(const struct request *request, struct error *err)
+{
+	struct fabric *fabric;
+	int result = topology_load(request->topology, request->dialect, &fabric, err);
+
+	if (result)
+		return result;
+	g_autofree float *loads = request->format->shows_load ? plan_loads(fabric) : NULL;
+
+	request->format->write(&(struct view){ .fabric = fabric, .planned_load = loads }, stdout);
+	shared_release(fabric);
+	return 0;
+}
+
+static int show_live(const struct request *request, struct error *err)
+{
+	json_t *answer = ask_daemon(request, request->format->name, err);
+
+	if (!answer)
+		return -EIO;
+	fputs(json_text_at(answer, "text"), stdout);
+	json_decref(answer);
+	return 0;
+}
+
+static int load_found(const struct request *request, struct fabric **fabric, struct error *err)
+{
+	if (request->topology)
+		return topology_load(request->topology, request->dialect, fabric, err);
+	json_t *answer = ask_daemon(request, "ibnetdiscover", err);
+	int result = answer ? topology_parse("the daemon's topology", json_text_at(answer, "text"),
+					     request->dialect, fabric, err) : -EIO;
+
+	json_decref(answer);
+	return result;
+}
+
+static void print_diff(const json_t *diff)
+{
+	static const char *const sides[] = { "missing", "extra" };
+	const json_t *item, *found;
+	size_t i, j;
+
+	for (unsigned side = 0; side < G_N_ELEMENTS(sides); side++) {
+		g_autofree char *nodes = g_strconcat(sides[side], "_nodes", NULL);
+
+		json_array_foreach(json_object_get(diff, nodes), i, item)
+			printf("%-8s  node %s (%s)\n", sides[side], json_text_at(item, "name"), json_text_at(item, "guid"));
+		json_array_foreach(json_object_get(diff, sides[side]), i, item)
+			printf("%-8s  %s\n", sides[side], words_cable(item, "<->").text);
+	}
+	json_array_foreach(json_object_get(diff, "miswired"), i, item) {
+		printf("miswired  %s is intended\n", words_cable(json_object_get(item, "intended"), "<->").text);
+		json_array_foreach(json_object_get(item, "found"), j, found)
+			printf("          %s is there\n", words_cable(found, "<->").text);
+	}
+	printf("Cables: %zu missing, %zu extra, %zu miswired\n", json_array_size(json_object_get(diff, "missing")),
+	       json_array_size(json_object_get(diff, "extra")), json_array_size(json_object_get(diff, "miswired")));
+}
+
+static int run_diff(const struct request *request)
+{
+	struct fabric *intended = NULL, *found = NULL;
+	struct error err;
+
+	if (topology_load(request->intended, request->dialect, &intended, &err) ||
+	    load_found(request, &found, &err)) {
+		shared_release(intended);
+		return command_fail("%s", err.text);
+	}
+	json_t *diff = diff_cabling(intended, found);
+	bool matches = json_is_true(json_object_get(diff, "matches"));
+
+	if (request->client.json)
+		json_print(diff);
+	else
+		print_diff(diff);
+	json_decref(diff);
+	shared_release(found);
+	shared_release(intended);
+	return matches ? EXIT_DONE : EXIT_FAULT;
+}
+
+static int run_topology(int argc, char **argv)
+{
+	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
+	static const struct argp argp = {
+		.options = options,
+		.parser = parse_option,
+		.args_doc = "[TOPOLOGY]",
+		.doc = "Print the fabric that the daemon sees, or TOPOLOGY, which needs no daemon.\v" TOPOLOGY_HELP,
+		.children = children,
+	};
+	struct request request = { 0 };
+	struct error err;
+
+	argp_parse(&argp, argc, argv, 0, NULL, &request);
+	if (request.intended)
+		return run_diff(&request);
+	if (request.topology ? show_file(&request, &err) : show_live(&request, &err))
+		return command_fail("%s", err.text);
+	return EXIT_DONE;
+}
+
+COMMAND("topology", run_topology, "Print or draw the fabric, or compare it with a cabling plan");

@@ -1,0 +1,97 @@
+#include "sm/view/trace.h"
+
+#include <errno.h>
+#include <glib.h>
+
+#include "ib/names.h"
+#include "sm/core/json.h"
+#include "sm/policy/grants.h"
+
+/* An adapter that is named without a port means its first that has a cable. */
+static int resolve_end(const struct fabric *fabric, const char *name, port_id *end,
+		       struct error *err)
+{
+	node_id node;
+	port_id port;
+	int result = names_resolve(fabric, name, &node, &port, err);
+
+	if (result)
+		return result;
+	for (unsigned number = 0; port == NO_PORT && number <= fabric->nodes[node].port_count; number++)
+		if (port_is_addressable(fabric, port_id_of(fabric, node, number)))
+			port = port_id_of(fabric, node, number);
+	if (port == NO_PORT || !port_is_addressable(fabric, end_port_of(fabric, port)))
+		return error_set(err, -ENOLINK, "%s has no cable",
+				 (port == NO_PORT ? node_name(fabric, node) : port_name(fabric, port)).text);
+	*end = end_port_of(fabric, port);
+	if (!fabric->ports[*end].lid)
+		return error_set(err, -ENXIO, "%s has no LID yet", port_name(fabric, *end).text);
+	return 0;
+}
+
+/* With an LMC, each of a port's LIDs has a path of its own. */
+static lid_t chosen_lid(const struct port *port, const char *name)
+{
+	char *rest;
+	uint64_t lid = strtoull(name, &rest, 0);
+
+	return !*rest && lid - port->lid < 1U << port->lmc ? lid : port->lid;
+}
+
+static unsigned vl_at(const struct snapshot *snapshot, port_id exit, unsigned sl)
+{
+	struct vl_query query = { .role = port_role_of(snapshot->fabric, exit),
+				  .vls = snapshot->fabric->ports[exit].vls,
+				  .lane_count = snapshot->routes->lane_count };
+	struct vl_tables tables;
+
+	if (!snapshot->grants || !query.vls || !grants_need_vl_tables(snapshot->grants, query.lane_count))
+		return sl;
+	grants_vl_tables(snapshot->grants, &query, &tables);
+	return tables.sl_to_vl[sl];
+}
+
+static json_t *hop_json(const struct snapshot *snapshot, const struct readings *readings,
+			port_id exit, unsigned sl)
+{
+	const struct fabric *fabric = snapshot->fabric;
+	port_id peer = fabric->ports[exit].peer;
+	json_t *hop = json_cable(fabric, exit);
+
+	json_object_update_new(
+		hop, json_pack("{s:i, s:o, s:o}", "lane", vl_at(snapshot, exit, sl), "from_counters",
+			       reading_json(readings_find(readings, fabric, exit)), "to_counters",
+			       reading_json(peer == NO_PORT ? NULL : readings_find(readings, fabric, peer))));
+	return hop;
+}
+
+json_t *trace_path(const struct snapshot *snapshot, const struct readings *readings,
+		   const char *from, const char *to, struct error *err)
+{
+	const struct fabric *fabric = snapshot->fabric;
+	const struct routes *routes = snapshot->routes;
+	struct path_query query = { 0 };
+	struct route_trace trace;
+
+	if (resolve_end(fabric, from, &query.from, err) || resolve_end(fabric, to, &query.to, err))
+		return NULL;
+	if (!routes || !routes->top) {
+		error_set(err, -ENODATA, "this daemon does not know the switches' tables; ask the master, which `maism status` names");
+		return NULL;
+	}
+	lid_t lid = chosen_lid(&fabric->ports[query.to], to);
+	bool arrives = routes_trace(routes, fabric, query.from, lid, &trace);
+	unsigned sl = query.lane = lid <= routes->top ? routes->lane[lid] : 0;
+	json_t *hops = json_array();
+
+	if (snapshot->grants) {
+		query.pkey = grants_shared_key(snapshot->grants, query.from, query.to);
+		sl = grants_path(snapshot->grants, &query).sl;
+	}
+	for (unsigned i = 0; i < trace.count; i++)
+		json_array_append_new(hops, hop_json(snapshot, readings, trace.exits[i], sl));
+	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from", json_port(fabric, query.from),
+			 "to", json_port(fabric, query.to), "from_lid", fabric->ports[query.from].lid,
+			 "to_lid", lid, "sl", sl, "share_partition", query.pkey || !snapshot->grants,
+			 "arrives", arrives, "hops", hops);
+}

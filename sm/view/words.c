@@ -1,0 +1,25 @@
+#include "sm/view/words.h"
+
+#include <glib.h>
+
+#include "sm/core/json.h"
+
+struct name words_port(const json_t *port)
+{
+	struct name name = { "nothing" };
+
+	if (json_is_object(port))
+		g_snprintf(name.text, sizeof(name.text), "%s[%lld]", json_text_at(port, "name"),
+			   json_integer_at(port, "port"));
+	return name;
+}
+
+struct name words_cable(const json_t *cable, const char *arrow)
+{
+	struct name name;
+
+	g_snprintf(name.text, sizeof(name.text), "%s %s %s",
+		   words_port(json_object_get(cable, "from")).text, arrow,
+		   words_port(json_object_get(cable, "to")).text);
+	return name;
+}
