@@ -6,6 +6,20 @@
 #include "ib/base/text.h"
 #include "ib/topology/draft.h"
 
+/* An HFI's port GUID is its node's, with the port's index in these bits. Managers check that. */
+enum { HFI_PORT_SHIFT = 30, HFI_PORTS = 4 };
+
+static void derive_hfi_guid(struct fabric *fabric, port_id id)
+{
+	const struct node *node = node_of(fabric, id);
+	uint64_t index = fabric->ports[id].number - 1U, mask = HFI_PORTS - 1;
+	uint64_t guid = (node->guid & ~(mask << HFI_PORT_SHIFT)) | index << HFI_PORT_SHIFT;
+
+	if (!node_is_switch(node) && index < HFI_PORTS && guid &&
+	    fabric_find_port(fabric, guid) == NO_PORT)
+		fabric_set_port_guid(fabric, id, guid);
+}
+
 static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 {
 	if (result) {
@@ -15,6 +29,8 @@ static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 	for (port_id id = 0; id < made->port_count; id++) {
 		struct port *port = &made->ports[id];
 
+		if (made->dialect == DIALECT_OMNIPATH)
+			derive_hfi_guid(made, id);
 		if (port->peer == NO_PORT)
 			continue;
 		if (made->dialect == DIALECT_OMNIPATH && port->rate.speed < SPEED_OPA_12G)

@@ -32,7 +32,10 @@
 
 enum { TOPOLOGY_NODES_MAX = 1 << 17, TOPOLOGY_PORTS_MAX = 1 << 22, TOPOLOGY_BYTES_MAX = 1 << 28 };
 
-/* For Omni-Path, links that name no speed of that dialect become 4x25G. */
+/*
+ * For Omni-Path, links that name no speed of that dialect become 4x25G, and an adapter's port GUIDs
+ * follow from its node GUID, as an HFI's do.
+ */
 int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
 		  struct error *err);
 /* The same for a file's text, which ends in a NUL. Errors begin with `name`. */

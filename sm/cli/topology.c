@@ -25,7 +25,9 @@ struct request {
 static const struct argp_option options[] = {
 	{ "format", KEY_FORMAT, "NAME", 0, VIEW_FORMAT_NAMES "; the first is the default", 0 },
 	{ "diff", KEY_DIFF, "FILE", 0,
-	  "List the cables that are missing, extra or miswired against this intended topology; the exit status is 1 if there are any", 0 },
+	  "List the cables that are missing, extra or miswired against this intended topology; the "
+	  "exit status is 1 if there are any",
+	  0 },
 	{ "omnipath", KEY_OMNIPATH, NULL, 0, "TOPOLOGY is an Omni-Path fabric", 0 },
 	{ 0 },
 };
@@ -34,8 +36,10 @@ static void settle_format(struct request *request, struct argp_state *state)
 {
 	const struct view_format *json = view_format_find("json");
 
-	if (request->format && request->format != json && (request->intended || request->client.json))
-		argp_error(state, "--format %s goes with neither --diff nor --json", request->format->name);
+	if (request->format && request->format != json &&
+	    (request->intended || request->client.json))
+		argp_error(state, "--format %s goes with neither --diff nor --json",
+			   request->format->name);
 	request->client.json |= request->format == json;
 	if (!request->format)
 		request->format = request->client.json ? json : view_format_find("ibnetdiscover");
@@ -125,7 +129,8 @@ static int load_found(const struct request *request, struct fabric **fabric, str
 		return topology_load(request->topology, request->dialect, fabric, err);
 	json_t *answer = ask_daemon(request, "ibnetdiscover", err);
 	int result = answer ? topology_parse("the daemon's topology", json_text_at(answer, "text"),
-					     request->dialect, fabric, err) : -EIO;
+					     request->dialect, fabric, err) :
+			      -EIO;
 
 	json_decref(answer);
 	return result;
@@ -141,17 +146,21 @@ static void print_diff(const json_t *diff)
 		g_autofree char *nodes = g_strconcat(sides[side], "_nodes", NULL);
 
 		json_array_foreach(json_object_get(diff, nodes), i, item)
-			printf("%-8s  node %s (%s)\n", sides[side], json_text_at(item, "name"), json_text_at(item, "guid"));
+			printf("%-8s  node %s (%s)\n", sides[side], json_text_at(item, "name"),
+			       json_text_at(item, "guid"));
 		json_array_foreach(json_object_get(diff, sides[side]), i, item)
 			printf("%-8s  %s\n", sides[side], words_cable(item, "<->").text);
 	}
 	json_array_foreach(json_object_get(diff, "miswired"), i, item) {
-		printf("miswired  %s is intended\n", words_cable(json_object_get(item, "intended"), "<->").text);
+		printf("miswired  %s is intended\n",
+		       words_cable(json_object_get(item, "intended"), "<->").text);
 		json_array_foreach(json_object_get(item, "found"), j, found)
 			printf("          %s is there\n", words_cable(found, "<->").text);
 	}
-	printf("Cables: %zu missing, %zu extra, %zu miswired\n", json_array_size(json_object_get(diff, "missing")),
-	       json_array_size(json_object_get(diff, "extra")), json_array_size(json_object_get(diff, "miswired")));
+	printf("Cables: %zu missing, %zu extra, %zu miswired\n",
+	       json_array_size(json_object_get(diff, "missing")),
+	       json_array_size(json_object_get(diff, "extra")),
+	       json_array_size(json_object_get(diff, "miswired")));
 }
 
 static int run_diff(const struct request *request)
@@ -184,7 +193,8 @@ static int run_topology(int argc, char **argv)
 		.options = options,
 		.parser = parse_option,
 		.args_doc = "[TOPOLOGY]",
-		.doc = "Print the fabric that the daemon sees, or TOPOLOGY, which needs no daemon.\v" TOPOLOGY_HELP,
+		.doc = "Print the fabric that the daemon sees, or TOPOLOGY, which needs no "
+		       "daemon.\v" TOPOLOGY_HELP,
 		.children = children,
 	};
 	struct request request = { 0 };

@@ -30,17 +30,24 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 /* The errors of both ends, as "symbol_errors 12, link_downs 1". */
 static void add_errors(struct table *table, const json_t *hop)
 {
-	const json_t *near = json_object_get(hop, "from_counters"), *far = json_object_get(hop, "to_counters");
+	const json_t *near = json_object_get(hop, "from_counters"),
+		     *far = json_object_get(hop, "to_counters");
 	json_t *far_errors = json_object_get(far, "errors"), *value;
 	json_t *errors = json_copy(json_object_get(near, "errors")) ?: json_object();
 	g_autoptr(GString) text = g_string_new(NULL);
 	const char *name;
 
 	json_object_foreach(far_errors, name, value)
-		json_object_set_new(errors, name, json_count((uint64_t)json_integer_at(errors, name) + json_integer_value(value)));
+		json_object_set_new(errors, name,
+				    json_count((uint64_t)json_integer_at(errors, name) +
+					       json_integer_value(value)));
 	json_object_foreach(errors, name, value)
-		g_string_append_printf(text, "%s%s %lld", text->len ? ", " : "", name, json_integer_value(value));
-	table_cell(table, "%s", text->len ? text->str : json_is_object(near) || json_is_object(far) ? "none" : "-");
+		g_string_append_printf(text, "%s%s %lld", text->len ? ", " : "", name,
+				       json_integer_value(value));
+	table_cell(table, "%s",
+		   text->len				       ? text->str :
+		   json_is_object(near) || json_is_object(far) ? "none" :
+								 "-");
 	json_decref(errors);
 }
 
@@ -62,7 +69,8 @@ static void add_hop(struct table *table, size_t number, const json_t *hop)
 	if (strcmp(health, far_health) == 0)
 		table_cell(table, "%s", health[0] ? health : "-");
 	else
-		table_cell(table, "%s/%s", health[0] ? health : "-", far_health[0] ? far_health : "-");
+		table_cell(table, "%s/%s", health[0] ? health : "-",
+			   far_health[0] ? far_health : "-");
 	add_errors(table, hop);
 }
 
@@ -72,9 +80,10 @@ static void print_trace(const json_t *trace)
 	const json_t *hops = json_object_get(trace, "hops"), *hop;
 	size_t i;
 
-	printf("%s (LID %lld) to %s (LID %lld), on SL %lld\n", words_port(json_object_get(trace, "from")).text,
-	       json_integer_at(trace, "from_lid"), words_port(json_object_get(trace, "to")).text,
-	       json_integer_at(trace, "to_lid"), json_integer_at(trace, "sl"));
+	printf("%s (LID %lld) to %s (LID %lld), on SL %lld\n",
+	       words_port(json_object_get(trace, "from")).text, json_integer_at(trace, "from_lid"),
+	       words_port(json_object_get(trace, "to")).text, json_integer_at(trace, "to_lid"),
+	       json_integer_at(trace, "sl"));
 	json_array_foreach(hops, i, hop)
 		add_hop(table, i + 1, hop);
 	table_print(table, stdout);
@@ -90,8 +99,10 @@ static int run_trace(int argc, char **argv)
 	static const struct argp argp = {
 		.parser = parse_option,
 		.args_doc = "FROM TO",
-		.doc = "Show each hop from one node to another, with its speed, lane, load and errors. The exit status is 1 if packets do not arrive.\v"
-		       "A node is named by its description or the first word of that, a GUID or a LID. A port may follow, as in 'node7[2]'.",
+		.doc = "Show each hop from one node to another, with its speed, lane, load and "
+		       "errors. The exit status is 1 if packets do not arrive.\v"
+		       "A node is named by its description or the first word of that, a GUID or a "
+		       "LID. A port may follow, as in 'node7[2]'.",
 		.children = children,
 	};
 	struct request request = { 0 };
@@ -99,8 +110,9 @@ static int run_trace(int argc, char **argv)
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
 
-	json_t *trace = client_call(&request.client, "trace",
-				    json_pack("{s:s, s:s}", "from", request.ends[0], "to", request.ends[1]), &err);
+	json_t *trace = client_call(
+		&request.client, "trace",
+		json_pack("{s:s, s:s}", "from", request.ends[0], "to", request.ends[1]), &err);
 
 	if (!trace)
 		return command_fail("%s", err.text);

@@ -1,8 +1,8 @@
 /*
  * diff: how a fabric's cabling departs from the intended one.
  *
- * Nodes are matched by port or node GUID, and otherwise by a description that is unique on both
- * sides. So a plan needs no real GUIDs, and a replaced adapter is no difference.
+ * Nodes are matched by a description that is unique on both sides, and otherwise by port or node
+ * GUID. So a plan needs no real GUIDs, and a replaced adapter is no difference.
  */
 #pragma once
 

@@ -114,9 +114,10 @@ float *figures_loads(const struct fabric *fabric, const struct routes *routes)
 			continue;
 		for (uint32_t from = 0; from < mesh.count; from++)
 			for (uint32_t s = from, next; mesh.switches[from].hosts &&
-			     (next = mesh_hop(&mesh, s, lid)) < mesh.count; s = next)
-				paths[mesh.switches[s].next - mesh.next + mesh.switches[s].table[lid]] +=
-					mesh.switches[from].hosts;
+						      (next = mesh_hop(&mesh, s, lid)) < mesh.count;
+			     s = next)
+				paths[mesh.switches[s].next - mesh.next +
+				      mesh.switches[s].table[lid]] += mesh.switches[from].hosts;
 	}
 	for (port_id id = 0; id < fabric->port_count; id++)
 		busiest = MAX(busiest, paths[id]);

@@ -11,7 +11,8 @@ static inline bool port_faces_worker(const struct fabric *fabric, port_id port)
 	port_id peer = fabric->ports[port].peer;
 
 	return peer != NO_PORT && node_is_switch(node_of(fabric, port)) &&
-	       !node_is_switch(node_of(fabric, peer)) && !node_is_aggregation(node_of(fabric, peer));
+	       !node_is_switch(node_of(fabric, peer)) &&
+	       !node_is_aggregation(node_of(fabric, peer));
 }
 
 struct longest_path {

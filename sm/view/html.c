@@ -78,8 +78,9 @@ static json_t *cable_row(const struct view *view, const uint32_t *rows, port_id 
 	if (near->state && MIN(near->state, far->state) != PORT_ACTIVE)
 		json_array_append_new(remarks, json_string("not_active"));
 	return json_pack("[i, i, i, i, s, i, i, s, o, o]", rows[near->node], near->number,
-			 rows[far->node], far->number, rate_name(near->rate).text, rate_mbps(near->rate),
-			 (int)lroundf(100 * load), health_name(health), json_count(errors), remarks);
+			 rows[far->node], far->number, rate_name(near->rate).text,
+			 rate_mbps(near->rate), (int)lroundf(100 * load), health_name(health),
+			 json_count(errors), remarks);
 }
 
 void view_write_html(const struct view *view, FILE *out)
@@ -90,8 +91,11 @@ void view_write_html(const struct view *view, FILE *out)
 	unsigned nodes = 0, cables = 0;
 
 	fputs(view_page_markup, out);
-	fprintf(out, "<script id=\"fabric\" type=\"application/json\">{\"load\": \"%s\", \"nodes\": [",
-		view->readings ? "measured" : view->planned_load ? "planned" : "");
+	fprintf(out,
+		"<script id=\"fabric\" type=\"application/json\">{\"load\": \"%s\", \"nodes\": [",
+		view->readings	   ? "measured" :
+		view->planned_load ? "planned" :
+				     "");
 	for (node_id id = 0; id < fabric->node_count; id++) {
 		rows[id] = nodes;
 		if (!fabric->nodes[id].absent)

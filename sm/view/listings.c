@@ -9,7 +9,10 @@
 
 static const char *state_name(uint8_t state)
 {
-	static const char *const names[] = { [PORT_DOWN] = "down", [PORT_INIT] = "init", [PORT_ARMED] = "armed", [PORT_ACTIVE] = "active" };
+	static const char *const names[] = { [PORT_DOWN] = "down",
+					     [PORT_INIT] = "init",
+					     [PORT_ARMED] = "armed",
+					     [PORT_ACTIVE] = "active" };
 
 	return state < G_N_ELEMENTS(names) ? names[state] : NULL;
 }
@@ -21,13 +24,17 @@ static json_t *node_json(const struct fabric *fabric, node_id id, uint32_t level
 
 	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
 		if (port_is_addressable(fabric, port))
-			json_array_append_new(ports, json_pack("{s:i, s:o, s:i, s:i}", "port", fabric->ports[port].number,
-							       "guid", json_guid(fabric->ports[port].guid), "lid",
-							       fabric->ports[port].lid, "lmc", fabric->ports[port].lmc));
-	json_object_update_new(object, json_pack("{s:s, s:i, s:o, s:i, s:i, s:i, s:o}", "type", view_node_type(node),
-						 "level", level, "system_guid", json_guid(node->system_guid),
-						 "vendor_id", node->vendor_id, "device_id", node->device_id,
-						 "port_count", node->port_count, "addresses", ports));
+			json_array_append_new(ports, json_pack("{s:i, s:o, s:i, s:i}", "port",
+							       fabric->ports[port].number, "guid",
+							       json_guid(fabric->ports[port].guid),
+							       "lid", fabric->ports[port].lid,
+							       "lmc", fabric->ports[port].lmc));
+	json_object_update_new(object,
+			       json_pack("{s:s, s:i, s:o, s:i, s:i, s:i, s:o}", "type",
+					 view_node_type(node), "level", level, "system_guid",
+					 json_guid(node->system_guid), "vendor_id", node->vendor_id,
+					 "device_id", node->device_id, "port_count",
+					 node->port_count, "addresses", ports));
 	return object;
 }
 
@@ -37,11 +44,13 @@ static json_t *cable_json(const struct view *view, port_id id)
 	json_t *object = json_cable(view->fabric, id);
 
 	json_object_update_new(
-		object, json_pack("{s:s?, s:b, s:o, s:o}", "state",
-				  state_name(MIN(port->state, view->fabric->ports[port->peer].state)), "routed",
-				  !port->unrouted, "from_counters",
-				  reading_json(readings_find(view->readings, view->fabric, id)), "to_counters",
-				  reading_json(readings_find(view->readings, view->fabric, port->peer))));
+		object,
+		json_pack("{s:s?, s:b, s:o, s:o}", "state",
+			  state_name(MIN(port->state, view->fabric->ports[port->peer].state)),
+			  "routed", !port->unrouted, "from_counters",
+			  reading_json(readings_find(view->readings, view->fabric, id)),
+			  "to_counters",
+			  reading_json(readings_find(view->readings, view->fabric, port->peer))));
 	return object;
 }
 
@@ -93,7 +102,8 @@ static void put_dot_cable(const struct view *view, const uint32_t *levels, port_
 							 id > upper->peer)
 		return;
 	fprintf(out,
-		"  \"0x%016" PRIx64 "\" -- \"0x%016" PRIx64 "\" [taillabel=%u, headlabel=%u, tooltip=\"%s\"%s%s%s];\n",
+		"  \"0x%016" PRIx64 "\" -- \"0x%016" PRIx64
+		"\" [taillabel=%u, headlabel=%u, tooltip=\"%s\"%s%s%s];\n",
 		fabric->nodes[upper->node].guid, fabric->nodes[lower->node].guid, upper->number,
 		lower->number, rate_name(upper->rate).text, bad ? ", color=red" : "",
 		upper->unrouted ? ", style=dashed" : "",

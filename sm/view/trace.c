@@ -17,12 +17,14 @@ static int resolve_end(const struct fabric *fabric, const char *name, port_id *e
 
 	if (result)
 		return result;
-	for (unsigned number = 0; port == NO_PORT && number <= fabric->nodes[node].port_count; number++)
+	for (unsigned number = 0; port == NO_PORT && number <= fabric->nodes[node].port_count;
+	     number++)
 		if (port_is_addressable(fabric, port_id_of(fabric, node, number)))
 			port = port_id_of(fabric, node, number);
 	if (port == NO_PORT || !port_is_addressable(fabric, end_port_of(fabric, port)))
-		return error_set(err, -ENOLINK, "%s has no cable",
-				 (port == NO_PORT ? node_name(fabric, node) : port_name(fabric, port)).text);
+		return error_set(
+			err, -ENOLINK, "%s has no cable",
+			(port == NO_PORT ? node_name(fabric, node) : port_name(fabric, port)).text);
 	*end = end_port_of(fabric, port);
 	if (!fabric->ports[*end].lid)
 		return error_set(err, -ENXIO, "%s has no LID yet", port_name(fabric, *end).text);
@@ -45,7 +47,8 @@ static unsigned vl_at(const struct snapshot *snapshot, port_id exit, unsigned sl
 				  .lane_count = snapshot->routes->lane_count };
 	struct vl_tables tables;
 
-	if (!snapshot->grants || !query.vls || !grants_need_vl_tables(snapshot->grants, query.lane_count))
+	if (!snapshot->grants || !query.vls ||
+	    !grants_need_vl_tables(snapshot->grants, query.lane_count))
 		return sl;
 	grants_vl_tables(snapshot->grants, &query, &tables);
 	return tables.sl_to_vl[sl];
@@ -59,9 +62,11 @@ static json_t *hop_json(const struct snapshot *snapshot, const struct readings *
 	json_t *hop = json_cable(fabric, exit);
 
 	json_object_update_new(
-		hop, json_pack("{s:i, s:o, s:o}", "lane", vl_at(snapshot, exit, sl), "from_counters",
-			       reading_json(readings_find(readings, fabric, exit)), "to_counters",
-			       reading_json(peer == NO_PORT ? NULL : readings_find(readings, fabric, peer))));
+		hop,
+		json_pack("{s:i, s:o, s:o}", "lane", vl_at(snapshot, exit, sl), "from_counters",
+			  reading_json(readings_find(readings, fabric, exit)), "to_counters",
+			  reading_json(peer == NO_PORT ? NULL :
+							 readings_find(readings, fabric, peer))));
 	return hop;
 }
 
@@ -76,7 +81,9 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 	if (resolve_end(fabric, from, &query.from, err) || resolve_end(fabric, to, &query.to, err))
 		return NULL;
 	if (!routes || !routes->top) {
-		error_set(err, -ENODATA, "this daemon does not know the switches' tables; ask the master, which `maism status` names");
+		error_set(err, -ENODATA,
+			  "this daemon does not know the switches' tables; ask the master, which "
+			  "`maism status` names");
 		return NULL;
 	}
 	lid_t lid = chosen_lid(&fabric->ports[query.to], to);
@@ -90,8 +97,9 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 	}
 	for (unsigned i = 0; i < trace.count; i++)
 		json_array_append_new(hops, hop_json(snapshot, readings, trace.exits[i], sl));
-	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from", json_port(fabric, query.from),
-			 "to", json_port(fabric, query.to), "from_lid", fabric->ports[query.from].lid,
-			 "to_lid", lid, "sl", sl, "share_partition", query.pkey || !snapshot->grants,
-			 "arrives", arrives, "hops", hops);
+	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from",
+			 json_port(fabric, query.from), "to", json_port(fabric, query.to),
+			 "from_lid", fabric->ports[query.from].lid, "to_lid", lid, "sl", sl,
+			 "share_partition", query.pkey || !snapshot->grants, "arrives", arrives,
+			 "hops", hops);
 }

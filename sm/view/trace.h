@@ -6,6 +6,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/pm/readings.h"
 
-/* NULL if a name is at fault. A path that ends early has "arrives" false. `readings` may be NULL. */
+/* NULL if a name is at fault. A path that ends early has "arrives" false. `readings` may be NULL.
+ */
 json_t *trace_path(const struct snapshot *snapshot, const struct readings *readings,
 		   const char *from, const char *to, struct error *err);

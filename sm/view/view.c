@@ -45,7 +45,8 @@ const char *view_node_type(const struct node *node)
 static void rise(const struct fabric *fabric, uint32_t *levels, node_id *queue, uint32_t tail)
 {
 	for (uint32_t head = 0; head < tail; head++)
-		for (unsigned number = 1; number <= fabric->nodes[queue[head]].port_count; number++) {
+		for (unsigned number = 1; number <= fabric->nodes[queue[head]].port_count;
+		     number++) {
 			port_id port = port_id_of(fabric, queue[head], number);
 
 			if (!port_joins_switches(fabric, port))
@@ -75,7 +76,8 @@ uint32_t *view_levels(const struct fabric *fabric)
 	/* Parts that have no such leaf start from a switch with any host, or else from any. */
 	for (unsigned pass = 0; pass < 2; pass++)
 		for (node_id node = 0; node < fabric->node_count; node++)
-			if (node_is_switch(&fabric->nodes[node]) && !levels[node] && (pass || hosts[node])) {
+			if (node_is_switch(&fabric->nodes[node]) && !levels[node] &&
+			    (pass || hosts[node])) {
 				levels[queue[0] = node] = 1;
 				rise(fabric, levels, queue, 1);
 			}
@@ -114,13 +116,14 @@ static json_t *answer_trace(const struct snapshot *snapshot, const struct readin
 }
 
 static void serve(struct subnet *subnet, struct control_call *call,
-		  json_t *(*answer)(const struct snapshot *, const struct readings *, const json_t *,
-				    struct error *))
+		  json_t *(*answer)(const struct snapshot *, const struct readings *,
+				    const json_t *, struct error *))
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
 	const struct readings *readings = slot_hold(&subnet->counters);
 	struct error err = { "the daemon has not seen the fabric yet; `maism status` says why" };
-	json_t *result = snapshot ? answer(snapshot, readings, control_arguments(call), &err) : NULL;
+	json_t *result =
+		snapshot ? answer(snapshot, readings, control_arguments(call), &err) : NULL;
 
 	shared_release(readings);
 	shared_release(snapshot);
@@ -130,7 +133,8 @@ static void serve(struct subnet *subnet, struct control_call *call,
 		control_fail(call, "%s", err.text);
 }
 
-static void run_topology(struct subnet *subnet, void *state G_GNUC_UNUSED, struct control_call *call)
+static void run_topology(struct subnet *subnet, void *state G_GNUC_UNUSED,
+			 struct control_call *call)
 {
 	serve(subnet, call, answer_topology);
 }

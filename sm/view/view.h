@@ -15,7 +15,8 @@ struct readings;
 struct view {
 	const struct fabric *fabric;
 	const struct readings *readings; /* may be NULL */
-	/* Where nothing is measured: by port, the load that routes would give, from 0 to 1. Or NULL. */
+	/* Where nothing is measured: by port, the load that routes would give, from 0 to 1. Or
+	 * NULL. */
 	const float *planned_load;
 };
 
