@@ -94,6 +94,12 @@ const struct manager_type *manager_type(const struct manager *manager)
 	return manager->type;
 }
 
+const IBhandle_t *manager_channels(const struct manager *manager, unsigned *count)
+{
+	*count = manager->channel_count - 1;
+	return manager->channels + 1;
+}
+
 void *manager_state(const struct manager *manager)
 {
 	return manager->state;

@@ -41,6 +41,7 @@ void manager_free(struct manager *manager);
 int manager_open(struct manager *manager, unsigned qp, IBhandle_t *channel, struct error *err);
 
 const struct manager_type *manager_type(const struct manager *manager);
+const IBhandle_t *manager_channels(const struct manager *manager, unsigned *count);
 void *manager_state(const struct manager *manager);
 /* The back end's clock. */
 uint64_t manager_now(const struct manager *manager);

@@ -1,0 +1,368 @@
+#include "sm/sweep/exchange.h"
+
+#include "sm/sweep/m_keys.h"
+#include "sm/sweep/paths.h"
+
+#define NONE UINT32_MAX
+
+/* A request that has not been sent yet, and may take more operations. */
+struct open_batch {
+	uint32_t first, last;
+	uint16_t bytes, count; /* a count of 0: there is none */
+};
+
+struct exchange {
+	struct sweep *sweep;
+	struct pipeline *pipeline;
+	GArray *operations; /* a request's tag is the index of its first; a free one has no type */
+	uint32_t first_free;
+	GArray *open_batches; /* by target */
+};
+
+static struct operation *operation_at(const struct exchange *exchange, uint32_t index)
+{
+	return &g_array_index(exchange->operations, struct operation, index);
+}
+
+/* Probes out of a switch queue apart from requests to it. Target 0 is our own device, unknown yet.
+ */
+static uint32_t target_of(const struct sweep *sweep, const struct operation *operation)
+{
+	if (operation->port == NO_PORT)
+		return 0;
+	return 1 + 2 * node_id_of(sweep, operation->port) + operation->type->probe;
+}
+
+static struct open_batch *open_batch_of(const struct exchange *exchange, uint32_t target)
+{
+	if (target >= exchange->open_batches->len)
+		g_array_set_size(exchange->open_batches, target + 1);
+	return &g_array_index(exchange->open_batches, struct open_batch, target);
+}
+
+static uint32_t store(struct exchange *exchange, struct operation operation)
+{
+	uint32_t index = exchange->first_free;
+
+	operation.next = NONE;
+	if (index == NONE) {
+		g_array_append_val(exchange->operations, operation);
+		return exchange->operations->len - 1;
+	}
+	exchange->first_free = operation_at(exchange, index)->next;
+	*operation_at(exchange, index) = operation;
+	return index;
+}
+
+/* Takes an operation out of the pool, and moves `index` on to the next of its batch. */
+static struct operation take(struct exchange *exchange, uint32_t *index)
+{
+	struct operation operation = *operation_at(exchange, *index);
+
+	*operation_at(exchange, *index) = (struct operation){ .next = exchange->first_free };
+	exchange->first_free = *index;
+	*index = operation.next;
+	return operation;
+}
+
+static uint32_t send_alone(struct exchange *exchange, struct operation operation)
+{
+	struct request request = {
+		.target = target_of(exchange->sweep, &operation),
+		.tag = store(exchange, operation),
+		.alone = operation.type->alone,
+		.indirect = operation.type->probe,
+		.slow = operation.slow,
+	};
+
+	open_batch_of(exchange, request.target)->count = 0;
+	pipeline_add(exchange->pipeline, request);
+	return request.tag;
+}
+
+static bool travels_together(const struct sweep *sweep, const struct operation *a,
+			     const struct operation *b)
+{
+	return a->type->set == b->type->set &&
+	       end_port_of(sweep->fabric, a->port) == end_port_of(sweep->fabric, b->port);
+}
+
+void exchange_add(struct sweep *sweep, struct operation operation, const void *data)
+{
+	struct exchange *exchange = sweep->exchange;
+	const struct operation_type *type = operation.type;
+	unsigned room = sweep->dialect->batch_room,
+		 bytes = (operation.size + 7U) / 8 * 8 + sweep->dialect->part_overhead;
+
+	operation.data = data ? g_memdup2(data, operation.size) : NULL;
+	operation.guess = 0;
+	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||
+	    type->delayed || operation.slow) {
+		send_alone(exchange, operation);
+		return;
+	}
+	struct open_batch *batch = open_batch_of(exchange, target_of(sweep, &operation));
+
+	if (batch->count && batch->count < SMP_PARTS_MAX && batch->bytes + bytes <= room &&
+	    travels_together(sweep, operation_at(exchange, batch->first), &operation)) {
+		uint32_t index = store(exchange, operation);
+
+		operation_at(exchange, batch->last)->next = index;
+		*batch = (struct open_batch){ batch->first, index, batch->bytes + bytes,
+					      batch->count + 1 };
+	} else {
+		uint32_t index = send_alone(exchange, operation);
+
+		*batch = (struct open_batch){ index, index, bytes, 1 };
+	}
+}
+
+static void fail(struct sweep *sweep, struct operation operation, int status)
+{
+	if (operation.type->failed)
+		operation.type->failed(sweep, &operation, status);
+	g_free(operation.data);
+}
+
+static unsigned list_parts(const struct exchange *exchange, uint32_t index, struct smp_part *parts)
+{
+	unsigned count = 0;
+
+	for (; index != NONE; index = operation_at(exchange, index)->next) {
+		const struct operation *operation = operation_at(exchange, index);
+
+		parts[count++] = (struct smp_part){
+			operation->attribute, operation->size,
+			exchange->sweep->dialect->modifier(exchange->sweep, operation), NULL
+		};
+	}
+	return count;
+}
+
+static void write_data(struct sweep *sweep, const struct operation *operation, uint8_t *data)
+{
+	if (operation->type->fill)
+		operation->type->fill(sweep, operation, data);
+	else
+		memcpy(data, operation->data, operation->size);
+}
+
+static void build_batch(struct exchange *exchange, uint32_t index, struct smp_request *request,
+			Mai_t *mad)
+{
+	struct sweep *sweep = exchange->sweep;
+	struct smp_part parts[SMP_PARTS_MAX];
+	uint8_t pieces[SMP_DATA_MAX], packed[SMP_DATA_MAX] = { 0 }, *piece = pieces;
+	unsigned count = list_parts(exchange, index, parts);
+
+	for (struct smp_part *part = parts; index != NONE; part++) {
+		struct operation *operation = operation_at(exchange, index);
+
+		operation->m_key = request->m_key;
+		index = operation->next;
+		if (!operation->type->set)
+			continue;
+		write_data(sweep, operation, piece);
+		part->data = piece;
+		piece += part->size;
+	}
+	sweep->dialect->pack(parts, count, request, packed);
+	memcpy(smp_request_build(sweep->fabric->dialect, request, mad), packed, request->data_size);
+}
+
+static bool may_send(struct sweep *sweep, const struct operation *operation, struct smp_path *path)
+{
+	if (operation->type->needed && !operation->type->needed(sweep, operation))
+		return false;
+	/* The clock is read anew, since the process may have stalled inside this very step. */
+	if (operation->type->set &&
+	    !(sweep->term && subnet_may_write(sweep->subnet, mai_now(sweep->channel))))
+		return false;
+	if (operation->port == NO_PORT)
+		return true;
+	return (operation->type->probe ? path_through : path_to)(sweep, operation->port, path);
+}
+
+static bool build(void *owner, const struct request *request, Mai_t *mad)
+{
+	struct exchange *exchange = owner;
+	struct sweep *sweep = exchange->sweep;
+	struct open_batch *batch = open_batch_of(exchange, request->target);
+	struct operation first = *operation_at(exchange, request->tag);
+	struct smp_path path = { 0 };
+
+	if (batch->first == request->tag)
+		batch->count = 0;
+	if (request->attempts == 1 && first.type->delayed)
+		first.type->delayed(sweep, &first);
+	if (!may_send(sweep, &first, &path)) {
+		for (uint32_t index = request->tag; index != NONE;)
+			fail(sweep, take(exchange, &index), STATUS_UNSENT);
+		return false;
+	}
+	struct smp_request smp = {
+		.path = &path,
+		.m_key = operation_at(exchange, request->tag)->m_key = m_key_for(sweep, &first),
+		.method = first.type->set ? UMAD_METHOD_SET : UMAD_METHOD_GET,
+		.attribute = first.attribute,
+		.modifier = sweep->dialect->modifier(sweep, &first),
+		.data_size = first.type->set ? first.size : 0,
+	};
+
+	if (first.next != NONE) {
+		build_batch(exchange, request->tag, &smp, mad);
+	} else {
+		uint8_t *data = smp_request_build(sweep->fabric->dialect, &smp, mad);
+
+		if (first.type->set)
+			write_data(sweep, &first, data);
+	}
+	return true;
+}
+
+static bool try_next_key(struct exchange *exchange, struct operation operation)
+{
+	if (!m_key_next_guess(exchange->sweep, &operation))
+		return false;
+	send_alone(exchange, operation);
+	return true;
+}
+
+static void answer(struct exchange *exchange, struct operation operation, const uint8_t *data)
+{
+	struct sweep *sweep = exchange->sweep;
+
+	if (operation.port != NO_PORT &&
+	    sweep->fabric->nodes[node_id_of(sweep, operation.port)].absent) {
+		fail(sweep, operation, STATUS_UNSENT);
+		return;
+	}
+	if (!m_key_learn(sweep, &operation, data) && try_next_key(exchange, operation))
+		return;
+	operation.type->answered(sweep, &operation, data);
+	g_free(operation.data);
+}
+
+static void finish_batch(struct exchange *exchange, uint32_t index, const Mai_t *reply)
+{
+	enum dialect dialect = exchange->sweep->fabric->dialect;
+	struct smp_part parts[SMP_PARTS_MAX];
+	unsigned count = list_parts(exchange, index, parts);
+	const uint8_t *data = smp_data(dialect, reply, 0);
+	bool whole = data && !smp_status(reply) &&
+		     exchange->sweep->dialect->unpack(
+			     parts, count, data, mai_data_size(reply) - (data - mai_data(reply)));
+
+	for (unsigned part = 0; part < count; part++) {
+		if (whole)
+			answer(exchange, take(exchange, &index), parts[part].data);
+		else
+			send_alone(exchange, take(exchange, &index));
+	}
+}
+
+static void done(void *owner, const struct request *request, const Mai_t *reply)
+{
+	struct exchange *exchange = owner;
+	struct sweep *sweep = exchange->sweep;
+	uint32_t index = request->tag;
+
+	if (!reply) {
+		struct open_batch *batch = open_batch_of(exchange, request->target);
+
+		if (batch->first == index)
+			batch->count = 0;
+		/* A protected port drops a request with the wrong key, as a dead one would. */
+		while (index != NONE) {
+			struct operation operation = take(exchange, &index);
+
+			if (!try_next_key(exchange, operation))
+				fail(sweep, operation, STATUS_SILENT);
+		}
+	} else if (operation_at(exchange, index)->next != NONE) {
+		finish_batch(exchange, index, reply);
+	} else {
+		struct operation operation = take(exchange, &index);
+		const uint8_t *data = smp_data(sweep->fabric->dialect, reply, operation.size);
+
+		if (smp_status(reply))
+			fail(sweep, operation, smp_status(reply));
+		else if (!data || reply->base.aid != operation.attribute)
+			fail(sweep, operation, STATUS_SHORT);
+		else
+			answer(exchange, operation, data);
+	}
+}
+
+static struct pipeline_limits limits_of(const struct policy *policy)
+{
+	return (struct pipeline_limits){ .window = policy->sweep.window,
+					 .per_target = policy->sweep.per_device,
+					 .timeout = policy->sweep.timeout,
+					 .attempts = policy->sweep.retries + 1 };
+}
+
+struct exchange *exchange_new(struct sweep *sweep, IBhandle_t channel)
+{
+	static const struct pipeline_owner calls = { build, done };
+	struct exchange *exchange = g_new0(struct exchange, 1);
+	struct pipeline_limits limits = limits_of(sweep->policy);
+
+	exchange->sweep = sweep;
+	exchange->pipeline = pipeline_new(channel, &limits, &calls, exchange);
+	exchange->operations = g_array_new(false, false, sizeof(struct operation));
+	exchange->open_batches = g_array_new(false, true, sizeof(struct open_batch));
+	exchange->first_free = NONE;
+	return exchange;
+}
+
+void exchange_configure(struct exchange *exchange)
+{
+	struct pipeline_limits limits = limits_of(exchange->sweep->policy);
+
+	pipeline_set_limits(exchange->pipeline, &limits);
+}
+
+static void empty_pool(struct exchange *exchange)
+{
+	g_free(g_array_steal(exchange->operations, NULL));
+	exchange->first_free = NONE;
+}
+
+void exchange_cancel(struct exchange *exchange)
+{
+	pipeline_cancel(exchange->pipeline);
+	for (uint32_t index = 0; index < exchange->operations->len; index++)
+		g_free(operation_at(exchange, index)->data);
+	empty_pool(exchange);
+	g_array_set_size(exchange->open_batches, 0);
+}
+
+void exchange_free(struct exchange *exchange)
+{
+	exchange_cancel(exchange);
+	pipeline_free(exchange->pipeline);
+	g_array_unref(exchange->operations);
+	g_array_unref(exchange->open_batches);
+	g_free(exchange);
+}
+
+uint64_t exchange_step(struct exchange *exchange, uint64_t now)
+{
+	uint64_t next = pipeline_step(exchange->pipeline, now);
+
+	exchange->sweep->subnet->smps_sent = pipeline_totals(exchange->pipeline).sent;
+	if (exchange_is_idle(exchange) && exchange->operations->len)
+		empty_pool(exchange);
+	return next;
+}
+
+bool exchange_is_idle(const struct exchange *exchange)
+{
+	return pipeline_is_idle(exchange->pipeline);
+}
+
+struct pipeline_totals exchange_totals(const struct exchange *exchange)
+{
+	return pipeline_totals(exchange->pipeline);
+}

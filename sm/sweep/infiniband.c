@@ -1,0 +1,216 @@
+/* The sweep's InfiniBand dialect. */
+#include "ib/attr_ib.h"
+#include "sm/sweep/links.h"
+#include "sm/sweep/tables.h"
+
+enum {
+	SL2VL_ALL_OUTPUTS = 0x10000,
+	SL2VL_ALL_INPUTS = 0x20000,
+	MFT_POSITION_SHIFT = 28,
+	ARBITRATION_LOW = 1,
+	ARBITRATION_HIGH = 3,
+	FIRST_SL = FIELD(0, 0, 4),
+};
+
+#define KNOWS_EXTENDED_SPEEDS (UINT32_C(1) << 31)
+
+static uint32_t capabilities_of(const struct sweep *sweep, port_id port)
+{
+	return sweep->fabric->ports[end_port_of(sweep->fabric, port)].capabilities;
+}
+
+static uint32_t lane_map_modifier(unsigned out, unsigned in)
+{
+	return (out == DEVICE_ANY_PORT ? SL2VL_ALL_OUTPUTS : out) |
+	       (in == DEVICE_ANY_PORT ? SL2VL_ALL_INPUTS : in << 8);
+}
+
+static uint32_t modifier(const struct sweep *sweep, const struct operation *operation)
+{
+	if (operation->port == NO_PORT || operation->type->probe)
+		return 0;
+	unsigned switch_port =
+		node_is_switch(node_of(sweep->fabric, operation->port)) ? operation->index : 0;
+
+	switch (operation->attribute) {
+	case UMAD_SM_ATTR_PORT_INFO:
+		return operation->index |
+		       (capabilities_of(sweep, operation->port) & IB_CAP_EXTENDED_SPEEDS ?
+				KNOWS_EXTENDED_SPEEDS :
+				0);
+	case UMAD_SM_ATTR_PKEY_TABLE:
+		return switch_port << 16 | operation->block;
+	case UMAD_SM_ATTR_SLVL_TABLE:
+		return lane_map_modifier(switch_port, operation->block);
+	case UMAD_SM_ATTR_VL_ARB_TABLE:
+		return (uint32_t)operation->block << 16 | operation->index;
+	case UMAD_SM_ATTR_MCAST_FT:
+		return (uint32_t)operation->index << MFT_POSITION_SHIFT | operation->block;
+	default:
+		return operation->block;
+	}
+}
+
+static bool has_multicast_top(const struct sweep *sweep, node_id node)
+{
+	return port_of(sweep->fabric, node, 0)->capabilities & IB_CAP_MULTICAST_TOP;
+}
+
+static void vl_tables_of(const struct sweep *sweep, port_id port, const uint8_t *info,
+			 struct vl_tables *tables)
+{
+	link_vl_tables(sweep, port, field_get(info, IB_PORT_ARBITRATION_HIGH_CAP),
+		       field_get(info, IB_PORT_ARBITRATION_LOW_CAP), tables);
+}
+
+static bool want_port_info(const struct sweep *sweep, port_id port, uint8_t *info)
+{
+	const struct policy_subnet *wanted = &sweep->policy->subnet;
+	struct vl_tables tables;
+
+	if (!port_has_link(sweep, port))
+		return false;
+	field_put(info, IB_PORT_NEIGHBOR_MTU, link_mtu(sweep, port));
+	field_put(info, IB_PORT_OPERATIONAL_VLS, ib_vl_code(link_vls(sweep, port)));
+	if (sweep->manages_lanes) {
+		vl_tables_of(sweep, port, info, &tables);
+		field_put(info, IB_PORT_VL_HIGH_LIMIT, tables.high_limit);
+	}
+	if (!sweep->fabric->ports[port].number)
+		return false;
+	field_put(info, IB_PORT_PHYSICAL_ERROR_THRESHOLD, wanted->physical_error_threshold);
+	field_put(info, IB_PORT_OVERRUN_THRESHOLD, wanted->overrun_threshold);
+	field_put(info, IB_PORT_DOWN_DEFAULT_STATE, PHYSICAL_POLLING);
+	if (is_end_port(sweep, port))
+		return false;
+	const uint8_t *switch_info = switch_info_of(sweep, node_id_of(sweep, port));
+
+	field_put(info, IB_PORT_HOQ_LIFE, link_hoq_lifetime(sweep, port));
+	field_put(info, IB_PORT_VL_STALL_COUNT, wanted->vl_stall_count);
+	if (!field_get(switch_info, IB_SWITCH_INBOUND_ENFORCEMENT_CAP))
+		field_put(info, IB_PORT_ENFORCE_INBOUND, 0);
+	if (!field_get(switch_info, IB_SWITCH_OUTBOUND_ENFORCEMENT_CAP))
+		field_put(info, IB_PORT_ENFORCE_OUTBOUND, 0);
+	return false;
+}
+
+static void prepare_port_set(uint8_t *info)
+{
+	field_put(info, IB_PORT_WIDTH_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_EXT_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_EXT2_ENABLED, 0);
+}
+
+static void configure_arbitration(struct sweep *sweep, port_id port, unsigned first_block,
+				  const struct arbitration_entry *entries, unsigned capacity)
+{
+	for (unsigned first = 0; first < MIN(capacity, ARBITRATION_MAX);
+	     first += IB_ARBITRATION_PER_BLOCK)
+		table_ensure(sweep,
+			     table_at(sweep, port, UMAD_SM_ATTR_VL_ARB_TABLE,
+				      first_block + first / IB_ARBITRATION_PER_BLOCK,
+				      IB_SMP_DATA_SIZE),
+			     entries + first);
+}
+
+static bool has_lane_map(const struct sweep *sweep, port_id port)
+{
+	return !is_end_port(sweep, port) || capabilities_of(sweep, port) & IB_CAP_SL_MAPPING;
+}
+
+static void configure_lane_map(struct sweep *sweep, port_id port, const uint8_t *sl_to_vl)
+{
+	struct operation place = table_at(sweep, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE);
+	const struct node *node = node_of(sweep->fabric, port);
+	uint8_t map[IB_SL2VL_SIZE] = { 0 };
+
+	for (unsigned sl = 0; sl < SL_COUNT; sl++)
+		field_put(map, field_at(FIRST_SL, sl), sl_to_vl[sl]);
+	if (!node_is_switch(node)) {
+		table_ensure(sweep, place, map);
+	} else if (field_get(switch_info_of(sweep, node_id_of(sweep, port)),
+			     IB_SWITCH_OPTIMIZED_SL2VL) &
+		   1) {
+		/* The maps of single inputs that were read earlier are about to be overwritten. */
+		device_forget(&sweep->devices[node_id_of(sweep, port)], place.attribute,
+			      place.index, 0);
+		place.block = DEVICE_ANY_PORT;
+		place.slow = true;
+		table_ensure(sweep, place, map);
+	} else {
+		for (; place.block <= node->port_count; place.block++)
+			table_ensure(sweep, place, map);
+	}
+}
+
+static void configure_lanes(struct sweep *sweep, port_id port)
+{
+	struct vl_tables tables;
+
+	if (!sweep->manages_lanes || !port_has_link(sweep, port))
+		return;
+	const uint8_t *info = port_info_of(sweep, port);
+	unsigned low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP),
+		 high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP);
+
+	vl_tables_of(sweep, port, info, &tables);
+	if (has_lane_map(sweep, port))
+		configure_lane_map(sweep, port, tables.sl_to_vl);
+	if (link_vls(sweep, port) > 1) {
+		configure_arbitration(sweep, port, ARBITRATION_LOW, tables.low, low_cap);
+		configure_arbitration(sweep, port, ARBITRATION_HIGH, tables.high, high_cap);
+	}
+}
+
+static void read_blocks(struct sweep *sweep, port_id port, uint16_t attribute, unsigned first_block,
+			unsigned entries, unsigned per_block)
+{
+	for (unsigned block = 0; block * per_block < entries; block++)
+		table_read(sweep,
+			   table_at(sweep, port, attribute, first_block + block, IB_SMP_DATA_SIZE));
+}
+
+/* Of a switch's lane maps, which number the square of its ports, only those from port 0 are read.
+ */
+static void take_inventory(struct sweep *sweep, port_id port)
+{
+	const uint8_t *info = port_info_of(sweep, port);
+	const struct port *model = &sweep->fabric->ports[port];
+
+	if (is_end_port(sweep, port))
+		read_blocks(sweep, port, UMAD_SM_ATTR_GUID_INFO, 0,
+			    MIN(IB_GUIDS_PER_BLOCK, field_get(info, IB_PORT_GUID_CAP)),
+			    IB_GUIDS_PER_BLOCK);
+	if (!port_has_link(sweep, port))
+		return;
+	if (has_lane_map(sweep, port) &&
+	    !device_get_map(sweep->devices[model->node], UMAD_SM_ATTR_SLVL_TABLE, model->number, 0))
+		table_read(sweep, table_at(sweep, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE));
+	if (model->vl_cap <= 1)
+		return;
+	read_blocks(sweep, port, UMAD_SM_ATTR_VL_ARB_TABLE, ARBITRATION_LOW,
+		    MIN(ARBITRATION_MAX, field_get(info, IB_PORT_ARBITRATION_LOW_CAP)),
+		    IB_ARBITRATION_PER_BLOCK);
+	read_blocks(sweep, port, UMAD_SM_ATTR_VL_ARB_TABLE, ARBITRATION_HIGH,
+		    MIN(ARBITRATION_MAX, field_get(info, IB_PORT_ARBITRATION_HIGH_CAP)),
+		    IB_ARBITRATION_PER_BLOCK);
+}
+
+const struct sweep_dialect infiniband_dialect = {
+	.switch_lifetime = 18,
+	.hoq_lifetime = 18,
+	.host_hoq_lifetime = 16,
+	.mlids_per_block = IB_MLIDS_PER_BLOCK,
+	.ports_per_mask = IB_PORTS_PER_MFT_MASK,
+	.first_mlid = MLID_FIRST,
+	.has_multicast_top = has_multicast_top,
+	.modifier = modifier,
+	.want_port_info = want_port_info,
+	.prepare_port_set = prepare_port_set,
+	.configure_lanes = configure_lanes,
+	.take_inventory = take_inventory,
+	.port_tables = (const uint16_t[]){ UMAD_SM_ATTR_SLVL_TABLE, UMAD_SM_ATTR_VL_ARB_TABLE,
+					   UMAD_SM_ATTR_GUID_INFO, 0 },
+	.has_alias_guids = true,
+};

@@ -1,0 +1,185 @@
+/*
+ * state: what the sweep knows of the fabric, and what it still has to do. Only its thread uses it.
+ *
+ * The sweep works in passes (see pass.c). Events only raise flags here, and each phase of a pass
+ * does what its flags ask for, so a pass costs what has changed.
+ */
+#pragma once
+
+#include <glib.h>
+
+#include "ib/attr.h"
+#include "ib/names.h"
+#include "sm/core/device.h"
+#include "sm/core/journal.h"
+#include "sm/core/manager.h"
+#include "sm/policy/grants.h"
+#include "sm/route/plan.h"
+#include "sm/sweep/dialect.h"
+
+struct node_status {
+	/* A switch's directed route leaves the node before it by `via`. */
+	port_id via;
+	bool reachable;
+
+	bool wants_poll, wants_examining;
+	bool examining; /* its ports are about to be read */
+	uint32_t examined_in; /* a look's number */
+	bool missed; /* it did not answer in this look */
+	uint8_t escalation;
+	bool silent;
+	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
+	bool inventory_taken;
+
+	uint64_t trap_credit_at; /* see traps.c */
+	uint64_t trap_due; /* when a postponed trap is heeded, or 0 */
+	uint64_t noisy_until; /* one of its links is flapping */
+	uint64_t absent_since;
+
+	uint8_t *blocks; /* an enum block_state for each; NULL while all are unread */
+	bool blocks_in_doubt;
+	uint16_t next_block, blocks_in_flight;
+	bool tables_current; /* it holds the present plan's first wave, or a later one */
+	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
+	bool multicast_known; /* its blocks that are not filed are empty */
+	bool multicast_stale; /* its table may differ from the wanted one in any block */
+};
+
+struct port_status {
+	uint64_t m_key; /* end ports: the key that works */
+	lid_t lid; /* end ports: what we assigned in this term, or 0 */
+	uint8_t lmc;
+
+	port_id sees; /* what the last probe through it found */
+	uint32_t probed_in;
+	bool wants_probe, probing;
+	uint8_t doubts; /* how often in this look its claim has gone unconfirmed */
+	bool mute; /* its link is up, but leads to nothing that we can use */
+
+	bool dirty; /* it has to be set up */
+	bool failed; /* that went wrong in this pass */
+	bool reregistered;
+};
+
+/* Flags that one phase raises for a later one. */
+struct pending {
+	bool deep_look; /* read every device */
+	bool survey; /* publish one, even if the managers are the same */
+	bool looks; /* some node or port wants one */
+	bool rivals;
+	bool addresses, grants;
+	bool routes, waves;
+	bool loss; /* paths are broken now, so nothing may wait */
+	bool ports; /* some are dirty */
+	bool freeze; /* the model differs from its last copy */
+	bool snapshot;
+};
+
+struct sweep {
+	struct subnet *subnet;
+	struct manager *manager; /* NULL under sweep_inspect() */
+	const struct sweep_dialect *dialect;
+	const struct attr_layout *layout;
+	IBhandle_t channel, trap_channel;
+	struct exchange *exchange;
+	uint64_t now;
+
+	const struct policy *policy;
+	const struct grants *grants;
+	uint64_t term; /* 0 unless it is master */
+
+	struct fabric *fabric;
+	const struct fabric *frozen;
+	struct device **devices;
+	struct node_status *nodes;
+	struct port_status *ports;
+	uint32_t node_room, port_room;
+	port_id self; /* NO_PORT until our own device has answered */
+	bool paths_stale;
+	bool announced; /* changes are logged one by one from now on */
+
+	struct pending pending;
+	uint32_t look_number;
+	bool looking, deep;
+	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
+	bool unfinished; /* something failed in this pass, and is worth another try */
+
+	struct routes *have; /* what the switches acknowledged */
+	struct plan *plan;
+	struct waves *waves;
+	unsigned wave;
+	bool wave_open, plan_refused;
+	uint64_t drained_at; /* when packets sent before the last wave are gone */
+
+	GArray *old_keys; /* M_Keys that we have set before */
+	uint64_t likely_key;
+	uint64_t keys_sequence; /* the ledger change that holds the present keys */
+	bool manages_lanes; /* QoS or several lanes are in use, or were since we started */
+	uint32_t lidless_ports;
+	node_id next_inventory;
+
+	struct pass *pass;
+	struct address_book *addresses;
+	struct rebalancer *rebalancer;
+	struct multicast *multicast;
+	struct aliases *aliases;
+	struct damping *damping;
+	struct drains *drains;
+	struct surveyor *surveyor;
+	struct report *report;
+};
+
+void state_init(struct sweep *sweep);
+void state_destroy(struct sweep *sweep);
+
+/* Adds a node that a probe has found, in the place of one that is long gone if there is one. */
+node_id state_add_node(struct sweep *sweep, enum node_type type, uint64_t guid,
+		       unsigned port_count);
+/* It is out of reach. All that was known of it is void, but it keeps its index and its LIDs. */
+void state_remove_node(struct sweep *sweep, node_id node);
+/* A switch has lost, or may have lost, what it was told. */
+void state_distrust_switch(struct sweep *sweep, node_id node);
+/* A copy of the model that will not change. The sweep keeps the reference. */
+const struct fabric *state_freeze(struct sweep *sweep);
+
+void state_file(struct sweep *sweep, const struct operation *place, const uint8_t *data);
+/* Takes in the PortInfo from any reply. True if the link has gone down or retrained since the last.
+ */
+bool state_note_port_info(struct sweep *sweep, port_id port, const uint8_t *info);
+void state_note_description(struct sweep *sweep, node_id node);
+void state_mark_dirty(struct sweep *sweep, port_id port);
+void state_mark_all_dirty(struct sweep *sweep);
+/* An operation's failed() call: says why, and has the device looked at before the next try. */
+void state_note_failure(struct sweep *sweep, const struct operation *operation, int status);
+
+static inline node_id node_id_of(const struct sweep *sweep, port_id port)
+{
+	return sweep->fabric->ports[port].node;
+}
+
+static inline bool is_live_switch(const struct sweep *sweep, node_id node)
+{
+	return node_is_switch(&sweep->fabric->nodes[node]) && !sweep->fabric->nodes[node].absent;
+}
+
+static inline bool is_end_port(const struct sweep *sweep, port_id port)
+{
+	return end_port_of(sweep->fabric, port) == port;
+}
+
+static inline bool may_write(const struct sweep *sweep)
+{
+	return sweep->term && subnet_may_write(sweep->subnet, sweep->now);
+}
+
+/* These are NULL while the attribute is unknown. */
+static inline const uint8_t *port_info_of(const struct sweep *sweep, port_id port)
+{
+	return device_get(sweep->devices[node_id_of(sweep, port)], UMAD_SM_ATTR_PORT_INFO,
+			  sweep->fabric->ports[port].number, 0);
+}
+
+static inline const uint8_t *switch_info_of(const struct sweep *sweep, node_id node)
+{
+	return device_get(sweep->devices[node], UMAD_SM_ATTR_SWITCH_INFO, 0, 0);
+}
