@@ -94,6 +94,19 @@ void sim_stats(struct sim *sim, struct sim_stats *stats)
 	sim_unlock(sim);
 }
 
+size_t sim_refusals(struct sim *sim, char (*texts)[SIM_TEXT_SIZE], size_t room)
+{
+	sim_lock(sim);
+	size_t count = MIN(MIN(room, SIM_REFUSALS_KEPT), sim->stats.refused);
+
+	for (size_t i = 0; i < count; i++)
+		memcpy(texts[i],
+		       sim->refusals[(sim->stats.refused - count + i) % SIM_REFUSALS_KEPT],
+		       SIM_TEXT_SIZE);
+	sim_unlock(sim);
+	return count;
+}
+
 void sim_reset_stats(struct sim *sim)
 {
 	sim_lock(sim);

@@ -87,6 +87,7 @@ struct sim {
 	uint16_t *watched_sls;
 	lid_t watched_top;
 	struct sim_stats stats;
+	char refusals[SIM_REFUSALS_KEPT][SIM_TEXT_SIZE]; /* a ring, by stats.refused */
 };
 
 enum { HEADER_SIZE = 24, PACKET_MAX = 2048, IB_PACKET_SIZE = 256, MANAGEMENT_VL = 15 };

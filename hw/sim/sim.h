@@ -164,7 +164,7 @@ enum sim_refusal {
 	SIM_REFUSAL_COUNT
 };
 
-enum { SIM_ATTRIBUTES = 256, SIM_TEXT_SIZE = 256 };
+enum { SIM_ATTRIBUTES = 256, SIM_TEXT_SIZE = 256, SIM_REFUSALS_KEPT = 32 };
 
 struct sim_stats {
 	uint64_t smps; /* Gets and Sets that reached a device */
@@ -179,6 +179,8 @@ struct sim_stats {
 };
 
 void sim_stats(struct sim *sim, struct sim_stats *stats);
+/* The latest refusals in words, oldest first. Returns how many it stored. */
+size_t sim_refusals(struct sim *sim, char (*texts)[SIM_TEXT_SIZE], size_t room);
 void sim_reset_stats(struct sim *sim);
 const char *sim_refusal_name(enum sim_refusal refusal);
 

@@ -22,13 +22,14 @@ uint16_t sim_sma_refuse(struct sma_request *request, enum sim_refusal refusal, c
 	const struct sma_attribute *row = find_attribute(sim, request->attribute);
 
 	if (!request->peek) {
-		sim->stats.refused++;
 		sim->stats.refused_for[refusal]++;
 		g_snprintf(sim->stats.last_refusal, sizeof(sim->stats.last_refusal),
 			   "\"%s\" refused %s(%s 0x%x) with modifier 0x%" PRIx32 ": %s",
 			   sim->fabric->nodes[request->node].description,
 			   request->set ? "Set" : "Get", row ? row->name : "attribute",
 			   request->attribute, request->modifier, rule);
+		memcpy(sim->refusals[sim->stats.refused++ % SIM_REFUSALS_KEPT],
+		       sim->stats.last_refusal, SIM_TEXT_SIZE);
 	}
 	return refusal == SIM_REFUSED_UNSUPPORTED ? UMAD_STATUS_ATTR_NOT_SUPPORTED :
 						    UMAD_STATUS_INVALID_ATTR_VALUE;

@@ -1,0 +1,253 @@
+/* Our Omni-Path layouts against those of libopamgt-dev. */
+#include <iba/stl_mad_types.h>
+#include <iba/stl_sm_types.h>
+#include <stdbool.h>
+
+#include "ib/attr_opa.h"
+#include "tests/support/suite.h"
+
+/* Their structures are in host order, so their bits match ours once their word is swapped. */
+static bool covers(uint32_t field, const uint8_t *theirs, size_t size)
+{
+	uint8_t ours[OPA_MAD_SIZE] = { 0 };
+
+	field_put(ours, field, UINT64_MAX);
+	for (size_t word = 1; word <= 8; word *= 2) {
+		size_t swap = BYTE_ORDER == LITTLE_ENDIAN ? word - 1 : 0, i = 0;
+
+		while (i < size && theirs[i] == ours[i ^ swap])
+			i++;
+		if (i == size)
+			return true;
+	}
+	return false;
+}
+
+#define SAME(field, type, member)                                                                  \
+	do {                                                                                       \
+		type theirs;                                                                       \
+		memset(&theirs, 0, sizeof(theirs));                                                \
+		theirs.member--;                                                                   \
+		ck_assert_msg(covers(field, (uint8_t *)&theirs, sizeof(theirs)), #field);          \
+	} while (0)
+
+START_TEST(node_and_switch_info)
+{
+	SAME(OPA_NODE_BASE_VERSION, STL_NODE_INFO, BaseVersion);
+	SAME(OPA_NODE_CLASS_VERSION, STL_NODE_INFO, ClassVersion);
+	SAME(OPA_NODE_TYPE, STL_NODE_INFO, NodeType);
+	SAME(OPA_NODE_PORT_COUNT, STL_NODE_INFO, NumPorts);
+	SAME(OPA_NODE_SYSTEM_GUID, STL_NODE_INFO, SystemImageGUID);
+	SAME(OPA_NODE_GUID, STL_NODE_INFO, NodeGUID);
+	SAME(OPA_NODE_PORT_GUID, STL_NODE_INFO, PortGUID);
+	SAME(OPA_NODE_PARTITION_CAP, STL_NODE_INFO, PartitionCap);
+	SAME(OPA_NODE_DEVICE_ID, STL_NODE_INFO, DeviceID);
+	SAME(OPA_NODE_REVISION, STL_NODE_INFO, Revision);
+	SAME(OPA_NODE_LOCAL_PORT, STL_NODE_INFO, u1.s.LocalPortNum);
+	SAME(OPA_NODE_VENDOR_ID, STL_NODE_INFO, u1.s.VendorID);
+	SAME(OPA_SWITCH_LINEAR_CAP, STL_SWITCH_INFO, LinearFDBCap);
+	SAME(OPA_SWITCH_PORT_GROUP_FORWARDING_CAP, STL_SWITCH_INFO, PortGroupFDBCap);
+	SAME(OPA_SWITCH_MULTICAST_CAP, STL_SWITCH_INFO, MulticastFDBCap);
+	SAME(OPA_SWITCH_LINEAR_TOP, STL_SWITCH_INFO, LinearFDBTop);
+	SAME(OPA_SWITCH_MULTICAST_TOP, STL_SWITCH_INFO, MulticastFDBTop);
+	SAME(OPA_SWITCH_LIFETIME, STL_SWITCH_INFO, u1.s.LifeTimeValue);
+	SAME(OPA_SWITCH_PORT_STATE_CHANGE, STL_SWITCH_INFO, u1.s.PortStateChange);
+	SAME(OPA_SWITCH_ENFORCEMENT_CAP, STL_SWITCH_INFO, PartitionEnforcementCap);
+	SAME(OPA_SWITCH_PORT_GROUP_CAP, STL_SWITCH_INFO, PortGroupCap);
+	SAME(OPA_SWITCH_PORT_GROUP_TOP, STL_SWITCH_INFO, PortGroupTop);
+	SAME(OPA_SWITCH_ROUTING_SUPPORTED, STL_SWITCH_INFO, RoutingMode.Supported);
+	SAME(OPA_SWITCH_ROUTING_ENABLED, STL_SWITCH_INFO, RoutingMode.Enabled);
+	SAME(OPA_SWITCH_ENHANCED_PORT0, STL_SWITCH_INFO, u2.s.EnhancedPort0);
+	SAME(OPA_SWITCH_COLLECTIVE_MASK, STL_SWITCH_INFO, MultiCollectMask.CollectiveMask);
+	SAME(OPA_SWITCH_MULTICAST_MASK, STL_SWITCH_INFO, MultiCollectMask.MulticastMask);
+	SAME(OPA_SWITCH_ADAPTIVE_ROUTING, STL_SWITCH_INFO, AdaptiveRouting.AsReg16);
+	SAME(OPA_SWITCH_CAPABILITIES, STL_SWITCH_INFO, CapabilityMask.AsReg16);
+}
+END_TEST
+
+START_TEST(port_settings)
+{
+	SAME(OPA_PORT_LID, STL_PORT_INFO, LID);
+	SAME(OPA_PORT_FLOW_CONTROL_MASK, STL_PORT_INFO, FlowControlMask);
+	SAME(OPA_PORT_PREEMPT_CAP, STL_PORT_INFO, VL.PreemptCap);
+	SAME(OPA_PORT_VL_CAP, STL_PORT_INFO, VL.s2.Cap);
+	SAME(OPA_PORT_VL_HIGH_LIMIT, STL_PORT_INFO, VL.HighLimit);
+	SAME(OPA_PORT_PREEMPTING_LIMIT, STL_PORT_INFO, VL.PreemptingLimit);
+	SAME(OPA_PORT_ARBITRATION_HIGH_CAP, STL_PORT_INFO, VL.ArbitrationHighCap);
+	SAME(OPA_PORT_ARBITRATION_LOW_CAP, STL_PORT_INFO, VL.ArbitrationLowCap);
+	SAME(OPA_PORT_STATES, STL_PORT_INFO, PortStates.AsReg32);
+	SAME(OPA_PORT_LED, STL_PORT_INFO, PortStates.s.LEDEnabled);
+	SAME(OPA_PORT_CONFIGURATION_STARTED, STL_PORT_INFO, PortStates.s.IsSMConfigurationStarted);
+	SAME(OPA_PORT_NEIGHBOR_NORMAL, STL_PORT_INFO, PortStates.s.NeighborNormal);
+	SAME(OPA_PORT_OFFLINE_REASON, STL_PORT_INFO, PortStates.s.OfflineDisabledReason);
+	SAME(OPA_PORT_PHYSICAL_STATE, STL_PORT_INFO, PortStates.s.PortPhysicalState);
+	SAME(OPA_PORT_STATE, STL_PORT_INFO, PortStates.s.PortState);
+	SAME(OPA_PORT_TYPE, STL_PORT_INFO, PortPhysConfig.s.PortType);
+	SAME(OPA_PORT_COLLECTIVE_MASK, STL_PORT_INFO, MultiCollectMask.CollectiveMask);
+	SAME(OPA_PORT_MULTICAST_MASK, STL_PORT_INFO, MultiCollectMask.MulticastMask);
+	SAME(OPA_PORT_M_KEY_PROTECTION, STL_PORT_INFO, s1.M_KeyProtectBits);
+	SAME(OPA_PORT_LMC, STL_PORT_INFO, s1.LMC);
+	SAME(OPA_PORT_SM_SL, STL_PORT_INFO, s2.MasterSMSL);
+	SAME(OPA_PORT_INIT_REASON, STL_PORT_INFO, s3.LinkInitReason);
+	SAME(OPA_PORT_ENFORCE_INBOUND, STL_PORT_INFO, s3.PartitionEnforcementInbound);
+	SAME(OPA_PORT_ENFORCE_OUTBOUND, STL_PORT_INFO, s3.PartitionEnforcementOutbound);
+	SAME(OPA_PORT_OPERATIONAL_VLS, STL_PORT_INFO, s4.OperationalVL);
+	SAME(OPA_PORT_P_KEY_8B, STL_PORT_INFO, P_Keys.P_Key_8B);
+	SAME(OPA_PORT_P_KEY_10B, STL_PORT_INFO, P_Keys.P_Key_10B);
+	SAME(OPA_PORT_M_KEY_VIOLATIONS, STL_PORT_INFO, Violations.M_Key);
+	SAME(OPA_PORT_P_KEY_VIOLATIONS, STL_PORT_INFO, Violations.P_Key);
+	SAME(OPA_PORT_Q_KEY_VIOLATIONS, STL_PORT_INFO, Violations.Q_Key);
+	SAME(OPA_PORT_TRAP_QP, STL_PORT_INFO, SM_TrapQP.s.QueuePair);
+	SAME(OPA_PORT_SA_QP, STL_PORT_INFO, SA_QP.s.QueuePair);
+	SAME(OPA_PORT_NEIGHBOR_PORT, STL_PORT_INFO, NeighborPortNum);
+	SAME(OPA_PORT_DOWN_REASON, STL_PORT_INFO, LinkDownReason);
+	SAME(OPA_PORT_NEIGHBOR_DOWN_REASON, STL_PORT_INFO, NeighborLinkDownReason);
+	SAME(OPA_PORT_CLIENT_REREGISTER, STL_PORT_INFO, Subnet.ClientReregister);
+	SAME(OPA_PORT_MULTICAST_TRAP_SUPPRESSION, STL_PORT_INFO,
+	     Subnet.MulticastPKeyTrapSuppressionEnabled);
+	SAME(OPA_PORT_SUBNET_TIMEOUT, STL_PORT_INFO, Subnet.Timeout);
+	SAME(OPA_PORT_MAX_LID, STL_PORT_INFO, MaxLID);
+	SAME(OPA_PORT_ERROR_ACTION, STL_PORT_INFO, PortErrorAction.AsReg32);
+	SAME(OPA_PORT_M_KEY_LEASE, STL_PORT_INFO, M_KeyLeasePeriod);
+	SAME(OPA_PORT_SM_LID, STL_PORT_INFO, MasterSMLID);
+	SAME(OPA_PORT_M_KEY, STL_PORT_INFO, M_Key);
+	SAME(OPA_PORT_GID_PREFIX, STL_PORT_INFO, SubnetPrefix);
+	SAME(OPA_PORT_NEIGHBOR_MTU, STL_PORT_INFO, NeighborMTU[0].s.VL0_to_MTU);
+	SAME(OPA_PORT_VL_STALL_COUNT, STL_PORT_INFO, XmitQ[0].VLStallCount);
+	SAME(OPA_PORT_HOQ_LIFE, STL_PORT_INFO, XmitQ[0].HOQLife);
+}
+END_TEST
+
+START_TEST(port_links)
+{
+	SAME(OPA_PORT_SPEED_SUPPORTED, STL_PORT_INFO, LinkSpeed.Supported);
+	SAME(OPA_PORT_SPEED_ENABLED, STL_PORT_INFO, LinkSpeed.Enabled);
+	SAME(OPA_PORT_SPEED_ACTIVE, STL_PORT_INFO, LinkSpeed.Active);
+	SAME(OPA_PORT_WIDTH_SUPPORTED, STL_PORT_INFO, LinkWidth.Supported);
+	SAME(OPA_PORT_WIDTH_ENABLED, STL_PORT_INFO, LinkWidth.Enabled);
+	SAME(OPA_PORT_WIDTH_ACTIVE, STL_PORT_INFO, LinkWidth.Active);
+	SAME(OPA_PORT_DOWNGRADE_SUPPORTED, STL_PORT_INFO, LinkWidthDowngrade.Supported);
+	SAME(OPA_PORT_DOWNGRADE_ENABLED, STL_PORT_INFO, LinkWidthDowngrade.Enabled);
+	SAME(OPA_PORT_DOWNGRADE_TX_ACTIVE, STL_PORT_INFO, LinkWidthDowngrade.TxActive);
+	SAME(OPA_PORT_DOWNGRADE_RX_ACTIVE, STL_PORT_INFO, LinkWidthDowngrade.RxActive);
+	SAME(OPA_PORT_LINK_MODE_SUPPORTED, STL_PORT_INFO, PortLinkMode.s.Supported);
+	SAME(OPA_PORT_LINK_MODE_ENABLED, STL_PORT_INFO, PortLinkMode.s.Enabled);
+	SAME(OPA_PORT_LINK_MODE_ACTIVE, STL_PORT_INFO, PortLinkMode.s.Active);
+	SAME(OPA_PORT_CRC_SUPPORTED, STL_PORT_INFO, PortLTPCRCMode.s.Supported);
+	SAME(OPA_PORT_CRC_ENABLED, STL_PORT_INFO, PortLTPCRCMode.s.Enabled);
+	SAME(OPA_PORT_CRC_ACTIVE, STL_PORT_INFO, PortLTPCRCMode.s.Active);
+	SAME(OPA_PORT_ACTIVE_OPTIMIZE, STL_PORT_INFO, PortMode.s.IsActiveOptimizeEnabled);
+	SAME(OPA_PORT_PASS_THROUGH, STL_PORT_INFO, PortMode.s.IsPassThroughEnabled);
+	SAME(OPA_PORT_VL_MARKER, STL_PORT_INFO, PortMode.s.IsVLMarkerEnabled);
+	SAME(OPA_PORT_16B_TRAPS, STL_PORT_INFO, PortMode.s.Is16BTrapQueryEnabled);
+	SAME(OPA_PORT_FORMATS_SUPPORTED, STL_PORT_INFO, PortPacketFormats.Supported);
+	SAME(OPA_PORT_FORMATS_ENABLED, STL_PORT_INFO, PortPacketFormats.Enabled);
+	SAME(OPA_PORT_DISTANCE_SUPPORTED, STL_PORT_INFO,
+	     FlitControl.Interleave.s.DistanceSupported);
+	SAME(OPA_PORT_DISTANCE_ENABLED, STL_PORT_INFO, FlitControl.Interleave.s.DistanceEnabled);
+	SAME(OPA_PORT_NESTING_ENABLED, STL_PORT_INFO,
+	     FlitControl.Interleave.s.MaxNestLevelTxEnabled);
+	SAME(OPA_PORT_NESTING_SUPPORTED, STL_PORT_INFO,
+	     FlitControl.Interleave.s.MaxNestLevelRxSupported);
+	SAME(OPA_PORT_PREEMPT_MIN_INITIAL, STL_PORT_INFO, FlitControl.Preemption.MinInitial);
+	SAME(OPA_PORT_PREEMPT_MIN_TAIL, STL_PORT_INFO, FlitControl.Preemption.MinTail);
+	SAME(OPA_PORT_PREEMPT_LARGE_PACKET, STL_PORT_INFO, FlitControl.Preemption.LargePktLimit);
+	SAME(OPA_PORT_PREEMPT_SMALL_PACKET, STL_PORT_INFO, FlitControl.Preemption.SmallPktLimit);
+	SAME(OPA_PORT_PREEMPT_SMALL_PACKET_CAP, STL_PORT_INFO,
+	     FlitControl.Preemption.MaxSmallPktLimit);
+	SAME(OPA_PORT_PREEMPT_LIMIT, STL_PORT_INFO, FlitControl.Preemption.PreemptionLimit);
+	SAME(OPA_PORT_VL15_INIT, STL_PORT_INFO, BufferUnits.s.VL15Init);
+	SAME(OPA_PORT_VL15_CREDIT_RATE, STL_PORT_INFO, BufferUnits.s.VL15CreditRate);
+	SAME(OPA_PORT_CREDIT_ACK, STL_PORT_INFO, BufferUnits.s.CreditAck);
+	SAME(OPA_PORT_BUFFER_UNIT, STL_PORT_INFO, BufferUnits.s.BufferAlloc);
+	SAME(OPA_PORT_NEIGHBOR_GUID, STL_PORT_INFO, NeighborNodeGUID);
+	SAME(OPA_PORT_CAPABILITIES, STL_PORT_INFO, CapabilityMask.AsReg32);
+	SAME(OPA_PORT_CAPABILITIES3, STL_PORT_INFO, CapabilityMask3.AsReg16);
+	SAME(OPA_PORT_BUFFER_SPACE, STL_PORT_INFO, OverallBufferSpace);
+	SAME(OPA_PORT_REPLAY_DEPTH_HIGH, STL_PORT_INFO, ReplayDepthH.BufferDepthH);
+	SAME(OPA_PORT_WIRE_DEPTH_HIGH, STL_PORT_INFO, ReplayDepthH.WireDepthH);
+	SAME(OPA_PORT_REPLAY_DEPTH, STL_PORT_INFO, ReplayDepth.BufferDepth);
+	SAME(OPA_PORT_WIRE_DEPTH, STL_PORT_INFO, ReplayDepth.WireDepth);
+	SAME(OPA_PORT_MANAGEMENT_ALLOWED, STL_PORT_INFO, PortNeighborMode.MgmtAllowed);
+	SAME(OPA_PORT_NEIGHBOR_IS_SWITCH, STL_PORT_INFO, PortNeighborMode.NeighborNodeType);
+	SAME(OPA_PORT_MTU_CAP, STL_PORT_INFO, MTU.Cap);
+	SAME(OPA_PORT_RESPONSE_TIME, STL_PORT_INFO, Resp.TimeValue);
+	SAME(OPA_PORT_LOCAL_PORT, STL_PORT_INFO, LocalPortNum);
+}
+END_TEST
+
+START_TEST(smaller_attributes)
+{
+	SAME(OPA_STATE_STATES, STL_PORT_STATE_INFO, PortStates.AsReg32);
+	SAME(OPA_STATE_CONFIGURATION_STARTED, STL_PORT_STATE_INFO,
+	     PortStates.s.IsSMConfigurationStarted);
+	SAME(OPA_STATE_NEIGHBOR_NORMAL, STL_PORT_STATE_INFO, PortStates.s.NeighborNormal);
+	SAME(OPA_STATE_PHYSICAL, STL_PORT_STATE_INFO, PortStates.s.PortPhysicalState);
+	SAME(OPA_STATE_LOGICAL, STL_PORT_STATE_INFO, PortStates.s.PortState);
+	SAME(OPA_STATE_TX_WIDTH, STL_PORT_STATE_INFO, LinkWidthDowngradeTxActive);
+	SAME(OPA_STATE_RX_WIDTH, STL_PORT_STATE_INFO, LinkWidthDowngradeRxActive);
+	SAME(OPA_BUFFER_SHARED_LIMIT, STL_BUFFER_CONTROL_TABLE, TxOverallSharedLimit);
+	SAME(OPA_BUFFER_DEDICATED(15), STL_BUFFER_CONTROL_TABLE, VL[15].TxDedicatedLimit);
+	SAME(OPA_BUFFER_SHARED(31), STL_BUFFER_CONTROL_TABLE, VL[31].TxSharedLimit);
+	SAME(OPA_SEGMENT_ATTRIBUTE, STL_AGGREGATE, AttributeID);
+	SAME(OPA_SEGMENT_ERROR, STL_AGGREGATE, Result.s.Error);
+	SAME(OPA_SEGMENT_WORDS, STL_AGGREGATE, Result.s.RequestLength);
+	SAME(OPA_SEGMENT_MODIFIER, STL_AGGREGATE, AttributeModifier);
+	SAME(OPA_SM_GUID, STL_SM_INFO, PortGUID);
+	SAME(OPA_SM_KEY, STL_SM_INFO, SM_Key);
+	SAME(OPA_SM_ACTIVITY, STL_SM_INFO, ActCount);
+	SAME(OPA_SM_ELAPSED, STL_SM_INFO, ElapsedTime);
+	SAME(OPA_SM_PRIORITY, STL_SM_INFO, u.s.Priority);
+	SAME(OPA_SM_ELEVATED_PRIORITY, STL_SM_INFO, u.s.ElevatedPriority);
+	SAME(OPA_SM_INITIAL_PRIORITY, STL_SM_INFO, u.s.InitialPriority);
+	SAME(OPA_SM_STATE, STL_SM_INFO, u.s.SMStateCurrent);
+	SAME(OPA_NOTICE_IS_GENERIC, STL_NOTICE, Attributes.Generic.u.s.IsGeneric);
+	SAME(OPA_NOTICE_TYPE, STL_NOTICE, Attributes.Generic.u.s.Type);
+	SAME(OPA_NOTICE_PRODUCER, STL_NOTICE, Attributes.Generic.u.s.ProducerType);
+	SAME(OPA_NOTICE_NUMBER, STL_NOTICE, Attributes.Generic.TrapNumber);
+	SAME(OPA_NOTICE_ISSUER_LID, STL_NOTICE, IssuerLID);
+	ck_assert_int_eq(OPA_NOTICE_DETAILS_OFFSET, offsetof(STL_NOTICE, Data));
+}
+END_TEST
+
+START_TEST(sizes_and_ids)
+{
+	ck_assert_int_eq(OPA_NODE_INFO_SIZE, sizeof(STL_NODE_INFO));
+	ck_assert_int_eq(OPA_SWITCH_INFO_SIZE, sizeof(STL_SWITCH_INFO));
+	ck_assert_int_eq(OPA_PORT_INFO_SIZE, sizeof(STL_PORT_INFO));
+	ck_assert_int_eq(OPA_PORT_STATE_INFO_SIZE, sizeof(STL_PORT_STATE_INFO));
+	ck_assert_int_eq(OPA_SM_INFO_SIZE, sizeof(STL_SM_INFO));
+	ck_assert_int_eq(OPA_NOTICE_SIZE, sizeof(STL_NOTICE));
+	ck_assert_int_eq(OPA_CLASS_PORT_INFO_SIZE, sizeof(STL_CLASS_PORT_INFO));
+	ck_assert_int_eq(OPA_MAP_SIZE, sizeof(STL_SCVLMAP));
+	ck_assert_int_eq(OPA_ARBITRATION_SIZE, sizeof(STL_VLARB_TABLE));
+	ck_assert_int_eq(OPA_BUFFER_CONTROL_SIZE, sizeof(STL_BUFFER_CONTROL_TABLE));
+	ck_assert_int_eq(OPA_LED_INFO_SIZE, sizeof(STL_LED_INFO));
+	ck_assert_int_eq(OPA_CONGESTION_INFO_SIZE, sizeof(STL_CONGESTION_INFO));
+	ck_assert_int_eq(OPA_SWITCH_CONGESTION_SETTING_SIZE, sizeof(STL_SWITCH_CONGESTION_SETTING));
+	ck_assert_int_eq(OPA_HFI_CONGESTION_SETTING_SIZE, sizeof(STL_HFI_CONGESTION_SETTING));
+	ck_assert_int_eq(OPA_SEGMENT_HEADER_SIZE, sizeof(STL_AGGREGATE));
+	ck_assert_int_eq(OPA_MAD_SIZE, sizeof(STL_SMP));
+	ck_assert_int_eq(OPA_ATTR_SL_TO_SC, STL_MCLASS_ATTRIB_ID_SL_SC_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_AGGREGATE, STL_MCLASS_ATTRIB_ID_AGGREGATE);
+	ck_assert_int_eq(OPA_ATTR_SC_TO_SC, STL_MCLASS_ATTRIB_ID_SC_SC_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_SC_TO_SL, STL_MCLASS_ATTRIB_ID_SC_SL_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_SC_TO_VLR, STL_MCLASS_ATTRIB_ID_SC_VLR_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_SC_TO_VLT, STL_MCLASS_ATTRIB_ID_SC_VLT_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_SC_TO_VLNT, STL_MCLASS_ATTRIB_ID_SC_VLNT_MAPPING_TABLE);
+	ck_assert_int_eq(OPA_ATTR_PORT_STATE_INFO, STL_MCLASS_ATTRIB_ID_PORT_STATE_INFO);
+	ck_assert_int_eq(OPA_ATTR_PORT_GROUP_FORWARDING, STL_MCLASS_ATTRIB_ID_PORT_GROUP_FWD_TABLE);
+	ck_assert_int_eq(OPA_ATTR_PORT_GROUP, STL_MCLASS_ATTRIB_ID_PORT_GROUP_TABLE);
+	ck_assert_int_eq(OPA_ATTR_BUFFER_CONTROL, STL_MCLASS_ATTRIB_ID_BUFFER_CONTROL_TABLE);
+	ck_assert_int_eq(OPA_ATTR_CONGESTION_INFO, STL_MCLASS_ATTRIB_ID_CONGESTION_INFO);
+	ck_assert_int_eq(OPA_ATTR_SWITCH_CONGESTION_SETTING,
+			 STL_MCLASS_ATTRIB_ID_SWITCH_CONGESTION_SETTING);
+	ck_assert_int_eq(OPA_ATTR_SWITCH_PORT_CONGESTION_SETTING,
+			 STL_MCLASS_ATTRIB_ID_SWITCH_PORT_CONGESTION_SETTING);
+	ck_assert_int_eq(OPA_ATTR_HFI_CONGESTION_SETTING,
+			 STL_MCLASS_ATTRIB_ID_HFI_CONGESTION_SETTING);
+}
+END_TEST
+
+SUITE("Omni-Path layouts", node_and_switch_info, port_settings, port_links, smaller_attributes,
+      sizes_and_ids)
