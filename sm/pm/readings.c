@@ -56,6 +56,19 @@ struct readings *readings_new(const struct fabric *fabric)
 	return readings;
 }
 
+struct readings *readings_copy(const struct readings *readings)
+{
+	struct readings *copy = readings_new(readings->fabric);
+
+	copy->number = readings->number;
+	copy->time = readings->time;
+	copy->clock = readings->clock;
+	copy->duration = readings->duration;
+	copy->interval = readings->interval;
+	memcpy(copy->ports, readings->ports, readings->fabric->port_count * sizeof(*copy->ports));
+	return copy;
+}
+
 const struct port_reading *readings_find(const struct readings *readings,
 					 const struct fabric *fabric, port_id port)
 {
@@ -88,7 +101,7 @@ uint64_t reading_errors(const struct port_reading *reading)
 	return sum;
 }
 
-static json_t *findings_json(unsigned findings)
+json_t *findings_json(unsigned findings)
 {
 	json_t *names = json_array();
 
@@ -126,4 +139,12 @@ const char *finding_name(enum finding finding)
 const char *health_name(enum health health)
 {
 	return health_names[health];
+}
+
+bool finding_parse(const char *name, enum finding *finding)
+{
+	for (*finding = 0; *finding < FINDING_COUNT; ++*finding)
+		if (!strcmp(name, finding_names[*finding]))
+			return true;
+	return false;
 }

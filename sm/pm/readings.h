@@ -40,8 +40,10 @@ struct port_reading {
 	uint16_t findings, acknowledged; /* a bit for each enum finding */
 	uint8_t health; /* enum health */
 	uint8_t link_quality; /* Omni-Path: from 1 to 5, the best */
-	bool polled; /* it was asked in this poll */
-	bool answered;
+	uint8_t misses; /* polls in a row that it has not answered */
+	bool polled; /* it was due in this poll */
+	bool saturated; /* a counter sticks at its maximum, and so is blind */
+	bool cleared; /* a counter fell in this poll, and not by our doing */
 };
 
 struct readings {
@@ -49,18 +51,30 @@ struct readings {
 	const struct fabric *fabric; /* as it was polled */
 	uint64_t number; /* counts polls from 1 */
 	uint64_t time; /* when the poll began, since 1970 */
-	uint64_t duration, interval; /* how long it took, and since the one before */
+	uint64_t clock; /* the same moment on the back end's clock */
+	uint64_t duration, interval; /* how long it took, and since the one before (or 0) */
 	struct port_reading *ports; /* by port of `fabric` */
 };
 
 /* All zeros, holding a reference to `fabric`. Release with shared_release(). */
 struct readings *readings_new(const struct fabric *fabric);
+struct readings *readings_copy(const struct readings *readings);
 /*
  * The reading for a port of any version of the fabric, or NULL if there is none. `readings` may be
  * NULL, as it is before the first poll.
  */
 const struct port_reading *readings_find(const struct readings *readings,
 					 const struct fabric *fabric, port_id port);
+
+/* How far a counter rose. It is 0 if `before` is NULL or had not read it. */
+static inline uint64_t reading_rise(const struct port_reading *before,
+				    const struct port_reading *after, enum counter counter)
+{
+	return before && before->counters >> counter & 1 &&
+			       after->totals[counter] > before->totals[counter] ?
+		       after->totals[counter] - before->totals[counter] :
+		       0;
+}
 
 /* The sum of its error counters. */
 uint64_t reading_errors(const struct port_reading *reading);
@@ -75,3 +89,6 @@ bool counter_is_error(enum counter counter);
 /* Lasting names, such as "symbol_errors" and "good". */
 const char *finding_name(enum finding finding);
 const char *health_name(enum health health);
+bool finding_parse(const char *name, enum finding *finding);
+/* The names of those in a mask, as an array. */
+json_t *findings_json(unsigned findings);

@@ -1,0 +1,313 @@
+#include "sm/pm/health.h"
+
+#include <glib.h>
+
+#include "ib/base/time.h"
+
+enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, KEY_SIZE = 9 };
+#define SLOT_LENGTH (SECONDS(3600) / SLOTS)
+#define ERROR_FINDINGS ((1U << ERROR_FINDING_COUNT) - 1)
+
+/* An acknowledgement in the ledger. */
+enum { KEY_GUID = FIELD(0, 0, 64), KEY_PORT = FIELD(8, 0, 8), VALUE_FINDINGS = FIELD(0, 0, 16) };
+
+static const struct rule {
+	size_t threshold;
+	uint32_t counters;
+} rules[ERROR_FINDING_COUNT] = {
+#define RULE(name, counters) { offsetof(struct policy_thresholds, name), counters }
+	[FINDING_SYMBOL_ERRORS] = RULE(symbol_errors, 1U << COUNTER_SYMBOL_ERRORS),
+	[FINDING_LINK_RECOVERIES] = RULE(link_recoveries, 1U << COUNTER_LINK_ERROR_RECOVERIES),
+	[FINDING_LINK_DOWNS] = RULE(link_downs, 1U << COUNTER_LINK_DOWNED),
+	[FINDING_RECEIVE_ERRORS] = RULE(receive_errors, 1U << COUNTER_RCV_ERRORS |
+							1U << COUNTER_FM_CONFIG_ERRORS |
+							1U << COUNTER_UNCORRECTABLE_ERRORS),
+	[FINDING_TRANSMIT_DISCARDS] = RULE(transmit_discards, 1U << COUNTER_XMIT_DISCARDS),
+	[FINDING_INTEGRITY_ERRORS] =
+		RULE(integrity_errors, 1U << COUNTER_LOCAL_LINK_INTEGRITY_ERRORS),
+	[FINDING_BUFFER_OVERRUNS] = RULE(buffer_overruns, 1U << COUNTER_EXCESSIVE_BUFFER_OVERRUNS),
+	[FINDING_CONSTRAINT_ERRORS] =
+		RULE(constraint_errors,
+		     1U << COUNTER_RCV_CONSTRAINT_ERRORS | 1U << COUNTER_XMIT_CONSTRAINT_ERRORS),
+#undef RULE
+};
+
+struct port_key {
+	uint64_t guid;
+	uint8_t number;
+};
+
+/* Only ports with something to remember have one. */
+struct record {
+	struct port_key key; /* first, as the key of the table */
+	uint32_t errors[SLOTS][ERROR_FINDING_COUNT];
+	uint16_t open, acknowledged;
+	uint8_t streak; /* rises with each congested poll, and falls with each other */
+};
+
+struct health_watch {
+	struct ledger *ledger;
+	GHashTable *records;
+	uint64_t slot; /* the present one, counted from the clock's zero */
+};
+
+static guint hash_key(const void *key)
+{
+	return g_int64_hash(key) * 257 + ((const struct port_key *)key)->number;
+}
+
+static gboolean equal_keys(const void *a, const void *b)
+{
+	const struct port_key *x = a, *y = b;
+
+	return x->guid == y->guid && x->number == y->number;
+}
+
+static struct port_key key_of(const struct fabric *fabric, port_id port)
+{
+	return (struct port_key){ node_of(fabric, port)->guid, fabric->ports[port].number };
+}
+
+static struct record *find(const struct health_watch *health, struct port_key key)
+{
+	return g_hash_table_lookup(health->records, &key);
+}
+
+static struct record *find_or_add(struct health_watch *health, struct port_key key)
+{
+	struct record *record = find(health, key);
+
+	if (!record) {
+		record = g_new0(struct record, 1);
+		record->key = key;
+		g_hash_table_add(health->records, record);
+	}
+	return record;
+}
+
+struct health_watch *health_new(struct ledger *ledger)
+{
+	struct health_watch *health = g_new0(struct health_watch, 1);
+
+	health->ledger = ledger;
+	health->records = g_hash_table_new_full(hash_key, equal_keys, g_free, NULL);
+	return health;
+}
+
+void health_free(struct health_watch *health)
+{
+	g_hash_table_unref(health->records);
+	g_free(health);
+}
+
+static void recall(void *health, const struct ledger_record *stored)
+{
+	struct port_key key;
+
+	if (stored->key_size != KEY_SIZE || stored->value_size < sizeof(uint16_t))
+		return;
+	key = (struct port_key){ field_get(stored->key, KEY_GUID),
+				 field_get(stored->key, KEY_PORT) };
+	find_or_add(health, key)->acknowledged = field_get(stored->value, VALUE_FINDINGS);
+}
+
+void health_restart(struct health_watch *health)
+{
+	g_hash_table_remove_all(health->records);
+	ledger_each(health->ledger, LEDGER_ACK, recall, health);
+}
+
+void health_acknowledge(struct health_watch *health, const struct fabric *fabric, port_id port,
+			unsigned findings)
+{
+	struct record *record = find_or_add(health, key_of(fabric, port));
+	uint8_t key[KEY_SIZE] = { 0 }, value[sizeof(uint16_t)] = { 0 };
+
+	record->acknowledged = findings;
+	field_put(key, KEY_GUID, record->key.guid);
+	field_put(key, KEY_PORT, record->key.number);
+	field_put(value, VALUE_FINDINGS, findings);
+	if (findings)
+		ledger_put(health->ledger, LEDGER_ACK, key, sizeof(key), value, sizeof(value));
+	else
+		ledger_delete(health->ledger, LEDGER_ACK, key, sizeof(key));
+}
+
+void health_start_afresh(struct health_watch *health, const struct fabric *fabric, port_id port)
+{
+	struct port_key key = key_of(fabric, port);
+
+	health_acknowledge(health, fabric, port, 0);
+	g_hash_table_remove(health->records, &key);
+}
+
+static uint64_t sum_slots(const struct record *record, enum finding finding)
+{
+	uint64_t sum = 0;
+
+	for (unsigned slot = 0; slot < SLOTS; slot++)
+		sum += record->errors[slot][finding];
+	return sum;
+}
+
+static uint32_t recent_errors(const struct record *record)
+{
+	uint64_t sum = 0;
+
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++)
+		sum += sum_slots(record, finding);
+	return MIN(sum, UINT32_MAX);
+}
+
+/* Empties the slots that the hour has moved on to, and drops records with nothing left. */
+static void age(struct health_watch *health, uint64_t slot)
+{
+	GHashTableIter each;
+	void *key;
+
+	if (slot == health->slot)
+		return;
+	g_hash_table_iter_init(&each, health->records);
+	while (g_hash_table_iter_next(&each, &key, NULL)) {
+		struct record *record = key;
+
+		for (uint64_t i = 0; i < MIN(slot - health->slot, SLOTS); i++)
+			memset(record->errors[(slot - i) % SLOTS], 0, sizeof(record->errors[0]));
+		if (!record->acknowledged && !record->streak && !recent_errors(record))
+			g_hash_table_iter_remove(&each);
+	}
+	health->slot = slot;
+}
+
+static void count_errors(struct health_watch *health, struct port_key key,
+			 const struct port_reading *before, const struct port_reading *after)
+{
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
+		uint64_t rise = 0;
+		uint32_t *count;
+
+		for (uint32_t left = rules[finding].counters; left; left &= left - 1)
+			rise += MIN(reading_rise(before, after, __builtin_ctz(left)), UINT32_MAX);
+		if (!rise)
+			continue;
+		count = &find_or_add(health, key)->errors[health->slot % SLOTS][finding];
+		*count = MIN(*count + rise, UINT32_MAX);
+	}
+}
+
+/* A burst is no finding: it takes STREAK polls to open one, and as many to close it. */
+static void count_congestion(struct health_watch *health, struct port_key key, bool congested)
+{
+	struct record *record = congested ? find_or_add(health, key) : find(health, key);
+
+	if (!record)
+		return;
+	record->streak = CLAMP(record->streak + (congested ? 1 : -1), 0, STREAK);
+	if (record->streak == STREAK)
+		record->open |= 1U << FINDING_CONGESTION;
+	else if (!record->streak)
+		record->open &= ~(1U << FINDING_CONGESTION);
+}
+
+void health_observe(struct health_watch *health, const struct readings *before,
+		    const struct readings *after, const struct policy_thresholds *thresholds)
+{
+	const struct fabric *fabric = after->fabric;
+
+	age(health, after->clock / SLOT_LENGTH);
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		const struct port_reading *reading = &after->ports[port];
+
+		if (!reading->counters)
+			continue;
+		count_errors(health, key_of(fabric, port), readings_find(before, fabric, port),
+			     reading);
+		count_congestion(health, key_of(fabric, port),
+				 thresholds->congestion &&
+					 reading->congestion * 100 >= (float)thresholds->congestion);
+	}
+}
+
+unsigned health_threshold(const struct policy_thresholds *thresholds, enum finding finding)
+{
+	return *(const unsigned *)((const char *)thresholds + rules[finding].threshold);
+}
+
+uint64_t health_recent(const struct health_watch *health, const struct fabric *fabric, port_id port,
+		       enum finding finding)
+{
+	const struct record *record = find(health, key_of(fabric, port));
+
+	return record ? sum_slots(record, finding) : 0;
+}
+
+static void judge_errors(struct record *record, const struct policy_thresholds *thresholds)
+{
+	unsigned open = record->open & ~ERROR_FINDINGS;
+
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
+		uint64_t count = sum_slots(record, finding);
+		uint64_t threshold = health_threshold(thresholds, finding);
+		bool was_open = record->open >> finding & 1;
+
+		if (threshold && (was_open ? 2 * count > threshold : count >= threshold))
+			open |= 1U << finding;
+	}
+	record->open = open;
+}
+
+struct link_rate health_best_rate(const struct fabric *fabric, port_id port)
+{
+	struct link_rate near = fabric->ports[port].rate_cap;
+	struct link_rate far = fabric->ports[fabric->ports[port].peer].rate_cap;
+
+	return (struct link_rate){ MIN(near.width, far.width), MIN(near.speed, far.speed) };
+}
+
+static unsigned judge_link(const struct fabric *fabric, port_id id)
+{
+	const struct port *port = &fabric->ports[id];
+	struct link_rate best;
+
+	if (port->peer == NO_PORT || !port->rate.width || !port->rate.speed)
+		return 0;
+	best = health_best_rate(fabric, id);
+	return (port->rate.width < best.width ? 1U << FINDING_NARROW_LINK : 0) |
+	       (port->rate.speed < best.speed ? 1U << FINDING_SLOW_LINK : 0);
+}
+
+static enum health health_of(const struct port_reading *reading)
+{
+	unsigned findings = reading->findings & ~reading->acknowledged;
+
+	if (findings & ~(1U << FINDING_CONGESTION | 1U << FINDING_SILENT))
+		return HEALTH_BAD;
+	if (findings)
+		return findings & 1U << FINDING_SILENT ? HEALTH_SILENT : HEALTH_CONGESTED;
+	return reading->polled && !reading->misses ? HEALTH_GOOD : HEALTH_UNKNOWN;
+}
+
+void health_judge(struct health_watch *health, struct readings *readings,
+		  const struct policy_thresholds *thresholds)
+{
+	const struct fabric *fabric = readings->fabric;
+
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		struct port_reading *reading = &readings->ports[port];
+		struct record *record;
+
+		if (!reading->polled && !reading->counters)
+			continue;
+		record = find(health, key_of(fabric, port));
+		if (record)
+			judge_errors(record, thresholds);
+		reading->acknowledged = record ? record->acknowledged : 0;
+		reading->recent_errors = record ? recent_errors(record) : 0;
+		/* A node that has left has no problems, but finds its record when it returns. */
+		reading->findings = 0;
+		if (reading->polled)
+			reading->findings = (record ? record->open : 0) | judge_link(fabric, port) |
+					    (reading->misses >= SILENT_POLLS) << FINDING_SILENT;
+		reading->health = health_of(reading);
+	}
+}

@@ -1,0 +1,39 @@
+/*
+ * health: turns successive readings into findings, and those into the journal's problems.
+ *
+ * It remembers the last hour's errors of each port that had any, and which findings an operator has
+ * acknowledged; the ledger keeps those. A finding about errors opens at its threshold and closes at
+ * half of it.
+ */
+#pragma once
+
+#include "sm/core/ledger.h"
+#include "sm/pm/readings.h"
+#include "sm/policy/policy.h"
+
+struct health_watch;
+
+struct health_watch *health_new(struct ledger *ledger);
+void health_free(struct health_watch *health);
+/* Forgets all, and reads the acknowledgements from the ledger. */
+void health_restart(struct health_watch *health);
+
+/* Counts what happened between two polls. `before` may be NULL. */
+void health_observe(struct health_watch *health, const struct readings *before,
+		    const struct readings *after, const struct policy_thresholds *thresholds);
+/* Fills in each port's findings, acknowledgements, recent errors and health. */
+void health_judge(struct health_watch *health, struct readings *readings,
+		  const struct policy_thresholds *thresholds);
+
+/* Replaces the mask of findings that are acknowledged on one port. */
+void health_acknowledge(struct health_watch *health, const struct fabric *fabric, port_id port,
+			unsigned findings);
+/* Forgets one port's errors, congestion and acknowledgements. */
+void health_start_afresh(struct health_watch *health, const struct fabric *fabric, port_id port);
+
+/* What an error finding counted on this port in the last hour, and the count that opens it. */
+uint64_t health_recent(const struct health_watch *health, const struct fabric *fabric, port_id port,
+		       enum finding finding);
+unsigned health_threshold(const struct policy_thresholds *thresholds, enum finding finding);
+/* The best that both ends of a cable support; a width or speed is 0 if it is not known. */
+struct link_rate health_best_rate(const struct fabric *fabric, port_id port);

@@ -1,0 +1,42 @@
+/*
+ * images: the latest polls, as the PA's clients know them. A client may freeze one under a lease,
+ * and it then stays while newer ones come and go.
+ */
+#pragma once
+
+#include "ib/base/time.h"
+#include "sm/pm/readings.h"
+
+enum { IMAGES_MAX = 10, FREEZES_MAX = 8 };
+#define FREEZE_LEASE SECONDS(60)
+
+struct image {
+	const struct readings *readings, *before; /* `before` is NULL in the first */
+	uint64_t id; /* the poll's number, or that of a freeze */
+};
+
+/* All zeros is empty. */
+struct images {
+	struct image kept[IMAGES_MAX]; /* the newest first */
+	unsigned count;
+	struct freeze {
+		struct image image;
+		uint64_t until;
+	} freezes[FREEZES_MAX];
+	uint32_t freezes_made;
+};
+
+void images_add(struct images *images, const struct readings *readings);
+void images_clear(struct images *images);
+/* How many it keeps of a fabric of this size, and the bytes that they take. */
+unsigned images_room(const struct fabric *fabric, uint64_t *bytes);
+
+/* By an ID in wire format, or NULL. Using a frozen one renews its lease. */
+const struct image *images_find(struct images *images, const uint8_t *id, uint64_t now);
+void image_write_id(const struct image *image, uint8_t *id);
+
+/* NULL if too many are frozen. */
+const struct image *images_freeze(struct images *images, const struct image *image, uint64_t now);
+bool image_is_frozen(const struct image *image);
+void images_release(struct images *images, const struct image *frozen);
+void images_expire(struct images *images, uint64_t now);

@@ -1,0 +1,356 @@
+#include "sm/pm/pm.h"
+
+#include <errno.h>
+
+#include "ib/names.h"
+#include "sm/core/json.h"
+#include "sm/pm/ack.h"
+#include "sm/pm/exporter.h"
+#include "sm/pm/pa/pa.h"
+#include "sm/pm/poller.h"
+#include "sm/pm/problems.h"
+#include "sm/pm/ranking.h"
+#include "sm/pm/recorder.h"
+#include "sm/pm/scrape.h"
+
+#define LISTEN_RETRY SECONDS(10)
+#define LISTEN_PROBLEM "metrics_listen"
+
+struct pm {
+	struct subnet *subnet;
+	const struct policy *policy;
+	struct poller *poller;
+	struct health_watch *health;
+	struct problems *problems;
+	struct recorder recorder;
+	struct pa *pa; /* NULL where the dialect has none */
+
+	struct exporter *exporter;
+	char *address; /* that it serves, or should */
+	uint64_t listen_at;
+
+	bool active;
+	uint64_t term, active_since;
+	uint64_t began, began_at; /* the latest poll: on the back end's clock, and since 1970 */
+	const struct readings *latest;
+
+	_Atomic uint64_t polls, requests, lost, clears;
+};
+
+static void follow_policy(struct pm *pm)
+{
+	const struct policy *policy = slot_hold(&pm->subnet->policy);
+
+	shared_release(pm->policy);
+	pm->policy = policy;
+	if (policy)
+		pm->recorder.size = policy->pm.history_size;
+}
+
+static uint64_t keep_listening(struct pm *pm, uint64_t now)
+{
+	const char *wanted = pm->policy->metrics.listen;
+	struct error err;
+
+	if (g_strcmp0(wanted, pm->address)) {
+		exporter_stop(g_steal_pointer(&pm->exporter));
+		journal_close_problem(pm->subnet->journal, LISTEN_PROBLEM, NULL);
+		g_free(pm->address);
+		pm->address = g_strdup(wanted);
+		pm->listen_at = now;
+	}
+	if (!wanted || pm->exporter)
+		return NEVER;
+	if (now < pm->listen_at)
+		return pm->listen_at;
+	pm->exporter = exporter_start(pm->subnet, wanted, &err);
+	if (pm->exporter) {
+		journal_close_problem(pm->subnet->journal, LISTEN_PROBLEM, NULL);
+		return NEVER;
+	}
+	journal_open_problem(pm->subnet->journal, SEVERITY_WARNING, LISTEN_PROBLEM, "", "%s",
+			     err.text);
+	pm->listen_at = now + LISTEN_RETRY;
+	return pm->listen_at;
+}
+
+/* Takes over `readings`. */
+static void judge_and_publish(struct pm *pm, struct readings *readings)
+{
+	health_judge(pm->health, readings, &pm->policy->pm.thresholds);
+	problems_update(pm->problems, readings, pm->health, &pm->policy->pm.thresholds);
+	shared_release(pm->latest);
+	pm->latest = readings;
+	subnet_publish(pm->subnet, &pm->subnet->counters, shared_hold(readings));
+}
+
+static void finish_poll(struct pm *pm, struct readings *readings)
+{
+	struct poller_totals totals = poller_totals(pm->poller);
+
+	pm->requests = totals.requests;
+	pm->lost = totals.lost;
+	pm->clears = totals.clears;
+	readings->number = ++pm->polls;
+	readings->time = pm->began_at;
+	readings->interval = pm->latest ? readings->clock - pm->latest->clock : 0;
+	health_observe(pm->health, pm->latest, readings, &pm->policy->pm.thresholds);
+	judge_and_publish(pm, readings);
+	recorder_take(&pm->recorder, readings);
+	if (pm->pa)
+		pa_add_image(pm->pa, readings);
+}
+
+/* What happens while another manager polls is not ours to count, so nothing is carried over. */
+static void stand_down(struct pm *pm)
+{
+	poller_stop(pm->poller);
+	problems_close_all(pm->problems);
+	recorder_finish(&pm->recorder);
+	if (pm->pa)
+		pa_forget_images(pm->pa);
+	shared_release(g_steal_pointer(&pm->latest));
+	subnet_publish(pm->subnet, &pm->subnet->counters, NULL);
+	pm->active = false;
+}
+
+static void follow_role(struct pm *pm, uint64_t now)
+{
+	const struct subnet *subnet = pm->subnet;
+	bool wanted = pm->policy->pm.enabled && (subnet->observe || subnet->role == SM_MASTER);
+	uint64_t term = subnet->term;
+
+	if (pm->active && (!wanted || term != pm->term))
+		stand_down(pm);
+	if (wanted && !pm->active) {
+		pm->active = true;
+		pm->term = term;
+		pm->active_since = now;
+		health_restart(pm->health);
+	}
+}
+
+static bool can_poll(const struct pm *pm, const struct snapshot *snapshot)
+{
+	const struct fabric *fabric = snapshot ? snapshot->fabric : NULL;
+
+	if (!fabric || (!pm->subnet->observe && snapshot->term != pm->term))
+		return false;
+	return snapshot->self != NO_PORT && (node_is_switch(node_of(fabric, snapshot->self)) ||
+					     fabric->ports[snapshot->self].state == PORT_ACTIVE);
+}
+
+static uint64_t next_poll(const struct pm *pm)
+{
+	if (pm->latest)
+		return pm->began + pm->policy->pm.interval;
+	/* Let the first sweep finish, but do not wait for ever on a fabric that never settles. */
+	return pm->subnet->observe || pm->subnet->settled_sweeps ?
+		       0 :
+		       pm->active_since + pm->policy->pm.interval;
+}
+
+/* Returns when one is next due. If the fabric is not ready, a new snapshot will wake us. */
+static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
+{
+	const struct snapshot *snapshot;
+
+	if (!pm->active || poller_is_polling(pm->poller))
+		return NEVER;
+	if (now < next_poll(pm))
+		return next_poll(pm);
+	snapshot = slot_hold(&pm->subnet->snapshot);
+	if (can_poll(pm, snapshot)) {
+		pm->began = now;
+		pm->began_at = g_get_real_time();
+		poller_begin(pm->poller, snapshot, pm->policy, now);
+	}
+	shared_release(snapshot);
+	return NEVER;
+}
+
+static uint64_t earlier(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+static uint64_t step(void *state, uint64_t now)
+{
+	struct pm *pm = state;
+	struct readings *readings;
+	uint64_t next;
+
+	follow_policy(pm);
+	if (!pm->policy)
+		return NEVER;
+	follow_role(pm, now);
+	next = earlier(keep_listening(pm, now), begin_due_poll(pm, now));
+	next = earlier(next, poller_step(pm->poller, now, &readings));
+	if (readings)
+		finish_poll(pm, readings);
+	return pm->pa ? earlier(next, pa_step(pm->pa, now)) : next;
+}
+
+static void destroy(void *state)
+{
+	struct pm *pm = state;
+
+	exporter_stop(pm->exporter);
+	recorder_finish(&pm->recorder);
+	if (pm->pa)
+		pa_free(pm->pa);
+	poller_free(pm->poller);
+	problems_free(pm->problems);
+	health_free(pm->health);
+	shared_release(pm->latest);
+	shared_release(pm->policy);
+	g_free(pm->address);
+	g_free(pm);
+}
+
+static void *create(struct manager *manager, struct subnet *subnet, struct error *err)
+{
+	struct pa *pa = NULL;
+	IBhandle_t channel;
+	struct pm *pm;
+
+	if (manager_open(manager, MAI_GSI_QP, &channel, err))
+		return NULL;
+	if (subnet->dialect == DIALECT_OMNIPATH && !(pa = pa_new(manager, subnet, err)))
+		return NULL;
+	pm = g_new0(struct pm, 1);
+	pm->subnet = subnet;
+	pm->poller = poller_new(channel, subnet);
+	pm->health = health_new(subnet->ledger);
+	pm->problems = problems_new(subnet->journal);
+	pm->recorder.store = subnet->store;
+	pm->pa = pa;
+	return pm;
+}
+
+static void report_status(void *state, json_t *status)
+{
+	struct pm *pm = state;
+	const struct readings *readings = slot_hold(&pm->subnet->counters);
+	struct readings_summary summary = readings_summarize(readings);
+
+	if (!readings)
+		return;
+	json_object_set_new(status, "counters",
+			    json_pack("{sf sf si si si si}", "time", readings->time / 1e6, "seconds",
+				      readings->duration / 1e6, "ports", summary.ports,
+				      "unanswered_ports", summary.unanswered, "saturated_ports",
+				      summary.saturated, "findings", summary.findings));
+	shared_release(readings);
+}
+
+static void report_metrics(void *state, struct metrics *metrics)
+{
+	struct pm *pm = state;
+	const struct readings *readings = slot_hold(&pm->subnet->counters);
+	struct readings_summary summary = readings_summarize(readings);
+
+	metrics_counter(metrics, "maism_pm_polls_total", "Polls of every port.", pm->polls);
+	metrics_counter(metrics, "maism_pm_requests_total", "Requests sent for counters.",
+			pm->requests);
+	metrics_counter(metrics, "maism_pm_lost_requests_total", "Those that got no answer.",
+			pm->lost);
+	metrics_counter(metrics, "maism_pm_clears_total", "Clears of counters about to saturate.",
+			pm->clears);
+	if (!readings)
+		return;
+	metrics_gauge(metrics, "maism_pm_last_poll_timestamp_seconds", "When the last poll began.",
+		      readings->time / 1e6);
+	metrics_gauge(metrics, "maism_pm_last_poll_duration_seconds", "How long it took.",
+		      readings->duration / 1e6);
+	metrics_gauge(metrics, "maism_pm_ports", "Ports that were due in it.", summary.ports);
+	metrics_gauge(metrics, "maism_pm_unanswered_ports", "Those that did not answer.",
+		      summary.unanswered);
+	metrics_gauge(metrics, "maism_pm_saturated_ports",
+		      "Those with a counter that sticks at its maximum.", summary.saturated);
+	metrics_gauge(metrics, "maism_pm_findings", "Findings that are not acknowledged.",
+		      summary.findings);
+	shared_release(readings);
+}
+
+static void acknowledge(struct subnet *subnet, void *state, struct control_call *call)
+{
+	const struct readings *readings = readings_for_call(subnet, call);
+	g_autoptr(GArray) changed = NULL;
+	struct pm *pm = state;
+	struct error err;
+	json_t *list;
+
+	if (!readings)
+		return;
+	changed = ack_apply(pm->health, readings, control_arguments(call), subnet->journal, &err);
+	if (changed)
+		judge_and_publish(pm, readings_copy(readings));
+	shared_release(readings);
+	if (!changed) {
+		control_fail(call, "%s", err.text);
+		return;
+	}
+	list = json_array();
+	for (unsigned i = 0; i < changed->len; i++)
+		json_array_append_new(
+			list, port_findings_json(pm->latest, g_array_index(changed, port_id, i)));
+	control_reply(call, list);
+}
+
+/* An adapter with one cable stands for its port. */
+static int resolve_port(const struct fabric *fabric, const char *name, port_id *port,
+			struct error *err)
+{
+	unsigned cables = 0;
+	node_id node;
+
+	if (names_resolve(fabric, name, &node, port, err))
+		return -ENOENT;
+	if (*port != NO_PORT)
+		return 0;
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
+		if (port_of(fabric, node, number)->peer != NO_PORT && !cables++)
+			*port = port_id_of(fabric, node, number);
+	if (cables == 1)
+		return 0;
+	return error_set(err, -EINVAL, "%s has %u cables; name a port, as \"%s[1]\"",
+			 node_name(fabric, node).text, cables, node_name(fabric, node).text);
+}
+
+static void show_history(struct subnet *subnet, void *state, struct control_call *call)
+{
+	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
+	const char *name = json_text_at(control_arguments(call), "port");
+	struct pm *pm = state;
+	struct error err;
+	port_id port;
+
+	if (!snapshot)
+		control_fail(call, "this daemon has not read the fabric; ask the master");
+	else if (resolve_port(snapshot->fabric, name, &port, &err))
+		control_fail(call, "%s", err.text);
+	else
+		recorder_answer(&pm->recorder, snapshot->fabric, port, call);
+	shared_release(snapshot);
+}
+
+static const struct control_command commands[] = {
+	{ .name = "metrics", .run = scrape_command },
+	{ .name = "top", .run = ranking_command },
+	{ .name = "findings", .run = findings_command },
+	{ .name = "ack", .changes = true, .on_manager_thread = true, .run = acknowledge },
+	{ .name = "history", .on_manager_thread = true, .run = show_history },
+	{ 0 },
+};
+
+const struct manager_type pm_manager = {
+	.name = "pm",
+	.id = MANAGER_PM,
+	.create = create,
+	.destroy = destroy,
+	.step = step,
+	.status = report_status,
+	.metrics = report_metrics,
+	.commands = commands,
+};
