@@ -1,0 +1,122 @@
+#include "sm/pm/history.h"
+
+#include <glib.h>
+
+#include "sm/cli/command.h"
+#include "sm/cli/readout.h"
+#include "sm/cli/table.h"
+#include "sm/core/json.h"
+#include "sm/daemon/client.h"
+
+enum { OPTION_BY = 0x100 };
+
+struct options {
+	struct client_options client;
+	const char *port, *by;
+	guint64 count;
+};
+
+static const struct argp_option flags[] = {
+	{ "by", OPTION_BY, "PERIOD", 0, "minute (the default), hour or day", 0 },
+	{ "count", 'n', "N", 0, "Show the latest N periods (default 30)", 0 },
+	{ 0 },
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->client;
+		return 0;
+	case OPTION_BY:
+		if (!history_span(value))
+			argp_error(state, "--by takes minute, hour or day");
+		options->by = value;
+		return 0;
+	case 'n':
+		if (!g_ascii_string_to_unsigned(value, 10, 1, INT32_MAX, &options->count, NULL))
+			argp_error(state, "--count takes a whole number from 1");
+		return 0;
+	case ARGP_KEY_ARG:
+		if (state->arg_num)
+			argp_error(state, "name one port; quote a name that has spaces");
+		options->port = value;
+		return 0;
+	case ARGP_KEY_NO_ARGS:
+		argp_error(state, "name a port, as leaf1[7]");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static void add_period(struct table *table, const json_t *period)
+{
+	static const char *const rates[] = { "xmit_bytes", "rcv_bytes", "xmit_wait" };
+	g_autoptr(GDateTime) start = g_date_time_new_from_unix_local(json_integer_at(period, "start"));
+	g_autofree char *when = start ? g_date_time_format(start, "%F %R") : NULL;
+	g_autofree char *errors = readout_list(json_object_get(period, "errors"));
+	double seconds = json_number_at(period, "seconds");
+
+	table_cell(table, "%s", when ?: "?");
+	for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
+		table_cell(table, "%s",
+			   readout_amount(seconds > 0 ? json_number_at(period, rates[i]) / seconds : 0)
+				   .text);
+	table_cell(table, "%s", errors);
+}
+
+static void print_history(const json_t *history)
+{
+	const json_t *cable = json_object_get(history, "cable");
+	const json_t *periods = json_object_get(history, "periods");
+	struct table *table;
+
+	printf("%s", readout_port(json_object_get(cable, "from")).text);
+	if (json_is_object(json_object_get(cable, "to")))
+		printf(", cabled to %s", readout_port(json_object_get(cable, "to")).text);
+	if (!json_array_size(periods)) {
+		puts(": nothing is recorded yet.");
+		return;
+	}
+	printf(", by the %s:\n", json_text_at(history, "by"));
+	table = table_new("FROM\t>SENT B/s\t>RECEIVED B/s\t>WAITS/s\tERRORS");
+	for (size_t i = 0; i < json_array_size(periods); i++)
+		add_period(table, json_array_get(periods, i));
+	table_print(table, stdout);
+}
+
+static int run_history(int argc, char **argv)
+{
+	const struct argp parser = {
+		.options = flags,
+		.parser = parse_option,
+		.args_doc = "PORT",
+		.doc = "Show one port's traffic and errors over time.\v"
+		       "Minutes are kept for a day, hours for 30 days and days for two years, as "
+		       "far as the policy's history size allows.",
+		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
+	};
+	struct options options = { .by = "minute", .count = 30 };
+	json_auto_t *history = NULL;
+	g_autofree char *port = NULL;
+	struct error err;
+
+	argp_parse(&parser, argc, argv, 0, NULL, &options);
+	port = g_utf8_make_valid(options.port, -1);
+	history = client_call(&options.client, "history",
+			      json_pack("{ss ss sI}", "port", port, "by", options.by, "count",
+					(json_int_t)options.count),
+			      &err);
+	if (!history)
+		return command_fail("%s", err.text);
+	if (options.client.json)
+		json_print(history);
+	else
+		print_history(history);
+	return EXIT_DONE;
+}
+
+COMMAND("history", run_history, "Show a port's traffic and errors over time");
