@@ -10,17 +10,28 @@ static const struct pa_group groups[] = {
 	{ "SWs", 1 << NODE_SWITCH, 0 },
 };
 
+/* As the SA lists them: the applications' partition, the managers', and then the policy's others. */
 static bool virtual_fabric_at(const struct grants *grants, unsigned index, struct pa_group *group)
 {
+	const struct pa_group fixed[] = { { "Default", 0, grants_default_pkey(grants) },
+					  { "Admin", 0, PKEY_DEFAULT } };
 	const struct policy *policy = grants_policy(grants);
-	uint16_t pkey = grants_default_pkey(grants);
 
-	if (index >= MAX(policy->partitions.count, 1))
-		return false;
-	if (policy->partitions.count && policy->partitions.at[index].pkey)
-		pkey = policy->partitions.at[index].pkey;
-	*group = (struct pa_group){ grants_partition_name(grants, pkey) ?: "default", 0, pkey };
-	return true;
+	if (index < G_N_ELEMENTS(fixed)) {
+		*group = fixed[index];
+		group->name = grants_partition_name(grants, group->pkey) ?: group->name;
+		return true;
+	}
+	index -= G_N_ELEMENTS(fixed);
+	for (unsigned i = 0; i < policy->partitions.count; i++) {
+		const struct policy_partition *partition = &policy->partitions.at[i];
+
+		*group = (struct pa_group){ partition->name, 0, partition->pkey };
+		if (group->pkey && group->pkey != fixed[0].pkey && group->pkey != PKEY_DEFAULT &&
+		    !index--)
+			return true;
+	}
+	return false;
 }
 
 bool pa_group_at(const struct pa_query *query, unsigned index, struct pa_group *group)
