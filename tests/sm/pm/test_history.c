@@ -1,0 +1,187 @@
+#include <glib.h>
+
+#include "ib/topology/topology.h"
+#include "sm/core/json.h"
+#include "sm/pm/history.h"
+#include "tests/support/pm_rig.h"
+#include "tests/support/scratch.h"
+#include "tests/support/suite.h"
+
+enum { MINUTE = 60, HOUR = 3600, DAY = 86400, MIDNIGHT = 20000 * DAY };
+
+static sqlite3 *db;
+static struct fabric *fabric;
+static struct readings *latest;
+
+static void start(const char *topology)
+{
+	ck_assert_int_eq(sqlite3_open(":memory:", &db), SQLITE_OK);
+	ck_assert_int_eq(topology_load(topology, DIALECT_INFINIBAND, &fabric, NULL), 0);
+	latest = readings_new(fabric);
+	latest->time = SECONDS(MIDNIGHT);
+	for (port_id port = 0; port < fabric->port_count; port++)
+		latest->ports[port].counters = UINT32_MAX;
+}
+
+static void finish(void)
+{
+	shared_release(latest);
+	shared_release(fabric);
+	sqlite3_close(db);
+}
+
+/* Every port sends 4,000 bytes a second, and the first host has one error a period. */
+static int pass(unsigned seconds, uint64_t size)
+{
+	struct readings *next = readings_copy(latest);
+	int status;
+
+	next->time += SECONDS(seconds);
+	next->clock += SECONDS(seconds);
+	for (port_id port = 0; port < fabric->port_count; port++)
+		next->ports[port].totals[COUNTER_XMIT_DATA] += 1000 * seconds;
+	next->ports[1].totals[COUNTER_SYMBOL_ERRORS]++;
+	status = history_add(db, latest, next) ?:
+			 history_thin(db, (int64_t)(next->time / SECONDS(1)), size);
+	shared_release(latest);
+	latest = next;
+	return status;
+}
+
+static json_t *periods_by(const char *span)
+{
+	json_t *periods = json_array();
+
+	ck_assert_int_eq(
+		history_read(db, fabric->nodes[0].guid, 1, history_span(span), INT_MAX, periods),
+		SQLITE_OK);
+	return periods;
+}
+
+static size_t count_by(const char *span)
+{
+	json_auto_t *periods = periods_by(span);
+
+	return json_array_size(periods);
+}
+
+START_TEST(minutes_add_up_to_hours)
+{
+	json_auto_t *hours = NULL;
+	const json_t *first;
+
+	start("fattree2:4");
+	ck_assert_uint_eq(count_by("day"), 0);
+	for (int minute = 0; minute < 90; minute++)
+		ck_assert_int_eq(pass(MINUTE, UINT64_MAX), SQLITE_OK);
+	ck_assert_uint_eq(count_by("minute"), 90);
+	ck_assert_uint_eq(count_by("day"), 1);
+	hours = periods_by("hour");
+	first = json_array_get(hours, 0);
+	ck_assert_int_eq(json_integer_at(first, "start"), MIDNIGHT);
+	ck_assert_int_eq(json_integer_at(first, "xmit_bytes"), 4000 * HOUR);
+	ck_assert_int_eq(json_integer_at(json_object_get(first, "errors"), "symbol_errors"), 60);
+	ck_assert_double_eq(json_number_at(json_array_get(hours, 1), "seconds"), 30 * MINUTE);
+	finish();
+}
+END_TEST
+
+START_TEST(age_thins_it)
+{
+	start("fattree2:4");
+	for (int i = 0; i < 40 * 4; i++)
+		pass(6 * HOUR, UINT64_MAX);
+	ck_assert_uint_eq(count_by("minute"), 3);
+	ck_assert_uint_eq(count_by("hour"), 30 * 4 - 1);
+	ck_assert_uint_eq(count_by("day"), 40);
+	finish();
+}
+END_TEST
+
+static uint64_t bytes_used(void)
+{
+	sqlite3_stmt *query;
+	uint64_t bytes;
+
+	sqlite3_prepare_v2(db,
+			   "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count,"
+			   " pragma_freelist_count, pragma_page_size",
+			   -1, &query, NULL);
+	ck_assert_int_eq(sqlite3_step(query), SQLITE_ROW);
+	bytes = sqlite3_column_int64(query, 0);
+	sqlite3_finalize(query);
+	return bytes;
+}
+
+START_TEST(the_cap_takes_minutes_before_days)
+{
+	start("fattree2:8");
+	for (int minute = 0; minute < 200; minute++) {
+		ck_assert_int_eq(pass(MINUTE, 200000), SQLITE_OK);
+		ck_assert_uint_le(bytes_used(), 200000);
+	}
+	ck_assert(count_by("minute") > 5 && count_by("minute") < 100);
+	ck_assert_uint_eq(count_by("hour"), 4);
+	ck_assert_int_eq(pass(MINUTE, 1), SQLITE_OK);
+	ck_assert_uint_eq(count_by("day"), 0);
+	finish();
+}
+END_TEST
+
+START_TEST(a_full_disk_is_an_error_and_no_more)
+{
+	int status = SQLITE_OK;
+
+	start("fattree2:8");
+	sqlite3_exec(db, "PRAGMA max_page_count = 12", NULL, NULL, NULL);
+	for (int minute = 0; minute < 100 && !status; minute++)
+		status = pass(MINUTE, UINT64_MAX);
+	ck_assert_int_eq(status, SQLITE_FULL);
+	ck_assert_uint_gt(count_by("minute"), 0);
+	finish();
+}
+END_TEST
+
+static json_int_t errors_recorded(struct pm_rig *rig)
+{
+	json_auto_t *history = pm_rig_call(
+		rig, "history", "{\"port\": \"node00001\", \"by\": \"day\", \"count\": 5}", NULL);
+	json_int_t errors = 0;
+	json_t *period;
+	size_t index;
+
+	ck_assert(history);
+	json_array_foreach(json_object_get(history, "periods"), index, period)
+		errors += json_integer_at(json_object_get(period, "errors"), "rcv_errors");
+	return errors;
+}
+
+START_TEST(the_daemon_records_and_remembers)
+{
+	g_autofree char *directory = scratch_new();
+	struct error err;
+
+	for (int run = 1; run <= 2; run++) {
+		struct pm_rig *rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "", directory);
+
+		for (int poll = 0; poll <= 20; poll++) {
+			rig->counters[pm_rig_port(rig, "node00001[1]")][COUNTER_RCV_ERRORS] += 3;
+			pm_rig_poll(rig);
+		}
+		ck_assert_int_eq(errors_recorded(rig), 60 * run);
+		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0\"}", &err));
+		ck_assert_contains(err.text, "as \"leaf0[1]\"");
+		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0[1]\"}", &err));
+		ck_assert_contains(err.text, "by minute, hour or day");
+		pm_rig_set_policy(rig, "pm: {history_size: 0}");
+		pm_rig_run(rig, 0);
+		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0[1]\"}", &err));
+		ck_assert_contains(err.text, "keeps no history");
+		pm_rig_free(rig);
+	}
+	scratch_remove(directory);
+}
+END_TEST
+
+SUITE("history", minutes_add_up_to_hours, age_thins_it, the_cap_takes_minutes_before_days,
+      a_full_disk_is_an_error_and_no_more, the_daemon_records_and_remembers)

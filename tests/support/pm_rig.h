@@ -1,0 +1,54 @@
+/*
+ * pm_rig: the performance manager alone, as master of a fabric that is already up, on a clock that
+ * the test moves. Its agents are scripted, so they can have the quirks that real firmware has.
+ */
+#pragma once
+
+#include "hw/hw.h"
+#include "sm/pm/pm.h"
+
+struct rig_agent {
+	uint16_t capabilities, capabilities2; /* InfiniBand's; at first, all that there are */
+	uint32_t qp; /* if set, it redirects what comes to any other */
+	unsigned busy; /* it answers "busy" this many more times */
+	bool silent, lacks_extended, ignores_clears;
+	unsigned gets, sets;
+};
+
+struct pm_rig {
+	struct hw_backend backend;
+	struct hw_port port;
+	struct hw_sink sink;
+	_Atomic uint64_t now;
+
+	struct fabric *fabric; /* the test may change it, and then calls pm_rig_publish() */
+	uint64_t (*counters)[COUNTER_COUNT]; /* by port */
+	struct rig_agent *agents; /* by node */
+	/* If set, it may change each reply, which is in wire order and has room for 2,048 bytes. */
+	void (*tamper)(void *context, uint8_t *reply, uint32_t *length);
+	void *context;
+
+	struct subnet subnet;
+	struct manager *pm;
+	const struct readings *readings; /* the latest, or NULL */
+};
+
+/* `policy` is YAML. With a `directory` it keeps history. It calls mai_init() itself. */
+struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy,
+			  const char *directory);
+void pm_rig_free(struct pm_rig *rig);
+
+void pm_rig_set_policy(struct pm_rig *rig, const char *policy);
+void pm_rig_publish(struct pm_rig *rig);
+/* Steps the PM and the store while that much time passes. */
+void pm_rig_run(struct pm_rig *rig, uint64_t duration);
+/* Runs until the next poll has ended. */
+void pm_rig_poll(struct pm_rig *rig);
+
+/* By name, as "leaf0[1]". */
+port_id pm_rig_port(const struct pm_rig *rig, const char *name);
+/* One of the PM's commands, with its arguments as JSON text. NULL if it failed. */
+json_t *pm_rig_call(struct pm_rig *rig, const char *command, const char *arguments,
+		    struct error *err);
+/* The open problems, as JSON text. Free with g_free(). */
+char *pm_rig_problems(struct pm_rig *rig);
