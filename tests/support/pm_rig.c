@@ -205,7 +205,7 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 	subnet->port = (int)info.port;
 	subnet->dialect = dialect;
 	subnet->journal = journal_new(&(struct journal_hooks){ journal_now, NULL, rig });
-	subnet->ledger = ledger_new(NULL, NULL);
+	subnet->ledger = ledger_new();
 	if (directory) {
 		subnet->store = store_open(directory, subnet->ledger, subnet->journal, &err);
 		require(subnet->store, &err);

@@ -1,0 +1,55 @@
+#include <glib.h>
+
+#include "sm/pm/scrape.h"
+#include "tests/support/pm_rig.h"
+#include "tests/support/suite.h"
+
+struct reader {
+	struct pm_rig *rig;
+	atomic_uint scrapes;
+	atomic_bool stop, fell;
+};
+
+static void *keep_scraping(void *argument)
+{
+	struct reader *reader = argument;
+	uint64_t last = 0;
+
+	while (!reader->stop) {
+		struct scrape *scrape = scrape_new(&reader->rig->subnet);
+		g_autoptr(GString) text = g_string_new(NULL);
+		json_auto_t *status = json_object();
+		uint64_t total;
+
+		scrape_write(scrape, text, SIZE_MAX);
+		scrape_free(scrape);
+		pm_manager.status(manager_state(reader->rig->pm), status);
+		total = strtoull(strstr(strstr(text->str, "\nmaism_port_rcv_errors_total"), "} ") + 2,
+				 NULL, 10);
+		reader->fell |= total < last;
+		last = total;
+		reader->scrapes++;
+	}
+	return NULL;
+}
+
+START_TEST(scrapes_run_beside_polls)
+{
+	struct reader reader = { .rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "", NULL) };
+	pthread_t thread;
+
+	pm_rig_poll(reader.rig);
+	pthread_create(&thread, NULL, keep_scraping, &reader);
+	for (unsigned poll = 0; poll < 50 || reader.scrapes < 20; poll++) {
+		reader.rig->counters[1][COUNTER_RCV_ERRORS] = poll % 7;
+		pm_rig_publish(reader.rig);
+		pm_rig_poll(reader.rig);
+	}
+	reader.stop = true;
+	pthread_join(thread, NULL);
+	ck_assert(!reader.fell);
+	pm_rig_free(reader.rig);
+}
+END_TEST
+
+SUITE("pm threads", scrapes_run_beside_polls)
