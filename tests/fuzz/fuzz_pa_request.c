@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!rig) {
 		rig = pm_rig_new("fattree2:4", DIALECT_OMNIPATH,
-				 "partitions: {a: {pkey: 0x10, full: hosts}}", NULL);
+				 "partitions: {a: {pkey: 0x10, full: hosts}}");
 		for (unsigned i = 0; i < POLLS; i++) {
 			rig->agents[1].silent = i;
 			memset(rig->counters[1], (int)i * 0x7f, sizeof(*rig->counters));

@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!size)
 		return 0;
-	rig = pm_rig_new("fattree2:2", data[0] & 1, "", NULL);
+	rig = pm_rig_new("fattree2:2", data[0] & 1, "");
 	for (node_id node = 0; node < rig->fabric->node_count && data[0] & 2; node++)
 		rig->agents[node].capabilities2 = 0;
 	rig->tamper = damage;

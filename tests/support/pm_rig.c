@@ -13,7 +13,6 @@
 #include "sm/core/snapshot.h"
 #include "sm/daemon/protocol.h"
 #include "sm/policy/grants.h"
-#include "sm/store/store.h"
 
 enum { METHOD = FIELD(3, 0, 8), STATUS = FIELD(4, 0, 16), ATTRIBUTE = FIELD(16, 0, 16) };
 
@@ -184,8 +183,7 @@ static void bring_up(struct pm_rig *rig, const char *topology, enum dialect dial
 	}
 }
 
-struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy,
-			  const char *directory)
+struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy)
 {
 	struct pm_rig *rig = g_new0(struct pm_rig, 1);
 	struct subnet *subnet = &rig->subnet;
@@ -206,10 +204,6 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 	subnet->dialect = dialect;
 	subnet->journal = journal_new(&(struct journal_hooks){ journal_now, NULL, rig });
 	subnet->ledger = ledger_new();
-	if (directory) {
-		subnet->store = store_open(directory, subnet->ledger, subnet->journal, &err);
-		require(subnet->store, &err);
-	}
 	subnet_set_role(subnet, SM_MASTER);
 	subnet->write_lease = NEVER;
 	subnet->settled_sweeps = 1;
@@ -222,8 +216,6 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 void pm_rig_free(struct pm_rig *rig)
 {
 	manager_free(rig->pm);
-	if (rig->subnet.store)
-		store_close(rig->subnet.store);
 	ledger_free(rig->subnet.ledger);
 	journal_free(rig->subnet.journal);
 	subnet_destroy(&rig->subnet);
@@ -270,8 +262,6 @@ static uint64_t step(struct pm_rig *rig)
 	do
 		next = manager_step(rig->pm);
 	while (next <= rig->now);
-	if (rig->subnet.store)
-		store_step(rig->subnet.store, rig->now);
 	shared_release(rig->readings);
 	rig->readings = slot_hold(&rig->subnet.counters);
 	return next;

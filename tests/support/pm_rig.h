@@ -33,14 +33,13 @@ struct pm_rig {
 	const struct readings *readings; /* the latest, or NULL */
 };
 
-/* `policy` is YAML. With a `directory` it keeps history. It calls mai_init() itself. */
-struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy,
-			  const char *directory);
+/* `policy` is YAML. It calls mai_init() itself. */
+struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy);
 void pm_rig_free(struct pm_rig *rig);
 
 void pm_rig_set_policy(struct pm_rig *rig, const char *policy);
 void pm_rig_publish(struct pm_rig *rig);
-/* Steps the PM and the store while that much time passes. */
+/* Steps the PM while that much time passes. */
 void pm_rig_run(struct pm_rig *rig, uint64_t duration);
 /* Runs until the next poll has ended. */
 void pm_rig_poll(struct pm_rig *rig);

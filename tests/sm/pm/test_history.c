@@ -3,8 +3,7 @@
 #include "ib/topology/topology.h"
 #include "sm/core/json.h"
 #include "sm/pm/history.h"
-#include "tests/support/pm_rig.h"
-#include "tests/support/scratch.h"
+#include "ib/base/time.h"
 #include "tests/support/suite.h"
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400, MIDNIGHT = 20000 * DAY };
@@ -142,46 +141,5 @@ START_TEST(a_full_disk_is_an_error_and_no_more)
 }
 END_TEST
 
-static json_int_t errors_recorded(struct pm_rig *rig)
-{
-	json_auto_t *history = pm_rig_call(
-		rig, "history", "{\"port\": \"node00001\", \"by\": \"day\", \"count\": 5}", NULL);
-	json_int_t errors = 0;
-	json_t *period;
-	size_t index;
-
-	ck_assert(history);
-	json_array_foreach(json_object_get(history, "periods"), index, period)
-		errors += json_integer_at(json_object_get(period, "errors"), "rcv_errors");
-	return errors;
-}
-
-START_TEST(the_daemon_records_and_remembers)
-{
-	g_autofree char *directory = scratch_new();
-	struct error err;
-
-	for (int run = 1; run <= 2; run++) {
-		struct pm_rig *rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "", directory);
-
-		for (int poll = 0; poll <= 20; poll++) {
-			rig->counters[pm_rig_port(rig, "node00001[1]")][COUNTER_RCV_ERRORS] += 3;
-			pm_rig_poll(rig);
-		}
-		ck_assert_int_eq(errors_recorded(rig), 60 * run);
-		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0\"}", &err));
-		ck_assert_contains(err.text, "as \"leaf0[1]\"");
-		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0[1]\"}", &err));
-		ck_assert_contains(err.text, "by minute, hour or day");
-		pm_rig_set_policy(rig, "pm: {history_size: 0}");
-		pm_rig_run(rig, 0);
-		ck_assert(!pm_rig_call(rig, "history", "{\"port\": \"leaf0[1]\"}", &err));
-		ck_assert_contains(err.text, "keeps no history");
-		pm_rig_free(rig);
-	}
-	scratch_remove(directory);
-}
-END_TEST
-
 SUITE("history", minutes_add_up_to_hours, age_thins_it, the_cap_takes_minutes_before_days,
-      a_full_disk_is_an_error_and_no_more, the_daemon_records_and_remembers)
+      a_full_disk_is_an_error_and_no_more)

@@ -27,8 +27,7 @@ static void start(void)
 {
 	rig = pm_rig_new("fattree2:4", DIALECT_OMNIPATH,
 			 "partitions: {default: {full: all}, two: {pkey: 0x10, full: pair}}\n"
-			 "groups: {pair: {descriptions: ['node0000[12]*']}}",
-			 NULL);
+			 "groups: {pair: {descriptions: ['node0000[12]*']}}");
 	state = (struct pa_state){ .subnet = &rig->subnet };
 	port = pm_rig_port(rig, "leaf1[3]");
 	peer = rig->fabric->ports[port].peer;

@@ -35,7 +35,7 @@ static void *keep_scraping(void *argument)
 
 START_TEST(scrapes_run_beside_polls)
 {
-	struct reader reader = { .rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "", NULL) };
+	struct reader reader = { .rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "") };
 	pthread_t thread;
 
 	pm_rig_poll(reader.rig);

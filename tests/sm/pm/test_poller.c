@@ -12,7 +12,7 @@ static port_id port;
 
 static void start(enum dialect dialect, const char *policy)
 {
-	rig = pm_rig_new("fattree2:4", dialect, policy, NULL);
+	rig = pm_rig_new("fattree2:4", dialect, policy);
 	port = pm_rig_port(rig, "leaf1[3]");
 	agent = &rig->agents[rig->fabric->ports[port].node];
 	counters = rig->counters[port];

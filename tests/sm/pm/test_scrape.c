@@ -23,7 +23,7 @@ static char *scrape_in_pieces(struct pm_rig *rig, size_t size)
 START_TEST(a_port_has_labels_and_bytes)
 {
 	for (enum dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
-		struct pm_rig *rig = pm_rig_new("fattree2:4", dialect, "", NULL);
+		struct pm_rig *rig = pm_rig_new("fattree2:4", dialect, "");
 		port_id port = pm_rig_port(rig, "leaf1[3]");
 		g_autofree char *early = scrape_in_pieces(rig, 1), *text = NULL;
 		g_autofree char *line = g_strdup_printf(
@@ -45,7 +45,7 @@ END_TEST
 
 START_TEST(pieces_and_pages_make_the_same_text)
 {
-	struct pm_rig *rig = pm_rig_new("fattree2:16", DIALECT_OMNIPATH, "", NULL);
+	struct pm_rig *rig = pm_rig_new("fattree2:16", DIALECT_OMNIPATH, "");
 	g_autofree char *whole = NULL, *pieces = NULL;
 	g_autoptr(GString) paged = g_string_new(NULL);
 	json_int_t from = 0;
@@ -74,7 +74,7 @@ END_TEST
 START_TEST(a_hostile_name_stays_inside_its_label)
 {
 	static const char hostile[] = "a\"} 1\nevil{x=\"\\<b>\033[2J\xff";
-	struct pm_rig *rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "", NULL);
+	struct pm_rig *rig = pm_rig_new("fattree2:4", DIALECT_INFINIBAND, "");
 	port_id port = pm_rig_port(rig, "leaf1[3]");
 	g_autofree char *text = NULL;
 
@@ -125,7 +125,7 @@ START_TEST(http_follows_the_policy_and_waits_for_its_port)
 	int holder = hold_port(&address);
 	g_autofree char *policy =
 		g_strdup_printf("metrics: {listen: '127.0.0.1:%d'}", ntohs(address.sin_port));
-	struct pm_rig *rig = pm_rig_new("fattree2:8", DIALECT_INFINIBAND, policy, NULL);
+	struct pm_rig *rig = pm_rig_new("fattree2:8", DIALECT_INFINIBAND, policy);
 	g_autofree char *problems = NULL, *later = NULL;
 
 	pm_rig_poll(rig);
