@@ -236,11 +236,16 @@ static void report_status(void *state, json_t *status)
 
 	if (!readings)
 		return;
-	json_object_set_new(status, "counters",
-			    json_pack("{sf sf si si si si}", "time", readings->time / 1e6, "seconds",
-				      readings->duration / 1e6, "ports", summary.ports,
-				      "unanswered_ports", summary.unanswered, "saturated_ports",
-				      summary.saturated, "findings", summary.findings));
+	json_object_set_new(
+		status, "counters",
+		json_pack("{sf sf si si si si so}", "time", readings->time / 1e6, "seconds",
+			  readings->duration / 1e6, "ports", summary.ports, "unanswered_ports",
+			  summary.unanswered, "saturated_ports", summary.saturated, "findings",
+			  summary.findings, "text",
+			  json_sprintf("%u ports polled in %.2f s; unanswered: %u, saturated: %u, "
+				       "findings: %u",
+				       summary.ports, readings->duration / 1e6, summary.unanswered,
+				       summary.saturated, summary.findings)));
 	shared_release(readings);
 }
 

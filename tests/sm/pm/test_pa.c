@@ -1,9 +1,10 @@
 /* Requests are built, and replies read, with the structures that Omni-Path's own library uses. */
-#include <iba/stl_pa_types.h>
-
 #include "sm/pm/pa/query.h"
 #include "tests/support/pm_rig.h"
 #include "tests/support/suite.h"
+
+/* Last, since it defines as macros some names that our headers use. */
+#include <iba/stl_pa_types.h>
 
 static struct pm_rig *rig;
 static struct pa_state state;
@@ -198,7 +199,7 @@ START_TEST(a_clear_moves_only_the_users_counters)
 	ck_assert(!ASK(SET, CLR_ALL_PORT_CTRS, mask));
 	ck_assert_uint_eq(receive_errors(STL_PA_PC_FLAG_USER_COUNTERS), 0);
 	ck_assert_uint_eq(receive_errors(0), 8);
-	ck_assert_uint_eq(ASK(GET, GET_PORT_CTRS, (STL_PORT_COUNTERS_DATA){ htobe32(lid), 5 }),
+	ck_assert_uint_eq(ASK(GET, GET_PORT_CTRS, (STL_PORT_COUNTERS_DATA){ htobe32(lid), .portNumber = 5 }),
 			  STL_MAD_STATUS_STL_PA_NO_PORT);
 	finish();
 }
