@@ -12,7 +12,7 @@ static port_id port, peer;
 static void start(const char *topology)
 {
 	rig = pm_rig_new(topology, DIALECT_INFINIBAND,
-			 "pm: {thresholds: {symbol_errors: 100, link_downs: 0, congestion: 10}}");
+			 "pm: {thresholds: {symbol_errors: 100, link_downs: 0, congestion: 10%}}");
 	port = pm_rig_port(rig, "leaf1[3]");
 	peer = rig->fabric->ports[port].peer;
 }

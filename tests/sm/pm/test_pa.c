@@ -28,7 +28,7 @@ static void start(void)
 {
 	rig = pm_rig_new("fattree2:4", DIALECT_OMNIPATH,
 			 "partitions: {default: {full: all}, two: {pkey: 0x10, full: pair}}\n"
-			 "groups: {pair: {descriptions: ['node0000[12]*']}}");
+			 "groups: {pair: {descriptions: [node00001, node00002]}}");
 	state = (struct pa_state){ .subnet = &rig->subnet };
 	port = pm_rig_port(rig, "leaf1[3]");
 	peer = rig->fabric->ports[port].peer;
