@@ -55,16 +55,18 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static void add_period(struct table *table, const json_t *period)
 {
 	static const char *const rates[] = { "xmit_bytes", "rcv_bytes", "xmit_wait" };
-	g_autoptr(GDateTime) start = g_date_time_new_from_unix_local(json_integer_at(period, "start"));
+	g_autoptr(GDateTime) start =
+		g_date_time_new_from_unix_local(json_integer_at(period, "start"));
 	g_autofree char *when = start ? g_date_time_format(start, "%F %R") : NULL;
 	g_autofree char *errors = readout_list(json_object_get(period, "errors"));
 	double seconds = json_number_at(period, "seconds");
 
 	table_cell(table, "%s", when ?: "?");
 	for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
-		table_cell(table, "%s",
-			   readout_amount(seconds > 0 ? json_number_at(period, rates[i]) / seconds : 0)
-				   .text);
+		table_cell(
+			table, "%s",
+			readout_amount(seconds > 0 ? json_number_at(period, rates[i]) / seconds : 0)
+				.text);
 	table_cell(table, "%s", errors);
 }
 

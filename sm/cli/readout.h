@@ -1,4 +1,5 @@
-/* readout: the PM's figures and findings, from the daemon's JSON, in a few characters for people. */
+/* readout: the PM's figures and findings, from the daemon's JSON, in a few characters for people.
+ */
 #pragma once
 
 #include <jansson.h>

@@ -86,8 +86,10 @@ static void add_busy_cable(struct table *table, const json_t *cable)
 	const json_t *reading = reading_at(cable, "from");
 
 	table_cell(table, "%.0f%%", json_number_at(reading, "load") * 100);
-	table_cell(table, "%s", readout_amount(json_number_at(reading, "xmit_bytes_per_second")).text);
-	table_cell(table, "%s", readout_amount(json_number_at(reading, "rcv_bytes_per_second")).text);
+	table_cell(table, "%s",
+		   readout_amount(json_number_at(reading, "xmit_bytes_per_second")).text);
+	table_cell(table, "%s",
+		   readout_amount(json_number_at(reading, "rcv_bytes_per_second")).text);
 	table_cell(table, "%.0f%%", json_number_at(reading, "congestion") * 100);
 	table_cell(table, "%s", json_text_at(cable, "rate"));
 	add_ends(table, cable);
@@ -146,8 +148,8 @@ static void add_summary(struct page *page, const json_t *report)
 		g_date_time_new_from_unix_local((gint64)json_number_at(report, "time"));
 	g_autofree char *when = time ? g_date_time_format(time, "%T") : NULL;
 	g_autofree char *line = g_strdup_printf(
-		"Polled at %s   ports: %d   unanswered: %d   findings: %d   hosts: %sB/s", when ?: "?",
-		(int)json_integer_at(report, "ports"),
+		"Polled at %s   ports: %d   unanswered: %d   findings: %d   hosts: %sB/s",
+		when ?: "?", (int)json_integer_at(report, "ports"),
 		(int)json_integer_at(report, "unanswered_ports"),
 		(int)json_integer_at(report, "findings"),
 		readout_amount(json_number_at(report, "bytes_per_second")).text);
@@ -248,7 +250,8 @@ static int run_live(const struct options *options)
 	setlocale(LC_CTYPE, "");
 	screen = newterm(NULL, stdout, stdin);
 	if (!screen)
-		return command_fail("this terminal cannot show a live view; set TERM, or use --once");
+		return command_fail(
+			"this terminal cannot show a live view; set TERM, or use --once");
 	cbreak();
 	noecho();
 	curs_set(0);

@@ -15,9 +15,7 @@ static const struct manager_type *const types[MANAGER_COUNT] = {
 	[MANAGER_SWEEP] = &sweep_manager,
 #endif
 	[MANAGER_SA] = &sa_manager,
-#if __has_include("sm/pm/pm.c")
 	[MANAGER_PM] = &pm_manager,
-#endif
 };
 
 static bool is_wanted(const struct daemon *daemon, enum manager_id id)

@@ -136,13 +136,12 @@ struct exporter *exporter_start(struct subnet *subnet, const char *address, stru
 			  address, g_strerror(-listener));
 		return NULL;
 	}
-	server = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve,
-				  subnet, MHD_OPTION_LISTEN_SOCKET, listener,
-				  MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
-				  MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_CLIENT,
-				  MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-				  MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)2 * PIECE_BYTES,
-				  MHD_OPTION_END);
+	server = MHD_start_daemon(
+		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve, subnet,
+		MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+		MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_CLIENT,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+		(size_t)2 * PIECE_BYTES, MHD_OPTION_END);
 	/* It has closed the socket even if it failed. */
 	if (!server) {
 		error_set(err, -EAGAIN,

@@ -15,13 +15,16 @@ static const struct rule {
 	size_t threshold;
 	uint32_t counters;
 } rules[ERROR_FINDING_COUNT] = {
-#define RULE(name, counters) { offsetof(struct policy_thresholds, name), counters }
+#define RULE(name, counters)                                                                       \
+	{                                                                                          \
+		offsetof(struct policy_thresholds, name), counters                                 \
+	}
 	[FINDING_SYMBOL_ERRORS] = RULE(symbol_errors, 1U << COUNTER_SYMBOL_ERRORS),
 	[FINDING_LINK_RECOVERIES] = RULE(link_recoveries, 1U << COUNTER_LINK_ERROR_RECOVERIES),
 	[FINDING_LINK_DOWNS] = RULE(link_downs, 1U << COUNTER_LINK_DOWNED),
-	[FINDING_RECEIVE_ERRORS] = RULE(receive_errors, 1U << COUNTER_RCV_ERRORS |
-							1U << COUNTER_FM_CONFIG_ERRORS |
-							1U << COUNTER_UNCORRECTABLE_ERRORS),
+	[FINDING_RECEIVE_ERRORS] =
+		RULE(receive_errors, 1U << COUNTER_RCV_ERRORS | 1U << COUNTER_FM_CONFIG_ERRORS |
+					     1U << COUNTER_UNCORRECTABLE_ERRORS),
 	[FINDING_TRANSMIT_DISCARDS] = RULE(transmit_discards, 1U << COUNTER_XMIT_DISCARDS),
 	[FINDING_INTEGRITY_ERRORS] =
 		RULE(integrity_errors, 1U << COUNTER_LOCAL_LINK_INTEGRITY_ERRORS),
@@ -223,8 +226,8 @@ void health_observe(struct health_watch *health, const struct readings *before,
 		count_errors(health, key_of(fabric, port), readings_find(before, fabric, port),
 			     reading);
 		count_congestion(health, key_of(fabric, port),
-				 thresholds->congestion &&
-					 reading->congestion * 100 >= (float)thresholds->congestion);
+				 thresholds->congestion && reading->congestion * 100 >=
+								   (float)thresholds->congestion);
 	}
 }
 

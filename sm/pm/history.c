@@ -136,7 +136,8 @@ int history_add(sqlite3 *db, const struct readings *before, const struct reading
 					 .errors = errors,
 					 .span = spans[i].seconds,
 					 .start = began - began % spans[i].seconds,
-					 .data_unit = pma_dialect(after->fabric->dialect)->data_unit };
+					 .data_unit =
+						 pma_dialect(after->fabric->dialect)->data_unit };
 
 		status = add_span(db, &writer, before, after);
 	}
@@ -173,12 +174,13 @@ int history_thin(sqlite3 *db, int64_t now, uint64_t size)
 		status = delete_through(db, spans[i].seconds,
 					now - (int64_t)spans[i].seconds * spans[i].kept);
 	if (!status)
-		status = prepare(db,
-				 "SELECT span, min(start) FROM port_periods WHERE ? < (SELECT"
-				 " (page_count - freelist_count) * page_size FROM pragma_page_count,"
-				 " pragma_freelist_count, pragma_page_size)"
-				 " GROUP BY span ORDER BY sum(ports + 1) DESC, span LIMIT 1",
-				 &surplus);
+		status =
+			prepare(db,
+				"SELECT span, min(start) FROM port_periods WHERE ? < (SELECT"
+				" (page_count - freelist_count) * page_size FROM pragma_page_count,"
+				" pragma_freelist_count, pragma_page_size)"
+				" GROUP BY span ORDER BY sum(ports + 1) DESC, span LIMIT 1",
+				&surplus);
 	while (!status) {
 		int64_t span, start;
 

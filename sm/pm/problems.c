@@ -88,15 +88,17 @@ static char *describe(const struct review *review, port_id port, enum finding fi
 
 	if (finding == FINDING_SILENT)
 		return g_strdup_printf("%s: %s does not answer for its counters; it may be hung",
-				       cable.text, node_name(fabric, fabric->ports[port].node).text);
+				       cable.text,
+				       node_name(fabric, fabric->ports[port].node).text);
 	if (finding == FINDING_CONGESTION)
-		return g_strdup_printf("%s: congested; the first port waits to send %.0f%% of the time",
-				       cable.text, review->readings->ports[port].congestion * 100.);
+		return g_strdup_printf(
+			"%s: congested; the first port waits to send %.0f%% of the time",
+			cable.text, review->readings->ports[port].congestion * 100.);
 	if (finding == FINDING_NARROW_LINK || finding == FINDING_SLOW_LINK)
-		return g_strdup_printf("%s: runs at %s, %s than the %s that both ends support; %s",
-				       cable.text, rate_name(fabric->ports[port].rate).text,
-				       wording->what, rate_name(health_best_rate(fabric, port)).text,
-				       wording->remedy);
+		return g_strdup_printf(
+			"%s: runs at %s, %s than the %s that both ends support; %s", cable.text,
+			rate_name(fabric->ports[port].rate).text, wording->what,
+			rate_name(health_best_rate(fabric, port)).text, wording->remedy);
 	return g_strdup_printf("%s: %" PRIu64 " %s at the first port within an hour (limit %u); %s",
 			       cable.text, health_recent(review->health, fabric, port, finding),
 			       wording->what, health_threshold(review->thresholds, finding),

@@ -1,4 +1,5 @@
-/* problems: keeps the journal's open problems equal to the findings that nobody has acknowledged. */
+/* problems: keeps the journal's open problems equal to the findings that nobody has acknowledged.
+ */
 #pragma once
 
 #include "sm/core/journal.h"

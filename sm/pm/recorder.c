@@ -88,8 +88,9 @@ static int look_up(sqlite3 *db, void *argument)
 {
 	struct question *question = argument;
 
-	question->status = history_read(db, question->guid, question->port, question->span,
-					question->count, json_object_get(question->answer, "periods"));
+	question->status =
+		history_read(db, question->guid, question->port, question->span, question->count,
+			     json_object_get(question->answer, "periods"));
 	return question->status;
 }
 
@@ -98,9 +99,10 @@ static void send_answer(void *argument)
 	struct question *question = argument;
 
 	if (question->status)
-		control_fail(question->call,
-			     "history.db cannot be read now (%s); see `maism status`, and try again",
-			     sqlite3_errstr(question->status));
+		control_fail(
+			question->call,
+			"history.db cannot be read now (%s); see `maism status`, and try again",
+			sqlite3_errstr(question->status));
 	else
 		control_reply(question->call, json_incref(question->answer));
 	json_decref(question->answer);
@@ -116,8 +118,9 @@ void recorder_answer(struct recorder *recorder, const struct fabric *fabric, por
 	struct question *question;
 
 	if (!recorder->store || !recorder->size) {
-		control_fail(call, "this daemon keeps no history; it needs a state directory, and a "
-				   "history size above 0 in the policy");
+		control_fail(call,
+			     "this daemon keeps no history; it needs a state directory, and a "
+			     "history size above 0 in the policy");
 		return;
 	}
 	if (!span || count < 1) {

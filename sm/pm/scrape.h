@@ -17,5 +17,6 @@ void scrape_free(struct scrape *scrape);
 /* Appends whole lines until `text` holds `size` bytes. False when there are no more to come. */
 bool scrape_write(struct scrape *scrape, GString *text, size_t size);
 
-/* The command "metrics": {"text", "next"}. While "next" is not null, ask again with it as "from". */
+/* The command "metrics": {"text", "next"}. While "next" is not null, ask again with it as "from".
+ */
 void scrape_command(struct subnet *subnet, void *state, struct control_call *call);

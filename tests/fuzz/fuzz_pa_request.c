@@ -31,7 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		Mad_t header = { 0x80, PA_CLASS, 0x80, data[0], .aid = data[1] };
 
 		memcpy(request + PA_HEADER_SIZE, data + PREFIX, length);
-		g_byte_array_unref(pa_answer(&state, &header, request, PA_HEADER_SIZE + length, now));
+		g_byte_array_unref(
+			pa_answer(&state, &header, request, PA_HEADER_SIZE + length, now));
 		data += PREFIX + length;
 		size -= PREFIX + length;
 	}

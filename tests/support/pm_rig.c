@@ -39,7 +39,8 @@ static uint32_t answer_ib(struct pm_rig *rig, node_id node, uint32_t qp, uint8_t
 	} else if (field_get(mad, ATTRIBUTE) == IB_PMA_PORT_COUNTERS) {
 		if (field_get(mad, METHOD) == UMAD_METHOD_SET && !agent->ignores_clears)
 			clear(&ib_port_counters, values,
-			      field_get(data, IB_PMA_SELECT) | field_get(data, IB_PMA_SELECT2) << 16);
+			      field_get(data, IB_PMA_SELECT) | field_get(data, IB_PMA_SELECT2)
+								       << 16);
 		counters_encode(&ib_port_counters, data, values);
 	} else if (agent->lacks_extended) {
 		field_put(mad, STATUS, UMAD_STATUS_ATTR_NOT_SUPPORTED);

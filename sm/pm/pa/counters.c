@@ -117,7 +117,8 @@ static port_id requested_port(const struct pa_query *query)
 
 static void work_out(const struct pa_query *query, port_id port, uint32_t flags, uint64_t *values)
 {
-	const struct port_reading *before = readings_find(query->image->before, query->fabric, port);
+	const struct port_reading *before =
+		readings_find(query->image->before, query->fabric, port);
 	const struct port_reading *reading = &query->image->readings->ports[port];
 	const uint64_t *marks = flags & PA_FLAG_USER ? marks_of(query, port, false) : NULL;
 
@@ -133,8 +134,8 @@ static void work_out(const struct pa_query *query, port_id port, uint32_t flags,
 
 uint16_t pa_port_counters(struct pa_query *query)
 {
-	uint32_t flags = field_get(query->request, PA_COUNTERS_FLAGS) &
-			 (PA_FLAG_DELTA | PA_FLAG_USER);
+	uint32_t flags =
+		field_get(query->request, PA_COUNTERS_FLAGS) & (PA_FLAG_DELTA | PA_FLAG_USER);
 	port_id port = requested_port(query);
 	const struct port_reading *reading;
 	uint64_t values[COUNTER_COUNT];

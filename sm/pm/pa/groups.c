@@ -10,7 +10,8 @@ static const struct pa_group groups[] = {
 	{ "SWs", 1 << NODE_SWITCH, 0 },
 };
 
-/* As the SA lists them: the applications' partition, the managers', and then the policy's others. */
+/* As the SA lists them: the applications' partition, the managers', and then the policy's others.
+ */
 static bool virtual_fabric_at(const struct grants *grants, unsigned index, struct pa_group *group)
 {
 	const struct pa_group fixed[] = { { "Default", 0, grants_default_pkey(grants) },

@@ -154,7 +154,8 @@ static const struct attribute {
 	{ PA_PORT_COUNTERS, GET, false, PA_COUNTERS_IMAGE_AT + PA_IMAGE_ID_SIZE, PA_COUNTERS_SIZE,
 	  NONE, PA_COUNTERS_IMAGE_AT, pa_port_counters },
 	{ PA_CLEAR_PORT, SET, false, PA_CLEAR_SIZE, PA_CLEAR_SIZE, NONE, NONE, pa_clear_port },
-	{ PA_CLEAR_ALL, SET, false, PA_CLEAR_ALL_SIZE, PA_CLEAR_ALL_SIZE, NONE, NONE, pa_clear_all },
+	{ PA_CLEAR_ALL, SET, false, PA_CLEAR_ALL_SIZE, PA_CLEAR_ALL_SIZE, NONE, NONE,
+	  pa_clear_all },
 
 	{ PA_VF_LIST, TABLE, true, 0, PA_NAME_SIZE, NONE, NONE, pa_list_groups },
 	{ PA_VF_LIST2, TABLE, true, GROUP_REQUEST, GROUP_REQUEST, NONE, PA_GROUP_IMAGE_AT,
@@ -166,8 +167,8 @@ static const struct attribute {
 	  PA_VF_IMAGE_AT, pa_focus },
 	{ PA_VF_PORT_COUNTERS, GET, true, PA_VF_COUNTERS_IMAGE_AT + PA_IMAGE_ID_SIZE,
 	  PA_VF_COUNTERS_SIZE, PA_VF_COUNTERS_NAME_AT, PA_VF_COUNTERS_IMAGE_AT, pa_port_counters },
-	{ PA_CLEAR_VF_PORT, SET, true, PA_CLEAR_VF_SIZE, PA_CLEAR_VF_SIZE, PA_CLEAR_VF_NAME_AT, NONE,
-	  pa_clear_port },
+	{ PA_CLEAR_VF_PORT, SET, true, PA_CLEAR_VF_SIZE, PA_CLEAR_VF_SIZE, PA_CLEAR_VF_NAME_AT,
+	  NONE, pa_clear_port },
 };
 
 static bool find_group(struct pa_query *query, const uint8_t *name)

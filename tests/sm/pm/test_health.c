@@ -35,8 +35,9 @@ static unsigned count_in_problems(const char *part)
 /* The number of ports that it changed, or 0. */
 static size_t ack(const char *name, const char *action, const char *finding, struct error *err)
 {
-	g_autofree char *arguments = g_strdup_printf(
-		"{\"port\": \"%s\", \"action\": \"%s\", \"finding\": \"%s\"}", name, action, finding);
+	g_autofree char *arguments =
+		g_strdup_printf("{\"port\": \"%s\", \"action\": \"%s\", \"finding\": \"%s\"}", name,
+				action, finding);
 	json_auto_t *result = pm_rig_call(rig, "ack", arguments, err);
 
 	return json_array_size(result);
@@ -97,7 +98,8 @@ START_TEST(congestion_must_last)
 	pm_rig_poll(rig);
 	for (int poll = 1; poll <= 6; poll++) {
 		rig->counters[port][COUNTER_XMIT_WAIT] += poll <= 3 ? UINT64_C(6250000000) : 0;
-		ck_assert_uint_eq(add_errors(0), poll >= 3 && poll < 6 ? 1 << FINDING_CONGESTION : 0);
+		ck_assert_uint_eq(add_errors(0),
+				  poll >= 3 && poll < 6 ? 1 << FINDING_CONGESTION : 0);
 		ck_assert_uint_eq(count_in_problems("20% of the time"), poll == 3);
 	}
 	pm_rig_free(rig);
@@ -202,7 +204,8 @@ START_TEST(top_lists_each_cable_once_from_its_worse_end)
 	ck_assert_uint_eq(json_array_size(busiest), fabric_size(rig->fabric).cables);
 	first = json_object_get(json_array_get(busiest, 0), "from");
 	ck_assert_str_eq(json_text_at(first, "name"), node_of(rig->fabric, peer)->description);
-	ck_assert_double_eq_tol(json_number_at(json_object_get(first, "reading"), "load"), .5, 1e-3);
+	ck_assert_double_eq_tol(json_number_at(json_object_get(first, "reading"), "load"), .5,
+				1e-3);
 	ck_assert_uint_eq(json_array_size(sickest), 2);
 	ck_assert_str_eq(json_text_at(json_object_get(json_array_get(sickest, 0), "from"), "name"),
 			 "leaf1");
@@ -213,6 +216,6 @@ END_TEST
 
 SUITE("health", a_finding_names_both_ends_and_ages_out, a_threshold_of_zero_finds_nothing,
       a_link_below_what_both_ends_support, congestion_must_last,
-      an_ack_silences_from_either_end_and_outlives_the_term,
-      a_reset_starts_afresh_but_keeps_totals, a_wrong_ack_says_why, a_flood_of_findings_is_counted,
+      an_ack_silences_from_either_end_and_outlives_the_term, a_reset_starts_afresh_but_keeps_totals,
+      a_wrong_ack_says_why, a_flood_of_findings_is_counted,
       top_lists_each_cable_once_from_its_worse_end)

@@ -1,9 +1,9 @@
 #include <glib.h>
 
+#include "ib/base/time.h"
 #include "ib/topology/topology.h"
 #include "sm/core/json.h"
 #include "sm/pm/history.h"
-#include "ib/base/time.h"
 #include "tests/support/suite.h"
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400, MIDNIGHT = 20000 * DAY };
@@ -102,10 +102,11 @@ static uint64_t bytes_used(void)
 	sqlite3_stmt *query;
 	uint64_t bytes;
 
-	sqlite3_prepare_v2(db,
-			   "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count,"
-			   " pragma_freelist_count, pragma_page_size",
-			   -1, &query, NULL);
+	sqlite3_prepare_v2(
+		db,
+		"SELECT (page_count - freelist_count) * page_size FROM pragma_page_count,"
+		" pragma_freelist_count, pragma_page_size",
+		-1, &query, NULL);
 	ck_assert_int_eq(sqlite3_step(query), SQLITE_ROW);
 	bytes = sqlite3_column_int64(query, 0);
 	sqlite3_finalize(query);

@@ -90,14 +90,17 @@ START_TEST(groups_sum_up_their_ports)
 	ck_assert_uint_eq(be32toh(info->internalUtilStats.maxKPps), 3);
 	ck_assert_uint_eq(be32toh(info->internalUtilStats.BWBuckets[5]), 1);
 	ck_assert_uint_eq(be32toh(info->recvUtilStats.BWBuckets[0]), 8);
-	ck_assert_uint_eq(be32toh(info->internalCategoryStats.categoryMaximums.integrityErrors), 200);
-	ck_assert_uint_eq(be16toh(info->internalCategoryStats.categoryMaximums.utilizationPct10), 500);
+	ck_assert_uint_eq(be32toh(info->internalCategoryStats.categoryMaximums.integrityErrors),
+			  200);
+	ck_assert_uint_eq(be16toh(info->internalCategoryStats.categoryMaximums.utilizationPct10),
+			  500);
 	ck_assert_uint_eq(be32toh(info->internalCategoryStats.ports[4].integrityErrors), 1);
 	ck_assert_uint_eq(be32toh(info->externalCategoryStats.ports[0].routingErrors), 16);
 	ck_assert_uint_eq(info->minExternalRate, IB_STATIC_RATE_100G);
 	ck_assert_uint_eq(be32toh(info->maxExternalMBps), 12500);
-	ck_assert_uint_eq(ASK(GETTABLE, GET_GRP_INFO, (STL_PA_PM_GROUP_CFG_REQ){ .groupName = "x" }),
-			  STL_MAD_STATUS_STL_PA_NO_GROUP);
+	ck_assert_uint_eq(
+		ASK(GETTABLE, GET_GRP_INFO, (STL_PA_PM_GROUP_CFG_REQ){ .groupName = "x" }),
+		STL_MAD_STATUS_STL_PA_NO_GROUP);
 	finish();
 }
 END_TEST
@@ -119,7 +122,8 @@ START_TEST(ports_nodes_and_links_are_listed)
 	ck_assert_uint_eq(be32toh(node->nodeLID), lid);
 	ck_assert_uint_eq(be64toh(node->portSelectMask[3]), 0x1f);
 
-	ck_assert(!ASK(GETTABLE, GET_GRP_LINK_INFO, (STL_PA_GROUP_LINKINFO_REQ){ .groupName = "All" }));
+	ck_assert(!ASK(GETTABLE, GET_GRP_LINK_INFO,
+		       (STL_PA_GROUP_LINKINFO_REQ){ .groupName = "All" }));
 	ck_assert_uint_eq(records, 16);
 	ck_assert(!ASK(GETTABLE, GET_GRP_LINK_INFO,
 		       (STL_PA_GROUP_LINKINFO_REQ){ .groupName = "SWs", htobe32(lid), 3 }));
@@ -199,8 +203,9 @@ START_TEST(a_clear_moves_only_the_users_counters)
 	ck_assert(!ASK(SET, CLR_ALL_PORT_CTRS, mask));
 	ck_assert_uint_eq(receive_errors(STL_PA_PC_FLAG_USER_COUNTERS), 0);
 	ck_assert_uint_eq(receive_errors(0), 8);
-	ck_assert_uint_eq(ASK(GET, GET_PORT_CTRS, (STL_PORT_COUNTERS_DATA){ htobe32(lid), .portNumber = 5 }),
-			  STL_MAD_STATUS_STL_PA_NO_PORT);
+	ck_assert_uint_eq(
+		ASK(GET, GET_PORT_CTRS, (STL_PORT_COUNTERS_DATA){ htobe32(lid), .portNumber = 5 }),
+		STL_MAD_STATUS_STL_PA_NO_PORT);
 	finish();
 }
 END_TEST

@@ -24,7 +24,8 @@ static void *keep_scraping(void *argument)
 		scrape_write(scrape, text, SIZE_MAX);
 		scrape_free(scrape);
 		pm_manager.status(manager_state(reader->rig->pm), status);
-		total = strtoull(strstr(strstr(text->str, "\nmaism_port_rcv_errors_total"), "} ") + 2,
+		total = strtoull(strstr(strstr(text->str, "\nmaism_port_rcv_errors_total"), "} ") +
+					 2,
 				 NULL, 10);
 		reader->fell |= total < last;
 		last = total;

@@ -45,8 +45,9 @@ START_TEST(every_cabled_port_is_read_with_one_request)
 		pm_rig_poll(rig);
 		for (port_id id = 0; id < rig->fabric->port_count; id++)
 			if (rig->fabric->ports[id].peer != NO_PORT)
-				ck_assert_uint_eq(rig->readings->ports[id].totals[COUNTER_RCV_ERRORS],
-						  (UINT64_C(1) << 40) + id);
+				ck_assert_uint_eq(
+					rig->readings->ports[id].totals[COUNTER_RCV_ERRORS],
+					(UINT64_C(1) << 40) + id);
 		agent->gets = 0;
 		ck_assert_int_eq(poll_port()->health, HEALTH_GOOD);
 		ck_assert_uint_eq(agent->gets, 4 + (dialect == DIALECT_OMNIPATH));

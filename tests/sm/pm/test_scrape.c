@@ -37,7 +37,8 @@ START_TEST(a_port_has_labels_and_bytes)
 		text = scrape_in_pieces(rig, 1 << 20);
 		ck_assert(strstr(text, line));
 		ck_assert(strstr(text, "\nmaism_pm_polls_total 1\n"));
-		ck_assert(!strstr(text, "\nmaism_port_link_quality") == (dialect != DIALECT_OMNIPATH));
+		ck_assert(!strstr(text, "\nmaism_port_link_quality") ==
+			  (dialect != DIALECT_OMNIPATH));
 		pm_rig_free(rig);
 	}
 }
