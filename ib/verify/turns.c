@@ -5,6 +5,7 @@
 enum {
 	PORTS = 256, /* whatever a table's byte holds */
 	SKIP = 0xff,
+	BATCH = 8,
 	BLOCK_WORDS = (LID_UNICAST_MAX + 1) / LFT_BLOCK / 64,
 	SWITCHES_PER_ITEM = 16,
 	ENTRIES_PER_THREAD = 1 << 19, /* fewer are read faster than a thread starts */
@@ -52,14 +53,26 @@ static void filter_block(uint8_t *restrict ports, const uint8_t *restrict table,
 		ports[i] = (table[i] <= port_count ? table[i] : 0) | unheld[i];
 }
 
+/*
+ * Looks a batch up before it marks any: a processor that may not read ahead of a store whose
+ * address it does not know yet would otherwise do one entry at a time.
+ */
 static inline __attribute__((always_inline)) void mark_block(struct scratch *scratch, size_t first,
 							     const uint8_t *lane)
 {
-#pragma GCC unroll 8
-	for (size_t lid = first; lid < first + LFT_BLOCK; lid++) {
-		size_t port = scratch->ports[lid];
+	for (size_t lid = first; lid < first + LFT_BLOCK; lid += BATCH) {
+		uint8_t *marks[BATCH];
 
-		scratch->seen[lane ? lane[lid] : 0][port][scratch->next[port][lid]] = 1;
+#pragma GCC unroll BATCH
+		for (size_t i = 0; i < BATCH; i++) {
+			size_t port = scratch->ports[lid + i];
+
+			marks[i] = &scratch->seen[lane ? lane[lid + i] : 0][port]
+						 [scratch->next[port][lid + i]];
+		}
+#pragma GCC unroll BATCH
+		for (size_t i = 0; i < BATCH; i++)
+			*marks[i] = 1;
 	}
 }
 

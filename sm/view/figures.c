@@ -70,8 +70,8 @@ static unsigned deepest(const struct mesh *mesh, lid_t lid, uint16_t *depth, uin
 			continue;
 		for (; depth[s] == UNKNOWN && length < mesh->count; s = mesh_hop(mesh, s, lid))
 			trail[length++] = s;
-		for (; length; s = trail[length])
-			depth[trail[--length]] = depth[s] + 1;
+		for (; length--; s = trail[length])
+			depth[trail[length]] = depth[s] + 1;
 		most = MAX(most, depth[from]);
 	}
 	return most - 1;
@@ -131,34 +131,79 @@ struct tally {
 	double got, possible; /* Mb/s */
 };
 
-static void run_pattern(const struct fabric *fabric, const struct routes *routes,
-			const port_id *hosts, uint32_t count, struct tally *tally)
+struct flow {
+	uint32_t at; /* a switch; the mesh's count once it has left the last */
+	lid_t to;
+	double possible, got;
+};
+
+struct crossing {
+	uint32_t flow;
+	port_id exit;
+};
+
+/* All flows make one hop at a time, so that their reads of the tables overlap. */
+static void advance(const struct mesh *mesh, struct flow *flows, uint32_t count, GArray *crossings)
 {
-	g_autofree uint32_t *flows = g_new0(uint32_t, fabric->port_count);
-	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(port_id));
-	g_autofree uint32_t *ends = g_new(uint32_t, count);
-	struct route_trace trace;
+	g_autofree uint8_t *ports = g_malloc0(count);
+
+	for (unsigned hops = 0, moving = count; moving && hops < ROUTE_HOPS_MAX; hops++) {
+		for (uint32_t i = 0; i < count; i++)
+			if (flows[i].at < mesh->count)
+				ports[i] = mesh->switches[flows[i].at].table[flows[i].to];
+		moving = 0;
+		for (uint32_t i = 0; i < count; i++) {
+			const struct mesh_switch *at = &mesh->switches[flows[i].at];
+
+			if (flows[i].at == mesh->count)
+				continue;
+			if (ports[i] > at->port_count) {
+				flows[i] = (struct flow){ mesh->count, 0, flows[i].possible, 0 };
+				continue;
+			}
+			struct crossing crossing = { i, at->next - mesh->next + ports[i] };
+
+			g_array_append_val(crossings, crossing);
+			flows[i].at = at->next[ports[i]];
+			moving++;
+		}
+	}
+}
+
+/* Each host sends to its neighbour in the list. A cable's rate is shared equally. */
+static void run_pattern(const struct fabric *fabric, const struct mesh *mesh, const port_id *hosts,
+			uint32_t count, struct tally *tally)
+{
+	g_autofree uint32_t *sharers = g_new0(uint32_t, fabric->port_count);
+	g_autofree struct flow *flows = g_new0(struct flow, count);
+	g_autoptr(GArray) crossings = g_array_new(false, false, sizeof(struct crossing));
 
 	for (uint32_t i = 0; i < count; i++) {
-		if (routes_trace(routes, fabric, hosts[i], fabric->ports[hosts[i ^ 1]].lid, &trace))
-			g_array_append_vals(exits, trace.exits, trace.count);
-		ends[i] = exits->len;
+		const struct port *from = &fabric->ports[hosts[i]],
+				  *to = &fabric->ports[hosts[i ^ 1]];
+		uint32_t first = mesh->index[fabric->ports[from->peer].node];
+		double possible = MIN(rate_mbps(from->rate), rate_mbps(to->rate));
+
+		flows[i] =
+			(struct flow){ MIN(first, mesh->count), to->lid, possible,
+				       first != NO_NODE || from->peer == hosts[i ^ 1] ? possible :
+											0 };
 	}
-	for (unsigned at = 0; at < exits->len; at++)
-		flows[g_array_index(exits, port_id, at)]++;
-	for (uint32_t i = 0, at = 0; i < count; i++) {
-		double possible = MIN(rate_mbps(fabric->ports[hosts[i]].rate),
-				      rate_mbps(fabric->ports[hosts[i ^ 1]].rate));
-		double got = at < ends[i] ? possible : 0;
+	advance(mesh, flows, count, crossings);
 
-		for (; at < ends[i]; at++) {
-			port_id exit = g_array_index(exits, port_id, at);
-			double fair = (double)rate_mbps(fabric->ports[exit].rate) / flows[exit];
+	const struct crossing *first = (struct crossing *)crossings->data;
 
-			got = MIN(got, fair);
-		}
-		tally->got += got;
-		tally->possible += possible;
+	for (unsigned i = 0; i < crossings->len; i++)
+		sharers[first[i].exit]++;
+	for (unsigned i = 0; i < crossings->len; i++) {
+		double fair = (double)rate_mbps(fabric->ports[first[i].exit].rate) /
+			      sharers[first[i].exit];
+
+		flows[first[i].flow].got = MIN(flows[first[i].flow].got, fair);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		tally->got += flows[i].got;
+		tally->possible += flows[i].possible;
 	}
 }
 
@@ -176,6 +221,7 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 	if (worker_count < 2)
 		return (struct bisection){ 0 };
 	unsigned patterns = CLAMP(FLOWS_WANTED / worker_count, 1, PATTERNS_MAX);
+	struct mesh mesh = mesh_new(fabric, routes);
 
 	for (unsigned pattern = 0; pattern < patterns; pattern++) {
 		for (uint32_t i = worker_count - 1; i; i--) {
@@ -185,8 +231,9 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 			workers[other] = workers[i];
 			workers[i] = moved;
 		}
-		run_pattern(fabric, routes, workers, worker_count & ~1U, &tally);
+		run_pattern(fabric, &mesh, workers, worker_count & ~1U, &tally);
 	}
+	mesh_free(&mesh);
 	return (struct bisection){ tally.got / patterns / 2 / 1000,
 				   tally.possible ? tally.got / tally.possible : 0 };
 }
