@@ -216,6 +216,8 @@ static int execute(const struct request *request)
 	g_setenv(LINK_ENV_SOCKET, socket, true);
 	g_setenv(LINK_ENV_NODE, node, true);
 	g_setenv(LINK_ENV_ROOT, root, true);
+	/* It may name a real daemon, which a rehearsal must not reach. */
+	g_unsetenv("MAISM_SOCKET");
 	execvp(request->words[0], request->words);
 	status = errno;
 	command_fail("cannot run %s: %s", request->words[0], g_strerror(status));

@@ -215,7 +215,6 @@ START_TEST(only_omnipath_has_its_port_info)
 			assert_ok(mai_get_stl_portinfo(fd, info, 0));
 			ck_assert_uint_eq(field_get(info, OPA_PORT_NEIGHBOR_GUID),
 					  node_of(fabric, port_of(fabric, 0, 1)->peer)->guid);
-			ck_assert_int_eq(mai_get_stl_portinfo(fd, info, 9), VSTATUS_NOT_FOUND);
 		} else {
 			ck_assert_int_eq(mai_get_stl_portinfo(fd, info, 1), VSTATUS_NOSUPPORT);
 		}

@@ -11,28 +11,13 @@ import json
 import os
 import re
 import subprocess
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
-MAISM = ROOT / "build/bin/maism"
-PEERS = ROOT / "build/peers"
-SEARCH_PATH = f"{PEERS}/usr/sbin:{PEERS}/usr/bin:{os.environ['PATH']}:/usr/sbin"
+from system.rig import MAISM, PEERS, SEARCH_PATH, Completed, capture, eventually
 
 Host = int | str
 Process = subprocess.Popen[bytes]
-
-
-def eventually(condition: Callable[[], Any], what: str, seconds: float = 90,
-               step: float = 0.05) -> Any:
-    """Returns the first true value of `condition`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(step)
-    return value
 
 
 def host_name(host: Host) -> str:
@@ -82,14 +67,12 @@ class Simulator:
         """Starts a program on a host, with more environment variables if given."""
         return self.spawn(self.command(host, *argv), **variables)
 
-    def run(self, host: Host, *argv: Any, seconds: float = 120) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(self.command(host, *argv), cwd=self.folder, capture_output=True,
-                              text=True, errors="replace", timeout=seconds,
-                              stdin=subprocess.DEVNULL, env=os.environ | {"PATH": SEARCH_PATH})
+    def run(self, host: Host, *argv: Any, seconds: float = 120) -> Completed:
+        return capture(*self.command(host, *argv), seconds=seconds, cwd=self.folder,
+                       env=os.environ | {"PATH": SEARCH_PATH})
 
-    def try_ctl(self, *words: Any) -> subprocess.CompletedProcess[str]:
-        argv = [MAISM, "sim", "ctl", "--socket", self.socket, *words]
-        return subprocess.run(list(map(str, argv)), capture_output=True, text=True, timeout=120)
+    def try_ctl(self, *words: Any) -> Completed:
+        return capture(MAISM, "sim", "ctl", "--socket", self.socket, *words)
 
     def ctl(self, *words: Any) -> Any:
         """The JSON result of a command, which may be a report that says "ok": false."""

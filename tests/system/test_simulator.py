@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from simrig import MAISM, ROOT, Simulator, eventually
+from system.rig import MAISM, ROOT, capture, eventually
+from system.simrig import Simulator
 
 BROADCAST = "ff12:401b:ffff::ffff:ffff"
 
@@ -24,10 +25,6 @@ def managed(tmp_path):
         fabric.opensm()
         fabric.await_active()
         yield fabric
-
-
-def maism(*argv, program=MAISM):
-    return subprocess.run([program, *map(str, argv)], capture_output=True, text=True, timeout=60)
 
 
 def test_opensm_brings_it_up_and_tables_arrive_whole(tmp_path):
@@ -135,8 +132,7 @@ def test_the_example_runs_on_both_libraries(idle, tmp_path):
 
 @pytest.mark.parametrize("library, flag", [("libmai.a", "-g"), ("libmai.so", "-D")])
 def test_libmai_exports_only_its_interface(library, flag):
-    listed = subprocess.run(["nm", flag, "--defined-only", ROOT / "build/lib" / library],
-                            capture_output=True, text=True, check=True).stdout.splitlines()
+    listed = capture("nm", flag, "--defined-only", ROOT / "build/lib" / library).stdout.splitlines()
     names = {line.split()[2].split("@")[0] for line in listed if len(line.split()) == 3}
     header = (ROOT / "include/mai.h").read_text()
     assert "mai_open" in names
@@ -155,6 +151,11 @@ def test_a_managers_paths_lead_into_the_hosts_folder(idle):
     assert seen == [str(folder.stat().st_ino) for folder in folders]
 
 
+def test_a_real_daemons_socket_is_not_inherited(idle):
+    shell = idle.start(1, "sh", "-c", "echo ${MAISM_SOCKET-unset}", MAISM_SOCKET="real.sock")
+    assert (shell.wait(60), idle.output(shell)) == (0, "unset\n")
+
+
 def test_exec_works_from_an_installed_prefix_and_a_long_path(tmp_path):
     prefix, deep = tmp_path / "a prefix", tmp_path / ("long" * 30)
     for folder in (prefix / "bin", prefix / "lib/maism", deep):
@@ -162,9 +163,9 @@ def test_exec_works_from_an_installed_prefix_and_a_long_path(tmp_path):
     program = shutil.copy(MAISM, prefix / "bin")
     with Simulator("fattree2:4", deep) as fabric:
         argv = fabric.command(1, "/usr/sbin/ibstat", "-l")[1:]
-        assert "cannot find libmaism-sim.so" in maism(*argv, program=program).stderr
+        assert "cannot find libmaism-sim.so" in capture(program, *argv).stderr
         shutil.copy(ROOT / "build/lib/libmaism-sim.so", prefix / "lib/maism")
-        assert maism(*argv, program=program).stdout == "mlx5_0\n"
+        assert capture(program, *argv).stdout == "mlx5_0\n"
     assert os.listdir(deep) == ["output-0"]
 
 
@@ -185,7 +186,7 @@ def test_mistakes_are_named(idle, tmp_path):
         (1, "is no socket", "serve", "fattree2:4", "--socket", tmp_path / "file"),
         (1, "folder that exists", "serve", "fattree2:4", "--socket", tmp_path / "no/socket"),
     ]:
-        done = maism("sim", *argv)
+        done = capture(MAISM, "sim", *argv)
         assert (done.returncode, text in done.stderr) == (status, True), (argv, done.stderr)
     assert (tmp_path / "file").read_text() == "precious"
 

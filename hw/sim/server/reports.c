@@ -8,7 +8,7 @@
 #include "ib/names.h"
 #include "ib/topology/topology.h"
 
-enum { DEFAULT_PACKET_BYTES = 256 };
+enum { DEFAULT_PACKET_BYTES = 256, REFUSALS_LISTED = 32 };
 
 static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
 
@@ -63,13 +63,15 @@ static json_t *stats(struct order *order)
 static json_t *refusals(struct order *order)
 {
 	json_t *reasons = json_object(), *latest = json_array();
+	char texts[REFUSALS_LISTED][SIM_TEXT_SIZE];
+	size_t listed = sim_refusals(order->sim, texts, REFUSALS_LISTED);
 	struct sim_stats now;
 
 	sim_stats(order->sim, &now);
 	for (int i = 0; i < SIM_REFUSAL_COUNT; i++)
 		json_object_set_new(reasons, sim_refusal_name(i), count(now.refused_for[i]));
-	if (now.refused)
-		json_array_append_new(latest, text_or_null(now.last_refusal));
+	for (size_t i = 0; i < listed; i++)
+		json_array_append_new(latest, text_or_null(texts[i]));
 	return json_pack("{so so so}", "refused", count(now.refused), "reasons", reasons, "latest",
 			 latest);
 }
