@@ -1,11 +1,13 @@
 #include "tests/support/testbed.h"
 
+#include <errno.h>
 #include <ftw.h>
-#include <mai.h>
+#include <infiniband/umad_types.h>
 
 #include "hw/sim/backend.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
+#include "ib/verify/verify.h"
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
 #include "sm/daemon/protocol.h"
@@ -41,6 +43,11 @@ static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *facts
 	return remove(path);
 }
 
+void remove_tree(const char *directory)
+{
+	nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 void testbed_free(struct testbed *bed)
 {
 	while (bed->daemons->len)
@@ -48,7 +55,7 @@ void testbed_free(struct testbed *bed)
 	g_ptr_array_unref(bed->daemons);
 	sim_free(bed->sim);
 	shared_release(bed->fabric);
-	nftw(bed->directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	remove_tree(bed->directory);
 	g_free(bed->directory);
 	g_free(bed);
 }
@@ -254,6 +261,47 @@ bool testbed_settle(struct testbed *bed)
 		last = latest;
 	}
 	return false;
+}
+
+int testbed_check_fabric(struct testbed *bed, struct error *err)
+{
+	struct fabric *fabric = sim_fabric(bed->sim);
+	struct routes *routes = sim_routes(bed->sim);
+	struct verdict verdict;
+
+	verify_routes(fabric, routes, VERIFY_ALL, &verdict);
+
+	int status = verdict_error(&verdict, fabric, err);
+
+	for (port_id port = 0; port < fabric->port_count && !status; port++) {
+		if (fabric->ports[port].peer != NO_PORT && fabric->ports[port].state != PORT_ACTIVE)
+			status = error_set(err, -EIO, "%s is not Active",
+					   port_name(fabric, port).text);
+		else if (port_is_addressable(fabric, port) && !fabric->ports[port].lid)
+			status = error_set(err, -EIO, "%s has no LID", port_name(fabric, port).text);
+	}
+	shared_release(routes);
+	shared_release(fabric);
+	return status;
+}
+
+bool testbed_exchange(struct testbed *bed, node_id host, Mai_t *mad)
+{
+	MaiPortSpec_t spec = { .backend = sim_backend_new(bed->sim, host) };
+	bool is_smp = mad->base.mclass % 0x80 == UMAD_CLASS_SUBN_LID_ROUTED;
+	MaiPortInfo_t port;
+	IBhandle_t channel;
+	uint32_t count = 0;
+
+	if (mai_attach(&spec, &port, NULL, 0) ||
+	    mai_open(is_smp ? MAI_SMI_QP : MAI_GSI_QP, port.dev, port.port, &channel) ||
+	    mai_request(channel, mad, MILLISECONDS(200), 0))
+		g_error("node %u cannot send that request", host);
+	testbed_run_until(bed, count || !mai_recv_batch(channel, mad, 1, MAI_RECV_NOWAIT, &count),
+			  MILLISECONDS(300));
+	mai_detach(port.dev, port.port);
+	sim_backend_free(spec.backend);
+	return count && mad->type == MAI_TYPE_EXTERNAL;
 }
 
 static void keep_answer(void *place, json_t *answer)

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <glib.h>
+#include <mai.h>
 
 #include "hw/sim/sim.h"
 #include "sm/core/snapshot.h"
@@ -49,6 +50,7 @@ struct testbed_daemon {
 struct testbed *testbed_new(const char *topology, const struct sim_options *options);
 /* Takes over the caller's reference. */
 struct testbed *testbed_on(struct fabric *fabric, const struct sim_options *options);
+void remove_tree(const char *directory);
 /* Kills the daemons that are left. */
 void testbed_free(struct testbed *bed);
 
@@ -84,6 +86,10 @@ void testbed_run_for(struct testbed *bed, uint64_t duration);
  * snapshot. False if that took over two minutes, or if the master does not call the fabric sound.
  */
 bool testbed_settle(struct testbed *bed);
+/* Judges what the devices hold: every link Active, and routes that verify. Returns 0 if so. */
+int testbed_check_fabric(struct testbed *bed, struct error *err);
+/* Sends a request from a host that runs no manager, and runs until `mad` holds its answer. */
+bool testbed_exchange(struct testbed *bed, node_id host, Mai_t *mad);
 
 /* Runs until it is answered. `arguments` is JSON text, or NULL. NULL is a refusal. */
 json_t *testbed_call(struct testbed_daemon *daemon, const char *command, const char *arguments,

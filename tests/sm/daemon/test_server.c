@@ -1,0 +1,152 @@
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "sm/core/journal.h"
+#include "sm/daemon/protocol.h"
+#include "sm/daemon/server.h"
+#include "sm/daemon/state.h"
+#include "tests/support/suite.h"
+#include "tests/support/testbed.h"
+
+static struct testbed_daemon *start_listening(void)
+{
+	return testbed_start(testbed_new("fattree2:4", NULL),
+			     &(struct testbed_options){ .socket = true });
+}
+
+static int connect_to(struct testbed_daemon *daemon)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address;
+
+	protocol_address(daemon->socket_path, &address, NULL);
+	ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	daemon_step(daemon->daemon);
+	return fd;
+}
+
+/* Closes the connection. */
+static char *converse(struct testbed_daemon *daemon, int fd, const char *request)
+{
+	GString *answer = g_string_new(NULL);
+	char chunk[1 << 16];
+	ssize_t size;
+
+	send(fd, request, strlen(request), MSG_NOSIGNAL);
+	shutdown(fd, SHUT_WR);
+	do {
+		daemon_step(daemon->daemon);
+		size = recv(fd, chunk, sizeof(chunk), 0);
+		g_string_append_len(answer, chunk, MAX(size, 0));
+	} while (size > 0 || (size < 0 && errno == EAGAIN));
+	close(fd);
+	return g_string_free(answer, FALSE);
+}
+
+static void assert_answers(struct testbed_daemon *daemon, int fd, const char *request,
+			   const char *part)
+{
+	g_autofree char *answer = converse(daemon, fd, request);
+
+	ck_assert_msg(strstr(answer, part), "\"%.200s\" does not hold \"%s\"", answer, part);
+}
+
+START_TEST(bad_requests_are_told_what_is_wrong)
+{
+	struct testbed_daemon *daemon = start_listening();
+	g_autofree char *huge = g_strnfill(PROTOCOL_REQUEST_MAX + 1, ' ');
+	g_autofree char *deep = g_strnfill(PROTOCOL_REQUEST_MAX, '[');
+	const char *cases[][2] = {
+		{ "{\"command\":\"status\"}\r\n", "{\"result\":{" },
+		{ "{\"command\":\"status\"}", "{\"result\":{" },
+		{ "status\n", "not one line of JSON" },
+		{ "\xff\xfe\n", "not one line of JSON" },
+		{ "{\"command\":\"status\",\"command\":\"reload\"}\n", "duplicate" },
+		{ "[]\n", "a request is" },
+		{ "{\"command\":\"events\",\"arguments\":3}\n", "a request is" },
+		{ "{\"command\":\"stauts\"}\n", "has no command \\\"stauts\\\"" },
+		{ huge, "at most 65536 bytes" },
+		{ deep, "depth" },
+	};
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(cases); i++)
+		assert_answers(daemon, connect_to(daemon), cases[i][0], cases[i][1]);
+	testbed_free(daemon->bed);
+}
+END_TEST
+
+START_TEST(a_client_that_does_not_read_delays_nobody)
+{
+	struct testbed_daemon *daemon = start_listening();
+	const char *request = "{\"command\":\"events\"}\n";
+	int slow = connect_to(daemon), idle[SERVER_CLIENTS_MAX - 1];
+
+	for (unsigned i = 0; i < 5 * JOURNAL_BURST; i++)
+		journal_event(daemon->subnet->journal, SEVERITY_INFO, &"abcde"[i % 5], "%2000u", i);
+	ck_assert_int_gt(send(slow, request, strlen(request), 0), 0);
+	testbed_run_for(daemon->bed, SECONDS(1));
+	assert_answers(daemon, connect_to(daemon), "{\"command\":\"status\"}\n", "\"role\"");
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(idle); i++)
+		idle[i] = connect_to(daemon);
+	assert_answers(daemon, connect_to(daemon), "", "too many clients");
+	for (unsigned i = 0; i < G_N_ELEMENTS(idle); i++)
+		close(idle[i]);
+	assert_answers(daemon, slow, "", " 999\"}");
+	testbed_free(daemon->bed);
+}
+END_TEST
+
+START_TEST(a_socket_is_replaced_only_if_it_is_stale)
+{
+	struct testbed_daemon *daemon = start_listening();
+	struct testbed *bed = daemon->bed;
+	struct testbed_options options = { .socket = true };
+	int stale = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct sockaddr_un address;
+	struct error err;
+
+	ck_assert_ptr_null(testbed_try_start(bed, &options, &err));
+	ck_assert_contains(err.text, "another daemon listens");
+	assert_answers(daemon, connect_to(daemon), "{\"command\":\"status\"}\n", "\"role\"");
+	protocol_address(daemon->socket_path, &address, NULL);
+	testbed_kill(daemon);
+
+	ck_assert_int_eq(bind(stale, (struct sockaddr *)&address, sizeof(address)), 0);
+	close(stale);
+	testbed_kill(testbed_start(bed, &options));
+
+	testbed_write(bed, "host0.sock", "precious");
+	ck_assert_ptr_null(testbed_try_start(bed, &options, &err));
+	ck_assert_contains(err.text, "is no socket");
+	ck_assert_int_eq(access(address.sun_path, F_OK), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+static void keep_answer(void *place, json_t *answer)
+{
+	*(json_t **)place = answer;
+}
+
+START_TEST(a_guest_may_only_read)
+{
+	struct testbed_daemon *daemon = start_listening();
+	const char *commands[] = { "status", "events", "reload", "handover" };
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(commands); i++) {
+		json_auto_t *answer = NULL;
+		struct error err = { "" };
+
+		commands_dispatch(daemon->daemon, commands[i], false,
+				  control_call_new(NULL, keep_answer, &answer));
+		ck_assert(testbed_run_until(daemon->bed, answer, SECONDS(1)));
+		json_decref(protocol_result(answer, &err));
+		ck_assert_int_eq(strstr(err.text, "only root") != NULL, i >= 2);
+	}
+	testbed_free(daemon->bed);
+}
+END_TEST
+
+SUITE("server", bad_requests_are_told_what_is_wrong, a_client_that_does_not_read_delays_nobody,
+      a_socket_is_replaced_only_if_it_is_stale, a_guest_may_only_read)
