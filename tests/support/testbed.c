@@ -80,7 +80,7 @@ node_id testbed_node(const struct testbed *bed, const char *name)
 
 static void write_file(const char *path, const char *text)
 {
-	if (!g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL))
+	if (!g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL))
 		g_error("cannot write %s", path);
 }
 

@@ -67,7 +67,9 @@ static GBytes *read_bytes(const char *path)
 
 static void write_bytes(const char *path, const void *bytes, size_t size)
 {
-	ck_assert(g_file_set_contents_full(path, bytes, size, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+	FILE *file = fopen(path, "w");
+
+	ck_assert(file && fwrite(bytes, size, 1, file) == 1 && fclose(file) == 0);
 }
 
 static void assert_holds(const char *directory, struct ledger *expected)
