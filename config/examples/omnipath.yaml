@@ -1,0 +1,17 @@
+# Omni-Path, with the management key kept to the managers and one administrator's host.
+version: 1
+
+manager:
+  device: hfi1_0
+  port: 1
+
+partitions:
+  default:
+    pkey: 0x0001
+    full: [all]
+    ipoib: true
+    broadcast: {mtu: 4096, rate: 100G}
+  management:
+    pkey: 0x7fff
+    full: [0x0002c903000000e1] # opareport and opatop work here
+    limited: [all]
