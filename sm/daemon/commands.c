@@ -3,6 +3,7 @@
 
 #include "sm/daemon/protocol.h"
 #include "sm/daemon/state.h"
+#include "sm/policy/export.h"
 #include "sm/view/view.h"
 
 struct job {
@@ -19,7 +20,7 @@ static const struct control_command own_commands[] = {
 };
 
 /* Those that belong to no manager. */
-static const struct control_command *const view_tables[] = { view_commands, NULL };
+static const struct control_command *const view_tables[] = { policy_commands, view_commands, NULL };
 
 static const struct control_command *find_in(const struct control_command *table, const char *name)
 {

@@ -39,7 +39,7 @@ static void add_remembered_lid(void *context, const struct ledger_record *record
 	struct lid_file *file = context;
 
 	if (record->key_size == sizeof(uint64_t) && record->value_size >= sizeof(lid_t))
-		add_lid(file, get_be64(record->key), get_be32(record->value), file->lmc);
+		add_lid(file, field_get(record->key, FIELD(0, 0, 64)), field_get(record->value, FIELD(0, 0, 32)), file->lmc);
 }
 
 static GString *guid2lid(const struct snapshot *snapshot, struct ledger *ledger)
