@@ -27,7 +27,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		options->folder = argument;
 	else if (key == 'f')
 		options->force = true;
-	else if (key == ARGP_KEY_NO_ARGS || (key == ARGP_KEY_ARG && (state->arg_num || strcmp(argument, "opensm") != 0)))
+	else if (key == ARGP_KEY_NO_ARGS ||
+		 (key == ARGP_KEY_ARG && (state->arg_num || strcmp(argument, "opensm") != 0)))
 		argp_error(state, "say for which manager to export: opensm");
 	else if (key != ARGP_KEY_ARG)
 		return ARGP_ERR_UNKNOWN;
@@ -37,7 +38,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp export_argp = {
 	.options =
 		(const struct argp_option[]){
-			{ "out", 'o', "DIR", 0, "Where to write them; by default the present folder", 0 },
+			{ "out", 'o', "DIR", 0,
+			  "Where to write them; by default the present folder", 0 },
 			{ "force", 'f', NULL, 0, "Replace files that are there already", 0 },
 			{ 0 },
 		},
@@ -59,15 +61,18 @@ static int write_files(const struct export_options *options, const json_t *texts
 		g_autofree char *path = g_build_filename(options->folder, files[i].name, NULL);
 
 		if (!options->force && g_file_test(path, G_FILE_TEST_EXISTS))
-			return command_fail("%s exists; choose another --out, or give --force", path);
+			return command_fail("%s exists; choose another --out, or give --force",
+					    path);
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
 		g_autofree char *path = g_build_filename(options->folder, files[i].name, NULL);
-		g_autofree char *fresh = g_strconcat(path, ".new", NULL), *shown = g_filename_display_name(path);
+		g_autofree char *fresh = g_strconcat(path, ".new", NULL),
+				*shown = g_filename_display_name(path);
 
 		/* Written in place, a file would keep the mode of the one that it replaces. */
 		if (!g_file_set_contents_full(fresh, json_text_at(texts, files[i].name), -1,
-					      G_FILE_SET_CONTENTS_CONSISTENT, files[i].mode, &error))
+					      G_FILE_SET_CONTENTS_CONSISTENT, files[i].mode,
+					      &error))
 			return command_fail("%s", error->message);
 		if (rename(fresh, path))
 			return command_fail("cannot replace %s: %s", path, g_strerror(errno));

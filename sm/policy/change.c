@@ -68,7 +68,7 @@ static void compare_sections(json_t *changes, const struct section *section, con
 		json_t *before = json_object_get(from, setting->key);
 		json_t *after = json_object_get(to, setting->key);
 
-		if (before == after || json_equal(before, after))
+		if (!before && !after)
 			continue;
 		g_autofree char *path = g_strconcat(prefix, *prefix ? "." : "", setting->key, NULL);
 
@@ -76,7 +76,7 @@ static void compare_sections(json_t *changes, const struct section *section, con
 			compare_sections(changes, setting->section, path, before, after);
 		else if (setting->shape == SHAPE_NAMED_SECTIONS)
 			compare_named(changes, setting, path, before, after);
-		else
+		else if (!json_equal(before, after))
 			add_change(changes, path, setting->effect, before, after);
 	}
 }

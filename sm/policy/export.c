@@ -39,14 +39,16 @@ static void add_remembered_lid(void *context, const struct ledger_record *record
 	struct lid_file *file = context;
 
 	if (record->key_size == sizeof(uint64_t) && record->value_size >= sizeof(lid_t))
-		add_lid(file, field_get(record->key, FIELD(0, 0, 64)), field_get(record->value, FIELD(0, 0, 32)), file->lmc);
+		add_lid(file, field_get(record->key, FIELD(0, 0, 64)),
+			field_get(record->value, FIELD(0, 0, 32)), file->lmc);
 }
 
 static GString *guid2lid(const struct snapshot *snapshot, struct ledger *ledger)
 {
 	const struct policy_subnet *subnet = &snapshot->policy->subnet;
 	const struct fabric *fabric = snapshot->fabric;
-	g_autoptr(GHashTable) guids = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	g_autoptr(GHashTable) guids =
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	g_autofree struct lid_file *file = g_new0(struct lid_file, 1);
 
 	file->text = g_string_new(NULL);
@@ -54,9 +56,11 @@ static GString *guid2lid(const struct snapshot *snapshot, struct ledger *ledger)
 	file->lmc = subnet->lmc;
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (port_is_addressable(fabric, port))
-			add_lid(file, fabric->ports[port].guid, fabric->ports[port].lid, fabric->ports[port].lmc);
+			add_lid(file, fabric->ports[port].guid, fabric->ports[port].lid,
+				fabric->ports[port].lmc);
 	for (unsigned i = 0; i < subnet->pinned_lids.count; i++)
-		add_lid(file, subnet->pinned_lids.at[i].port_guid, subnet->pinned_lids.at[i].lid, subnet->lmc);
+		add_lid(file, subnet->pinned_lids.at[i].port_guid, subnet->pinned_lids.at[i].lid,
+			subnet->lmc);
 	ledger_each(ledger, LEDGER_LID, add_remembered_lid, file);
 	return file->text;
 }
@@ -69,7 +73,8 @@ static GString *guid2mkey(const struct snapshot *snapshot)
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (port_is_addressable(fabric, port))
 			g_string_append_printf(text, "0x%016" PRIx64 " 0x%016" PRIx64 "\n\n",
-					       fabric->ports[port].guid, snapshot_m_key(snapshot, port));
+					       fabric->ports[port].guid,
+					       snapshot_m_key(snapshot, port));
 	return text;
 }
 
@@ -125,7 +130,8 @@ static void add_members(struct partition_file *file, const struct policy_members
 
 static void add_group_flags(GString *text, const struct granted_group *group)
 {
-	g_string_append_printf(text, ",mtu=%u,rate=%u,sl=%u,scope=%u,Q_Key=0x%x,TClass=%u,FlowLabel=%u",
+	g_string_append_printf(text,
+			       ",mtu=%u,rate=%u,sl=%u,scope=%u,Q_Key=0x%x,TClass=%u,FlowLabel=%u",
 			       group->mtu, group->rate, group->sl, group->scope, group->qkey,
 			       group->traffic_class, group->flow_label);
 }
@@ -164,7 +170,8 @@ static void add_partition(struct partition_file *file, const struct policy_parti
 static GString *partitions_conf(const struct snapshot *snapshot)
 {
 	struct partition_file file = {
-		.text = g_string_new("# Exported by maism. Its groups became the ports that they held then.\n"),
+		.text = g_string_new(
+			"# Exported by maism. Its groups became the ports that they held then.\n"),
 		.snapshot = snapshot,
 		.members = members_new(snapshot->policy, snapshot->fabric, snapshot->self),
 	};
@@ -183,8 +190,8 @@ json_t *export_opensm(const struct snapshot *snapshot, struct ledger *ledger)
 	g_autoptr(GString) lids = guid2lid(snapshot, ledger), keys = guid2mkey(snapshot);
 	g_autoptr(GString) partitions = partitions_conf(snapshot);
 
-	return json_pack("{ss ss ss}", "guid2lid", lids->str, "guid2mkey", keys->str, "partitions.conf",
-			 partitions->str);
+	return json_pack("{ss ss ss}", "guid2lid", lids->str, "guid2mkey", keys->str,
+			 "partitions.conf", partitions->str);
 }
 
 static void run_export(struct subnet *subnet, void *, struct control_call *call)
@@ -194,7 +201,8 @@ static void run_export(struct subnet *subnet, void *, struct control_call *call)
 	if (subnet->dialect != DIALECT_INFINIBAND)
 		control_fail(call, "OpenSM cannot manage an Omni-Path fabric");
 	else if (!snapshot || !snapshot->grants)
-		control_fail(call, "the fabric has not been read yet; see `maism status`, and try again");
+		control_fail(call,
+			     "the fabric has not been read yet; see `maism status`, and try again");
 	else
 		control_reply(call, export_opensm(snapshot, subnet->ledger));
 	shared_release(snapshot);

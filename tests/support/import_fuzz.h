@@ -12,7 +12,8 @@ static inline void import_bytes(enum source_kind kind, const uint8_t *data, size
 	FAULTS(faults);
 
 	if (kind == SOURCE_QOS_POLICY)
-		request.sources[SOURCE_PARTITIONS] = (struct source){ "partitions", "io=0x10 : ALL_CAS ;" };
+		request.sources[SOURCE_PARTITIONS] =
+			(struct source){ "partitions", "io=0x10 : ALL_CAS ;" };
 	request.sources[kind] = (struct source){ "file", text };
 
 	struct import_result result = import_run(&request, &faults);

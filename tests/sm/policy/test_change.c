@@ -16,19 +16,21 @@ static char *compared(struct policy *running, struct policy *next)
 
 START_TEST(settings_say_what_they_need)
 {
-	g_autofree char *same = compared(policy_default(), policy_from("sweep: {interval: 10000ms}"));
-	g_autofree char *text = compared(
-		policy_with_keys("qos: {classes: {a: {}, b: {}}}", "m_key: 0xc0ffee"),
-		policy_with_keys("manager: {device: mlx5_1}\nsubnet: {max_mtu: 2048}\n"
-				 "sweep: {interval: 1m}\nqos: {classes: {b: {}, a: {}}}",
-				 "m_key: 0xdecaf"));
+	g_autofree char *same =
+		compared(policy_default(), policy_from("sweep: {interval: 10000ms}"));
+	g_autofree char *text =
+		compared(policy_with_keys("qos: {classes: {a: {}, b: {}}}", "m_key: 0xc0ffee"),
+			 policy_with_keys("manager: {device: mlx5_1}\nsubnet: {max_mtu: 2048}\n"
+					  "sweep: {interval: 1m}\nqos: {classes: {b: {}, a: {}}}",
+					  "m_key: 0xdecaf"));
 
 	ck_assert_str_eq(same, "Nothing changes.\n");
-	ck_assert_str_eq(text, "manager.device: not set -> mlx5_1 (needs a restart)\n"
-			       "subnet.max_mtu: 10240 -> 2048 (a link that is up needs a bounce)\n"
-			       "sweep.interval: 10s -> 1m\n"
-			       "qos.classes: [\"default\", \"a\", \"b\"] -> [\"default\", \"b\", \"a\"]\n"
-			       "keys.file.m_key: changed\n");
+	ck_assert_str_eq(text,
+			 "manager.device: not set -> mlx5_1 (needs a restart)\n"
+			 "subnet.max_mtu: 10240 -> 2048 (a link that is up needs a bounce)\n"
+			 "sweep.interval: 10s -> 1m\n"
+			 "qos.classes: [\"default\", \"a\", \"b\"] -> [\"default\", \"b\", \"a\"]\n"
+			 "keys.file.m_key: changed\n");
 }
 END_TEST
 
@@ -37,7 +39,8 @@ START_TEST(losers_are_named)
 	g_autofree char *text = compared(
 		policy_from("partitions: {a: {pkey: 2, full: [0x2c90300000081, 0x2c90300000091]}, "
 			    "old: {pkey: 3, limited: all}}"),
-		policy_from("partitions: {a: {pkey: 2, limited: 0x2c90300000091, full: 0x2c903000000a1, "
+		policy_from("partitions: {a: {pkey: 2, limited: 0x2c90300000091, full: "
+			    "0x2c903000000a1, "
 			    "index0: true}}"));
 
 	ck_assert_contains(text, "partitions.old: removed\n");
@@ -80,7 +83,8 @@ START_TEST(a_successor_that_cannot_work_is_refused)
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		struct policy *next = policy_from(cases[i][0]);
 
-		ck_assert_int_lt(policy_succeed(next, running, fabric, generated_host(fabric, 0), &err), 0);
+		ck_assert_int_lt(
+			policy_succeed(next, running, fabric, generated_host(fabric, 0), &err), 0);
 		ck_assert_contains(err.text, cases[i][1]);
 		shared_release(next);
 	}
@@ -104,20 +108,23 @@ START_TEST(a_review_finds_what_matches_nothing)
 		"\"b\" has no full member",
 		"too slow to join the IPoIB group of \"a\"",
 		"reach the SA and nothing else: node00000",
+		"reach the SA and nothing else: node00001",
 	};
 	struct fabric *fabric = generated_fabric("fattree2:4", DIALECT_INFINIBAND);
-	struct policy *policy = policy_from(
-		"manager: {allowed: 0x2c90300000071}\n"
-		"subnet: {lmc: 1, pinned_lids: {0x2c90300000071: 3}}\n"
-		"groups: {g: {port_guids: 0x7, node_guids: 0x8, descriptions: ['gpu*', node00002]},\n"
-		"  idle: {type: router}}\n"
-		"partitions:\n"
-		"  a: {pkey: 2, full: [g, 0x2c90300000080], index0: on, ipoib: on, broadcast: {rate: 800G}}\n"
-		"  b: {pkey: 3, limited: g, index0: on}\n");
+	struct policy *policy = policy_from("manager: {allowed: 0x2c90300000071}\n"
+					    "subnet: {lmc: 1, pinned_lids: {0x2c90300000071: 3}}\n"
+					    "groups: {g: {port_guids: 0x7, node_guids: 0x8, "
+					    "descriptions: ['gpu*', node00002]},\n"
+					    "  idle: {type: router}}\n"
+					    "partitions:\n"
+					    "  a: {pkey: 2, full: [g, 0x2c90300000080], index0: "
+					    "on, ipoib: on, broadcast: {rate: 800G}}\n"
+					    "  b: {pkey: 3, limited: g, index0: on}\n");
 	g_autoptr(GString) text = g_string_new(NULL);
 	FAULTS(faults);
 	json_auto_t *report = review_fabric(policy, fabric, &faults);
-	g_autofree char *totals = json_dumps(json_array_get(json_object_get(report, "partitions"), 0), 0);
+	g_autofree char *totals =
+		json_dumps(json_array_get(json_object_get(report, "partitions"), 0), 0);
 
 	review_policy(policy, &faults);
 	for (unsigned i = 0; i < faults_listed(&faults); i++)
@@ -125,7 +132,8 @@ START_TEST(a_review_finds_what_matches_nothing)
 	for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
 		ck_assert_contains(text->str, expected[i]);
 	ck_assert_uint_eq(faults_listed(&faults), G_N_ELEMENTS(expected));
-	ck_assert_str_eq(totals, "{\"name\": \"a\", \"pkey\": \"0x0002\", \"full\": 1, \"limited\": 0}");
+	ck_assert_str_eq(totals,
+			 "{\"name\": \"a\", \"pkey\": \"0x0002\", \"full\": 1, \"limited\": 0}");
 	shared_release(policy);
 	shared_release(fabric);
 }

@@ -29,7 +29,8 @@ static struct granted grant(const char *yaml, enum dialect dialect)
 	return g;
 }
 
-#define GRANT(yaml, dialect) __attribute__((cleanup(granted_clear))) struct granted g = grant(yaml, DIALECT_##dialect)
+#define GRANT(yaml, dialect)                                                                       \
+	__attribute__((cleanup(granted_clear))) struct granted g = grant(yaml, DIALECT_##dialect)
 #define HOST(number) generated_host(g.fabric, number)
 #define FIRST_SWITCH port_id_of(g.fabric, 8, 0)
 
@@ -109,7 +110,8 @@ START_TEST(the_most_specific_mention_wins)
 	      "  leaves: {descriptions: ['*0'], type: switch}\n"
 	      "partitions:\n"
 	      "  default: {limited: [all, 0x0002c90300000071], full: leaves}\n"
-	      "  a: {pkey: 5, full: [hosts, one, 0x0002c90300000091], limited: [all, some, nobody]}\n",
+	      "  a: {pkey: 5, full: [hosts, one, 0x0002c90300000091], limited: [all, some, "
+	      "nobody]}\n",
 	      INFINIBAND);
 
 	assert_keys(&g, HOST(0), "ffff 8005 0 0");
@@ -138,7 +140,8 @@ END_TEST
 
 START_TEST(omnipath_management_can_be_narrowed_but_not_forced)
 {
-	GRANT("partitions: {m: {pkey: 0x7fff, full: 0x0002c90300000091}, b: {pkey: 9, full: hosts}, "
+	GRANT("partitions: {m: {pkey: 0x7fff, full: 0x0002c90300000091}, b: {pkey: 9, full: "
+	      "hosts}, "
 	      "a: {pkey: 4, limited: hosts}}",
 	      OMNIPATH);
 
@@ -160,7 +163,8 @@ START_TEST(groups_follow_their_partition)
 	const struct granted_group *group = grants_groups(g.grants, &count);
 
 	ck_assert_uint_eq(count, 3);
-	ck_assert(group[0].broadcast && group[0].scope == 5 && group[0].sl == 4 && group[0].rate == 16);
+	ck_assert(group[0].broadcast && group[0].scope == 5 && group[0].sl == 4 &&
+		  group[0].rate == 16);
 	ck_assert_mem_eq(group[1].mgid, "\xff\x12\x60\x1b\x80\x03", 6);
 	ck_assert(!group[1].broadcast && group[1].mtu == 5 && group[1].qkey == 0xb1b);
 	ck_assert(group[2].mtu == 1 && group[2].sl == 7 && !group[2].qkey && !group[2].mgid[4]);
@@ -171,7 +175,8 @@ static struct key_layout relay(const struct granted *g, port_id port, const uint
 			       unsigned capacity, bool in_use, const char *expected)
 {
 	uint16_t table[8];
-	struct key_layout layout = key_list_lay(grants_keys(g->grants, port), have, capacity, in_use, table);
+	struct key_layout layout =
+		key_list_lay(grants_keys(g->grants, port), have, capacity, in_use, table);
 
 	assert_table(table, capacity, expected);
 	return layout;
@@ -183,10 +188,13 @@ START_TEST(keys_in_use_stay_where_they_are)
 {
 	GRANT(tenants, INFINIBAND);
 
-	ck_assert(!relay(&g, HOST(2), HAVE(0x8010, 0x8000, 0x7fff, 0x30), true, "8010 0 7fff 30").changed);
+	ck_assert(!relay(&g, HOST(2), HAVE(0x8010, 0x8000, 0x7fff, 0x30), true, "8010 0 7fff 30")
+			   .changed);
 	ck_assert(relay(&g, HOST(2), HAVE(0xffff, 0, 0, 0), true, "7fff 8010 30 0").needs_bounce);
-	ck_assert(!relay(&g, HOST(2), HAVE(0xffff, 0x30, 0, 0), false, "8010 30 7fff 0").needs_bounce);
-	ck_assert(!relay(&g, HOST(2), HAVE(0x8020, 0x30, 0x7fff), true, "8010 30 7fff").needs_bounce);
+	ck_assert(!relay(&g, HOST(2), HAVE(0xffff, 0x30, 0, 0), false, "8010 30 7fff 0")
+			   .needs_bounce);
+	ck_assert(
+		!relay(&g, HOST(2), HAVE(0x8020, 0x30, 0x7fff), true, "8010 30 7fff").needs_bounce);
 	relay(&g, HOST(5), HAVE(0x7fff, 0x8055, 0, 0x8056, 0), true, "7fff 0 30 0 8020");
 	ck_assert_uint_eq(relay(&g, HOST(2), HAVE(0x30, 0), true, "30 7fff").left_out, 1);
 	ck_assert_uint_eq(relay(&g, HOST(2), HAVE(0x30, 0x8010), true, "30 7fff").left_out, 1);
@@ -223,10 +231,12 @@ START_TEST(any_layout_is_sound_and_stable)
 			if (base == PKEY_DEFAULT || g_rand_boolean(random))
 				want->keys[want->count++] = base | (g_rand_int(random) & PKEY_FULL);
 			if (g_rand_boolean(random))
-				have[g_rand_int_range(random, 0, 8)] = base | (g_rand_int(random) & PKEY_FULL);
+				have[g_rand_int_range(random, 0, 8)] =
+					base | (g_rand_int(random) & PKEY_FULL);
 		}
 		want->fixed[0] = want->keys[g_rand_int_range(random, 0, want->count)];
-		ck_assert_msg(layout_is_sound(want, have, g_rand_int_range(random, 1, 9)), "seed %u", seed);
+		ck_assert_msg(layout_is_sound(want, have, g_rand_int_range(random, 1, 9)),
+			      "seed %u", seed);
 	}
 }
 END_TEST
@@ -242,7 +252,8 @@ START_TEST(a_path_takes_the_first_rule_that_matches)
 	      "  - {class: a, to: switches}\n"
 	      "  - {class: b, either_end: 0x0002c903000000e1}\n",
 	      INFINIBAND);
-	struct path_query query = { HOST(0), HOST(1), 0xffff, .service_id = 6, .qos_class = 9, .lane = 1 };
+	struct path_query query = { HOST(0),	     HOST(1),	     0xffff,
+				    .service_id = 6, .qos_class = 9, .lane = 1 };
 
 	ck_assert_uint_eq(grants_path(g.grants, &query).sl, 1);
 	query.has_qos_class = true;
@@ -252,9 +263,12 @@ START_TEST(a_path_takes_the_first_rule_that_matches)
 	struct path_grant path = grants_path(g.grants, &query);
 
 	ck_assert(path.sl == 5 && path.mtu == 3 && path.rate_mbps == 40000);
-	ck_assert_uint_eq(grants_path(g.grants, &(struct path_query){ HOST(1), .to = FIRST_SWITCH }).sl, 4);
-	ck_assert_uint_eq(grants_path(g.grants, &(struct path_query){ FIRST_SWITCH, .to = HOST(1) }).sl, 0);
-	ck_assert_uint_eq(grants_path(g.grants, &(struct path_query){ HOST(7), .to = HOST(1) }).sl, 2);
+	ck_assert_uint_eq(
+		grants_path(g.grants, &(struct path_query){ HOST(1), .to = FIRST_SWITCH }).sl, 4);
+	ck_assert_uint_eq(
+		grants_path(g.grants, &(struct path_query){ FIRST_SWITCH, .to = HOST(1) }).sl, 0);
+	ck_assert_uint_eq(grants_path(g.grants, &(struct path_query){ HOST(7), .to = HOST(1) }).sl,
+			  2);
 	ck_assert_uint_eq(grants_group_sl(g.grants, 5), 4);
 }
 END_TEST
@@ -313,8 +327,11 @@ START_TEST(a_vl_carries_one_lane_and_is_always_served)
 
 		g_string_printf(yaml, "routing: {lanes: %u}\nqos:\n classes:\n  default:\n", lanes);
 		for (int i = g_rand_int_range(random, 0, SL_COUNT / lanes); i; i--)
-			g_string_append_printf(yaml, "  c%d: {%s}\n", i,
-					       (const char *[]){ "", "share: 1%", "share: 6%", "priority: true" }[g_rand_int_range(random, 0, 4)]);
+			g_string_append_printf(
+				yaml, "  c%d: {%s}\n", i,
+				(const char *[]){
+					"", "share: 1%", "share: 6%",
+					"priority: true" }[g_rand_int_range(random, 0, 4)]);
 		GRANT(yaml->str, INFINIBAND);
 
 		for (unsigned round = 0; round < 40; round++) {
@@ -324,7 +341,8 @@ START_TEST(a_vl_carries_one_lane_and_is_always_served)
 			query.lane_count = g_rand_int_range(random, 1, lanes + 1);
 			query.high_cap = g_rand_int_range(random, 0, 9);
 			query.low_cap = g_rand_int_range(random, 8, 65);
-			ck_assert_msg(tables_are_sound(g.grants, &query), "seed %u, round %u", seed, round);
+			ck_assert_msg(tables_are_sound(g.grants, &query), "seed %u, round %u", seed,
+				      round);
 		}
 	}
 }
@@ -333,7 +351,8 @@ END_TEST
 START_TEST(raw_tables_are_cut_to_the_port)
 {
 	GRANT("qos: {tables: {\n"
-	      "  all: {sl_to_vl: [0,1,2,3,15,0,0,0,0,0,0,0,0,0,0,0], high: ['3:9', '0:1'], high_limit: 2},\n"
+	      "  all: {sl_to_vl: [0,1,2,3,15,0,0,0,0,0,0,0,0,0,0,0], high: ['3:9', '0:1'], "
+	      "high_limit: 2},\n"
 	      "  hosts: {low: ['1:7'], high_limit: 5}}}",
 	      INFINIBAND);
 	struct vl_query query = { port_role_of(g.fabric, HOST(1)), 2, 1, 1, 8 };
@@ -342,7 +361,8 @@ START_TEST(raw_tables_are_cut_to_the_port)
 	ck_assert(grants_need_vl_tables(g.grants, 1));
 	grants_vl_tables(g.grants, &query, &tables);
 	ck_assert_mem_eq(tables.sl_to_vl, "\0\1\0\1\x0f", 5);
-	ck_assert(tables.high_count == 1 && weight_of(tables.high, 1) == 9 && tables.high_limit == 5);
+	ck_assert(tables.high_count == 1 && weight_of(tables.high, 1) == 9 &&
+		  tables.high_limit == 5);
 	ck_assert(tables.low_count == 1 && weight_of(tables.low, 1) == 7);
 	query.role = port_role_of(g.fabric, FIRST_SWITCH + 1);
 	grants_vl_tables(g.grants, &query, &tables);

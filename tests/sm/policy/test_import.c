@@ -31,7 +31,8 @@ static struct imported import(const struct import_request *request)
 	return imported;
 }
 
-#define IMPORT(request) __attribute__((cleanup(imported_clear))) struct imported got = import(request)
+#define IMPORT(request)                                                                            \
+	__attribute__((cleanup(imported_clear))) struct imported got = import(request)
 
 static struct imported import_one(enum source_kind kind, const char *text)
 {
@@ -41,7 +42,8 @@ static struct imported import_one(enum source_kind kind, const char *text)
 	return import(&request);
 }
 
-#define IMPORT_ONE(kind, text) __attribute__((cleanup(imported_clear))) struct imported got = import_one(kind, text)
+#define IMPORT_ONE(kind, text)                                                                     \
+	__attribute__((cleanup(imported_clear))) struct imported got = import_one(kind, text)
 
 static struct source sample(GPtrArray *texts, const char *name)
 {
@@ -57,7 +59,8 @@ static void assert_holds_all(const char *text, const char *const *parts)
 {
 	ck_assert_ptr_nonnull(text);
 	for (; *parts; parts++)
-		ck_assert_msg(strstr(text, *parts), "\"%s\" is missing from: %.3000s", *parts, text);
+		ck_assert_msg(strstr(text, *parts), "\"%s\" is missing from: %.3000s", *parts,
+			      text);
 }
 
 #define ASSERT_HOLDS(text, ...) assert_holds_all(text, (const char *const[]){ __VA_ARGS__, NULL })
@@ -66,20 +69,25 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 {
 	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
 	struct import_request request = {
-		{ sample(texts, "import_opensm/opensm.conf"), sample(texts, "import_opensm/partitions.conf"),
-		  sample(texts, "import_opensm/qos-policy.conf"), sample(texts, "import_opensm/guid2lid"),
+		{ sample(texts, "import_opensm/opensm.conf"),
+		  sample(texts, "import_opensm/partitions.conf"),
+		  sample(texts, "import_opensm/qos-policy.conf"),
+		  sample(texts, "import_opensm/guid2lid"),
 		  sample(texts, "import_opensm/guid2mkey") },
 		.keys_path = "/keys",
 	};
 	IMPORT(&request);
 
-	ASSERT_HOLDS(got.result.policy, "priority: 11\n", "timeout: 2s\n", "head_of_queue_lifetime: never\n",
-		     "max_vls: 4\n", "0x0002c90300000081: 9\n", "m_key_level: 2\n  m_key_lease: 0\n  file: /keys\n",
-		     "limited: [all]\n    full: [switches, managers]\n", "mtu: 4096\n      rate: 40G\n",
+	ASSERT_HOLDS(got.result.policy, "priority: 11\n", "timeout: 2s\n",
+		     "head_of_queue_lifetime: never\n", "max_vls: 4\n", "0x0002c90300000081: 9\n",
+		     "m_key_level: 2\n  m_key_lease: 0\n  file: /keys\n",
+		     "limited: [all]\n    full: [switches, managers]\n",
+		     "mtu: 4096\n      rate: 40G\n",
 		     "full: [0x0002c90300000081, 0x0002c903000000a1]\n", "index0: true\n",
-		     "hosts:\n      sl_to_vl: [0, 1, 1, 0,", "low: [\"0:96\", \"1:224\"]", "high: [\"0:4\"]",
-		     "default:\n      sl: 1\n", "pkeys: [0x10]\n", "to: [managers, File-servers]\n",
-		     "service_ids: [0x12710-0x14e20]\n", "#   opensm.conf:16:1: warning: lmc_esp0");
+		     "hosts:\n      sl_to_vl: [0, 1, 1, 0,", "low: [\"0:96\", \"1:224\"]",
+		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "pkeys: [0x10]\n",
+		     "to: [managers, File-servers]\n", "service_ids: [0x12710-0x14e20]\n",
+		     "#   opensm.conf:16:1: warning: lmc_esp0");
 	ASSERT_HOLDS(got.said->str, "routing_engine ftree", "\"both\" becomes full", "packet-life");
 	ck_assert_str_eq(got.result.keys, "version: 1\nm_key: 0x00000000c0ffee00\nport_m_keys:\n"
 					  "  0x0002c90300000081: 0x00000000000decaf\n");
@@ -91,29 +99,36 @@ END_TEST
 START_TEST(virtual_fabrics_become_partitions_and_classes)
 {
 	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
-	struct import_request request = { .sources[SOURCE_OPA_FM] = sample(texts, "import_opa_fm/opafm.xml") };
+	struct import_request request = { .sources[SOURCE_OPA_FM] =
+						  sample(texts, "import_opa_fm/opafm.xml") };
 	IMPORT(&request);
 
-	ASSERT_HOLDS(got.result.policy, "device: hfi1_1\n  port: 1\n  priority: 8\n", "interval: 1m\n",
-		     "Jobs:\n    pkey: 0x0005\n    full: [all]\n    index0: true\n    ipoib: true\n",
-		     "full: [switches, Servers]\n    limited: [all]\n    ipoib: true\n", "mgid: \"ff15::1\"",
-		     "share: 69%", "max_rate: 80G", "priority: true\n      sl: 6\n",
-		     "class: Scratch\n    partitions: [Jobs]\n    service_ids: [0x5, 0x1060300-0x10603ff]\n");
+	ASSERT_HOLDS(
+		got.result.policy, "device: hfi1_1\n  port: 1\n  priority: 8\n", "interval: 1m\n",
+		"Jobs:\n    pkey: 0x0005\n    full: [all]\n    index0: true\n    ipoib: true\n",
+		"full: [switches, Servers]\n    limited: [all]\n    ipoib: true\n",
+		"mgid: \"ff15::1\"", "share: 69%", "max_rate: 80G", "priority: true\n      sl: 6\n",
+		"class: Scratch\n    partitions: [Jobs]\n    service_ids: [0x5, "
+		"0x1060300-0x10603ff]\n");
 	ASSERT_HOLDS(got.said->str, "PreemptRank", "\"fm1\" starts too");
 	ck_assert_uint_eq(got.result.grave_losses, 0);
 
 	imported_clear(&got);
 	request.instance = "fm1";
 	got = import(&request);
-	ASSERT_HOLDS(got.result.policy, "port_guid: 0x0002c90300000071\n  priority: 2\n", "pm:\n  enabled: false");
+	ASSERT_HOLDS(got.result.policy, "port_guid: 0x0002c90300000071\n  priority: 2\n",
+		     "pm:\n  enabled: false");
 	ASSERT_HOLDS(got.said->str, "adaptive routing");
 	ck_assert_uint_eq(got.result.grave_losses, 1);
 }
 END_TEST
 
 #define FM(text) "<Config><Fm>" text "</Fm></Config>"
-#define FABRIC(text) "<VirtualFabrics><VirtualFabric><Name>v</Name>" text "</VirtualFabric></VirtualFabrics>"
-#define MEMBERS(text) FM("<DeviceGroups><DeviceGroup><Name>g</Name>" text "</DeviceGroup></DeviceGroups>" FABRIC("<PKey>2</PKey><Member>g</Member>"))
+#define FABRIC(text)                                                                               \
+	"<VirtualFabrics><VirtualFabric><Name>v</Name>" text "</VirtualFabric></VirtualFabrics>"
+#define MEMBERS(text)                                                                              \
+	FM("<DeviceGroups><DeviceGroup><Name>g</Name>" text                                        \
+	   "</DeviceGroup></DeviceGroups>" FABRIC("<PKey>2</PKey><Member>g</Member>"))
 
 enum outcome { REFUSED, GRAVE, LISTED };
 
@@ -122,7 +137,8 @@ static const struct {
 	enum outcome outcome;
 	const char *text, *message;
 } cases[] = {
-	{ SOURCE_CONF, GRAVE, "routing_engine ar_ftree,updn", "f:1:1: warning: routing_engine ar_ftree is adaptive" },
+	{ SOURCE_CONF, GRAVE, "routing_engine ar_ftree,updn",
+	  "f:1:1: warning: routing_engine ar_ftree is adaptive" },
 	{ SOURCE_CONF, GRAVE, "event_plugin_name armgr", "adaptive" },
 	{ SOURCE_CONF, GRAVE, "sharp_enabled 2", "SHARP" },
 	{ SOURCE_CONF, GRAVE, "virt_enabled 0x2", "virtual ports" },
@@ -131,7 +147,8 @@ static const struct {
 	{ SOURCE_CONF, GRAVE, "qos TRUE\nqos_sl2vl 0,99", "qos_sl2vl is not carried over" },
 	{ SOURCE_CONF, GRAVE, "sm_key 7", "--keys-out" },
 	{ SOURCE_CONF, GRAVE, "m_key 7\nm_key_per_port TRUE", "--guid2mkey" },
-	{ SOURCE_CONF, LISTED, "sharp_enabled 2\nsharp_enabled 1\nsweep_on_trap FALSE", "sweep_on_trap" },
+	{ SOURCE_CONF, LISTED, "sharp_enabled 2\nsharp_enabled 1\nsweep_on_trap FALSE",
+	  "sweep_on_trap" },
 	{ SOURCE_CONF, LISTED, "qos_vlarb_low 0:1", "qos TRUE" },
 	{ SOURCE_CONF, LISTED, "partition_config_file /none/such", "--partitions" },
 	{ SOURCE_CONF, REFUSED, "LMC 1", "lower case" },
@@ -149,12 +166,15 @@ static const struct {
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 ALL ;", "a rule starts with" },
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 : mgid=fe80::1 ;", "multicast GID" },
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 : mgid=ff12:401b:8002::1 ;", "would not be valid" },
-	{ SOURCE_QOS_POLICY, GRAVE, "qos-ulps\nany, target-port-guid 1-0xfffff : 1\nend-qos-ulps", "too wide" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-ulps\nnfs : 1\nend-qos-ulps", "f:2: \"nfs\" is not a rule" },
+	{ SOURCE_QOS_POLICY, GRAVE, "qos-ulps\nany, target-port-guid 1-0xfffff : 1\nend-qos-ulps",
+	  "too wide" },
+	{ SOURCE_QOS_POLICY, REFUSED, "qos-ulps\nnfs : 1\nend-qos-ulps",
+	  "f:2: \"nfs\" is not a rule" },
 	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nsl: 1", "ends before \"end-qos-level\"" },
 	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nname: a\nsl: 16\nend-qos-level", "valid code" },
 	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nsll: 1\nend-qos-level", "line of a qos-level" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-match-rule\nqos-level-name: a\nend-qos-match-rule", "name of a qos-level" },
+	{ SOURCE_QOS_POLICY, REFUSED, "qos-match-rule\nqos-level-name: a\nend-qos-match-rule",
+	  "name of a qos-level" },
 	{ SOURCE_GUID2LID, LISTED, "0x1 0x1 0x1\n0x2 0x1 0x1", "line 1 has it too" },
 	{ SOURCE_GUID2LID, REFUSED, "0x1 0xc000 0xc000", "first and last LID" },
 	{ SOURCE_GUID2MKEY, REFUSED, "0x1 0x1 0x1", "port GUID and its key" },
@@ -162,11 +182,15 @@ static const struct {
 	{ SOURCE_OPA_FM, GRAVE, FM("<Sm><Lmc>9</Lmc></Sm>"), "Lmc is not carried over" },
 	{ SOURCE_OPA_FM, GRAVE, MEMBERS("<Select>TFIs</Select>"), "\"TFIs\" is left out" },
 	{ SOURCE_OPA_FM, GRAVE, MEMBERS("<NodeDesc>sw:[1-2]</NodeDesc>"), "cannot name ports" },
-	{ SOURCE_OPA_FM, LISTED, MEMBERS("<IncludeGroup>g</IncludeGroup><NodeDesc>a?</NodeDesc>"), "exactly one" },
-	{ SOURCE_OPA_FM, LISTED, FM("<Sm><Novelty>1</Novelty></Sm>"), "Sm/Novelty is not carried over" },
-	{ SOURCE_OPA_FM, REFUSED, MEMBERS("<IncludeGroup>h</IncludeGroup>"), "no DeviceGroup is named \"h\"" },
+	{ SOURCE_OPA_FM, LISTED, MEMBERS("<IncludeGroup>g</IncludeGroup><NodeDesc>a?</NodeDesc>"),
+	  "exactly one" },
+	{ SOURCE_OPA_FM, LISTED, FM("<Sm><Novelty>1</Novelty></Sm>"),
+	  "Sm/Novelty is not carried over" },
+	{ SOURCE_OPA_FM, REFUSED, MEMBERS("<IncludeGroup>h</IncludeGroup>"),
+	  "no DeviceGroup is named \"h\"" },
 	{ SOURCE_OPA_FM, REFUSED, "<!DOCTYPE a [<!ENTITY b 'c'>]><Config/>", "DOCTYPE" },
-	{ SOURCE_OPA_FM, REFUSED, "<a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a/>", "nested" },
+	{ SOURCE_OPA_FM, REFUSED, "<a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a/>",
+	  "nested" },
 	{ SOURCE_OPA_FM, REFUSED, "<Config>\n<Fm></Config>", "f:2:7: this XML cannot be read" },
 	{ SOURCE_OPA_FM, REFUSED, "<Config/>", "no instance starts" },
 	{ SOURCE_OPA_FM, REFUSED, "<html/>", "not an opafm.xml" },
@@ -176,9 +200,12 @@ START_TEST(nothing_is_dropped_in_silence)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		IMPORT_ONE(cases[i].kind, cases[i].text);
-		enum outcome outcome = !got.result.policy ? REFUSED : got.result.grave_losses ? GRAVE : LISTED;
+		enum outcome outcome = !got.result.policy      ? REFUSED :
+				       got.result.grave_losses ? GRAVE :
+								 LISTED;
 
-		ck_assert_msg(outcome == cases[i].outcome && strstr(got.said->str, cases[i].message),
+		ck_assert_msg(outcome == cases[i].outcome &&
+				      strstr(got.said->str, cases[i].message),
 			      "%s gave %d: %s", cases[i].text, outcome, got.said->str);
 	}
 }
@@ -186,8 +213,9 @@ END_TEST
 
 START_TEST(the_last_mention_of_a_port_holds)
 {
-	IMPORT_ONE(SOURCE_PARTITIONS, "a=1: 0x5=full, SELF=full, ALL, 0x6=full, 0x7=full, 0x7;\n"
-				      "all=2, defmember=full: ALL, ALL_CAS=limited; Default: ALL=full;");
+	IMPORT_ONE(SOURCE_PARTITIONS,
+		   "a=1: 0x5=full, SELF=full, ALL, 0x6=full, 0x7=full, 0x7;\n"
+		   "all=2, defmember=full: ALL, ALL_CAS=limited; Default: ALL=full;");
 
 	ASSERT_HOLDS(got.result.policy, "default:\n    pkey: 0x7fff\n    full: [all]\n",
 		     "limited: [all, 0x0000000000000007]\n    full: [0x0000000000000006]\n",
@@ -198,12 +226,14 @@ END_TEST
 static void assert_same_grants(const struct grants *a, const struct grants *b, uint32_t port_count)
 {
 	unsigned a_count, b_count;
-	const struct granted_group *a_groups = grants_groups(a, &a_count), *b_groups = grants_groups(b, &b_count);
+	const struct granted_group *a_groups = grants_groups(a, &a_count),
+				   *b_groups = grants_groups(b, &b_count);
 
 	for (port_id port = 0; port < port_count; port++) {
 		const struct key_list *keys = grants_keys(a, port);
 
-		ck_assert_mem_eq(keys, grants_keys(b, port), sizeof(*keys) + keys->count * sizeof(uint16_t));
+		ck_assert_mem_eq(keys, grants_keys(b, port),
+				 sizeof(*keys) + keys->count * sizeof(uint16_t));
 	}
 	ck_assert_uint_eq(a_count, b_count);
 	ck_assert_mem_eq(a_groups, b_groups, a_count * sizeof(*a_groups));
@@ -218,7 +248,8 @@ START_TEST(an_export_imports_to_the_same_grants)
 		"groups: {g: {descriptions: 'node0000[2-4]', port_guids: 0x55}}\n"
 		"partitions:\n"
 		"  default: {full: [switches, managers], ipoib: true}\n"
-		"  a: {pkey: 2, full: [hosts, 0x2c90300000091], limited: g, index0: true, ipoib: true,\n"
+		"  a: {pkey: 2, full: [hosts, 0x2c90300000091], limited: g, index0: true, ipoib: "
+		"true,\n"
 		"      broadcast: {mtu: 4096, sl: 2}, multicast: [{mgid: 'ff15::1', qkey: 3}]}\n"
 		"  empty: {pkey: 3}\n");
 	port_id self = generated_host(fabric, 0);
@@ -241,15 +272,18 @@ START_TEST(an_export_imports_to_the_same_grants)
 
 	assert_same_grants(grants, grants_back, fabric->port_count);
 	ASSERT_HOLDS(got.result.policy, "0x0000000000000055");
-	ASSERT_HOLDS(json_text_at(files, "guid2lid"), "0x0002c90300000071 0x", "0x0000000000000066 0x0064 0x0065\n",
-		     "0x0000000000000077 0x00c8 0x00c9\n");
+	ASSERT_HOLDS(json_text_at(files, "guid2lid"), "0x0002c90300000071 0x",
+		     "0x0000000000000066 0x0064 0x0065\n", "0x0000000000000077 0x00c8 0x00c9\n");
 	ck_assert_ptr_null(strstr(json_text_at(files, "guid2lid"), "0x0000000000000078"));
 	ASSERT_HOLDS(json_text_at(files, "guid2mkey"), "0x0002c90300000071 0x0000000000000000\n");
 	ledger_free(ledger);
-	for (const void *const *each = (const void *const[]){ snapshot, routes, grants, grants_back, policy, back, fabric, NULL }; *each; each++)
+	for (const void *const *each = (const void *const[]){ snapshot, routes, grants, grants_back,
+							      policy, back, fabric, NULL };
+	     *each; each++)
 		shared_release(*each);
 }
 END_TEST
 
-SUITE("policy import", a_whole_opensm_site_is_carried_over, virtual_fabrics_become_partitions_and_classes,
-      nothing_is_dropped_in_silence, the_last_mention_of_a_port_holds, an_export_imports_to_the_same_grants)
+SUITE("policy import", a_whole_opensm_site_is_carried_over,
+      virtual_fabrics_become_partitions_and_classes, nothing_is_dropped_in_silence,
+      the_last_mention_of_a_port_holds, an_export_imports_to_the_same_grants)

@@ -86,7 +86,8 @@ START_TEST(human_units_become_plain_ones)
 	ck_assert_uint_eq(policy->partitions.at[1].pkey, 0x10);
 	ck_assert_uint_eq(policy->partitions.at[1].broadcast.rate_mbps, 2500);
 	ck_assert_uint_eq(policy->partitions.at[2].limited.at[1].port_guid, 0x77);
-	ck_assert(policy_allows_manager(policy, 0x0002c903000000cd) && !policy_allows_manager(policy, 5));
+	ck_assert(policy_allows_manager(policy, 0x0002c903000000cd) &&
+		  !policy_allows_manager(policy, 5));
 	shared_release(policy);
 }
 END_TEST
@@ -111,7 +112,8 @@ START_TEST(the_digest_is_of_what_the_fabric_gets)
 	struct policy *policies[] = {
 		policy_default(),
 		policy_from(shipped),
-		policy_with_keys("manager: {priority: 3, device: x}\nsweep: {interval: 10000ms}", "m_key: 5"),
+		policy_with_keys("manager: {priority: 3, device: x}\nsweep: {interval: 10000ms}",
+				 "m_key: 5"),
 		policy_from("subnet: {lmc: 1}"),
 	};
 
@@ -181,8 +183,10 @@ static const char *const refusals[][2] = {
 	{ PART "multicast: [{sl: 1}]}}", "needs the key \"mgid\"" },
 	{ PART "multicast: [{mgid: 'fe80::1'}]}}", "multicast GID" },
 	{ PART "multicast: [{mgid: 'ff12:401b:8003::1'}]}}", "holds the P_Key 0x0003" },
-	{ PART "ipoib: true, multicast: [{mgid: 'ff12:401b::ffff:ffff'}]}}", "another group already" },
-	{ PART "ipoib: true, broadcast: {sl: 1}}}\nrouting: {lanes: 2}", "multicast keeps to lane 0" },
+	{ PART "ipoib: true, multicast: [{mgid: 'ff12:401b::ffff:ffff'}]}}",
+	  "another group already" },
+	{ PART "ipoib: true, broadcast: {sl: 1}}}\nrouting: {lanes: 2}",
+	  "multicast keeps to lane 0" },
 	{ "groups: {g: {}}", "needs port_guids" },
 	{ "groups: {all: {type: host}}", "is built in" },
 	{ "groups: {g: {descriptions: 'a[5-1]'}}", "rising ranges" },
@@ -191,7 +195,8 @@ static const char *const refusals[][2] = {
 	{ CLASSES "a: {share: 5%, priority: true}}}", "cannot have priority" },
 	{ CLASSES "a: {sl: 1}, b: {sl: 1}}}", "class \"b\" finds no free SL" },
 	{ CLASSES "a: {}, b: {}}}\nrouting: {lanes: 8}", "room for 2 classes" },
-	{ CLASSES "a: {share: 5%}}, tables: {all: {high_limit: 1}}}", "neither share nor priority" },
+	{ CLASSES "a: {share: 5%}}, tables: {all: {high_limit: 1}}}",
+	  "neither share nor priority" },
 	{ "qos: {tables: {all: {sl_to_vl: [0, 1]}}}", "and has 2" },
 	{ "qos: {tables: {all: {low: ['15:1']}}}", "a VL from 0 to 14" },
 	{ "qos: {tables: {all: {low: ['0:1']}}}\nrouting: {lanes: 2}", "deadlock" },
@@ -271,9 +276,15 @@ END_TEST
 START_TEST(no_message_quotes_a_key)
 {
 	static const char *const files[] = {
-		"m_key: 0xc0ffeeg",	     "m_key:0xc0ffee",		  "0xc0ffee: 1",
-		"{m_key:0xc0ffee}",	     "replication_secret: c0ffee", "port_m_keys: {c0ffee: 1}",
-		"previous_m_keys: [c0ffee]", "m_key: *c0ffee",		  "c0ffee: 1\nc0ffee: 2",
+		"m_key: 0xc0ffeeg",
+		"m_key:0xc0ffee",
+		"0xc0ffee: 1",
+		"{m_key:0xc0ffee}",
+		"replication_secret: c0ffee",
+		"port_m_keys: {c0ffee: 1}",
+		"previous_m_keys: [c0ffee]",
+		"m_key: *c0ffee",
+		"c0ffee: 1\nc0ffee: 2",
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
@@ -298,7 +309,8 @@ static void assert_guesses(const struct policy *policy, uint64_t guid, const cha
 START_TEST(every_key_that_a_port_may_hold_is_tried_once)
 {
 	struct policy *common = policy_with_keys(
-		"version: 1", "m_key: 1\nprevious_m_keys: [2, 1, 3]\nport_m_keys: {0xb: 4, 0xa: 3}");
+		"version: 1",
+		"m_key: 1\nprevious_m_keys: [2, 1, 3]\nport_m_keys: {0xb: 4, 0xa: 3}");
 	struct policy *own = policy_with_keys("version: 1", "port_m_keys: {0xb: 4, 0xa: 3}");
 
 	assert_guesses(common, 0xb, "1423");
