@@ -1,0 +1,246 @@
+# The policy of maism. Each setting is shown with its default: remove the "#" to change it.
+# After a change, run `maism check` on this file, `maism reload --dry-run`, and then `maism reload`.
+# The manual's policy page describes groups, partitions and QoS, and examples come with it.
+
+# The version of this format.
+version: 1
+
+# This manager, and its peers.
+manager:
+
+  # The adapter to manage through, such as mlx5_0. Without it, the first that has a link. A change
+  # needs a restart.
+  #device:
+
+  # The adapter's port. 0 takes the first that has a link. A change needs a restart.
+  #port: 0
+
+  # The port to manage through, in place of device and port. A change needs a restart.
+  #port_guid:
+
+  # The highest priority is master; among equals, the lowest GUID.
+  #priority: 0
+
+  # Port GUIDs of the only managers that may be given the fabric. Without it, any that has the
+  # SM_Key.
+  #allowed: []
+
+  # A node-name-map file, for the names that are shown. Groups never match these names.
+  #node_name_map:
+
+# Addresses, and what every port is given.
+subnet:
+
+  # The first half of every GID. A change needs a restart.
+  #prefix: 0xfe80000000000000
+
+  # Each host port gets 2 to this power of LIDs. A change needs a restart.
+  #lmc: 0
+
+  # LIDs that these ports always get, and that no other port does.
+  #pinned_lids: {}
+
+  # No link gets a larger MTU. A link that is up needs a bounce.
+  #max_mtu: 10240
+
+  # No link gets more data VLs. A link that is up needs a bounce.
+  #max_vls: 15
+
+  # Switch ports that face hosts drop packets of partitions that the host is not in.
+  #enforce_partitions: true
+
+  # The longest that a packet may take across the subnet. Hosts derive their timeouts from it.
+  #timeout: 1s
+
+  # How long a packet may stay in a switch. auto is 1s, or 33ms on Omni-Path.
+  #switch_lifetime: auto
+
+  # How long a packet may wait to leave for another switch. auto is 1s, or 8ms on Omni-Path.
+  #head_of_queue_lifetime: auto
+
+  # The same towards a host. auto is 268ms, or 8ms on Omni-Path. With never, one stuck host can
+  # block the fabric.
+  #host_head_of_queue_lifetime: auto
+
+  # After this many packets time out in a row, a VL discards for a while.
+  #vl_stall_count: 7
+
+  # Physical errors at which a port sends a trap.
+  #physical_error_threshold: 8
+
+  # Buffer overruns at which a port sends a trap.
+  #overrun_threshold: 8
+
+# How hard devices are asked.
+sweep:
+
+  # Between looks for changes whose traps were lost.
+  #interval: 10s
+
+  # Requests in flight in the whole fabric.
+  #window: 32
+
+  # Requests in flight to one device. Switches drop what they cannot hold.
+  #per_device: 2
+
+  # The longest wait for one reply.
+  #timeout: 200ms
+
+  # How often an unanswered request is sent again.
+  #retries: 7
+
+# How routes are made.
+routing:
+
+  # Data lanes that routes may use, as --vls. More than 1 is safe only if every application asks the
+  # SA for its SL. A change needs a restart.
+  #lanes: 1
+
+  # The router to try first.
+  #router: auto
+
+  # Threads that compute routes. 0 is one for each core.
+  #threads: 0
+
+  # Whether working routes are ever moved to spread the load.
+  #rebalance: true
+
+  # How long the fabric must be still before that.
+  #rebalance_delay: 30s
+
+  # How much the busiest link's load must fall to make it worth while.
+  #rebalance_gain: 10%
+
+# Links that flap or keep reporting errors.
+damping:
+
+  # Whether routes keep off a bad link. A node's only link is always used.
+  #enabled: true
+
+  # A link is bad once it goes down this often within the window.
+  #flaps: 3
+
+  # Or once it sends this many error traps within the window.
+  #error_traps: 10
+
+  # The time over which both are counted.
+  #window: 1m
+
+  # How long a bad link is held out. Each repeat doubles it.
+  #hold: 1m
+
+  # Where the doubling stops.
+  #max_hold: 1h
+
+  # Traps heeded each second from one device.
+  #trap_rate: 10
+
+# The performance manager.
+pm:
+
+  # Whether port counters are polled.
+  #enabled: true
+
+  # Between polls.
+  #interval: 10s
+
+  # Whether a counter that is about to saturate is cleared.
+  #clear_counters: true
+
+  # Requests in flight.
+  #window: 16
+
+  # The most that the history takes on disk. 0 keeps none.
+  #history_size: 256MiB
+
+  # Events an hour on one port that make a finding. 0 never makes one.
+  thresholds:
+
+    # Symbols that arrived damaged.
+    #symbol_errors: 120
+
+    # Times that the link retrained without going down.
+    #link_recoveries: 10
+
+    # Times that the link went down.
+    #link_downs: 3
+
+    # Packets that arrived damaged.
+    #receive_errors: 10
+
+    # Packets dropped because they could not be sent.
+    #transmit_discards: 100
+
+    # Times that the physical error threshold was passed.
+    #integrity_errors: 10
+
+    # Times that the overrun threshold was passed.
+    #buffer_overruns: 10
+
+    # Packets dropped for their P_Key.
+    #constraint_errors: 100
+
+    # The share of its time that a port may spend waiting to send.
+    #congestion: 10%
+
+# Prometheus metrics over HTTP.
+metrics:
+
+  # Where /metrics is served, with no authentication. Without it, no network port is opened.
+  #listen:
+
+# Limits on what one host may ask of the subnet administrator.
+sa:
+
+  # Multicast groups that one port may be in.
+  #groups_per_port: 1024
+
+  # Services that one port may register.
+  #services_per_port: 64
+
+  # Subscriptions to notices that one port may hold.
+  #subscriptions_per_port: 32
+
+  # A query whose answer would be larger is refused.
+  #reply_size: 64MiB
+
+  # Requests answered each second for one port. 0 is no limit.
+  #rate: 0
+
+  # Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out.
+  #share_solicited_node_mlids: true
+
+# Management keys.
+keys:
+
+  # The keys file. A relative name starts from the policy's folder.
+  #file:
+
+  # What a Get without the M_Key sees: 0 everything, the key too; 1 all but the key; 2 and 3
+  # nothing.
+  #m_key_level: 1
+
+  # A port drops its protection if, for this long after a wrong key, it never sees the right one. 0
+  # is never.
+  #m_key_lease: 1m
+
+# Named sets of ports, for partitions and QoS rules.
+#groups: {}
+
+# Who may talk to whom. Without this key, every port is a full member of one IPoIB partition.
+#partitions: {}
+
+# Quality of service.
+qos:
+
+  # Kinds of traffic. The class named default always exists, and takes what no rule matches.
+  #classes: {}
+
+  # A path takes the first rule whose conditions all hold.
+  #rules: []
+
+  # How many 4 KiB of priority traffic may pass before another packet gets a turn. 255 is no limit.
+  #high_limit: 16
+
+  # Tables to write as they are, in place of shares and priorities. They need routing.lanes to be 1.
+  #tables:
