@@ -1,0 +1,222 @@
+/* Random damage, judged by the verifier and by a plain search that shares nothing with it. */
+#include <glib.h>
+
+#include "ib/verify/verify.h"
+#include "tests/support/sample.h"
+#include "tests/support/suite.h"
+
+struct truth {
+	uint64_t lost;
+	bool loop;
+};
+
+static node_id next_switch(const struct fabric *fabric, const struct routes *routes, node_id node,
+			   lid_t lid, port_id *exit)
+{
+	unsigned number = routes_port(routes, node, lid);
+
+	if (!number || number > fabric->nodes[node].port_count)
+		return NO_NODE;
+	*exit = port_id_of(fabric, node, number);
+
+	port_id peer = fabric->ports[*exit].peer;
+
+	return peer != NO_PORT && node_is_switch(node_of(fabric, peer)) ? fabric->ports[peer].node :
+									  NO_NODE;
+}
+
+/* Drops each turn into a channel that waits for none, until only loops are left. */
+static bool has_loop(GArray *turns, size_t channels)
+{
+	for (unsigned before = turns->len + 1; turns->len < before;) {
+		g_autofree bool *waits = g_new0(bool, channels);
+
+		before = turns->len;
+		for (unsigned i = 0; i < turns->len; i++)
+			waits[g_array_index(turns, uint64_t, i) >> 32] = true;
+		for (unsigned i = turns->len; i--;)
+			if (!waits[(uint32_t)g_array_index(turns, uint64_t, i)])
+				g_array_remove_index_fast(turns, i);
+	}
+	return turns->len;
+}
+
+static node_id *label_parts(const struct fabric *fabric)
+{
+	node_id *parts = g_new0(node_id, fabric->node_count);
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		parts[node] = node;
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (port_id id = 0; id < fabric->port_count; id++) {
+			const struct port *port = &fabric->ports[id];
+
+			if (port->peer != NO_PORT && !port->unrouted &&
+			    parts[port->node] > parts[fabric->ports[port->peer].node]) {
+				parts[port->node] = parts[fabric->ports[port->peer].node];
+				changed = true;
+			}
+		}
+	}
+	return parts;
+}
+
+static struct truth find_truth(const struct fabric *fabric, const struct routes *routes)
+{
+	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
+	g_autofree node_id *parts = label_parts(fabric);
+	g_autoptr(GArray) turns = g_array_new(false, false, sizeof(uint64_t));
+	struct truth truth = { 0 };
+	struct route_trace trace;
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		for (lid_t lid = 1; node_is_switch(&fabric->nodes[node]) &&
+				    !fabric->nodes[node].absent && lid <= routes->top;
+		     lid++) {
+			port_id first = 0, second = 0, own = port_id_of(fabric, node, 0);
+
+			if (owners[lid] == NO_PORT)
+				continue;
+			bool arrives = routes_trace(routes, fabric, own, lid, &trace);
+
+			if (owners[lid] == own)
+				arrives = routes_port(routes, node, lid) == 0;
+			truth.lost +=
+				!arrives && parts[node] == parts[fabric->ports[owners[lid]].node];
+
+			node_id next = next_switch(fabric, routes, node, lid, &first);
+
+			if (next == NO_NODE ||
+			    next_switch(fabric, routes, next, lid, &second) == NO_NODE)
+				continue;
+			uint64_t turn = (uint64_t)(first * LANES_MAX + routes->lane[lid]) << 32 |
+					(second * LANES_MAX + routes->lane[lid]);
+
+			g_array_append_val(turns, turn);
+		}
+	truth.loop = has_loop(turns, fabric->port_count * LANES_MAX);
+	return truth;
+}
+
+static void damage(GRand *random, struct fabric *fabric, struct routes *routes)
+{
+	lid_t lid = g_rand_int_range(random, 1, routes->top + 1);
+	port_id port, other = g_rand_int_range(random, 0, fabric->port_count);
+
+	do
+		port = g_rand_int_range(random, 0, fabric->port_count);
+	while (!node_is_switch(node_of(fabric, port)));
+
+	struct port *at = &fabric->ports[port];
+
+	switch (g_rand_int_range(random, 0, 12)) {
+	case 0:
+		fabric_disconnect(fabric, port);
+		break;
+	case 1:
+		if (port_joins_switches(fabric, port))
+			at->unrouted = fabric->ports[at->peer].unrouted = true;
+		break;
+	case 2:
+		if (at->number && fabric->ports[other].number && other != port &&
+		    !node_of(fabric, other)->absent && !node_of(fabric, port)->absent)
+			fabric_connect(fabric, port, other);
+		break;
+	case 3:
+		routes->lane[lid] = g_rand_int_range(random, 0, routes->lane_count);
+		break;
+	case 4:
+		fabric_remove_node(fabric, fabric->ports[other].node);
+		break;
+	case 5:
+		routes_edit(routes, at->node)[lid] = g_rand_int(random);
+		break;
+	default:
+		routes_edit(routes, at->node)[lid] = at->number;
+	}
+}
+
+static void assert_loop_is_real(const struct fabric *fabric, const struct routes *routes,
+				const struct verdict *verdict)
+{
+	for (unsigned i = 0; i < verdict->loop_length; i++) {
+		const struct loop_link *link = &verdict->loop[i];
+		port_id exit = NO_PORT;
+		node_id next = next_switch(fabric, routes, fabric->ports[link->exit].node,
+					   link->lid, &exit);
+
+		ck_assert(exit == link->exit && routes->lane[link->lid] == link->lane);
+		next_switch(fabric, routes, next, link->lid, &exit);
+		ck_assert_uint_eq(exit, verdict->loop[(i + 1) % verdict->loop_length].exit);
+	}
+}
+
+/* Returns a bit for the kind of verdict. */
+static unsigned compare(struct verifier *verifier, const struct fabric *fabric,
+			const struct routes *routes, enum verify_scope scope, const char *label)
+{
+	struct truth truth = find_truth(fabric, routes);
+	struct verdict fresh, stepwise, followed;
+
+	verify_routes(fabric, routes, scope, &fresh);
+	verifier_check(verifier, fabric, routes, scope, &stepwise);
+	verify_traffic(fabric, routes, &(struct traffic){ 0 }, &followed);
+
+	g_autofree char *fresh_text = verdict_describe(&fresh, fabric),
+			*stepwise_text = verdict_describe(&stepwise, fabric);
+
+	ck_assert_msg(g_str_equal(fresh_text, stepwise_text), "%s: %s differs from %s", label,
+		      stepwise_text, fresh_text);
+	ck_assert_msg(!fresh.loop_length == !truth.loop && !followed.loop_length == !truth.loop,
+		      "%s: loop", label);
+	ck_assert_msg(fresh.lost_count == (scope == VERIFY_ALL ? truth.lost : 0) &&
+			      followed.lost_count == truth.lost,
+		      "%s: %" G_GUINT64_FORMAT " lost, not %" G_GUINT64_FORMAT, label,
+		      followed.lost_count, truth.lost);
+	assert_loop_is_real(fabric, routes, &fresh);
+	assert_loop_is_real(fabric, routes, &followed);
+	return 1 << (2 * truth.loop + !!truth.lost);
+}
+
+START_TEST(verdicts_are_true_whatever_came_before)
+{
+	static const char *const topologies[] = { "fattree3:4", "torus:4x4:4",
+						  "random:14:3:5,drop-links=0.2", "dragonfly:2:2:2",
+						  "torus:4:66" };
+	unsigned kinds = 0;
+
+	for (unsigned seed = 0; seed < 30; seed++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		struct fabric *whole = sample_addressed(topologies[seed % G_N_ELEMENTS(topologies)],
+							seed % 2),
+			      *fabric = NULL;
+		struct routes *planned = sample_routes(whole, 1 + seed % 3), *routes = NULL;
+		struct verifier *verifier = verifier_new(1);
+
+		memset(planned->tree_uplink, NO_ROUTE, planned->node_count);
+		for (unsigned step = 0; step < 40; step++) {
+			g_autofree char *label = g_strdup_printf("seed %u, step %u", seed, step);
+
+			if (!step || g_rand_int_range(random, 0, 3) == 0) {
+				shared_release(fabric);
+				shared_release(routes);
+				fabric = fabric_copy(whole);
+				routes = routes_copy(planned, planned->node_count, planned->top);
+			}
+			damage(random, fabric, routes);
+			kinds |= compare(verifier, fabric, routes,
+					 g_rand_int_range(random, 0, 4) ? VERIFY_ALL : VERIFY_LOOPS,
+					 label);
+		}
+		verifier_free(verifier);
+		shared_release(fabric);
+		shared_release(routes);
+		shared_release(planned);
+		shared_release(whole);
+	}
+	ck_assert_uint_eq(kinds, 0xf);
+}
+END_TEST
+
+SUITE("verify oracle", verdicts_are_true_whatever_came_before)
