@@ -16,12 +16,13 @@ import subprocess
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-MAISM = ROOT / "build/bin/maism"
+MAISM = Path(os.environ.get("MAISM", ROOT / "build/bin/maism"))
 PEERS = ROOT / "build/peers"
 SEARCH_PATH = f"{PEERS}/usr/sbin:{PEERS}/usr/bin:{os.environ['PATH']}:/usr/sbin"
 LINEAR_TABLE = 0x19
@@ -97,11 +98,10 @@ class Manager:
                 self.peak_bytes = 1024 * int(found[1])
         return self.peak_bytes
 
-    def cpu_seconds(self, without: tuple[str, ...] = ()) -> float:
-        """Of the threads that are running now, but for those with these names."""
+    def cpu_seconds(self) -> float:
+        """Of the threads that are running now."""
         return sum(int((task / "schedstat").read_text().split()[0]) / 1e9
-                   for task in Path(f"/proc/{self.process.pid}/task").iterdir()
-                   if (task / "comm").read_text().strip() not in without)
+                   for task in Path(f"/proc/{self.process.pid}/task").iterdir())
 
     def wait(self, seconds: float = 120) -> int:
         """Returns its exit status."""
@@ -168,7 +168,11 @@ class Ibsim:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for manager in self.managers:
+        for manager in reversed(self.managers):
+            if manager.socket:  # maism writes its coverage only at a clean exit
+                manager.process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    manager.process.wait(5)
             manager.kill()
         self.process.kill()
         self.process.communicate()
