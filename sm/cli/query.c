@@ -203,6 +203,7 @@ static int find_sa(const MaiPortInfo_t *info, struct sa_client *client, struct e
 	client->dialect = info->dialect;
 	client->own_lid = port.base_lid;
 	client->sm_lid = port.sm_lid;
+	client->lmc = port.lmc;
 	client->sm_sl = port.sm_sl;
 	umad_release_port(&port);
 	if (state != PORT_ACTIVE || !client->sm_lid)

@@ -1,6 +1,7 @@
 #include "sm/sa/sa.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "sm/core/json.h"
 #include "sm/core/metrics.h"
@@ -242,6 +243,16 @@ static const char *const drop_reasons[SA_COUNT_COUNT] = {
 	[SA_DROPPED_STANDBY] = "not_master",
 };
 
+static json_t *summarise(const struct server *server)
+{
+	const _Atomic uint64_t *counts = server->sa.counts;
+
+	if (!server->serving)
+		return json_string("not serving");
+	return json_sprintf("%" PRIu64 " answered; multicast groups %" PRIu64 ", members %" PRIu64 ", services %" PRIu64 ", subscriptions %" PRIu64,
+			    counts[SA_ANSWERED], counts[SA_GROUPS], counts[SA_MEMBERS], counts[SA_SERVICES], counts[SA_SUBSCRIPTIONS]);
+}
+
 static void status(void *state, json_t *out)
 {
 	struct server *server = state;
@@ -254,6 +265,7 @@ static void status(void *state, json_t *out)
 	for (enum sa_count count = 0; count < SA_COUNT_COUNT; count++)
 		dropped += drop_reasons[count] ? server->sa.counts[count] : 0;
 	json_object_set_new(part, "dropped", json_count(dropped));
+	json_object_set_new(part, "text", summarise(server));
 	json_object_set_new(out, "sa", part);
 }
 

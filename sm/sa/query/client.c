@@ -6,6 +6,9 @@
 
 enum { TRIES = 3 };
 
+/* Without this option, an SA may hide the speeds beyond QDR. */
+enum { PORT_OPTIONS = 1 << 2, PORT_KNOWS_EXTENDED_SPEEDS = FIELD(3, 0, 1) };
+
 /* A long answer may have begun in time, and still be arriving. */
 #define TRANSFER_TIME SECONDS(5)
 
@@ -71,6 +74,10 @@ static int send_question(const struct sa_client *client, const struct sa_questio
 	field_put(payload, SA_RECORD_WORDS, (question->size + 7) / 8);
 	field_put(payload, SA_COMPONENTS, question->components);
 	memcpy(payload + SA_HEADER_SIZE, question->record, question->size);
+	if (question->type == SA_PORT && question->format == DIALECT_INFINIBAND) {
+		field_put(payload, SA_COMPONENTS, question->components | PORT_OPTIONS);
+		field_put(payload + SA_HEADER_SIZE, PORT_KNOWS_EXTENDED_SPEEDS, 1);
+	}
 
 	Status_t status = mai_request(client->channel, mad, client->timeout / TRIES, TRIES - 1);
 
@@ -125,6 +132,17 @@ static void read_table(const Mai_t *mad, struct sa_table *table)
 		       MIN(stride, table->layout->size));
 }
 
+/* OpenSM sends them in its host's byte order. No port has 256 blocks of P_Keys. */
+static void mend_block_numbers(struct sa_table *table)
+{
+	for (unsigned at = 0; at < table->count; at++) {
+		uint64_t block = sa_get(table->layout, sa_table_record(table, at), "block");
+
+		if (block % 256 == 0)
+			sa_put(table->layout, sa_table_record(table, at), "block", block / 256);
+	}
+}
+
 int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
 		  struct sa_table *table, struct error *err)
 {
@@ -157,5 +175,7 @@ int sa_client_ask(const struct sa_client *client, const struct sa_question *ques
 		return error_set(err, -EPROTO, "the answer of the SA at LID %u is cut short",
 				 client->sm_lid);
 	read_table(&mad, table);
+	if (question->type == SA_PKEYS)
+		mend_block_numbers(table);
 	return 0;
 }

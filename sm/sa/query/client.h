@@ -11,7 +11,7 @@ struct sa_client {
 	IBhandle_t channel; /* on QP 1 */
 	enum dialect dialect;
 	lid_t own_lid, sm_lid;
-	uint8_t sm_sl;
+	uint8_t sm_sl, lmc; /* every host has as many LIDs as this one */
 	uint64_t key; /* 0 for an untrusted request */
 	uint64_t timeout; /* for all the tries together */
 };

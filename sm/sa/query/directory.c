@@ -62,6 +62,7 @@ static port_id learn_node(struct directory *directory, const struct sa_layout *l
 	if (fabric_find_port(fabric, port_guid) == NO_PORT)
 		fabric_set_port_guid(fabric, port, port_guid);
 	fabric->ports[port].lid = sa_get(layout, record, "lid");
+	fabric->ports[port].lmc = number ? directory->client->lmc : 0;
 	/* It has a cable, or the SA would not know it. Where that leads does not matter here. */
 	fabric->ports[port].peer = port;
 	g_hash_table_insert(directory->by_lid, GUINT_TO_POINTER(fabric->ports[port].lid),
@@ -139,6 +140,9 @@ const char *directory_name_of_lid(struct directory *directory, lid_t lid)
 	if (!g_hash_table_contains(directory->by_lid, GUINT_TO_POINTER(lid)) &&
 	    may_look_up(directory))
 		fetch_lid(directory, lid, &port, NULL);
+	/* The table has only first LIDs, and a port's further ones follow in an aligned run. */
+	if (!g_hash_table_contains(directory->by_lid, GUINT_TO_POINTER(lid)))
+		lid &= ~0U << directory->client->lmc;
 	return name_of(directory, port_at(directory, lid));
 }
 
@@ -163,10 +167,6 @@ static int fetch_exact(struct directory *directory, const char *text, bool *foun
 
 	if (g_ascii_string_to_unsigned(text, 10, 1, LID_UNICAST_MAX, &number, NULL)) {
 		failure = fetch_lid(directory, number, &port, err);
-		while (port != NO_PORT && directory->fabric->ports[port].lmc < 7 &&
-		       number - directory->fabric->ports[port].lid >=
-			       1U << directory->fabric->ports[port].lmc)
-			directory->fabric->ports[port].lmc++;
 	} else if (text_parse_guid(text, &number)) {
 		failure = fetch(directory, "node_guid", number, NULL, &port, err) ?:
 				  fetch(directory, "port_guid", number, NULL, &other, err);
