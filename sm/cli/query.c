@@ -1,7 +1,6 @@
 /* maism query: SA records, over the wire, from whichever SA is master. */
 #include <argp.h>
 #include <errno.h>
-#include <infiniband/umad.h>
 
 #include "ib/base/time.h"
 #include "sm/cli/command.h"
@@ -191,34 +190,6 @@ static int ask_and_print(const struct options *options, const struct sa_client *
 	return failure;
 }
 
-static int find_sa(const MaiPortInfo_t *info, struct sa_client *client, struct error *err)
-{
-	umad_port_t port;
-
-	if (umad_get_port(info->device, info->number, &port) < 0)
-		return error_set(err, -EIO, "cannot read the state of %s port %u", info->device,
-				 info->number);
-	unsigned state = port.state;
-
-	client->dialect = info->dialect;
-	client->own_lid = port.base_lid;
-	client->sm_lid = port.sm_lid;
-	client->lmc = port.lmc;
-	client->sm_sl = port.sm_sl;
-	umad_release_port(&port);
-	if (state != PORT_ACTIVE || !client->sm_lid)
-		return error_set(err, -ENETDOWN, "%s port %u cannot reach an SA: %s", info->device,
-				 info->number,
-				 state == PORT_DOWN ?
-					 "its link is down; check the cable" :
-					 "no subnet manager has made it Active; start one");
-	Status_t status = mai_open(MAI_GSI_QP, info->dev, info->port, &client->channel);
-
-	return status ? error_set(err, -EIO, "cannot use %s port %u: %s", info->device,
-				  info->number, mai_status_text(status)) :
-			0;
-}
-
 static int query(const struct options *options, const struct policy *policy,
 		 const struct name_map *names, struct error *err)
 {
@@ -229,9 +200,9 @@ static int query(const struct options *options, const struct policy *policy,
 	mai_init();
 	int failure = mai_attach(&options->port, &info, err->text, sizeof(err->text)) ? -ENODEV : 0;
 
-	failure = failure			       ?:
-			  find_sa(&info, &client, err) ?:
-							 ask_and_print(options, &client, names, err);
+	failure = failure				      ?:
+			  sa_client_open(&info, &client, err) ?:
+			  ask_and_print(options, &client, names, err);
 	mai_shut_down();
 	return failure;
 }

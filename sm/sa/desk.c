@@ -15,6 +15,7 @@ enum {
 	WAITING_MAX = 65536,
 	FAIR_FEW = 8,
 	HELD_MAX = 65536,
+	ASKERS_PER_PAGE = 256,
 };
 
 /* By then the asker has given up. */
@@ -24,7 +25,6 @@ enum {
 enum line { SHORT, LONG, LINES };
 
 struct asker {
-	uint64_t port_guid;
 	GQueue requests[LINES];
 	GList links[LINES]; /* in a line while it has requests there */
 	uint64_t rate_debt; /* when it will have paid for the requests that it has made */
@@ -32,7 +32,8 @@ struct asker {
 
 struct desk {
 	struct sa *sa;
-	GHashTable *askers;
+	struct asker
+		*askers[LID_UNICAST_MAX / ASKERS_PER_PAGE + 1]; /* by first LID, made on demand */
 	GQueue lines[LINES];
 	unsigned waiting, long_turn;
 	/* A port asks as soon as it is Active, which may be before a snapshot shows it. */
@@ -51,6 +52,7 @@ static void drop(struct desk *desk, struct sa_request *request, enum sa_count re
 static void enqueue(struct desk *desk, struct asker *asker, enum line line,
 		    struct sa_request *request)
 {
+	asker->links[line].data = asker;
 	if (!asker->requests[line].length)
 		g_queue_push_tail_link(&desk->lines[line], &asker->links[line]);
 	g_queue_push_tail_link(&asker->requests[line], &request->link);
@@ -108,16 +110,12 @@ static void hold(struct desk *desk, struct sa_request *request)
 
 static struct asker *asker_of(struct desk *desk, port_id port)
 {
-	uint64_t guid = desk->sa->snapshot->fabric->ports[port].guid;
-	struct asker *asker = g_hash_table_lookup(desk->askers, &guid);
+	lid_t lid = MIN(desk->sa->snapshot->fabric->ports[port].lid, LID_UNICAST_MAX);
+	struct asker **page = &desk->askers[lid / ASKERS_PER_PAGE];
 
-	if (!asker) {
-		asker = g_new0(struct asker, 1);
-		asker->port_guid = guid;
-		asker->links[SHORT].data = asker->links[LONG].data = asker;
-		g_hash_table_add(desk->askers, asker);
-	}
-	return asker;
+	if (!*page)
+		*page = g_new0(struct asker, ASKERS_PER_PAGE);
+	return *page + lid % ASKERS_PER_PAGE;
 }
 
 static void admit(struct desk *desk, struct sa_request *request)
@@ -294,7 +292,8 @@ void desk_clear(struct desk *desk)
 			request_pause(request);
 			hold(desk, request);
 		}
-	g_hash_table_remove_all(desk->askers);
+	for (size_t page = 0; page < G_N_ELEMENTS(desk->askers); page++)
+		g_clear_pointer(&desk->askers[page], g_free);
 }
 
 struct desk *desk_new(struct sa *sa)
@@ -302,7 +301,6 @@ struct desk *desk_new(struct sa *sa)
 	struct desk *desk = g_new0(struct desk, 1);
 
 	desk->sa = sa;
-	desk->askers = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	desk->scratch = g_byte_array_new();
 	return desk;
 }
@@ -312,7 +310,6 @@ void desk_free(struct desk *desk)
 	desk_clear(desk);
 	while (desk->held.length)
 		request_free(g_queue_pop_head_link(&desk->held)->data);
-	g_hash_table_destroy(desk->askers);
 	g_byte_array_unref(desk->scratch);
 	g_free(desk);
 }

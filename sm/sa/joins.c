@@ -1,8 +1,8 @@
 #include "sm/sa/joins.h"
 
 #include "sm/sa/aliases.h"
+#include "sm/sa/capacity.h"
 #include "sm/sa/groups.h"
-#include "sm/sa/paths.h"
 
 #define ASKS(name) UMAD_SA_MCM_COMP_MASK_##name
 

@@ -1,11 +1,11 @@
 #include "sm/sa/paths.h"
 
-#include "ib/attr_ib.h"
 #include "sm/sa/aliases.h"
+#include "sm/sa/capacity.h"
 #include "sm/sa/groups.h"
 #include "sm/sa/services.h"
 
-enum { MTU_LARGEST = 7, HOP_LIMIT_ROUTED = 255 };
+enum { HOP_LIMIT_ROUTED = 255 };
 
 struct end {
 	port_id port; /* NO_PORT: any */
@@ -31,69 +31,19 @@ static uint64_t asked(const struct query *query, enum sa_path_component componen
 	return asks(query, component) ? field_get(query->pattern.record, field) : 0;
 }
 
-static void lower_to(struct capacity *capacity, uint8_t mtu, uint32_t mbps)
-{
-	if (mtu && mtu < capacity->mtu)
-		capacity->mtu = mtu;
-	if (mbps && mbps < capacity->mbps)
-		capacity->mbps = mbps;
-}
-
-struct capacity port_capacity(const struct fabric *fabric, port_id id)
-{
-	const struct port *port = &fabric->ports[id];
-	struct capacity capacity = { MTU_LARGEST, UINT32_MAX };
-
-	if (port->number)
-		lower_to(&capacity, port->mtu, rate_mbps(port->rate));
-	else if (node_of(fabric, id)->enhanced_port0)
-		lower_to(&capacity, port->mtu_cap, rate_mbps(port->rate));
-	return capacity;
-}
-
-uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps)
-{
-	/* Newer codes came with these capabilities, and an older adapter rejects them. */
-	static const uint16_t needs[64] = {
-		[19] = IB_CAP2_WIDTH_2X, [20] = IB_CAP2_WIDTH_2X, [21] = IB_CAP2_HDR,
-		[22] = IB_CAP2_HDR,	 [23] = IB_CAP2_NDR,	  [24] = IB_CAP2_NDR,
-		[25] = IB_CAP2_XDR,
-	};
-	uint8_t code = rate_code(mbps);
-
-	while (needs[code] & ~fabric->ports[port].capabilities2)
-		code = rate_code(rate_code_mbps(code) - 1);
-	return code;
-}
-
-static bool follow(const struct snapshot *snapshot, port_id from, lid_t to,
-		   struct capacity *capacity)
-{
-	struct route_trace trace;
-
-	if (!routes_trace(snapshot->routes, snapshot->fabric, from, to, &trace))
-		return false;
-	for (unsigned hop = 0; hop < trace.count; hop++) {
-		const struct port *exit = &snapshot->fabric->ports[trace.exits[hop]];
-
-		lower_to(capacity, exit->mtu, rate_mbps(exit->rate));
-	}
-	return true;
-}
-
 /* Both ways count, since a connection sends its acknowledgements and reads on the way back. */
-static bool measure(const struct snapshot *snapshot, const struct end *from, const struct end *to,
+static bool measure(const struct sa_request *request, const struct end *from, const struct end *to,
 		    struct capacity *capacity, bool *reversible)
 {
-	struct capacity far = port_capacity(snapshot->fabric, to->port);
+	struct capacity far = port_capacity(request->snapshot->fabric, to->port);
 
-	*capacity = port_capacity(snapshot->fabric, from->port);
-	lower_to(capacity, far.mtu, far.mbps);
-	if (!follow(snapshot, from->port, to->lid, capacity))
+	*capacity = port_capacity(request->snapshot->fabric, from->port);
+	capacity_lower(capacity, far.mtu, far.mbps);
+	if (!gauge_measure(request->gauge, from->port, from->lid, to->lid, capacity))
 		return false;
-	*reversible = follow(snapshot, to->port, from->lid, capacity);
+	*reversible = gauge_measure(request->gauge, to->port, to->lid, from->lid, capacity);
 	if (capacity->mbps == UINT32_MAX) /* no link is on the way, or none has told its rate */
-		lower_to(capacity, MODEST_MTU, MODEST_MBPS);
+		capacity_lower(capacity, MODEST_MTU, MODEST_MBPS);
 	return true;
 }
 
@@ -163,10 +113,10 @@ static bool make_path(const struct query *query, const struct end *from, const s
 	bool reversible;
 
 	if ((asks(query, ASKS_SL) && asked(query, ASKS_SL, PATH_SL) != grant.sl) ||
-	    !measure(snapshot, from, to, &capacity, &reversible) ||
+	    !measure(query->request, from, to, &capacity, &reversible) ||
 	    (!reversible && asked(query, ASKS_REVERSIBLE, PATH_REVERSIBLE)))
 		return false;
-	lower_to(&capacity, grant.mtu, grant.rate_mbps);
+	capacity_lower(&capacity, grant.mtu, grant.rate_mbps);
 	uint8_t rate = port_rate_code(snapshot->fabric, to->port, capacity.mbps);
 
 	rate = port_rate_code(snapshot->fabric, from->port, rate_code_mbps(rate));
@@ -329,6 +279,15 @@ static bool add_pairs(const struct query *query, const struct end *from, const s
 	return true;
 }
 
+/* A long request keeps the gauge of its own snapshot. */
+static void lend_gauge(struct sa *sa, struct sa_request *request)
+{
+	if (request->gauge)
+		return;
+	sa->gauge = sa->gauge ?: gauge_new(sa->snapshot);
+	request->gauge = shared_hold(sa->gauge);
+}
+
 bool list_paths(struct sa *sa, struct sa_request *request)
 {
 	struct query query = { request, request->pattern, 0, UINT_MAX };
@@ -349,6 +308,7 @@ bool list_paths(struct sa *sa, struct sa_request *request)
 	query.pair_limit = asked(&query, ASKS_COUNT, PATH_COUNT);
 	if (request->base.method == UMAD_METHOD_GET)
 		query.total_limit = 1;
+	lend_gauge(sa, request);
 	return add_pairs(&query, &from, &to);
 }
 
@@ -391,6 +351,7 @@ bool list_multipaths(struct sa *sa, struct sa_request *request)
 				&ends[at]))
 			return sa_fail(request, SA_STATUS(INVALID_GID));
 	}
+	lend_gauge(sa, request);
 	/* Here the count is of all paths, so each pair gets its share. */
 	query.total_limit = asked(&query, ASKS_COUNT, PATH_COUNT) ?: UINT_MAX;
 	query.pair_limit = (query.total_limit - 1) / (sources * targets) + 1;

@@ -6,6 +6,7 @@
 #include "sm/core/json.h"
 #include "sm/core/metrics.h"
 #include "sm/sa/aliases.h"
+#include "sm/sa/capacity.h"
 #include "sm/sa/desk.h"
 #include "sm/sa/groups.h"
 #include "sm/sa/notices.h"
@@ -94,6 +95,7 @@ static void end_term(struct server *server)
 	g_clear_pointer(&sa->quotas, g_hash_table_destroy);
 	shared_release(sa->snapshot);
 	sa->snapshot = NULL;
+	g_clear_pointer(&sa->gauge, shared_release);
 	for (enum sa_count count = SA_GROUPS; count < SA_COUNT_COUNT; count++)
 		sa->counts[count] = 0;
 }
@@ -114,6 +116,8 @@ static void follow_snapshot(struct server *server)
 	bool same_ports = old && old->fabric == latest->fabric && old->grants == latest->grants;
 
 	sa->snapshot = latest;
+	if (!gauge_fits(sa->gauge, latest))
+		g_clear_pointer(&sa->gauge, shared_release);
 	if (!same_ports)
 		sa->router = find_router(latest);
 	if (!old) {
@@ -249,8 +253,10 @@ static json_t *summarise(const struct server *server)
 
 	if (!server->serving)
 		return json_string("not serving");
-	return json_sprintf("%" PRIu64 " answered; multicast groups %" PRIu64 ", members %" PRIu64 ", services %" PRIu64 ", subscriptions %" PRIu64,
-			    counts[SA_ANSWERED], counts[SA_GROUPS], counts[SA_MEMBERS], counts[SA_SERVICES], counts[SA_SUBSCRIPTIONS]);
+	return json_sprintf("%" PRIu64 " answered; multicast groups %" PRIu64 ", members %" PRIu64
+			    ", services %" PRIu64 ", subscriptions %" PRIu64,
+			    counts[SA_ANSWERED], counts[SA_GROUPS], counts[SA_MEMBERS],
+			    counts[SA_SERVICES], counts[SA_SUBSCRIPTIONS]);
 }
 
 static void status(void *state, json_t *out)

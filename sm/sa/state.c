@@ -55,10 +55,10 @@ port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid)
 {
 	port_id port = guid ? fabric_find_port(snapshot->fabric, guid) : NO_PORT;
 
-	return port != NO_PORT && snapshot->fabric->ports[port].lid &&
-			       port_is_addressable(snapshot->fabric, port) ?
-		       port :
-		       NO_PORT;
+	if (port == NO_PORT)
+		return NO_PORT;
+	return snapshot_port_by_lid(snapshot, snapshot->fabric->ports[port].lid) == port ? port :
+											   NO_PORT;
 }
 
 void sa_write_gid(const struct snapshot *snapshot, uint64_t guid, uint8_t *gid)

@@ -42,6 +42,7 @@ struct sa {
 	/* The rest is NULL unless it is serving. */
 	const struct snapshot *snapshot;
 	port_id router; /* the way to other subnets, or NO_PORT */
+	struct gauge *gauge; /* made when a path is first asked for */
 	GHashTable *quotas;
 	struct aliases *aliases;
 	struct groups *groups;

@@ -19,7 +19,8 @@ static void check_answers(struct sa_rig *rig)
 	g_assert(sa_rig_figure(rig, "mlids") <= sa_rig_figure(rig, "groups"));
 }
 
-static void play(struct sa_rig *rig, uint8_t sender, uint8_t what, const uint8_t *bytes, size_t size)
+static void play(struct sa_rig *rig, uint8_t sender, uint8_t what, const uint8_t *bytes,
+		 size_t size)
 {
 	g_autofree uint8_t *packet = g_memdup2(bytes, size);
 	unsigned host = sender % rig->fabric->node_count;
@@ -31,7 +32,8 @@ static void play(struct sa_rig *rig, uint8_t sender, uint8_t what, const uint8_t
 	}
 	sa_rig_wait(rig, what & WAIT ? SECONDS(5) : 0);
 	if (what & BOUNCE && host && sa_rig_host(rig, host)->number) {
-		port_id port = port_id_of(rig->fabric, host, 1), peer = rig->fabric->ports[port].peer;
+		port_id port = port_id_of(rig->fabric, host, 1),
+			peer = rig->fabric->ports[port].peer;
 
 		fabric_disconnect(rig->fabric, port);
 		sa_rig_publish(rig);
@@ -47,9 +49,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
 		return 0;
-	struct sa_rig *rig = sa_rig_new("fattree2:4:2", data[0] % DIALECT_COUNT,
-					"subnet: {lmc: 1}\nsa: {reply_size: 4KiB, groups_per_port: 2, "
-					"services_per_port: 2, subscriptions_per_port: 2}");
+	struct sa_rig *rig =
+		sa_rig_new("fattree2:4:2", data[0] % DIALECT_COUNT,
+			   "subnet: {lmc: 1}\nsa: {reply_size: 4KiB, groups_per_port: 2, "
+			   "services_per_port: 2, subscriptions_per_port: 2}");
 
 	for (size_t at = 1, length; at + PREAMBLE <= size; at += PREAMBLE + length) {
 		length = MIN(field_get(data + at, FIELD(2, 0, 16)), size - at - PREAMBLE);

@@ -26,51 +26,9 @@ static void must(bool succeeded, const struct error *err)
 		g_error("%s", err->text);
 }
 
-static int list_ports(struct hw_backend *backend, struct hw_port_info *ports,
-		      size_t room G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED)
+static uint64_t tell_time(void *rig)
 {
-	*ports = ((struct rig_port *)backend)->port.info;
-	return 1;
-}
-
-static uint64_t tell_time(struct hw_backend *backend)
-{
-	return ((struct rig_port *)backend)->rig->now;
-}
-
-static uint64_t journal_time(void *rig)
-{
-	return ((struct sa_rig *)rig)->now;
-}
-
-static int open_port(struct hw_backend *backend, const struct hw_port_info *which G_GNUC_UNUSED,
-		     const struct hw_sink *sink, struct hw_port **port,
-		     struct error *err G_GNUC_UNUSED)
-{
-	((struct rig_port *)backend)->sink = *sink;
-	*port = &((struct rig_port *)backend)->port;
-	return 0;
-}
-
-static void close_port(struct hw_port *port G_GNUC_UNUSED)
-{
-}
-
-static int register_class(struct hw_port *port G_GNUC_UNUSED,
-			  const struct hw_class *class G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED)
-{
-	return 0;
-}
-
-static int hold_sm(struct hw_port *port G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED)
-{
-	return 0;
-}
-
-static int read_pkeys(struct hw_port *port G_GNUC_UNUSED, uint16_t *pkeys, size_t room G_GNUC_UNUSED)
-{
-	*pkeys = PKEY_DEFAULT | PKEY_FULL;
-	return 1;
+	return ((struct sa_rig *)rig)->server.puppet->now;
 }
 
 static void keep(struct sa_rig *rig, const struct hw_mad *mad)
@@ -85,7 +43,8 @@ static void keep(struct sa_rig *rig, const struct hw_mad *mad)
 	kept->status = be16toh(kept->header.status);
 	kept->table.records = kept->bytes + start;
 	for (enum sa_record type = 0; type < SA_RECORD_COUNT; type++) {
-		const struct sa_layout *layout = sa_layout(kept->header.base_version == OPA_VERSION, type);
+		const struct sa_layout *layout =
+			sa_layout(kept->header.base_version == OPA_VERSION, type);
 
 		if (layout && layout->attribute == be16toh(kept->header.attr_id))
 			kept->table.layout = layout;
@@ -99,7 +58,7 @@ static void keep(struct sa_rig *rig, const struct hw_mad *mad)
 
 static int post(struct hw_port *port, const struct hw_mad *mads, size_t count)
 {
-	struct rig_port *from = (struct rig_port *)port->backend;
+	struct rig_port *from = (struct rig_port *)port->backend->ops;
 	struct sa_rig *rig = from->rig;
 	struct rig_port *peer = from == &rig->server ? &rig->client : &rig->server;
 
@@ -119,23 +78,26 @@ static int post(struct hw_port *port, const struct hw_mad *mads, size_t count)
 			peer = from;
 		}
 		mad.address.lid = from->lid;
-		peer->sink.deliver(peer->sink.context, &mad, 1);
+		puppet_deliver_mad(peer->puppet, &mad);
 	}
 	return count;
 }
 
 static void attach(struct sa_rig *rig, struct rig_port *port, unsigned host)
 {
-	static const struct hw_ops ops = { list_ports,	   tell_time, open_port, close_port,
-					   register_class, hold_sm,   post,	 read_pkeys };
-	MaiPortSpec_t spec = { .backend = &port->backend, .manager = port == &rig->server };
+	struct puppet *puppet = puppet_new();
+	MaiPortSpec_t spec = { .backend = &puppet->backend,
+			       .port = 1,
+			       .manager = port == &rig->server };
 	struct error err;
 
-	port->backend.ops = &ops;
-	port->rig = rig;
-	port->lid = sa_rig_host(rig, host)->lid;
-	port->port = (struct hw_port){ &port->backend,
-				       { "rig0", 1, sa_rig_host(rig, host)->guid, rig->fabric->dialect, 0, true } };
+	*port = (struct rig_port){ *puppet->backend.ops, puppet, rig,
+				   .lid = sa_rig_host(rig, host)->lid };
+	port->ops.post = post;
+	puppet->backend.ops = &port->ops;
+	puppet->ports[0].guid = sa_rig_host(rig, host)->guid;
+	puppet->ports[0].dialect = rig->fabric->dialect;
+	puppet->now = SECONDS(1000);
 	must(!mai_attach(&spec, &port->info, err.text, sizeof(err.text)), &err);
 }
 
@@ -152,7 +114,8 @@ static void file_port(struct device **device, const struct fabric *fabric, port_
 	field_put(info, layout->port.state, port->state ?: PORT_DOWN);
 	field_put(info, layout->port.m_key, 0x5ec2e7);
 	field_put(info, layout->port.capabilities, port->capabilities);
-	field_put(info, infiniband ? IB_PORT_WIDTH_ACTIVE : OPA_PORT_DOWNGRADE_TX_ACTIVE, infiniband ? 2 : OPA_WIDTH_4X);
+	field_put(info, infiniband ? IB_PORT_WIDTH_ACTIVE : OPA_PORT_DOWNGRADE_TX_ACTIVE,
+		  infiniband ? 2 : OPA_WIDTH_4X);
 	field_put(info, infiniband ? IB_PORT_SPEED_EXT_ACTIVE : OPA_PORT_SPEED_ACTIVE, 2);
 	if (infiniband)
 		field_put(info, IB_PORT_GUID_CAP, GUID_CAP);
@@ -162,7 +125,8 @@ static void file_port(struct device **device, const struct fabric *fabric, port_
 	device_put(device, UMAD_SM_ATTR_PKEY_TABLE, port->number, 0, table, sizeof(table));
 }
 
-static struct device *make_device(const struct fabric *fabric, node_id id, const struct grants *grants)
+static struct device *make_device(const struct fabric *fabric, node_id id,
+				  const struct grants *grants)
 {
 	const struct attr_layout *layout = attr_layout(fabric->dialect);
 	const struct node *node = &fabric->nodes[id];
@@ -173,7 +137,8 @@ static struct device *make_device(const struct fabric *fabric, node_id id, const
 	if (node_is_switch(node)) {
 		device_put(&device, UMAD_SM_ATTR_SWITCH_INFO, 0, 0, info, layout->sw.size);
 		device_put(&device, UMAD_SM_ATTR_MCAST_FT, 1, 2, block, sizeof(block));
-		device_put(&device, OPA_ATTR_SC_TO_SC, DEVICE_ANY_PORT, DEVICE_ANY_PORT, block, OPA_MAP_SIZE);
+		device_put(&device, OPA_ATTR_SC_TO_SC, DEVICE_ANY_PORT, DEVICE_ANY_PORT, block,
+			   OPA_MAP_SIZE);
 	}
 	field_put(info, layout->node.type, node->type);
 	field_put(info, layout->node.port_count, node->port_count);
@@ -184,7 +149,8 @@ static struct device *make_device(const struct fabric *fabric, node_id id, const
 	device_put(&device, UMAD_SM_ATTR_NODE_DESC, 0, 0, node->description, DESCRIPTION_SIZE);
 	device_put(&device, UMAD_SM_ATTR_VL_ARB_TABLE, 1, 1, block, sizeof(block));
 	if (fabric->dialect == DIALECT_INFINIBAND)
-		device_put(&device, UMAD_SM_ATTR_SLVL_TABLE, DEVICE_ANY_PORT, DEVICE_ANY_PORT, block, IB_SL2VL_SIZE);
+		device_put(&device, UMAD_SM_ATTR_SLVL_TABLE, DEVICE_ANY_PORT, DEVICE_ANY_PORT,
+			   block, IB_SL2VL_SIZE);
 	for (unsigned number = end; number <= node->port_count; number++)
 		file_port(&device, fabric, node->first_port + number, grants);
 	return device;
@@ -261,7 +227,6 @@ struct sa_rig *sa_rig_new(const char *topology, enum dialect dialect, const char
 	struct sa_rig *rig = g_new0(struct sa_rig, 1);
 	struct peers *peers = g_malloc0(sizeof(*peers) + sizeof(struct sm_info));
 
-	rig->now = SECONDS(1000);
 	rig->qp = MAI_GSI_QP;
 	sa_rig_set_policy(rig, policy);
 	make_fabric(rig, topology, dialect);
@@ -272,10 +237,12 @@ struct sa_rig *sa_rig_new(const char *topology, enum dialect dialect, const char
 	rig->subnet.port = rig->server.info.port;
 	rig->subnet.dialect = dialect;
 	rig->subnet.port_guid = rig->server.info.guid;
-	rig->subnet.journal = journal_new(&(struct journal_hooks){ .now = journal_time, .context = rig });
+	rig->subnet.journal =
+		journal_new(&(struct journal_hooks){ .now = tell_time, .context = rig });
 	rig->subnet.ledger = ledger_new();
 	shared_init(peers, g_free);
-	peers->managers[peers->count++] = (struct sm_info){ rig->subnet.port_guid, 1, 0, 3, SM_MASTER };
+	peers->managers[peers->count++] =
+		(struct sm_info){ rig->subnet.port_guid, 1, 0, 3, SM_MASTER };
 	subnet_publish(&rig->subnet, &rig->subnet.peers, peers);
 	sa_rig_restart(rig);
 	return rig;
@@ -286,6 +253,8 @@ void sa_rig_free(struct sa_rig *rig)
 	manager_stop(rig->manager);
 	manager_free(rig->manager);
 	mai_shut_down();
+	puppet_free(rig->server.puppet);
+	g_clear_pointer(&rig->client.puppet, puppet_free);
 	journal_free(rig->subnet.journal);
 	ledger_free(rig->subnet.ledger);
 	subnet_destroy(&rig->subnet);
@@ -299,16 +268,16 @@ void sa_rig_free(struct sa_rig *rig)
 
 void sa_rig_run(struct sa_rig *rig)
 {
-	while (manager_step(rig->manager) <= rig->now)
+	while (manager_step(rig->manager) <= tell_time(rig))
 		continue;
 }
 
 void sa_rig_wait(struct sa_rig *rig, uint64_t duration)
 {
-	for (uint64_t end = rig->now + duration; rig->now < end;) {
+	for (uint64_t end = tell_time(rig) + duration; tell_time(rig) < end;) {
 		uint64_t next = manager_step(rig->manager);
 
-		rig->now = CLAMP(next, rig->now, end);
+		rig->server.puppet->now = CLAMP(next, tell_time(rig), end);
 	}
 	sa_rig_run(rig);
 }
@@ -343,7 +312,9 @@ struct sa_question sa_rig_question(const struct sa_rig *rig, enum sa_record type
 		g_auto(GStrv) sides = g_strsplit(*word, "=", 2);
 
 		if (*sides)
-			must(!value_parse(sa_field(question.layout, sides[0]), sides[1], &question, &err), &err);
+			must(!value_parse(sa_field(question.layout, sides[0]), sides[1], &question,
+					  &err),
+			     &err);
 	}
 	if (type == SA_PATH && question.components & SA_BIT(ASKS_SERVICE_ID))
 		question.components |= SA_BIT(ASKS_SERVICE_ID_HIGH);
@@ -354,7 +325,10 @@ uint32_t sa_rig_encode(struct sa_rig *rig, uint8_t method, const struct sa_quest
 		       uint8_t *packet)
 {
 	const struct sa_format *format = sa_format(question->format);
-	struct umad_hdr header = { format->base_version, UMAD_CLASS_SUBN_ADM, format->class_version, method,
+	struct umad_hdr header = { format->base_version,
+				   UMAD_CLASS_SUBN_ADM,
+				   format->class_version,
+				   method,
 				   .tid = htobe64(++rig->tid),
 				   .attr_id = htobe16(question->layout->attribute),
 				   .attr_mod = htobe32(rig->modifier) };
@@ -367,15 +341,17 @@ uint32_t sa_rig_encode(struct sa_rig *rig, uint8_t method, const struct sa_quest
 	memcpy(packet + MAD_BASEHDR_SIZE + SA_HEADER_SIZE, question->record, question->size);
 	if (method == GET_MULTI)
 		sa_start_transfer(packet + MAD_BASEHDR_SIZE);
-	return method == GET_MULTI || question->format == DIALECT_OMNIPATH ? length : IB_MAX_MAD_DATA;
+	return method == GET_MULTI || question->format == DIALECT_OMNIPATH ? length :
+									     IB_MAX_MAD_DATA;
 }
 
 void sa_rig_deliver(struct sa_rig *rig, lid_t from, const void *packet, uint32_t length)
 {
 	bool is_smp = ((const struct umad_hdr *)packet)->mgmt_class == UMAD_CLASS_SUBN_LID_ROUTED;
-	struct hw_mad mad = { packet, length, .address = { .lid = from, .qp = is_smp ? 0 : rig->qp } };
+	struct hw_mad mad = { packet, length,
+			      .address = { .lid = from, .qp = is_smp ? 0 : rig->qp } };
 
-	rig->server.sink.deliver(rig->server.sink.context, &mad, 1);
+	puppet_deliver_mad(rig->server.puppet, &mad);
 }
 
 void sa_rig_send(struct sa_rig *rig, unsigned host, uint8_t method,
@@ -383,7 +359,8 @@ void sa_rig_send(struct sa_rig *rig, unsigned host, uint8_t method,
 {
 	uint8_t packet[RIG_PACKET_MAX];
 
-	sa_rig_deliver(rig, sa_rig_host(rig, host)->lid, packet, sa_rig_encode(rig, method, question, packet));
+	sa_rig_deliver(rig, sa_rig_host(rig, host)->lid, packet,
+		       sa_rig_encode(rig, method, question, packet));
 }
 
 const struct rig_mad *sa_rig_take(struct sa_rig *rig)
@@ -400,7 +377,8 @@ const struct rig_mad *sa_rig_exchange(struct sa_rig *rig, unsigned host, uint8_t
 	for (GList *item = rig->sent.head; item; item = item->next) {
 		const struct rig_mad *mad = item->data;
 
-		if (mad->header.method & UMAD_METHOD_RESP_MASK && mad->header.tid == htobe64(rig->tid)) {
+		if (mad->header.method & UMAD_METHOD_RESP_MASK &&
+		    mad->header.tid == htobe64(rig->tid)) {
 			g_queue_unlink(&rig->sent, item);
 			g_queue_push_head_link(&rig->sent, item);
 			return sa_rig_take(rig);
@@ -422,8 +400,9 @@ const struct mlid_members *sa_rig_members(struct sa_rig *rig, lid_t mlid)
 {
 	sa_rig_wait(rig, MILLISECONDS(50));
 	const struct membership *membership = slot_hold(&rig->subnet.membership);
-	const struct mlid_members *members =
-		mlid - MLID_FIRST < membership->mlid_count ? membership->mlids[mlid - MLID_FIRST] : NULL;
+	const struct mlid_members *members = mlid - MLID_FIRST < membership->mlid_count ?
+						     membership->mlids[mlid - MLID_FIRST] :
+						     NULL;
 
 	shared_release(membership);
 	return members;
@@ -434,11 +413,13 @@ struct sa_client sa_rig_connect(struct sa_rig *rig, unsigned host)
 	struct sa_client client = { .dialect = rig->fabric->dialect,
 				    .own_lid = sa_rig_host(rig, host)->lid,
 				    .sm_lid = rig->server.lid,
-				    .lmc = rig->policy->subnet.lmc, .timeout = SECONDS(30) };
+				    .lmc = rig->policy->subnet.lmc,
+				    .timeout = SECONDS(30) };
 	struct error err = { "the client cannot open QP 1" };
 
 	attach(rig, &rig->client, host);
-	must(!mai_open(MAI_GSI_QP, rig->client.info.dev, rig->client.info.port, &client.channel), &err);
+	must(!mai_open(MAI_GSI_QP, rig->client.info.dev, rig->client.info.port, &client.channel),
+	     &err);
 	must(!manager_start(rig->manager, &err), &err);
 	return client;
 }

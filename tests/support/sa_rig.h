@@ -8,11 +8,11 @@
 
 #include <inttypes.h>
 
-#include "hw/hw.h"
 #include "sm/core/manager.h"
 #include "sm/core/membership.h"
 #include "sm/core/snapshot.h"
 #include "sm/sa/query/client.h"
+#include "tests/support/puppet.h"
 
 #define RIG_BROADCAST "ff12:401b:ffff::ffff:ffff"
 /* What a host must say to create a group, besides the MGID and its own GID. */
@@ -38,9 +38,8 @@ struct rig_mad {
 };
 
 struct rig_port {
-	struct hw_backend backend;
-	struct hw_port port;
-	struct hw_sink sink;
+	struct hw_ops ops; /* the puppet's, with a post() that the rig reads */
+	struct puppet *puppet;
 	struct sa_rig *rig;
 	MaiPortInfo_t info;
 	lid_t lid;
@@ -54,7 +53,7 @@ struct sa_rig {
 	struct fabric *fabric;
 	struct routes *routes;
 	struct policy *policy;
-	uint64_t now, tid;
+	uint64_t tid;
 	/* How the next requests are sent. */
 	uint64_t key;
 	uint32_t qp, modifier;
@@ -113,5 +112,6 @@ uint64_t sa_rig_figure(struct sa_rig *rig, const char *name);
 /* The members of an MLID as last published, or NULL. Valid until the next step. */
 const struct mlid_members *sa_rig_members(struct sa_rig *rig, lid_t mlid);
 
-/* Starts the SA's own thread, and connects a client on that host. Then only the client is of use. */
+/* Starts the SA's own thread, and connects a client on that host. Then only the client is of use.
+ */
 struct sa_client sa_rig_connect(struct sa_rig *rig, unsigned host);

@@ -1,6 +1,7 @@
 #include "sm/sa/query/client.h"
 
 #include <errno.h>
+#include <infiniband/umad.h>
 
 #include "ib/base/time.h"
 
@@ -11,6 +12,34 @@ enum { PORT_OPTIONS = 1 << 2, PORT_KNOWS_EXTENDED_SPEEDS = FIELD(3, 0, 1) };
 
 /* A long answer may have begun in time, and still be arriving. */
 #define TRANSFER_TIME SECONDS(5)
+
+int sa_client_open(const MaiPortInfo_t *info, struct sa_client *client, struct error *err)
+{
+	umad_port_t port;
+
+	if (umad_get_port(info->device, info->number, &port) < 0)
+		return error_set(err, -EIO, "cannot read the state of %s port %u", info->device,
+				 info->number);
+	unsigned state = port.state;
+
+	client->dialect = info->dialect;
+	client->own_lid = port.base_lid;
+	client->sm_lid = port.sm_lid;
+	client->lmc = port.lmc;
+	client->sm_sl = port.sm_sl;
+	umad_release_port(&port);
+	if (state != PORT_ACTIVE || !client->sm_lid)
+		return error_set(err, -ENETDOWN, "%s port %u cannot reach an SA: %s", info->device,
+				 info->number,
+				 state == PORT_DOWN ?
+					 "its link is down; check the cable" :
+					 "no subnet manager has made it Active; start one");
+	Status_t status = mai_open(MAI_GSI_QP, info->dev, info->port, &client->channel);
+
+	return status ? error_set(err, -EIO, "cannot use %s port %u: %s", info->device,
+				  info->number, mai_status_text(status)) :
+			0;
+}
 
 bool sa_question_init(struct sa_question *question, enum dialect dialect, enum sa_record type)
 {

@@ -32,6 +32,9 @@ struct sa_table {
 	uint8_t *records; /* free with g_free() */
 };
 
+/* Finds the SA from a port that libibumad drives, and fills in all but `key` and `timeout`. */
+int sa_client_open(const MaiPortInfo_t *info, struct sa_client *client, struct error *err);
+
 /* A question that any record matches. False if the fabric has no such record. */
 bool sa_question_init(struct sa_question *question, enum dialect dialect, enum sa_record type);
 /* Narrows it to one value of a field that it has. */

@@ -95,7 +95,7 @@ static int add_field(struct inquiry *inquiry, const char *name, const char *text
 		return error_set(inquiry->err, -EDOM, "give at most %d filters", FILTERS_MAX);
 	if (value_parse(field, text, question, inquiry->err))
 		return -EDOM;
-	if (inquiry->kind->type == SA_PATH && field->component == ASKS_SERVICE_ID)
+	if (question->type == SA_PATH && field->component == ASKS_SERVICE_ID)
 		question->components |= SA_BIT(ASKS_SERVICE_ID_HIGH);
 	/* These come back changed: as a port's first LID, as what the policy chose, or hidden. */
 	if (!is_path(inquiry) && field->kind != SA_LID &&
@@ -278,10 +278,14 @@ int query_run(const struct sa_client *client, struct directory *directory,
 	g_autoptr(GArray) second = g_array_new(false, false, sizeof(struct named_port));
 	struct inquiry inquiry = { client,	   directory, kind, .ends = { first, second },
 				   .table = table, .err = err };
+	/* opa-fm has a MultiPathRecord of its own, and asking pair by pair suits every SA there. */
+	enum sa_record type = kind->type == SA_MULTIPATH && client->dialect == DIALECT_OMNIPATH ?
+				      SA_PATH :
+				      kind->type;
 	int failure = 0;
 
 	*table = (struct sa_table){ 0 };
-	if (!sa_question_init(&inquiry.question, client->dialect, kind->type))
+	if (!sa_question_init(&inquiry.question, client->dialect, type))
 		return error_set(err, -ENOTSUP, "%s has no %s records",
 				 client->dialect == DIALECT_OMNIPATH ? "Omni-Path" : "InfiniBand",
 				 kind->name);
@@ -292,7 +296,7 @@ int query_run(const struct sa_client *client, struct directory *directory,
 		failure = add_filter(&inquiry, *filters);
 	if (failure)
 		return failure;
-	if (kind->type == SA_MULTIPATH)
+	if (type == SA_MULTIPATH)
 		return ask_multipaths(&inquiry);
-	return kind->type == SA_PATH ? ask_paths(&inquiry) : ask_each_pair(&inquiry);
+	return type == SA_PATH ? ask_paths(&inquiry) : ask_each_pair(&inquiry);
 }

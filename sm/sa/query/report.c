@@ -36,7 +36,7 @@ static void add_link(const struct report *report, unsigned index, json_t *object
 				 .capabilities2 = sa_get(layout, end, "capabilities2") };
 
 	attr_layout(report->dialect)->read_link(&port, &end_port, record + layout->body);
-	bool up = port.state > PORT_DOWN && rate_mbps(port.rate);
+	bool up = sa_get(layout, record, "state") > PORT_DOWN && rate_mbps(port.rate);
 
 	json_object_set_new(object, "link", name_json(up ? rate_name(port.rate).text : NULL));
 	json_object_set_new(object, "rate_gbps",

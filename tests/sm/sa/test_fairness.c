@@ -10,12 +10,15 @@ enum { PORTS = 152 };
 
 static void send_join(struct sa_rig *rig, unsigned host)
 {
-	struct sa_question join = sa_rig_question(rig, SA_MEMBER, "mgid=" RIG_BROADCAST " port_gid=%s join_state=full", sa_rig_gid(rig, host));
+	struct sa_question join = sa_rig_question(
+		rig, SA_MEMBER, "mgid=" RIG_BROADCAST " port_gid=%s join_state=full",
+		sa_rig_gid(rig, host));
 
 	sa_rig_send(rig, host, SET, &join);
 }
 
-static void send_many(struct sa_rig *rig, unsigned host, unsigned count, uint8_t method, const char *fields)
+static void send_many(struct sa_rig *rig, unsigned host, unsigned count, uint8_t method,
+		      const char *fields)
 {
 	struct sa_question question = sa_rig_question(rig, SA_PATH, "%s", fields);
 
@@ -103,12 +106,17 @@ END_TEST
 
 START_TEST(replies_rates_and_groups_have_limits)
 {
-	struct sa_rig *rig = sa_rig_new(MEDIUM, DIALECT_INFINIBAND, "sa: {reply_size: 10KiB, rate: 100, groups_per_port: 3}");
+	struct sa_rig *rig = sa_rig_new(MEDIUM, DIALECT_INFINIBAND,
+					"sa: {reply_size: 10KiB, rate: 100, groups_per_port: 3}");
 
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "lid=1")->table.count, PORTS);
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_NODE)->status, 0x100);
 	for (unsigned group = 0; group < 5; group++)
-		ck_assert_uint_eq(sa_rig_ask(rig, 2, SET, SA_MEMBER, "mgid=ff12::%u port_gid=%s join_state=1 " RIG_CREATE, group, sa_rig_gid(rig, 5))->status, group < 3 ? 0 : 0x100);
+		ck_assert_uint_eq(sa_rig_ask(rig, 2, SET, SA_MEMBER,
+					     "mgid=ff12::%u port_gid=%s join_state=1 " RIG_CREATE,
+					     group, sa_rig_gid(rig, 5))
+					  ->status,
+				  group < 3 ? 0 : 0x100);
 	/* A proxy uses up its own share, and not the member's. */
 	send_join(rig, 5);
 	ck_assert_uint_eq(steps_until_joined(rig), 1);

@@ -7,8 +7,8 @@
 static const struct rig_mad *change(struct sa_rig *rig, unsigned host, uint8_t method,
 				    const char *mgid, unsigned state, const char *more)
 {
-	return sa_rig_ask(rig, host, method, SA_MEMBER, "mgid=%s port_gid=%s join_state=%u %s", mgid,
-			  sa_rig_gid(rig, host), state, more);
+	return sa_rig_ask(rig, host, method, SA_MEMBER, "mgid=%s port_gid=%s join_state=%u %s",
+			  mgid, sa_rig_gid(rig, host), state, more);
 }
 
 /* 0 if it was refused. */
@@ -29,7 +29,8 @@ START_TEST(ipoib_joins_the_broadcast_group)
 
 		ck_assert_uint_eq(mad->header.method, UMAD_METHOD_GET_RESP);
 		ck_assert_uint_eq(rig_field(mad, 0, "qkey"), 0xb1b);
-		ck_assert_mem_eq(mad->table.records + 36, ((uint8_t[]){ 0xc0, 0, 0x84, 0, 0xff, 0xff, 0x83 }), 7);
+		ck_assert_mem_eq(mad->table.records + 36,
+				 ((uint8_t[]){ 0xc0, 0, 0x84, 0, 0xff, 0xff, 0x83 }), 7);
 	}
 	ck_assert_uint_eq(sa_rig_members(rig, 0xc000)->count, 1);
 	ck_assert_uint_eq(change(rig, 2, SET, RIG_BROADCAST, 1, "qkey=1")->status, 0x200);
@@ -42,7 +43,8 @@ START_TEST(ipoib_joins_the_broadcast_group)
 	sa_rig_publish(rig);
 	ck_assert_uint_eq(change(rig, 2, SET, RIG_BROADCAST, 1, "")->status, 0x200);
 	ck_assert_uint_eq(change(rig, 3, SET, RIG_BROADCAST, 1, "")->status, 0x200);
-	ck_assert_uint_eq(change(rig, 1, DELETE, RIG_BROADCAST, 1, "")->header.method, UMAD_SA_METHOD_DELETE_RESP);
+	ck_assert_uint_eq(change(rig, 1, DELETE, RIG_BROADCAST, 1, "")->header.method,
+			  UMAD_SA_METHOD_DELETE_RESP);
 	ck_assert_uint_eq(sa_rig_members(rig, 0xc000)->count, 0);
 	sa_rig_free(rig);
 }
@@ -72,12 +74,17 @@ START_TEST(a_new_group_is_checked_and_may_be_named_by_the_sa)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
 
-	ck_assert(!create(rig, 1, "fe12::1") && !create(rig, 1, "ff22::1") && !create(rig, 1, "ff12:a01b::1"));
+	ck_assert(!create(rig, 1, "fe12::1") && !create(rig, 1, "ff22::1") &&
+		  !create(rig, 1, "ff12:a01b::1"));
 	ck_assert(create(rig, 1, "ff02::1"));
 	ck_assert_uint_eq(change(rig, 1, SET, "ff12::2", 1, RIG_CREATE " rate=200")->status, 0x200);
-	ck_assert_uint_eq(rig_field(change(rig, 1, SET, "ff12::2", 1, RIG_CREATE " mtu=4096 hop_limit=9"), 0, "mtu"), 5);
+	ck_assert_uint_eq(
+		rig_field(change(rig, 1, SET, "ff12::2", 1, RIG_CREATE " mtu=4096 hop_limit=9"), 0,
+			  "mtu"),
+		5);
 	for (unsigned repeat = 0; repeat < 2; repeat++)
-		ck_assert_mem_eq(change(rig, 1, SET, "::", 1, RIG_CREATE)->table.records, "\xff\x12\xa0\x1b\xfe\x80", 6);
+		ck_assert_mem_eq(change(rig, 1, SET, "::", 1, RIG_CREATE)->table.records,
+				 "\xff\x12\xa0\x1b\xfe\x80", 6);
 	ck_assert_uint_eq(sa_rig_figure(rig, "groups"), 5);
 	sa_rig_free(rig);
 }
@@ -108,8 +115,11 @@ START_TEST(members_are_named_only_to_the_trusted)
 
 	ck_assert_uint_eq(mad->table.count, 1);
 	ck_assert_uint_eq(field_get(mad->table.records + MEMBER_PORT_GID, GID_GUID), 0);
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET, SA_MEMBER, "port_gid=%s", sa_rig_gid(rig, 1))->status, 0);
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET, SA_MEMBER, "port_gid=%s", sa_rig_gid(rig, 2))->status, 0x300);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 1, GET, SA_MEMBER, "port_gid=%s", sa_rig_gid(rig, 1))->status, 0);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 1, GET, SA_MEMBER, "port_gid=%s", sa_rig_gid(rig, 2))->status,
+		0x300);
 	rig->key = 1;
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_MEMBER, "mlid=0xc000")->table.count, 3);
 	sa_rig_free(rig);
@@ -182,7 +192,8 @@ static GBytes *all_members(struct sa_rig *rig)
 	const struct rig_mad *mad = sa_rig_ask(rig, 0, GET_TABLE, SA_MEMBER);
 
 	for (unsigned at = 0; at < mad->table.count; at++) {
-		g_autoptr(GBytes) record = g_bytes_new(sa_table_record(&mad->table, at), MEMBER_SIZE);
+		g_autoptr(GBytes) record =
+			g_bytes_new(sa_table_record(&mad->table, at), MEMBER_SIZE);
 
 		sum[rig_field(mad, at, "mlid") % 64] += g_bytes_hash(record);
 	}
@@ -197,18 +208,28 @@ START_TEST(a_successor_has_every_member_and_mlid)
 
 	for (unsigned round = 0; round < 20; round++) {
 		for (unsigned step = 0; step < 60; step++) {
-			g_autofree char *mgid = g_strdup_printf("ff12:601b:ffff::%d:ff00:%d", g_rand_int_range(random, 0, 2), g_rand_int_range(random, 0, 6));
-			g_autofree char *more = g_strdup_printf(RIG_CREATE " port_gid=%s", sa_rig_gid(rig, g_rand_int_range(random, 0, 3)));
+			g_autofree char *mgid = g_strdup_printf("ff12:601b:ffff::%d:ff00:%d",
+								g_rand_int_range(random, 0, 2),
+								g_rand_int_range(random, 0, 6));
+			g_autofree char *more =
+				g_strdup_printf(RIG_CREATE " port_gid=%s",
+						sa_rig_gid(rig, g_rand_int_range(random, 0, 3)));
 
-			change(rig, g_rand_int_range(random, 0, 3), g_rand_boolean(random) ? SET : DELETE, mgid, 1U << g_rand_int_range(random, 0, 4), more);
+			change(rig, g_rand_int_range(random, 0, 3),
+			       g_rand_boolean(random) ? SET : DELETE, mgid,
+			       1U << g_rand_int_range(random, 0, 4), more);
 		}
 		g_autoptr(GBytes) before = all_members(rig);
-		uint64_t members = sa_rig_figure(rig, "members"), mlids = sa_rig_figure(rig, "mlids");
+		uint64_t members = sa_rig_figure(rig, "members"),
+			 mlids = sa_rig_figure(rig, "mlids");
 
 		sa_rig_restart(rig);
 		g_autoptr(GBytes) after = all_members(rig);
 
-		ck_assert_msg(g_bytes_equal(before, after) && members == sa_rig_figure(rig, "members") && mlids == sa_rig_figure(rig, "mlids"), "seed %u", seed);
+		ck_assert_msg(g_bytes_equal(before, after) &&
+				      members == sa_rig_figure(rig, "members") &&
+				      mlids == sa_rig_figure(rig, "mlids"),
+			      "seed %u", seed);
 	}
 	sa_rig_free(rig);
 }
@@ -238,8 +259,10 @@ START_TEST(damaged_records_in_the_ledger_are_dropped)
 }
 END_TEST
 
-SUITE("sa groups", ipoib_joins_the_broadcast_group, join_states_add_up_and_only_full_ones_keep_a_group,
-      a_new_group_is_checked_and_may_be_named_by_the_sa, only_a_proxys_join_is_another_ports_to_change,
-      members_are_named_only_to_the_trusted, solicited_node_groups_cannot_use_up_the_mlids,
-      a_port_that_goes_leaves_its_groups, many_joins_are_published_together,
-      a_successor_has_every_member_and_mlid, damaged_records_in_the_ledger_are_dropped)
+SUITE("sa groups", ipoib_joins_the_broadcast_group,
+      join_states_add_up_and_only_full_ones_keep_a_group,
+      a_new_group_is_checked_and_may_be_named_by_the_sa,
+      only_a_proxys_join_is_another_ports_to_change, members_are_named_only_to_the_trusted,
+      solicited_node_groups_cannot_use_up_the_mlids, a_port_that_goes_leaves_its_groups,
+      many_joins_are_published_together, a_successor_has_every_member_and_mlid,
+      damaged_records_in_the_ledger_are_dropped)

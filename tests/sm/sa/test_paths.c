@@ -8,7 +8,8 @@ enum { PORTS = 14, GREATER = 0, LESS = 1, EXACTLY = 2, BEST = 3, NONE = -1 };
 
 static const struct rig_mad *path(struct sa_rig *rig, unsigned from, unsigned to, const char *more)
 {
-	return sa_rig_ask(rig, from, GET, SA_PATH, "gid=%s to_gid=%s %s", sa_rig_gid(rig, from), sa_rig_gid(rig, to), more);
+	return sa_rig_ask(rig, from, GET, SA_PATH, "gid=%s to_gid=%s %s", sa_rig_gid(rig, from),
+			  sa_rig_gid(rig, to), more);
 }
 
 /* The port by which a packet from one host to another leaves its first switch. */
@@ -16,13 +17,16 @@ static struct port *uplink(const struct sa_rig *rig, unsigned from, unsigned to)
 {
 	node_id leaf = rig->fabric->ports[sa_rig_host(rig, from)->peer].node;
 
-	return port_of(rig->fabric, leaf, routes_port(rig->routes, leaf, sa_rig_host(rig, to)->lid));
+	return port_of(rig->fabric, leaf,
+		       routes_port(rig->routes, leaf, sa_rig_host(rig, to)->lid));
 }
 
 START_TEST(the_kernels_question_gets_a_whole_path)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
-	const struct rig_mad *mad = path(rig, 1, 6, "service_id=0x1060000 reversible=1 path_count=1 pkey=0x7fff traffic_class=8");
+	const struct rig_mad *mad =
+		path(rig, 1, 6,
+		     "service_id=0x1060000 reversible=1 path_count=1 pkey=0x7fff traffic_class=8");
 
 	ck_assert_uint_eq(rig_field(mad, 0, "lid"), sa_rig_host(rig, 1)->lid);
 	ck_assert_uint_eq(rig_field(mad, 0, "to_lid"), sa_rig_host(rig, 6)->lid);
@@ -64,6 +68,57 @@ START_TEST(the_worst_link_either_way_sets_mtu_and_rate)
 }
 END_TEST
 
+static uint32_t least_mbps(const struct sa_rig *rig, port_id from, lid_t to)
+{
+	struct route_trace trace;
+	uint32_t least = 100000;
+
+	ck_assert(routes_trace(rig->routes, rig->fabric, from, to, &trace));
+	for (unsigned hop = 0; hop < trace.count; hop++)
+		least = MIN(least, rate_mbps(rig->fabric->ports[trace.exits[hop]].rate));
+	return least;
+}
+
+/* The SA does not follow every route, and must answer as if it did. */
+START_TEST(any_slow_cable_shows_in_the_paths_that_cross_it)
+{
+	uint32_t seed = g_random_int();
+	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+	struct sa_rig *rig = sa_rig_new("torus:12x12:1", DIALECT_INFINIBAND, NULL);
+	struct fabric *fabric = rig->fabric;
+
+	for (unsigned slowed = 1; slowed < 1000; slowed *= 3) {
+		for (unsigned at = 0; at < slowed; at++) {
+			struct port *port =
+				&fabric->ports[g_rand_int_range(random, 0, fabric->port_count)];
+
+			if (port->peer != NO_PORT)
+				port->rate.speed = fabric->ports[port->peer].rate.speed =
+					g_rand_int_range(random, SPEED_SDR, SPEED_FDR10);
+		}
+		sa_rig_publish(rig);
+		unsigned host = g_rand_int_range(random, 0, 144);
+		port_id from = port_id_of(fabric, host, 1);
+		const struct rig_mad *mad =
+			sa_rig_ask(rig, 0, GET_TABLE, SA_PATH, "lid=%u", fabric->ports[from].lid);
+
+		ck_assert_uint_eq(mad->table.count, 288);
+		for (unsigned at = 0; at < mad->table.count; at++) {
+			port_id to = fabric_find_port(
+				fabric,
+				field_get(sa_table_record(&mad->table, at) + PATH_DGID, GID_GUID));
+			uint32_t least = MIN(least_mbps(rig, from, fabric->ports[to].lid),
+					     least_mbps(rig, to, fabric->ports[from].lid));
+
+			ck_assert_msg(to == from ||
+					      rate_code_mbps(rig_field(mad, at, "rate")) == least,
+				      "seed %u", seed);
+		}
+	}
+	sa_rig_free(rig);
+}
+END_TEST
+
 START_TEST(selectors_lower_a_value_or_find_nothing)
 {
 	/* The path has MTU 5, rate 16 (100 Gb/s) and lifetime 18. */
@@ -71,25 +126,44 @@ START_TEST(selectors_lower_a_value_or_find_nothing)
 		const char *field;
 		int selector, asked, result;
 	} cases[] = {
-		{ "mtu", GREATER, 4, 5 }, { "mtu", GREATER, 5, NONE }, { "mtu", LESS, 4, 3 },
-		{ "mtu", LESS, 1, NONE }, { "mtu", LESS, 0, NONE }, { "mtu", EXACTLY, 2, 2 }, { "mtu", EXACTLY, 6, NONE },
-		{ "mtu", EXACTLY, 0, NONE }, { "mtu", BEST, 1, 5 }, { "rate", GREATER, 9, 16 },
-		{ "rate", GREATER, 13, NONE }, { "rate", GREATER, 60, NONE }, { "rate", LESS, 3, 5 }, { "rate", LESS, 2, NONE },
-		{ "rate", EXACTLY, 7, 7 }, { "rate", EXACTLY, 10, NONE }, { "rate", EXACTLY, 1, NONE },
-		{ "lifetime", LESS, 10, 9 }, { "lifetime", LESS, 0, NONE }, { "lifetime", EXACTLY, 0, 0 },
+		{ "mtu", GREATER, 4, 5 },
+		{ "mtu", GREATER, 5, NONE },
+		{ "mtu", LESS, 4, 3 },
+		{ "mtu", LESS, 1, NONE },
+		{ "mtu", LESS, 0, NONE },
+		{ "mtu", EXACTLY, 2, 2 },
+		{ "mtu", EXACTLY, 6, NONE },
+		{ "mtu", EXACTLY, 0, NONE },
+		{ "mtu", BEST, 1, 5 },
+		{ "rate", GREATER, 9, 16 },
+		{ "rate", GREATER, 13, NONE },
+		{ "rate", GREATER, 60, NONE },
+		{ "rate", LESS, 3, 5 },
+		{ "rate", LESS, 2, NONE },
+		{ "rate", EXACTLY, 7, 7 },
+		{ "rate", EXACTLY, 10, NONE },
+		{ "rate", EXACTLY, 1, NONE },
+		{ "lifetime", LESS, 10, 9 },
+		{ "lifetime", LESS, 0, NONE },
+		{ "lifetime", EXACTLY, 0, 0 },
 		{ "lifetime", GREATER, 18, NONE },
 	};
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
 
 	for (size_t at = 0; at < G_N_ELEMENTS(cases); at++) {
-		struct sa_question question = sa_rig_question(rig, SA_PATH, "lid=1 to_lid=%u", sa_rig_host(rig, 6)->lid);
+		struct sa_question question =
+			sa_rig_question(rig, SA_PATH, "lid=1 to_lid=%u", sa_rig_host(rig, 6)->lid);
 
 		sa_question_put(&question, "lid", sa_rig_host(rig, 1)->lid);
 		sa_question_put(&question, cases[at].field, cases[at].asked);
-		field_put(question.record, sa_selector(sa_element(sa_field(question.layout, cases[at].field), 0)), cases[at].selector);
+		field_put(question.record,
+			  sa_selector(sa_element(sa_field(question.layout, cases[at].field), 0)),
+			  cases[at].selector);
 		const struct rig_mad *mad = sa_rig_exchange(rig, 1, GET, &question);
 
-		ck_assert_msg((mad->status ? NONE : (int)rig_field(mad, 0, cases[at].field)) == cases[at].result, "case %zu", at);
+		ck_assert_msg((mad->status ? NONE : (int)rig_field(mad, 0, cases[at].field)) ==
+				      cases[at].result,
+			      "case %zu", at);
 	}
 	sa_rig_free(rig);
 }
@@ -99,7 +173,8 @@ START_TEST(an_older_adapter_gets_a_rate_that_it_knows)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL ",rate=4xNDR", DIALECT_INFINIBAND, NULL);
 
-	sa_rig_host(rig, 1)->capabilities2 = sa_rig_host(rig, 2)->capabilities2 = IB_CAP2_HDR | IB_CAP2_NDR;
+	sa_rig_host(rig, 1)->capabilities2 = sa_rig_host(rig, 2)->capabilities2 =
+		IB_CAP2_HDR | IB_CAP2_NDR;
 	sa_rig_publish(rig);
 	ck_assert_uint_eq(rate_code_mbps(rig_field(path(rig, 1, 2, ""), 0, "rate")), 400000);
 	ck_assert_uint_eq(rate_code_mbps(rig_field(path(rig, 1, 3, ""), 0, "rate")), 300000);
@@ -110,12 +185,14 @@ END_TEST
 START_TEST(the_sl_is_the_destinations_lane)
 {
 	struct sa_rig *rig = sa_rig_new("torus:5x5:1", DIALECT_INFINIBAND, "routing: {lanes: 4}");
-	const struct rig_mad *mad = sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s", sa_rig_gid(rig, 1));
+	const struct rig_mad *mad =
+		sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s", sa_rig_gid(rig, 1));
 	unsigned sls = 0;
 
 	ck_assert_uint_eq(mad->table.count, 50);
 	for (unsigned at = 0; at < mad->table.count; at++) {
-		ck_assert_uint_eq(rig_field(mad, at, "sl"), rig->routes->lane[rig_field(mad, at, "to_lid")]);
+		ck_assert_uint_eq(rig_field(mad, at, "sl"),
+				  rig->routes->lane[rig_field(mad, at, "to_lid")]);
 		sls |= 1U << rig_field(mad, at, "sl");
 	}
 	ck_assert_uint_gt(sls, 1);
@@ -128,14 +205,17 @@ START_TEST(several_lids_give_distinct_paths_first)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, "subnet: {lmc: 2}");
 	const char *from = sa_rig_gid(rig, 1), *to = sa_rig_gid(rig, 6);
-	const struct rig_mad *mad = sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s to_gid=%s path_count=4", from, to);
+	const struct rig_mad *mad =
+		sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s to_gid=%s path_count=4", from, to);
 
 	ck_assert_uint_eq(mad->table.count, 4);
 	for (unsigned at = 0; at < 4; at++) {
 		ck_assert_uint_eq(rig_field(mad, at, "lid"), sa_rig_host(rig, 1)->lid + at);
 		ck_assert_uint_eq(rig_field(mad, at, "to_lid"), sa_rig_host(rig, 6)->lid + at);
 	}
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s to_gid=%s", from, to)->table.count, 16);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s to_gid=%s", from, to)->table.count,
+		16);
 	ck_assert_uint_eq(path(rig, 1, 6, "")->status, 0);
 	sa_rig_free(rig);
 }
@@ -167,7 +247,8 @@ static const struct rig_mad *multipath(struct sa_rig *rig, unsigned gids, const 
 
 	for (unsigned host = 0; host < gids; host++, question.size += GID_SIZE) {
 		field_put(question.record + question.size, GID_PREFIX, GID_LINK_LOCAL);
-		field_put(question.record + question.size, GID_GUID, host < 8 ? sa_rig_host(rig, host)->guid : 7);
+		field_put(question.record + question.size, GID_GUID,
+			  host < 8 ? sa_rig_host(rig, host)->guid : 7);
 	}
 	return sa_rig_exchange(rig, 1, GET_MULTI, &question);
 }
@@ -175,14 +256,16 @@ static const struct rig_mad *multipath(struct sa_rig *rig, unsigned gids, const 
 START_TEST(a_multipath_joins_two_sets)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
-	const struct rig_mad *mad = multipath(rig, 5, "sources=2 destinations=3 mtu=1024 service_id_high=1 service_id_low=2");
+	const struct rig_mad *mad = multipath(
+		rig, 5, "sources=2 destinations=3 mtu=1024 service_id_high=1 service_id_low=2");
 
 	ck_assert_uint_eq(mad->header.method, UMAD_SA_METHOD_GET_MULTI_RESP);
 	ck_assert_uint_eq(mad->table.count, 6);
 	ck_assert_uint_eq(rig_field(mad, 5, "to_lid"), sa_rig_host(rig, 4)->lid);
 	ck_assert_uint_eq(rig_field(mad, 5, "mtu"), 3);
 	ck_assert_uint_eq(rig_field(mad, 5, "service_id"), 0x0100000000000002);
-	ck_assert_uint_eq(multipath(rig, 5, "sources=2 destinations=3 path_count=4")->table.count, 4);
+	ck_assert_uint_eq(multipath(rig, 5, "sources=2 destinations=3 path_count=4")->table.count,
+			  4);
 	ck_assert_uint_eq(multipath(rig, 5, "sources=2")->status, 0x600);
 	ck_assert_uint_eq(multipath(rig, 4, "sources=2 destinations=3")->status, 0x200);
 	ck_assert_uint_eq(multipath(rig, 9, "sources=2 destinations=7")->status, 0x500);
@@ -190,7 +273,8 @@ START_TEST(a_multipath_joins_two_sets)
 }
 END_TEST
 
-SUITE("sa paths", the_kernels_question_gets_a_whole_path, the_worst_link_either_way_sets_mtu_and_rate,
-      selectors_lower_a_value_or_find_nothing, an_older_adapter_gets_a_rate_that_it_knows,
-      the_sl_is_the_destinations_lane, several_lids_give_distinct_paths_first,
+SUITE("sa paths", the_kernels_question_gets_a_whole_path,
+      the_worst_link_either_way_sets_mtu_and_rate, selectors_lower_a_value_or_find_nothing,
+      an_older_adapter_gets_a_rate_that_it_knows, the_sl_is_the_destinations_lane,
+      several_lids_give_distinct_paths_first,
       other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets)

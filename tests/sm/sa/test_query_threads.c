@@ -22,7 +22,8 @@ static const char *run(struct asking *asking, bool rows, const char *words)
 	struct report report = { query_kind(*list), asking->client.dialect, &table,
 				 directory_new(&asking->client, asking->map) };
 
-	asking->failure = query_run(&asking->client, report.directory, report.kind, list + 1, &table, &asking->err);
+	asking->failure = query_run(&asking->client, report.directory, report.kind, list + 1,
+				    &table, &asking->err);
 	asking->count = table.count;
 	g_string_assign(asking->text, asking->failure ? asking->err.text : "");
 	for (unsigned at = 0; at < table.count; at++) {
@@ -52,13 +53,17 @@ static void assert_says(struct asking *asking, bool rows, const char *words, con
 	ck_assert_contains(text, part);
 }
 
-static struct sa_rig *start(struct asking *asking, const char *topology, enum dialect dialect, const char *policy)
+static struct sa_rig *start(struct asking *asking, const char *topology, enum dialect dialect,
+			    const char *policy)
 {
 	struct sa_rig *rig = sa_rig_new(topology, dialect, policy);
 
 	for (unsigned host = 1; host < 4; host++)
-		sa_rig_ask(rig, host, SET, SA_MEMBER, "mgid=%s port_gid=%s join_state=9", dialect ? "ff12:401b:8001::ffff:ffff" : RIG_BROADCAST, sa_rig_gid(rig, host));
-	sa_rig_ask(rig, 2, SET, SA_SERVICE, "service_id=7 gid=%s service_name=a\"b\033", sa_rig_gid(rig, 2));
+		sa_rig_ask(rig, host, SET, SA_MEMBER, "mgid=%s port_gid=%s join_state=9",
+			   dialect ? "ff12:401b:8001::ffff:ffff" : RIG_BROADCAST,
+			   sa_rig_gid(rig, host));
+	sa_rig_ask(rig, 2, SET, SA_SERVICE, "service_id=7 gid=%s service_name=a\"b\033",
+		   sa_rig_gid(rig, 2));
 	*asking = (struct asking){ .client = sa_rig_connect(rig, 0), .text = g_string_new(NULL) };
 	return rig;
 }
@@ -79,25 +84,33 @@ START_TEST(both_dialects_read_alike)
 		asking.client.key = 1;
 		for (const struct query_kind *kind = query_kinds; kind->name; kind++) {
 			run(&asking, true, kind->name);
-			ck_assert_msg(!asking.failure || asking.failure == -ENOTSUP || kind->type == SA_MULTIPATH, "%s: %s", kind->name, asking.text->str);
+			ck_assert_msg(!asking.failure || asking.failure == -ENOTSUP ||
+					      kind->type == SA_MULTIPATH,
+				      "%s: %s", kind->name, asking.text->str);
 		}
 		assert_says(&asking, true, "nodes|leaf1", "\"name\":\"leaf1\"");
 		assert_says(&asking, false, "port|leaf1[3]", "\"rate_gbps\":100.0");
 		assert_says(&asking, false, "link|node00003", "\"to_name\":\"leaf1\"");
-		assert_says(&asking, false, "path|node00005", "\"mtu_bytes\":4096,\"rate_gbps\":100.0");
-		assert_says(&asking, false, "member|node00002", "\"join_state\":[\"full\",\"send_only_full\"]");
+		assert_says(&asking, false, "path|node00005",
+			    "\"mtu_bytes\":4096,\"rate_gbps\":100.0");
+		assert_says(&asking, false, "member|node00002",
+			    "\"join_state\":[\"full\",\"send_only_full\"]");
 		assert_says(&asking, false, "service", "\"service_name\":\"a\\\"b?\"");
 		assert_says(&asking, true, "sm", "\"priority\":3,\"state\":\"master\"");
 		assert_says(&asking, true, "lft|leaf1", "\"to_name\":\"node00003 mlx5_0\"");
-		assert_says(&asking, true, "mft|leaf1", dialect ? "\"mlid\":\"0xc010\",\"ports\":[112,113,117,120]" : "\"mlid\":\"0xc040\",\"ports\":[16,17,21,24]");
-		assert_says(&asking, true, "vlarb|leaf1", "\"entries\":[{\"vl\":1,\"weight\":35}]}");
+		assert_says(&asking, true, "mft|leaf1",
+			    dialect ? "\"mlid\":\"0xc010\",\"ports\":[112,113,117,120]" :
+				      "\"mlid\":\"0xc040\",\"ports\":[16,17,21,24]");
+		assert_says(&asking, true, "vlarb|leaf1",
+			    "\"entries\":[{\"vl\":1,\"weight\":35}]}");
 		ck_assert_uint_eq(count(&asking, "switches"), 6);
 		ck_assert_uint_eq(count(&asking, "port|leaf1"), 5);
 		ck_assert_uint_eq(count(&asking, "port|state=down"), 0);
 		ck_assert_uint_eq(count(&asking, "node|type=host"), 8);
 		ck_assert_uint_eq(count(&asking, "link|leaf1|spine0"), 1);
 		ck_assert_uint_eq(count(&asking, "path"), 14);
-		ck_assert_uint_eq(count(&asking, "multipath|node00001,node00002|node00003,node00004"), 4);
+		ck_assert_uint_eq(
+			count(&asking, "multipath|node00001,node00002|node00003,node00004"), 4);
 		ck_assert_uint_eq(count(&asking, "group"), 1);
 		ck_assert_uint_eq(count(&asking, "member"), 3);
 		ck_assert_uint_eq(count(&asking, "service|node00001"), 0);
@@ -111,9 +124,13 @@ START_TEST(a_node_may_be_named_in_any_way)
 	struct asking asking;
 	struct sa_rig *rig = start(&asking, "fattree2:16", DIALECT_INFINIBAND, "subnet: {lmc: 2}");
 	const struct port *host = sa_rig_host(rig, 70);
-	g_autofree char *all = g_strdup_printf("node00070 mlx5_0,NODE00070,node00070[1],%u,%u,%#" PRIx64 ",%#" PRIx64 ",%s", host->lid, host->lid + 3, host->guid, rig->fabric->nodes[70].guid, sa_rig_gid(rig, 70));
+	g_autofree char *all = g_strdup_printf(
+		"node00070 mlx5_0,NODE00070,node00070[1],%u,%u,%#" PRIx64 ",%#" PRIx64 ",%s",
+		host->lid, host->lid + 3, host->guid, rig->fabric->nodes[70].guid,
+		sa_rig_gid(rig, 70));
 	g_auto(GStrv) names = g_strsplit(all, ",", 0);
-	g_autofree char *map = g_strdup_printf("%#" PRIx64 " \"login\"\n", rig->fabric->nodes[70].guid);
+	g_autofree char *map =
+		g_strdup_printf("%#" PRIx64 " \"login\"\n", rig->fabric->nodes[70].guid);
 
 	for (char **name = names; *name; name++) {
 		g_autofree char *words = g_strconcat("node|", *name, NULL);
@@ -150,7 +167,8 @@ START_TEST(a_refusal_says_what_to_do)
 		{ "port", "add a filter", -EPROTO },
 	};
 	struct asking asking;
-	struct sa_rig *rig = start(&asking, "fattree2:4", DIALECT_INFINIBAND, "sa: {reply_size: 2KiB}");
+	struct sa_rig *rig =
+		start(&asking, "fattree2:4", DIALECT_INFINIBAND, "sa: {reply_size: 2KiB}");
 
 	for (size_t at = 0; at < G_N_ELEMENTS(cases); at++) {
 		assert_says(&asking, false, cases[at].words, cases[at].text);

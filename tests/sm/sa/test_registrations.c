@@ -45,23 +45,34 @@ START_TEST(a_service_is_its_owners_or_its_keys)
 
 	sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=1 gid=::1 " KEY);
 	sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=2 gid=::1 service_name=open");
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=3 gid=::1")->status, 0x100);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=3 gid=::1")->status,
+			  0x100);
 	ck_assert_uint_eq(sa_rig_ask(rig, 2, GET, SA_SERVICE, KEY)->table.records[47], 0);
-	ck_assert_uint_eq(sa_rig_ask(rig, 2, SET, SA_SERVICE, "service_id=2 gid=::1")->status, 0x700);
-	ck_assert_uint_eq(sa_rig_ask(rig, 2, DELETE, SA_SERVICE, "service_name=open")->status, 0x700);
+	ck_assert_uint_eq(sa_rig_ask(rig, 2, SET, SA_SERVICE, "service_id=2 gid=::1")->status,
+			  0x700);
+	ck_assert_uint_eq(sa_rig_ask(rig, 2, DELETE, SA_SERVICE, "service_name=open")->status,
+			  0x700);
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, DELETE, SA_SERVICE)->status, 0x600);
-	ck_assert_uint_eq(sa_rig_ask(rig, 2, DELETE, SA_SERVICE, "service_id=1 gid=::1 pkey=0 " KEY)->status, 0);
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, DELETE, SA_SERVICE, "service_id=1 gid=::1 pkey=0")->status, 0x300);
-	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 1, DELETE, SA_SERVICE, "service_name=open"), 0, "service_id"), 2);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 2, DELETE, SA_SERVICE, "service_id=1 gid=::1 pkey=0 " KEY)->status,
+		0);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 1, DELETE, SA_SERVICE, "service_id=1 gid=::1 pkey=0")->status,
+		0x300);
+	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 1, DELETE, SA_SERVICE, "service_name=open"), 0,
+				    "service_id"),
+			  2);
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=3 gid=::1")->status, 0);
 	sa_rig_free(rig);
 }
 END_TEST
 
 /* Returns the GUID that the answer has at that index, or the status. */
-static uint64_t alias(struct sa_rig *rig, unsigned host, unsigned of, uint8_t method, unsigned index, uint64_t guid)
+static uint64_t alias(struct sa_rig *rig, unsigned host, unsigned of, uint8_t method,
+		      unsigned index, uint64_t guid)
 {
-	struct sa_question question = sa_rig_question(rig, SA_GUIDS, "lid=%u block=%u", sa_rig_host(rig, of)->lid, index / 8);
+	struct sa_question question = sa_rig_question(rig, SA_GUIDS, "lid=%u block=%u",
+						      sa_rig_host(rig, of)->lid, index / 8);
 	const struct sa_field *guids = sa_field(question.layout, "guids");
 
 	field_put(question.record, sa_element(guids, index % 8), guid);
@@ -85,12 +96,18 @@ START_TEST(an_alias_stands_for_its_port)
 	ck_assert_uint_eq(alias(rig, 1, 1, SET, 16, 0xa2), 0x200);
 	ck_assert_uint_eq(alias(rig, 1, 1, SET, 12, 0xa2), 0);
 	ck_assert_uint_eq(alias(rig, 2, 1, SET, 2, 0xa2), 0x700);
-	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_MEMBER, "mgid=" RIG_BROADCAST " port_gid=fe80::a1 join_state=full")->status, 0);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_MEMBER,
+				     "mgid=" RIG_BROADCAST " port_gid=fe80::a1 join_state=full")
+				  ->status,
+			  0);
 
 	sa_rig_restart(rig);
 	ck_assert_uint_eq(alias(rig, 2, 1, GET, 1, 0xa1), 0xa1);
-	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 2, GET, SA_PATH, "to_gid=fe80::a1"), 0, "to_lid"), sa_rig_host(rig, 1)->lid);
-	ck_assert_uint_eq(sa_rig_members(rig, 0xc000)->members[0].port_guid, sa_rig_host(rig, 1)->guid);
+	ck_assert_uint_eq(
+		rig_field(sa_rig_ask(rig, 2, GET, SA_PATH, "to_gid=fe80::a1"), 0, "to_lid"),
+		sa_rig_host(rig, 1)->lid);
+	ck_assert_uint_eq(sa_rig_members(rig, 0xc000)->members[0].port_guid,
+			  sa_rig_host(rig, 1)->guid);
 	ck_assert_uint_eq(alias(rig, 1, 1, DELETE, 1, 0), 0);
 	ck_assert_uint_eq(sa_rig_members(rig, 0xc000)->count, 0);
 	const struct membership *membership = slot_hold(&rig->subnet.membership);
@@ -107,7 +124,8 @@ END_TEST
 
 static uint16_t subscribe(struct sa_rig *rig, unsigned host, unsigned trap, const char *more)
 {
-	return sa_rig_ask(rig, host, SET, SA_INFORM_INFO, ANY " subscribe=1 trap=%u %s", trap, more)->status;
+	return sa_rig_ask(rig, host, SET, SA_INFORM_INFO, ANY " subscribe=1 trap=%u %s", trap, more)
+		->status;
 }
 
 /* Takes the next Report and acknowledges it. Returns its number, or 0 if there is none. */
@@ -128,7 +146,9 @@ static unsigned hear(struct sa_rig *rig)
 
 static uint64_t subject(const struct rig_mad *report, enum dialect format)
 {
-	return field_get(sa_bytes(report->table.layout, report->table.records, "details") + sa_format(format)->notice_gid, GID_GUID);
+	return field_get(sa_bytes(report->table.layout, report->table.records, "details") +
+				 sa_format(format)->notice_gid,
+			 GID_GUID);
 }
 
 static void set_state(struct sa_rig *rig, unsigned host, enum port_state state)
@@ -141,7 +161,9 @@ static void raise_trap(struct sa_rig *rig, unsigned number)
 {
 	const struct smp_format *format = smp_format(rig->fabric->dialect);
 	const struct attr_layout *layout = attr_layout(rig->fabric->dialect);
-	struct umad_packet trap = { .mad_hdr = { format->base_version, UMAD_CLASS_SUBN_LID_ROUTED, format->class_version, UMAD_METHOD_TRAP, .attr_id = htobe16(UMAD_ATTR_NOTICE) } };
+	struct umad_packet trap = { .mad_hdr = { format->base_version, UMAD_CLASS_SUBN_LID_ROUTED,
+						 format->class_version, UMAD_METHOD_TRAP,
+						 .attr_id = htobe16(UMAD_ATTR_NOTICE) } };
 
 	field_put(trap.data + format->routed_data, layout->notice.is_generic, 1);
 	field_put(trap.data + format->routed_data, layout->notice.number, number);
@@ -162,8 +184,11 @@ START_TEST(a_subscriber_hears_of_ports_groups_and_traps_in_order)
 		sa_rig_restart(rig);
 		set_state(rig, 3, PORT_INIT);
 		set_state(rig, 3, PORT_ACTIVE);
-		sa_rig_ask(rig, 1, SET, SA_MEMBER, "mgid=ff12::9 port_gid=%s join_state=1 " RIG_CREATE " %s", sa_rig_gid(rig, 1), pkey);
-		sa_rig_ask(rig, 1, DELETE, SA_MEMBER, "mgid=ff12::9 port_gid=%s join_state=1", sa_rig_gid(rig, 1));
+		sa_rig_ask(rig, 1, SET, SA_MEMBER,
+			   "mgid=ff12::9 port_gid=%s join_state=1 " RIG_CREATE " %s",
+			   sa_rig_gid(rig, 1), pkey);
+		sa_rig_ask(rig, 1, DELETE, SA_MEMBER, "mgid=ff12::9 port_gid=%s join_state=1",
+			   sa_rig_gid(rig, 1));
 		raise_trap(rig, 128);
 		ck_assert_uint_eq(rig->sent.length, 1);
 		ck_assert_uint_eq(hear(rig), 65);
@@ -174,7 +199,8 @@ START_TEST(a_subscriber_hears_of_ports_groups_and_traps_in_order)
 		ck_assert_uint_eq(subject(rig->taken, format), 9);
 		ck_assert_uint_eq(hear(rig), 67);
 		ck_assert_uint_eq(hear(rig), 128);
-		ck_assert_uint_eq(rig_field(rig->taken, 0, "issuer_lid"), sa_rig_host(rig, LEAF)->lid);
+		ck_assert_uint_eq(rig_field(rig->taken, 0, "issuer_lid"),
+				  sa_rig_host(rig, LEAF)->lid);
 		ck_assert_uint_eq(hear(rig), 0);
 		ck_assert_uint_eq(sa_rig_figure(rig, "reports_delivered"), 5);
 		sa_rig_free(rig);
@@ -210,15 +236,22 @@ END_TEST
 
 START_TEST(subscriptions_are_listed_ended_and_limited)
 {
-	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {subscriptions_per_port: 2}");
+	struct sa_rig *rig =
+		sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {subscriptions_per_port: 2}");
 
 	ck_assert_uint_eq(subscribe(rig, 1, 64, "subscribe=0"), 0x200);
-	ck_assert_uint_eq(subscribe(rig, 1, 64, "") | subscribe(rig, 1, 64, "") | subscribe(rig, 1, 65, ""), 0);
+	ck_assert_uint_eq(subscribe(rig, 1, 64, "") | subscribe(rig, 1, 64, "") |
+				  subscribe(rig, 1, 65, ""),
+			  0);
 	ck_assert_uint_eq(subscribe(rig, 1, 66, ""), 0x100);
 	ck_assert_uint_eq(sa_rig_ask(rig, 2, GET, SA_INFORM_INFO)->status, 0xc);
-	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 2, GET, SA_SUBSCRIPTION, "trap=64"), 0, "qp"), 0);
+	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 2, GET, SA_SUBSCRIPTION, "trap=64"), 0, "qp"),
+			  0);
 	rig->key = 1;
-	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 2, GET_TABLE, SA_SUBSCRIPTION, "subscriber_gid=%s", sa_rig_gid(rig, 1)), 1, "qp"), 1);
+	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 2, GET_TABLE, SA_SUBSCRIPTION,
+					       "subscriber_gid=%s", sa_rig_gid(rig, 1)),
+				    1, "qp"),
+			  1);
 	ck_assert_uint_eq(subscribe(rig, 2, 64, "subscribe=0 qp=1"), 0x200);
 	ck_assert_uint_eq(subscribe(rig, 1, 64, "subscribe=0 qp=1"), 0);
 	fabric_remove_node(rig->fabric, 1);
@@ -230,7 +263,8 @@ END_TEST
 
 START_TEST(a_silent_subscriber_loses_only_its_own_notices)
 {
-	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {subscriptions_per_port: 1}");
+	struct sa_rig *rig =
+		sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {subscriptions_per_port: 1}");
 	unsigned heard = 0, ignored = 0;
 
 	subscribe(rig, 1, 128, "");

@@ -1,0 +1,45 @@
+/*
+ * capacity: the MTU and rate that a route can carry.
+ *
+ * Following a route costs a cache miss at every switch. But most fabrics have one kind of cable
+ * between switches, and a few worse ones. So a gauge notes, once a snapshot, which LIDs some table
+ * sends over a worse cable, and follows only the routes to those.
+ */
+#pragma once
+
+#include "sm/core/snapshot.h"
+
+/* What every port can do: 2,048 bytes at 10 Gb/s. */
+enum { MODEST_MTU = 4, MODEST_MBPS = 10000 };
+
+struct capacity {
+	uint8_t mtu; /* a code */
+	uint32_t mbps; /* UINT32_MAX if nothing limits it */
+};
+
+/* 0 is no limit. */
+static inline void capacity_lower(struct capacity *capacity, uint8_t mtu, uint32_t mbps)
+{
+	if (mtu && mtu < capacity->mtu)
+		capacity->mtu = mtu;
+	if (mbps && mbps < capacity->mbps)
+		capacity->mbps = mbps;
+}
+
+/* What an end port can send and receive. What is unknown is taken to be no limit. */
+struct capacity port_capacity(const struct fabric *fabric, port_id port);
+/* The best code up to `mbps` that an end port understands. */
+uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps);
+
+struct gauge;
+
+/* It holds the snapshot's fabric and routes. Release it with shared_release(). */
+struct gauge *gauge_new(const struct snapshot *snapshot);
+/* Whether it serves that snapshot too. `gauge` may be NULL. */
+bool gauge_fits(const struct gauge *gauge, const struct snapshot *snapshot);
+/*
+ * Lowers `capacity` to that of the cables between two end ports' switches. False if there is no
+ * route. One that breaks off beyond the first switch may pass: that is a repair under way.
+ */
+bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_t to,
+		   struct capacity *capacity);
