@@ -4,7 +4,8 @@
 
 #include "ib/base/parallel.h"
 
-enum { SHUFFLE_SEED = 1 };
+/* In a smaller graph a batch takes less time than starting a thread. */
+enum { THREADED_CHANNELS_MIN = 2000, SHUFFLE_SEED = 1 };
 
 static uint8_t *column_of(const struct forest *forest, uint32_t target)
 {
@@ -38,7 +39,8 @@ static void plan_visits(struct forest *forest)
 	}
 }
 
-struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane)
+struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane,
+			  unsigned threads)
 {
 	const struct graph *graph = loads->graph;
 	struct forest *forest = g_new(struct forest, 1);
@@ -49,9 +51,9 @@ struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const
 				   .ranks = ranks,
 				   .lane = lane,
 				   .columns = memset(g_malloc(size), NO_ROUTE, size),
-				   .weight = numbers_new(graph->count, 0),
-				   .upstream = numbers_new(graph->count, 0),
-				   .children = numbers_new(graph->count, 0) };
+				   .threads = graph->channel_count < THREADED_CHANNELS_MIN ?
+						      1 :
+						      threads };
 	for (uint32_t t = 0; t < graph->target_count; t++)
 		column_of(forest, t)[graph->targets[t].root] = graph->targets[t].port;
 	plan_visits(forest);
@@ -62,9 +64,7 @@ void forest_free(struct forest *forest)
 {
 	g_free(forest->columns);
 	g_free(forest->visits);
-	g_free(forest->weight);
-	g_free(forest->upstream);
-	g_free(forest->children);
+
 	g_free(forest);
 }
 
@@ -116,20 +116,20 @@ static void transpose(void *context, unsigned band, unsigned worker)
 							     band_end(tile, graph->target_count));
 }
 
-void forest_read(struct forest *forest, const struct routes *routes, unsigned threads)
+void forest_read(struct forest *forest, const struct routes *routes)
 {
 	g_autofree const uint8_t **rows = graph_rows(forest->graph, routes);
 	struct transposition job = { forest, rows, NULL };
 
-	parallel_for(threads, band_count(forest->graph->count), transpose, &job);
+	parallel_for(forest->threads, band_count(forest->graph->count), transpose, &job);
 }
 
-void forest_write(const struct forest *forest, struct routes *routes, unsigned threads)
+void forest_write(const struct forest *forest, struct routes *routes)
 {
 	g_autofree const uint8_t **rows = graph_rows(forest->graph, routes);
 	struct transposition job = { forest, rows, routes };
 
-	parallel_for(threads, band_count(forest->graph->count), transpose, &job);
+	parallel_for(forest->threads, band_count(forest->graph->count), transpose, &job);
 }
 
 unsigned target_siblings(const struct graph *graph, const struct target *target,
@@ -164,38 +164,56 @@ struct tree forest_tree(const struct forest *forest, uint32_t target)
 	return tree;
 }
 
-void forest_weigh(struct forest *forest, const struct tree *tree)
+void weights_init(struct weights *weights, const struct graph *graph)
 {
-	const struct graph *graph = forest->graph;
-	uint32_t *children = forest->children, *upstream = forest->upstream, count = 0;
+	weights->paths = numbers_new(graph->count, 0);
+	weights->upstream = numbers_new(graph->count, 0);
+	weights->children = numbers_new(graph->count, 0);
+}
 
-	for (uint32_t u = 0; u < graph->count; u++) {
-		forest->weight[u] = graph->vertex[u].hosts;
-		if (u != tree->root && tree->next[u] != NO_ROUTE)
-			children[graph->to[tree_exit(tree, u)]]++;
+void weights_destroy(struct weights *weights)
+{
+	g_free(weights->paths);
+	g_free(weights->upstream);
+	g_free(weights->children);
+}
+
+void weights_find(struct weights *weights, const struct tree *tree)
+{
+	const struct vertex *vertex = tree->graph->vertex;
+	const uint32_t *to = tree->graph->to, switches = tree->graph->count;
+	const uint8_t *next = tree->next;
+	uint32_t *restrict paths = weights->paths, *restrict children = weights->children;
+	uint32_t *restrict upstream = weights->upstream, count = 0;
+
+	for (uint32_t u = 0; u < switches; u++) {
+		paths[u] = vertex[u].hosts;
+		if (next[u] != NO_ROUTE)
+			children[to[vertex[u].base + next[u]]]++;
 	}
 	children[tree->root]++;
-	for (uint32_t u = 0; u < graph->count; u++) {
+	for (uint32_t u = 0; u < switches; u++) {
 		upstream[count] = u;
-		count += !children[u] && tree->next[u] != NO_ROUTE;
+		count += !children[u] & (next[u] != NO_ROUTE);
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		uint32_t u = upstream[i], v = graph->to[graph->vertex[u].base + tree->next[u]];
+		uint32_t u = upstream[i], v = to[vertex[u].base + next[u]];
 
-		forest->weight[v] += forest->weight[u];
+		paths[v] += paths[u];
 		upstream[count] = v;
 		count += !--children[v];
 	}
 	children[tree->root] = 0;
-	forest->upstream_count = count;
+	weights->count = count;
 }
 
-void forest_load(struct forest *forest, const struct tree *tree, int sign)
+void weights_load(const struct weights *weights, const struct tree *tree, int sign,
+		  struct loads *loads)
 {
-	forest_weigh(forest, tree);
-	for (uint32_t i = 0; i < forest->upstream_count; i++) {
-		uint32_t u = forest->upstream[i];
+	for (uint32_t i = 0; i < weights->count; i++) {
+		uint32_t u = weights->upstream[i];
 
-		loads_add(forest->loads, tree_exit(tree, u), sign * (int32_t)forest->weight[u]);
+		loads_add(loads, tree->graph->vertex[u].base + tree->next[u],
+			  sign * (int32_t)weights->paths[u]);
 	}
 }

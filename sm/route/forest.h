@@ -17,24 +17,38 @@ struct forest {
 	uint8_t *columns; /* by target */
 	/* The targets that are hosts: one of each switch in a round, the switches shuffled. */
 	uint32_t *visits, visit_count;
+	unsigned threads;
+};
 
-	/* What forest_weigh() found, by switch. */
-	uint32_t *weight; /* the hosts whose path crosses it */
-	uint32_t *upstream, upstream_count; /* each switch comes before its next hop */
+/*
+ * Threads work on a batch of trees against the loads and ranks of one moment, and their results are
+ * then taken in a fixed order, so the number of threads makes no difference.
+ */
+enum { BATCH = 32 };
+
+/* How the hosts' paths run through one tree. */
+struct weights {
+	uint32_t *paths; /* by switch: the hosts whose path crosses it */
+	uint32_t *upstream, count; /* all but the root, each before its next hop */
 	uint32_t *children;
 };
 
+void weights_init(struct weights *weights, const struct graph *graph);
+void weights_destroy(struct weights *weights);
+void weights_find(struct weights *weights, const struct tree *tree);
+/* Adds the load that was found, `sign` times over. */
+void weights_load(const struct weights *weights, const struct tree *tree, int sign,
+		  struct loads *loads);
+
 /* All entries are NO_ROUTE but those of the roots. It borrows its arguments. */
-struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane);
+struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane,
+			  unsigned threads);
 void forest_free(struct forest *forest);
-void forest_read(struct forest *forest, const struct routes *routes, unsigned threads);
+void forest_read(struct forest *forest, const struct routes *routes);
 /* Tables that it leaves as they are stay shared. */
-void forest_write(const struct forest *forest, struct routes *routes, unsigned threads);
+void forest_write(const struct forest *forest, struct routes *routes);
 
 struct tree forest_tree(const struct forest *forest, uint32_t target);
-void forest_weigh(struct forest *forest, const struct tree *tree);
-/* Adds a tree's load `sign` times over. */
-void forest_load(struct forest *forest, const struct tree *tree, int sign);
 
 /* The other LIDs of a target's port that should take other paths. Returns how many. */
 unsigned target_siblings(const struct graph *graph, const struct target *target,

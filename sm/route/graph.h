@@ -77,6 +77,12 @@ static inline const struct target *graph_target(const struct graph *graph, lid_t
 	return lid <= graph->top ? graph->target_of[lid] : NULL;
 }
 
+/* The size of a routing job: every channel, looked at for every LID. */
+static inline double graph_looks(const struct graph *graph)
+{
+	return (double)graph->target_count * graph->channel_count + 1;
+}
+
 /*
  * Breadth first from the `count` switches in `queue`, over those whose `distance` is UINT32_MAX.
  * Returns how many are in the queue at the end.

@@ -63,18 +63,40 @@ void tree_drop(const struct tree *tree)
 				   exit_after(tree, tree_exit(tree, u)));
 }
 
+/* Lists the channels by which a switch's children come in. False if one may not turn into `c`. */
+static bool list_inputs(const struct tree *tree, uint32_t u, port_id c, port_id *inputs,
+			unsigned *count)
+{
+	const struct graph *graph = tree->graph;
+	unsigned found = 0;
+
+	for (port_id down = graph->vertex[u].first, end = graph->vertex[u].end; down < end;
+	     down++) {
+		inputs[found] = graph->reverse[down];
+		found += is_child(tree, down);
+	}
+	*count = found;
+	while (found--)
+		if (!ranks_may_take(tree->ranks, inputs[found], c))
+			return false;
+	return true;
+}
+
+bool tree_may_repoint(const struct tree *tree, uint32_t u, port_id c)
+{
+	port_id inputs[PORT_NUMBER_MAX + 1];
+	unsigned count;
+
+	return list_inputs(tree, u, c, inputs, &count);
+}
+
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c)
 {
 	struct ranks *ranks = tree->ranks;
-	port_id old = tree_exit(tree, u), inputs[PORT_NUMBER_MAX];
-	unsigned count = 0, taken = 0;
+	port_id old = tree_exit(tree, u), inputs[PORT_NUMBER_MAX + 1];
+	unsigned count, taken = 0;
 
-	for_each_child(tree, u, down) {
-		inputs[count] = tree->graph->reverse[down];
-		if (!ranks_may_take(ranks, inputs[count++], c))
-			return false;
-	}
-	if (!ranks_take(ranks, c, exit_after(tree, c)))
+	if (!list_inputs(tree, u, c, inputs, &count) || !ranks_take(ranks, c, exit_after(tree, c)))
 		return false;
 	while (taken < count && ranks_take(ranks, inputs[taken], c))
 		taken++;
@@ -167,13 +189,23 @@ static inline bool consider(struct grower *grower, uint32_t u, port_id c, port_i
 static void offer_around(struct grower *grower, uint32_t v, float cost)
 {
 	const struct graph *graph = grower->graph;
-	port_id exit = tree_exit(grower->tree, v);
+	const float *price = grower->growth->loads->price, *best = grower->cost;
+	const uint32_t *to = graph->to, *reverse = graph->reverse;
+	float least_share = grower->growth->earlier ? 0.5F : 1;
+	port_id exit = tree_exit(grower->tree, v), hopeful[PORT_NUMBER_MAX + 1];
+	unsigned count = 0;
 
-	for (port_id back = graph->vertex[v].first; back < graph->vertex[v].end; back++) {
-		uint32_t u = graph->to[back];
-		port_id c = graph->reverse[back];
+	/* Few offers are any good, and which cannot be foreseen: sift them without a branch. */
+	for (port_id back = graph->vertex[v].first, end = graph->vertex[v].end; back < end;
+	     back++) {
+		hopeful[count] = back;
+		count += cost + price[reverse[back]] * least_share < best[to[back]];
+	}
+	for (unsigned i = 0; i < count; i++) {
+		uint32_t u = to[hopeful[i]];
+		port_id c = reverse[hopeful[i]];
 
-		if (grower->cost[u] > cost && consider(grower, u, c, exit, cost + fare(grower, c)))
+		if (consider(grower, u, c, exit, cost + fare(grower, c)))
 			enqueue(grower, u);
 	}
 }

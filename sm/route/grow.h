@@ -32,6 +32,8 @@ void tree_hold(const struct tree *tree);
 void tree_drop(const struct tree *tree);
 /* Sends a switch down another channel, which must not lead back to it, if all turns can be had. */
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c);
+/* False if it is known that some child could not follow. It changes nothing. */
+bool tree_may_repoint(const struct tree *tree, uint32_t u, port_id c);
 
 struct growth {
 	const struct loads *loads;

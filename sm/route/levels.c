@@ -64,6 +64,35 @@ static void measure_from(const struct graph *graph, const uint32_t *leaves, uint
 	graph_flood(graph, queue, count, level);
 }
 
+static uint32_t *find_pieces(const struct graph *graph, const uint32_t *level, uint32_t lowest,
+			     uint32_t highest)
+{
+	uint32_t *sets = sets_new(graph->count);
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		if (level[u] < lowest || level[u] >= highest)
+			continue;
+		for_each_channel(graph, u, c)
+			if (level[graph->to[c]] > level[u])
+				sets_join(sets, u, graph->to[c]);
+	}
+	for (uint32_t u = 0; u < graph->count; u++)
+		sets[u] = sets_find(sets, u);
+	return sets;
+}
+
+/* Whether the lowest three levels join all leaves: then a fifth level is a pod without hosts. */
+static bool three_levels_suffice(const struct graph *graph, const uint32_t *level,
+				 const uint32_t *fullest)
+{
+	g_autofree uint32_t *pod = find_pieces(graph, level, 0, 2);
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		if (!level[u] && pod[u] != pod[fullest[graph->vertex[u].part]])
+			return false;
+	return true;
+}
+
 static bool find_heights(struct levels *levels, const struct graph *graph)
 {
 	g_autofree uint32_t *fullest = find_fullest(graph);
@@ -89,30 +118,16 @@ static bool find_heights(struct levels *levels, const struct graph *graph)
 	if (STRAY_HOSTS_ONE_IN * strays > hosts)
 		return false;
 	measure_from(graph, leaves, count, level);
+	bool folded = three_levels_suffice(graph, level, fullest);
+
 	for (uint32_t u = 0; u < graph->count; u++)
-		if (level[u] == 2 && is_empty_leaf(graph, level, u, scratch))
+		if (level[u] == 2 ? is_empty_leaf(graph, level, u, scratch) :
+				    level[u] == 4 && folded)
 			leaves[count++] = u;
 	measure_from(graph, leaves, count, level);
 	for (uint32_t u = 0; u < graph->count; u++)
 		levels->count = MAX(levels->count, level[u] + 1);
 	return levels->count <= LEVELS_MAX;
-}
-
-static uint32_t *find_pieces(const struct graph *graph, const uint32_t *level, uint32_t lowest,
-			     uint32_t highest)
-{
-	uint32_t *sets = sets_new(graph->count);
-
-	for (uint32_t u = 0; u < graph->count; u++) {
-		if (level[u] < lowest || level[u] >= highest)
-			continue;
-		for_each_channel(graph, u, c)
-			if (level[graph->to[c]] > level[u])
-				sets_join(sets, u, graph->to[c]);
-	}
-	for (uint32_t u = 0; u < graph->count; u++)
-		sets[u] = sets_find(sets, u);
-	return sets;
 }
 
 static int by_pod(const void *left, const void *right, void *context)

@@ -58,19 +58,23 @@ uint64_t loads_busiest(const struct loads *loads, port_id *where)
 	return (uint64_t)llround(most);
 }
 
-/* Paths advance one hop at a time, and merge where they meet, so most cost a single step. */
-struct flow {
+/*
+ * Paths advance one hop at a time, and merge where they meet, so most cost a single step. A band of
+ * LIDs goes together, since their entries share a cache line.
+ */
+struct source {
 	uint32_t at;
 	int32_t paths;
 };
 
 struct meter {
 	const struct graph *graph;
-	struct flow *sources, *flows;
+	struct source *sources;
 	uint32_t source_count;
-	int32_t *arrived; /* by switch */
-	uint32_t *reached;
-	bool *listed;
+	/* By switch, and by LID of the band: the paths that have come this far. */
+	int32_t (*paths)[BAND];
+	uint64_t *waiting;
+	uint32_t *queue, queue_mask, head, tail; /* a ring of the switches where some wait */
 };
 
 struct meter *meter_new(const struct graph *graph, const int32_t *senders)
@@ -78,14 +82,14 @@ struct meter *meter_new(const struct graph *graph, const int32_t *senders)
 	struct meter *meter = g_new0(struct meter, 1);
 
 	meter->graph = graph;
-	meter->sources = g_new(struct flow, graph->count + 1);
-	meter->flows = g_new(struct flow, graph->count + 1);
-	meter->arrived = g_new0(int32_t, graph->count + 1);
-	meter->reached = g_new(uint32_t, graph->count + 1);
-	meter->listed = g_new0(bool, graph->count + 1);
+	meter->sources = g_new(struct source, graph->count + 1);
+	meter->paths = g_malloc0_n(graph->count + 1, sizeof(*meter->paths));
+	meter->waiting = g_new0(uint64_t, graph->count + 1);
+	meter->queue_mask = (1U << g_bit_storage(graph->count + 1)) - 1;
+	meter->queue = g_new(uint32_t, meter->queue_mask + 1);
 	for (uint32_t u = 0; u < graph->count; u++)
 		if (senders[u])
-			meter->sources[meter->source_count++] = (struct flow){ u, senders[u] };
+			meter->sources[meter->source_count++] = (struct source){ u, senders[u] };
 	return meter;
 }
 
@@ -101,43 +105,85 @@ struct meter *meter_of_hosts(const struct graph *graph, int sign)
 void meter_free(struct meter *meter)
 {
 	g_free(meter->sources);
-	g_free(meter->flows);
-	g_free(meter->arrived);
-	g_free(meter->reached);
-	g_free(meter->listed);
+	g_free(meter->paths);
+	g_free(meter->waiting);
+	g_free(meter->queue);
 	g_free(meter);
+}
+
+/* Sends on `own` paths to each LID, or with none those that wait at the switch. */
+static inline void forward(struct meter *meter, uint32_t u, const uint8_t *entries, uint64_t lids,
+			   int32_t own, struct loads *loads)
+{
+	const struct vertex vertex = meter->graph->vertex[u];
+	const uint32_t *to = meter->graph->to + vertex.base, count = meter->graph->count;
+	int32_t(*arrived)[BAND] = meter->paths;
+	uint64_t *waiting = meter->waiting;
+
+	for (; lids; lids &= lids - 1) {
+		unsigned i = __builtin_ctzll(lids), entry = entries[i];
+		int32_t paths = own ?: arrived[u][i];
+
+		if (!own)
+			arrived[u][i] = 0;
+		if (entry > vertex.ports || to[entry] == count)
+			continue;
+		uint32_t v = to[entry];
+
+		if (!waiting[v])
+			meter->queue[meter->tail++ & meter->queue_mask] = v;
+		waiting[v] |= lids & -lids;
+		arrived[v][i] += paths;
+		loads_add(loads, vertex.base + entry, paths);
+	}
+}
+
+/* Every switch's table lies elsewhere, so the processor cannot guess what is read next. */
+enum { AHEAD = 4 };
+
+static inline void prefetch_band(const uint8_t *row, unsigned band)
+{
+	__builtin_prefetch(row + band * BAND);
+	__builtin_prefetch(row + band * BAND + BAND - 1);
+}
+
+static void meter_add_band(struct meter *meter, const uint8_t *const *rows, unsigned band,
+			   uint64_t lids, struct loads *loads)
+{
+	for (uint32_t i = 0; i < meter->source_count; i++) {
+		struct source source = meter->sources[i];
+
+		if (i + AHEAD < meter->source_count)
+			prefetch_band(rows[meter->sources[i + AHEAD].at], band);
+
+		forward(meter, source.at, rows[source.at] + band * BAND, lids, source.paths, loads);
+	}
+	while (meter->head != meter->tail) {
+		uint32_t u = meter->queue[meter->head++ & meter->queue_mask];
+		uint64_t waiting = meter->waiting[u];
+
+		if (meter->tail - meter->head > AHEAD)
+			prefetch_band(rows[meter->queue[(meter->head + AHEAD) & meter->queue_mask]],
+				      band);
+
+		meter->waiting[u] = 0;
+		forward(meter, u, rows[u] + band * BAND, waiting, 0, loads);
+	}
 }
 
 void meter_add(struct meter *meter, const uint8_t *const *rows, lid_t lid, struct loads *loads)
 {
-	const struct graph *graph = meter->graph;
-	const struct flow *flows = meter->sources;
+	meter_add_band(meter, rows, lid / BAND, 1ULL << lid % BAND, loads);
+}
 
-	for (uint32_t count = meter->source_count; count; flows = meter->flows) {
-		uint32_t reached = 0;
+static uint64_t host_lids_in(const struct graph *graph, unsigned band)
+{
+	uint64_t lids = 0;
 
-		for (uint32_t i = 0; i < count; i++) {
-			port_id c = graph_channel(graph, flows[i].at, rows[flows[i].at][lid]);
-
-			if (c == NO_CHANNEL)
-				continue;
-			uint32_t v = graph->to[c];
-
-			loads_add(loads, c, flows[i].paths);
-			meter->arrived[v] += flows[i].paths;
-			if (!meter->listed[v]) {
-				meter->listed[v] = true;
-				meter->reached[reached++] = v;
-			}
-		}
-		for (count = 0; count < reached; count++) {
-			uint32_t v = meter->reached[count];
-
-			meter->flows[count] = (struct flow){ v, meter->arrived[v] };
-			meter->arrived[v] = 0;
-			meter->listed[v] = false;
-		}
-	}
+	for (lid_t lid = band * BAND; lid < band_end(band, graph->top + 1); lid++)
+		if (graph->target_of[lid] && graph->target_of[lid]->port)
+			lids |= 1ULL << lid % BAND;
+	return lids;
 }
 
 struct measurement {
@@ -156,9 +202,8 @@ static void measure_lids(void *context, unsigned band, unsigned worker)
 		job->meters[worker] = meter_of_hosts(graph, 1);
 		job->shares[worker] = loads_new(graph, NULL, 0);
 	}
-	for (lid_t lid = band * BAND; lid < band_end(band, graph->top + 1); lid++)
-		if (graph->target_of[lid] && graph->target_of[lid]->port)
-			meter_add(job->meters[worker], job->rows, lid, job->shares[worker]);
+	meter_add_band(job->meters[worker], job->rows, band, host_lids_in(graph, band),
+		       job->shares[worker]);
 }
 
 void loads_measure(struct loads *loads, const struct routes *routes, unsigned threads)
@@ -267,12 +312,13 @@ static double cut_bound(const struct graph *graph, const uint32_t *group_of, boo
 	return bound;
 }
 
-struct load_limits load_limits(const struct graph *graph, const uint32_t *pods)
+struct load_limits load_limits(const struct graph *graph, uint32_t *const *groupings,
+			       unsigned count)
 {
 	g_autofree uint32_t *alone = sets_new(graph->count);
 	double mean = mean_load(graph), bound = fmax(mean, cut_bound(graph, alone, true));
 
-	if (pods)
-		bound = fmax(bound, cut_bound(graph, pods, false));
+	for (unsigned i = 0; i < count; i++)
+		bound = fmax(bound, cut_bound(graph, groupings[i], false));
 	return (struct load_limits){ mean, (uint64_t)llround(bound) };
 }

@@ -63,5 +63,6 @@ struct load_limits {
 	uint64_t bound; /* on the busiest channel */
 };
 
-/* `pods`, if not NULL, names for each switch a switch that stands for its group. */
-struct load_limits load_limits(const struct graph *graph, const uint32_t *pods);
+/* Each of the `groupings` names for every switch a switch that stands for its group. */
+struct load_limits load_limits(const struct graph *graph, uint32_t *const *groupings,
+			       unsigned count);

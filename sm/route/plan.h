@@ -7,6 +7,8 @@
  * has passed the verifier. A plan holds a reference to its fabric, which nobody may change
  * afterwards. Release plans and waves with shared_release().
  *
+ * Several threads may work on one plan at once.
+ *
  * Calls that return int give 0, or a negative errno with the cause in `err`.
  */
 #pragma once
@@ -54,7 +56,8 @@ struct plan {
 	port_id busiest_port; /* where that load leaves a switch; NO_PORT if there is none */
 	uint64_t load_bound; /* no routing has a lighter busiest link */
 
-	/* Entries left on `unrouted` cables, because moving them would have cut a working path. */
+	/* Entries and multicast branches left on `unrouted` cables, since moving them would cut a
+	 * working path. */
 	uint64_t unmoved_entries;
 
 	struct plan_basis *basis; /* private to sm/route */
@@ -67,7 +70,8 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 /*
  * Fits a plan to the fabric as it now is, after any change. Node indexes must be stable. Working
  * entries stay unless a switch has no other way, unchanged tables are shared with `old`, and no LID
- * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking.
+ * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking. If the
+ * verifier refuses the result it fails, and plan_make() is the way out.
  */
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err);

@@ -2,16 +2,25 @@
 
 #include <glib.h>
 
+#include "ib/base/parallel.h"
+
 enum { TRIES = 2 };
 
+/* About a second of work. */
+#define LOOKS_PER_PLAN 1.5e8
+
 struct polisher {
-	struct forest *forest;
 	const struct graph *graph;
 	struct loads *loads;
 	struct tree tree;
+	struct weights weights;
+	bool hot_only;
+
+	uint32_t hopeful_count;
 	/* By switch. */
 	float *cost; /* of one more path from there to the root */
 	bool *hot; /* that path crosses a channel above the threshold */
+	bool *hopeful; /* it seemed to have a move, when the batch began */
 	uint32_t *mark, stamp;
 };
 
@@ -24,7 +33,7 @@ static inline void appraise(struct polisher *polisher, uint32_t u)
 	uint32_t v = graph->to[c];
 
 	polisher->cost[u] = polisher->cost[v] + loads->price[c] -
-			    (float)polisher->forest->weight[u] * graph->slowness[c];
+			    (float)polisher->weights.paths[u] * graph->slowness[c];
 	polisher->hot[u] = polisher->hot[v] | (loads_weighted(loads, c) > loads->threshold);
 }
 
@@ -43,7 +52,7 @@ static inline float change(const struct loads *loads, port_id c, float own, floa
 static uint32_t judge(struct polisher *polisher, uint32_t u, port_id c)
 {
 	const struct tree *tree = &polisher->tree;
-	const uint32_t *weight = polisher->forest->weight, *to = polisher->graph->to;
+	const uint32_t *weight = polisher->weights.paths, *to = polisher->graph->to;
 	float moved = (float)weight[u], sum = change(polisher->loads, c, 0, moved);
 	uint32_t meeting = to[c];
 
@@ -69,7 +78,7 @@ static void shift_load(struct polisher *polisher, port_id c, uint32_t meeting, i
 		loads_add(polisher->loads, c, paths);
 		if (v == meeting)
 			return;
-		polisher->forest->weight[v] += paths;
+		polisher->weights.paths[v] += paths;
 		c = tree_exit(&polisher->tree, v);
 	}
 }
@@ -78,25 +87,21 @@ static bool move(struct polisher *polisher, uint32_t u, port_id c)
 {
 	struct ranks *ranks = polisher->tree.ranks;
 	port_id old = tree_exit(&polisher->tree, u);
-	int32_t paths = (int32_t)polisher->forest->weight[u];
+	int32_t paths = (int32_t)polisher->weights.paths[u];
 	uint32_t meeting = judge(polisher, u, c);
 
 	if (meeting == NO_SWITCH)
 		return false;
-	if (!paths) {
-		bool flexible = ranks->flexible;
+	/* A turn against the ranks shuts out others, so it is spent only on hosts' paths. */
+	ranks->flexible = paths > 0;
+	bool moved = tree_repoint(&polisher->tree, u, c);
 
-		ranks->flexible = false;
-		bool moved = tree_repoint(&polisher->tree, u, c);
-
-		ranks->flexible = flexible;
-		return moved;
+	ranks->flexible = true;
+	if (moved && paths) {
+		shift_load(polisher, old, meeting, -paths);
+		shift_load(polisher, c, meeting, paths);
 	}
-	if (!tree_repoint(&polisher->tree, u, c))
-		return false;
-	shift_load(polisher, old, meeting, -paths);
-	shift_load(polisher, c, meeting, paths);
-	return true;
+	return moved;
 }
 
 static bool is_open(const struct polisher *polisher, uint32_t u, port_id c)
@@ -116,10 +121,16 @@ static inline port_id cheapest(const struct polisher *polisher, uint32_t u, port
 	const struct vertex *vertex = &polisher->graph->vertex[u];
 	const float *price = polisher->loads->price, *cost = polisher->cost;
 	const uint32_t *to = polisher->graph->to;
-	port_id best = NO_CHANNEL;
+	port_id best = NO_CHANNEL, cheaper[PORT_NUMBER_MAX + 1];
 	float least = cost[u];
+	unsigned count = 0;
 
 	for (port_id c = vertex->first, end = vertex->end; c < end; c++) {
+		cheaper[count] = c;
+		count += price[c] + cost[to[c]] < least;
+	}
+	for (unsigned i = 0; i < count; i++) {
+		port_id c = cheaper[i];
 		float offer = price[c] + cost[to[c]];
 
 		if (offer < least && c != refused && is_open(polisher, u, c)) {
@@ -130,24 +141,65 @@ static inline port_id cheapest(const struct polisher *polisher, uint32_t u, port
 	return best;
 }
 
-static void polish_tree(struct polisher *polisher, bool hot_only)
+static bool appraise_all(struct polisher *polisher)
 {
-	const struct forest *forest = polisher->forest;
 	bool any_hot = false;
 
-	forest_weigh(polisher->forest, &polisher->tree);
 	polisher->cost[polisher->tree.root] = 0;
 	polisher->hot[polisher->tree.root] = false;
-	for (uint32_t i = forest->upstream_count; i--;) {
-		appraise(polisher, forest->upstream[i]);
-		any_hot |= polisher->hot[forest->upstream[i]];
+	for (uint32_t i = polisher->weights.count; i--;) {
+		appraise(polisher, polisher->weights.upstream[i]);
+		any_hot |= polisher->hot[polisher->weights.upstream[i]];
 	}
-	for (uint32_t i = any_hot || !hot_only ? forest->upstream_count : 0; i--;) {
-		uint32_t u = forest->upstream[i];
+	return any_hot;
+}
+
+/* Whether a switch seems to have a move. If so, those behind it count on its new cost. */
+static bool foresee(struct polisher *polisher, uint32_t u)
+{
+	port_id c = NO_CHANNEL;
+
+	for (unsigned try = 0; try < TRIES && (c = cheapest(polisher, u, c)) != NO_CHANNEL; try++) {
+		if (judge(polisher, u, c) != NO_SWITCH && tree_may_repoint(&polisher->tree, u, c)) {
+			polisher->cost[u] =
+				polisher->loads->price[c] + polisher->cost[polisher->graph->to[c]];
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The searching, which changes nothing that is shared. */
+static void find_hopefuls(void *batch, unsigned item, unsigned worker)
+{
+	struct polisher *polisher = (struct polisher *)batch + item;
+
+	(void)worker;
+	polisher->hopeful_count = 0;
+	weights_find(&polisher->weights, &polisher->tree);
+	if (!appraise_all(polisher) && polisher->hot_only)
+		return;
+	for (uint32_t i = polisher->weights.count; i--;) {
+		uint32_t u = polisher->weights.upstream[i];
+
+		appraise(polisher, u);
+		polisher->hopeful[u] =
+			(polisher->hot[u] || !polisher->hot_only) && foresee(polisher, u);
+		polisher->hopeful_count += polisher->hopeful[u];
+	}
+}
+
+static void move_hopefuls(struct polisher *polisher)
+{
+	if (!polisher->hopeful_count)
+		return;
+	appraise_all(polisher);
+	for (uint32_t i = polisher->weights.count; i--;) {
+		uint32_t u = polisher->weights.upstream[i];
 		port_id c = NO_CHANNEL;
 
 		appraise(polisher, u);
-		if (hot_only && !polisher->hot[u])
+		if (!polisher->hopeful[u])
 			continue;
 		for (unsigned try = 0; try < TRIES && (c = cheapest(polisher, u, c)) != NO_CHANNEL;
 		     try++) {
@@ -159,34 +211,69 @@ static void polish_tree(struct polisher *polisher, bool hot_only)
 	}
 }
 
+static void polish_pass(struct forest *forest, struct polisher *batch, bool hot_only)
+{
+	for (uint32_t first = 0; first < forest->visit_count; first += BATCH) {
+		unsigned count = MIN(BATCH, forest->visit_count - first);
+
+		for (unsigned i = 0; i < count; i++) {
+			batch[i].tree = forest_tree(forest, forest->visits[first + i]);
+			batch[i].hot_only = hot_only;
+		}
+		parallel_for(forest->threads, count, find_hopefuls, batch);
+		for (unsigned i = 0; i < count; i++)
+			move_hopefuls(&batch[i]);
+	}
+}
+
+static void polisher_init(struct polisher *polisher, const struct forest *forest)
+{
+	uint32_t size = forest->graph->count + 1;
+
+	*polisher = (struct polisher){ .graph = forest->graph,
+				       .loads = forest->loads,
+				       .cost = g_new0(float, size),
+				       .hot = g_new0(bool, size),
+				       .hopeful = g_new0(bool, size),
+				       .mark = g_new0(uint32_t, size) };
+	weights_init(&polisher->weights, forest->graph);
+}
+
+static void polisher_destroy(struct polisher *polisher)
+{
+	weights_destroy(&polisher->weights);
+	g_free(polisher->cost);
+	g_free(polisher->hot);
+	g_free(polisher->hopeful);
+	g_free(polisher->mark);
+}
+
 /* From `range[0]` to `range[1]` in equal ratios. */
 static float glide(const float range[2], unsigned pass, unsigned passes)
 {
 	return range[0] * powf(range[1] / range[0], (float)pass / (float)MAX(passes - 1, 1));
 }
 
-void polish(struct forest *forest, const struct polish_recipe *recipe, uint64_t bound)
+void polish_forest(struct forest *forest, const struct polish_recipe *recipe,
+		   const struct load_limits *limits)
 {
-	const struct graph *graph = forest->graph;
-	g_autofree float *cost = g_new0(float, graph->count + 1);
-	g_autofree bool *hot = g_new0(bool, graph->count + 1);
-	g_autofree uint32_t *mark = numbers_new(graph->count, 0);
-	struct polisher polisher = { forest, graph, forest->loads, .cost = cost, hot, mark };
+	double affordable = LOOKS_PER_PLAN / graph_looks(forest->graph);
+	unsigned passes = (unsigned)CLAMP(affordable, recipe->least_passes, recipe->most_passes);
+	struct polisher batch[BATCH];
 
-	for (unsigned pass = 0; pass < recipe->passes; pass++) {
+	for (unsigned i = 0; i < BATCH; i++)
+		polisher_init(&batch[i], forest);
+	for (unsigned pass = 0; pass < passes; pass++) {
 		uint64_t busiest = loads_busiest(forest->loads, NULL);
-		float threshold = (float)busiest * (1 - glide(recipe->depth, pass, recipe->passes));
+		float threshold = (float)busiest * (1 - glide(recipe->depth, pass, passes));
 
-		if (busiest <= bound && pass)
+		if (busiest <= limits->bound && pass)
 			break;
-		loads_set_prices(forest->loads, recipe->hop,
-				 glide(recipe->steepness, pass, recipe->passes),
-				 MAX(threshold, (float)bound));
-		for (unsigned lane = 0; lane < LANES_MAX && forest->ranks[lane]; lane++)
-			ranks_forget_refusals(forest->ranks[lane]);
-		for (uint32_t i = 0; i < forest->visit_count; i++) {
-			polisher.tree = forest_tree(forest, forest->visits[i]);
-			polish_tree(&polisher, pass >= recipe->full_passes);
-		}
+		loads_set_prices(forest->loads, recipe->hop * (float)limits->mean,
+				 glide(recipe->steepness, pass, passes),
+				 MAX(threshold, (float)limits->bound));
+		polish_pass(forest, batch, recipe->hot_only && (pass || affordable < 2));
 	}
+	for (unsigned i = 0; i < BATCH; i++)
+		polisher_destroy(&batch[i]);
 }

@@ -13,12 +13,13 @@
 #include "sm/route/forest.h"
 
 struct polish_recipe {
-	unsigned passes;
-	unsigned full_passes; /* the later ones move only paths that cross the threshold */
-	float hop;
+	float hop; /* as a share of the mean load */
 	/* In the first and the last pass. The threshold lies `depth` below the busiest channel. */
 	float depth[2], steepness[2];
+	unsigned least_passes, most_passes; /* a larger fabric gets fewer */
+	/* Move only the paths that cross the threshold, but for a first pass if that is cheap. */
+	bool hot_only;
 };
 
-/* `bound` is the load below which the busiest channel cannot go. */
-void polish(struct forest *forest, const struct polish_recipe *recipe, uint64_t bound);
+void polish_forest(struct forest *forest, const struct polish_recipe *recipe,
+		   const struct load_limits *limits);

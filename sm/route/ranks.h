@@ -9,6 +9,13 @@
 
 #include "sm/route/graph.h"
 
+enum side { FORWARD, BACKWARD };
+
+/* Ranks are spread out, so that a few channels can move in between two others. */
+#define RANK_LOWEST 0
+#define RANK_HIGHEST UINT64_MAX
+#define RANK_GAP (1ULL << 40)
+
 struct ranks {
 	const struct graph *graph;
 	uint64_t *rank; /* by channel */
@@ -23,6 +30,7 @@ struct ranks {
 	unsigned words;
 	uint32_t *mark, stamp;
 	port_id *found[2];
+	struct landmarks *landmarks;
 };
 
 /* Fixed ranks, copied from `rank` unless that is NULL. */

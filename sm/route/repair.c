@@ -9,7 +9,8 @@
  */
 #include <glib.h>
 
-#include "sm/route/draft.h"
+#include "sm/route/basis.h"
+#include "sm/route/forest.h"
 #include "sm/route/span.h"
 
 enum stage { STAGE_FIXED, STAGE_COUNTING, STAGE_FORCED };
@@ -348,7 +349,7 @@ static void find_suspects(struct mender *mender)
 		mender->suspect[mender->graph->targets[t].lid] = true;
 }
 
-bool repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode)
+bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode)
 {
 	const struct graph *graph = draft->graph;
 	struct routes *routes = draft->routes;

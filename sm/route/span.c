@@ -228,28 +228,30 @@ static void span_end(struct span *span)
 	g_free(span->root);
 }
 
-uint8_t *span_fit(struct ranks *ranks, const uint8_t *wanted, enum span_effort effort)
+static uint8_t *try_span(struct ranks *ranks, const uint8_t *wanted, enum span_effort effort)
 {
 	struct span span = span_begin(ranks);
 
 	for (uint32_t u = span.graph->count; u--;)
 		if (!wanted[u])
 			span.root[span.graph->vertex[u].part] = u;
-	add_wanted(&span, wanted, false);
-	for (bool grown = true; grown;) {
-		grown = extend(&span, BY_FITTING) ||
-			(ranks->flexible && extend(&span, BY_REORDERING));
-		if (!grown && effort == SPAN_STAY)
-			add_wanted(&span, wanted, true);
-		if (!grown && effort == SPAN_FORCE)
-			grown = force_one(&span);
-	}
+	add_wanted(&span, wanted, effort == SPAN_STAY);
+	while (extend(&span, BY_FITTING) || (ranks->flexible && extend(&span, BY_REORDERING)) ||
+	       (effort == SPAN_FORCE && force_one(&span)))
+		;
 	uint8_t *tree = orient(&span);
 
 	if (!tree)
 		drop_branches(&span);
 	span_end(&span);
 	return tree;
+}
+
+uint8_t *span_fit(struct ranks *ranks, const uint8_t *wanted, enum span_effort effort)
+{
+	uint8_t *tree = effort == SPAN_STAY ? try_span(ranks, wanted, SPAN_FIT) : NULL;
+
+	return tree ?: try_span(ranks, wanted, effort);
 }
 
 bool span_hold(struct ranks *ranks, const uint8_t *branches)

@@ -1,7 +1,7 @@
 #include <glib.h>
 
+#include "sm/route/basis.h"
 #include "sm/route/dimensions.h"
-#include "sm/route/draft.h"
 
 static void destroy(void *object)
 {
@@ -61,7 +61,9 @@ struct survey *survey_new(const struct fabric *fabric)
 	survey->levels = levels_find(survey->graph);
 	if (!survey->levels)
 		survey->dimension = dimensions_find(survey->graph, &survey->dimension_count);
-	survey->limits = load_limits(survey->graph, survey->levels ? survey->levels->pod[1] : NULL);
+	survey->limits = survey->levels ? load_limits(survey->graph, survey->levels->pod,
+						      survey->levels->count) :
+					  load_limits(survey->graph, NULL, 0);
 	list_hosts(survey);
 	return survey;
 }

@@ -9,7 +9,7 @@
  */
 #include <glib.h>
 
-#include "sm/route/draft.h"
+#include "sm/route/basis.h"
 #include "sm/route/span.h"
 
 enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000 };
@@ -214,6 +214,18 @@ static void blank_if_broken(struct scheduler *scheduler, uint32_t u, lid_t lid)
 		set_entry(scheduler, u, lid, NO_ROUTE);
 }
 
+/* A cable that was moved may now lead back into its own switch, and so to the same entry. */
+static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct vertex *vertex = &scheduler->graph->vertex[u];
+	const struct port *ports = scheduler->graph->fabric->ports;
+	uint8_t entry = scheduler->after.rows[u][lid];
+	port_id peer = entry <= vertex->ports ? ports[vertex->base + entry].peer : NO_PORT;
+
+	if (peer != NO_PORT && ports[peer].node == vertex->node)
+		set_entry(scheduler, u, lid, NO_ROUTE);
+}
+
 /* Ranks for the lane in hand that start as the goal's, and hold the tables that are given. */
 static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
 			const struct routes *second)
@@ -322,8 +334,7 @@ static void change_lanes(struct scheduler *scheduler)
 			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
 			    NO_CHANNEL)
 				blank(scheduler, u, lid);
-	if (scheduler->changed)
-		drain(scheduler);
+	tables_set(scheduler->graph, &scheduler->drained, routes);
 	memcpy(routes->lane, goal->lane, goal->top + 1);
 	routes->lane_count = goal->lane_count;
 }
@@ -349,6 +360,7 @@ static bool run_round(struct scheduler *scheduler)
 
 static void run(struct scheduler *scheduler)
 {
+	for_each_pending(scheduler, blank_if_circling);
 	change_lanes(scheduler);
 	for (unsigned round = 1;; round++) {
 		for_each_loose_lane(scheduler)

@@ -1,0 +1,87 @@
+/*
+ * basis: the working state behind a plan, and the routers and repairs that work on it.
+ *
+ * It is a draft until the verifier has passed it. Then it stays with its plan, unchanged, for the
+ * next repair to start from.
+ */
+#pragma once
+
+#include "sm/route/levels.h"
+#include "sm/route/load.h"
+#include "sm/route/plan.h"
+#include "sm/route/ranks.h"
+
+/* What can be told from the cables alone. */
+struct survey {
+	struct shared shared;
+	const struct fabric *fabric;
+	struct graph *graph;
+	struct levels *levels; /* NULL unless it is a fat tree */
+	uint8_t *dimension; /* NULL unless it is a grid */
+	unsigned dimension_count;
+	struct load_limits limits;
+	port_id *hosts; /* in rank order */
+	uint32_t host_count;
+};
+
+struct survey *survey_new(const struct fabric *fabric);
+void survey_describe(const struct survey *survey, char *text, size_t size);
+
+struct plan_basis {
+	const struct survey *survey;
+	const struct graph *graph;
+	unsigned threads;
+	struct routes *routes;
+	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */
+	struct loads *loads;
+	struct judge *judge; /* a verifier, which the plans of one fabric share */
+};
+
+/* With empty routes, no ranks and no load. */
+struct plan_basis *basis_new(const struct survey *survey, unsigned threads);
+void basis_free(struct plan_basis *draft);
+/* The old plan's tables, ranks and loads, on a fabric that may have changed. */
+struct plan_basis *basis_after(const struct plan *old, const struct survey *survey);
+/* Starts a draft from the tables that its switches have in `routes`, made for `fabric`. */
+void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
+		       const struct fabric *fabric);
+/* Makes a plan of the draft, or frees it if the verifier refuses it. */
+int basis_finish(struct plan_basis *draft, const struct plan_options *options, enum router router,
+		 const char *reason, struct plan **result, struct error *err);
+/* Makes the ranks count, and hold all the turns of the tables and of the multicast tree. */
+void basis_hold_all(struct plan_basis *draft);
+
+static inline unsigned lanes_allowed(const struct plan_options *options)
+{
+	return options->lanes > LANES_MAX ? LANES_MAX : options->lanes ?: 1;
+}
+
+enum { GENERAL_VARIANTS = 4 };
+
+/* Routers fill a new draft. Any of them routes every LID. */
+void route_fat_tree(struct plan_basis *draft);
+void route_dimension(struct plan_basis *draft, unsigned lanes);
+void route_general(struct plan_basis *draft, unsigned lanes, unsigned variant);
+void route_up_down(struct plan_basis *draft);
+
+/* Improves the draft's tables where they stand. Its ranks must hold all turns. */
+void basis_polish(struct plan_basis *draft);
+
+enum repair_mode {
+	REPAIR_FULLY,
+	REPAIR_GENTLY, /* stays on an unrouted cable rather than take turns from other paths */
+};
+
+/*
+ * Mends the draft's routes and tree, which are those of `old` so far, and brings its ranks and
+ * loads along. With no `old`, the ranks must hold the tables, and all entries are checked. Returns
+ * true if it had to take turns away from working paths.
+ */
+bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode);
+
+/* Repairs fully. False if that blanks a working entry for the sake of an unrouted cable. */
+bool basis_repair_fully(struct plan_basis *draft, const struct plan_basis *old);
+bool basis_needs_blanking(const struct plan_basis *draft, const struct routes *have);
+
+/* As plan_waves(), to a draft. */
+struct waves *waves_to(const struct plan_basis *draft, const struct routes *have);

@@ -1,0 +1,337 @@
+/*
+ * Random damaged fabrics under random changes. ROUTE_SEEDS=FIRST-LAST runs other seeds, such as the
+ * one that a failure names.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ib/lids.h"
+#include "ib/verify/verify.h"
+#include "tests/support/plans.h"
+#include "tests/support/suite.h"
+
+enum { SEEDS = 60, STEPS = 12 };
+
+static const char *const shapes[] = {
+	"fattree2:8",	   "fattree2:6:3",   "fattree3:4",     "fattree3:6:3",	"torus:4x4:1",
+	"torus:3x3x3:1",   "torus:7:2",	     "torus:5x5:1",    "hyperx:4x3:2",	"dragonfly:3:1:1",
+	"dragonfly:4:2:1", "dragonfly+:6:3", "dragonfly+:4:2", "random:24:4:1", "random:12:3:2",
+};
+
+struct run {
+	GRand *random;
+	struct fabric *whole, *fabric;
+	unsigned lmc;
+	bool physical; /* the step does more than mark cables */
+};
+
+static uint32_t below(struct run *run, uint32_t count)
+{
+	return g_rand_int_range(run->random, 0, (int)count);
+}
+
+static port_id any_port(struct run *run, const struct fabric *fabric,
+			bool (*suits)(const struct fabric *, port_id))
+{
+	for (unsigned try = 0; try < 1000; try++) {
+		port_id id = below(run, fabric->port_count);
+
+		if (suits(fabric, id))
+			return id;
+	}
+	return NO_PORT;
+}
+
+static bool is_host_port(const struct fabric *fabric, port_id id)
+{
+	return !node_is_switch(node_of(fabric, id)) && fabric->ports[id].peer != NO_PORT;
+}
+
+static bool is_free_port(const struct fabric *fabric, port_id id)
+{
+	return node_is_switch(node_of(fabric, id)) && !node_of(fabric, id)->absent &&
+	       fabric->ports[id].number && fabric->ports[id].peer == NO_PORT;
+}
+
+static void cut_cable(struct run *run)
+{
+	port_id id = any_port(run, run->fabric, port_joins_switches);
+
+	if (id != NO_PORT)
+		fabric_disconnect(run->fabric, id);
+}
+
+static void remove_switch(struct run *run)
+{
+	port_id id = any_port(run, run->fabric, port_joins_switches);
+
+	if (id != NO_PORT)
+		fabric_remove_node(run->fabric, run->fabric->ports[id].node);
+}
+
+static void remove_host(struct run *run)
+{
+	port_id id = any_port(run, run->fabric, is_host_port);
+
+	if (id != NO_PORT)
+		fabric_remove_node(run->fabric, run->fabric->ports[id].node);
+}
+
+/* Brings back about half of what is missing. */
+static void restore(struct run *run)
+{
+	struct fabric *fabric = run->fabric;
+
+	for (node_id node = 0; node < run->whole->node_count; node++)
+		fabric->nodes[node].absent &= g_rand_boolean(run->random);
+	for (port_id id = 0; id < run->whole->port_count; id++) {
+		port_id peer = run->whole->ports[id].peer;
+
+		if (peer == NO_PORT || node_of(fabric, id)->absent ||
+		    node_of(fabric, peer)->absent || fabric->ports[id].peer != NO_PORT ||
+		    fabric->ports[peer].peer != NO_PORT)
+			continue;
+		fabric_connect(fabric, id, peer);
+		fabric->ports[id].rate = fabric->ports[peer].rate = run->whole->ports[id].rate;
+	}
+}
+
+static void swap_cables(struct run *run)
+{
+	struct fabric *fabric = run->fabric;
+	bool (*kind)(const struct fabric *, port_id) =
+		below(run, 2) ? is_host_port : port_joins_switches;
+	port_id a = any_port(run, fabric, kind), b = any_port(run, fabric, kind);
+
+	if (a == NO_PORT || b == NO_PORT || a == b || fabric->ports[a].peer == b)
+		return;
+	port_id far_a = fabric->ports[a].peer, far_b = fabric->ports[b].peer;
+
+	fabric_connect(fabric, a, far_b);
+	fabric_connect(fabric, b, far_a);
+}
+
+static void add_switch(struct run *run)
+{
+	struct fabric *fabric = run->fabric;
+	node_id node = fabric_add_node(fabric, NODE_SWITCH, 0xadd000 + fabric->node_count, 3);
+
+	fabric_set_port_guid(fabric, port_id_of(fabric, node, 0), fabric->nodes[node].guid);
+	for (unsigned number = 1; number <= 3; number++) {
+		port_id own = port_id_of(fabric, node, number),
+			far = any_port(run, fabric, is_free_port);
+
+		if (far != NO_PORT && far != own)
+			fabric_connect(fabric, own, far);
+	}
+}
+
+static void replace_switch(struct run *run)
+{
+	struct fabric *fabric = run->fabric;
+	port_id id = any_port(run, fabric, port_joins_switches), peers[PORT_NUMBER_MAX + 1];
+
+	if (id == NO_PORT)
+		return;
+	node_id node = fabric->ports[id].node;
+	unsigned count = fabric->nodes[node].port_count;
+
+	for (unsigned number = 1; number <= count; number++)
+		peers[number] = port_of(fabric, node, number)->peer;
+	fabric_remove_node(fabric, node);
+	fabric_reuse_node(fabric, node, NODE_SWITCH, (uint64_t)g_rand_int(run->random) << 32 | 1);
+	fabric_set_port_guid(fabric, port_id_of(fabric, node, 0), fabric->nodes[node].guid);
+	for (unsigned number = 1; number <= count; number++)
+		if (peers[number] != NO_PORT)
+			fabric_connect(fabric, port_id_of(fabric, node, number), peers[number]);
+}
+
+static void change_lids(struct run *run)
+{
+	port_id a = any_port(run, run->fabric, is_host_port);
+	port_id b = any_port(run, run->fabric, is_host_port);
+
+	if (a == NO_PORT || b == NO_PORT || !below(run, 3)) {
+		run->lmc = below(run, 3);
+		return;
+	}
+	lid_t lid = run->fabric->ports[a].lid;
+
+	run->fabric->ports[a].lid = run->fabric->ports[b].lid;
+	run->fabric->ports[b].lid = lid;
+}
+
+static void toggle_drain(struct run *run)
+{
+	port_id id = any_port(run, run->fabric, port_joins_switches);
+	struct port *ports = run->fabric->ports;
+
+	if (id != NO_PORT)
+		ports[id].unrouted = ports[ports[id].peer].unrouted = !ports[id].unrouted;
+}
+
+static void (*const changes[])(struct run *) = {
+	cut_cable,   cut_cable,	   cut_cable,	 remove_switch, remove_host,
+	restore,     restore,	   swap_cables,	 add_switch,	replace_switch,
+	change_lids, toggle_drain, toggle_drain, toggle_drain,
+};
+
+/* Both ends of a cable agree, as they do in a fabric that was discovered. */
+static void even_out(struct fabric *fabric, GRand *random)
+{
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		struct port *port = &fabric->ports[id];
+
+		if (port->peer == NO_PORT || port->peer < id)
+			continue;
+		struct port *peer = &fabric->ports[port->peer];
+
+		if (!port->rate.width || port->rate.width != peer->rate.width)
+			port->rate = peer->rate =
+				(struct link_rate){ 2 << g_rand_boolean(random), SPEED_EDR };
+		port->unrouted = peer->unrouted = port->unrouted && peer->unrouted;
+	}
+}
+
+static void change(struct run *run)
+{
+	struct fabric *old = run->fabric;
+
+	run->fabric = fabric_copy(old);
+	run->physical = false;
+	shared_release(old);
+	for (unsigned count = below(run, 4) ? 1 : 3; count--;) {
+		void (*apply)(struct run *) = changes[below(run, G_N_ELEMENTS(changes))];
+
+		apply(run);
+		run->physical |= apply != toggle_drain;
+	}
+	even_out(run->fabric, run->random);
+	lids_assign(run->fabric, &(struct lid_rules){ .lmc = run->lmc });
+}
+
+static void assert_same_lanes(const struct plan *old, const struct plan *plan, const char *label)
+{
+	lid_t top = MIN(fabric_top_lid(old->fabric), fabric_top_lid(plan->fabric));
+	g_autofree port_id *before = fabric_lid_owners(old->fabric, top);
+	g_autofree port_id *after = fabric_lid_owners(plan->fabric, top);
+	unsigned changed = 0;
+
+	for (lid_t lid = 1; lid <= top; lid++)
+		changed += before[lid] != NO_PORT && after[lid] != NO_PORT &&
+			   old->routes->lane[lid] != plan->routes->lane[lid];
+	ck_assert_msg(!changed, "%s: %u LIDs changed lanes", label, changed);
+}
+
+/* What the switches hold: one that is new at its index holds nothing. */
+static struct routes *held_after(const struct plan *old, const struct fabric *fabric)
+{
+	struct routes *have = routes_copy(old->routes, fabric->node_count, old->routes->top);
+
+	for (node_id node = 0; node < old->fabric->node_count; node++)
+		if (old->fabric->nodes[node].guid != fabric->nodes[node].guid)
+			g_clear_pointer(&have->lft[node], shared_release);
+	return have;
+}
+
+/* Checks the step from `old` to `plan`, and releases `old`. */
+static struct plan *step(struct run *run, struct plan *old, struct plan *plan, bool lossless,
+			 const char *label)
+{
+	struct routes *have = held_after(old, plan->fabric);
+	struct waves *waves = plan_waves(plan, have);
+
+	assert_plan(plan, label);
+	assert_same_lanes(old, plan, label);
+	assert_waves(plan, have, waves, run->random, label);
+	ck_assert_msg(!lossless || !waves->blanked, "%s: working entries are blanked", label);
+
+	/* A master that dies in the middle leaves tables that its successor can take on. */
+	const struct routes *left = waves->wave[below(run, waves->count)].routes;
+	struct waves *rest = plan_waves(plan, left);
+
+	assert_waves(plan, left, rest, run->random, label);
+	shared_release(rest);
+	shared_release(waves);
+	shared_release(have);
+	shared_release(old);
+	return plan;
+}
+
+static struct plan *hand_over(struct run *run, struct plan *old, const char *label)
+{
+	struct plan *plan;
+	struct error err;
+
+	if (!fabric_size(old->fabric).switches)
+		return old;
+	ck_assert_msg(!plan_adopt(old->fabric, old->routes, &old->options, &plan, &err), "%s: %s",
+		      label, err.text);
+	if (old->unmoved_entries)
+		return step(run, old, plan, true, label);
+	ck_assert_msg(!table_changes(old->fabric, old->routes, plan->routes).changed,
+		      "%s: adoption changes tables", label);
+	return step(run, old, plan, true, label);
+}
+
+static void replace_all(struct run *run, const struct plan *old, const char *label)
+{
+	struct plan_options options = { .lanes = 1 + below(run, 3),
+					.router = below(run, ROUTER_ADOPTED) };
+	struct plan *plan;
+
+	ck_assert_msg(!plan_make(old->fabric, &options, &plan, NULL), "%s: no plan", label);
+	struct waves *waves = plan_waves(plan, old->routes);
+
+	assert_plan(plan, label);
+	assert_waves(plan, old->routes, waves, run->random, label);
+	shared_release(waves);
+	shared_release(plan);
+}
+
+static void run_seed(unsigned seed)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+	struct run run = { .random = random };
+	g_autofree char *topology = g_strdup_printf(
+		"%s,drop-links=0.%02u,drop-hosts=0.%u,shuffle,seed=%u",
+		shapes[seed % G_N_ELEMENTS(shapes)], below(&run, 2) * 15, below(&run, 3), seed);
+	char label[256];
+	double gain;
+
+	run.lmc = !below(&run, 4);
+	run.whole = fabric_with_lids(topology, run.lmc);
+	run.fabric = shared_hold(run.whole);
+	struct plan *plan = plan_of(run.fabric, below(&run, 2) ? 1 : 1 + below(&run, LANES_MAX));
+
+	for (unsigned i = 0; i < STEPS; i++) {
+		g_snprintf(label, sizeof(label), "seed %u (%s), step %u", seed, topology, i);
+		if (!i)
+			assert_plan(plan, label);
+		change(&run);
+		plan = step(&run, plan, plan_after(plan, run.fabric), !run.physical, label);
+		struct plan *better = below(&run, 4) ? NULL : plan_rebalance(plan, &gain);
+
+		if (better)
+			plan = step(&run, plan, better, true, label);
+		if (!below(&run, 6))
+			plan = hand_over(&run, plan, label);
+	}
+	replace_all(&run, plan, label);
+	shared_release(plan);
+	shared_release(run.fabric);
+	shared_release(run.whole);
+}
+
+START_TEST(every_change_is_repaired_in_safe_waves)
+{
+	g_auto(GStrv) range = g_strsplit(g_getenv("ROUTE_SEEDS") ?: "", "-", 2);
+	unsigned first = range[0] ? strtoul(range[0], NULL, 10) : 1;
+	unsigned last = range[0] ? strtoul(range[1] ?: range[0], NULL, 10) : SEEDS;
+
+	for (unsigned seed = first; seed <= last; seed++)
+		run_seed(seed);
+}
+END_TEST
+
+SUITE("route chaos", every_change_is_repaired_in_safe_waves)

@@ -1,0 +1,324 @@
+#include "tests/support/plans.h"
+
+#include <check.h>
+#include <math.h>
+
+#include "ib/lids.h"
+#include "ib/topology/topology.h"
+#include "ib/verify/verify.h"
+
+/* Check's own assertions write to a pipe even when they hold, which is too slow for inner loops. */
+#define require(condition, ...)                                                                    \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			ck_abort_msg(__VA_ARGS__);                                                 \
+	} while (0)
+
+enum { MIXES = 3 };
+
+struct fabric *fabric_with_lids(const char *topology, unsigned lmc)
+{
+	struct fabric *fabric;
+	struct error err;
+
+	require(!topology_load(topology, DIALECT_INFINIBAND, &fabric, &err), "%s", err.text);
+	lids_assign(fabric, &(struct lid_rules){ .lmc = lmc });
+	return fabric;
+}
+
+struct plan *plan_of(const struct fabric *fabric, unsigned lanes)
+{
+	struct plan *plan;
+	struct error err;
+
+	require(!plan_make(fabric, &(struct plan_options){ .lanes = lanes }, &plan, &err), "%s",
+		err.text);
+	return plan;
+}
+
+struct plan *plan_after(const struct plan *old, const struct fabric *fabric)
+{
+	struct plan *plan;
+	struct error err;
+
+	require(!plan_repair(old, fabric, &plan, &err), "%s", err.text);
+	return plan;
+}
+
+node_id node_called(const struct fabric *fabric, const char *name)
+{
+	node_id node = 0;
+
+	while (node < fabric->node_count && strcmp(fabric->nodes[node].description, name) != 0)
+		node++;
+	require(node < fabric->node_count, "no node is called %s", name);
+	return node;
+}
+
+port_id port_towards(const struct fabric *fabric, const char *name, const char *peer)
+{
+	node_id node = node_called(fabric, name), other = node_called(fabric, peer);
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		port_id far = port_of(fabric, node, number)->peer;
+
+		if (far != NO_PORT && fabric->ports[far].node == other)
+			return port_id_of(fabric, node, number);
+	}
+	ck_abort_msg("%s has no cable to %s", name, peer);
+	return NO_PORT;
+}
+
+static bool is_live_switch(const struct fabric *fabric, node_id node)
+{
+	return node_is_switch(&fabric->nodes[node]) && !fabric->nodes[node].absent;
+}
+
+bool entry_works(const struct fabric *fabric, const struct routes *routes, node_id node, lid_t lid)
+{
+	struct route_trace trace;
+
+	return routes_port(routes, node, lid) != NO_ROUTE &&
+	       routes_trace(routes, fabric, port_id_of(fabric, node, 0), lid, &trace) &&
+	       (trace.count || !routes_port(routes, node, lid));
+}
+
+struct table_changes table_changes(const struct fabric *fabric, const struct routes *old,
+				   const struct routes *now)
+{
+	struct table_changes changes = { 0 };
+
+	for (node_id node = 0; node < MIN(old->node_count, now->node_count); node++) {
+		if (!is_live_switch(fabric, node))
+			continue;
+		changes.tables += old->lft[node] != now->lft[node];
+		for (lid_t lid = 1; lid <= MAX(old->top, now->top); lid++) {
+			bool changed = routes_port(old, node, lid) != routes_port(now, node, lid);
+			bool worked = entry_works(fabric, old, node, lid);
+
+			changes.changed += changed;
+			changes.moved += changed && worked;
+			changes.broken += !worked && routes_port(old, node, lid) != NO_ROUTE;
+		}
+	}
+	return changes;
+}
+
+static uint64_t busiest_load(const struct plan *plan)
+{
+	const struct fabric *fabric = plan->fabric;
+	g_autofree uint32_t *paths = g_new0(uint32_t, fabric->port_count + 1);
+	double fastest = 0, most = 0;
+	struct route_trace trace;
+
+	for (uint32_t to = 0; to < plan->host_count; to++) {
+		const struct port *port = &fabric->ports[plan->host_order[to]];
+
+		for (lid_t lid = port->lid; lid < port->lid + (1U << port->lmc); lid++)
+			for (uint32_t from = 0; from < plan->host_count; from++)
+				if (routes_trace(plan->routes, fabric, plan->host_order[from], lid,
+						 &trace))
+					while (trace.count)
+						paths[trace.exits[--trace.count]]++;
+	}
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		if (!port_joins_switches(fabric, id))
+			continue;
+		double speed = MAX(rate_mbps(fabric->ports[id].rate), 1);
+
+		fastest = MAX(fastest, speed);
+		most = MAX(most, paths[id] / speed);
+	}
+	return (uint64_t)llround(most * fastest);
+}
+
+static void assert_sound(const struct fabric *fabric, const struct routes *routes,
+			 enum verify_scope scope, const char *label)
+{
+	struct verdict verdict;
+
+	require(verify_routes(fabric, routes, scope, &verdict), "%s: %.1500s", label,
+		verdict_describe(&verdict, fabric));
+}
+
+void assert_plan(const struct plan *plan, const char *label)
+{
+	assert_sound(plan->fabric, plan->routes, VERIFY_ALL, label);
+	require(!strstr(plan->reason, "refused"), "%s: %s", label, plan->reason);
+	require(plan->host_count == fabric_size(plan->fabric).host_ports, "%s: %u hosts in order",
+		label, plan->host_count);
+	require(plan->busiest_load == busiest_load(plan), "%s: the busiest load is %lu, not %lu",
+		label, busiest_load(plan), plan->busiest_load);
+	require(plan->busiest_load >= plan->load_bound || plan->unmoved_entries,
+		"%s: load %lu is below the bound %lu", label, plan->busiest_load, plan->load_bound);
+}
+
+/* Which channels wait for which, on all lanes. A channel is a port and a lane. */
+struct waits {
+	const struct fabric *fabric;
+	uint8_t (*after)[(PORT_NUMBER_MAX + 8) / 8];
+	uint8_t *state;
+};
+
+/* Packets that left a switch by `in` and the next one by `out`. */
+static void add_waits(struct waits *waits, const struct routes *in, const struct routes *out)
+{
+	const struct fabric *fabric = waits->fabric;
+
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		for (lid_t lid = 1; is_live_switch(fabric, node) && lid <= out->top; lid++) {
+			uint8_t first = routes_port(in, node, lid);
+
+			if (first > fabric->nodes[node].port_count ||
+			    !port_joins_switches(fabric, port_id_of(fabric, node, first)))
+				continue;
+			port_id exit = port_id_of(fabric, node, first);
+			uint8_t second =
+				routes_port(out, fabric->ports[fabric->ports[exit].peer].node, lid);
+
+			waits->after[exit * LANES_MAX + in->lane[lid]][second / 8] |= 1
+										      << second % 8;
+		}
+	}
+}
+
+static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
+{
+	enum { UNSEEN, OPEN, DONE };
+	const struct node *next = node_of(waits->fabric, waits->fabric->ports[exit].peer);
+	uint8_t *state = &waits->state[exit * LANES_MAX + lane];
+
+	if (*state != UNSEEN)
+		return *state == OPEN;
+	*state = OPEN;
+	for (unsigned number = 1; number <= next->port_count; number++)
+		if (waits->after[exit * LANES_MAX + lane][number / 8] >> number % 8 & 1 &&
+		    port_joins_switches(waits->fabric, next->first_port + number) &&
+		    finds_cycle(waits, next->first_port + number, lane))
+			return true;
+	*state = DONE;
+	return false;
+}
+
+/* `states` are the tables since the last drain; the switches now hold a mix of the last two. */
+static bool union_has_loop(const struct fabric *fabric, const struct routes *const *states,
+			   unsigned count)
+{
+	struct waits waits = { .fabric = fabric };
+	bool loop = false;
+
+	waits.after = g_malloc0_n((size_t)fabric->port_count * LANES_MAX, sizeof(*waits.after));
+	waits.state = g_malloc0_n(fabric->port_count, LANES_MAX);
+	for (unsigned in = 0; in < count; in++)
+		for (unsigned out = in ? in - 1 : 0; out < count; out++)
+			add_waits(&waits, states[in], states[out]);
+	for (port_id id = 0; id < fabric->port_count; id++)
+		for (unsigned lane = 0; lane < LANES_MAX && port_joins_switches(fabric, id); lane++)
+			loop |= finds_cycle(&waits, id, lane);
+	g_free(waits.after);
+	g_free(waits.state);
+	return loop;
+}
+
+/* It has the multicast branches that both sides have. */
+static struct routes *random_mix(const struct fabric *fabric, const struct routes *old,
+				 const struct routes *now, GRand *random)
+{
+	struct routes *mix = routes_copy(now, now->node_count, now->top);
+
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		if (node >= old->node_count || old->tree_uplink[node] != now->tree_uplink[node])
+			mix->tree_uplink[node] = NO_ROUTE;
+		for (lid_t block = 0; is_live_switch(fabric, node) && block <= now->top;
+		     block += LFT_BLOCK) {
+			if (g_rand_boolean(random))
+				continue;
+			for (lid_t lid = block; lid < block + LFT_BLOCK && lid <= now->top; lid++)
+				routes_edit(mix, node)[lid] = routes_port(old, node, lid);
+		}
+	}
+	return mix;
+}
+
+static void assert_mixes(const struct fabric *fabric, const struct routes *old,
+			 const struct routes *now, bool lossless, GRand *random, const char *label)
+{
+	for (unsigned i = 0; i < MIXES; i++) {
+		struct routes *mix = random_mix(fabric, old, now, random);
+
+		assert_sound(fabric, mix, VERIFY_LOOPS, label);
+		for (node_id node = 0; lossless && node < fabric->node_count; node++)
+			for (lid_t lid = 1; is_live_switch(fabric, node) && lid <= now->top; lid++)
+				require(!entry_works(fabric, old, node, lid) ||
+						entry_works(fabric, mix, node, lid),
+					"%s: node %u loses LID %u", label, node, lid);
+		shared_release(mix);
+	}
+}
+
+static bool only_blanks(const struct routes *old, const struct routes *now)
+{
+	for (node_id node = 0; node < now->node_count; node++)
+		for (lid_t lid = 1; lid <= now->top; lid++)
+			if (routes_port(now, node, lid) != NO_ROUTE &&
+			    routes_port(now, node, lid) != routes_port(old, node, lid))
+				return false;
+	return true;
+}
+
+void assert_waves(const struct plan *plan, const struct routes *have, const struct waves *waves,
+		  GRand *random, const char *label)
+{
+	g_autofree const struct routes **states = g_new(const struct routes *, waves->count + 1);
+	unsigned drained = 0;
+
+	require(waves->wave[waves->count - 1].routes == plan->routes, "%s: it ends elsewhere",
+		label);
+	require(!waves->wave[0].drain_first, "%s: the first wave waits", label);
+	states[0] = have;
+	for (unsigned i = 0; i < waves->count; i++) {
+		g_autofree char *place =
+			g_strdup_printf("%s, wave %u of %u", label, i + 1, waves->count);
+
+		states[i + 1] = waves->wave[i].routes;
+		if (waves->wave[i].drain_first)
+			drained = i;
+		/* Blanking makes nothing worse, whatever was wrong before. */
+		if (!i && waves->count > 1 && waves->wave[1].drain_first &&
+		    only_blanks(have, states[1]) &&
+		    (waves->blanked || !table_changes(plan->fabric, have, states[1]).moved))
+			continue;
+		require(!union_has_loop(plan->fabric, states + drained, i + 2 - drained),
+			"%s: old and new entries make a loop", place);
+		assert_mixes(plan->fabric, states[i], states[i + 1], !waves->blanked, random,
+			     place);
+	}
+}
+
+uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, unsigned count)
+{
+	const struct fabric *fabric = plan->fabric;
+	struct route_trace trace;
+	uint64_t lost = 0;
+
+	for (uint32_t from = 0; from < plan->host_count; from++) {
+		for (uint32_t to = 0; to < plan->host_count; to++) {
+			lid_t lid = fabric->ports[plan->host_order[to]].lid;
+			port_id port = plan->host_order[from];
+
+			lost += !routes_trace(waves->wave[count - 1].routes, fabric, port, lid,
+					      &trace) &&
+				routes_trace(plan->routes, fabric, port, lid, &trace);
+		}
+	}
+	return lost;
+}
+
+unsigned waves_drains(const struct waves *waves)
+{
+	unsigned drains = 0;
+
+	for (unsigned i = 0; i < waves->count; i++)
+		drains += waves->wave[i].drain_first;
+	return drains;
+}

@@ -1,0 +1,40 @@
+/* plans: fabrics to route, and judgements of plans and waves that owe nothing to the routers. */
+#pragma once
+
+#include <glib.h>
+
+#include "sm/route/plan.h"
+
+/* A generated fabric with LIDs. */
+struct fabric *fabric_with_lids(const char *topology, unsigned lmc);
+/* Both fail the test if the call does. */
+struct plan *plan_of(const struct fabric *fabric, unsigned lanes);
+struct plan *plan_after(const struct plan *old, const struct fabric *fabric);
+
+/* The first port of the switch `name` whose cable leads to `peer`. */
+port_id port_towards(const struct fabric *fabric, const char *name, const char *peer);
+node_id node_called(const struct fabric *fabric, const char *name);
+
+/* Whether a switch's entry delivers its packets. */
+bool entry_works(const struct fabric *fabric, const struct routes *routes, node_id node, lid_t lid);
+
+struct table_changes {
+	uint64_t changed, broken, moved; /* moved ones changed though they worked */
+	uint32_t tables;
+};
+
+struct table_changes table_changes(const struct fabric *fabric, const struct routes *old,
+				   const struct routes *now);
+
+/* The plan is sound, and its figures are true. `label` goes into any failure. */
+void assert_plan(const struct plan *plan, const char *label);
+
+/*
+ * The waves end in the plan. No mix of blocks holds a credit loop, even with packets still under
+ * way from before the last drain, and none loses a working path unless the waves say so.
+ */
+void assert_waves(const struct plan *plan, const struct routes *have, const struct waves *waves,
+		  GRand *random, const char *label);
+/* How many paths between hosts are missing once the first `count` waves are written. */
+uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, unsigned count);
+unsigned waves_drains(const struct waves *waves);
