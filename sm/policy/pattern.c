@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "sm/policy/pattern.h"
 
 enum { DIGITS_MAX = 9 };
@@ -116,65 +114,94 @@ bool pattern_matches(const char *pattern, const char *description)
 	return reached & (AT(length) | AT(strcspn(description, " ")));
 }
 
-struct description_index {
-	const struct fabric *fabric;
-	unsigned count;
-	const struct node *sorted[];
+/* Sorting every tail of every description costs about as much as this many scans of the fabric. */
+enum { SCANS_BEFORE_TAILS = 32 };
+
+struct entry {
+	const char *text;
+	node_id node;
 };
 
-static int by_description(const void *a, const void *b)
+struct description_index {
+	const struct fabric *fabric;
+	GArray *whole, *tails; /* of struct entry, sorted */
+	size_t tried;
+};
+
+struct stretch {
+	const struct entry *first, *end;
+};
+
+static int by_text(const void *a, const void *b)
 {
-	return strcmp((*(const struct node *const *)a)->description,
-		      (*(const struct node *const *)b)->description);
+	return strcmp(((const struct entry *)a)->text, ((const struct entry *)b)->text);
+}
+
+static GArray *sorted_entries(const struct fabric *fabric, bool tails)
+{
+	GArray *entries = g_array_sized_new(FALSE, FALSE, sizeof(struct entry), 1);
+
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		struct entry entry = { fabric->nodes[node].description, node };
+
+		do
+			g_array_append_val(entries, entry);
+		while (tails && *entry.text && *++entry.text);
+	}
+	g_array_sort(entries, by_text);
+	return entries;
 }
 
 struct description_index *description_index_new(const struct fabric *fabric)
 {
-	struct description_index *index =
-		g_malloc(sizeof(*index) + fabric->node_count * sizeof(index->sorted[0]));
+	struct description_index *index = g_new0(struct description_index, 1);
 
 	index->fabric = fabric;
-	index->count = fabric->node_count;
-	for (node_id node = 0; node < fabric->node_count; node++)
-		index->sorted[node] = &fabric->nodes[node];
-	qsort(index->sorted, index->count, sizeof(index->sorted[0]), by_description);
+	index->whole = sorted_entries(fabric, false);
 	return index;
 }
 
 void description_index_free(struct description_index *index)
 {
+	if (!index)
+		return;
+	g_array_unref(index->whole);
+	g_clear_pointer(&index->tails, g_array_unref);
 	g_free(index);
 }
 
-/* Tries the nodes whose descriptions start with anything from `first` to `last`. */
-static void find_between(const struct description_index *index, const char *pattern,
-			 const char *first, const char *last, GArray *nodes)
+/* The first entry that starts with `prefix` or, with `past`, the first after all of those. */
+static const struct entry *bound(const GArray *entries, const char *prefix, bool past)
 {
-	unsigned low = 0, high = index->count;
-	size_t length = strlen(last);
+	unsigned low = 0, high = entries->len;
 
 	while (low < high) {
 		unsigned middle = (low + high) / 2;
 
-		if (strcmp(index->sorted[middle]->description, first) < 0)
+		if (strncmp(g_array_index(entries, struct entry, middle).text, prefix,
+			    strlen(prefix)) < past)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	for (; low < index->count && strncmp(index->sorted[low]->description, last, length) <= 0;
-	     low++) {
-		node_id node = index->sorted[low] - index->fabric->nodes;
+	return &g_array_index(entries, struct entry, low);
+}
 
-		if (pattern_matches(pattern, index->sorted[low]->description))
-			g_array_append_val(nodes, node);
-	}
+static size_t add_stretch(GArray *stretches, const GArray *entries, const char *first,
+			  const char *last)
+{
+	struct stretch stretch = { bound(entries, first, false), bound(entries, last, true) };
+
+	g_array_append_val(stretches, stretch);
+	return stretch.end - stretch.first;
 }
 
 /* Numbers of equal length sort as text does, so a span is one stretch for each length. */
-static void find_in_span(const struct description_index *index, const char *pattern,
-			 const char *prefix, struct span span, GArray *nodes)
+static size_t add_span(GArray *stretches, const GArray *entries, const char *prefix,
+		       struct span span)
 {
 	unsigned limit = 1;
+	size_t count = 0;
 
 	for (unsigned digits = 1; digits <= DIGITS_MAX && span.first <= span.last; digits++) {
 		limit *= 10;
@@ -184,21 +211,57 @@ static void find_in_span(const struct description_index *index, const char *patt
 		g_autofree char *last =
 			g_strdup_printf("%s%0*u", prefix, digits, MIN(span.last, limit - 1));
 
-		find_between(index, pattern, first, last, nodes);
+		count += add_stretch(stretches, entries, first, last);
 		span.first = limit;
 	}
+	return count;
 }
 
-void description_index_find(const struct description_index *index, const char *pattern,
-			    GArray *nodes)
+/* Finds the entries that start as this piece of a pattern does, and returns how many they are. */
+static size_t add_candidates(GArray *stretches, const GArray *entries, const char *piece)
 {
-	const char *at = pattern + strcspn(pattern, "*?[");
-	g_autofree char *prefix = g_strndup(pattern, at - pattern);
+	const char *at = piece + strcspn(piece, "*?[");
+	g_autofree char *prefix = g_strndup(piece, at - piece);
 	struct span span;
+	size_t count = 0;
 
 	if (*at != '[')
-		find_between(index, pattern, prefix, prefix, nodes);
-	else
-		while (*at != ']' && take_span(&at, &span))
-			find_in_span(index, pattern, prefix, span, nodes);
+		return add_stretch(stretches, entries, prefix, prefix);
+	while (*at != ']' && take_span(&at, &span))
+		count += add_span(stretches, entries, prefix, span);
+	return count;
+}
+
+/* From the pattern's start or, once there are tails, from whichever piece of it leaves fewest. */
+static GArray *fewest_candidates(struct description_index *index, const char *pattern)
+{
+	GArray *best = g_array_new(FALSE, FALSE, sizeof(struct stretch));
+	size_t fewest = add_candidates(best, index->whole, pattern);
+
+	for (const char *at = pattern; index->tails && (at = strpbrk(at, "*?]"));) {
+		GArray *stretches = g_array_new(FALSE, FALSE, sizeof(struct stretch));
+		size_t count = add_candidates(stretches, index->tails, ++at);
+
+		g_array_unref(count < fewest ? best : stretches);
+		best = count < fewest ? stretches : best;
+		fewest = MIN(fewest, count);
+	}
+	index->tried += fewest;
+	return best;
+}
+
+void description_index_find(struct description_index *index, const char *pattern, GArray *nodes)
+{
+	if (!index->tails && index->tried > (size_t)SCANS_BEFORE_TAILS * index->whole->len)
+		index->tails = sorted_entries(index->fabric, true);
+
+	g_autoptr(GArray) stretches = fewest_candidates(index, pattern);
+
+	for (unsigned i = 0; i < stretches->len; i++) {
+		struct stretch stretch = g_array_index(stretches, struct stretch, i);
+
+		for (const struct entry *entry = stretch.first; entry < stretch.end; entry++)
+			if (pattern_matches(pattern, index->fabric->nodes[entry->node].description))
+				g_array_append_val(nodes, entry->node);
+	}
 }

@@ -21,5 +21,4 @@ struct description_index;
 struct description_index *description_index_new(const struct fabric *fabric);
 void description_index_free(struct description_index *index);
 /* Appends the node_id of every match, some of them perhaps twice. */
-void description_index_find(const struct description_index *index, const char *pattern,
-			    GArray *nodes);
+void description_index_find(struct description_index *index, const char *pattern, GArray *nodes);

@@ -81,6 +81,15 @@ static bool check_result(const struct import_result *result, struct faults *faul
 	return !found.errors;
 }
 
+static bool is_blank(const char *text)
+{
+	struct lines lines = { .rest = text };
+	bool blank = !lines_next(&lines);
+
+	g_free(lines.line);
+	return blank;
+}
+
 struct import_result import_run(const struct import_request *request, struct faults *faults)
 {
 	json_auto_t *policy = json_object(), *secrets = json_object();
@@ -89,9 +98,15 @@ struct import_result import_run(const struct import_request *request, struct fau
 	struct import_result result = { 0 };
 
 	for (unsigned kind = 0; kind < SOURCE_COUNT; kind++) {
+		const char *text = request->sources[kind].text;
+
 		faults->file = request->sources[kind].path;
-		if (request->sources[kind].text)
-			importers[kind](&draft, request->sources[kind].text);
+		if (!text)
+			continue;
+		if (is_blank(text) && kind != SOURCE_GUID2MKEY)
+			draft_lose(&draft, (struct place){ 0 }, true,
+				   "the file sets nothing: is it the right one?");
+		importers[kind](&draft, text);
 	}
 	faults->file = NULL;
 	if (faults->errors)

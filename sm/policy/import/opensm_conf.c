@@ -241,7 +241,7 @@ static const struct leftover leftovers[] = {
 	{ "log_* *_log *_log_* *_logging* *dump* console* daemon exit_on_fatal single_thread "
 	  "*_threads* max_msg_fifo_* max_wire_smps2 max_smps_timeout long_transaction_timeout "
 	  "sminfo_polling_timeout polling_retry_number perfmgr* hm_* osm_stats_* enable_crashd "
-	  "fsync_* use_ucast_cache use_optimized_* scatter_ports port_shifting connect_roots "
+	  "fsync_* use_ucast_cache nue_* use_optimized_* scatter_ports port_shifting connect_roots "
 	  "*find_roots* updn_lid_* max_cas_on_spine calculate_missing_routes offsweep_* "
 	  "enable_queries_during_routing force_heavy_sweep* max_seq_redisc m_key_lookup "
 	  "consolidate_ipv6_snm_req *_validation validate_smps reports max_sa_reports_* drop_* "

@@ -368,9 +368,6 @@ void import_opensm_partitions(struct draft *draft, const char *text)
 	if (parser.open)
 		draft_lose(draft, parser.place, false,
 			   "the last rule has no \";\": is the file whole?");
-	if (!parser.place.line)
-		draft_lose(draft, parser.place, true,
-			   "the file holds no rule, so hosts would reach nothing but the SA");
 	for (unsigned i = 0; i < partitions->len; i++)
 		add_partition(draft_object(draft->policy, "partitions"), partitions->pdata[i]);
 }

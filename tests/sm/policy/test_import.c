@@ -153,7 +153,7 @@ static const struct {
 	{ SOURCE_CONF, LISTED, "partition_config_file /none/such", "--partitions" },
 	{ SOURCE_CONF, REFUSED, "LMC 1", "lower case" },
 	{ SOURCE_CONF, REFUSED, "<Config>", "not a name and a value" },
-	{ SOURCE_PARTITIONS, GRAVE, "# nothing\n", "holds no rule" },
+	{ SOURCE_PARTITIONS, GRAVE, "# nothing\n", "sets nothing" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1:ALL; b:ALL;", "it gets 0x0002" },
 	{ SOURCE_PARTITIONS, LISTED, "0x5:ALL", "is the file whole?" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1: 0x5=full, ALL_CAS;", "taken for a host" },

@@ -1,0 +1,150 @@
+"""`maism check` and `maism import`, and the files that are generated from the table of settings."""
+import json
+import random
+import re
+import sys
+
+import jsonschema
+import pytest
+import yaml
+
+from system.rig import MAISM, ROOT, PEERS, capture
+
+SEEDS = ROOT / "tests/fuzz/seeds/import_opensm"
+EXAMPLES = sorted((ROOT / "config/examples").glob("*.yaml")) + [ROOT / "config/policy.yaml"]
+
+
+def schema_errors(text):
+    schema = json.loads((ROOT / "config/policy.schema.json").read_text())
+    jsonschema.Draft7Validator.check_schema(schema)
+    return list(jsonschema.Draft7Validator(schema).iter_errors(yaml.safe_load(text)))
+
+
+def check(folder, text, *flags):
+    (folder / "policy.yaml").write_bytes(text.encode())
+    return capture(MAISM, "check", "policy.yaml", *flags, cwd=folder)
+
+
+@pytest.mark.parametrize("name", ["docs/policy.md", "config/policy.yaml",
+                                  "config/policy.schema.json"])
+def test_generated_file_is_current(folder, name):
+    assert capture(sys.executable, "-B", ROOT / "mk/manual.py", MAISM, "docs",
+                   folder).returncode == 0
+    assert (folder / name).read_text() == (ROOT / name).read_text(), "run `make docs`"
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_example_is_valid(folder, example):
+    keys = (ROOT / "config/examples/keys.yaml.example").read_text()
+    (folder / "keys.yaml").touch(0o600)
+    (folder / "keys.yaml").write_text(keys.replace("REPLACE", "0123456789abcdef"))
+    done = check(folder, example.read_text(), "--topology", "fattree2:4")
+    assert done.returncode == 0 and "matches no port" not in done.stderr, done.stderr
+    assert not schema_errors(example.read_text())
+
+
+def test_policies_in_the_manual_are_valid(folder):
+    page = (ROOT / "docs/policy.md").read_text()
+    blocks = re.findall(r"^```yaml\n(.*?)^```", page, re.M | re.S)
+    assert blocks
+    for block in blocks:
+        assert check(folder, block).returncode == 0 and not schema_errors(block), block
+
+
+def test_defaults_can_be_uncommented(folder):
+    text = re.sub(r"(?m)^( *)#(\w+: [^[{].*)$", r"\1\2", (ROOT / "config/policy.yaml").read_text())
+    assert "\n  interval: 10s" in text
+    assert check(folder, text).returncode == 0 and not schema_errors(text)
+
+
+def test_check_lists_every_error_as_the_schema_does(folder):
+    text = "sweep:\n  intervall: 1s\nsubnet:\n  lmc: 9\n  max_mtu: 1500\n"
+    done = check(folder, text)
+    assert done.returncode == 1 and not done.stdout
+    assert re.findall(r"^policy.yaml:(\d+:\d+): ", done.stderr, re.M) == ["2:3", "4:8", "5:12"]
+    report = json.loads(check(folder, text, "--json").stdout)
+    assert not report["valid"] and len(report["faults"]) == len(schema_errors(text)) == 3
+
+
+def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
+    text = (ROOT / "config/examples/tenants.yaml").read_text()
+    plain = check(folder, text, "--topology", "fattree2:4")
+    assert ("node00002 mlx5_0[1], node00003 mlx5_0[1]\n  full:    red\n"
+            "  limited: storage, management\n  index 0: red\n") in plain.stdout
+    saved = "\ufeff" + text.replace("0x0002c903000000a1", "0002:C903:0000:00A1")
+    assert check(folder, saved.replace("\n", "\r\n"), "-t", "fattree2:4").stdout == plain.stdout
+
+
+def test_an_oversized_policy_is_refused(folder):
+    assert check(folder, "version: 1\n" + "#" * (17 << 20)).returncode == 1
+
+
+@pytest.mark.parametrize("argv", [["check"], ["check", "--print", "x"], ["import"], ["export"],
+                                  ["import", "opensm"], ["import", "opa-fm"]], ids=" ".join)
+def test_wrong_usage(argv):
+    assert capture(MAISM, *argv).returncode == 2
+
+
+def test_import_keeps_keys_out_of_sight(folder):
+    argv = [MAISM, "import", "opensm", "--conf", SEEDS / "opensm.conf",
+            "--partitions", SEEDS / "partitions.conf", "--qos-policy", SEEDS / "qos-policy.conf"]
+    refused = capture(*argv)
+    assert refused.returncode == 1 and not refused.stdout and "--keys-out" in refused.stderr
+    done = capture(*argv, "--keys-out", "keys", cwd=folder)
+    assert "c0ffee" not in refused.stderr + done.stdout + done.stderr
+    assert "c0ffee" in (folder / "keys").read_text()
+    assert (folder / "keys").stat().st_mode & 0o077 == 0
+    assert check(folder, done.stdout).returncode == 0 and not schema_errors(done.stdout)
+    assert "exists" in capture(*argv, "--keys-out", "keys", cwd=folder).stderr
+
+
+def test_losing_adaptive_routing_must_be_accepted(folder):
+    (folder / "conf").write_text("routing_engine ar_updn\nsm_priority 3\n")
+    argv = [MAISM, "import", "opensm", "--conf", folder / "conf"]
+    assert capture(*argv).returncode == 1
+    done = capture(*argv, "--accept-loss")
+    assert "adaptive routing" in done.stderr
+    assert yaml.safe_load(done.stdout) == {"version": 1, "manager": {"priority": 3}}
+
+
+def test_the_peers_own_defaults_import_without_grave_loss(folder):
+    done = capture(MAISM, "import", "opa-fm", PEERS / "etc/opa-fm/opafm.xml")
+    assert [each["pkey"] for each in yaml.safe_load(done.stdout)["partitions"].values()] == [
+        0x0001, 0x7fff]
+    capture(PEERS / "usr/sbin/opensm", "-F", "/dev/null", "--create-config", folder / "conf")
+    (folder / "partitions").write_text("Default : ALL=full ;\n")
+    done = capture(MAISM, "import", "opensm", "--conf", folder / "conf",
+                   "--partitions", folder / "partitions")
+    assert not done.stderr and set(yaml.safe_load(done.stdout)) == {"version", "partitions"}
+
+
+def random_partitions(seed):
+    chance = random.Random(seed)
+    guids = [hex(0x2c90300000081 + 16 * host) for host in range(7)]
+    rules = []
+    for _ in range(25):
+        head = chance.choice(["Default=0x7fff", "a=0x8011", "a=0x11", "b = 18", "0x13", "c=0x1",
+                              "unnumbered", "other"])
+        flags = chance.choice(["", ", ipoib", ", defmember=full", ",ipoib,mtu=3"])
+        members = [chance.choice(guids * 3 + ["ALL", "ALL_CAS", "ALL_SWITCHES"])
+                   + chance.choice(["", "=full", "=limi", " = both"]) for _ in range(3)]
+        rules.append(f"{head}{flags} : " + chance.choice([", ", ",\n  "]).join(members) + " ;\n")
+    return "".join(rules)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_imported_partitions_give_the_keys_that_opensm_gives(ibsim, folder, seed):
+    conf = folder / "partitions.conf"
+    conf.write_text(random_partitions(seed))
+    fabric = ibsim("fattree2:4")
+    assert fabric.opensm("-o", "-P", conf).wait() == 0
+    policy = capture(MAISM, "import", "opensm", "--partitions", conf).stdout
+    report = json.loads(check(folder, policy, "--topology", "fattree2:4", "--json").stdout)
+    pkeys = {each["name"]: int(each["pkey"], 16) for each in report["partitions"]}
+    ours = {port["name"]: {pkeys[name] | 0x8000 for name in grant["full"]}
+            | {pkeys[name] for name in grant["limited"]}
+            for grant in report["grants"] for port in grant["ports"]}
+    for host in range(1, 8):
+        table = fabric.run(host, "smpquery", "-D", "pkeys", "0").stdout
+        theirs = {int(key, 16) for key in re.findall(r"0x\w{4}", table)} - {0, 0x8000}
+        assert ours[f"node{host:05d} mlx5_0"] == theirs, conf.read_text()
