@@ -48,6 +48,18 @@ static void scan_rate(struct scan *scan, struct link_rate *rate)
 	rate_parse(text, rate);
 }
 
+/* The quote that parts the two descriptions, which may hold quotes themselves; or NULL. */
+static const char *end_of_first(struct scan scan)
+{
+	while (scan_past(&scan, '\'')) {
+		struct scan ahead = scan;
+
+		if (scan_char(&ahead, '-') && scan_char(&ahead, '\''))
+			return scan.at - 1;
+	}
+	return NULL;
+}
+
 static bool scan_row(struct scan *scan, struct row *row)
 {
 	struct scan rest;
@@ -61,7 +73,7 @@ static bool scan_row(struct scan *scan, struct row *row)
 	if (scan_past(scan, '-')) {
 		if (!scan_port(scan, &row->far))
 			return false;
-		row->description_end = memmem(rest.at, rest.end - rest.at, "' - '", 5);
+		row->description_end = end_of_first(rest);
 	} else {
 		row->description_end = memrchr(rest.at, '\'', rest.end - rest.at);
 	}
@@ -132,7 +144,7 @@ int read_port_list(struct draft *draft, const char *text)
 		if (!scan_row(&scan, &row))
 			return draft_error(draft, row.line,
 					   "this line of the port list is incomplete; if it was "
-					   "wrapped or cut, mend it");
+					   "wrapped or cut, or its quotes were changed, mend it");
 		if (row.far.type || row.near.type == NODE_SWITCH)
 			g_array_append_val(rows, row);
 	}

@@ -28,7 +28,7 @@ static inline bool scan_next_line(struct scan *scan)
 	return true;
 }
 
-/* No-break spaces come with text that was copied from a web page. */
+/* No-break spaces come with text from a web page, and colour codes with a terminal's log. */
 static inline void scan_blanks(struct scan *scan)
 {
 	for (;;)
@@ -36,6 +36,9 @@ static inline void scan_blanks(struct scan *scan)
 			scan->at++;
 		else if (scan->at[0] == '\xc2' && scan->at[1] == '\xa0')
 			scan->at += 2;
+		else if (scan->at[0] == '\033' && scan->at[1] == '[')
+			for (scan->at += 2; scan->at < scan->end && *scan->at++ < '@';)
+				continue;
 		else
 			return;
 }

@@ -23,17 +23,22 @@ int stream_read(struct stream *stream, FILE *in, int (*read_line)(void *context)
 	while (!result && fgets_unlocked(line, sizeof(line), in)) {
 		size_t length = strlen(line);
 
-		*scan = (struct scan){ line, line + length, scan->line + 1 };
+		scan->line++;
 		if ((!length || line[length - 1] != '\n') && !feof(in))
 			return stream_error(stream,
 					    "this line holds a NUL, or over %d bytes; save the "
 					    "file as plain UTF-8 text with LF or CRLF line ends",
 					    STREAM_LINE_MAX - 2);
-		while (scan->end > scan->at && (scan->end[-1] == '\n' || scan->end[-1] == '\r'))
-			scan->end--;
-		line[scan->end - line] = '\0';
-		scan_word(scan, "\xef\xbb\xbf");
-		result = read_line(context);
+		/* A carriage return ends a line too, but does not count as one. */
+		for (char *piece = line; !result && piece < line + length;) {
+			size_t size = strcspn(piece, "\r\n");
+
+			piece[size] = '\0';
+			*scan = (struct scan){ piece, piece + size, scan->line };
+			scan_word(scan, "\xef\xbb\xbf");
+			result = read_line(context);
+			piece += size + 1;
+		}
 	}
 	if (!result && ferror(in))
 		return error_set(stream->err, -EIO, "%s: cannot read it: %s", stream->name,

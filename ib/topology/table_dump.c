@@ -54,7 +54,7 @@ static int read_heading(struct reader *reader)
 	if (scan_word(scan, "multicast")) {
 		reader->table = NULL;
 		reader->begun = true;
-	} else if (scan_to_word(scan, "unicast lids")) {
+	} else if (scan_to_word(scan, "unicast") && scan_word(scan, "lids")) {
 		if (scan_to_word(scan, "switch") && scan_word(scan, "lid"))
 			scan_number(scan, &lid);
 		if (!scan_to_word(scan, "guid") || !scan_hex(scan, &guid))

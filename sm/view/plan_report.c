@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "ib/base/text.h"
 #include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/view/figures.h"
@@ -107,13 +108,18 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 	struct bisection bisection =
 		figures_bisection(fabric, plan->routes, plan->host_order, plan->host_count);
 	struct robustness robustness = figures_robustness(fabric);
+	char reason[sizeof(plan->reason)];
+
+	/* It may have been cut in the middle of a node's name. */
+	text_clean(reason, plan->reason, sizeof(reason) - 1);
+
 	json_t *report = json_pack(
 		"{s:s, s:i, s:i, s:i, s:i, s:i, s:s, s:s, s:s, s:i, s:b, s:{s:i, s:b}, "
 		"s:{s:o, s:o, s:o}, s:{s:f, s:f}, s:i, s:o}",
 		"dialect", fabric->dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband",
 		"switches", size.switches, "host_ports", size.host_ports, "cables", size.cables,
 		"parts", robustness.parts, "top_lid", fabric_top_lid(fabric), "shape", plan->shape,
-		"router", router_name(plan->router), "reason", plan->reason, "lanes",
+		"router", router_name(plan->router), "reason", reason, "lanes",
 		plan->routes->lane_count, "verified", true, "longest_path", "cables",
 		longest.cables, "exact", longest.exact, "busiest_link", "load",
 		json_count(plan->busiest_load), "lower_bound", json_count(plan->load_bound),

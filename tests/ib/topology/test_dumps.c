@@ -41,6 +41,7 @@ START_TEST(every_tool_is_read)
 		"0x0001 000\r\r\n  0X0003\t002\r\n0x0999 001",
 		"Unicast lids [0-3] of switch Lid 1 guid 0x0002c90300000010 ('sw0'):\n0x0001 000 # "
 		"Switch\n0x0003 002 # Channel\n3 lids dumped\n",
+		"Unicast\xc2\xa0lids of switch guid 0x2c90300000010\r0x0001 000\r0x0003 002\r",
 		"osm_ucast_mgr_dump_ucast_routes: Switch 0x0002c90300000010\nLID    : Port : Hops "
 		": Optimal\n"
 		"0x0001 : 000  : 00   : yes\n0x0002 : UNREACHABLE\n0x0003 : 002  : 01   : yes\n",

@@ -46,6 +46,7 @@ START_TEST(saved_and_edited_files_read_like_the_clean_one)
 		{ "\n", "  \n  " },
 		{ "\n\n", "\n" },
 		{ "Switch", "SWITCH" },
+		{ "Switch", "\033[01;31m\033[KSwitch\033[m" },
 		{ "00a0", "00A0" },
 		{ "HDR", "hdr" },
 		{ "#\n# Top", "=~=~ PuTTY log =~=~\n[root@a ~]# ibnetdiscover\nSwitch 36 "
