@@ -11,26 +11,35 @@
 
 enum { KNOWN_FLAGS = VFILTER_ABSORB | VFILTER_PURGE | VFILTER_ONCE };
 
-/* A header as three words, to mask and compare it whole. */
-union header_words {
-	Mad_t header;
-	uint64_t word[MAD_BASEHDR_SIZE / 8];
-};
+_Static_assert(sizeof(Mad_t) == 3 * sizeof(uint64_t), "a header is three words, with no padding");
 
-_Static_assert(sizeof(Mad_t) == MAD_BASEHDR_SIZE, "a header has no padding");
-
-static Mad_t masked(Mad_t header, Mad_t mask)
+static uint64_t word_of(const Mad_t *header, unsigned index)
 {
-	union header_words result = { header }, bits = { mask };
+	uint64_t word;
 
-	for (unsigned i = 0; i < MAD_BASEHDR_SIZE / 8; i++)
-		result.word[i] &= bits.word[i];
-	return result.header;
+	memcpy(&word, (const uint8_t *)header + index * sizeof(word), sizeof(word));
+	return word;
 }
 
-static bool same_header(Mad_t a, Mad_t b)
+static bool same_under(const Mad_t *a, const Mad_t *b, const Mad_t *mask)
 {
-	return !memcmp(&a, &b, sizeof(a));
+	return !((word_of(a, 0) ^ word_of(b, 0)) & word_of(mask, 0)) &&
+	       !((word_of(a, 1) ^ word_of(b, 1)) & word_of(mask, 1)) &&
+	       !((word_of(a, 2) ^ word_of(b, 2)) & word_of(mask, 2));
+}
+
+static void apply_mask(Mad_t *header, const Mad_t *mask)
+{
+	const uint64_t words[] = { word_of(header, 0) & word_of(mask, 0),
+				   word_of(header, 1) & word_of(mask, 1),
+				   word_of(header, 2) & word_of(mask, 2) };
+
+	memcpy(header, words, sizeof(words));
+}
+
+static bool same_header(const Mad_t *a, const Mad_t *b)
+{
+	return !memcmp(a, b, sizeof(*a));
 }
 
 static bool names_tid(const Filter_t *spec)
@@ -67,8 +76,7 @@ static bool type_agrees(int wanted, int actual)
 
 static bool header_matches(const Filter_t *spec, const Mai_t *mad)
 {
-	return same_header(masked(mad->base, spec->mask), spec->value) &&
-	       type_agrees(spec->type, mad->type) && agree(spec->dev, mad->dev) &&
+	return type_agrees(spec->type, mad->type) && same_under(&mad->base, &spec->value, &spec->mask) && agree(spec->dev, mad->dev) &&
 	       agree(spec->port, mad->port) && agree(spec->qp, mad->qp);
 }
 
@@ -157,7 +165,8 @@ static bool complete(const struct channel *channel, const Filter_t *given, uint3
 	if (given->active & MAI_ACT_FMASK) {
 		spec->mask = given->mask;
 		spec->mask.tid = MAI_MASK_TID(given->mask.tid);
-		spec->value = masked(given->value, spec->mask);
+		spec->value = given->value;
+		apply_mask(&spec->value, &spec->mask);
 	}
 	if (given->active & MAI_ACT_FNAME)
 		memcpy(spec->fname, given->fname, strnlen(given->fname, MAI_FNAME_LEN));
@@ -171,7 +180,7 @@ static bool complete(const struct channel *channel, const Filter_t *given, uint3
 
 static bool equal(const Filter_t *a, const Filter_t *b)
 {
-	return same_header(a->value, b->value) && same_header(a->mask, b->mask) &&
+	return same_header(&a->value, &b->value) && same_header(&a->mask, &b->mask) &&
 	       a->type == b->type && a->dev == b->dev && a->port == b->port && a->qp == b->qp &&
 	       a->flags == b->flags && a->mai_filter_check_packet == b->mai_filter_check_packet &&
 	       !strcmp(a->fname, b->fname);
@@ -194,7 +203,10 @@ static bool either_agrees(int a, int b)
 
 static bool overlap(const Filter_t *a, const Filter_t *b)
 {
-	return same_header(masked(a->value, b->mask), masked(b->value, a->mask)) &&
+	Mad_t both = a->mask;
+
+	apply_mask(&both, &b->mask);
+	return same_under(&a->value, &b->value, &both) &&
 	       (type_agrees(a->type, b->type) || type_agrees(b->type, a->type)) &&
 	       either_agrees(a->dev, b->dev) && either_agrees(a->port, b->port) &&
 	       either_agrees(a->qp, b->qp);
@@ -319,11 +331,8 @@ static bool queued_for_it_alone(const Mai_t *mad, void *leaving)
 
 static Status_t delete_and_unlock(struct filter *filter)
 {
-	if (filter && filter->spec.refcnt == 1 && filter->spec.flags & VFILTER_PURGE) {
-		pthread_mutex_lock(&filter->channel->lock);
-		queue_purge(&filter->channel->queue, queued_for_it_alone, filter);
-		pthread_mutex_unlock(&filter->channel->lock);
-	}
+	if (filter && filter->spec.refcnt == 1 && filter->spec.flags & VFILTER_PURGE)
+		channel_purge(filter->channel, queued_for_it_alone, filter);
 	if (filter)
 		filter_release(filter);
 	pthread_mutex_unlock(&mai_instance.dispatch);

@@ -18,8 +18,10 @@ static void make_locks(void)
 
 	pthread_mutex_init(&mai_instance.admin, NULL);
 	pthread_mutex_init(&mai_instance.dispatch, &spinning);
-	for (unsigned i = 0; i < MAI_MAX_CHANNELS; i++)
+	for (unsigned i = 0; i < MAI_MAX_CHANNELS; i++) {
 		pthread_mutex_init(&mai_instance.channels[i].lock, &spinning);
+		pthread_mutex_init(&mai_instance.channels[i].reader.lock, NULL);
+	}
 	for (unsigned i = 0; i < PORTS_MAX; i++) {
 		pthread_rwlock_init(&mai_instance.ports[i].use, &fair);
 		pthread_mutex_init(&mai_instance.ports[i].pkeys.lock, NULL);
@@ -71,13 +73,12 @@ static struct channel *slot_of(IBhandle_t fd)
 	return &mai_instance.channels[(uintptr_t)fd % MAI_MAX_CHANNELS];
 }
 
-static Status_t lock_if_open(IBhandle_t fd, pthread_mutex_t *lock, struct channel **channel)
+static Status_t lock_if_open(IBhandle_t fd, pthread_mutex_t *lock, const IBhandle_t *handle)
 {
 	if (!mai_instance.running)
 		return VSTATUS_UNINIT;
-	*channel = slot_of(fd);
 	pthread_mutex_lock(lock);
-	if (fd && (*channel)->handle == fd)
+	if (fd && *handle == fd)
 		return VSTATUS_OK;
 	pthread_mutex_unlock(lock);
 	return mai_instance.running ? VSTATUS_INVALID_HANDL : VSTATUS_UNINIT;
@@ -85,12 +86,34 @@ static Status_t lock_if_open(IBhandle_t fd, pthread_mutex_t *lock, struct channe
 
 Status_t channel_lock(IBhandle_t fd, struct channel **channel)
 {
-	return lock_if_open(fd, &slot_of(fd)->lock, channel);
+	*channel = slot_of(fd);
+	return lock_if_open(fd, &(*channel)->lock, &(*channel)->handle);
+}
+
+Status_t reader_lock(IBhandle_t fd, struct channel **channel)
+{
+	*channel = slot_of(fd);
+	return lock_if_open(fd, &(*channel)->reader.lock, &(*channel)->reader.handle);
 }
 
 Status_t dispatch_lock(IBhandle_t fd, struct channel **channel)
 {
-	return lock_if_open(fd, &mai_instance.dispatch, channel);
+	*channel = slot_of(fd);
+	return lock_if_open(fd, &mai_instance.dispatch, &(*channel)->handle);
+}
+
+static void lock_whole(struct channel *channel)
+{
+	pthread_mutex_lock(&mai_instance.dispatch);
+	pthread_mutex_lock(&channel->reader.lock);
+	pthread_mutex_lock(&channel->lock);
+}
+
+static void unlock_whole(struct channel *channel)
+{
+	pthread_mutex_unlock(&channel->lock);
+	pthread_mutex_unlock(&channel->reader.lock);
+	pthread_mutex_unlock(&mai_instance.dispatch);
 }
 
 Status_t channel_binding(IBhandle_t fd, struct binding *binding)
@@ -112,17 +135,15 @@ Status_t channel_open(struct port *port, uint32_t qp, IBhandle_t *fd)
 	while (channel->handle)
 		if (++channel == mai_instance.channels + MAI_MAX_CHANNELS)
 			return VSTATUS_NORESOURCE;
-	pthread_mutex_lock(&mai_instance.dispatch);
-	pthread_mutex_lock(&channel->lock);
+	lock_whole(channel);
 	channel->handle = ++mai_instance.serial * MAI_MAX_CHANNELS + channel_slot(channel);
 	channel->binding = (struct binding){ port, port->info.dev, port->info.port, qp };
 	channel->woken = channel->readable = false;
 	channel->descriptor = -1;
 	channel->stats = (MaiStats_t){ .queue_limit = mai_instance.queue_limit };
 	channel->first_request = channel->requests;
-	*fd = channel->handle;
-	pthread_mutex_unlock(&channel->lock);
-	pthread_mutex_unlock(&mai_instance.dispatch);
+	*fd = channel->reader.handle = channel->handle;
+	unlock_whole(channel);
 	port->channels++;
 	return VSTATUS_OK;
 }
@@ -131,16 +152,16 @@ static void channel_close(struct channel *channel)
 {
 	wake_set sleepers;
 
-	pthread_mutex_lock(&mai_instance.dispatch);
+	lock_whole(channel);
 	filters_clear(channel);
-	pthread_mutex_lock(&channel->lock);
-	channel->handle = 0;
+	channel->handle = channel->reader.handle = 0;
 	sleepers = channel_signal(channel);
-	queue_release(&channel->queue);
+	queue_release(&channel->arrivals);
+	queue_release(&channel->reader.queue);
+	channel->reader.count = channel->reader_count = 0;
 	if (channel->descriptor >= 0)
 		close(channel->descriptor);
-	pthread_mutex_unlock(&channel->lock);
-	pthread_mutex_unlock(&mai_instance.dispatch);
+	unlock_whole(channel);
 	channel->binding.hw->channels--;
 	wake_sleepers(sleepers);
 }
@@ -182,7 +203,7 @@ Status_t mai_get_stats(IBhandle_t fd, MaiStats_t *stats)
 		return status;
 	pthread_mutex_lock(&channel->lock);
 	*stats = channel->stats;
-	stats->queued = channel->queue.count;
+	stats->queued = channel->arrivals.count + channel->reader.count;
 	pthread_mutex_unlock(&channel->lock);
 	LIST_FOREACH(filter, &channel->filters, in_channel)
 	stats->filters += filter->spec.refcnt;

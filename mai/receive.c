@@ -3,8 +3,11 @@
  *
  * All receivers sleep on one futex, each with a bit for every channel that it waits for. A producer
  * makes a system call only if somebody sleeps, and only after it has let go of its locks.
+ *
+ * A wake-up costs as much as twenty MADs. So a receiver that keeps sleeping now and then tries a nap
+ * instead, which ends after NAP_US or when NAP_MADS have gathered. It goes on napping while that
+ * many come in time, and otherwise tries ever more rarely.
  */
-#include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/eventfd.h>
@@ -14,6 +17,14 @@
 
 #include "ib/base/time.h"
 #include "mai/state.h"
+
+enum { NAP_US = 50, NAP_MADS = 64, NAP_SPACING_MIN = 16, NAP_SPACING_MAX = 4096 };
+
+/* How a receiver that found nothing is to sleep. */
+struct rest {
+	wake_set watched;
+	bool may_nap, naps;
+};
 
 /* What a caller wants from the first channel that has something. `mads` NULL: only to know. */
 struct wish {
@@ -26,14 +37,45 @@ static wake_set channel_bit(const struct channel *channel)
 	return (wake_set)1 << channel_slot(channel) % 32;
 }
 
-wake_set channel_signal(struct channel *channel)
+static wake_set signal_unless_napping(struct channel *channel)
 {
 	if (channel->descriptor >= 0 && !channel->readable)
 		channel->readable = !eventfd_write(channel->descriptor, 1);
 	if (!channel->waiting)
 		return 0;
-	channel->waiting = false;
+	channel->waiting = channel->napping = false;
 	return channel_bit(channel);
+}
+
+wake_set channel_signal(struct channel *channel)
+{
+	channel->waiting |= channel->napping;
+	return signal_unless_napping(channel);
+}
+
+static wake_set signal_arrival(struct channel *channel)
+{
+	uint32_t queued = channel->arrivals.count;
+
+	if (!channel->napping || (queued < NAP_MADS && queued < channel->stats.queue_limit / 2))
+		return signal_unless_napping(channel);
+	if (queued >= NAP_MADS)
+		channel->sleeps = channel->nap_spacing = 0;
+	return channel_signal(channel);
+}
+
+static void prepare_rest(struct channel *channel, struct rest *rest)
+{
+	rest->watched |= channel_bit(channel);
+	rest->naps = rest->may_nap && channel->sleeps++ >= channel->nap_spacing;
+	if (!rest->naps) {
+		channel->waiting = true;
+		return;
+	}
+	channel->napping = true;
+	channel->sleeps = 0;
+	if (channel->nap_spacing < NAP_SPACING_MAX)
+		channel->nap_spacing = channel->nap_spacing ? 4 * channel->nap_spacing : NAP_SPACING_MIN;
 }
 
 void wake_sleepers(wake_set channels)
@@ -45,24 +87,53 @@ void wake_sleepers(wake_set channels)
 		channels);
 }
 
+/* Exact if it would reach the limit or set a record, and otherwise perhaps too high. */
+static uint32_t backlog(struct channel *channel)
+{
+	uint32_t most = channel->arrivals.count + channel->reader_count;
+
+	if (channel->reader_count &&
+	    (most >= channel->stats.most_queued || most >= channel->stats.queue_limit))
+		channel->reader_count = channel->reader.count;
+	return channel->arrivals.count + channel->reader_count;
+}
+
 wake_set channel_offer(struct channel *channel, const Mai_t *envelope, const void *data)
 {
 	MaiStats_t *stats = &channel->stats;
 	wake_set sleepers = 0;
+	uint32_t queued;
 
 	pthread_mutex_lock(&channel->lock);
-	if (channel->queue.count < stats->queue_limit &&
-	    queue_push(&channel->queue, envelope, data)) {
+	queued = backlog(channel);
+	if (queued < stats->queue_limit && queue_push(&channel->arrivals, envelope, data)) {
 		stats->received++;
 		stats->errors += envelope->type == MAI_TYPE_ERROR;
-		if (channel->queue.count > stats->most_queued)
-			stats->most_queued = channel->queue.count;
-		sleepers = channel_signal(channel);
+		if (queued >= stats->most_queued)
+			stats->most_queued = queued + 1;
+		sleepers = signal_arrival(channel);
 	} else {
 		stats->dropped++;
 	}
 	pthread_mutex_unlock(&channel->lock);
 	return sleepers;
+}
+
+void channel_purge(struct channel *channel, bool (*unwanted)(const Mai_t *mad, void *context),
+		   void *context)
+{
+	pthread_mutex_lock(&channel->reader.lock);
+	pthread_mutex_lock(&channel->lock);
+	queue_purge(&channel->reader.queue, unwanted, context);
+	queue_purge(&channel->arrivals, unwanted, context);
+	channel->reader.count = channel->reader.queue.count;
+	pthread_mutex_unlock(&channel->lock);
+	pthread_mutex_unlock(&channel->reader.lock);
+}
+
+static bool has_news(const struct channel *channel)
+{
+	return channel->arrivals.count || channel->reader.count || channel->woken;
 }
 
 static wake_set rouse_and_unlock(struct channel *channel)
@@ -109,7 +180,7 @@ Status_t mai_get_descriptor(IBhandle_t fd, int *descriptor)
 	if (status)
 		return status;
 	if (channel->descriptor < 0) {
-		bool pending = channel->queue.count || channel->woken;
+		bool pending = has_news(channel);
 
 		channel->descriptor = eventfd(pending, EFD_NONBLOCK | EFD_CLOEXEC);
 		channel->readable = pending && channel->descriptor >= 0;
@@ -119,55 +190,75 @@ Status_t mai_get_descriptor(IBhandle_t fd, int *descriptor)
 	return *descriptor < 0 ? VSTATUS_NORESOURCE : VSTATUS_OK;
 }
 
-static bool grant(struct channel *channel, struct wish *wish)
+/* Returns whether the reader's part of the queue ran out before the wish was met. */
+static bool take(struct channel_reader *reader, struct wish *wish)
 {
-	eventfd_t ignored;
-
-	if (!wish->mads) {
-		bool ready = channel->queue.count || channel->woken;
-
-		channel->woken = false;
-		return ready;
-	}
-	wish->taken = queue_pop(&channel->queue, wish->mads, wish->room);
-	if (channel->readable && wish->taken < wish->room && !channel->queue.count) {
-		eventfd_read(channel->descriptor, &ignored);
-		channel->readable = false;
-	}
-	return wish->taken;
+	wish->taken += queue_pop(&reader->queue, wish->mads + wish->taken, wish->room - wish->taken);
+	atomic_store_explicit(&reader->count, reader->queue.count, memory_order_relaxed);
+	return wish->taken < wish->room && !reader->queue.lent;
 }
 
-/* Looks once. With `watched`, it asks to be woken by each channel that has nothing. */
-static Status_t look(const IBhandle_t *fds, uint32_t count, struct wish *wish, wake_set *watched)
+/* With the reader's part empty. Returns whether anything had arrived. */
+static bool fetch_arrivals(struct channel *channel)
+{
+	struct queue spent = channel->reader.queue;
+
+	channel->reader.queue = channel->arrivals;
+	channel->arrivals = spent;
+	channel->reader_count = channel->reader.queue.count;
+	atomic_store_explicit(&channel->reader.count, channel->reader_count, memory_order_relaxed);
+	return channel->reader_count;
+}
+
+/* Under the reader's lock. With `rest`, a channel that has nothing is to wake the caller. */
+static bool grant(struct channel *channel, struct wish *wish, struct rest *rest)
+{
+	bool more, granted;
+	eventfd_t ignored;
+
+	do {
+		if (wish->mads && !take(&channel->reader, wish))
+			return true;
+		pthread_mutex_lock(&channel->lock);
+		channel->napping = false;
+		more = wish->mads && fetch_arrivals(channel);
+		granted = wish->mads ? more || wish->taken : has_news(channel);
+		if (!wish->mads) {
+			channel->woken = false;
+		} else if (!more && channel->readable) {
+			eventfd_read(channel->descriptor, &ignored);
+			channel->readable = false;
+		}
+		if (!granted && rest)
+			prepare_rest(channel, rest);
+		pthread_mutex_unlock(&channel->lock);
+	} while (more);
+	return granted;
+}
+
+static Status_t look(const IBhandle_t *fds, uint32_t count, struct wish *wish, struct rest *rest)
 {
 	for (wish->index = 0; wish->index < count; wish->index++) {
 		struct channel *channel;
-		Status_t status = channel_lock(fds[wish->index], &channel);
+		Status_t status = reader_lock(fds[wish->index], &channel);
 		bool granted;
 
 		if (status)
 			return status;
-		granted = grant(channel, wish);
-		if (!granted && watched) {
-			channel->waiting = true;
-			*watched |= channel_bit(channel);
-		}
-		pthread_mutex_unlock(&channel->lock);
+		granted = grant(channel, wish, rest);
+		pthread_mutex_unlock(&channel->reader.lock);
 		if (granted)
 			return VSTATUS_OK;
 	}
 	return VSTATUS_TIMEOUT;
 }
 
-/* False once the deadline has passed. */
-static bool sleep_until(uint64_t deadline, unsigned wakes, wake_set watched)
+static void sleep_until(uint64_t deadline, unsigned wakes, wake_set watched)
 {
 	struct timespec at = { deadline / SECONDS(1), deadline % SECONDS(1) * 1000 };
 
-	if (syscall(SYS_futex, &mai_instance.wakes, FUTEX_WAIT_BITSET_PRIVATE, wakes,
-		    deadline == NEVER ? NULL : &at, NULL, watched) == 0)
-		return true;
-	return errno != ETIMEDOUT && hw_real_time(NULL) < deadline;
+	syscall(SYS_futex, &mai_instance.wakes, FUTEX_WAIT_BITSET_PRIVATE, wakes,
+		deadline == NEVER ? NULL : &at, NULL, watched);
 }
 
 static Status_t await(const IBhandle_t *fds, uint32_t count, uint64_t timeout, struct wish *wish)
@@ -184,16 +275,21 @@ static Status_t await(const IBhandle_t *fds, uint32_t count, uint64_t timeout, s
 		if (status)
 			return status;
 	}
-	for (bool may_sleep = timeout;;) {
+	for (;;) {
 		unsigned wakes = mai_instance.wakes;
-		wake_set watched = 0;
-		Status_t status = look(fds, count, wish, may_sleep ? &watched : NULL);
+		struct rest rest = { .may_nap = count == 1 };
+		Status_t status = look(fds, count, wish, timeout ? &rest : NULL);
+		uint64_t now;
 
-		if (status != VSTATUS_TIMEOUT || !may_sleep)
+		if (status != VSTATUS_TIMEOUT || !timeout)
 			return status;
-		if (!deadline && __builtin_add_overflow(hw_real_time(NULL) + 1, timeout, &deadline))
+		now = hw_real_time(NULL);
+		if (!deadline && __builtin_add_overflow(now + 1, timeout, &deadline))
 			deadline = NEVER;
-		may_sleep = sleep_until(deadline, wakes, watched);
+		if (now >= deadline)
+			return VSTATUS_TIMEOUT;
+		sleep_until(rest.naps && now + NAP_US < deadline ? now + NAP_US : deadline, wakes,
+			    rest.watched);
 	}
 }
 

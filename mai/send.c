@@ -39,7 +39,7 @@ static int type_of(const Mai_t *mad)
 	return mad->active & MAI_ACT_TYPE ? mad->type : MAI_TYPE_EXTERNAL;
 }
 
-static struct binding target_of(const Mai_t *mad, const struct binding *channel)
+static inline struct binding target_of(const Mai_t *mad, const struct binding *channel)
 {
 	return (struct binding){
 		.hw = channel->hw,
@@ -73,7 +73,7 @@ static int64_t size_of(const Mai_t *mad)
 	return (size_t)mad->datasize <= sizeof(mad->data) ? mad->datasize : -1;
 }
 
-static bool is_valid(const Mai_t *mad, const struct sending *sending)
+static inline bool is_valid(const Mai_t *mad, const struct sending *sending)
 {
 	struct binding target = target_of(mad, &sending->channel);
 

@@ -9,7 +9,8 @@
  *   port.use      shared while a back end's port is in use, exclusive to replace it
  *   port.pkeys.lock, then whatever the back end holds when it delivers
  *   mai.dispatch  the filters, and which channels are open
- *   channel.lock  one queue
+ *   channel.reader.lock
+ *   channel.lock  the rest of one channel
  */
 #pragma once
 
@@ -71,16 +72,29 @@ LIST_HEAD(filter_list, filter);
 /* Where a channel's MADs go by default. It does not change while the channel is open. */
 struct binding {
 	struct port *hw;
-	int16_t dev, port;
-	int32_t qp;
+	int dev, port, qp;
+};
+
+/*
+ * The front of a channel's queue. When it runs out, it changes places with all that has arrived
+ * since, so a reader and a producer on two cores meet once a batch and not once a MAD.
+ */
+struct channel_reader {
+	_Alignas(CACHE_LINE) pthread_mutex_t lock;
+	IBhandle_t handle;
+	struct queue queue;
+	atomic_uint count; /* of `queue`, for a producer to see */
 };
 
 struct channel {
+	struct channel_reader reader;
 	_Alignas(CACHE_LINE) pthread_mutex_t lock;
 	IBhandle_t handle; /* 0: closed. It and `binding` change under mai.dispatch too. */
 	struct binding binding;
-	struct queue queue;
-	bool waiting, woken, readable;
+	struct queue arrivals;
+	uint32_t reader_count; /* as last seen, so never too low */
+	bool waiting, napping, woken, readable;
+	unsigned sleeps, nap_spacing; /* ordinary sleeps since the last nap, and before the next */
 	int descriptor;
 	MaiStats_t stats;
 	_Atomic uint64_t
@@ -94,10 +108,11 @@ struct channel {
 struct mai {
 	pthread_once_t once;
 	atomic_bool running;
-	atomic_uint end_ports, last_tid;
+	atomic_uint end_ports;
+	_Alignas(CACHE_LINE) atomic_uint last_tid;
 	_Alignas(CACHE_LINE) atomic_uint wakes; /* the futex on which all receivers sleep */
 
-	pthread_mutex_t admin;
+	_Alignas(CACHE_LINE) pthread_mutex_t admin;
 	uint32_t queue_limit;
 	struct device devices[MAI_MAX_DEV + 1];
 	struct port ports[PORTS_MAX];
@@ -122,6 +137,7 @@ typedef uint32_t wake_set;
 /* Each returns with its lock held, unless it fails. */
 Status_t admin_lock(void);
 Status_t channel_lock(IBhandle_t fd, struct channel **channel);
+Status_t reader_lock(IBhandle_t fd, struct channel **channel);
 Status_t dispatch_lock(IBhandle_t fd, struct channel **channel);
 Status_t channel_binding(IBhandle_t fd, struct binding *binding);
 /* Under mai.admin. */
@@ -134,6 +150,9 @@ void channels_close(struct port *port);
 wake_set channel_offer(struct channel *channel, const Mai_t *envelope, const void *data);
 /* Under channel.lock: there is something for the reader to see. */
 wake_set channel_signal(struct channel *channel);
+/* Under mai.dispatch. Drops what is queued and `unwanted`. */
+void channel_purge(struct channel *channel, bool (*unwanted)(const Mai_t *mad, void *context),
+		   void *context);
 void channels_wake(const struct port *port);
 void wake_sleepers(wake_set channels);
 

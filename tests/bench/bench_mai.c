@@ -1,6 +1,5 @@
 /* How many MADs a second MAI moves from one thread to another, by each of its paths. */
 #include <infiniband/umad_types.h>
-#include <sched.h>
 #include <stdio.h>
 
 #include "ib/base/time.h"
@@ -54,7 +53,7 @@ static void *produce(void *context)
 
 	for (unsigned sent = 0; sent < MADS; sent++) {
 		while (sent % (BACKLOG / 2) == 0 && sent - run->received > BACKLOG / 2)
-			sched_yield();
+			g_usleep(20);
 		if (run->path->send(run, &mad))
 			g_error("a send failed");
 	}
