@@ -76,7 +76,8 @@ static bool type_agrees(int wanted, int actual)
 
 static bool header_matches(const Filter_t *spec, const Mai_t *mad)
 {
-	return type_agrees(spec->type, mad->type) && same_under(&mad->base, &spec->value, &spec->mask) && agree(spec->dev, mad->dev) &&
+	return type_agrees(spec->type, mad->type) &&
+	       same_under(&mad->base, &spec->value, &spec->mask) && agree(spec->dev, mad->dev) &&
 	       agree(spec->port, mad->port) && agree(spec->qp, mad->qp);
 }
 

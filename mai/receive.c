@@ -4,9 +4,9 @@
  * All receivers sleep on one futex, each with a bit for every channel that it waits for. A producer
  * makes a system call only if somebody sleeps, and only after it has let go of its locks.
  *
- * A wake-up costs as much as twenty MADs. So a receiver that keeps sleeping now and then tries a nap
- * instead, which ends after NAP_US or when NAP_MADS have gathered. It goes on napping while that
- * many come in time, and otherwise tries ever more rarely.
+ * A wake-up costs as much as twenty MADs. So a receiver that keeps sleeping now and then tries a
+ * nap instead, which ends after NAP_US or when NAP_MADS have gathered. It goes on napping while
+ * that many come in time, and otherwise tries ever more rarely.
  */
 #include <limits.h>
 #include <linux/futex.h>
@@ -75,7 +75,8 @@ static void prepare_rest(struct channel *channel, struct rest *rest)
 	channel->napping = true;
 	channel->sleeps = 0;
 	if (channel->nap_spacing < NAP_SPACING_MAX)
-		channel->nap_spacing = channel->nap_spacing ? 4 * channel->nap_spacing : NAP_SPACING_MIN;
+		channel->nap_spacing =
+			channel->nap_spacing ? 4 * channel->nap_spacing : NAP_SPACING_MIN;
 }
 
 void wake_sleepers(wake_set channels)
@@ -193,7 +194,8 @@ Status_t mai_get_descriptor(IBhandle_t fd, int *descriptor)
 /* Returns whether the reader's part of the queue ran out before the wish was met. */
 static bool take(struct channel_reader *reader, struct wish *wish)
 {
-	wish->taken += queue_pop(&reader->queue, wish->mads + wish->taken, wish->room - wish->taken);
+	wish->taken +=
+		queue_pop(&reader->queue, wish->mads + wish->taken, wish->room - wish->taken);
 	atomic_store_explicit(&reader->count, reader->queue.count, memory_order_relaxed);
 	return wish->taken < wish->room && !reader->queue.lent;
 }

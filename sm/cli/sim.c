@@ -103,9 +103,10 @@ static int ask(const char *socket, char **words, json_t **result)
 			 &reply);
 	close(fd);
 	if (!reply || !reply[0])
-		return command_fail("the simulator at %s gave no answer: %s. See that it still runs, "
-				    "and is of this version",
-				    socket, g_strerror(-code));
+		return command_fail(
+			"the simulator at %s gave no answer: %s. See that it still runs, "
+			"and is of this version",
+			socket, g_strerror(-code));
 	if (code) {
 		command_fail("%s", reply);
 		return code == -EINVAL ? EXIT_USAGE : EXIT_FAULT;
@@ -184,9 +185,10 @@ static bool add_preload(const char *library, const char *root)
 
 	if (strpbrk(library, ": ")) {
 		if (strpbrk(alias, ": ") || (symlink(library, alias) && errno != EEXIST)) {
-			command_fail("cannot preload %s, whose path has a space or a colon. Put the "
-				     "socket in a folder whose path has neither",
-				     library);
+			command_fail(
+				"cannot preload %s, whose path has a space or a colon. Put the "
+				"socket in a folder whose path has neither",
+				library);
 			return false;
 		}
 		library = alias;

@@ -101,7 +101,8 @@ static double measure(const struct path *path, unsigned outstanding)
 
 static int by_value(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 int main(void)
@@ -112,7 +113,8 @@ int main(void)
 		{ "replies by mai_filter_once()", MAI_TYPE_EXTERNAL, send_with_filter },
 	};
 
-	printf("Million 256-byte MADs a second between two threads, one a call; median of %d\n", RUNS);
+	printf("Million 256-byte MADs a second between two threads, one a call; median of %d\n",
+	       RUNS);
 	for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
 		double rates[2][RUNS];
 

@@ -17,7 +17,10 @@ static int open_device(const struct served *served)
 	static const struct link_agent agents[] = {
 		{ { UINT64_MAX }, .mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE, .version = 1 },
 		{ { UINT64_MAX }, .mgmt_class = UMAD_CLASS_SUBN_ADM, .version = 2 },
-		{ { UINT64_MAX }, .mgmt_class = UMAD_CLASS_SUBN_ADM, .version = 0x80, .kernel_rmpp = 1 },
+		{ { UINT64_MAX },
+		  .mgmt_class = UMAD_CLASS_SUBN_ADM,
+		  .version = 0x80,
+		  .kernel_rmpp = 1 },
 	};
 	struct link_call call = { .verb = LINK_REGISTER };
 	int fd;

@@ -52,15 +52,20 @@ static inline IBhandle_t open_listener(uint32_t flags, int type, uint8_t mclass)
 
 static inline Mad_t header(uint8_t mclass, uint8_t method, uint64_t tid)
 {
-	return (Mad_t){ .bversion = 1, .mclass = mclass, .cversion = mclass == SA ? 2 : 1,
-			.method = method, .tid = tid };
+	return (Mad_t){ .bversion = 1,
+			.mclass = mclass,
+			.cversion = mclass == SA ? 2 : 1,
+			.method = method,
+			.tid = tid };
 }
 
 /* An empty MAD for LID 7. */
 static inline Mai_t message(int type, Mad_t base)
 {
 	return (Mai_t){ .active = MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATASIZE,
-			.type = type, .addrInfo.dlid = 7, .base = base };
+			.type = type,
+			.addrInfo.dlid = 7,
+			.base = base };
 }
 
 static inline MaiStats_t stats_of(IBhandle_t fd)

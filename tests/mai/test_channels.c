@@ -38,7 +38,8 @@ static void assert_every_call_fails(IBhandle_t fd, Status_t expected)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(results); i++)
-		ck_assert_msg(results[i] == expected, "call %zu: %s", i, mai_status_text(results[i]));
+		ck_assert_msg(results[i] == expected, "call %zu: %s", i,
+			      mai_status_text(results[i]));
 	ck_assert_uint_eq(mai_now(fd), 0);
 }
 

@@ -49,7 +49,9 @@ START_TEST(place_comes_from_the_channel_unless_given)
 	struct puppet *puppet = start();
 	IBhandle_t here = open_channel(), anywhere = open_channel(), second;
 	Filter_t wide = { .active = MAI_ACT_PORT | MAI_ACT_QP | MAI_ACT_DEV,
-			  .dev = MAI_FILTER_ANY, .port = MAI_FILTER_ANY, .qp = MAI_FILTER_ANY };
+			  .dev = MAI_FILTER_ANY,
+			  .port = MAI_FILTER_ANY,
+			  .qp = MAI_FILTER_ANY };
 
 	assert_ok(mai_filter_create(here, &(Filter_t){ .port = 2, .mask.method = 0xff }, 0));
 	assert_ok(mai_filter_create(anywhere, &wide, 0));
@@ -251,7 +253,8 @@ START_TEST(random_filters_match_as_the_rule_says)
 				fds[i] = open_channel();
 			filters[i] = (Filter_t){
 				.active = MAI_ACT_FMASK,
-				.value = { .tid = g_rand_int(random) % 4, .amod = g_rand_int(random) },
+				.value = { .tid = g_rand_int(random) % 4,
+					   .amod = g_rand_int(random) },
 				.mask = { .tid = g_rand_boolean(random) ? UINT64_MAX : 1,
 					  .amod = g_rand_int(random) % 4 },
 			};
@@ -263,9 +266,10 @@ START_TEST(random_filters_match_as_the_rule_says)
 
 			puppet_deliver(puppet, base, 0);
 			for (unsigned i = 0; i < FILTERS; i++)
-				wanted[i % CHANNELS] |=
-					!((base.tid ^ filters[i].value.tid) & filters[i].mask.tid) &&
-					!((base.amod ^ filters[i].value.amod) & filters[i].mask.amod);
+				wanted[i % CHANNELS] |= !((base.tid ^ filters[i].value.tid) &
+							  filters[i].mask.tid) &&
+							!((base.amod ^ filters[i].value.amod) &
+							  filters[i].mask.amod);
 			for (unsigned i = 0; i < CHANNELS; i++)
 				ck_assert_msg(drain(fds[i]) == wanted[i], "seed %u", seed);
 		}

@@ -38,9 +38,8 @@ static void *receive_one(void *context)
 START_TEST(a_blocked_receiver_wakes_for_any_handle_a_close_and_a_shut_down)
 {
 	struct puppet *puppet = start();
-	struct worker workers[2] = {
-		{ .fds = { open_channel(), open_listener(0, MAI_TYPE_ANY, SA) } }
-	};
+	struct worker workers[2] = { { .fds = { open_channel(),
+						open_listener(0, MAI_TYPE_ANY, SA) } } };
 
 	launch(workers, receive_one);
 	usleep(20000);
@@ -103,7 +102,8 @@ START_TEST(tids_are_unique_and_each_reply_finds_its_thread)
 	for (int i = 0; i < THREADS; i++) {
 		assert_ok(outcome(&workers[i]));
 		for (int round = 0; round < ROUNDS; round++)
-			g_hash_table_add(seen, GSIZE_TO_POINTER(MAI_MASK_TID(workers[i].tids[round])));
+			g_hash_table_add(seen,
+					 GSIZE_TO_POINTER(MAI_MASK_TID(workers[i].tids[round])));
 	}
 	ck_assert_uint_eq(g_hash_table_size(seen), THREADS * ROUNDS);
 	finish(puppet);

@@ -9,13 +9,14 @@ static const struct hw_mad *last_posted(const struct puppet *puppet)
 
 START_TEST(a_request_goes_out_in_wire_order_and_padded)
 {
-	static const uint8_t expected[PUPPET_MAD_SIZE] = { 1,  4,  1,  2,  3,  4,  5,  6,  7,
-							   8,  9,  10, 11, 12, 13, 14, 15, 16,
+	static const uint8_t expected[PUPPET_MAD_SIZE] = { 1,  4,  1,  2,  3,  4,  5,	6,  7,
+							   8,  9,  10, 11, 12, 13, 14,	15, 16,
 							   17, 18, 19, 20, 21, 22, 0xee };
 	struct puppet *puppet = start();
 	IBhandle_t fd = open_channel();
-	Mai_t mad = message(MAI_TYPE_EXTERNAL, (Mad_t){ 1, PM, 1, SET, 0x0304, 5, 6,
-							0x0708090a0b0c0d0e, 0x0f10, 0x1112, 0x13141516 });
+	Mai_t mad =
+		message(MAI_TYPE_EXTERNAL, (Mad_t){ 1, PM, 1, SET, 0x0304, 5, 6, 0x0708090a0b0c0d0e,
+						    0x0f10, 0x1112, 0x13141516 });
 	const struct hw_mad *out;
 
 	memset(mad.data, 0xee, sizeof(mad.data));
@@ -38,7 +39,8 @@ START_TEST(a_reply_goes_back_the_way_that_its_request_came)
 	struct puppet *puppet = start();
 	IBhandle_t fd = open_listener(0, MAI_TYPE_EXTERNAL, SA);
 	uint8_t wire[PUPPET_MAD_SIZE] = { [MAD_BASEHDR_SIZE + 100] = 42 };
-	const struct hw_address from = { 9, 77, 0x1234, 2, 5, 1, true, { { 0xfe, 0x80, 3 }, 0xabcde, 1, 2, 3 } };
+	const struct hw_address from = { 9, 77, 0x1234, 2,
+					 5, 1,	true,	{ { 0xfe, 0x80, 3 }, 0xabcde, 1, 2, 3 } };
 	const struct hw_address *to;
 	Mai_t mad;
 
@@ -183,7 +185,8 @@ START_TEST(answers_find_their_requester_without_a_filter)
 		mads[i] = message(MAI_TYPE_EXTERNAL, header(PM, GET, 0));
 	assert_ok(mai_request_batch(first, mads, 2, 1000, 3, NULL));
 	assert_ok(mai_request(second, &mads[2], 1000, 0));
-	ck_assert(mads[1].base.tid == mads[0].base.tid + 1 && puppet_posted(puppet, 1)->retries == 3);
+	ck_assert(mads[1].base.tid == mads[0].base.tid + 1 &&
+		  puppet_posted(puppet, 1)->retries == 3);
 	puppet_deliver(puppet, header(PM, RESPONSE, 0x500000000 | mads[2].base.tid), 0);
 	puppet_deliver(puppet, header(PM, GET, mads[0].base.tid), ETIMEDOUT);
 	ck_assert(!mai_recv(first, &got, 0) && got.type == MAI_TYPE_ERROR);

@@ -75,7 +75,8 @@ static int hold_sm(struct hw_port *port, struct error *err)
 static void echo(struct puppet *puppet, const struct hw_mad *request)
 {
 	uint8_t wire[PUPPET_MAD_SIZE];
-	struct hw_mad reply = { wire, MIN(request->length, sizeof(wire)), .address = request->address };
+	struct hw_mad reply = { wire, MIN(request->length, sizeof(wire)),
+				.address = request->address };
 
 	memcpy(wire, request->data, reply.length);
 	wire[offsetof(struct umad_hdr, method)] = UMAD_METHOD_GET_RESP;
@@ -191,7 +192,7 @@ void puppet_deliver(struct puppet *puppet, Mad_t header, int status)
 	uint8_t wire[PUPPET_MAD_SIZE] = { 0 };
 
 	puppet_write_header(wire, header);
-	puppet_deliver_mad(puppet, &(struct hw_mad){ wire, status ? MAD_BASEHDR_SIZE : sizeof(wire),
-						     .address = { .lid = 7, .qp = 1 },
-						     .status = status });
+	puppet_deliver_mad(puppet,
+			   &(struct hw_mad){ wire, status ? MAD_BASEHDR_SIZE : sizeof(wire),
+					     .address = { .lid = 7, .qp = 1 }, .status = status });
 }

@@ -88,7 +88,8 @@ static int open_issm(unsigned index, int flags)
 {
 	for (;;) {
 		int fd = -1;
-		int code = server_call((struct link_call){ .verb = LINK_ISSM, .index = index }, &fd);
+		int code =
+			server_call((struct link_call){ .verb = LINK_ISSM, .index = index }, &fd);
 
 		if (code != -EAGAIN || flags & O_NONBLOCK)
 			return code ? code : fd;
@@ -102,7 +103,8 @@ bool device_open(const char *path, int flags, int *fd)
 	static const struct {
 		const char *prefix;
 		int (*open)(unsigned index, int flags);
-	} kinds[] = { { "/dev/infiniband/umad", open_umad }, { "/dev/infiniband/issm", open_issm } };
+	} kinds[] = { { "/dev/infiniband/umad", open_umad },
+		      { "/dev/infiniband/issm", open_issm } };
 
 	for (size_t i = 0; path && i < sizeof(kinds) / sizeof(kinds[0]); i++) {
 		size_t length = strlen(kinds[i].prefix);

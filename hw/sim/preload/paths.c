@@ -183,7 +183,8 @@ static const char *redirect_address(const struct sockaddr *address, socklen_t si
 
 	if (!address || size <= start || address->sa_family != AF_UNIX)
 		return NULL;
-	memcpy(path, (const char *)address + start, (size < sizeof(path) ? size : sizeof(path)) - start);
+	memcpy(path, (const char *)address + start,
+	       (size < sizeof(path) ? size : sizeof(path)) - start);
 	there = redirect(path, buffer);
 	if (there == path)
 		return NULL;

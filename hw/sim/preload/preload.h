@@ -2,8 +2,9 @@
  * preload: puts an unmodified program on a simulated host, by standing in front of libc.
  *
  * paths.c leads the paths of InfiniBand devices and of subnet managers into the host's folder,
- * devices.c makes umad and issm devices out of connections to the server, and verbs.c has the little
- * of libibverbs that management tools use. With no server to reach, there is simply no device.
+ * devices.c makes umad and issm devices out of connections to the server, and verbs.c has the
+ * little of libibverbs that management tools use. With no server to reach, there is simply no
+ * device.
  */
 #pragma once
 

@@ -104,8 +104,10 @@ EXPORT int ibv_close_device(struct ibv_context *context)
 EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
 	static const enum ibv_event_type types[LINK_CHANGE_COUNT] = {
-		[LINK_PORT_ACTIVE] = IBV_EVENT_PORT_ACTIVE, [LINK_PORT_DOWN] = IBV_EVENT_PORT_ERR,
-		[LINK_LID_CHANGE] = IBV_EVENT_LID_CHANGE,   [LINK_PKEY_CHANGE] = IBV_EVENT_PKEY_CHANGE,
+		[LINK_PORT_ACTIVE] = IBV_EVENT_PORT_ACTIVE,
+		[LINK_PORT_DOWN] = IBV_EVENT_PORT_ERR,
+		[LINK_LID_CHANGE] = IBV_EVENT_LID_CHANGE,
+		[LINK_PKEY_CHANGE] = IBV_EVENT_PKEY_CHANGE,
 		[LINK_SM_CHANGE] = IBV_EVENT_SM_CHANGE,
 	};
 	struct link_event news;
@@ -141,8 +143,8 @@ EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *cont
 }
 
 EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context UNUSED, int cqe UNUSED,
-				    void *cq_context UNUSED, struct ibv_comp_channel *channel UNUSED,
-				    int comp_vector UNUSED)
+				    void *cq_context UNUSED,
+				    struct ibv_comp_channel *channel UNUSED, int comp_vector UNUSED)
 {
 	return unsupported();
 }

@@ -192,8 +192,8 @@ static int parse_argument(struct order *order, char *kind_name, const char *word
 		return 0;
 	if (kind->parse == parse_number)
 		return error_set(&order->err, -EINVAL,
-				 "%s is \"%s\", but must be a number from 0 to %" PRIu64, kind->name,
-				 word, kind->max);
+				 "%s is \"%s\", but must be a number from 0 to %" PRIu64,
+				 kind->name, word, kind->max);
 	if (kind->expected)
 		return error_set(&order->err, -EINVAL, "\"%s\" is not %s", word, kind->expected);
 	return -ENOENT;
@@ -232,7 +232,8 @@ int control_run(const struct control *control, char **words, char **reply)
 	if (command)
 		code = parse_arguments(&order, command, words + 1);
 	else
-		order_refuse(&order, "there is no command \"%s\"; `maism sim ctl --help` lists them",
+		order_refuse(&order,
+			     "there is no command \"%s\"; `maism sim ctl --help` lists them",
 			     words[0] ? words[0] : "");
 	if (!code)
 		result = command->run(&order);
@@ -242,7 +243,8 @@ int control_run(const struct control *control, char **words, char **reply)
 		text_clean(*reply, order.err.text, sizeof(order.err.text) - 1);
 		return code ? code : -ENOENT;
 	}
-	*reply = json_dumps(result, JSON_COMPACT | JSON_ENCODE_ANY); /* GLib allocates with malloc() too */
+	*reply = json_dumps(result,
+			    JSON_COMPACT | JSON_ENCODE_ANY); /* GLib allocates with malloc() too */
 	return 0;
 }
 

@@ -47,7 +47,8 @@ union argument {
 struct order {
 	const struct control *control;
 	struct sim *sim;
-	const struct fabric *now; /* as it was when the command came; NULL if that names no device */
+	const struct fabric
+		*now; /* as it was when the command came; NULL if that names no device */
 	union argument arguments[ARGUMENTS_MAX]; /* those left out are zeros */
 	unsigned count;
 	struct error err;

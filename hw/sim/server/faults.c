@@ -48,7 +48,8 @@ static json_t *power(struct order *order)
 
 static json_t *silence(struct order *order)
 {
-	sim_silence(order->sim, order->arguments[0].node, order->count < 2 || order->arguments[1].on);
+	sim_silence(order->sim, order->arguments[0].node,
+		    order->count < 2 || order->arguments[1].on);
 	return json_null();
 }
 
@@ -67,7 +68,8 @@ static json_t *plug(struct order *order)
 static json_t *replace(struct order *order)
 {
 	if (sim_replace(order->sim, order->arguments[0].node, order->arguments[1].number))
-		return order_refuse(order, "that GUID is in use. Choose another, or use clone-guid");
+		return order_refuse(order,
+				    "that GUID is in use. Choose another, or use clone-guid");
 	return json_null();
 }
 
@@ -176,7 +178,8 @@ const struct sim_command sim_fault_commands[] = {
 	{ "cut", "PORT", "Cut the cable.", cut },
 	{ "restore", "PORT", "Mend it.", restore },
 	{ "swap", "PORT PORT", "Exchange two plugs, or move one to an empty port.", swap },
-	{ "degrade", "PORT RATE|full", "Retrain the link to at most this rate, as 2xEDR.", degrade },
+	{ "degrade", "PORT RATE|full", "Retrain the link to at most this rate, as 2xEDR.",
+	  degrade },
 	{ "reboot", "NODE", "Switch it off and on: it loses its LID and tables.", reboot },
 	{ "power", "NODE on|off", "Switch it on or off.", power },
 	{ "silence", "NODE [on|off]", "It keeps forwarding, but answers nothing.", silence },

@@ -106,7 +106,8 @@ static struct grouped grouped(uint64_t guid)
 	return out;
 }
 
-static void write_device(struct host *host, enum dialect dialect, const struct sim_port_facts *facts)
+static void write_device(struct host *host, enum dialect dialect,
+			 const struct sim_port_facts *facts)
 {
 	g_autofree char *at = g_build_filename(SYS_INFINIBAND, devices[dialect].name, NULL);
 
@@ -208,7 +209,8 @@ const char *hosts_refresh(struct hosts *hosts, node_id node)
 			withdraw_device(host, dialect);
 			return host->root;
 		}
-		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): at worst, a needless write */
+		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): at worst, a needless write
+		 */
 		if (host->written && !memcmp(&facts, &host->ports[i], sizeof(facts)))
 			continue;
 		write_port(host, dialect, &facts, host->written ? &host->ports[i] : NULL);
@@ -235,10 +237,11 @@ int hosts_new(struct sim *sim, const struct fabric *fabric, const char *prefix,
 	g_autofree char *folder = g_strconcat(absolute, ".XXXXXX", NULL);
 
 	if (!g_mkdtemp(folder))
-		return error_set(err, -errno,
-				 "cannot make a folder beside %s: %s. Put the socket in a folder that "
-				 "exists and that you may write",
-				 prefix, g_strerror(errno));
+		return error_set(
+			err, -errno,
+			"cannot make a folder beside %s: %s. Put the socket in a folder that "
+			"exists and that you may write",
+			prefix, g_strerror(errno));
 	*hosts = g_new(struct hosts, 1);
 	**hosts = (struct hosts){ sim, fabric, g_steal_pointer(&folder),
 				  g_hash_table_new_full(NULL, NULL, NULL, host_free) };

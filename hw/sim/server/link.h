@@ -1,5 +1,6 @@
 /*
- * link: what crosses the simulator's socket. The preload library shares this code, so it has no GLib.
+ * link: what crosses the simulator's socket. The preload library shares this code, so it has no
+ * GLib.
  *
  * The socket is SOCK_SEQPACKET. A connection opens with one call, which gets one answer. After
  * LINK_UMAD it stands for an open umad device, and each frame is a MAD under the kernel's header.
@@ -31,7 +32,8 @@ enum link_verb {
 	LINK_UNREGISTER, /* agent number `index` */
 	LINK_ISSM, /* hold IsSM on device number `index` until the connection ends */
 	LINK_EVENTS, /* a struct link_event follows each change to a port of the node */
-	LINK_CONTROL, /* the body is words, each ending in a NUL; the answer's is JSON or an error */
+	LINK_CONTROL, /* the body is words, each ending in a NUL; the answer's is JSON or an error
+		       */
 	LINK_VERB_COUNT
 };
 

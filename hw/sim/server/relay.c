@@ -185,8 +185,7 @@ static int write_some(struct relay *relay)
 		if (message->length > LINK_INLINE_MAX && count)
 			break;
 		if (message->length > LINK_INLINE_MAX)
-			return link_send(relay->fd, headers, HEADER_SIZE, message->mad,
-					 message->length, MSG_DONTWAIT) ?:
+			return link_send(relay->fd, headers, HEADER_SIZE, message->mad, message->length, MSG_DONTWAIT) ?:
 				       1;
 		parts[count][0] = (struct iovec){ &headers[count], HEADER_SIZE };
 		parts[count][1] = (struct iovec){ (void *)message->mad, message->length };

@@ -132,10 +132,12 @@ static json_t *read_attribute(struct sim *sim, port_id port, uint16_t id, uint32
 static json_t *attribute(struct order *order)
 {
 	const union argument *given = order->arguments;
+	json_t *data = read_attribute(order->sim, given[0].port, given[1].number, given[2].number);
 
-	return read_attribute(order->sim, given[0].port, given[1].number, given[2].number) ?:
-		       order_refuse(order, "%s has no such attribute, or refuses that modifier",
+	if (!data)
+		return order_refuse(order, "%s has no such attribute, or refuses that modifier",
 				    port_name(order->now, given[0].port).text);
+	return json_pack("{so}", "data", data);
 }
 
 static json_t *describe_port(struct order *order, port_id id)
@@ -160,17 +162,16 @@ static json_t *describe_port(struct order *order, port_id id)
 			if (facts.pkeys[i] & ~PKEY_FULL)
 				json_object_set_new(pkeys, index, hex(facts.pkeys[i], 4));
 		}
-		json_object_update_new(object,
-				       json_pack("{so si si si so so so}", "guid",
-						 hex(facts.port_guid, 16), "lid", (int)facts.lid,
-						 "lmc", facts.lmc, "sm_lid", (int)facts.sm_lid,
-						 "gid_prefix", hex(facts.gid_prefix, 16),
-						 "capabilities", hex(facts.capabilities, 8), "pkeys",
-						 pkeys));
+		json_object_update_new(
+			object,
+			json_pack("{so si si si so so so}", "guid", hex(facts.port_guid, 16), "lid",
+				  (int)facts.lid, "lmc", facts.lmc, "sm_lid", (int)facts.sm_lid,
+				  "gid_prefix", hex(facts.gid_prefix, 16), "capabilities",
+				  hex(facts.capabilities, 8), "pkeys", pkeys));
 	}
-	json_object_set_new(object, "port_info",
-			    read_attribute(order->sim, id, UMAD_SM_ATTR_PORT_INFO,
-					   one_port | port->number));
+	json_object_set_new(
+		object, "port_info",
+		read_attribute(order->sim, id, UMAD_SM_ATTR_PORT_INFO, one_port | port->number));
 	return object;
 }
 
@@ -182,11 +183,11 @@ static json_t *show(struct order *order)
 
 	for (port_id id = first; id <= node->first_port + node->port_count; id++)
 		json_array_append_new(ports, describe_port(order, id));
-	return json_pack("{ss so sb so* so* so}", "name", node->description, "guid",
-			 hex(node->guid, 16), "on", !node->absent, "node_info",
-			 read_attribute(order->sim, first, UMAD_SM_ATTR_NODE_INFO, 0), "switch_info",
-			 read_attribute(order->sim, first, UMAD_SM_ATTR_SWITCH_INFO, 0), "ports",
-			 ports);
+	return json_pack(
+		"{ss so sb so* so* so}", "name", node->description, "guid", hex(node->guid, 16),
+		"on", !node->absent, "node_info",
+		read_attribute(order->sim, first, UMAD_SM_ATTR_NODE_INFO, 0), "switch_info",
+		read_attribute(order->sim, first, UMAD_SM_ATTR_SWITCH_INFO, 0), "ports", ports);
 }
 
 static json_t *joined(struct order *order)
@@ -242,8 +243,9 @@ static json_t *host(struct order *order)
 	g_autofree char *escaped = root ? g_uri_escape_string(root, "/", true) : NULL;
 
 	if (!root)
-		return order_refuse(order, "the simulator cannot write the files of %s beside its "
-					   "socket. See that there is room there",
+		return order_refuse(order,
+				    "the simulator cannot write the files of %s beside its "
+				    "socket. See that there is room there",
 				    node_name(order->now, node).text);
 	return json_pack("{sI ss}", "node", (json_int_t)node, "root", escaped);
 }

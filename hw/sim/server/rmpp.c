@@ -225,8 +225,8 @@ static struct sim_message *take_segment(struct rmpp *rmpp, const struct sim_mess
 {
 	uint32_t number = field_get(packet->mad, SEGMENT);
 	bool last = field_get(packet->mad, FLAGS) & FLAG_LAST;
-	struct transfer *transfer = number == 1 ? begin(rmpp, packet, false) :
-						  find(rmpp, packet, false);
+	struct transfer *transfer =
+		number == 1 ? begin(rmpp, packet, false) : find(rmpp, packet, false);
 	struct shape shape = shape_of(packet->mad);
 	struct sim_message *whole;
 

@@ -101,7 +101,8 @@ static int64_t open_umad(struct connection *connection, struct exchange *exchang
 static int64_t change_agents(struct connection *connection, struct exchange *exchange)
 {
 	const struct link_call *call = &exchange->call;
-	struct connection *umad = g_hash_table_lookup(connection->server->connections, &call->token);
+	struct connection *umad =
+		g_hash_table_lookup(connection->server->connections, &call->token);
 
 	if (!umad || umad->role != LINK_UMAD)
 		return -ENODEV;
@@ -125,8 +126,8 @@ static int64_t open_events(struct connection *connection, struct exchange *excha
 	const struct control *control = &connection->server->control;
 
 	connection->known = g_new0(struct sim_port_facts, HOST_PORTS_MAX);
-	for (unsigned i = 0; i < HOST_PORTS_MAX && !attach(connection, i, &connection->endpoints[i]);
-	     i++)
+	for (unsigned i = 0;
+	     i < HOST_PORTS_MAX && !attach(connection, i, &connection->endpoints[i]); i++)
 		sim_port_facts(control->sim, host_port(control->fabric, connection->node, i),
 			       &connection->known[i]);
 	return connection->endpoints[0] ? 0 : -ENODEV;
@@ -149,9 +150,9 @@ static const struct {
 	int64_t (*answer)(struct connection *connection, struct exchange *exchange);
 	bool lasts;
 } verbs[LINK_VERB_COUNT] = {
-	[LINK_REFRESH] = { refresh, false },	     [LINK_UMAD] = { open_umad, true },
-	[LINK_REGISTER] = { change_agents, false },  [LINK_UNREGISTER] = { change_agents, false },
-	[LINK_ISSM] = { open_issm, true },	     [LINK_EVENTS] = { open_events, true },
+	[LINK_REFRESH] = { refresh, false },	    [LINK_UMAD] = { open_umad, true },
+	[LINK_REGISTER] = { change_agents, false }, [LINK_UNREGISTER] = { change_agents, false },
+	[LINK_ISSM] = { open_issm, true },	    [LINK_EVENTS] = { open_events, true },
 	[LINK_CONTROL] = { run_command, false },
 };
 
@@ -206,7 +207,8 @@ static void pass_events(struct connection *connection)
 	for (unsigned i = 0; i < HOST_PORTS_MAX && connection->endpoints[i]; i++) {
 		struct sim_port_facts facts = { 0 };
 
-		sim_port_facts(control->sim, host_port(control->fabric, connection->node, i), &facts);
+		sim_port_facts(control->sim, host_port(control->fabric, connection->node, i),
+			       &facts);
 		tell_changes(connection->relay.fd, &connection->known[i], &facts);
 		connection->known[i] = facts;
 	}
@@ -235,12 +237,14 @@ static void on_news(struct ev_loop *loop G_GNUC_UNUSED, ev_async *watcher, int e
 	pass_on(watcher->data);
 }
 
-static void on_writable(struct ev_loop *loop G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+static void on_writable(struct ev_loop *loop G_GNUC_UNUSED, ev_io *watcher,
+			int events G_GNUC_UNUSED)
 {
 	pass_on(watcher->data);
 }
 
-static void on_readable(struct ev_loop *loop G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+static void on_readable(struct ev_loop *loop G_GNUC_UNUSED, ev_io *watcher,
+			int events G_GNUC_UNUSED)
 {
 	struct connection *connection = watcher->data;
 
@@ -319,7 +323,8 @@ static int check_free(const char *path, struct error *err)
 	if (fd >= 0)
 		close(fd);
 	return error_set(err, -EADDRINUSE,
-			 "%s is in use by another program. Stop that, or choose another path", path);
+			 "%s is in use by another program. Stop that, or choose another path",
+			 path);
 }
 
 /* It gets its name only once it listens, so that whoever sees the name can call. */
@@ -377,7 +382,8 @@ int sim_server_start(struct sim *sim, const struct fabric *fabric, const char *p
 		return code;
 	}
 	*server = g_new0(struct sim_server, 1);
-	(*server)->control = (struct control){ sim, shared_hold(fabric), hosts, g_hash_table_new_full(NULL, NULL, NULL, g_free) };
+	(*server)->control = (struct control){ sim, shared_hold(fabric), hosts,
+					       g_hash_table_new_full(NULL, NULL, NULL, g_free) };
 	(*server)->path = g_canonicalize_filename(path, NULL);
 	start_thread(*server, code);
 	return 0;

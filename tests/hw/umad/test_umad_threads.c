@@ -52,8 +52,9 @@ struct umad_device_node *umad_get_ca_device_list(void)
 	struct umad_device_node *nodes = g_new0(struct umad_device_node, DEVICES_MAX);
 
 	for (int i = 0; mock.devices[i].name; i++)
-		nodes[i] = (struct umad_device_node){ mock.devices[i + 1].name ? &nodes[i + 1] : NULL,
-						      mock.devices[i].name };
+		nodes[i] =
+			(struct umad_device_node){ mock.devices[i + 1].name ? &nodes[i + 1] : NULL,
+						   mock.devices[i].name };
 	if (!nodes->ca_name)
 		g_clear_pointer(&nodes, g_free);
 	return nodes;
@@ -103,7 +104,8 @@ int umad_open_port(const char *ca_name, int portnum G_GNUC_UNUSED)
 	if (errno)
 		return -EIO;
 	mock.opened = device_named(ca_name);
-	ck_assert(mock.opens < OPENS_MAX && !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, mock.fds[mock.opens]));
+	ck_assert(mock.opens < OPENS_MAX &&
+		  !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, mock.fds[mock.opens]));
 	return mock.fds[mock.opens++][0];
 }
 
@@ -173,9 +175,10 @@ int umad_send(int portid, int agentid, void *umad, int length, int timeout_ms, i
 	header->retries = retries;
 	header->length = HEADER + length;
 	if (smp->attr_id == htobe16(UMAD_SM_ATTR_NODE_INFO)) {
-		header->status = mock.pkeys[header->addr.pkey_index] == 0x7fff && mock.base_version ?
-					 0 :
-					 ETIMEDOUT;
+		header->status =
+			mock.pkeys[header->addr.pkey_index] == 0x7fff && mock.base_version ?
+				0 :
+				ETIMEDOUT;
 		smp->data[0] = mock.base_version;
 		portid = mock.fds[mock.opens - 1][1];
 	}
@@ -206,8 +209,8 @@ static MaiPortInfo_t become_manager(void)
 	char why[512];
 
 	mai_init();
-	ck_assert_msg(!mai_attach(&(MaiPortSpec_t){ .manager = true }, &info, why, sizeof(why)), "%s",
-		      why);
+	ck_assert_msg(!mai_attach(&(MaiPortSpec_t){ .manager = true }, &info, why, sizeof(why)),
+		      "%s", why);
 	return info;
 }
 
@@ -293,7 +296,8 @@ START_TEST(the_sa_has_a_descriptor_of_its_own)
 	for (unsigned i = 0; i < mock.agent_count; i++) {
 		bool sa = mock.agents[i].mgmt_class == UMAD_CLASS_SUBN_ADM;
 
-		ck_assert(mock.agent_fds[i] == mock.fds[sa][0] && mock.agents[i].rmpp_version == sa);
+		ck_assert(mock.agent_fds[i] == mock.fds[sa][0] &&
+			  mock.agents[i].rmpp_version == sa);
 	}
 	ck_assert_uint_eq(mock.agents[0].method_mask[0], 1 << 1 | 1 << 2 | 1 << 5);
 	mai_shut_down();
@@ -305,10 +309,17 @@ END_TEST
 START_TEST(mads_of_any_length_pass_in_order_with_their_address)
 {
 	enum { LONG = 9000, COUNT = 41 };
-	const ib_mad_addr_t from = { .qpn = htobe32(77), .qkey = htobe32(5), .lid = htobe16(9),
-				     .sl = 2, .grh_present = 1, .hop_limit = 3, .gid[15] = 4,
-				     .flow_label = htobe32(0x12345), .pkey_index = 2 };
-	g_autofree struct ib_user_mad *in = g_malloc0(HEADER + LONG), *out = g_malloc0(HEADER + LONG);
+	const ib_mad_addr_t from = { .qpn = htobe32(77),
+				     .qkey = htobe32(5),
+				     .lid = htobe16(9),
+				     .sl = 2,
+				     .grh_present = 1,
+				     .hop_limit = 3,
+				     .gid[15] = 4,
+				     .flow_label = htobe32(0x12345),
+				     .pkey_index = 2 };
+	g_autofree struct ib_user_mad *in = g_malloc0(HEADER + LONG),
+				      *out = g_malloc0(HEADER + LONG);
 	struct umad_rmpp_packet *packet = umad_get_mad(in);
 	IBhandle_t fd;
 	Mai_t mad;
@@ -350,7 +361,8 @@ START_TEST(a_removed_device_is_noticed_and_found_under_a_new_name)
 
 	mock.devices[0].name = NULL;
 	close(mock.fds[0][1]);
-	ck_assert(!mai_wait(&fd, 1, SECONDS(30), NULL) && !mai_port_info(fd, &info) && !info.present);
+	ck_assert(!mai_wait(&fd, 1, SECONDS(30), NULL) && !mai_port_info(fd, &info) &&
+		  !info.present);
 	ck_assert_int_eq(mai_reattach(fd, NULL, 0), VSTATUS_NODEV);
 	ck_assert_uint_eq(mock.closes, 2);
 	mock.devices[0].name = "mlx5_4";

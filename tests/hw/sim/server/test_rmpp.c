@@ -12,7 +12,8 @@ static struct umad_rmpp_packet *packet_of(const struct sim_message *message)
 
 static struct sim_message *whole_message(uint8_t base_version, uint8_t class, size_t length)
 {
-	struct sim_message *message = message_like(&(struct sim_message){ .address.lid = 3 }, length);
+	struct sim_message *message =
+		message_like(&(struct sim_message){ .address.lid = 3 }, length);
 
 	for (size_t i = offsetof(struct umad_rmpp_packet, data); i < length; i++)
 		((uint8_t *)message->mad)[i] = i % 251;

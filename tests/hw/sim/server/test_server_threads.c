@@ -42,7 +42,8 @@ static void command(const struct served *served, const char *line)
 static int open_smi(const struct served *served, uint64_t *token)
 {
 	struct link_call call = { .verb = LINK_REGISTER,
-				  .agent = { .mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE, .version = 1 } };
+				  .agent = { .mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
+					     .version = 1 } };
 	int fd;
 
 	call.token = served_call(served, (struct link_call){ .verb = LINK_UMAD }, &fd);
@@ -55,10 +56,15 @@ static int open_smi(const struct served *served, uint64_t *token)
 static void ask_name(int fd, uint32_t tid, uint8_t port)
 {
 	const struct ib_user_mad header = { .timeout_ms = 100, .addr.lid = LID_PERMISSIVE };
-	const struct umad_smp smp = { 1, UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, UMAD_METHOD_GET,
-				      .hop_cnt = 1, .tid = htobe64(tid),
+	const struct umad_smp smp = { 1,
+				      UMAD_CLASS_SUBN_DIRECTED_ROUTE,
+				      1,
+				      UMAD_METHOD_GET,
+				      .hop_cnt = 1,
+				      .tid = htobe64(tid),
 				      .attr_id = htobe16(UMAD_SM_ATTR_NODE_DESC),
-				      .dr_slid = LID_PERMISSIVE, .dr_dlid = LID_PERMISSIVE,
+				      .dr_slid = LID_PERMISSIVE,
+				      .dr_dlid = LID_PERMISSIVE,
 				      .initial_path[1] = port };
 
 	ck_assert(!link_send(fd, &header, sizeof(header), &smp, sizeof(smp), 0));
@@ -133,7 +139,8 @@ START_TEST(faults_reach_a_programs_mads)
 	ck_assert_int_eq(served_call(served, unregister, NULL), -EINVAL);
 	command(served, "unplug left");
 	ck_assert_int_eq(recv(fd, &frame, sizeof(frame), 0), 0);
-	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = LINK_UMAD }, NULL), -ENOENT);
+	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = LINK_UMAD }, NULL),
+			 -ENOENT);
 	command(served, "plug left");
 	expect_name(open_smi(served, NULL), 1, "centre");
 	served_free(served);
@@ -229,9 +236,11 @@ START_TEST(bad_commands_and_calls_are_refused)
 
 	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = 99 }, NULL), -EPROTO);
 	ck_assert_int_eq(served_call(served, (struct link_call){ .node = 3 }, NULL), -EPROTO);
-	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = LINK_CONTROL }, NULL), -EINVAL);
-	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = LINK_REGISTER, .token = 1 }, NULL),
-			 -ENODEV);
+	ck_assert_int_eq(served_call(served, (struct link_call){ .verb = LINK_CONTROL }, NULL),
+			 -EINVAL);
+	ck_assert_int_eq(
+		served_call(served, (struct link_call){ .verb = LINK_REGISTER, .token = 1 }, NULL),
+		-ENODEV);
 	served_free(served);
 }
 END_TEST
