@@ -367,7 +367,8 @@ Status_t mai_filter_handle(IBhandle_t fd, const Filter_t *filter, uint32_t flags
 	struct channel *channel;
 	struct filter *found;
 	Filter_t spec;
-	Status_t status = lock_and_complete(fd, fh ? filter : NULL, flags, &channel, &spec);
+	Status_t status =
+		fh ? lock_and_complete(fd, filter, flags, &channel, &spec) : VSTATUS_ILLPARM;
 
 	if (status)
 		return status;

@@ -67,17 +67,17 @@ static const char *redirect(const char *path, char buffer[PATH_MAX])
 	return usable ? buffer : "";
 }
 
-/* `call` has the arguments in their order, with `there` in place of `path`. */
-#define REDIRECTED(type, name, parameters, call)                                                   \
+/* The last arguments are those of the call, with `there` in place of `path`. */
+#define REDIRECTED(type, name, parameters, ...)                                                    \
 	EXPORT type name parameters                                                                \
 	{                                                                                          \
 		char buffer[PATH_MAX];                                                             \
 		const char *there = redirect(path, buffer);                                        \
                                                                                                    \
-		return NEXT(name) call;                                                            \
+		return NEXT(name)(__VA_ARGS__);                                                    \
 	}
 
-#define OPENER(name, parameters, call)                                                             \
+#define OPENER(name, parameters, ...)                                                              \
 	EXPORT int name parameters                                                                 \
 	{                                                                                          \
 		char buffer[PATH_MAX];                                                             \
@@ -93,7 +93,7 @@ static const char *redirect(const char *path, char buffer[PATH_MAX])
 			mode = va_arg(args, mode_t);                                               \
 		va_end(args);                                                                      \
 		there = redirect(path, buffer);                                                    \
-		return NEXT(name) call;                                                            \
+		return NEXT(name)(__VA_ARGS__);                                                    \
 	}
 
 #define STREAM_OPENER(name)                                                                        \
@@ -115,42 +115,42 @@ static bool is_issm(const char *path)
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 /* clang-format off */
-OPENER(open, (const char *path, int flags, ...), (there, flags, mode))
-OPENER(open64, (const char *path, int flags, ...), (there, flags, mode))
-OPENER(openat, (int at, const char *path, int flags, ...), (at, there, flags, mode))
-OPENER(openat64, (int at, const char *path, int flags, ...), (at, there, flags, mode))
+OPENER(open, (const char *path, int flags, ...), there, flags, mode)
+OPENER(open64, (const char *path, int flags, ...), there, flags, mode)
+OPENER(openat, (int at, const char *path, int flags, ...), at, there, flags, mode)
+OPENER(openat64, (int at, const char *path, int flags, ...), at, there, flags, mode)
 STREAM_OPENER(fopen)
 STREAM_OPENER(fopen64)
-REDIRECTED(DIR *, opendir, (const char *path), (there))
+REDIRECTED(DIR *, opendir, (const char *path), there)
 REDIRECTED(int, scandir,
 	   (const char *path, struct dirent ***list, int (*keep)(const struct dirent *),
 	    int (*order)(const struct dirent **, const struct dirent **)),
-	   (there, list, keep, order))
+	   there, list, keep, order)
 REDIRECTED(int, scandir64,
 	   (const char *path, struct dirent64 ***list, int (*keep)(const struct dirent64 *),
 	    int (*order)(const struct dirent64 **, const struct dirent64 **)),
-	   (there, list, keep, order))
-REDIRECTED(int, stat, (const char *path, struct stat *file), (there, file))
-REDIRECTED(int, stat64, (const char *path, struct stat64 *file), (there, file))
-REDIRECTED(int, lstat, (const char *path, struct stat *file), (there, file))
-REDIRECTED(int, lstat64, (const char *path, struct stat64 *file), (there, file))
+	   there, list, keep, order)
+REDIRECTED(int, stat, (const char *path, struct stat *file), there, file)
+REDIRECTED(int, stat64, (const char *path, struct stat64 *file), there, file)
+REDIRECTED(int, lstat, (const char *path, struct stat *file), there, file)
+REDIRECTED(int, lstat64, (const char *path, struct stat64 *file), there, file)
 REDIRECTED(int, fstatat, (int at, const char *path, struct stat *file, int flags),
-	   (at, there, file, flags))
+	   at, there, file, flags)
 REDIRECTED(int, fstatat64, (int at, const char *path, struct stat64 *file, int flags),
-	   (at, there, file, flags))
+	   at, there, file, flags)
 REDIRECTED(int, statx, (int at, const char *path, int flags, unsigned mask, struct statx *file),
-	   (at, there, flags, mask, file))
-REDIRECTED(int, access, (const char *path, int mode), (there, mode))
-REDIRECTED(int, faccessat, (int at, const char *path, int mode, int flags), (at, there, mode, flags))
-REDIRECTED(ssize_t, readlink, (const char *path, char *text, size_t size), (there, text, size))
-REDIRECTED(int, chdir, (const char *path), (there))
-REDIRECTED(int, mkdir, (const char *path, mode_t mode), (there, mode))
-REDIRECTED(int, rmdir, (const char *path), (there))
-REDIRECTED(int, chmod, (const char *path, mode_t mode), (there, mode))
-REDIRECTED(int, chown, (const char *path, uid_t user, gid_t group), (there, user, group))
-REDIRECTED(int, remove, (const char *path), (there))
-REDIRECTED(int, unlink, (const char *path), (there))
-REDIRECTED(int, unlinkat, (int at, const char *path, int flags), (at, there, flags))
+	   at, there, flags, mask, file)
+REDIRECTED(int, access, (const char *path, int mode), there, mode)
+REDIRECTED(int, faccessat, (int at, const char *path, int mode, int flags), at, there, mode, flags)
+REDIRECTED(ssize_t, readlink, (const char *path, char *text, size_t size), there, text, size)
+REDIRECTED(int, chdir, (const char *path), there)
+REDIRECTED(int, mkdir, (const char *path, mode_t mode), there, mode)
+REDIRECTED(int, rmdir, (const char *path), there)
+REDIRECTED(int, chmod, (const char *path, mode_t mode), there, mode)
+REDIRECTED(int, chown, (const char *path, uid_t user, gid_t group), there, user, group)
+REDIRECTED(int, remove, (const char *path), there)
+REDIRECTED(int, unlink, (const char *path), there)
+REDIRECTED(int, unlinkat, (int at, const char *path, int flags), at, there, flags)
 /* clang-format on */
 
 EXPORT int __open_2(const char *path, int flags);

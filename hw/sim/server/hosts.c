@@ -209,8 +209,8 @@ const char *hosts_refresh(struct hosts *hosts, node_id node)
 			withdraw_device(host, dialect);
 			return host->root;
 		}
-		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): at worst, a needless write
-		 */
+		/* Padding can at worst cause a needless write. */
+		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
 		if (host->written && !memcmp(&facts, &host->ports[i], sizeof(facts)))
 			continue;
 		write_port(host, dialect, &facts, host->written ? &host->ports[i] : NULL);
