@@ -100,6 +100,13 @@ static void grow(uint8_t **table, uint32_t *size, uint32_t wanted, unsigned widt
 	*size = wanted;
 }
 
+static void note_change(struct sma_request *request, lid_t lid)
+{
+	request->first_lid = request->rerouted ? request->first_lid : lid;
+	request->end_lid = lid + 1;
+	request->rerouted = true;
+}
+
 uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned count)
 {
 	struct sim_node *device = &request->sim->nodes[request->node];
@@ -111,7 +118,9 @@ uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned co
 				      "the block is beyond the table's capacity");
 	grow(&device->lft, &device->lft_size, (first + size + LFT_GROWTH - 1) & -LFT_GROWTH, 1,
 	     NO_ROUTE);
-	request->rerouted = request->set && memcmp(device->lft + first, request->data, size) != 0;
+	for (unsigned i = 0; request->set && request->sim->options.watch && i < size; i++)
+		if (device->lft[first + i] != request->data[i])
+			note_change(request, first + i);
 	sim_exchange(request, 0, device->lft + first, size);
 	return 0;
 }
@@ -132,7 +141,8 @@ uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned cou
 		uint8_t *held = device->mft + (size_t)(first + i / bytes) * width +
 				position * bytes + (bytes - 1 - i % bytes);
 
-		request->rerouted |= request->set && *held != request->data[i];
+		if (request->set && *held != request->data[i])
+			note_change(request, MLID_FIRST + first + i / bytes);
 		sim_exchange(request, i, held, 1);
 	}
 	return 0;

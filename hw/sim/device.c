@@ -97,6 +97,7 @@ void sim_device_reset(struct sim *sim, node_id id)
 	const struct attr_layout *layout = sim->layout;
 	struct sim_node *device = &sim->nodes[id];
 
+	sim_watch_forget(sim);
 	for (unsigned number = 0; number <= node->port_count; number++)
 		reset_port(sim, node->first_port + number);
 	if (!node_is_switch(node))

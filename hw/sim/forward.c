@@ -250,7 +250,9 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 	int index = sim_pkey_match(sim, packet->from, packet->pkey | PKEY_FULL);
 
 	journey.pkey = sim_pkey_at(sim, packet->from, index);
-	if (index < 0) {
+	if (!is_end_port(sim, packet->from)) {
+		drop(&journey, packet->from, COUNTER_COUNT, "the sender is no end port");
+	} else if (index < 0) {
 		drop(&journey, packet->from, COUNTER_COUNT, "the sender is not in that partition");
 	} else if (is_multicast(packet->to)) {
 		flood(&journey, packet, receivers);

@@ -199,7 +199,8 @@ void sim_host_free(struct sim *sim, port_id port)
 void sim_join(struct sim *sim, port_id port, const uint8_t mgid[16], uint16_t pkey)
 {
 	sim_lock(sim);
-	start_asking(sim, want(sim, port, mgid, pkey));
+	if (is_end_port(sim, port))
+		start_asking(sim, want(sim, port, mgid, pkey));
 	sim_unlock(sim);
 }
 

@@ -140,7 +140,7 @@ static uint8_t *new_table(struct sim *sim, port_id port, enum sim_table table)
 
 	switch (table) {
 	case TABLE_PKEYS:
-		return memset(g_malloc0(2 * sim_pkey_capacity(sim, port)), 0xff, 2);
+		return memset(g_malloc0_n(MAX(sim_pkey_capacity(sim, port), 1), 2), 0xff, 2);
 	case TABLE_GUIDS:
 		return g_malloc0(8 * HOST_GUIDS);
 	case TABLE_CHANNELS:

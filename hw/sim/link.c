@@ -22,6 +22,7 @@ static void set_link(struct sim *sim, port_id id, port_id peer, struct link_rate
 {
 	struct port *port = live_port(sim, id);
 
+	sim_watch_forget(sim);
 	port->peer = peer;
 	port->rate = rate;
 	port->state = peer == NO_PORT ? PORT_DOWN : PORT_INIT;

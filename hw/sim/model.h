@@ -84,6 +84,7 @@ struct sim {
 	uint32_t last_tid, last_endpoint;
 	GRand *random;
 	struct sim_noise *noise;
+	struct search *search; /* the watch's, from one table write to the next */
 	uint16_t *watched_sls;
 	lid_t watched_top;
 	struct sim_stats stats;
@@ -137,6 +138,8 @@ struct sma_request {
 	size_t given; /* how much of it the request carried */
 	size_t length; /* of the reply */
 	bool rerouted; /* it changed where packets go, or on which lanes */
+	/* In a forwarding table: from the first LID or MLID that changed to after the last. */
+	lid_t first_lid, end_lid;
 };
 
 /* Returns the MAD status. */
@@ -331,5 +334,7 @@ void sim_endpoint_divert(struct sim_endpoint *endpoint,
 int sim_endpoint_send(struct sim_endpoint *endpoint, const struct sim_message *message);
 
 /* watch.c */
-/* After a write that may have changed the turns that packets take. */
-void sim_watch_check(struct sim *sim);
+/* After every Set. */
+void sim_watch_check(const struct sma_request *request);
+/* Something other than a forwarding table has changed. */
+void sim_watch_forget(struct sim *sim);

@@ -259,15 +259,12 @@ static uint16_t linear_table(struct sma_request *request)
 	uint32_t blocks = request->sim->fabric->nodes[request->node].lft_cap / LFT_BLOCK;
 	bool all = request->set && request->modifier & ALL_LFT_BLOCKS;
 	uint16_t status = check_size(request, count_of(request), OPA_BLOCK_SIZE);
-	bool rerouted = false;
 
 	while (!status) {
 		status = sim_lft_blocks(request, block, all ? 1 : count_of(request));
-		rerouted |= request->rerouted;
 		if (!all || ++block >= blocks)
 			break;
 	}
-	request->rerouted = rerouted;
 	return status;
 }
 

@@ -50,8 +50,8 @@ uint16_t sim_sma_handle(struct sma_request *request)
 
 	uint16_t status = row->handle(request);
 
-	if (request->rerouted)
-		sim_watch_check(sim);
+	if (request->set && request->attribute != OPA_ATTR_AGGREGATE)
+		sim_watch_check(request);
 	return status;
 }
 

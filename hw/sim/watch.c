@@ -4,8 +4,12 @@
  * A lane is one VL of a link between switches, in one direction. Packets are followed from every
  * Active end port to every LID that a port holds and every group, and each turn from one lane to
  * the next is noted. A cycle of such turns can deadlock.
+ *
+ * While only forwarding tables change, the turns of the changed LIDs are added to those noted
+ * before. If even that is free of cycles, so are the tables. Otherwise the search starts anew.
  */
 #include <errno.h>
+#include <infiniband/umad_sm.h>
 
 #include "hw/sim/model.h"
 
@@ -19,7 +23,9 @@ struct step {
 
 struct lane {
 	uint64_t turns[TURN_WORDS]; /* a bit for each port number and VL of the next switch */
-	enum { UNSEEN, ON_PATH, CLEARED } mark;
+	uint64_t seen_in; /* the last hunt for a cycle that came here */
+	bool on_path;
+	unsigned next_turn;
 };
 
 struct link {
@@ -37,8 +43,11 @@ struct link {
 struct search {
 	struct sim *sim;
 	struct link **links; /* by port */
+	GArray *switches; /* the port 0 of each that has links */
 	GArray *steps;
-	uint64_t flow;
+	bool *held; /* by LID */
+	uint64_t flow, hunt;
+	bool new_turns;
 };
 
 static bool carries_data(const struct sim *sim, port_id id)
@@ -92,6 +101,7 @@ static void note_turn(struct search *search, struct step from, struct step to)
 	unsigned turn = live_port(search->sim, to.port)->number * VLS + to.vl;
 
 	*lane = *lane ?: g_new0(struct lane, 1);
+	search->new_turns |= !((*lane)->turns[turn / 64] >> turn % 64 & 1);
 	(*lane)->turns[turn / 64] |= UINT64_C(1) << turn % 64;
 }
 
@@ -122,8 +132,9 @@ static void advance(struct search *search, struct step step, lid_t lid)
 	}
 }
 
-static void follow(struct search *search, const GArray *switches, lid_t lid, unsigned sl)
+static void follow(struct search *search, lid_t lid, unsigned sl)
 {
+	const GArray *switches = search->switches;
 	port_id outputs[PORT_NUMBER_MAX + 1];
 
 	search->flow++;
@@ -153,28 +164,17 @@ static void follow(struct search *search, const GArray *switches, lid_t lid, uns
 	g_array_set_size(search->steps, 0);
 }
 
-static void follow_all(struct search *search, const GArray *switches)
+static void follow_lids(struct search *search, lid_t first, lid_t end)
 {
 	const struct sim *sim = search->sim;
-	g_autofree bool *held = g_new0(bool, LID_PERMISSIVE);
-	lid_t top = 0, groups = 0;
 
-	for (port_id id = 0; id < sim->fabric->port_count; id++) {
-		const struct port *port = live_port(sim, id);
-		lid_t end = MIN((uint64_t)port->lid + (1U << port->lmc), MLID_FIRST);
+	for (lid_t lid = first; lid < MIN(end, LID_PERMISSIVE); lid++) {
+		bool known = sim->watched_sls && lid <= sim->watched_top;
 
-		for (lid_t lid = port->lid; lid && lid < end; lid++) {
-			held[lid] = true;
-			top = MAX(top, lid);
-		}
-		groups = MAX(groups, MIN(device_of(sim, id)->mft_size, MLID_COUNT));
-	}
-	for (lid_t lid = 1; lid < MLID_FIRST + groups; lid = lid == top ? MLID_FIRST : lid + 1) {
-		unsigned sls =
-			sim->watched_sls && lid <= sim->watched_top ? sim->watched_sls[lid] : 1;
-
-		for (; sls && (held[lid] || lid >= MLID_FIRST); sls &= sls - 1)
-			follow(search, switches, lid, __builtin_ctz(sls));
+		if (lid < MLID_FIRST && !search->held[lid])
+			continue;
+		for (unsigned sls = known ? sim->watched_sls[lid] : 1; sls; sls &= sls - 1)
+			follow(search, lid, __builtin_ctz(sls));
 	}
 }
 
@@ -190,15 +190,18 @@ static bool next_turn(const struct search *search, struct step step, struct step
 	const struct node *node =
 		node_of(search->sim->fabric, live_port(search->sim, step.port)->peer);
 
-	for (unsigned word = 0; word <= node->port_count * VLS / 64U; word++) {
-		if (lane->turns[word]) {
-			unsigned turn = word * 64 + __builtin_ctzll(lane->turns[word]);
+	while (lane->next_turn < (node->port_count + 1U) * VLS) {
+		uint64_t left = lane->turns[lane->next_turn / 64] >> lane->next_turn % 64;
 
-			lane->turns[word] &= lane->turns[word] - 1;
+		if (left) {
+			unsigned turn = lane->next_turn + __builtin_ctzll(left);
+
+			lane->next_turn = turn + 1;
 			*next = (struct step){ .port = node->first_port + turn / VLS,
 					       .vl = turn % VLS };
 			return true;
 		}
+		lane->next_turn = (lane->next_turn | 63) + 1;
 	}
 	return false;
 }
@@ -227,18 +230,20 @@ static bool leads_to_cycle(struct search *search, struct step next, struct error
 	for (;;) {
 		struct lane *lane = lane_of(search, next);
 
-		if (lane && lane->mark == ON_PATH) {
+		if (lane && lane->on_path) {
 			describe_loop(search, next, loop);
 			return true;
 		}
-		if (lane && lane->mark == UNSEEN) {
-			lane->mark = ON_PATH;
+		if (lane && lane->seen_in != search->hunt) {
+			lane->seen_in = search->hunt;
+			lane->on_path = true;
+			lane->next_turn = 0;
 			g_array_append_val(path, next);
 		}
 		while (path->len &&
 		       !next_turn(search, g_array_index(path, struct step, path->len - 1), &next)) {
-			lane_of(search, g_array_index(path, struct step, path->len - 1))->mark =
-				CLEARED;
+			lane_of(search, g_array_index(path, struct step, path->len - 1))->on_path =
+				false;
 			g_array_set_size(path, path->len - 1);
 		}
 		if (!path->len)
@@ -246,48 +251,99 @@ static bool leads_to_cycle(struct search *search, struct step next, struct error
 	}
 }
 
+static bool has_cycle(struct search *search, struct error *loop)
+{
+	search->hunt++;
+	search->new_turns = false;
+	for (port_id id = 0; id < search->sim->fabric->port_count; id++)
+		for (unsigned vl = 0; search->links[id] && vl < VLS; vl++)
+			if (leads_to_cycle(search, (struct step){ .port = id, .vl = vl }, loop))
+				return true;
+	return false;
+}
+
+void sim_watch_forget(struct sim *sim)
+{
+	g_autofree struct search *search = g_steal_pointer(&sim->search);
+
+	if (!search)
+		return;
+	for (port_id id = 0; id < sim->fabric->port_count; id++) {
+		g_autofree struct link *link = search->links[id];
+
+		if (!link)
+			continue;
+		for (unsigned vl = 0; vl < VLS; vl++)
+			g_free(link->lanes[vl]);
+		g_free(link->entries);
+	}
+	g_array_unref(search->switches);
+	g_array_unref(search->steps);
+	g_free(search->links);
+	g_free(search->held);
+}
+
+static void add_link(struct search *search, port_id id)
+{
+	port_id port0 = node_of(search->sim->fabric, id)->first_port;
+	GArray *switches = search->switches;
+
+	search->links[id] = g_new0(struct link, 1);
+	if (!switches->len || g_array_index(switches, port_id, switches->len - 1) != port0)
+		g_array_append_val(switches, port0);
+}
+
+/* Starts anew. What it has noted is kept only if there is no loop. */
 static bool find_loop(struct sim *sim, struct error *loop)
 {
-	const struct fabric *fabric = sim->fabric;
-	g_autoptr(GArray) switches = g_array_new(false, false, sizeof(port_id));
-	g_autoptr(GArray) steps = g_array_new(false, false, sizeof(struct step));
-	g_autofree struct link **links = g_new0(struct link *, fabric->port_count);
-	struct search search = { .sim = sim, .links = links, .steps = steps };
-	bool found = false;
+	struct search *search = g_new0(struct search, 1);
+	lid_t end = 0, groups = 0;
 
-	for (port_id id = 0; id < fabric->port_count; id++) {
-		port_id port0 = node_of(fabric, id)->first_port;
+	sim_watch_forget(sim);
+	sim->search = search;
+	search->sim = sim;
+	search->links = g_new0(struct link *, sim->fabric->port_count);
+	search->switches = g_array_new(false, false, sizeof(port_id));
+	search->steps = g_array_new(false, false, sizeof(struct step));
+	search->held = g_new0(bool, MLID_FIRST);
+	for (port_id id = 0; id < sim->fabric->port_count; id++) {
+		const struct port *port = live_port(sim, id);
 
-		if (!on_switch(sim, id) || !carries_data(sim, id) ||
-		    !on_switch(sim, fabric->ports[id].peer))
-			continue;
-		links[id] = g_new0(struct link, 1);
-		if (!switches->len || g_array_index(switches, port_id, switches->len - 1) != port0)
-			g_array_append_val(switches, port0);
+		if (on_switch(sim, id) && carries_data(sim, id) && on_switch(sim, port->peer))
+			add_link(search, id);
+		for (lid_t lid = port->lid;
+		     lid && lid < MIN(port->lid + (1U << port->lmc), MLID_FIRST); lid++) {
+			search->held[lid] = true;
+			end = MAX(end, lid + 1);
+		}
+		groups = MAX(groups, device_of(sim, id)->mft_size);
 	}
-	if (switches->len)
-		follow_all(&search, switches);
-	for (port_id id = 0; id < fabric->port_count; id++)
-		for (unsigned vl = 0; links[id] && vl < VLS && !found; vl++)
-			found = leads_to_cycle(&search, (struct step){ .port = id, .vl = vl },
-					       loop);
-	for (port_id id = 0; id < fabric->port_count; id++) {
-		for (unsigned vl = 0; links[id] && vl < VLS; vl++)
-			g_free(links[id]->lanes[vl]);
-		if (links[id])
-			g_free(links[id]->entries);
-		g_free(links[id]);
-	}
+	follow_lids(search, 1, end);
+	follow_lids(search, MLID_FIRST, MLID_FIRST + groups);
+
+	bool found = has_cycle(search, loop);
+
+	if (found || !sim->options.watch)
+		sim_watch_forget(sim);
 	return found;
 }
 
-void sim_watch_check(struct sim *sim)
+void sim_watch_check(const struct sma_request *request)
 {
+	struct sim *sim = request->sim;
 	struct error loop;
 
-	if (!sim->options.watch)
+	if (request->attribute != UMAD_SM_ATTR_LINEAR_FT &&
+	    request->attribute != UMAD_SM_ATTR_MCAST_FT)
+		sim_watch_forget(sim);
+	if (!sim->options.watch || !request->rerouted)
 		return;
 	sim->stats.watched_writes++;
+	if (sim->search) {
+		follow_lids(sim->search, request->first_lid, request->end_lid);
+		if (!sim->search->new_turns || !has_cycle(sim->search, NULL))
+			return;
+	}
 	if (find_loop(sim, &loop) && !sim->stats.credit_loops++)
 		g_strlcpy(sim->stats.first_loop, loop.text, sizeof(sim->stats.first_loop));
 }
@@ -296,6 +352,7 @@ void sim_watch(struct sim *sim, bool on)
 {
 	sim_lock(sim);
 	sim->options.watch = on;
+	sim_watch_forget(sim);
 	sim_unlock(sim);
 }
 
@@ -305,6 +362,7 @@ void sim_watch_sls(struct sim *sim, const uint16_t *sls, lid_t top)
 	g_free(sim->watched_sls);
 	sim->watched_sls = g_memdup2(sls, (top + 1) * sizeof(*sls));
 	sim->watched_top = top;
+	sim_watch_forget(sim);
 	sim_unlock(sim);
 }
 

@@ -85,7 +85,7 @@ static void print_watch_cost(const char *topology)
 
 	for (unsigned i = 0; i < CHECKS; i++)
 		sim_has_credit_loop(probe->sim, NULL);
-	printf("watch on %s: %.2f ms a table write\n", topology,
+	printf("%s: %.2f ms a full search for credit loops\n", topology,
 	       seconds_since(start) * 1000 / CHECKS);
 	probe_free(probe);
 }

@@ -187,6 +187,7 @@ START_TEST(partitions_are_enforced)
 		port_id near = probe->fabric->ports[a].peer, far = probe->fabric->ports[b].peer;
 
 		ck_assert_contains(probe_packet(probe, a, b, 5, 0), "sender is not in");
+		ck_assert_contains(probe_packet(probe, a - 1, b, PKEY_DEFAULT, 0), "no end port");
 		probe_pkey(probe, a, 3, 0x8005);
 		probe_change(probe, near, probe->layout->port.enforce_inbound, 1);
 		probe_change(probe, far, probe->layout->port.enforce_outbound, 1);

@@ -101,5 +101,34 @@ START_TEST(only_turns_that_packets_take_count)
 }
 END_TEST
 
-SUITE("credit loop watch", the_write_that_closes_a_loop_is_caught,
-      only_turns_that_packets_take_count)
+/* The twin gets the same writes, and is searched in full after each. */
+START_TEST(the_watch_agrees_with_a_full_search)
+{
+	for (unsigned seed = 0; seed < 20; seed++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		struct probe *watched = line(seed % DIALECT_COUNT),
+			     *twin = line(seed % DIALECT_COUNT);
+
+		sim_watch(twin->sim, false);
+		for (unsigned write = 0; write < 60; write++) {
+			port_id at = ring_switch(twin, g_rand_int_range(random, 0, RING));
+			lid_t lid = probe_lid(probe_host(twin, g_rand_int_range(random, 0, RING)));
+			unsigned out = g_rand_int_range(random, 1, 4);
+			struct sim_stats before = probe_stats(watched);
+
+			probe_route(watched, at, lid, out);
+			probe_route(twin, at, lid, out);
+			if (probe_stats(watched).watched_writes > before.watched_writes)
+				ck_assert_msg(probe_stats(watched).credit_loops -
+							      before.credit_loops ==
+						      sim_has_credit_loop(twin->sim, NULL),
+					      "seed %u", seed);
+		}
+		probe_free(watched);
+		probe_free(twin);
+	}
+}
+END_TEST
+
+SUITE("credit loop watch", the_watch_agrees_with_a_full_search,
+      the_write_that_closes_a_loop_is_caught, only_turns_that_packets_take_count)
