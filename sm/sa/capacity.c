@@ -161,6 +161,14 @@ static bool follow(const struct gauge *gauge, port_id from, lid_t to, struct cap
 	return true;
 }
 
+void gauge_prefetch(const struct gauge *gauge, lid_t a, lid_t b)
+{
+	if (MAX(a, b) > gauge->routes->top || !gauge->places[a].table || !gauge->places[b].table)
+		return;
+	__builtin_prefetch(&gauge->places[a].table[b]);
+	__builtin_prefetch(&gauge->places[b].table[a]);
+}
+
 bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_t to,
 		   struct capacity *capacity)
 {

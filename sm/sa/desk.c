@@ -46,7 +46,7 @@ struct desk {
 static void drop(struct desk *desk, struct sa_request *request, enum sa_count reason)
 {
 	sa_count(desk->sa, reason, 1);
-	request_free(request);
+	request_free(desk->sa, request);
 }
 
 static void enqueue(struct desk *desk, struct asker *asker, enum line line,
@@ -136,12 +136,31 @@ static void admit(struct desk *desk, struct sa_request *request)
 		enqueue(desk, asker, SHORT, request);
 }
 
+/* In a large fabric each asker is a cache miss, and this way a batch waits for them together. */
+static void prefetch_askers(const struct desk *desk, unsigned count)
+{
+	const struct snapshot *snapshot = desk->sa->snapshot;
+
+	for (unsigned at = 0; snapshot && at < count; at++) {
+		lid_t lid = MIN(desk->arrivals[at].addrInfo.slid, LID_UNICAST_MAX);
+		port_id port = snapshot_port_by_lid(snapshot, lid);
+		const struct asker *page = desk->askers[lid / ASKERS_PER_PAGE];
+
+		if (port == NO_PORT || !page)
+			continue;
+		__builtin_prefetch(&snapshot->fabric->ports[port]);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].requests[SHORT]);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].links[SHORT]);
+	}
+}
+
 bool desk_receive(struct desk *desk)
 {
 	uint32_t count = BATCH;
 
 	for (unsigned batch = 0; batch < BATCHES_PER_STEP && count == BATCH; batch++) {
 		mai_recv_batch(desk->sa->requests, desk->arrivals, BATCH, MAI_RECV_NOWAIT, &count);
+		prefetch_askers(desk, count);
 		for (unsigned at = 0; at < count; at++) {
 			struct sa_request *request = request_parse(desk->sa, &desk->arrivals[at]);
 
@@ -183,7 +202,7 @@ static void answer(struct desk *desk, struct sa_request *request)
 	sa_count(desk->sa, SA_FAILED, request->status && request->status != SA_STATUS(NO_RECORDS));
 	if (desk->answer_count == BATCH || mad->active & MAI_ACT_PAYLOAD)
 		flush(desk);
-	request_free(request);
+	request_free(desk->sa, request);
 }
 
 /* The port that asks, or NO_PORT if the request has been dropped or held instead. */
@@ -309,7 +328,8 @@ void desk_free(struct desk *desk)
 {
 	desk_clear(desk);
 	while (desk->held.length)
-		request_free(g_queue_pop_head_link(&desk->held)->data);
+		request_free(desk->sa, g_queue_pop_head_link(&desk->held)->data);
+	request_free_spares(desk->sa);
 	g_byte_array_unref(desk->scratch);
 	g_free(desk);
 }

@@ -11,6 +11,8 @@
 enum {
 	SLICE = 1024, /* candidates, or about a tenth of a millisecond */
 	WORK_MAX = 1 << 24,
+	USUAL_ROOM = UMAD_LEN_SA_DATA,
+	SPARES_MAX = 256,
 	REQUEST_MAX = MULTIPATH_GIDS + 2 * UINT8_MAX * GID_SIZE,
 };
 
@@ -123,6 +125,14 @@ static bool is_whole(const struct sa_request *request, const struct sa_layout *l
 		request->size >= sa_size_needed(layout, request->pattern.components));
 }
 
+/* Most requests get the same room, so that one can take over another's memory. */
+static struct sa_request *allocate(struct sa *sa, unsigned room)
+{
+	if (room <= USUAL_ROOM && sa->spares.length)
+		return g_queue_pop_head_link(&sa->spares)->data;
+	return g_malloc(sizeof(struct sa_request) + MAX(room, USUAL_ROOM));
+}
+
 struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 {
 	uint32_t size = mai_data_size(mad);
@@ -140,7 +150,7 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 	unsigned wanted = !layout ? 0 : type == SA_MULTIPATH ? REQUEST_MAX : layout->size;
 	unsigned kept = MIN(size - SA_HEADER_SIZE, wanted),
 		 room = MAX(kept, layout ? layout->size : 0);
-	struct sa_request *request = g_malloc(sizeof(*request) + room);
+	struct sa_request *request = allocate(sa, room);
 
 	*request = (struct sa_request){
 		.link.data = request,
@@ -174,10 +184,19 @@ void request_pause(struct sa_request *request)
 	request->reply = NULL;
 }
 
-void request_free(struct sa_request *request)
+void request_free(struct sa *sa, struct sa_request *request)
 {
 	request_pause(request);
-	g_free(request);
+	if (sa->spares.length < SPARES_MAX)
+		g_queue_push_head_link(&sa->spares, &request->link);
+	else
+		g_free(request);
+}
+
+void request_free_spares(struct sa *sa)
+{
+	while (sa->spares.length)
+		g_free(g_queue_pop_head_link(&sa->spares)->data);
 }
 
 bool request_is_authentic(const struct sa_request *request, const struct snapshot *snapshot)

@@ -8,7 +8,8 @@
  * is set already. Free it with request_free().
  */
 struct sa_request *request_parse(struct sa *sa, const Mai_t *mad);
-void request_free(struct sa_request *request);
+void request_free(struct sa *sa, struct sa_request *request);
+void request_free_spares(struct sa *sa);
 
 /* Whether its key, if it has one, is right. */
 bool request_is_authentic(const struct sa_request *request, const struct snapshot *snapshot);

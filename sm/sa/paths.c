@@ -108,6 +108,7 @@ static bool make_path(const struct query *query, const struct end *from, const s
 		      uint16_t pkey, uint8_t *record)
 {
 	const struct snapshot *snapshot = query->request->snapshot;
+	gauge_prefetch(query->request->gauge, from->lid, to->lid);
 	struct path_grant grant = ask_policy(query, from, to, pkey);
 	struct capacity capacity;
 	bool reversible;

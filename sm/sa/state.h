@@ -38,6 +38,7 @@ struct sa {
 	uint64_t now;
 	_Atomic uint64_t counts[SA_COUNT_COUNT];
 	IBhandle_t requests, reports, traps; /* channels */
+	GQueue spares; /* the memory of requests that are done with */
 
 	/* The rest is NULL unless it is serving. */
 	const struct snapshot *snapshot;

@@ -273,8 +273,8 @@ START_TEST(a_multipath_joins_two_sets)
 }
 END_TEST
 
-SUITE("sa paths", the_kernels_question_gets_a_whole_path,
-      the_worst_link_either_way_sets_mtu_and_rate, selectors_lower_a_value_or_find_nothing,
-      an_older_adapter_gets_a_rate_that_it_knows, the_sl_is_the_destinations_lane,
-      several_lids_give_distinct_paths_first,
+SUITE("sa paths", any_slow_cable_shows_in_the_paths_that_cross_it,
+      the_kernels_question_gets_a_whole_path, the_worst_link_either_way_sets_mtu_and_rate,
+      selectors_lower_a_value_or_find_nothing, an_older_adapter_gets_a_rate_that_it_knows,
+      the_sl_is_the_destinations_lane, several_lids_give_distinct_paths_first,
       other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets)
