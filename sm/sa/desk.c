@@ -137,36 +137,33 @@ static void admit(struct desk *desk, struct sa_request *request)
 }
 
 /* In a large fabric each asker is a cache miss, and this way a batch waits for them together. */
-static void prefetch_askers(const struct desk *desk, unsigned count)
+static struct sa_request *take(struct desk *desk, const Mai_t *mad)
 {
 	const struct snapshot *snapshot = desk->sa->snapshot;
+	lid_t lid = MIN(mad->addrInfo.slid, LID_UNICAST_MAX);
+	port_id port = snapshot ? snapshot_port_by_lid(snapshot, lid) : NO_PORT;
+	const struct asker *page = desk->askers[lid / ASKERS_PER_PAGE];
 
-	for (unsigned at = 0; snapshot && at < count; at++) {
-		lid_t lid = MIN(desk->arrivals[at].addrInfo.slid, LID_UNICAST_MAX);
-		port_id port = snapshot_port_by_lid(snapshot, lid);
-		const struct asker *page = desk->askers[lid / ASKERS_PER_PAGE];
-
-		if (port == NO_PORT || !page)
-			continue;
-		__builtin_prefetch(&snapshot->fabric->ports[port]);
-		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].requests[SHORT]);
-		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].links[SHORT]);
+	if (port != NO_PORT && page) {
+		__builtin_prefetch(&snapshot->fabric->ports[port].lid);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].requests[SHORT].length);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].links[SHORT].prev);
 	}
+	return request_parse(desk->sa, mad);
 }
 
 bool desk_receive(struct desk *desk)
 {
+	struct sa_request *requests[BATCH];
 	uint32_t count = BATCH;
 
 	for (unsigned batch = 0; batch < BATCHES_PER_STEP && count == BATCH; batch++) {
 		mai_recv_batch(desk->sa->requests, desk->arrivals, BATCH, MAI_RECV_NOWAIT, &count);
-		prefetch_askers(desk, count);
-		for (unsigned at = 0; at < count; at++) {
-			struct sa_request *request = request_parse(desk->sa, &desk->arrivals[at]);
-
-			if (request)
-				admit(desk, request);
-		}
+		for (unsigned at = 0; at < count; at++)
+			requests[at] = take(desk, &desk->arrivals[at]);
+		for (unsigned at = 0; at < count; at++)
+			if (requests[at])
+				admit(desk, requests[at]);
 	}
 	return count == BATCH;
 }

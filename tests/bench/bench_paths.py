@@ -2,12 +2,13 @@
 
 An argument names another topology.
 """
+import json
 import signal
 import sys
 import tempfile
 from pathlib import Path
 
-from system.rig import ROOT, eventually
+from system.rig import MAISM, ROOT
 from system.simrig import Simulator
 
 QUERIES, WINDOW = 100_000, 64
@@ -20,13 +21,14 @@ def measure(manager: str) -> tuple[float, float]:
             Simulator(TOPOLOGY, Path(name)) as fabric:
         process = fabric.maism() if manager == "maism" else fabric.opensm("-R", "ftree,updn")
         fabric.await_active()
-        hosts = fabric.ctl("status")["host_ports"]
+        fabric.await_text("master", 5, MAISM, "query", "sm")
+        top = len(json.loads(fabric.run(5, MAISM, "query", "node", "--json").stdout))
 
         def load(queries: int) -> list[float]:
-            done = fabric.run(5, ROOT / "build/rig/path_load", queries, WINDOW, hosts)
+            done = fabric.run(5, ROOT / "build/rig/path_load", queries, WINDOW, top)
+            assert done.returncode == 0, done.stderr
             return [float(word) for word in done.stdout.split()]
 
-        eventually(lambda: load(1000), f"{manager} to answer", step=0.5)
         rate = max(load(QUERIES)[0] for _ in range(3))
         process.send_signal(signal.SIGHUP)
         return rate, load(QUERIES)[1]
