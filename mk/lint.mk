@@ -1,6 +1,6 @@
 # `make lint FILES="a.c b.h"` checks just those.
 
-FILES ?= $(call sources,include ib hw mai sm tests,*.[ch]) $(call sources,tests,*.py)
+FILES ?= $(call sources,include ib hw mai sm tests,*.[ch]) $(call sources,tests mk,*.py)
 PYTHON_FILES = $(filter %.py,$(FILES))
 ANNOTATED_FILES = $(filter-out tests/system/%,$(PYTHON_FILES))
 

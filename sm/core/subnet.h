@@ -28,6 +28,7 @@ struct subnet {
 	enum dialect dialect;
 	uint64_t port_guid;
 	bool observe; /* never send a Set, nor stand for election */
+	bool inspect; /* an observer that only wants one snapshot */
 	bool force;
 	struct journal *journal;
 	struct ledger *ledger;

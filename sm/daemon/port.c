@@ -11,9 +11,7 @@
 
 static const struct manager_type *const types[MANAGER_COUNT] = {
 	[MANAGER_HA] = &ha_manager,
-#if __has_include("sm/sweep/sweep.c")
 	[MANAGER_SWEEP] = &sweep_manager,
-#endif
 	[MANAGER_SA] = &sa_manager,
 	[MANAGER_PM] = &pm_manager,
 };

@@ -53,6 +53,8 @@ struct sweep_dialect {
 	/* Sets the fields that must not be echoed to "no change". Both states are 0 already. */
 	void (*prepare_port_set)(uint8_t *info);
 
+	/* The first step for a port that is being set up. Optional. */
+	void (*begin_port)(struct sweep *sweep, port_id port);
 	/* Lane maps, arbitration and buffers of a port that is being set up, by table_ensure(). */
 	void (*configure_lanes)(struct sweep *sweep, port_id port);
 	/* An Armed port for which this is false is read again first. Optional. */

@@ -24,7 +24,7 @@ struct operation {
 	 * these. */
 	uint8_t index;
 	uint16_t block;
-	uint8_t value; /* for the type's own use */
+	uint32_t value; /* for the type's own use */
 	bool slow; /* it changes many tables at once */
 
 	/* The exchange's own. */

@@ -37,7 +37,7 @@ bool m_keys_are_stored(const struct sweep *sweep)
 
 uint64_t m_key_wanted(const struct sweep *sweep, port_id port)
 {
-	if (!m_keys_are_stored(sweep))
+	if (!sweep->keys_were_stored)
 		return field_get(port_info_of(sweep, port), sweep->layout->port.m_key);
 	return policy_m_key(sweep->policy, sweep->fabric->ports[port].guid);
 }

@@ -32,6 +32,9 @@ void state_destroy(struct sweep *sweep)
 	shared_release(sweep->have);
 	shared_release(sweep->plan);
 	shared_release(sweep->waves);
+	shared_release(sweep->membership);
+	shared_release(sweep->aliases_written);
+	shared_release(sweep->survey);
 	shared_release(sweep->grants);
 	shared_release(sweep->policy);
 }
@@ -81,10 +84,32 @@ static void forget_unicast_table(struct sweep *sweep, node_id node)
 	sweep->pending.waves = true;
 }
 
+void state_close_port_problems(struct sweep *sweep, port_id port)
+{
+	static const char *const kinds[] = { "silent_link", "duplicate_guid", "invalid_device" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		journal_close_problem(sweep->subnet->journal, kinds[i],
+				      state_subject(sweep, port).text);
+	sweep->ports[port].refused = false;
+}
+
+struct name state_subject(const struct sweep *sweep, port_id port)
+{
+	struct name subject;
+
+	snprintf(subject.text, sizeof(subject.text), "0x%016" G_GINT64_MODIFIER "x/%u",
+		 node_of(sweep->fabric, port)->guid, sweep->fabric->ports[port].number);
+	return subject;
+}
+
 void state_remove_node(struct sweep *sweep, node_id node)
 {
 	struct fabric *fabric = sweep->fabric;
 
+	if (sweep->nodes[node].silent)
+		journal_close_problem(sweep->subnet->journal, "silent_node",
+				      state_subject(sweep, fabric->nodes[node].first_port).text);
 	fabric_remove_node(fabric, node);
 	forget_unicast_table(sweep, node);
 	shared_release(g_steal_pointer(&sweep->devices[node]));
@@ -93,6 +118,8 @@ void state_remove_node(struct sweep *sweep, node_id node)
 		port_id port = port_id_of(fabric, node, number);
 		struct port_status *state = &sweep->ports[port];
 
+		if (state->mute)
+			state_close_port_problems(sweep, port);
 		fabric->ports[port].state = 0;
 		*state = (struct port_status){
 			.m_key = state->m_key, .lid = state->lid, .lmc = state->lmc, .sees = NO_PORT
@@ -110,7 +137,7 @@ static void forget_port_tables(struct sweep *sweep, node_id node, unsigned numbe
 	sweep->nodes[node].inventory_taken = false;
 }
 
-void state_distrust_switch(struct sweep *sweep, node_id node)
+void state_distrust_node(struct sweep *sweep, node_id node)
 {
 	forget_unicast_table(sweep, node);
 	forget_port_tables(sweep, node, DEVICE_ANY_PORT);
@@ -142,14 +169,14 @@ void state_file(struct sweep *sweep, const struct operation *place, const uint8_
 	sweep->pending.snapshot |= *device != before;
 }
 
-static void note_retraining(struct sweep *sweep, port_id port)
+void state_forget_port(struct sweep *sweep, port_id port)
 {
 	const struct port *model = &sweep->fabric->ports[port];
 
 	forget_port_tables(sweep, model->node, model->number);
 	device_forget_all(&sweep->devices[model->node], UMAD_SM_ATTR_PKEY_TABLE, model->number);
 	sweep->ports[port].probed_in = 0;
-	sweep->ports[port].mute = sweep->ports[port].reregistered = false;
+	sweep->ports[port].reregistered = false;
 	state_mark_dirty(sweep, port);
 }
 
@@ -193,7 +220,7 @@ bool state_note_port_info(struct sweep *sweep, port_id port, const uint8_t *info
 		model->peer != NO_PORT && rate_mbps(before.rate) != rate_mbps(model->rate);
 	if (model->state >= before.state)
 		return false;
-	note_retraining(sweep, port);
+	state_forget_port(sweep, port);
 	return true;
 }
 

@@ -17,6 +17,12 @@
 #include "sm/route/plan.h"
 #include "sm/sweep/dialect.h"
 
+/* The most P_Keys that are managed on one port, whatever it claims to hold. */
+enum { PKEYS_MAX = 1024 };
+
+/* What stays silent is asked again at once so many times, and then by each periodic sweep. */
+enum { EAGER_LOOKS = 3 };
+
 struct node_status {
 	/* A switch's directed route leaves the node before it by `via`. */
 	port_id via;
@@ -28,6 +34,7 @@ struct node_status {
 	bool missed; /* it did not answer in this look */
 	uint8_t escalation;
 	bool silent;
+	uint8_t silent_looks;
 	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
 	bool inventory_taken;
 
@@ -39,6 +46,7 @@ struct node_status {
 	uint8_t *blocks; /* an enum block_state for each; NULL while all are unread */
 	bool blocks_in_doubt;
 	uint16_t next_block, blocks_in_flight;
+	bool in_wave, top_failed;
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
 	bool multicast_known; /* its blocks that are not filed are empty */
@@ -54,18 +62,23 @@ struct port_status {
 	uint32_t probed_in;
 	bool wants_probe, probing;
 	uint8_t doubts; /* how often in this look its claim has gone unconfirmed */
+	bool is_new; /* its cable was found in this look */
+	bool refused; /* what is behind it has a GUID that cannot be used */
 	bool mute; /* its link is up, but leads to nothing that we can use */
 
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
+	bool keys_unfit; /* a problem says so */
+	uint8_t mute_looks;
 };
 
 /* Flags that one phase raises for a later one. */
 struct pending {
+	bool pass; /* something calls for one now */
 	bool deep_look; /* read every device */
 	bool survey; /* publish one, even if the managers are the same */
-	bool looks; /* some node or port wants one */
+	bool clears; /* PortStateChange flags that a look left set before we were master */
 	bool rivals;
 	bool addresses, grants;
 	bool routes, waves;
@@ -77,7 +90,7 @@ struct pending {
 
 struct sweep {
 	struct subnet *subnet;
-	struct manager *manager; /* NULL under sweep_inspect() */
+	struct manager *manager;
 	const struct sweep_dialect *dialect;
 	const struct attr_layout *layout;
 	IBhandle_t channel, trap_channel;
@@ -86,6 +99,9 @@ struct sweep {
 
 	const struct policy *policy;
 	const struct grants *grants;
+	const struct membership *membership, *aliases_written;
+	const struct survey *survey;
+	uint64_t verdict_needed; /* the survey that HA must have cleared */
 	uint64_t term; /* 0 unless it is master */
 
 	struct fabric *fabric;
@@ -101,20 +117,26 @@ struct sweep {
 	struct pending pending;
 	uint32_t look_number;
 	bool looking, deep;
+	uint64_t look_started;
+	uint64_t all_read_since, all_read_until; /* the last look at everything */
 	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
 	bool unfinished; /* something failed in this pass, and is worth another try */
 
 	struct routes *have; /* what the switches acknowledged */
 	struct plan *plan;
+	uint64_t plan_number;
 	struct waves *waves;
 	unsigned wave;
-	bool wave_open, plan_refused;
+	bool wave_open, was_draining, plan_refused;
+	uint64_t blocks_written;
 	uint64_t drained_at; /* when packets sent before the last wave are gone */
 
 	GArray *old_keys; /* M_Keys that we have set before */
 	uint64_t likely_key;
 	uint64_t keys_sequence; /* the ledger change that holds the present keys */
+	bool keys_were_stored; /* as of the start of this pass's port set-up */
 	bool manages_lanes; /* QoS or several lanes are in use, or were since we started */
+	uint64_t traps_due, traps_heard, traps_merged;
 	uint32_t lidless_ports;
 	node_id next_inventory;
 
@@ -122,10 +144,8 @@ struct sweep {
 	struct address_book *addresses;
 	struct rebalancer *rebalancer;
 	struct multicast *multicast;
-	struct aliases *aliases;
 	struct damping *damping;
-	struct drains *drains;
-	struct surveyor *surveyor;
+	GArray *drains, *port_orders, *waiters;
 	struct report *report;
 };
 
@@ -137,8 +157,8 @@ node_id state_add_node(struct sweep *sweep, enum node_type type, uint64_t guid,
 		       unsigned port_count);
 /* It is out of reach. All that was known of it is void, but it keeps its index and its LIDs. */
 void state_remove_node(struct sweep *sweep, node_id node);
-/* A switch has lost, or may have lost, what it was told. */
-void state_distrust_switch(struct sweep *sweep, node_id node);
+/* It has lost, or may have lost, what it was told. */
+void state_distrust_node(struct sweep *sweep, node_id node);
 /* A copy of the model that will not change. The sweep keeps the reference. */
 const struct fabric *state_freeze(struct sweep *sweep);
 
@@ -147,6 +167,11 @@ void state_file(struct sweep *sweep, const struct operation *place, const uint8_
  */
 bool state_note_port_info(struct sweep *sweep, port_id port, const uint8_t *info);
 void state_note_description(struct sweep *sweep, node_id node);
+/* Its link has retrained, or its host is gone: whatever it was told may be lost. */
+void state_forget_port(struct sweep *sweep, port_id port);
+/* Names a port among the open problems, whatever its node is called. */
+struct name state_subject(const struct sweep *sweep, port_id port);
+void state_close_port_problems(struct sweep *sweep, port_id port);
 void state_mark_dirty(struct sweep *sweep, port_id port);
 void state_mark_all_dirty(struct sweep *sweep);
 /* An operation's failed() call: says why, and has the device looked at before the next try. */

@@ -1,0 +1,112 @@
+/* The commands that take cables and switches out of use, and back. */
+#include <glib.h>
+
+#include "sm/cli/command.h"
+#include "sm/core/json.h"
+#include "sm/daemon/client.h"
+
+#define TARGET_HELP                                                                                \
+	"A switch is named by description, GUID or LID, and a cable by the port at either end, "   \
+	"as in leaf1[7]."
+
+struct options {
+	struct client_options client;
+	const char *words[2];
+	unsigned word_count;
+	bool force;
+};
+
+static error_t parse(int key, char *text, struct argp_state *state)
+{
+	static const char *const actions[] = { "disable", "enable", "reset", NULL };
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->client;
+		return 0;
+	case 'f':
+		options->force = true;
+		return 0;
+	case ARGP_KEY_ARG:
+		if (state->arg_num >= options->word_count)
+			argp_error(state,
+				   "there are too many arguments; quote a name that has spaces");
+		else if (state->arg_num + 1 < options->word_count &&
+			 !g_strv_contains(actions, text))
+			argp_error(state, "the action must be disable, enable or reset");
+		else
+			options->words[state->arg_num] = text;
+		return 0;
+	case ARGP_KEY_END:
+		if (state->arg_num < options->word_count)
+			argp_usage(state);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static int order(const char *command, struct argp argp, unsigned word_count, int argc, char **argv)
+{
+	struct options options = { .word_count = word_count };
+	struct error err;
+
+	argp.parser = parse;
+	argp.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } };
+	argp_parse(&argp, argc, argv, 0, NULL, &options);
+
+	json_t *arguments = json_pack("{ss ss sb}", "target", options.words[word_count - 1],
+				      "action", options.words[0], "force", options.force);
+	json_auto_t *result = client_call(&options.client, command, arguments, &err);
+
+	if (!result)
+		return command_fail("%s", err.text);
+	if (options.client.json)
+		json_print(result);
+	else
+		puts(json_text_at(result, "text"));
+	return json_is_true(json_object_get(result, "complete")) ?
+		       EXIT_DONE :
+		       command_fail("%s", json_text_at(result, "warning"));
+}
+
+static int drain(int argc, char **argv)
+{
+	static const struct argp_option flags[] = {
+		{ "force", 'f', NULL, 0, "Drain it even if hosts have no other way in", 0 },
+		{ 0 },
+	};
+
+	return order("drain",
+		     (struct argp){ .options = flags,
+				    .args_doc = "SWITCH|CABLE",
+				    .doc = "Move traffic off a switch or a cable, with no path "
+					   "lost, and return when it has gone.\v" TARGET_HELP },
+		     1, argc, argv);
+}
+
+static int undrain(int argc, char **argv)
+{
+	return order("undrain",
+		     (struct argp){ .args_doc = "SWITCH|CABLE",
+				    .doc = "Let a drained switch or cable carry traffic again, "
+					   "from the next rebalance on.\v" TARGET_HELP },
+		     1, argc, argv);
+}
+
+static int port(int argc, char **argv)
+{
+	return order(
+		"port",
+		(struct argp){
+			.args_doc = "disable|enable|reset CABLE",
+			.doc = "Take a link down for good, bring it back, or retrain it.\vA cable "
+			       "is named by the port at either end, as in leaf1[7], or by a host "
+			       "that has only one. Drain it first to lose no packet." },
+		2, argc, argv);
+}
+
+COMMAND("drain", drain, "Move traffic off a switch or cable before maintenance");
+COMMAND("undrain", undrain, "Let a drained switch or cable carry traffic again");
+COMMAND("port", port, "Disable, enable or reset a link");

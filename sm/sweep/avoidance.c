@@ -1,0 +1,107 @@
+#include "sm/sweep/avoidance.h"
+
+#include "ib/base/union_find.h"
+#include "sm/sweep/damping.h"
+#include "sm/sweep/drains.h"
+
+static bool is_avoided(const struct fabric *fabric, const bool *avoid, port_id port)
+{
+	return avoid[port] || avoid[fabric->ports[port].peer];
+}
+
+/* The parts into which the switches fall without those cables. */
+static uint32_t *find_parts(const struct fabric *fabric, const bool *avoid)
+{
+	uint32_t *parts = union_find_new(fabric->node_count);
+
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (fabric->ports[port].peer < port && port_joins_switches(fabric, port) &&
+		    !is_avoided(fabric, avoid, port))
+			union_find_join(parts, fabric->ports[port].node,
+					fabric->ports[fabric->ports[port].peer].node);
+	return parts;
+}
+
+static void set_unrouted(struct sweep *sweep, port_id port, bool unrouted)
+{
+	struct port *near = &sweep->fabric->ports[port];
+
+	if (near->unrouted == unrouted)
+		return;
+	near->unrouted = sweep->fabric->ports[near->peer].unrouted = unrouted;
+	sweep->pending.freeze = sweep->paths_stale = true;
+}
+
+/* In the order in which an unwanted cable is used after all: one that is in use already comes
+ * first. */
+static unsigned reluctance(const struct fabric *fabric, const bool *held, port_id port)
+{
+	return 2 * is_avoided(fabric, held, port) + fabric->ports[port].unrouted;
+}
+
+enum { RELUCTANCES = 4 };
+
+void avoidance_apply(struct sweep *sweep)
+{
+	const struct fabric *fabric = sweep->fabric;
+	g_autofree bool *held = g_new0(bool, fabric->port_count);
+	g_autoptr(GArray) unwanted = g_array_new(false, false, sizeof(port_id));
+
+	damping_mark(sweep, held);
+	g_autofree bool *avoid = g_memdup2(held, fabric->port_count);
+
+	drains_recognise_replacements(sweep);
+	drains_mark(sweep, avoid);
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		if (fabric->ports[port].peer >= port)
+			continue;
+		if (is_avoided(fabric, avoid, port) && port_joins_switches(fabric, port))
+			g_array_append_val(unwanted, port);
+		else
+			set_unrouted(sweep, port, false);
+	}
+	if (!unwanted->len)
+		return;
+	g_autofree uint32_t *parts = find_parts(fabric, avoid);
+	g_autofree bool *needed = g_new0(bool, unwanted->len);
+
+	for (unsigned round = 0; round < RELUCTANCES; round++) {
+		for (unsigned i = 0; i < unwanted->len; i++) {
+			port_id port = g_array_index(unwanted, port_id, i);
+
+			if (reluctance(fabric, held, port) == round)
+				needed[i] = union_find_join(
+					parts, fabric->ports[port].node,
+					fabric->ports[fabric->ports[port].peer].node);
+		}
+	}
+	for (unsigned i = 0; i < unwanted->len; i++)
+		set_unrouted(sweep, g_array_index(unwanted, port_id, i), !needed[i]);
+}
+
+static node_id switch_of(const struct fabric *fabric, port_id end_port)
+{
+	return fabric
+		->ports[fabric->ports[end_port].number ? fabric->ports[end_port].peer : end_port]
+		.node;
+}
+
+GArray *avoidance_stranded(const struct sweep *sweep, const bool *avoid)
+{
+	const struct fabric *fabric = sweep->fabric;
+	g_autofree uint32_t *parts = find_parts(fabric, avoid);
+	GArray *stranded = g_array_new(false, false, sizeof(port_id));
+	uint32_t home = union_find_root(parts, switch_of(fabric, sweep->self));
+
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		const struct node *node = node_of(fabric, port);
+
+		if (node_is_switch(node) || fabric->ports[port].peer == NO_PORT ||
+		    node_is_aggregation(node))
+			continue;
+		if (is_avoided(fabric, avoid, port) ||
+		    union_find_root(parts, switch_of(fabric, port)) != home)
+			g_array_append_val(stranded, port);
+	}
+	return stranded;
+}

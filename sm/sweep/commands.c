@@ -1,0 +1,216 @@
+#include "sm/sweep/commands.h"
+
+#include "ib/base/text.h"
+#include "sm/core/json.h"
+#include "sm/sweep/avoidance.h"
+#include "sm/sweep/drains.h"
+#include "sm/sweep/port_control.h"
+#include "sm/sweep/waiters.h"
+
+enum { STRANDED_NAMED = 20 };
+
+/* A node's only cable, for a name that gives no port. */
+static port_id sole_cable(const struct fabric *fabric, node_id node)
+{
+	port_id found = NO_PORT;
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		if (port_of(fabric, node, number)->peer == NO_PORT)
+			continue;
+		if (found != NO_PORT)
+			return NO_PORT;
+		found = port_id_of(fabric, node, number);
+	}
+	return found;
+}
+
+/* Port 0 stands for a whole switch. */
+static int resolve(const struct fabric *fabric, const char *target, port_id *port,
+		   struct error *err)
+{
+	node_id node;
+	int failure = names_resolve(fabric, target, &node, port, err);
+
+	if (failure || *port != NO_PORT)
+		return failure;
+	*port = node_is_switch(&fabric->nodes[node]) ? port_id_of(fabric, node, 0) :
+						       sole_cable(fabric, node);
+	return *port != NO_PORT ?
+		       0 :
+		       error_set(err, -1, "say which port of %s is meant, as in \"%s[1]\"",
+				 node_name(fabric, node).text, target);
+}
+
+/* What is to be brought back may well be away, so absent nodes count too. */
+static int resolve_even_absent(const struct sweep *sweep, const char *target, port_id *port,
+			       struct error *err)
+{
+	int failure = resolve(sweep->fabric, target, port, err);
+
+	if (!failure)
+		return 0;
+	struct fabric *all = fabric_copy(sweep->fabric);
+	node_id node;
+
+	for (node = 0; node < all->node_count; node++)
+		all->nodes[node].absent = false;
+	if (names_resolve(all, target, &node, port, NULL) == 0 &&
+	    sweep->fabric->nodes[node].absent) {
+		*port = *port == NO_PORT ? port_id_of(all, node, 0) : *port;
+		failure = 0;
+	}
+	shared_release(all);
+	return failure;
+}
+
+static bool find_target(struct sweep *sweep, struct control_call *call, bool even_absent,
+			port_id *port)
+{
+	const char *target = json_text_at(control_arguments(call), "target");
+	struct error err;
+
+	if (!sweep->plan) {
+		control_fail(
+			call,
+			sweep->term ?
+				"the fabric is still being brought up; try again in a moment" :
+				"this manager is not the master; `maism status` says which is");
+		return false;
+	}
+	if (even_absent ? resolve_even_absent(sweep, target, port, &err) :
+			  resolve(sweep->fabric, target, port, &err)) {
+		control_fail(call, "%s", err.text);
+		return false;
+	}
+	return true;
+}
+
+static void confirm(struct sweep *sweep, struct control_call *call, port_id port, const char *name,
+		    const char *done)
+{
+	g_autofree char *kind = g_strconcat("operator_", done, NULL);
+
+	journal_event(sweep->subnet->journal, SEVERITY_INFO, kind,
+		      "%s is %s, on an operator's order", name, done);
+	waiters_add(sweep, call,
+		    json_pack("{so so}", "port", json_port(sweep->fabric, port), "text",
+			      json_sprintf("%s is %s", name, done)));
+}
+
+/* NULL if the drain cuts off no host that earlier ones do not. */
+static char *name_stranded(const struct sweep *sweep, port_id port)
+{
+	g_autofree bool *avoid = g_new0(bool, sweep->fabric->port_count);
+	g_autofree bool *known = g_new0(bool, sweep->fabric->port_count);
+	GString *names = g_string_new(NULL);
+	unsigned count = 0;
+
+	drains_mark(sweep, avoid);
+	g_autoptr(GArray) before = avoidance_stranded(sweep, avoid);
+
+	drain_mark_one(sweep->fabric, port, avoid);
+	g_autoptr(GArray) after = avoidance_stranded(sweep, avoid);
+
+	for (unsigned i = 0; i < before->len; i++)
+		known[g_array_index(before, port_id, i)] = true;
+	for (unsigned i = 0; i < after->len; i++) {
+		port_id host = g_array_index(after, port_id, i);
+
+		if (!known[host] && ++count <= STRANDED_NAMED)
+			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
+					       port_name(sweep->fabric, host).text);
+	}
+	if (count > STRANDED_NAMED)
+		g_string_append_printf(names, " and %u more", count - STRANDED_NAMED);
+	return g_string_free(names, !count);
+}
+
+static void drain(struct subnet *subnet, void *state, struct control_call *call)
+{
+	struct sweep *sweep = state;
+	port_id port;
+
+	(void)subnet;
+	if (!find_target(sweep, call, false, &port))
+		return;
+	g_autofree char *name = drain_name(sweep->fabric, port),
+			*stranded = name_stranded(sweep, port);
+
+	if (stranded && !json_is_true(json_object_get(control_arguments(call), "force"))) {
+		control_fail(call,
+			     "nothing was changed, because taking out %s would strand hosts; give "
+			     "--force to drain it anyway. They are: %s",
+			     name, stranded);
+		return;
+	}
+	drains_add(sweep, port);
+	confirm(sweep, call, port, name, "drained");
+}
+
+static void undrain(struct subnet *subnet, void *state, struct control_call *call)
+{
+	struct sweep *sweep = state;
+	struct socket_name away = { { 0 }, 0 };
+	uint64_t guid;
+	port_id port;
+
+	(void)subnet;
+	/* A switch that left before this manager started is known by its GUID alone. */
+	if (sweep->plan &&
+	    text_parse_guid(json_text_at(control_arguments(call), "target"), &guid) &&
+	    fabric_find_node(sweep->fabric, guid) == NO_NODE) {
+		field_put(away.guid, FIELD(0, 0, 64), guid);
+		if (drains_remove(sweep, &away)) {
+			waiters_add(sweep, call,
+				    json_pack("{sn ss}", "port", "text",
+					      "the absent switch is undrained"));
+			return;
+		}
+	}
+	if (!find_target(sweep, call, true, &port))
+		return;
+	struct socket_name near = socket_name_of(sweep->fabric, port),
+			   far = socket_name_of(sweep->fabric, sweep->fabric->ports[port].peer);
+	g_autofree char *name = drain_name(sweep->fabric, port);
+
+	if (drains_remove(sweep, &near) || (far.number && drains_remove(sweep, &far)))
+		confirm(sweep, call, port, name, "undrained");
+	else
+		control_fail(call, "%s is not drained; `maism status` lists what is", name);
+}
+
+static void control_port(struct subnet *subnet, void *state, struct control_call *call)
+{
+	static const struct {
+		const char *verb, *done;
+	} actions[] = { [ORDER_DISABLE] = { "disable", "disabled" },
+			[ORDER_ENABLE] = { "enable", "enabled" },
+			[ORDER_RESET] = { "reset", "reset" } };
+	struct sweep *sweep = state;
+	unsigned kind = 0;
+	struct error err;
+	port_id port;
+
+	(void)subnet;
+	while (kind < G_N_ELEMENTS(actions) &&
+	       strcmp(actions[kind].verb, json_text_at(control_arguments(call), "action")) != 0)
+		kind++;
+	if (kind == G_N_ELEMENTS(actions)) {
+		control_fail(call, "the action must be disable, enable or reset");
+		return;
+	}
+	if (!find_target(sweep, call, kind == ORDER_ENABLE, &port))
+		return;
+	if (port_control_order(sweep, &port, kind, &err))
+		control_fail(call, "%s", err.text);
+	else
+		confirm(sweep, call, port, cable_name(sweep->fabric, port).text,
+			actions[kind].done);
+}
+
+const struct control_command sweep_commands[] = {
+	{ "drain", .changes = true, .on_manager_thread = true, .run = drain },
+	{ "undrain", .changes = true, .on_manager_thread = true, .run = undrain },
+	{ "port", .changes = true, .on_manager_thread = true, .run = control_port },
+	{ 0 },
+};

@@ -1,0 +1,310 @@
+#include "sm/sweep/multicast.h"
+
+#include "sm/sweep/multicast_tree.h"
+#include "sm/sweep/switch_info.h"
+#include "sm/sweep/unicast.h"
+
+enum { BLOCK_SIZE = 64 };
+
+struct multicast {
+	const struct membership *written;
+	uint64_t pruned_plan, written_plan; /* plans' numbers */
+	GBytes *whole_tree; /* the uplinks of the last tree whose waves were finished */
+	unsigned blocks_used; /* no switch has a mask in a later block */
+};
+
+/* One block of MLIDs, for every switch, as it goes on the wire. */
+struct draft {
+	struct sweep *sweep;
+	uint32_t *first_position; /* by node */
+	uint32_t position_count;
+	uint8_t (*positions)[BLOCK_SIZE];
+	unsigned mlid; /* within the block */
+};
+
+struct multicast *multicast_new(void)
+{
+	return g_new0(struct multicast, 1);
+}
+
+void multicast_free(struct multicast *multicast)
+{
+	shared_release(multicast->written);
+	g_bytes_unref(multicast->whole_tree);
+	g_free(multicast);
+}
+
+static unsigned positions_of(const struct sweep *sweep, node_id node)
+{
+	return sweep->fabric->nodes[node].port_count / sweep->dialect->ports_per_mask + 1;
+}
+
+static unsigned blocks_for(const struct sweep *sweep, unsigned mlid_count)
+{
+	return (mlid_count + sweep->dialect->mlids_per_block - 1) / sweep->dialect->mlids_per_block;
+}
+
+static uint32_t mask_field(const struct sweep *sweep, unsigned mlid)
+{
+	return field_at(FIELD(0, 0, sweep->dialect->ports_per_mask), mlid);
+}
+
+static const uint8_t empty_block[BLOCK_SIZE];
+
+static const uint8_t *held_block(const struct sweep *sweep, node_id node, unsigned position,
+				 unsigned block)
+{
+	return device_get(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, position, block) ?:
+											  empty_block;
+}
+
+static void file_block(struct sweep *sweep, const struct operation *operation, const uint8_t *data)
+{
+	if (operation->type->set)
+		data = operation->data;
+	if (memcmp(data, empty_block, BLOCK_SIZE) != 0) {
+		state_file(sweep, operation, data);
+		sweep->multicast->blocks_used =
+			MAX(sweep->multicast->blocks_used, operation->block + 1U);
+	} else {
+		device_forget(&sweep->devices[node_id_of(sweep, operation->port)],
+			      operation->attribute, operation->index, operation->block);
+		sweep->pending.snapshot = true;
+	}
+}
+
+static void block_failed(struct sweep *sweep, const struct operation *operation, int status)
+{
+	sweep->nodes[node_id_of(sweep, operation->port)].multicast_known = false;
+	state_note_failure(sweep, operation, status);
+}
+
+/* A read if `data` is NULL. */
+static void exchange_block(struct sweep *sweep, node_id node, unsigned position, unsigned block,
+			   const uint8_t *data)
+{
+	static const struct operation_type read = { .answered = file_block,
+						    .failed = block_failed };
+	static const struct operation_type write = { .set = true,
+						     .answered = file_block,
+						     .failed = block_failed };
+
+	exchange_add(sweep,
+		     (struct operation){ .type = data ? &write : &read,
+					 .port = port_id_of(sweep->fabric, node, 0),
+					 .attribute = UMAD_SM_ATTR_MCAST_FT,
+					 .index = position,
+					 .block = block,
+					 .size = BLOCK_SIZE },
+		     data);
+}
+
+/* How many MLIDs a switch may forward by what somebody left in it. */
+static unsigned mlids_in_force(const struct sweep *sweep, node_id node)
+{
+	uint64_t top = field_get(switch_info_of(sweep, node), sweep->layout->sw.multicast_top);
+	unsigned capacity = sweep->fabric->nodes[node].mft_cap;
+
+	/* No manager has touched it since it was reset. */
+	if (!switch_unicast_top(sweep, node))
+		return 0;
+	if (!sweep->dialect->has_multicast_top(sweep, node) || top + 1 < sweep->dialect->first_mlid)
+		return capacity;
+	return MIN(capacity, top + 1 - sweep->dialect->first_mlid);
+}
+
+bool multicast_read(struct sweep *sweep)
+{
+	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+		struct node_status *status = &sweep->nodes[node];
+
+		if (!is_live_switch(sweep, node) || status->multicast_known || status->silent)
+			continue;
+		device_forget_all(&sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, DEVICE_ANY_PORT);
+		for (unsigned block = 0; block < blocks_for(sweep, mlids_in_force(sweep, node));
+		     block++)
+			for (unsigned position = 0; position < positions_of(sweep, node);
+			     position++)
+				exchange_block(sweep, node, position, block, NULL);
+		status->multicast_known = status->multicast_stale = true;
+	}
+	return true;
+}
+
+static bool takes_writes(const struct sweep *sweep, node_id node)
+{
+	return node < sweep->plan->routes->node_count && is_live_switch(sweep, node) &&
+	       sweep->nodes[node].multicast_known && !sweep->nodes[node].silent;
+}
+
+static uint64_t ports_where(const struct sweep *sweep, node_id node, unsigned position,
+			    bool off_tree)
+{
+	const struct fabric *fabric = sweep->plan->fabric;
+	unsigned first = position * sweep->dialect->ports_per_mask;
+	uint64_t mask = 0;
+
+	for (unsigned bit = 0;
+	     bit < sweep->dialect->ports_per_mask && first + bit <= fabric->nodes[node].port_count;
+	     bit++) {
+		port_id port = port_id_of(fabric, node, first + bit);
+
+		mask |= (uint64_t)(off_tree ? tree_excludes(fabric, sweep->plan->routes, port) :
+					      port_joins_switches(fabric, port))
+			<< bit;
+	}
+	return mask;
+}
+
+/* Clears the `barred` ports in every mask, unless the same mask in `unless` has them. */
+static void bar_ports(const struct sweep *sweep, uint8_t *block, uint64_t barred,
+		      const uint8_t *unless)
+{
+	for (unsigned mlid = 0; mlid < sweep->dialect->mlids_per_block; mlid++) {
+		uint32_t field = mask_field(sweep, mlid);
+
+		field_put(block, field,
+			  field_get(block, field) & (~barred | field_get(unless, field)));
+	}
+}
+
+bool multicast_prune(struct sweep *sweep)
+{
+	bool new_plan = sweep->multicast->pruned_plan != sweep->plan_number;
+	struct device_entry entry;
+	uint8_t block[BLOCK_SIZE];
+
+	sweep->multicast->pruned_plan = sweep->plan_number;
+	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+		if (!takes_writes(sweep, node) || !(new_plan || sweep->nodes[node].multicast_stale))
+			continue;
+		for (unsigned at = 0;
+		     device_next(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, &at, &entry);) {
+			memcpy(block, entry.data, sizeof(block));
+			bar_ports(sweep, block, ports_where(sweep, node, entry.port, true),
+				  empty_block);
+			if (memcmp(block, entry.data, sizeof(block)) != 0)
+				exchange_block(sweep, node, entry.port, entry.block, block);
+		}
+	}
+	return true;
+}
+
+static void add_output(void *context, port_id port)
+{
+	struct draft *draft = context;
+	const struct port *exit = &draft->sweep->plan->fabric->ports[port];
+	unsigned width = draft->sweep->dialect->ports_per_mask;
+	uint8_t *block = draft->positions[draft->first_position[exit->node] + exit->number / width];
+	uint32_t field = mask_field(draft->sweep, draft->mlid);
+
+	field_put(block, field, field_get(block, field) | UINT64_C(1) << exit->number % width);
+}
+
+static const struct mlid_members *group_at(const struct membership *membership, unsigned index)
+{
+	return membership && index < membership->mlid_count ? membership->mlids[index] : NULL;
+}
+
+static bool block_has_changed(const struct sweep *sweep, unsigned block)
+{
+	for (unsigned index = block * sweep->dialect->mlids_per_block;
+	     index < (block + 1) * sweep->dialect->mlids_per_block; index++)
+		if (group_at(sweep->membership, index) !=
+		    group_at(sweep->multicast->written, index))
+			return true;
+	return false;
+}
+
+static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigned block,
+			bool may_branch)
+{
+	struct sweep *sweep = draft->sweep;
+
+	memset(draft->positions, 0, (size_t)draft->position_count * BLOCK_SIZE);
+	for (draft->mlid = 0; draft->mlid < sweep->dialect->mlids_per_block; draft->mlid++) {
+		const struct mlid_members *group = group_at(
+			sweep->membership, block * sweep->dialect->mlids_per_block + draft->mlid);
+
+		if (group)
+			tree_prune(pruner, group, add_output, draft);
+	}
+	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+		if (!takes_writes(sweep, node) ||
+		    block >= blocks_for(sweep, sweep->fabric->nodes[node].mft_cap))
+			continue;
+		for (unsigned position = 0; position < positions_of(sweep, node); position++) {
+			uint8_t *wanted = draft->positions[draft->first_position[node] + position];
+			const uint8_t *held = held_block(sweep, node, position, block);
+
+			if (!may_branch && memcmp(wanted, held, BLOCK_SIZE) != 0)
+				bar_ports(sweep, wanted, ports_where(sweep, node, position, false),
+					  held);
+			if (memcmp(wanted, held, BLOCK_SIZE) != 0)
+				exchange_block(sweep, node, position, block, wanted);
+		}
+	}
+}
+
+static bool tree_is_whole(struct sweep *sweep)
+{
+	struct multicast *multicast = sweep->multicast;
+	g_autoptr(GBytes) tree =
+		g_bytes_new(sweep->plan->routes->tree_uplink, sweep->plan->routes->node_count);
+
+	if (unicast_is_complete(sweep)) {
+		g_bytes_unref(multicast->whole_tree);
+		multicast->whole_tree = g_bytes_ref(tree);
+	}
+	return multicast->whole_tree && g_bytes_equal(tree, multicast->whole_tree);
+}
+
+static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, bool may_branch)
+{
+	const struct fabric *fabric = sweep->plan->fabric;
+	struct tree_pruner *pruner = tree_pruner_new(fabric, sweep->plan->routes);
+	struct draft draft = { .sweep = sweep,
+			       .first_position = g_new(uint32_t, fabric->node_count) };
+
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		draft.first_position[node] = draft.position_count;
+		draft.position_count +=
+			node_is_switch(&fabric->nodes[node]) ? positions_of(sweep, node) : 0;
+	}
+	draft.positions = g_malloc((size_t)draft.position_count * BLOCK_SIZE + 1);
+	for (unsigned block = 0;
+	     block < MAX(blocks_for(sweep, mlid_count), sweep->multicast->blocks_used); block++)
+		if (all || block_has_changed(sweep, block))
+			write_block(&draft, pruner, block, may_branch);
+	g_free(draft.positions);
+	g_free(draft.first_position);
+	tree_pruner_free(pruner);
+}
+
+bool multicast_write(struct sweep *sweep)
+{
+	struct multicast *multicast = sweep->multicast;
+	bool all = multicast->written_plan != sweep->plan_number, may_branch = tree_is_whole(sweep);
+
+	if (!sweep->membership)
+		return true;
+	unsigned mlid_count = sweep->membership->mlid_count;
+
+	while (mlid_count && !sweep->membership->mlids[mlid_count - 1])
+		mlid_count--;
+	for (node_id node = 0; node < sweep->fabric->node_count; node++)
+		all |= takes_writes(sweep, node) && sweep->nodes[node].multicast_stale;
+	if (!all && multicast->written == sweep->membership)
+		return true;
+	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+		sweep->nodes[node].multicast_stale = !takes_writes(sweep, node);
+		if (takes_writes(sweep, node))
+			switch_set_multicast_top(
+				sweep, node, MIN(mlid_count, sweep->fabric->nodes[node].mft_cap));
+	}
+	write_blocks(sweep, mlid_count, all, may_branch);
+	shared_release(multicast->written);
+	multicast->written = shared_hold(sweep->membership);
+	multicast->written_plan = may_branch ? sweep->plan_number : 0;
+	return true;
+}

@@ -1,0 +1,96 @@
+#include "sm/sweep/rebalance.h"
+
+#include "sm/sweep/planning.h"
+#include "sm/sweep/unicast.h"
+
+struct rebalancer {
+	uint64_t due;
+	struct manager *manager;
+	struct plan *from, *found; /* `from` is set while a search runs */
+	double gain;
+	atomic_bool finished;
+	bool has_thread;
+	pthread_t thread;
+};
+
+struct rebalancer *rebalancer_new(void)
+{
+	struct rebalancer *rebalancer = g_new0(struct rebalancer, 1);
+
+	rebalancer->due = NEVER;
+	return rebalancer;
+}
+
+static void end_search(struct rebalancer *rebalancer)
+{
+	if (rebalancer->has_thread)
+		pthread_join(rebalancer->thread, NULL);
+	rebalancer->has_thread = false;
+	shared_release(g_steal_pointer(&rebalancer->from));
+	shared_release(g_steal_pointer(&rebalancer->found));
+}
+
+void rebalancer_free(struct rebalancer *rebalancer)
+{
+	end_search(rebalancer);
+	g_free(rebalancer);
+}
+
+void rebalance_schedule(struct sweep *sweep)
+{
+	sweep->rebalancer->due = sweep->now + sweep->policy->routing.rebalance_delay;
+}
+
+static void *search(void *argument)
+{
+	struct rebalancer *rebalancer = argument;
+
+	rebalancer->found = plan_rebalance(rebalancer->from, &rebalancer->gain);
+	rebalancer->finished = true;
+	manager_wake(rebalancer->manager);
+	return NULL;
+}
+
+static void start_search(struct sweep *sweep)
+{
+	struct rebalancer *rebalancer = sweep->rebalancer;
+
+	rebalancer->due = NEVER;
+	rebalancer->manager = sweep->manager;
+	rebalancer->from = shared_hold(sweep->plan);
+	rebalancer->finished = false;
+	rebalancer->has_thread = manager_has_thread(sweep->manager) &&
+				 pthread_create(&rebalancer->thread, NULL, search, rebalancer) == 0;
+	if (!rebalancer->has_thread)
+		search(rebalancer);
+}
+
+static void judge_result(struct sweep *sweep)
+{
+	struct rebalancer *rebalancer = sweep->rebalancer;
+
+	if (rebalancer->found && rebalancer->from == sweep->plan && !sweep->pending.routes &&
+	    100 * rebalancer->gain >= sweep->policy->routing.rebalance_gain) {
+		journal_event(sweep->subnet->journal, SEVERITY_INFO, "rebalanced",
+			      "routes are being rebalanced: the busiest link gets %.0f%% lighter",
+			      100 * rebalancer->gain);
+		planning_adopt(sweep, g_steal_pointer(&rebalancer->found));
+		sweep->pending.pass = true;
+	}
+	end_search(rebalancer);
+}
+
+uint64_t rebalance_step(struct sweep *sweep)
+{
+	struct rebalancer *rebalancer = sweep->rebalancer;
+	bool may_start = !rebalancer->from && sweep->term && sweep->policy->routing.rebalance &&
+			 unicast_is_complete(sweep);
+
+	if (may_start && rebalancer->due <= sweep->now)
+		start_search(sweep);
+	if (rebalancer->from && rebalancer->finished) {
+		judge_result(sweep);
+		return 0;
+	}
+	return may_start ? rebalancer->due : NEVER;
+}

@@ -1,0 +1,231 @@
+#include "sm/sweep/report.h"
+
+#include "sm/core/json.h"
+#include "sm/core/metrics.h"
+#include "sm/sweep/damping.h"
+#include "sm/sweep/drains.h"
+#include "sm/sweep/links.h"
+#include "sm/sweep/port_control.h"
+#include "sm/sweep/unicast.h"
+
+struct figures {
+	struct pipeline_totals smps;
+	struct fabric_size size;
+	uint64_t passes, blocks_written, traps_heard, traps_merged, duration;
+	unsigned inactive_links, held;
+};
+
+struct report {
+	pthread_mutex_t lock; /* for the two members that other threads read */
+	json_t *status;
+	struct figures figures;
+
+	uint64_t started, smps_before;
+	const char *kind;
+	/* Since the fabric was last settled. */
+	bool is_busy;
+	uint64_t busy_since, busy_smps_before, busy_blocks_before;
+	uint64_t announced_term;
+};
+
+struct report *report_new(void)
+{
+	struct report *report = g_new0(struct report, 1);
+
+	pthread_mutex_init(&report->lock, NULL);
+	report->status = json_object();
+	return report;
+}
+
+void report_free(struct report *report)
+{
+	pthread_mutex_destroy(&report->lock);
+	json_decref(report->status);
+	g_free(report);
+}
+
+void report_start(struct sweep *sweep, bool periodic)
+{
+	struct report *report = sweep->report;
+
+	report->started = sweep->now;
+	report->smps_before = exchange_totals(sweep->exchange).sent;
+	report->kind = sweep->pending.deep_look ? "full" : periodic ? "periodic" : "partial";
+	if (report->is_busy)
+		return;
+	report->busy_since = report->started;
+	report->busy_smps_before = report->smps_before;
+	report->busy_blocks_before = sweep->blocks_written;
+}
+
+/* Cables that are not Active at both ends, and links that lead to nothing usable. */
+static unsigned count_inactive_links(const struct sweep *sweep)
+{
+	const struct port *ports = sweep->fabric->ports;
+	unsigned count = 0;
+
+	for (port_id port = 0; port < sweep->fabric->port_count; port++)
+		count += sweep->ports[port].mute ||
+			 (ports[port].peer < port &&
+			  MIN(ports[port].state, ports[ports[port].peer].state) != PORT_ACTIVE);
+	return count;
+}
+
+static json_t *describe_routing(const struct sweep *sweep)
+{
+	const struct plan *plan = sweep->plan;
+
+	if (!plan)
+		return NULL;
+	unsigned lanes = plan->routes->lane_count;
+
+	return json_pack("{ss ss ss si so so sb so}", "router", router_name(plan->router), "reason",
+			 plan->reason, "shape", plan->shape, "lanes", lanes, "busiest_load",
+			 json_count(plan->busiest_load), "load_bound", json_count(plan->load_bound),
+			 "written", unicast_is_complete(sweep), "text",
+			 json_sprintf("%s, on %u lane%s, verified%s: %s", router_name(plan->router),
+				      lanes, lanes == 1 ? "" : "s",
+				      unicast_is_complete(sweep) ? "" : " and being written",
+				      plan->reason));
+}
+
+static json_t *describe_pass(const struct sweep *sweep, const struct figures *figures)
+{
+	const struct report *report = sweep->report;
+	uint64_t smps = figures->smps.sent - report->smps_before;
+
+	return json_pack(
+		"{ss sf sf so si so}", "kind", report->kind, "ended",
+		(double)g_get_real_time() / 1e6, "seconds", figures->duration / 1e6, "smps",
+		json_count(smps), "inactive_links", figures->inactive_links, "text",
+		json_sprintf("%s, %" G_GUINT64_FORMAT " SMPs in %.3f s; %u link%s not Active",
+			     report->kind, smps, figures->duration / 1e6, figures->inactive_links,
+			     figures->inactive_links == 1 ? "" : "s"));
+}
+
+static void set_member(json_t *status, const char *key, json_t *value)
+{
+	if (value)
+		json_object_set_new(status, key, value);
+	else
+		json_object_del(status, key);
+}
+
+void report_pass(struct sweep *sweep, bool wrote)
+{
+	struct report *report = sweep->report;
+	struct figures figures = {
+		.smps = exchange_totals(sweep->exchange),
+		.size = fabric_size(sweep->fabric),
+		.passes = report->figures.passes + 1,
+		.blocks_written = sweep->blocks_written,
+		.traps_heard = sweep->traps_heard,
+		.traps_merged = sweep->traps_merged,
+		.duration = sweep->now - report->started,
+		.inactive_links = count_inactive_links(sweep),
+	};
+	json_t *held = json_array();
+
+	if (sweep->term) {
+		damping_describe(sweep, held);
+		drains_describe(sweep, held);
+		port_control_describe(sweep, held);
+	}
+	figures.held = json_array_size(held);
+	report->is_busy = report->is_busy || wrote || sweep->deep;
+	pthread_mutex_lock(&report->lock);
+	report->figures = figures;
+	set_member(report->status, "held", held);
+	set_member(report->status, "routing", describe_routing(sweep));
+	if (wrote || sweep->deep || sweep->subnet->observe)
+		set_member(report->status, "sweep", describe_pass(sweep, &figures));
+	pthread_mutex_unlock(&report->lock);
+}
+
+static bool is_sound(const struct sweep *sweep)
+{
+	return !sweep->report->figures.inactive_links && unicast_is_complete(sweep) &&
+	       !sweep->plan_refused && !sweep->pending.ports;
+}
+
+void report_settled(struct sweep *sweep)
+{
+	struct report *report = sweep->report;
+	const struct figures *figures = &report->figures;
+	struct journal *journal = sweep->subnet->journal;
+	uint64_t smps = figures->smps.sent - report->busy_smps_before,
+		 blocks = sweep->blocks_written - report->busy_blocks_before;
+	double seconds = (sweep->now - report->busy_since) / 1e6;
+
+	if (report->announced_term != sweep->term)
+		journal_event(journal, SEVERITY_INFO, "fabric_up",
+			      "the fabric is up: %u host ports, %u switches and %u cables, after "
+			      "%" G_GUINT64_FORMAT " SMPs and %.3f s",
+			      figures->size.host_ports, figures->size.switches,
+			      figures->size.cables, smps, seconds);
+	else if (blocks)
+		journal_event(journal, SEVERITY_INFO, "routes_written",
+			      "routes are up to date: %" G_GUINT64_FORMAT
+			      " table blocks written, in %" G_GUINT64_FORMAT " SMPs and %.3f s",
+			      blocks, smps, seconds);
+	if (figures->inactive_links)
+		journal_open_problem(journal, SEVERITY_WARNING, "links_inactive", "",
+				     "some links are up but could not be activated; `maism events` "
+				     "says why, and each sweep tries again");
+	else
+		journal_close_problem(journal, "links_inactive", "");
+	report->announced_term = sweep->term;
+	report->is_busy = false;
+	subnet_report_settled(sweep->subnet, is_sound(sweep));
+}
+
+void report_takeover(struct sweep *sweep, json_t *takeover)
+{
+	pthread_mutex_lock(&sweep->report->lock);
+	set_member(sweep->report->status, "takeover", takeover);
+	pthread_mutex_unlock(&sweep->report->lock);
+}
+
+void sweep_status(void *state, json_t *status)
+{
+	struct report *report = ((struct sweep *)state)->report;
+
+	pthread_mutex_lock(&report->lock);
+	json_object_update_new(status, json_deep_copy(report->status));
+	pthread_mutex_unlock(&report->lock);
+}
+
+void sweep_metrics(void *state, struct metrics *metrics)
+{
+	struct report *report = ((struct sweep *)state)->report;
+
+	pthread_mutex_lock(&report->lock);
+	struct figures figures = report->figures;
+
+	pthread_mutex_unlock(&report->lock);
+	metrics_counter(metrics, "maism_sweeps_total", "Sweeps of any extent.", figures.passes);
+	metrics_gauge(metrics, "maism_sweep_duration_seconds", "How long the last sweep took.",
+		      figures.duration / 1e6);
+	metrics_counter(metrics, "maism_sweep_smps_sent_total", "SMPs sent, retries included.",
+			figures.smps.sent);
+	metrics_counter(metrics, "maism_sweep_smps_lost_total", "SMPs that went unanswered.",
+			figures.smps.lost);
+	metrics_counter(metrics, "maism_sweep_requests_failed_total",
+			"Requests given up after every retry.", figures.smps.failed);
+	metrics_counter(metrics, "maism_sweep_table_blocks_written_total",
+			"Blocks of unicast tables written.", figures.blocks_written);
+	metrics_counter(metrics, "maism_sweep_traps_total", "Traps heard as master.",
+			figures.traps_heard);
+	metrics_counter(metrics, "maism_sweep_traps_merged_total",
+			"Traps that shared a look with an earlier one.", figures.traps_merged);
+	metrics_gauge(metrics, "maism_fabric_switches", "Switches in reach.",
+		      figures.size.switches);
+	metrics_gauge(metrics, "maism_fabric_host_ports", "Cabled ports of adapters and routers.",
+		      figures.size.host_ports);
+	metrics_gauge(metrics, "maism_fabric_cables", "Cables whose link is up.",
+		      figures.size.cables);
+	metrics_gauge(metrics, "maism_fabric_inactive_links", "Links that are up but not Active.",
+		      figures.inactive_links);
+	metrics_gauge(metrics, "maism_fabric_held",
+		      "Cables and switches that are damped, drained or disabled.", figures.held);
+}

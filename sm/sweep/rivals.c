@@ -1,0 +1,114 @@
+#include "sm/sweep/rivals.h"
+
+#include "ib/attr_ib.h"
+#include "sm/core/survey.h"
+#include "sm/sweep/look.h"
+#include "sm/sweep/partitions.h"
+#include "sm/sweep/paths.h"
+
+/* Any host can claim IsSM, and HA has to ask each one. */
+enum { RIVALS_MAX = 256 };
+
+static void find_objection(struct sweep *sweep, struct survey *survey)
+{
+	port_id example;
+	uint16_t key;
+
+	if (sweep->policy->partitions.count || sweep->term)
+		return;
+	partitions_update_grants(sweep);
+	unsigned losers = partitions_count_losers(sweep, &example, &key);
+
+	if (losers)
+		snprintf(survey->objection, sizeof(survey->objection),
+			 "%u active port%s in partitions that no policy gives, such as 0x%04x on "
+			 "%.80s",
+			 losers, losers == 1 ? " is" : "s are", key,
+			 port_name(sweep->fabric, example).text);
+}
+
+static struct survey *make_survey(struct sweep *sweep)
+{
+	const struct fabric *fabric = sweep->fabric;
+	struct survey *survey = g_malloc0(sizeof(*survey) + RIVALS_MAX * sizeof(struct rival));
+
+	shared_init(survey, g_free);
+	survey->link_up = own_link_is_up(sweep);
+	if (!survey->link_up)
+		return survey;
+	survey->own_lid = field_get(port_info_of(sweep, sweep->self), sweep->layout->port.lid);
+	survey->sm_lid = field_get(port_info_of(sweep, sweep->self), sweep->layout->port.sm_lid);
+	for (port_id port = 0; port < fabric->port_count && survey->rival_count < RIVALS_MAX;
+	     port++) {
+		struct rival *rival = &survey->rivals[survey->rival_count];
+
+		if (!(fabric->ports[port].capabilities & IB_CAP_IS_SM) || port == sweep->self ||
+		    !port_is_addressable(fabric, port) || !path_to(sweep, port, &rival->path))
+			continue;
+		rival->port_guid = fabric->ports[port].guid;
+		rival->m_key = sweep->ports[port].m_key;
+		rival->lid = fabric->ports[port].lid;
+		g_strlcpy(rival->name.text, node_name(fabric, fabric->ports[port].node).text,
+			  sizeof(rival->name.text));
+		survey->rival_count++;
+	}
+	return survey;
+}
+
+static bool has_newcomer(const struct survey *survey, const struct survey *old)
+{
+	for (unsigned i = 0; i < survey->rival_count; i++) {
+		unsigned known = 0;
+
+		while (known < old->rival_count &&
+		       old->rivals[known].port_guid != survey->rivals[i].port_guid)
+			known++;
+		if (known == old->rival_count)
+			return true;
+	}
+	return false;
+}
+
+static bool says_the_same(const struct survey *a, const struct survey *b)
+{
+	return a->link_up == b->link_up && a->own_lid == b->own_lid && a->sm_lid == b->sm_lid &&
+	       a->rival_count == b->rival_count &&
+	       /* They were zeroed whole. NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
+	       memcmp(a->rivals, b->rivals, a->rival_count * sizeof(struct rival)) == 0;
+}
+
+void rivals_update(struct sweep *sweep)
+{
+	const struct survey *old = sweep->survey;
+
+	if (old && !sweep->pending.survey && !sweep->pending.rivals &&
+	    old->link_up == own_link_is_up(sweep))
+		return;
+	struct survey *survey = make_survey(sweep);
+	bool needs_verdict = !old || sweep->pending.survey || old->link_up != survey->link_up ||
+			     has_newcomer(survey, old);
+
+	sweep->pending.survey = sweep->pending.rivals = false;
+	if (!needs_verdict && says_the_same(survey, old)) {
+		shared_release(survey);
+		return;
+	}
+	/* With our link down nothing was known, so the look that finds it up again sees all afresh.
+	 */
+	if (!old || !old->link_up)
+		sweep->all_read_since = sweep->look_started;
+	survey->number = old ? old->number + 1 : 1;
+	survey->started = sweep->all_read_since;
+	if (survey->link_up)
+		find_objection(sweep, survey);
+	if (needs_verdict)
+		sweep->verdict_needed = survey->number;
+	shared_release(old);
+	sweep->survey = shared_hold(survey);
+	subnet_publish(sweep->subnet, &sweep->subnet->survey, survey);
+}
+
+bool rivals_are_cleared(const struct sweep *sweep)
+{
+	return sweep->survey && sweep->subnet->survey_cleared >= sweep->verdict_needed;
+}

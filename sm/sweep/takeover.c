@@ -1,0 +1,77 @@
+#include "sm/sweep/takeover.h"
+
+#include "sm/core/json.h"
+#include "sm/sweep/addresses.h"
+#include "sm/sweep/partitions.h"
+#include "sm/sweep/planning.h"
+#include "sm/sweep/report.h"
+#include "sm/sweep/unicast.h"
+
+struct changes {
+	unsigned lids_moved, lids_given, key_tables, losers;
+	uint64_t blocks;
+	struct error why_not_kept;
+};
+
+static void count_port_changes(const struct sweep *sweep, const struct fabric *planned,
+			       struct changes *changes)
+{
+	uint16_t have[PKEYS_MAX], table[PKEYS_MAX];
+
+	for (port_id port = 0; port < planned->port_count; port++) {
+		const struct port *now = &sweep->fabric->ports[port];
+
+		if (!port_is_addressable(planned, port))
+			continue;
+		changes->lids_given += !now->lid;
+		changes->lids_moved += now->lid && now->lid != planned->ports[port].lid;
+
+		unsigned capacity = partitions_held(sweep, port, have);
+
+		changes->key_tables +=
+			capacity && key_list_lay(grants_keys(sweep->grants, port), have, capacity,
+						 now->state == PORT_ACTIVE, table)
+					    .changed;
+	}
+}
+
+static json_t *describe(const struct changes *changes)
+{
+	const char *why = changes->why_not_kept.text;
+
+	return json_pack(
+		"{si si si si so ss* so}", "lids_moved", changes->lids_moved, "lids_assigned",
+		changes->lids_given, "pkey_tables_changed", changes->key_tables,
+		"ports_losing_partitions", changes->losers, "table_blocks_written",
+		json_count(changes->blocks), "tables_refused", why[0] ? why : NULL, "text",
+		json_sprintf("would move %u LIDs, assign %u, change %u P_Key tables (%u ports "
+			     "would lose a partition) and write %" G_GUINT64_FORMAT
+			     " table blocks%s%s",
+			     changes->lids_moved, changes->lids_given, changes->key_tables,
+			     changes->losers, changes->blocks, why[0] ? ", because " : "", why));
+}
+
+void takeover_rehearse(struct sweep *sweep)
+{
+	bool has_changed = sweep->pending.routes || sweep->pending.waves;
+
+	sweep->pending.routes = sweep->pending.waves = false;
+	if (!has_changed || sweep->subnet->inspect)
+		return;
+	struct fabric *planned = fabric_copy(sweep->fabric);
+	struct changes changes = { 0 };
+	struct plan *plan;
+	port_id example;
+	uint16_t key;
+
+	addresses_plan(sweep, planned);
+	count_port_changes(sweep, planned, &changes);
+	changes.losers = partitions_count_losers(sweep, &example, &key);
+	if (planning_take_over(sweep, planned, &plan, &changes.why_not_kept,
+			       &changes.why_not_kept) == 0) {
+		changes.blocks = unicast_count_differences(sweep, plan->routes);
+		shared_release(plan);
+	}
+	shared_release(planned);
+	report_takeover(sweep, describe(&changes));
+}
