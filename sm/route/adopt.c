@@ -45,7 +45,7 @@ static int rank_tables(struct plan_basis *draft, struct error *err)
 
 		ranks_set_up_down(ranks, order, survey->dimension);
 		ranks_count(ranks);
-		ranks_hold_tables(ranks, routes, lane, draft->threads);
+		ranks_hold_tables(ranks, routes, lane, 2, draft->threads);
 		if (!ranks_sort(ranks))
 			return error_set(
 				err, -ELOOP,
@@ -100,7 +100,7 @@ static int draft_found(const struct survey *survey, const struct routes *found,
 		basis_free(draft);
 		return status;
 	}
-	loads_measure(draft->loads, draft->routes, draft->threads);
+	loads_measure(draft->loads, draft->graph, draft->routes, NULL, draft->threads);
 	*result = draft;
 	return 0;
 }
@@ -108,7 +108,7 @@ static int draft_found(const struct survey *survey, const struct routes *found,
 int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	       const struct plan_options *options, struct plan **plan, struct error *err)
 {
-	struct survey *survey = survey_new(fabric);
+	struct survey *survey = survey_new(fabric, options->threads);
 	struct plan_basis *draft;
 	int status = draft_found(survey, found, options, &draft, err);
 

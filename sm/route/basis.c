@@ -56,13 +56,13 @@ void basis_free(struct plan_basis *draft)
 	g_free(draft);
 }
 
-void basis_hold_all(struct plan_basis *draft)
+void basis_hold_all(struct plan_basis *draft, unsigned times)
 {
 	g_autofree uint8_t *tree = span_of_routes(draft->graph, draft->routes);
 
 	for (unsigned lane = 0; draft->ranks[lane]; lane++) {
 		ranks_count(draft->ranks[lane]);
-		ranks_hold_tables(draft->ranks[lane], draft->routes, lane, draft->threads);
+		ranks_hold_tables(draft->ranks[lane], draft->routes, lane, times, draft->threads);
 	}
 	span_hold(draft->ranks[0], tree);
 }

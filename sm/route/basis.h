@@ -24,7 +24,7 @@ struct survey {
 	uint32_t host_count;
 };
 
-struct survey *survey_new(const struct fabric *fabric);
+struct survey *survey_new(const struct fabric *fabric, unsigned threads);
 void survey_describe(const struct survey *survey, char *text, size_t size);
 
 struct plan_basis {
@@ -49,7 +49,7 @@ void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
 int basis_finish(struct plan_basis *draft, const struct plan_options *options, enum router router,
 		 const char *reason, struct plan **result, struct error *err);
 /* Makes the ranks count, and hold all the turns of the tables and of the multicast tree. */
-void basis_hold_all(struct plan_basis *draft);
+void basis_hold_all(struct plan_basis *draft, unsigned times);
 
 static inline unsigned lanes_allowed(const struct plan_options *options)
 {
@@ -74,8 +74,8 @@ enum repair_mode {
 
 /*
  * Mends the draft's routes and tree, which are those of `old` so far, and brings its ranks and
- * loads along. With no `old`, the ranks must hold the tables, and all entries are checked. Returns
- * true if it had to take turns away from working paths.
+ * loads along. With no `old`, the ranks must hold the tables twice, and all entries are checked.
+ * Returns true if it had to take turns away from working paths.
  */
 bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode);
 

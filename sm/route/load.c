@@ -1,6 +1,7 @@
 #include "sm/route/load.h"
 
 #include <glib.h>
+#include <stdlib.h>
 
 #include "ib/base/parallel.h"
 
@@ -77,7 +78,7 @@ struct meter {
 	uint32_t *queue, queue_mask, head, tail; /* a ring of the switches where some wait */
 };
 
-struct meter *meter_new(const struct graph *graph, const int32_t *senders)
+static struct meter *meter_new(const struct graph *graph, const int32_t *senders)
 {
 	struct meter *meter = g_new0(struct meter, 1);
 
@@ -93,16 +94,7 @@ struct meter *meter_new(const struct graph *graph, const int32_t *senders)
 	return meter;
 }
 
-struct meter *meter_of_hosts(const struct graph *graph, int sign)
-{
-	g_autofree int32_t *senders = g_new(int32_t, graph->count + 1);
-
-	for (uint32_t u = 0; u < graph->count; u++)
-		senders[u] = sign * graph->vertex[u].hosts;
-	return meter_new(graph, senders);
-}
-
-void meter_free(struct meter *meter)
+static void meter_free(struct meter *meter)
 {
 	g_free(meter->sources);
 	g_free(meter->paths);
@@ -171,11 +163,6 @@ static void meter_add_band(struct meter *meter, const uint8_t *const *rows, unsi
 	}
 }
 
-void meter_add(struct meter *meter, const uint8_t *const *rows, lid_t lid, struct loads *loads)
-{
-	meter_add_band(meter, rows, lid / BAND, 1ULL << lid % BAND, loads);
-}
-
 static uint64_t host_lids_in(const struct graph *graph, unsigned band)
 {
 	uint64_t lids = 0;
@@ -189,6 +176,7 @@ static uint64_t host_lids_in(const struct graph *graph, unsigned band)
 struct measurement {
 	const struct graph *graph;
 	const uint8_t **rows;
+	const int32_t *senders;
 	struct meter *meters[PARALLEL_THREADS_MAX];
 	struct loads *shares[PARALLEL_THREADS_MAX];
 };
@@ -199,18 +187,30 @@ static void measure_lids(void *context, unsigned band, unsigned worker)
 	const struct graph *graph = job->graph;
 
 	if (!job->shares[worker]) {
-		job->meters[worker] = meter_of_hosts(graph, 1);
+		job->meters[worker] = meter_new(graph, job->senders);
 		job->shares[worker] = loads_new(graph, NULL, 0);
 	}
 	meter_add_band(job->meters[worker], job->rows, band, host_lids_in(graph, band),
 		       job->shares[worker]);
 }
 
-void loads_measure(struct loads *loads, const struct routes *routes, unsigned threads)
+void loads_follow(struct loads *loads, const struct graph *graph, const uint8_t *const *rows,
+		  uint32_t from, lid_t lid, int32_t paths)
 {
-	g_autofree const uint8_t **rows = graph_rows(loads->graph, routes);
-	struct measurement job = { .graph = loads->graph, .rows = rows };
+	for (port_id c; (c = graph_channel(graph, from, rows[from][lid])) != NO_CHANNEL;
+	     from = graph->to[c])
+		loads_add(loads, c, paths);
+}
 
+void loads_measure(struct loads *loads, const struct graph *graph, const struct routes *routes,
+		   const int32_t *senders, unsigned threads)
+{
+	g_autofree const uint8_t **rows = graph_rows(graph, routes);
+	g_autofree int32_t *hosts = g_new(int32_t, graph->count + 1);
+	struct measurement job = { .graph = graph, .rows = rows, .senders = senders ?: hosts };
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		hosts[u] = graph->vertex[u].hosts;
 	parallel_for(threads, band_count(job.graph->top + 1), measure_lids, &job);
 	for (unsigned i = 0; i < PARALLEL_THREADS_MAX; i++) {
 		if (!job.shares[i])
@@ -222,51 +222,92 @@ void loads_measure(struct loads *loads, const struct routes *routes, unsigned th
 	}
 }
 
-/* The hops of all shortest paths to up to 64 switches: one search, with a bit for each. */
-static double hops_to(const struct graph *graph, const uint32_t *roots, unsigned count)
+/* One breadth-first search serves many roots, with a bit for each. */
+enum { ROOT_WORDS = 4, ROOTS = 64 * ROOT_WORDS };
+
+struct root_set {
+	uint64_t word[ROOT_WORDS];
+};
+
+struct census {
+	const struct graph *graph;
+	const uint32_t *roots; /* those with equally many LIDs come together */
+	uint32_t count;
+	uint64_t hops[PARALLEL_THREADS_MAX];
+};
+
+static uint64_t lids_of(const struct graph *graph, const uint32_t *roots, uint64_t bits)
 {
-	g_autofree uint64_t *seen = g_new0(uint64_t, 3 * (graph->count + 1));
-	uint64_t *edge = seen + graph->count + 1, *next = edge + graph->count + 1;
-	uint64_t all = UINT64_MAX >> (64 - count), grown = 1;
-	double hops = 0;
+	if (!bits)
+		return 0;
+	uint64_t lids = 0, least = graph->vertex[roots[__builtin_ctzll(bits)]].host_lids;
 
-	for (unsigned i = 0; i < count; i++)
-		seen[roots[i]] = edge[roots[i]] = 1ULL << i;
-	for (unsigned distance = 1; grown; distance++) {
-		grown = 0;
-		for (uint32_t u = 0; u < graph->count; u++) {
-			uint64_t bits = 0, lids = 0;
-
-			if (seen[u] != all)
-				for_each_channel(graph, u, c)
-					bits |= edge[graph->to[c]];
-			next[u] = bits &= ~seen[u];
-			seen[u] |= bits;
-			grown |= bits;
-			for (; bits && graph->vertex[u].hosts; bits &= bits - 1)
-				lids += graph->vertex[roots[__builtin_ctzll(bits)]].host_lids;
-			hops += (double)(lids * graph->vertex[u].hosts * distance);
-		}
-		memcpy(edge, next, graph->count * sizeof(*edge));
-	}
-	return hops;
+	if (least == graph->vertex[roots[63 - __builtin_clzll(bits)]].host_lids)
+		return least * __builtin_popcountll(bits);
+	for (; bits; bits &= bits - 1)
+		lids += graph->vertex[roots[__builtin_ctzll(bits)]].host_lids;
+	return lids;
 }
 
-static double mean_load(const struct graph *graph)
+/* Adds up the hops of all shortest paths to one set of roots. */
+static void count_hops(void *context, unsigned item, unsigned worker)
+{
+	struct census *census = context;
+	const struct graph *graph = census->graph;
+	const uint32_t *roots = census->roots + item * ROOTS;
+	g_autofree struct root_set *seen = g_new0(struct root_set, 2 * graph->count);
+	struct root_set *next = seen + graph->count;
+	uint64_t grown = 1, hops = 0;
+
+	for (unsigned i = 0; i < MIN(census->count - item * ROOTS, ROOTS); i++)
+		seen[roots[i]].word[i / 64] = 1ULL << i % 64;
+	for (uint64_t distance = 1; grown; distance++) {
+		grown = 0;
+		for (uint32_t u = 0; u < graph->count; u++) {
+			struct root_set near = seen[u];
+
+			for_each_channel(graph, u, c)
+				for (unsigned w = 0; w < ROOT_WORDS; w++)
+					near.word[w] |= seen[graph->to[c]].word[w];
+			next[u] = near;
+			for (unsigned w = 0; w < ROOT_WORDS; w++) {
+				uint64_t fresh = near.word[w] & ~seen[u].word[w];
+
+				grown |= fresh;
+				hops += distance * graph->vertex[u].hosts *
+					lids_of(graph, roots + 64 * w, fresh);
+			}
+		}
+		memcpy(seen, next, graph->count * sizeof(*seen));
+	}
+	census->hops[worker] += hops;
+}
+
+static int by_lids(const void *a, const void *b, void *context)
+{
+	const struct vertex *vertex = context;
+
+	return vertex[*(const uint32_t *)a].host_lids - vertex[*(const uint32_t *)b].host_lids;
+}
+
+static double mean_load(const struct graph *graph, unsigned threads)
 {
 	g_autofree uint32_t *roots = numbers_new(graph->count, 0);
-	uint32_t count = 0;
-	double hops = 0, capacity = 0;
+	struct census census = { .graph = graph, .roots = roots };
+	uint64_t hops = 0;
+	double capacity = 0;
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		if (graph->vertex[u].hosts)
-			roots[count++] = u;
+			roots[census.count++] = u;
 		for_each_channel(graph, u, c)
 			capacity += 1 / graph->slowness[c];
 	}
-	for (uint32_t i = 0; i < count; i += 64)
-		hops += hops_to(graph, roots + i, MIN(count - i, 64));
-	return capacity ? hops / capacity : 0;
+	qsort_r(roots, census.count, sizeof(*roots), by_lids, graph->vertex);
+	parallel_for(threads, (census.count + ROOTS - 1) / ROOTS, count_hops, &census);
+	for (unsigned i = 0; i < PARALLEL_THREADS_MAX; i++)
+		hops += census.hops[i];
+	return capacity ? (double)hops / capacity : 0;
 }
 
 struct group {
@@ -313,10 +354,10 @@ static double cut_bound(const struct graph *graph, const uint32_t *group_of, boo
 }
 
 struct load_limits load_limits(const struct graph *graph, uint32_t *const *groupings,
-			       unsigned count)
+			       unsigned count, unsigned threads)
 {
 	g_autofree uint32_t *alone = sets_new(graph->count);
-	double mean = mean_load(graph), bound = fmax(mean, cut_bound(graph, alone, true));
+	double mean = mean_load(graph, threads), bound = fmax(mean, cut_bound(graph, alone, true));
 
 	for (unsigned i = 0; i < count; i++)
 		bound = fmax(bound, cut_bound(graph, groupings[i], false));

@@ -45,18 +45,15 @@ static inline void loads_add(struct loads *loads, port_id c, int32_t paths)
 
 /* The load of the busiest channel. `where` may be NULL. */
 uint64_t loads_busiest(const struct loads *loads, port_id *where);
-/* Adds the load of all paths in sound routes. */
-void loads_measure(struct loads *loads, const struct routes *routes, unsigned threads);
-
-/* Follows the paths from some switches, each with a number of senders that may be negative. */
-struct meter;
-
-struct meter *meter_new(const struct graph *graph, const int32_t *senders);
-/* The senders are the hosts, `sign` times over. */
-struct meter *meter_of_hosts(const struct graph *graph, int sign);
-void meter_free(struct meter *meter);
-/* The paths to one LID, in tables that hold no forwarding loop. */
-void meter_add(struct meter *meter, const uint8_t *const *rows, lid_t lid, struct loads *loads);
+/*
+ * Adds the load of the paths to all host LIDs, in tables that hold no forwarding loop. `senders`,
+ * by switch, may be negative; NULL means its hosts.
+ */
+void loads_measure(struct loads *loads, const struct graph *graph, const struct routes *routes,
+		   const int32_t *senders, unsigned threads);
+/* The same for the paths from one switch to one LID. */
+void loads_follow(struct loads *loads, const struct graph *graph, const uint8_t *const *rows,
+		  uint32_t from, lid_t lid, int32_t paths);
 
 struct load_limits {
 	double mean; /* of all channels, if every path were a shortest one */
@@ -65,4 +62,4 @@ struct load_limits {
 
 /* Each of the `groupings` names for every switch a switch that stands for its group. */
 struct load_limits load_limits(const struct graph *graph, uint32_t *const *groupings,
-			       unsigned count);
+			       unsigned count, unsigned threads);

@@ -14,8 +14,8 @@ static const struct {
 	[ROUTER_AUTO] = { .name = "auto" },
 	[ROUTER_FAT_TREE] = { "fat-tree", "the switches form levels, with the hosts at the bottom",
 			      1.5, 5e7 },
-	[ROUTER_DIMENSION] = { "dimension", "the cables run along the axes of a grid", 1.3, 1.5e7 },
-	[ROUTER_GENERAL] = { "general", "it suits any graph", 1.15, 1.5e7 },
+	[ROUTER_DIMENSION] = { "dimension", "the cables run along the axes of a grid", 1.3, 2e6 },
+	[ROUTER_GENERAL] = { "general", "it suits any graph", 1.15, 3e6 },
 	[ROUTER_UP_DOWN] = { .name = "up-down",
 			     .reason = "it is the simplest that suits any graph" },
 	[ROUTER_ADOPTED] = { .name = "adopted" },
@@ -143,7 +143,7 @@ static int make(const struct survey *survey, const struct plan_options *options,
 int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,
 	      struct error *err)
 {
-	struct survey *survey = survey_new(fabric);
+	struct survey *survey = survey_new(fabric, options->threads);
 	int status = make(survey, options, plan, err);
 
 	shared_release(survey);
@@ -153,7 +153,7 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err)
 {
-	struct survey *survey = survey_new(fabric);
+	struct survey *survey = survey_new(fabric, old->basis->threads);
 	struct plan_basis *draft = basis_after(old, survey);
 
 	if (!basis_repair_fully(draft, old->basis)) {
@@ -195,9 +195,7 @@ static struct plan *rebalance_in_place(const struct plan *old)
 
 	/* It runs beside repairs, and must not hold up their verifier. */
 	g_clear_pointer(&draft->judge, shared_release);
-	basis_hold_all(draft);
-	for (unsigned lane = 0; draft->ranks[lane]; lane++)
-		ranks_hold_tables(draft->ranks[lane], draft->routes, lane, draft->threads);
+	basis_hold_all(draft, 2);
 	basis_polish(draft);
 	if (loads_busiest(draft->loads, NULL) < old->busiest_load)
 		basis_finish(draft, &old->options, old->router, old->reason, &plan, NULL);

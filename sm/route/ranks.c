@@ -146,7 +146,7 @@ struct table_count {
 	struct ranks *ranks;
 	const struct routes *routes;
 	const uint8_t **rows;
-	unsigned lane;
+	unsigned lane, times;
 };
 
 static void count_rows(void *context, unsigned band, unsigned worker)
@@ -154,6 +154,7 @@ static void count_rows(void *context, unsigned band, unsigned worker)
 	const struct table_count *job = context;
 	const struct graph *graph = job->ranks->graph;
 	const uint8_t *lane = job->routes->lane;
+	unsigned wanted = job->lane, times = job->times;
 	struct {
 		const uint8_t *row;
 		uint32_t *uses;
@@ -178,17 +179,17 @@ static void count_rows(void *context, unsigned band, unsigned worker)
 		for (lid_t lid = 1, top = job->routes->top; lid <= top; lid++) {
 			uint8_t entry = row[lid], next = peers[entry].row[lid];
 
-			if (next <= peers[entry].ports && lane[lid] == job->lane)
-				peers[entry].uses[next]++;
+			if (next <= peers[entry].ports && lane[lid] == wanted)
+				peers[entry].uses[next] += times;
 		}
 	}
 }
 
 void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned lane,
-		       unsigned threads)
+		       unsigned times, unsigned threads)
 {
 	g_autofree const uint8_t **rows = graph_rows(ranks->graph, routes);
-	struct table_count job = { ranks, routes, rows, lane };
+	struct table_count job = { ranks, routes, rows, lane, times };
 
 	parallel_for(threads, band_count(ranks->graph->count), count_rows, &job);
 	redraw_masks(ranks, false);

@@ -47,9 +47,12 @@ void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t 
 
 /* Starts counting, with no turn held. */
 void ranks_count(struct ranks *ranks);
-/* Holds the turns of one lane's tables, fit or not. Follow with ranks_sort() or ranks_shed(). */
+/*
+ * Holds the turns of one lane's tables `times` over, fit or not. Follow with ranks_sort() or
+ * ranks_shed(). A turn held twice outlasts the tree that drops it.
+ */
 void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned lane,
-		       unsigned threads);
+		       unsigned times, unsigned threads);
 /* Reorders the ranks until all held turns fit. False, with no change, if they form a cycle. */
 bool ranks_sort(struct ranks *ranks);
 /* Lets go of the held turns that do not fit. */

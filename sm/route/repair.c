@@ -15,6 +15,8 @@
 
 enum stage { STAGE_FIXED, STAGE_COUNTING, STAGE_FORCED };
 
+enum lid_state { LID_SOUND, LID_WOUNDED, LID_UNKNOWN };
+
 struct mender {
 	struct plan_basis *draft;
 	const struct plan_basis *old;
@@ -23,14 +25,17 @@ struct mender {
 	struct routes *start; /* the tables before any was mended */
 	const uint8_t **rows, **old_rows;
 	bool *usable; /* by channel: routable, and the same cable as before */
-	bool *suspect, *reloaded; /* by LID */
-	struct meter *add, *remove, *remove_old;
+	uint32_t *wounded, wounded_count; /* switches with entries on other channels */
+	uint8_t *state; /* by LID: enum lid_state */
+	bool *mended; /* by LID: its load is that of the draft's tables */
+	uint32_t *moved; /* the switches whose path to the LID in hand has changed */
+	bool *has_moved;
 	struct grower *grower;
 	uint8_t *before, *after, *siblings[SIBLINGS_MAX];
 
 	unsigned lane;
 	enum stage stage;
-	bool check_turns;
+
 	uint8_t *span;
 };
 
@@ -45,12 +50,14 @@ static uint32_t counterpart(const struct graph *graph, uint32_t u, const struct 
 	return other->switch_of[node];
 }
 
-static void suspect_users(struct mender *mender, uint32_t u, uint8_t port)
+static void wound(struct mender *mender, uint32_t u, uint8_t port)
 {
 	const uint8_t *row = mender->rows[u], *end = row + mender->start->top + 1;
 
 	for (const uint8_t *at = row; (at = memchr(at, port, end - at)); at++)
-		mender->suspect[at - row] = true;
+		mender->state[at - row] = LID_WOUNDED;
+	if (!mender->wounded_count || mender->wounded[mender->wounded_count - 1] != u)
+		mender->wounded[mender->wounded_count++] = u;
 }
 
 /* Finds the entries on cables that are gone. True if some switch has new LIDs to reach. */
@@ -74,7 +81,7 @@ static bool compare_cables(struct mender *mender)
 			joined |= peer != NO_SWITCH &&
 				  old->vertex[peer].part != old->vertex[was].part;
 			if (!mender->usable[c] && old->to[c] < old->count)
-				suspect_users(mender, u, graph->number[c]);
+				wound(mender, u, graph->number[c]);
 		}
 	}
 	return joined;
@@ -103,10 +110,10 @@ static void compare_lids(struct mender *mender)
 
 		if (now && !was)
 			mender->draft->routes->lane[lid] = lane_near(mender, now->root);
-		mender->suspect[lid] |=
-			now && was ? now->port != was->port ||
-					     counterpart(graph, now->root, old) != was->root :
-				     now != was;
+		if (now && was ? now->port != was->port ||
+					 counterpart(graph, now->root, old) != was->root :
+				 now != was)
+			mender->state[lid] = LID_UNKNOWN;
 	}
 }
 
@@ -115,34 +122,93 @@ static void compare_senders(struct mender *mender)
 {
 	const struct graph *old = mender->old->graph;
 	g_autofree int32_t *change = g_new(int32_t, old->count + 1);
-	g_autofree int32_t *removal = g_new(int32_t, old->count + 1);
+	bool any = false;
 
 	for (uint32_t u = 0; u < old->count; u++) {
 		uint32_t now = counterpart(old, u, mender->graph);
 
-		removal[u] = now == NO_SWITCH ? 0 : -mender->graph->vertex[now].hosts;
-		change[u] = -removal[u] - old->vertex[u].hosts;
+		change[u] = (now == NO_SWITCH ? 0 : mender->graph->vertex[now].hosts) -
+			    old->vertex[u].hosts;
+		any |= change[u] != 0;
 	}
-	struct meter *meter = meter_new(old, change);
-
-	for (uint32_t t = 0; t < old->target_count; t++)
-		if (old->targets[t].port)
-			meter_add(meter, mender->old_rows, old->targets[t].lid,
-				  mender->draft->loads);
-	meter_free(meter);
-	mender->remove_old = meter_new(old, removal);
+	if (any)
+		loads_measure(mender->draft->loads, old, mender->old->routes, change, 1);
 }
 
 static void gather(const struct mender *mender, lid_t lid, uint8_t *restrict column)
 {
+	const uint8_t *const *rows = mender->rows;
+
 	for (uint32_t u = 0, count = mender->graph->count; u < count; u++)
-		column[u] = mender->rows[u][lid];
+		column[u] = rows[u][lid];
 	column[mender->graph->count] = NO_ROUTE;
 }
 
-static void scatter(struct mender *mender, lid_t lid)
+static void note_moved(struct mender *mender, uint32_t u, uint32_t *count)
 {
-	for (uint32_t u = 0, count = mender->graph->count; u < count; u++) {
+	if (!mender->has_moved[u])
+		mender->moved[(*count)++] = u;
+	mender->has_moved[u] = true;
+}
+
+/* Lists the switches whose entry, or its cable, has changed, and then all behind them. */
+static uint32_t find_moved(struct mender *mender)
+{
+	const struct graph *graph = mender->graph;
+	const uint8_t *before = mender->before, *after = mender->after;
+	uint32_t count = 0;
+
+	for (unsigned band = 0; band < band_count(graph->count); band++) {
+		uint32_t first = band * BAND, end = band_end(band, graph->count);
+
+		if (!memcmp(before + first, after + first, end - first))
+			continue;
+		for (uint32_t u = first; u < end; u++)
+			if (before[u] != after[u])
+				note_moved(mender, u, &count);
+	}
+	for (uint32_t i = 0; i < mender->wounded_count; i++) {
+		port_id c = graph_channel(graph, mender->wounded[i], after[mender->wounded[i]]);
+
+		if (c != NO_CHANNEL && !mender->usable[c])
+			note_moved(mender, mender->wounded[i], &count);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		const struct vertex *vertex = &graph->vertex[mender->moved[i]];
+
+		for (port_id c = vertex->first; c < vertex->end; c++)
+			if (after[graph->to[c]] == graph->far_number[c])
+				note_moved(mender, graph->to[c], &count);
+	}
+	return count;
+}
+
+/* Adds the load of one switch's paths, `sign` times over, as they run in `basis`. */
+static void add_load(const struct mender *mender, const struct plan_basis *basis, uint32_t u,
+		     lid_t lid, int sign)
+{
+	const struct target *target = graph_target(basis->graph, lid);
+	uint32_t from = counterpart(mender->graph, u, basis->graph);
+
+	if (target && target->port && from != NO_SWITCH && mender->graph->vertex[u].hosts)
+		loads_follow(mender->draft->loads, basis->graph,
+			     basis == mender->old ? mender->old_rows : mender->rows, from, lid,
+			     sign * mender->graph->vertex[u].hosts);
+}
+
+/* Puts the column `after` in the tables, and moves the load with it. */
+static void store(struct mender *mender, lid_t lid)
+{
+	const struct plan_basis *loaded =
+		mender->old && !mender->mended[lid] ? mender->old : mender->draft;
+	uint32_t count = find_moved(mender);
+
+	for (uint32_t i = 0; i < count; i++)
+		add_load(mender, loaded, mender->moved[i], lid, -1);
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t u = mender->moved[i];
+
+		mender->has_moved[u] = false;
 		if (mender->after[u] == mender->before[u])
 			continue;
 		uint8_t *row = routes_edit(mender->draft->routes, mender->graph->vertex[u].node);
@@ -150,24 +216,10 @@ static void scatter(struct mender *mender, lid_t lid)
 		row[lid] = mender->after[u];
 		mender->rows[u] = row;
 	}
-}
-
-static void unload(struct mender *mender, lid_t lid)
-{
-	const struct target *target = graph_target(
-		mender->old && !mender->reloaded[lid] ? mender->old->graph : mender->graph, lid);
-
-	if (target && target->port && mender->old && !mender->reloaded[lid])
-		meter_add(mender->remove_old, mender->old_rows, lid, mender->draft->loads);
-	else if (target && target->port)
-		meter_add(mender->remove, mender->rows, lid, mender->draft->loads);
-	mender->reloaded[lid] = true;
-}
-
-static void reload(struct mender *mender, const struct target *target)
-{
-	if (target->port)
-		meter_add(mender->add, mender->rows, target->lid, mender->draft->loads);
+	for (uint32_t i = 0; i < count; i++)
+		add_load(mender, mender->draft, mender->moved[i], lid, 1);
+	mender->mended[lid] = true;
+	mender->state[lid] = LID_SOUND;
 }
 
 static bool turn_is_held(const struct tree *tree, port_id c)
@@ -179,37 +231,49 @@ static bool turn_is_held(const struct tree *tree, port_id c)
 	return exit == NO_CHANNEL || *ranks_uses(tree->ranks, c, exit);
 }
 
-/* Blanks what does not lead to the root by `usable` channels. True if every switch has a way. */
-static bool prune(struct mender *mender, const struct tree *tree, const bool *usable)
+static bool entry_is_sound(const struct mender *mender, const struct tree *tree, uint32_t u)
+{
+	port_id c = graph_channel(mender->graph, u, tree->next[u]);
+
+	return u == tree->root || (c != NO_CHANNEL && mender->usable[c] &&
+				   (mender->stage != STAGE_FORCED || turn_is_held(tree, c)));
+}
+
+/* Blanks what does not lead to the root. True if every switch has a way. */
+static bool prune(struct mender *mender, const struct tree *tree, enum lid_state state)
 {
 	const struct graph *graph = mender->graph;
-	uint32_t part = graph->vertex[tree->root].part;
+	uint32_t count = state == LID_WOUNDED ? mender->wounded_count : graph->count;
 	bool whole = true;
 
-	for (uint32_t u = 0; u < graph->count; u++) {
-		const struct vertex *vertex = &graph->vertex[u];
-		uint8_t entry = tree->next[u];
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t u = state == LID_WOUNDED ? mender->wounded[i] : i;
+		bool apart = graph->vertex[u].part != graph->vertex[tree->root].part;
 
-		if (vertex->part != part) {
-			tree->next[u] = NO_ROUTE;
-		} else if (u != tree->root &&
-			   (entry > vertex->ports ||
-			    (usable ? !usable[vertex->base + entry] :
-				      graph->to[vertex->base + entry] == graph->count) ||
-			    (mender->check_turns && !turn_is_held(tree, vertex->base + entry)))) {
-			if (mender->before[u] == NO_ROUTE || entry != NO_ROUTE)
-				grower_cut(mender->grower, tree, u);
-			whole = false;
-		}
+		if (!apart && entry_is_sound(mender, tree, u))
+			continue;
+		/* One that was cut already has no children left. */
+		if (tree->next[u] != NO_ROUTE || (!apart && mender->before[u] == NO_ROUTE))
+			grower_cut(mender->grower, tree, u);
+		whole &= apart;
 	}
 	return whole;
 }
 
-/* Starts `tree` from the entries in force. */
-static void plant(const struct mender *mender, const struct tree *tree, const struct target *target)
+/* Whether the entries in force still lead every switch to the root, if by unrouted cables. */
+static bool is_intact(const struct mender *mender, const struct tree *tree)
 {
-	memcpy(tree->next, mender->before, mender->graph->count + 1);
-	tree->next[tree->root] = target->port;
+	const struct graph *graph = mender->graph;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		port_id c = graph_channel(graph, u, mender->before[u]);
+
+		if (u != tree->root && graph->vertex[u].part == graph->vertex[tree->root].part &&
+		    (c == NO_CHANNEL ||
+		     (mender->old && graph->reverse[c] != mender->old->graph->reverse[c])))
+			return false;
+	}
+	return true;
 }
 
 static bool regrow(struct mender *mender, struct tree *tree, const struct target *target)
@@ -221,25 +285,20 @@ static bool regrow(struct mender *mender, struct tree *tree, const struct target
 				 .shared = hop / 2,
 				 .earlier = mender->before,
 				 .safe_span = mender->stage == STAGE_FIXED ? NULL : mender->span };
-	g_autofree uint8_t *intact = NULL;
 
 	tree->sibling_count = target_siblings(mender->graph, target, siblings);
 	for (unsigned i = 0; i < tree->sibling_count; i++) {
 		gather(mender, siblings[i]->lid, mender->siblings[i]);
 		tree->siblings[i] = mender->siblings[i];
 	}
-	if (mender->mode == REPAIR_GENTLY && mender->stage == STAGE_COUNTING) {
-		struct tree physical = *tree;
-
-		physical.next = intact = g_malloc(mender->graph->count + 1);
-		plant(mender, &physical, target);
-		growth.safe_tree = prune(mender, &physical, NULL) ? intact : NULL;
-	}
-	tree_hold(tree);
-	if (grower_grow(mender->grower, tree, &growth))
-		return true;
-	tree_drop(tree);
-	return false;
+	if (mender->mode == REPAIR_GENTLY && mender->stage == STAGE_COUNTING &&
+	    is_intact(mender, tree))
+		growth.safe_tree = mender->before;
+	/* Until now each old turn had a spare hold; one that was evicted and taken again has none.
+	 */
+	if (mender->stage == STAGE_FORCED)
+		tree_hold(tree);
+	return grower_grow(mender->grower, tree, &growth);
 }
 
 /* False, with nothing changed, if a switch is stranded. */
@@ -250,24 +309,19 @@ static bool mend(struct mender *mender, lid_t lid)
 
 	gather(mender, lid, mender->before);
 	if (!target) {
-		unload(mender, lid);
-		memset(mender->after, NO_ROUTE, graph->count);
-		scatter(mender, lid);
+		memset(mender->after, NO_ROUTE, graph->count + 1);
+		store(mender, lid);
 		return true;
 	}
 	struct tree tree = { .graph = graph,
 			     .ranks = mender->draft->ranks[mender->lane],
-			     .next = mender->after,
+			     .next = memcpy(mender->after, mender->before, graph->count + 1),
 			     .root = target->root };
 
-	plant(mender, &tree, target);
-	bool whole = prune(mender, &tree, mender->usable);
-
-	if (!whole && !regrow(mender, &tree, target))
+	tree.next[tree.root] = target->port;
+	if (!prune(mender, &tree, mender->state[lid]) && !regrow(mender, &tree, target))
 		return false;
-	unload(mender, lid);
-	scatter(mender, lid);
-	reload(mender, target);
+	store(mender, lid);
 	return true;
 }
 
@@ -284,27 +338,61 @@ static void find_span(struct mender *mender, enum span_effort effort)
 		span_store(mender->graph, mender->span, mender->draft->routes);
 }
 
-static void escalate(struct mender *mender)
+/* Holds the turns of the old tables, and of the trees that are mended so far. */
+static void start_counting(struct mender *mender)
 {
 	struct plan_basis *draft = mender->draft;
-	struct ranks *ranks = draft->ranks[mender->lane];
+	struct tree tree = { .graph = mender->graph,
+			     .ranks = draft->ranks[mender->lane],
+			     .next = mender->before };
 
-	mender->check_turns = true;
+	ranks_count(tree.ranks);
+	ranks_hold_tables(tree.ranks, mender->start, mender->lane, 2, draft->threads);
+	ranks_shed(tree.ranks);
+	for (uint32_t t = 0; t < mender->graph->target_count; t++) {
+		const struct target *target = &mender->graph->targets[t];
+
+		if (!mender->mended[target->lid] ||
+		    draft->routes->lane[target->lid] != mender->lane)
+			continue;
+		gather(mender, target->lid, tree.next);
+		tree.root = target->root;
+		tree_hold(&tree);
+	}
+}
+
+/* Marks the LIDs for which this switch makes a turn that is no longer held. */
+static void find_evicted(struct mender *mender, uint32_t u)
+{
+	const struct graph *graph = mender->graph;
+	const struct routes *routes = mender->draft->routes;
+	const struct ranks *ranks = mender->draft->ranks[mender->lane];
+
+	for (lid_t lid = 1; lid <= routes->top; lid++) {
+		port_id a = graph_channel(graph, u, mender->rows[u][lid]);
+
+		if (a == NO_CHANNEL || routes->lane[lid] != mender->lane)
+			continue;
+		port_id b = graph_channel(graph, graph->to[a], mender->rows[graph->to[a]][lid]);
+
+		if (b != NO_CHANNEL && !*ranks_uses(ranks, a, b))
+			mender->state[lid] = LID_UNKNOWN;
+	}
+}
+
+static void escalate(struct mender *mender)
+{
+	struct ranks *ranks = mender->draft->ranks[mender->lane];
+
 	if (++mender->stage == STAGE_FORCED) {
 		find_span(mender, SPAN_FORCE);
 		ranks_forget_refusals(ranks);
-		for (uint32_t t = 0; t < mender->graph->target_count; t++)
-			if (draft->routes->lane[mender->graph->targets[t].lid] == mender->lane)
-				mender->suspect[mender->graph->targets[t].lid] = true;
+		for (uint32_t u = 0; u < mender->graph->count; u++)
+			find_evicted(mender, u);
 		return;
 	}
-	if (!ranks->uses) {
-		ranks_count(ranks);
-		ranks_hold_tables(ranks, mender->start, mender->lane, draft->threads);
-		if (mender->span || mender->lane)
-			ranks_hold_tables(ranks, draft->routes, mender->lane, draft->threads);
-		ranks_shed(ranks);
-	}
+	if (!ranks->uses)
+		start_counting(mender);
 	find_span(mender, mender->mode == REPAIR_GENTLY ? SPAN_STAY : SPAN_FIT);
 }
 
@@ -313,7 +401,7 @@ static void mend_lane(struct mender *mender)
 	const struct routes *routes = mender->draft->routes;
 
 	mender->stage = STAGE_FIXED;
-	mender->check_turns = false;
+
 	g_clear_pointer(&mender->span, g_free);
 	if (!mender->old)
 		escalate(mender);
@@ -322,14 +410,11 @@ static void mend_lane(struct mender *mender)
 	while (!mender->lane && !mender->span)
 		escalate(mender);
 	for (lid_t lid = 1; lid <= routes->top; lid++) {
-		if (!mender->suspect[lid] || routes->lane[lid] != mender->lane)
+		if (mender->state[lid] == LID_SOUND || routes->lane[lid] != mender->lane ||
+		    mend(mender, lid))
 			continue;
-		if (mend(mender, lid)) {
-			mender->suspect[lid] = false;
-		} else {
-			escalate(mender);
-			lid = 0;
-		}
+		escalate(mender);
+		lid = 0;
 	}
 }
 
@@ -346,7 +431,7 @@ static void find_suspects(struct mender *mender)
 		memcpy(mender->usable, mender->graph->routable, mender->graph->fabric->port_count);
 	}
 	for (uint32_t t = 0; all && t < mender->graph->target_count; t++)
-		mender->suspect[mender->graph->targets[t].lid] = true;
+		mender->state[mender->graph->targets[t].lid] = LID_UNKNOWN;
 }
 
 bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode)
@@ -356,8 +441,11 @@ bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum r
 	size_t height = graph->count + 1;
 	g_autofree uint8_t *columns = g_malloc((2 + SIBLINGS_MAX) * height);
 	g_autofree bool *usable = g_new0(bool, graph->fabric->port_count + 1);
-	g_autofree bool *suspect = g_new0(bool, routes->top + 1);
-	g_autofree bool *reloaded = g_new0(bool, routes->top + 1);
+	g_autofree uint32_t *wounded = numbers_new(graph->count, 0);
+	g_autofree uint8_t *state = g_malloc0(routes->top + 1);
+	g_autofree bool *mended = g_new0(bool, routes->top + 1);
+	g_autofree uint32_t *moved = numbers_new(graph->count, 0);
+	g_autofree bool *has_moved = g_new0(bool, height);
 	struct mender mender = { .draft = draft,
 				 .old = old,
 				 .graph = graph,
@@ -365,10 +453,11 @@ bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum r
 				 .start = routes_copy(routes, routes->node_count, routes->top),
 				 .rows = graph_rows(graph, routes),
 				 .usable = usable,
-				 .suspect = suspect,
-				 .reloaded = reloaded,
-				 .add = meter_of_hosts(graph, 1),
-				 .remove = meter_of_hosts(graph, -1),
+				 .wounded = wounded,
+				 .state = state,
+				 .mended = mended,
+				 .moved = moved,
+				 .has_moved = has_moved,
 				 .grower = grower_new(graph),
 				 .before = columns,
 				 .after = columns + height };
@@ -388,10 +477,7 @@ bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum r
 	g_free(mender.rows);
 	g_free(mender.old_rows);
 	g_free(mender.span);
-	meter_free(mender.add);
-	meter_free(mender.remove);
-	if (old)
-		meter_free(mender.remove_old);
+
 	grower_free(mender.grower);
 	return forced;
 }

@@ -22,7 +22,7 @@ static const struct polish_recipe graph_polish = {
 	.depth = { 0.25F, 0.04F },
 	.steepness = { 8, 64 },
 	.least_passes = 2,
-	.most_passes = 10,
+	.most_passes = 8,
 };
 
 static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
@@ -69,9 +69,9 @@ void route_fat_tree(struct plan_basis *draft)
 	g_free(start_lane(draft, 0, order, NULL));
 	fill_tables(draft->graph, survey->levels, order, survey->hosts, survey->host_count,
 		    draft->routes, draft->threads);
-	loads_measure(draft->loads, draft->routes, draft->threads);
+	loads_measure(draft->loads, draft->graph, draft->routes, NULL, draft->threads);
 	if (loads_busiest(draft->loads, NULL) > survey->limits.bound) {
-		basis_hold_all(draft);
+		basis_hold_all(draft, 1);
 		basis_polish(draft);
 	}
 }

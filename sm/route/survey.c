@@ -1,5 +1,6 @@
 #include <glib.h>
 
+#include "ib/base/parallel.h"
 #include "sm/route/basis.h"
 #include "sm/route/dimensions.h"
 
@@ -51,19 +52,20 @@ static void list_hosts(struct survey *survey)
 	}
 }
 
-struct survey *survey_new(const struct fabric *fabric)
+struct survey *survey_new(const struct fabric *fabric, unsigned threads)
 {
 	struct survey *survey = g_new0(struct survey, 1);
 
 	shared_init(survey, destroy);
 	survey->fabric = shared_hold(fabric);
+	threads = parallel_threads(threads);
 	survey->graph = graph_new(fabric);
 	survey->levels = levels_find(survey->graph);
 	if (!survey->levels)
 		survey->dimension = dimensions_find(survey->graph, &survey->dimension_count);
 	survey->limits = survey->levels ? load_limits(survey->graph, survey->levels->pod,
-						      survey->levels->count) :
-					  load_limits(survey->graph, NULL, 0);
+						      survey->levels->count, threads) :
+					  load_limits(survey->graph, NULL, 0, threads);
 	list_hosts(survey);
 	return survey;
 }

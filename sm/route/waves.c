@@ -27,6 +27,11 @@ struct lane {
 	bool common; /* its ranks hold both the tables of the moment and the goal */
 };
 
+struct block {
+	uint32_t at;
+	lid_t first;
+};
+
 struct scheduler {
 	const struct plan_basis *draft;
 	const struct graph *graph;
@@ -34,6 +39,7 @@ struct scheduler {
 	struct tables drained; /* as of the last drain */
 	struct tables before, after; /* the wave in hand */
 	const uint8_t **goal;
+	GArray *pending; /* the blocks that differ from it */
 	struct lane lanes[LANES_MAX];
 	unsigned lane;
 	GArray *waves;
@@ -62,28 +68,67 @@ static void set_entry(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_
 	scheduler->changed++;
 }
 
-/* The entries that have not reached the goal, a block at a time so that they stay in the cache. */
+static bool block_is_pending(const struct scheduler *scheduler, struct block block)
+{
+	const uint8_t *row = scheduler->after.rows[block.at], *goal = scheduler->goal[block.at];
+	lid_t first = MAX(block.first, 1),
+	      end = MIN(block.first + LFT_BLOCK, scheduler->after.routes->top + 1);
+
+	return memcmp(row + first, goal + first, end - first) != 0;
+}
+
+static void find_pending(struct scheduler *scheduler)
+{
+	g_array_set_size(scheduler->pending, 0);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
+		if (scheduler->after.rows[u] == scheduler->goal[u])
+			continue;
+		for (struct block block = { u, 0 }; block.first <= scheduler->after.routes->top;
+		     block.first += LFT_BLOCK)
+			if (block_is_pending(scheduler, block))
+				g_array_append_val(scheduler->pending, block);
+	}
+}
+
+/* The entries that have not reached the goal. */
 static void for_each_pending(struct scheduler *scheduler, visitor *visit)
 {
-	const uint8_t **rows = scheduler->after.rows, **goal = scheduler->goal;
-	g_autofree uint32_t *differing = numbers_new(scheduler->graph->count, 0);
 	lid_t top = scheduler->after.routes->top;
-	uint32_t count = 0;
 
-	for (uint32_t u = 0; u < scheduler->graph->count; u++)
-		if (rows[u] != goal[u] && memcmp(rows[u] + 1, goal[u] + 1, top) != 0)
-			differing[count++] = u;
-	for (lid_t block = 0; block <= top; block += LFT_BLOCK) {
-		for (uint32_t i = 0; i < count; i++) {
-			uint32_t u = differing[i];
+	for (unsigned i = 0; i < scheduler->pending->len; i++) {
+		struct block block = g_array_index(scheduler->pending, struct block, i);
 
-			if (!memcmp(rows[u] + block, goal[u] + block, LFT_BLOCK))
-				continue;
-			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top;
-			     lid++)
-				if (rows[u][lid] != goal[u][lid])
-					visit(scheduler, u, lid);
+		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
+		     lid++)
+			if (scheduler->after.rows[block.at][lid] != scheduler->goal[block.at][lid])
+				visit(scheduler, block.at, lid);
+	}
+}
+
+/* Forgets the blocks that have reached the goal. A table that has is the goal's own from then on.
+ */
+static void retire_finished(struct scheduler *scheduler)
+{
+	struct routes *routes = scheduler->after.routes, *goal = scheduler->draft->routes;
+	struct block *blocks = (struct block *)scheduler->pending->data;
+	g_autofree bool *unfinished = g_new0(bool, scheduler->graph->count + 1);
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < scheduler->pending->len; i++) {
+		if (block_is_pending(scheduler, blocks[i])) {
+			unfinished[blocks[i].at] = true;
+			blocks[count++] = blocks[i];
 		}
+	}
+	g_array_set_size(scheduler->pending, count);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
+		node_id node = scheduler->graph->vertex[u].node;
+
+		if (unfinished[u] || routes->lft[node] == goal->lft[node])
+			continue;
+		shared_release(routes->lft[node]);
+		routes->lft[node] = shared_hold(goal->lft[node]);
+		scheduler->after.rows[u] = scheduler->goal[u];
 	}
 }
 
@@ -243,9 +288,9 @@ static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
 	if (!scheduler->lane)
 		span_hold(lane->ranks, tree);
 	lane->ranks->effort = (int64_t)EFFORT_PER_CHANNEL * scheduler->graph->channel_count;
-	ranks_hold_tables(lane->ranks, first, scheduler->lane, draft->threads);
+	ranks_hold_tables(lane->ranks, first, scheduler->lane, 1, draft->threads);
 	if (second)
-		ranks_hold_tables(lane->ranks, second, scheduler->lane, draft->threads);
+		ranks_hold_tables(lane->ranks, second, scheduler->lane, 1, draft->threads);
 	return ranks_sort(lane->ranks);
 }
 
@@ -288,22 +333,12 @@ static void add_wave(struct scheduler *scheduler, const struct routes *routes)
 /* Ends the wave in hand. Blanking is safe at any time, so blanks join the wave before them. */
 static void commit(struct scheduler *scheduler, bool only_blanks)
 {
-	struct routes *routes = scheduler->after.routes, *goal = scheduler->draft->routes;
 	GArray *waves = scheduler->waves;
 
 	if (!scheduler->changed)
 		return;
-	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
-		node_id node = scheduler->graph->vertex[u].node;
-
-		if (routes->lft[node] != goal->lft[node] &&
-		    !memcmp(scheduler->after.rows[u] + 1, scheduler->goal[u] + 1, routes->top)) {
-			shared_release(routes->lft[node]);
-			routes->lft[node] = shared_hold(goal->lft[node]);
-			scheduler->after.rows[u] = scheduler->goal[u];
-		}
-	}
-	tables_set(scheduler->graph, &scheduler->before, routes);
+	retire_finished(scheduler);
+	tables_set(scheduler->graph, &scheduler->before, scheduler->after.routes);
 	if (only_blanks && waves->len && !scheduler->drain) {
 		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
 
@@ -334,7 +369,10 @@ static void change_lanes(struct scheduler *scheduler)
 			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
 			    NO_CHANNEL)
 				blank(scheduler, u, lid);
-	tables_set(scheduler->graph, &scheduler->drained, routes);
+	if (scheduler->changed) {
+		tables_set(scheduler->graph, &scheduler->drained, routes);
+		find_pending(scheduler);
+	}
 	memcpy(routes->lane, goal->lane, goal->top + 1);
 	routes->lane_count = goal->lane_count;
 }
@@ -411,25 +449,16 @@ static void destroy(void *object)
 	g_free(waves);
 }
 
-/* Whether the goal only fills blanks: then every mix is a part of it. */
-static bool only_fills(const struct scheduler *scheduler)
+static void count_if_set(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
-	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
-		const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
-		lid_t top = scheduler->after.routes->top;
+	scheduler->waiting += scheduler->after.rows[u][lid] != NO_ROUTE;
+}
 
-		if (row == goal || !scheduler->after.routes->lft[scheduler->graph->vertex[u].node])
-			continue;
-		for (lid_t block = 0; block <= top; block += LFT_BLOCK) {
-			if (!memcmp(row + block, goal + block, LFT_BLOCK))
-				continue;
-			for (lid_t lid = MAX(block, 1); lid < block + LFT_BLOCK && lid <= top;
-			     lid++)
-				if (row[lid] != goal[lid] && row[lid] != NO_ROUTE)
-					return false;
-		}
-	}
-	return true;
+/* Whether the goal only fills blanks: then every mix is a part of it. */
+static bool only_fills(struct scheduler *scheduler)
+{
+	for_each_pending(scheduler, count_if_set);
+	return !scheduler->waiting;
 }
 
 /* `have`, cut to the size of the goal and to the switches that are there. */
@@ -454,6 +483,7 @@ static struct waves *schedule(const struct plan_basis *draft, const struct route
 				       .graph = graph,
 				       .counted = counted,
 				       .goal = goal,
+				       .pending = g_array_new(false, false, sizeof(struct block)),
 				       .waves = g_array_new(false, false, sizeof(struct wave)) };
 	struct routes *start = fit_to(draft, have);
 	bool same_tree = keep_branches(&scheduler, start);
@@ -462,6 +492,8 @@ static struct waves *schedule(const struct plan_basis *draft, const struct route
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
 		tables_set(graph, tables[i], start);
+	if (have)
+		find_pending(&scheduler);
 	if (!only_fills(&scheduler))
 		run(&scheduler);
 	/* New multicast branches may not meet packets that are still on their old way. */
@@ -480,6 +512,7 @@ static struct waves *schedule(const struct plan_basis *draft, const struct route
 		tables_set(graph, tables[i], NULL);
 	for (unsigned lane = 0; lane < LANES_MAX; lane++)
 		ranks_free(scheduler.lanes[lane].ranks);
+	g_array_free(scheduler.pending, true);
 	shared_release(start);
 	return waves;
 }
