@@ -237,9 +237,9 @@ void sim_timer_stop(struct sim_timer *timer);
 
 /* device.c */
 /* Gives a node the capacities that the fabric leaves open. */
-void sim_device_build(struct sim *sim, node_id node);
+void sim_device_build(struct sim *sim, node_id id);
 /* Forgets all that it was told. */
-void sim_device_reset(struct sim *sim, node_id node);
+void sim_device_reset(struct sim *sim, node_id id);
 uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table);
 unsigned sim_pkey_capacity(const struct sim *sim, port_id port);
 uint16_t sim_pkey_at(struct sim *sim, port_id port, unsigned index);
@@ -294,16 +294,16 @@ uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned co
 uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned count,
 		       unsigned position, unsigned bits);
 uint16_t sim_pkey_blocks(struct sma_request *request, port_id port, uint32_t block, unsigned count);
-uint16_t sim_check_state_change(struct sma_request *request, port_id port, unsigned state,
+uint16_t sim_check_state_change(struct sma_request *request, port_id id, unsigned state,
 				unsigned physical_state);
 void sim_change_state(struct sma_request *request, port_id port, unsigned state,
 		      unsigned physical_state);
 /* Takes the fields of a Set(PortInfo) that both dialects have, but for the states. */
-void sim_take_port_info(struct sim *sim, port_id port, const uint8_t *info);
+void sim_take_port_info(struct sim *sim, port_id id, const uint8_t *info);
 /* Copies each field of a list that ends in 0. With `unless_zero`, 0 means no change. */
 void sim_copy_fields(uint8_t *to, const uint8_t *from, const uint32_t *fields, bool unless_zero);
 /* Starts the answer to a Get(PortInfo). */
-void sim_show_port_info(const struct sma_request *request, port_id port, uint8_t *info);
+void sim_show_port_info(const struct sma_request *request, port_id id, uint8_t *info);
 
 /* trap.c */
 void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details details);

@@ -11,8 +11,8 @@ typedef uint16_t opa_port_handler(struct sma_request *request, port_id port);
 
 /* Serves the ports that the modifier names. */
 uint16_t sim_opa_each_port(struct sma_request *request, size_t size, opa_port_handler *serve);
-bool sim_opa_management_allowed(const struct sim *sim, port_id port);
+bool sim_opa_management_allowed(const struct sim *sim, port_id id);
 
 sma_handler sim_opa_port_info, sim_opa_port_state_info, sim_opa_led_info;
-void sim_opa_reset_port(struct sim *sim, port_id port);
-void sim_opa_link_changed(struct sim *sim, port_id port);
+void sim_opa_reset_port(struct sim *sim, port_id id);
+void sim_opa_link_changed(struct sim *sim, port_id id);

@@ -119,7 +119,7 @@ struct sim_port_facts {
 	uint16_t pkeys[SIM_PKEYS_MAX];
 };
 
-void sim_port_facts(struct sim *sim, port_id port, struct sim_port_facts *facts);
+void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts);
 /*
  * What a Get that came in by `port` would give, into SIM_ATTRIBUTE_MAX bytes. Returns the length,
  * or -EINVAL if the device would refuse.

@@ -71,7 +71,7 @@ lid_t probe_lid(port_id port)
 static port_id *entries_from(const struct fabric *fabric, port_id root)
 {
 	port_id *entries = g_new(port_id, fabric->node_count);
-	g_autofree node_id *queue = g_new(node_id, fabric->node_count);
+	node_id *queue = g_new(node_id, fabric->node_count);
 	unsigned length = 1;
 
 	memset(entries, 0xff, fabric->node_count * sizeof(*entries));
@@ -89,6 +89,7 @@ static port_id *entries_from(const struct fabric *fabric, port_id root)
 			}
 		}
 	}
+	g_free(queue);
 	return entries;
 }
 
