@@ -183,7 +183,7 @@ static void compare_port(struct port_comparison *c, port_id port)
 json_t *policy_compare(const struct policy *running, const struct policy *next,
 		       const struct fabric *fabric, port_id own_port)
 {
-	g_autofree json_t **by_pkey = g_new0(json_t *, PKEY_FULL);
+	g_autofree json_t **by_pkey = g_malloc0_n(PKEY_FULL, sizeof(*by_pkey));
 	struct port_comparison c = {
 		.fabric = fabric,
 		.partitions = json_array(),

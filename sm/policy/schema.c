@@ -6,7 +6,7 @@
 /* Each table defines OWNER as the struct that it fills. */
 #define MEMBER(field) (((struct OWNER *)0)->field)
 #define ROW(name, field, its_shape)                                                                \
-	.key = name, .shape = its_shape, .offset = offsetof(struct OWNER, field)
+	.key = (name), .shape = (its_shape), .offset = offsetof(struct OWNER, field)
 
 #define VALUE(name, field, kind, its_default, ...)                                                 \
 	{                                                                                          \

@@ -180,7 +180,7 @@ static void check_pkey(struct validator *v, const struct policy_partition *parti
 static void check_partitions(struct validator *v, const struct item *written)
 {
 	g_autofree const struct policy_partition **by_pkey =
-		g_new0(const struct policy_partition *, PKEY_FULL);
+		g_malloc0_n(PKEY_FULL, sizeof(*by_pkey));
 	g_autoptr(GHashTable) mgids = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
 							    (GDestroyNotify)g_bytes_unref, NULL);
 
@@ -399,7 +399,7 @@ void validate_lanes(const struct policy *policy, struct faults *faults)
 /* Whether a pin is a host's, and so covers several LIDs, shows only on a fabric. */
 static void check_pins(struct validator *v, const struct item *written)
 {
-	g_autofree uint64_t *holders = g_new0(uint64_t, LID_UNICAST_MAX + 1);
+	g_autofree uint64_t *holders = g_malloc0_n(LID_UNICAST_MAX + 1, sizeof(*holders));
 
 	for (unsigned i = 0; i < v->policy->subnet.pinned_lids.count; i++) {
 		const struct lid_claim *pin = &v->policy->subnet.pinned_lids.at[i];

@@ -1,347 +1,13 @@
+/* The kinds of value that are text or a struct, and what works on any kind. */
 #include <arpa/inet.h>
 #include <inttypes.h>
 
 #include "ib/base/text.h"
-#include "ib/base/time.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/pattern.h"
 #include "sm/policy/values.h"
 
-#define NUMBER_OR_HEX "\"type\": [\"integer\", \"string\"], \"pattern\": \"^0[xX][0-9a-fA-F]+$\""
-#define ANY_SCALAR "\"type\": [\"string\", \"number\"]"
-#define STRING "\"type\": \"string\""
-#define QUANTITY(units) ANY_SCALAR ", \"pattern\": \"^([0-9.]+ ?(" units ")|0)$\""
-#define TIME_UNITS "us|ms|s|m|min|h|d"
-
-enum { NAME_MAX_LENGTH = 64, SECRET_MIN_LENGTH = 16, CODE_0_NANOSECONDS = 4096 };
-
-struct unit {
-	const char *name;
-	uint64_t size;
-};
-
-/* The first unit that divides a number is the one that it is printed in. */
-static const struct unit time_units[] = {
-	{ "d", SECONDS(86400) },   { "h", SECONDS(3600) },
-	{ "m", SECONDS(60) },	   { "s", SECONDS(1) },
-	{ "ms", MILLISECONDS(1) }, { "us", 1 },
-	{ "min", SECONDS(60) },	   { 0 },
-};
-static const struct unit size_units[] = {
-	{ "GiB", 1 << 30 }, { "MiB", 1 << 20 }, { "KiB", 1 << 10 }, { "B", 1 },
-	{ "G", 1 << 30 },   { "M", 1 << 20 },	{ "K", 1 << 10 },   { 0 },
-};
-static const struct unit rate_units[] = { { "G", 1000 }, { "Gb/s", 1000 }, { 0 } };
-static const struct unit percent_units[] = { { "%", 1 }, { 0 } };
-
-G_GNUC_PRINTF(1, 2)
-static struct value_text text_of(const char *format, ...)
-{
-	struct value_text value;
-	va_list args;
-
-	va_start(args, format);
-	g_vsnprintf(value.text, sizeof(value.text), format, args);
-	va_end(args);
-	return value;
-}
-
-bool value_parse_number(const char *text, uint64_t *number)
-{
-	bool hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
-
-	return g_ascii_string_to_unsigned(text + 2 * hex, hex ? 16 : 10, 0, UINT64_MAX, number,
-					  NULL);
-}
-
-static bool parse_quantity(const char *text, const struct unit *units, uint64_t *number)
-{
-	size_t digits = strspn(text, "0123456789.");
-	const char *name = text + digits + (text[digits] == ' ');
-	g_autofree char *figure = g_strndup(text, digits);
-	char *end;
-	double amount = g_ascii_strtod(figure, &end);
-
-	*number = 0;
-	if (!digits || *end || amount > 1e12)
-		return false;
-	for (; units->name; units++) {
-		if (g_ascii_strcasecmp(name, units->name) != 0 || amount * units->size > 1e18)
-			continue;
-		*number = (uint64_t)(amount * units->size * 2 + 1) / 2;
-		return true;
-	}
-	return strcmp(text, "0") == 0;
-}
-
-static struct value_text format_quantity(uint64_t number, const struct unit *units)
-{
-	while (number % units->size)
-		units++;
-	return number ? text_of("%" PRIu64 "%s", number / units->size, units->name) : text_of("0");
-}
-
-static struct value_text format_number(uint64_t number)
-{
-	return text_of("%" PRIu64, number);
-}
-
-const struct value_type type_number = {
-	"number",
-	"a whole number",
-	NUMBER_OR_HEX,
-	.parse = value_parse_number,
-	.format = format_number,
-};
-
-static struct value_text format_hex(uint64_t number)
-{
-	return text_of("0x%04" PRIx64, number);
-}
-
-const struct value_type type_hex = {
-	"number",
-	"a whole number",
-	NUMBER_OR_HEX,
-	.parse = value_parse_number,
-	.format = format_hex,
-};
-
-static bool parse_boolean(const char *text, uint64_t *number)
-{
-	g_autofree char *word = g_ascii_strdown(text, -1);
-
-	*number = g_strv_contains((const char *[]){ "true", "yes", "on", NULL }, word);
-	return *number || g_strv_contains((const char *[]){ "false", "no", "off", NULL }, word);
-}
-
-const struct value_type type_boolean = {
-	"boolean",
-	"true or false",
-	"\"enum\": [true, false, \"yes\", \"no\", \"on\", \"off\"]",
-	.parse = parse_boolean,
-	.words = (const char *const[]){ "false", "true", NULL },
-};
-
-static bool parse_duration(const char *text, uint64_t *number)
-{
-	return parse_quantity(text, time_units, number);
-}
-
-static struct value_text format_duration(uint64_t number)
-{
-	return format_quantity(number, time_units);
-}
-
-const struct value_type type_duration = {
-	"duration",
-	"a duration with its unit, such as 500ms, 10s or 5m",
-	QUANTITY(TIME_UNITS),
-	.parse = parse_duration,
-	.format = format_duration,
-};
-
-static bool parse_seconds(const char *text, uint64_t *number)
-{
-	return parse_duration(text, number) && *number % SECONDS(1) == 0;
-}
-
-const struct value_type type_seconds = {
-	"duration",
-	"whole seconds with their unit, such as 60s or 5m",
-	QUANTITY(TIME_UNITS),
-	.parse = parse_seconds,
-	.format = format_duration,
-};
-
-/* Devices count in doublings of 4.096 us, so a time is rounded up to the next of those. */
-static bool parse_time_code(const char *text, uint64_t *code)
-{
-	uint64_t time;
-
-	if (!parse_duration(text, &time))
-		return false;
-	for (*code = 0; *code < 32; ++*code)
-		if (((uint64_t)CODE_0_NANOSECONDS << *code) / 1000 >= time)
-			return true;
-	return false;
-}
-
-static struct value_text format_time_code(uint64_t code)
-{
-	uint64_t time = ((uint64_t)CODE_0_NANOSECONDS << code) / 1000;
-	uint64_t step = time > SECONDS(1) ? SECONDS(1) : time > 1000 ? 1000 : 1;
-
-	return format_duration(time / step * step);
-}
-
-const struct value_type type_time_code = {
-	"device time",
-	"a duration with its unit, such as 250ms or 1s",
-	QUANTITY(TIME_UNITS),
-	.parse = parse_time_code,
-	.format = format_time_code,
-};
-
-static bool parse_lifetime(const char *text, uint64_t *code)
-{
-	*code = strcmp(text, "never") == 0 ? LIFETIME_NEVER : 0;
-	return *code || strcmp(text, "auto") == 0 ||
-	       (parse_time_code(text, code) && *code && *code < LIFETIME_NEVER);
-}
-
-static struct value_text format_lifetime(uint64_t code)
-{
-	if (code && code < LIFETIME_NEVER)
-		return format_time_code(code);
-	return text_of("%s", code ? "never" : "auto");
-}
-
-const struct value_type type_lifetime = {
-	"lifetime",
-	"auto, never, or a duration from 8us to 2s",
-	STRING ", \"pattern\": \"^([0-9.]+ ?(" TIME_UNITS ")|auto|never)$\"",
-	.parse = parse_lifetime,
-	.format = format_lifetime,
-};
-
-static bool parse_size(const char *text, uint64_t *number)
-{
-	return parse_quantity(text, size_units, number);
-}
-
-static struct value_text format_size(uint64_t number)
-{
-	return format_quantity(number, size_units);
-}
-
-const struct value_type type_size = {
-	"size",
-	"a size with its unit, such as 64KiB, 256MiB or 1GiB",
-	QUANTITY("B|[KMG](iB)?"),
-	.parse = parse_size,
-	.format = format_size,
-};
-
-static bool parse_percent(const char *text, uint64_t *number)
-{
-	return !strchr(text, '.') && parse_quantity(text, percent_units, number);
-}
-
-static struct value_text format_percent(uint64_t number)
-{
-	return format_quantity(number, percent_units);
-}
-
-const struct value_type type_percent = {
-	"percentage",		"a whole percentage, such as 25%", QUANTITY("%"),
-	.parse = parse_percent, .format = format_percent,
-};
-
-static bool parse_mtu(const char *text, uint64_t *code)
-{
-	uint64_t bytes;
-
-	*code = value_parse_number(text, &bytes) && bytes <= UINT32_MAX ? mtu_code(bytes) : 0;
-	return *code;
-}
-
-static struct value_text format_mtu(uint64_t code)
-{
-	return format_number(mtu_bytes(code));
-}
-
-const struct value_type type_mtu = {
-	"MTU",
-	"256, 512, 1024, 2048 or 4096 bytes, or on Omni-Path 8192 or 10240",
-	"\"enum\": [256, 512, 1024, 2048, 4096, 8192, 10240]",
-	.parse = parse_mtu,
-	.format = format_mtu,
-};
-
-static bool parse_rate(const char *text, uint64_t *mbps)
-{
-	return parse_quantity(text, rate_units, mbps) && *mbps &&
-	       rate_code_mbps(rate_code(*mbps)) == *mbps;
-}
-
-static struct value_text format_rate(uint64_t mbps)
-{
-	return text_of("%gG", (double)mbps / 1000);
-}
-
-const struct value_type type_rate = {
-	"rate",
-	"a link rate, such as 2.5G, 10G, 40G, 56G, 100G, 200G or 400G",
-	QUANTITY("G|Gb/s"),
-	.parse = parse_rate,
-	.format = format_rate,
-};
-
-static bool parse_guid(const char *text, uint64_t *guid)
-{
-	return text_parse_guid(text, guid) && *guid;
-}
-
-static struct value_text format_64_bits(uint64_t number)
-{
-	return text_of("0x%016" PRIx64, number);
-}
-
-const struct value_type type_guid = {
-	"GUID",
-	"a GUID other than 0, such as 0x0002c90300a1b2c3 or 0002:c903:00a1:b2c3",
-	ANY_SCALAR,
-	.parse = parse_guid,
-	.format = format_64_bits,
-};
-
-const struct value_type type_key = {
-	"key",
-	"a 64-bit number, in decimal or after 0x",
-	NUMBER_OR_HEX,
-	.parse = value_parse_number,
-	.format = format_64_bits,
-};
-
-static bool parse_prefix(const char *text, uint64_t *prefix)
-{
-	uint64_t halves[2];
-
-	if (inet_pton(AF_INET6, text, halves) != 1)
-		return parse_guid(text, prefix) && *prefix >> 56 != 0xff;
-	*prefix = GUINT64_FROM_BE(halves[0]);
-	return !halves[1] && *prefix && *prefix >> 56 != 0xff;
-}
-
-const struct value_type type_prefix = {
-	"prefix",
-	"the first 64 bits of a unicast GID, such as 0xfe80000000000000",
-	ANY_SCALAR,
-	.parse = parse_prefix,
-	.format = format_64_bits,
-};
-
-static bool parse_pkey(const char *text, uint64_t *pkey)
-{
-	if (!value_parse_number(text, pkey) || *pkey > UINT16_MAX)
-		return false;
-	*pkey &= ~PKEY_FULL;
-	return *pkey;
-}
-
-const struct value_type type_pkey = {
-	"P_Key",
-	"a P_Key from 0x0001 to 0x7fff",
-	NUMBER_OR_HEX,
-	.parse = parse_pkey,
-	.format = format_hex,
-};
-
-const struct value_type type_node_type = {
-	"word",
-	.words = (const char *const[]){ "", "host", "switch", "router", NULL },
-};
+enum { NAME_MAX_LENGTH = 64, SECRET_MIN_LENGTH = 16 };
 
 static bool read_text(const char *text, struct place, struct arena *arena, void *value)
 {
@@ -355,11 +21,11 @@ static json_t *show_text(const void *value)
 }
 
 const struct value_type type_text = {
-	"text", "some text", ANY_SCALAR, .read = read_text, .show = show_text,
+	"text", "some text", JSON_SCHEMA_SCALAR, .read = read_text, .show = show_text,
 };
 
 const struct value_type type_path = {
-	"path", "a file's name", STRING, .read = read_text, .show = show_text,
+	"path", "a file's name", JSON_SCHEMA_STRING, .read = read_text, .show = show_text,
 };
 
 static bool read_secret(const char *text, struct place place, struct arena *arena, void *value)
@@ -368,14 +34,11 @@ static bool read_secret(const char *text, struct place place, struct arena *aren
 }
 
 const struct value_type type_secret = {
-	"text", "text of at least 16 characters", STRING, .read = read_secret, .show = show_text,
-};
-
-/* In the order of enum router. */
-const struct value_type type_router = {
-	"word",
-	.words = (const char *const[]){ "auto", "fat-tree", "dimension", "general", "up-down",
-					NULL },
+	"text",
+	"text of at least 16 characters",
+	JSON_SCHEMA_STRING,
+	.read = read_secret,
+	.show = show_text,
 };
 
 static bool read_address(const char *text, struct place place, struct arena *arena, void *value)
@@ -394,10 +57,8 @@ static bool read_address(const char *text, struct place place, struct arena *are
 }
 
 const struct value_type type_address = {
-	"address",
-	"a numeric address and a port, such as 127.0.0.1:9315 or \"[::]:9315\"",
-	STRING,
-	.read = read_address,
+	"address",	    "a numeric address and a port, such as 127.0.0.1:9315 or \"[::]:9315\"",
+	JSON_SCHEMA_STRING, .read = read_address,
 	.show = show_text,
 };
 
@@ -416,7 +77,7 @@ static json_t *show_mgid(const void *value)
 const struct value_type type_mgid = {
 	"MGID",
 	"a multicast GID, such as ff12:401b::1",
-	STRING ", \"pattern\": \"^[fF]{2}[0-9a-fA-F:.]+$\"",
+	JSON_SCHEMA_STRING ", \"pattern\": \"^[fF]{2}[0-9a-fA-F:.]+$\"",
 	.read = read_mgid,
 	.show = show_mgid,
 };
@@ -429,7 +90,7 @@ static bool read_pattern(const char *text, struct place place, struct arena *are
 const struct value_type type_pattern = {
 	"pattern",
 	"a description with any of *, ? and rising ranges, as in \"gpu[001-128,200]\"",
-	ANY_SCALAR,
+	JSON_SCHEMA_SCALAR,
 	.read = read_pattern,
 	.show = show_text,
 };
@@ -449,21 +110,21 @@ static bool read_member(const char *text, struct place place, struct arena *aren
 
 	*member = (struct policy_member){ .place = place, .kind = MEMBER_PORT };
 	return value_is_name(text) ? read_text(text, place, arena, &member->name) :
-				     parse_guid(text, &member->port_guid);
+				     type_guid.parse(text, &member->port_guid);
 }
 
 static json_t *show_member(const void *value)
 {
 	const struct policy_member *member = value;
 
-	return json_string(member->name ?: format_64_bits(member->port_guid).text);
+	return json_string(member->name ?: value_format(&type_guid, member->port_guid).text);
 }
 
 const struct value_type type_member = {
 	"member",
 	"a port GUID, the name of a group, or all, hosts, switches, routers or managers "
 	"(descriptions belong in a group)",
-	ANY_SCALAR,
+	JSON_SCHEMA_SCALAR,
 	.read = read_member,
 	.show = show_member,
 };
@@ -477,7 +138,7 @@ static bool read_reference(const char *text, struct place place, struct arena *a
 }
 
 const struct value_type type_reference = {
-	"name", "a name", STRING, .read = read_reference, .show = show_text,
+	"name", "a name", JSON_SCHEMA_STRING, .read = read_reference, .show = show_text,
 };
 
 static bool parse_pair(const char *text, const char *separator, uint64_t *first, uint64_t *second)
@@ -507,7 +168,7 @@ static json_t *show_range(const void *value)
 const struct value_type type_range = {
 	"range",
 	"a number, or a rising range such as 0x10-0x1f",
-	ANY_SCALAR,
+	JSON_SCHEMA_SCALAR,
 	.read = read_range,
 	.show = show_range,
 };
@@ -532,7 +193,7 @@ static json_t *show_arbitration(const void *value)
 const struct value_type type_arbitration = {
 	"VL:weight",
 	"a VL from 0 to 14 and a weight from 0 to 255, such as \"1:64\"",
-	ANY_SCALAR,
+	JSON_SCHEMA_SCALAR,
 	.read = read_arbitration,
 	.show = show_arbitration,
 };
@@ -568,11 +229,6 @@ bool value_read(const struct setting *setting, const char *text, struct place pl
 	else
 		*(uint64_t *)value = number;
 	return true;
-}
-
-struct value_text value_format(const struct value_type *type, uint64_t number)
-{
-	return type->words ? text_of("%s", type->words[number]) : type->format(number);
 }
 
 json_t *value_show_number(const struct value_type *type, uint64_t number)

@@ -3,6 +3,9 @@
 
 #include "sm/policy/schema.h"
 
+#define JSON_SCHEMA_STRING "\"type\": \"string\""
+#define JSON_SCHEMA_SCALAR "\"type\": [\"string\", \"number\"]"
+
 extern const struct value_type type_number, type_hex, type_boolean, type_duration, type_seconds,
 	type_time_code, type_lifetime, type_size, type_percent, type_mtu, type_rate, type_guid,
 	type_key, type_prefix, type_pkey, type_node_type, type_text, type_path, type_secret,

@@ -345,7 +345,7 @@ static const char *add_class(struct converter *c, const struct virtual_fabric *f
 
 	copy_value(c, fabric->element, "MaxMTU", class, "qos.classes", "max_mtu");
 	copy_value(c, fabric->element, "MaxRate", class, "qos.classes", "max_rate");
-	if (!qos || (!reference && !xml_flag(qos, "QOS", false))) {
+	if (reference ? !qos : !xml_flag(qos, "QOS", false)) {
 		if (json_object_size(class))
 			draft_lose(c->draft, fabric->element->place, false,
 				   "MaxMTU and MaxRate are not carried over without QoS: give this "

@@ -14,7 +14,7 @@ static bool parse_record(const char *line, unsigned count, uint64_t *guid, uint6
 
 void import_opensm_guid2lid(struct draft *draft, const char *text)
 {
-	g_autofree unsigned *line_of_lid = g_new0(unsigned, LID_UNICAST_MAX + 1);
+	g_autofree unsigned *line_of_lid = g_malloc0_n(LID_UNICAST_MAX + 1, sizeof(*line_of_lid));
 	uint64_t guid, lids[2];
 
 	for (struct lines lines = { .rest = text }; lines_next(&lines);) {

@@ -194,7 +194,9 @@ static void parse_head(struct parser *parser, const char *head)
 	parser->open = parse_identity(parser, parts[0]);
 	parser->skipping = !parser->open;
 	parser->default_standing = LIMITED;
-	for (char **part = parts + 1; parser->open && *part; part++) {
+	if (!parser->open)
+		return;
+	for (char **part = parts + 1; *part; part++) {
 		const char *value = split_pair(*part);
 
 		if (abbreviates(*part, "ipoib"))

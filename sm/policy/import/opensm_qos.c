@@ -65,7 +65,7 @@ static void read_line(struct converter *c, const char *line, int *open)
 	g_autofree char *key = g_strchomp(g_ascii_strdown(line, colon ? colon - line : 0));
 	json_t *block = json_array_get(c->blocks[*open], json_array_size(c->blocks[*open]) - 1);
 
-	if (!*key || !matches_any(block_kinds[*open].keys, key))
+	if (!colon || !matches_any(block_kinds[*open].keys, key))
 		faults_error(c->draft->faults, c->place,
 			     "\"%.64s\" is not a \"key: value\" line of a %s; is its \"end-%s\" "
 			     "missing?",
@@ -214,7 +214,7 @@ static void add_port_names(struct converter *c, json_t *group, char **words)
 	}
 }
 
-#define WORDS(name, key) g_auto(GStrv) name = words_of(c, block, key)
+#define WORDS(name, key) g_auto(GStrv)(name) = words_of(c, block, key)
 
 /* The block's one name, or NULL. Free it with g_free(). */
 static char *name_of(struct converter *c, const json_t *block, const char *key)

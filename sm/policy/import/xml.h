@@ -25,5 +25,5 @@ const char *xml_text(const struct element *parent, const char *path);
 struct element *xml_seek(struct element *element, const char *name);
 
 #define XML_EACH(child, parent, name)                                                              \
-	for (struct element *child = xml_seek((parent) ? (parent)->first_child : NULL, name);      \
-	     child; child = xml_seek(child->next, name))
+	for (struct element * (child) = xml_seek((parent) ? (parent)->first_child : NULL, name);   \
+	     (child); (child) = xml_seek((child)->next, name))

@@ -227,7 +227,7 @@ START_TEST(any_layout_is_sound_and_stable)
 		uint16_t have[8] = { 0 };
 
 		want->count = 0;
-		for (uint16_t base = PKEY_DEFAULT - 8; base <= PKEY_DEFAULT; base++) {
+		for (unsigned base = PKEY_DEFAULT - 8; base <= PKEY_DEFAULT; base++) {
 			if (base == PKEY_DEFAULT || g_rand_boolean(random))
 				want->keys[want->count++] = base | (g_rand_int(random) & PKEY_FULL);
 			if (g_rand_boolean(random))

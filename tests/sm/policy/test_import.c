@@ -108,8 +108,8 @@ START_TEST(virtual_fabrics_become_partitions_and_classes)
 		"Jobs:\n    pkey: 0x0005\n    full: [all]\n    index0: true\n    ipoib: true\n",
 		"full: [switches, Servers]\n    limited: [all]\n    ipoib: true\n",
 		"mgid: \"ff15::1\"", "share: 69%", "max_rate: 80G", "priority: true\n      sl: 6\n",
-		"class: Scratch\n    partitions: [Jobs]\n    service_ids: [0x5, "
-		"0x1060300-0x10603ff]\n");
+		"class: Scratch\n    partitions: [Jobs]\n",
+		"service_ids: [0x5, 0x1060300-0x10603ff]\n");
 	ASSERT_HOLDS(got.said->str, "PreemptRank", "\"fm1\" starts too");
 	ck_assert_uint_eq(got.result.grave_losses, 0);
 
