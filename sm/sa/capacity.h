@@ -27,7 +27,7 @@ static inline void capacity_lower(struct capacity *capacity, uint8_t mtu, uint32
 }
 
 /* What an end port can send and receive. What is unknown is taken to be no limit. */
-struct capacity port_capacity(const struct fabric *fabric, port_id port);
+struct capacity port_capacity(const struct fabric *fabric, port_id id);
 /* The best code up to `mbps` that an end port understands. */
 uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps);
 

@@ -17,11 +17,17 @@ enum mgid_field {
 	MGID_FLAGS = FIELD(1, 0, 4),
 	MGID_SCOPE = FIELD(1, 4, 4),
 	MGID_SIGNATURE = FIELD(2, 0, 16),
+	MGID_PKEY = FIELD(4, 0, 16),
 	MGID_PREFIX = FIELD(4, 0, 64),
 	MGID_SERIAL = FIELD(12, 0, 32),
 };
 
-enum { MGID_TRANSIENT = 1, SIGNATURE_OF_SA = 0xa01b };
+enum {
+	MGID_TRANSIENT = 1,
+	SIGNATURE_IPV4 = 0x401b,
+	SIGNATURE_IPV6 = 0x601b,
+	SIGNATURE_OF_SA = 0xa01b
+};
 
 static void write_member(const struct sa_request *request, const struct group *group,
 			 const struct member *member, uint8_t *record)
@@ -119,10 +125,17 @@ static bool may_change(const struct sa_request *request, const struct member *me
 	return member->port_guid == sa_asker_guid(request) || member->sponsor != member->port_guid;
 }
 
-static bool is_valid_mgid(const uint8_t *mgid)
+static bool is_valid_mgid(const uint8_t *mgid, uint16_t pkey)
 {
+	unsigned signature = field_get(mgid, MGID_SIGNATURE);
+	uint16_t named = field_get(mgid, MGID_PKEY) & ~PKEY_FULL;
+
+	/* An IP group's name holds its partition, and no other tenant may take that name first. */
+	if ((signature == SIGNATURE_IPV4 || signature == SIGNATURE_IPV6) && named &&
+	    named != (pkey & ~PKEY_FULL))
+		return false;
 	return mgid[0] == GID_MULTICAST && field_get(mgid, MGID_FLAGS) <= MGID_TRANSIENT &&
-	       !(field_get(mgid, MGID_SIGNATURE) == SIGNATURE_OF_SA &&
+	       !(signature == SIGNATURE_OF_SA &&
 		 field_get(mgid, MGID_SCOPE) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL);
 }
 
@@ -147,10 +160,11 @@ static bool settle(const struct sa_request *request, uint64_t components, enum s
 		   uint32_t field, uint8_t usual, uint8_t most, uint8_t *record)
 {
 	uint8_t code = usual;
+	bool wants_most = kind != SA_LIFETIME && field_get(request->data, sa_selector(field)) ==
+							 UMAD_SA_SELECTOR_LARGEST_AVAIL;
 
 	if (sa_asks(request, components) &&
-	    (field_get(request->data, sa_selector(field)) == UMAD_SA_SELECTOR_LARGEST_AVAIL ||
-	     !sa_select(kind, request->data, field, &code))) {
+	    (wants_most || !sa_select(kind, request->data, field, &code))) {
 		code = most;
 		if (!sa_select(kind, request->data, field, &code))
 			return false;
@@ -164,6 +178,8 @@ static bool settle_limits(const struct sa_request *request, port_id port, uint8_
 	const struct fabric *fabric = request->snapshot->fabric;
 	struct capacity most = port_capacity(fabric, port);
 	uint8_t lifetime = request->snapshot->policy->subnet.timeout;
+	uint8_t longer =
+		MIN(field_get(request->data, MEMBER_LIFETIME) + 1, field_max(MEMBER_LIFETIME));
 
 	if (most.mbps == UINT32_MAX)
 		most = (struct capacity){ MIN(most.mtu, MODEST_MTU), MODEST_MBPS };
@@ -173,7 +189,7 @@ static bool settle_limits(const struct sa_request *request, port_id port, uint8_
 		      rate_code(MIN(most.mbps, MODEST_MBPS)),
 		      port_rate_code(fabric, port, most.mbps), record) &&
 	       settle(request, ASKS(LIFE_TIME_SEL) | ASKS(LIFE_TIME), SA_LIFETIME, MEMBER_LIFETIME,
-		      lifetime, field_max(MEMBER_LIFETIME), record);
+		      lifetime, longer, record);
 }
 
 /* Works out the record of the group that a request would create. Returns a status. */
@@ -189,7 +205,7 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 		return SA_STATUS(REQ_INVALID);
 	if (!sa_asks(request, TO_CREATE))
 		return SA_STATUS(INSUF_COMPS);
-	if ((named && !is_valid_mgid(asked)) || !may_use(request, port, pkey) ||
+	if ((named && !is_valid_mgid(asked, pkey)) || !may_use(request, port, pkey) ||
 	    !settle_limits(request, port, record))
 		return SA_STATUS(REQ_INVALID);
 	if (named)

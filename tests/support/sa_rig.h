@@ -11,6 +11,7 @@
 #include "sm/core/manager.h"
 #include "sm/core/membership.h"
 #include "sm/core/snapshot.h"
+#include "sm/policy/policy.h"
 #include "sm/sa/query/client.h"
 #include "tests/support/puppet.h"
 

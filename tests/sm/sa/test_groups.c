@@ -76,6 +76,7 @@ START_TEST(a_new_group_is_checked_and_may_be_named_by_the_sa)
 
 	ck_assert(!create(rig, 1, "fe12::1") && !create(rig, 1, "ff22::1") &&
 		  !create(rig, 1, "ff12:a01b::1"));
+	ck_assert(!create(rig, 1, "ff12:401b:8020::1"));
 	ck_assert(create(rig, 1, "ff02::1"));
 	ck_assert_uint_eq(change(rig, 1, SET, "ff12::2", 1, RIG_CREATE " rate=200")->status, 0x200);
 	ck_assert_uint_eq(

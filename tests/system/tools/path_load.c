@@ -30,7 +30,7 @@ static bool ask(const struct sa_client *client, GRand *random, lid_t top, uint64
 static int load(const struct sa_client *client, unsigned queries, unsigned window, lid_t top)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
-	g_autofree uint64_t *asked_at = g_new0(uint64_t, UINT16_MAX + 1);
+	uint64_t asked_at[UINT16_MAX + 1] = { 0 }; /* by TID */
 	uint64_t start = mai_now(client->channel), longest = 0;
 	Mai_t answer;
 
