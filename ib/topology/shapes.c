@@ -132,9 +132,9 @@ static void fattree3(struct shape *shape)
 
 static void lattice(struct shape *shape, bool full_mesh)
 {
-	unsigned strides[AXES_MAX], count = 1;
+	unsigned strides[AXES_MAX], count = 1, axes = shape->axis_count;
 
-	for (unsigned axis = shape->axis_count; axis--; count *= shape->axes[axis]) {
+	for (unsigned axis = axes; axis--; count *= shape->axes[axis]) {
 		strides[axis] = count;
 		if (!require(shape, shape->axes[axis], "no side of the shape may be 0") ||
 		    !require_nodes(shape, (double)count * shape->axes[axis]))
@@ -143,13 +143,13 @@ static void lattice(struct shape *shape, bool full_mesh)
 	for (unsigned at = 0; at < count; at++) {
 		g_autoptr(GString) name = g_string_new("sw");
 
-		for (unsigned axis = 0; axis < shape->axis_count; axis++)
+		for (unsigned axis = 0; axis < axes; axis++)
 			g_string_append_printf(name, axis ? "-%u" : "%u",
 					       at / strides[axis] % shape->axes[axis]);
 		add_switch(shape, shape->sizes[1], "%s", name->str);
 	}
 	for (unsigned at = 0; at < count && !shape->fault; at++)
-		for (unsigned axis = 0; axis < shape->axis_count; axis++) {
+		for (unsigned axis = 0; axis < axes; axis++) {
 			unsigned size = shape->axes[axis], here = at / strides[axis] % size;
 			unsigned last = full_mesh || size < 3 ? size - 1 : here + 1;
 
@@ -198,7 +198,7 @@ static void dragonfly_plus(struct shape *shape)
 		add_pod(shape, group, half);
 	for (unsigned a = 0; a < groups; a++)
 		for (unsigned b = a + 1; b < groups; b++)
-			for (unsigned i = 0; i < half * (half / (groups - 1)); i++)
+			for (unsigned i = 0; i < half * (half / MAX(groups - 1, 1)); i++)
 				add_link(shape, 2 * (a * half + i % half) + 1,
 					 2 * (b * half + i % half) + 1);
 }

@@ -9,7 +9,7 @@
 
 #define EMBED(name, path)                                                                          \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");    \
-	extern const char name[] __attribute__((visibility("hidden")))
+	extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(view_page_markup, "sm/view/page.html");
 EMBED(view_page_script, "sm/view/page.js");
