@@ -3,15 +3,30 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "ib/base/time.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/core/json.h"
+#include "sm/policy/policy.h"
+#include "sm/sweep/sweep.h"
 #include "sm/view/audit.h"
+#include "sm/view/live_lanes.h"
 
-enum { KEY_PSL = 0x100, KEY_SLVL, KEY_HOSTS_ONLY, KEY_STRICT, KEY_JSON };
+enum {
+	KEY_PSL = 0x100,
+	KEY_SLVL,
+	KEY_HOSTS_ONLY,
+	KEY_STRICT,
+	KEY_JSON,
+	KEY_DEVICE,
+	KEY_PORT,
+	KEY_POLICY
+};
+enum { SA_SECONDS = 10 };
 
 struct request {
-	const char *topology, *tables, *levels, *maps;
+	const char *topology, *tables, *levels, *maps, *policy;
+	MaiPortSpec_t port;
 	struct audit_rules rules;
 	bool json;
 };
@@ -24,12 +39,17 @@ static const struct argp_option options[] = {
 	{ "strict", KEY_STRICT, NULL, 0, "Switches without hosts must reach the other switches too",
 	  0 },
 	{ "json", KEY_JSON, NULL, 0, "Print the verdict as JSON", 0 },
+	{ NULL, 0, NULL, 0, "For the live fabric:", 0 },
+	{ "device", KEY_DEVICE, "NAME", 0, "Read through this adapter", 0 },
+	{ "port", KEY_PORT, "N", 0, "Read through this port of it", 0 },
+	{ "policy", KEY_POLICY, "FILE", 0, "Take the keys and node names from this policy", 0 },
 	{ 0 },
 };
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;
+	guint64 number = 0;
 
 	switch (key) {
 	case KEY_PSL:
@@ -47,12 +67,27 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	case KEY_JSON:
 		request->json = true;
 		return 0;
+	case KEY_DEVICE:
+		request->port.device = argument;
+		return 0;
+	case KEY_PORT:
+		if (!g_ascii_string_to_unsigned(argument, 10, 1, PORT_NUMBER_MAX, &number, NULL))
+			argp_error(state, "--port takes a number from 1 to %d", PORT_NUMBER_MAX);
+		request->port.port = number;
+		return 0;
+	case KEY_POLICY:
+		request->policy = argument;
+		return 0;
 	case ARGP_KEY_ARG:
 		*(state->arg_num ? &request->tables : &request->topology) = argument;
 		return 0;
 	case ARGP_KEY_END:
-		if (state->arg_num != 2)
+		if (state->arg_num && state->arg_num != 2)
 			argp_error(state, "give both TOPOLOGY and LFTS, or neither");
+		if (state->arg_num &&
+		    (request->port.device || request->port.port || request->policy))
+			argp_error(state, "--device, --port and --policy are for the live fabric, "
+					  "not for files");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -116,6 +151,64 @@ static json_t *judge_files(const struct request *request, struct error *err)
 	return report;
 }
 
+static bool may_use_lanes(const struct fabric *fabric)
+{
+	for (port_id id = 0; id < fabric->port_count; id++)
+		if (port_joins_switches(fabric, id) && fabric->ports[id].vls > 1)
+			return true;
+	return false;
+}
+
+/* Tables that are sound on one lane are so on any, so only a loop is worth the SA's time. */
+static json_t *judge_with_sa(const struct request *request, const MaiPortInfo_t *info,
+			     const struct snapshot *snapshot, json_t *on_one_lane)
+{
+	struct sa_client client = { .key = request->policy ? snapshot->policy->secrets.sa_key : 0,
+				    .timeout = SECONDS(SA_SECONDS) };
+	struct lane_dump *lanes = lane_dump_new(snapshot->fabric);
+	struct audit_rules rules = request->rules;
+	json_t *report = on_one_lane, *note;
+	struct error err;
+	bool sampled;
+
+	if (sa_client_open(info, &client, &err) ||
+	    live_lanes_ask(&client, snapshot->fabric, lanes, &sampled, &err)) {
+		note = json_sprintf("The SA did not tell the paths' SLs: %s.", err.text);
+	} else {
+		rules.lanes = lanes;
+		json_decref(on_one_lane);
+		report = audit(snapshot->fabric, snapshot->routes, &rules);
+		note = json_sprintf("The paths' SLs are those that the SA gave%s.",
+				    sampled ? " for each switch and one of its hosts" : "");
+	}
+	json_array_append_new(json_object_get(report, "notes"), note);
+	lane_dump_free(lanes);
+	return report;
+}
+
+static json_t *judge_live(const struct request *request, struct error *err)
+{
+	struct policy *policy =
+		request->policy ? policy_load(request->policy, err) : policy_default();
+	struct snapshot *snapshot = NULL;
+	json_t *report = NULL;
+	MaiPortInfo_t info;
+
+	if (!policy)
+		return NULL;
+	mai_init();
+	if (!mai_attach(&request->port, &info, err->text, sizeof(err->text)) &&
+	    !sweep_inspect(info.dev, info.port, policy, &snapshot, err))
+		report = judge(request, snapshot->fabric, snapshot->routes, err);
+	if (report && json_is_object(json_object_get(report, "credit_loop")) && !request->levels &&
+	    !request->maps && may_use_lanes(snapshot->fabric))
+		report = judge_with_sa(request, &info, snapshot, report);
+	mai_shut_down();
+	shared_release(snapshot);
+	shared_release(policy);
+	return report;
+}
+
 static int run_verify(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -133,7 +226,8 @@ static int run_verify(int argc, char **argv)
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
 
-	json_t *report = judge_files(&request, &err);
+	json_t *report =
+		request.topology ? judge_files(&request, &err) : judge_live(&request, &err);
 
 	if (!report)
 		return command_fail("%s", err.text);

@@ -1,0 +1,66 @@
+"""trace, topology and verify on a fabric that is running."""
+import json
+
+import pytest
+from system.rig import MAISM, capture, eventually
+from system.simrig import Simulator
+
+
+def ask(fabric, *words, status=0):
+    done = capture(MAISM, *words, "--socket", fabric.control_socket())
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def test_views_follow_the_live_fabric(folder):
+    policy = folder / "policy.yaml"
+    policy.write_text("pm: {interval: 1s}\n")
+    with Simulator("fattree2:4", folder) as fabric:
+        fabric.maism("--policy", policy)
+        fabric.await_active()
+
+        def hops():
+            done = capture(MAISM, "trace", "node00000", "node00007", "--json",
+                           "--socket", fabric.control_socket())
+            return json.loads(done.stdout or "{}").get("hops")
+
+        eventually(lambda: hops() and hops()[0]["from_counters"], "the first poll")
+        spine = hops()[2]["from"]
+        exit_port = f"{spine['name']}[{spine['port']}]"
+        route = fabric.run(0, "ibtracert", fabric.lid(0), fabric.lid(7)).stdout
+        assert f'"{spine["name"]}"' in route
+        fabric.ctl("set-counter", exit_port, "symbol_errors", 5000)
+        eventually(lambda: "symbol_errors 5000" in ask(fabric, "trace", "node00000", "node00007"),
+                   "the errors to show")
+        assert "no node is called" in ask(fabric, "trace", "node00000", "nobody", status=1)
+        assert '"load": "measured"' in ask(fabric, "topology", "--format", "html")
+
+        (folder / "stock").write_text(fabric.run(1, "ibnetdiscover").stdout)
+        assert "0 missing, 0 extra, 0 miswired" in ask(fabric, "topology", "--diff",
+                                                       folder / "stock")
+        fabric.ctl("cut", exit_port)
+        eventually(lambda: len(json.loads(ask(fabric, "topology", "--json"))["cables"]) == 15,
+                   "the cut to show")
+        assert exit_port in ask(fabric, "topology", "--diff", "fattree2:4", status=1)
+
+
+@pytest.mark.parametrize("flags", [()], ids=["infiniband"])
+def test_verify_reads_live_tables_and_asks_for_lanes(folder, flags):
+    with Simulator("torus:6x6:1", folder, *flags) as fabric:
+        before = fabric.run(1, MAISM, "verify")
+        assert before.returncode == 1 and "without a LID: 72" in before.stdout, before.stderr
+        assert not fabric.ctl("stats")["sets"]
+        fabric.maism("--vls", 4)
+        fabric.await_active()
+        fabric.await_text("Sound: 36 switches", 1, MAISM, "verify", "--strict")
+        assert "that the SA gave" in fabric.run(1, MAISM, "verify").stdout
+
+
+@pytest.mark.parametrize("engine, status", [("minhop", 1), ("lash", 0)])
+def test_verify_judges_a_running_opensm(folder, engine, status):
+    with Simulator("torus:5:1", folder) as fabric:
+        fabric.opensm("-Q", "-R", engine)
+        fabric.await_active()
+        fabric.await_text("that the SA gave", 1, MAISM, "verify", "--hosts-only")
+        done = fabric.run(1, MAISM, "verify", "--hosts-only")
+        assert done.returncode == status and ("credit loop" in done.stdout) == bool(status)
