@@ -65,6 +65,7 @@ struct sweep_dialect {
 	 */
 	const uint16_t *port_tables;
 	bool has_alias_guids;
+	bool always_reregisters; /* hosts obey ClientReregister without announcing that they do */
 };
 
-extern const struct sweep_dialect infiniband_dialect;
+extern const struct sweep_dialect infiniband_dialect, omnipath_dialect;

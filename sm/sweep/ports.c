@@ -7,6 +7,8 @@
 #include "sm/sweep/partitions.h"
 #include "sm/sweep/tables.h"
 
+enum { NEIGHBOUR_READS = 4 };
+
 static bool is_usable(const struct sweep *sweep, port_id port)
 {
 	const struct port *model = &sweep->fabric->ports[port];
@@ -98,7 +100,8 @@ static bool needs_reregistering(const struct sweep *sweep, port_id port)
 	const struct port *model = &sweep->fabric->ports[port];
 
 	return model->number && is_end_port(sweep, port) &&
-	       model->capabilities & IB_CAP_CLIENT_REREGISTER &&
+	       (sweep->dialect->always_reregisters ||
+		model->capabilities & IB_CAP_CLIENT_REREGISTER) &&
 	       (!sweep->ports[port].reregistered ||
 		field_get(port_info_of(sweep, port), sweep->layout->port.sm_lid) !=
 			sweep->fabric->ports[sweep->self].lid);
@@ -125,13 +128,13 @@ static void note_reply(struct sweep *sweep, const struct operation *operation, c
 }
 
 static void request_port_info(struct sweep *sweep, port_id port, const struct operation_type *type,
-			      enum port_state state)
+			      unsigned value)
 {
 	struct operation operation =
 		table_at(sweep, port, UMAD_SM_ATTR_PORT_INFO, 0, sweep->layout->port.size);
 
 	operation.type = type;
-	operation.value = state;
+	operation.value = value;
 	exchange_add(sweep, operation, NULL);
 }
 
@@ -216,10 +219,25 @@ static bool may_activate(const struct sweep *sweep, port_id port)
 	       sweep->dialect->may_activate(port_info_of(sweep, port));
 }
 
+/* The far end's word takes a moment to arrive. Here `value` counts the reads that are left. */
+static void neighbour_read(struct sweep *sweep, const struct operation *operation,
+			   const uint8_t *info)
+{
+	struct operation again = *operation;
+
+	if (state_note_port_info(sweep, operation->port, info))
+		state_note_failure(sweep, operation, STATUS_SILENT);
+	else if (!may_activate(sweep, operation->port) && --again.value)
+		exchange_add(sweep, again, NULL);
+}
+
 static void await_neighbour(struct sweep *sweep, port_id port)
 {
+	static const struct operation_type poll = { .answered = neighbour_read,
+						    .failed = state_note_failure };
+
 	if (link_is_ready(sweep, port, PORT_ARMED) && !may_activate(sweep, port))
-		request_port_info(sweep, port, &read_back, PORT_ARMED);
+		request_port_info(sweep, port, &poll, NEIGHBOUR_READS);
 }
 
 bool ports_await_neighbours(struct sweep *sweep)

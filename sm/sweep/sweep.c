@@ -24,6 +24,7 @@
 
 static const struct sweep_dialect *const dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = &infiniband_dialect,
+	[DIALECT_OMNIPATH] = &omnipath_dialect,
 };
 
 static void sweep_destroy(void *state)
@@ -49,10 +50,6 @@ static void *sweep_create(struct manager *manager, struct subnet *subnet, struct
 {
 	IBhandle_t channel;
 
-	if (!dialects[subnet->dialect]) {
-		error_set(err, -ENOTSUP, "this build does not manage Omni-Path");
-		return NULL;
-	}
 	if (manager_open(manager, MAI_SMI_QP, &channel, err))
 		return NULL;
 	struct sweep *sweep = g_new(struct sweep, 1);
