@@ -117,6 +117,18 @@ def test_an_unplugged_adapter_leaves_sysfs(idle):
     assert "mlx5_0" in idle.run(1, "ibstat", "-l").stdout
 
 
+def test_maism_takes_its_adapter_back_and_keeps_others_off(idle):
+    idle.maism()
+    idle.await_active()
+    second = idle.run(0, MAISM, "run", "--state-dir", "second", "--socket", "second.sock")
+    assert second.returncode == 1 and "another subnet manager" in second.stderr
+    idle.ctl("unplug", "node00000")
+    assert idle.lid(0) == 0
+    idle.ctl("plug", "node00000")
+    idle.await_active()
+    idle.await_text("SMINFO_MASTER", 3, "sminfo")
+
+
 def test_a_program_runs_on_a_switch(idle):
     assert "spine1" in idle.run("spine1", "smpquery", "-D", "nodedesc", "0").stdout
 
