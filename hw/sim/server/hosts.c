@@ -68,6 +68,15 @@ static void make_folder(struct host *host, const char *below)
 	host->failed |= g_mkdir_with_parents(path, 0755) != 0;
 }
 
+/* g_file_set_contents() claims disk blocks at once, which makes these files slow to remove. */
+static bool write_file(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "we");
+	bool written = file && fputs(text, file) >= 0;
+
+	return file && !fclose(file) && written;
+}
+
 /* A reader sees the old text or the new. An unchanged file is left alone, since most are. */
 G_GNUC_PRINTF(4, 5)
 static void put(struct host *host, const char *folder, const char *name, const char *format, ...)
@@ -82,15 +91,16 @@ static void put(struct host *host, const char *folder, const char *name, const c
 	g_autofree char *text = g_strdup_vprintf(format, args);
 
 	va_end(args);
-	if (g_file_get_contents(path, &old, NULL, NULL) && !strcmp(old, text))
-		return;
-	if (g_mkdir_with_parents(parent, 0755) ||
-	    !g_file_set_contents_full(fresh, text, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL))
-		host->failed = true;
-	/* Replacing a file by rename() makes ext4 write it out first, so exchange the two. */
-	else if (renameat2(AT_FDCWD, fresh, AT_FDCWD, path, RENAME_EXCHANGE))
-		host->failed |= rename(fresh, path) != 0;
-	remove(fresh);
+	if (!g_file_get_contents(path, &old, NULL, NULL)) {
+		host->failed |= g_mkdir_with_parents(parent, 0755) || !write_file(path, text);
+	} else if (strcmp(old, text) != 0) {
+		/* Replacing a file by rename() makes ext4 write it out first, so exchange the two.
+		 */
+		host->failed |= !write_file(fresh, text) ||
+				(renameat2(AT_FDCWD, fresh, AT_FDCWD, path, RENAME_EXCHANGE) &&
+				 rename(fresh, path));
+		remove(fresh);
+	}
 }
 
 struct grouped {
