@@ -44,7 +44,7 @@ def test_views_follow_the_live_fabric(folder):
         assert exit_port in ask(fabric, "topology", "--diff", "fattree2:4", status=1)
 
 
-@pytest.mark.parametrize("flags", [()], ids=["infiniband"])
+@pytest.mark.parametrize("flags", [(), ("--omnipath",)], ids=["infiniband", "omnipath"])
 def test_verify_reads_live_tables_and_asks_for_lanes(folder, flags):
     with Simulator("torus:6x6:1", folder, *flags) as fabric:
         before = fabric.run(1, MAISM, "verify")
