@@ -1,8 +1,9 @@
 /* Our Omni-Path records against those of libopamgt-dev. */
-#include <iba/stl_sa_types.h>
-
 #include "sm/sa/record.h"
 #include "tests/support/suite.h"
+
+/* Last, because it has macros named as our constants are. */
+#include <iba/stl_sa_types.h>
 
 static const struct sa_layout *ours(enum sa_record record)
 {
