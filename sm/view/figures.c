@@ -216,7 +216,8 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 	uint32_t worker_count = 0;
 
 	for (uint32_t i = 0; i < count; i++)
-		if (!node_is_aggregation(node_of(fabric, hosts[i])))
+		if (port_is_addressable(fabric, hosts[i]) &&
+		    !node_is_aggregation(node_of(fabric, hosts[i])))
 			workers[worker_count++] = hosts[i];
 	if (worker_count < 2)
 		return (struct bisection){ 0 };

@@ -70,6 +70,15 @@ static json_t *hop_json(const struct snapshot *snapshot, const struct readings *
 	return hop;
 }
 
+/* A standby reads the cabling, but no table. */
+static bool knows_tables(const struct snapshot *snapshot)
+{
+	for (node_id node = 0; snapshot->routes && node < snapshot->routes->node_count; node++)
+		if (snapshot->routes->lft[node])
+			return true;
+	return snapshot->routes && !fabric_size(snapshot->fabric).switches;
+}
+
 json_t *trace_path(const struct snapshot *snapshot, const struct readings *readings,
 		   const char *from, const char *to, struct error *err)
 {
@@ -80,7 +89,7 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 
 	if (resolve_end(fabric, from, &query.from, err) || resolve_end(fabric, to, &query.to, err))
 		return NULL;
-	if (!routes || !routes->top) {
+	if (!knows_tables(snapshot)) {
 		error_set(err, -ENODATA,
 			  "this daemon does not know the switches' tables; ask the master, which "
 			  "`maism status` names");

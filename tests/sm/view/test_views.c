@@ -172,6 +172,10 @@ START_TEST(a_trace_shows_each_hop_and_where_it_ends)
 	ck_assert_str_eq(json_text_at(json_object_get(hop, "from_counters"), "health"), "bad");
 	ck_assert_ptr_null(trace_path(snapshot, NULL, "node00000", "nobody", &err));
 	ck_assert_contains(err.text, "nobody");
+	for (node_id node = 0; node < routes->node_count; node++)
+		shared_release(g_steal_pointer(&routes->lft[node]));
+	ck_assert_ptr_null(trace_path(snapshot, NULL, "node00000", "node00001", &err));
+	ck_assert_contains(err.text, "ask the master");
 	shared_release(readings);
 	shared_release(snapshot);
 	shared_release(routes);
