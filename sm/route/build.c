@@ -39,9 +39,13 @@ static void build_tree(struct builder *builder, uint32_t t)
 	struct forest *forest = builder->forest;
 	const struct target *target = &forest->graph->targets[t];
 	struct tree tree = forest_tree(forest, t);
+	struct growth growth = builder->growth;
 
-	builder->growth.safe_span = builder->spans[forest->lane[target->lid]];
-	grower_grow(builder->grower, &tree, &builder->growth);
+	growth.safe_span = builder->spans[forest->lane[target->lid]];
+	/* A port's further LIDs are there to take other paths, which may need other turns. */
+	if (target->offset)
+		growth.new_turn = 0;
+	grower_grow(builder->grower, &tree, &growth);
 	if (!target->port)
 		return;
 	weights_find(&builder->weights, &tree);

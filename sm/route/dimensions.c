@@ -43,8 +43,8 @@ static void join_parallel_cables(struct grid *grid)
 			if (*first == NO_CHANNEL || graph->from[*first] != u)
 				*first = c;
 			grid->cable[c] = *first;
-			sets_join(grid->sets, c, *first);
-			sets_join(grid->sets, c, graph->reverse[c]);
+			union_find_join(grid->sets, c, *first);
+			union_find_join(grid->sets, c, graph->reverse[c]);
 		}
 	}
 }
@@ -95,7 +95,7 @@ static void for_each_square(struct grid *grid, void (*visit)(struct grid *, cons
 static void join_opposites(struct grid *grid, const struct detour *square)
 {
 	for (unsigned i = 0; i < 2; i++) {
-		sets_join(grid->sets, square->first[i], square->second[!i]);
+		union_find_join(grid->sets, square->first[i], square->second[!i]);
 		grid->cornered[square->first[i]] = true;
 	}
 }
@@ -115,7 +115,7 @@ static bool number_classes(struct grid *grid)
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		for_each_channel(graph, u, c) {
-			uint32_t *class = &grid->class[sets_find(grid->sets, c)];
+			uint32_t *class = &grid->class[union_find_root(grid->sets, c)];
 
 			if (grid->cornered[c] && *class == NO_CLASS)
 				*class = grid->class_count++;
@@ -123,7 +123,7 @@ static bool number_classes(struct grid *grid)
 	}
 	for (uint32_t u = 0; u < graph->count; u++) {
 		for_each_channel(graph, u, c) {
-			grid->class[c] = grid->class[sets_find(grid->sets, c)];
+			grid->class[c] = grid->class[union_find_root(grid->sets, c)];
 			loose += grid->class[c] == NO_CLASS;
 		}
 	}
@@ -174,7 +174,7 @@ uint8_t *dimensions_find(const struct graph *graph, unsigned *count)
 {
 	uint32_t ports = graph->fabric->port_count;
 	g_autofree port_id *cable = numbers_new(ports, NO_CHANNEL);
-	g_autofree uint32_t *sets = sets_new(ports);
+	g_autofree uint32_t *sets = union_find_new(ports + 1);
 	g_autofree uint32_t *class = numbers_new(ports, NO_CLASS);
 	g_autofree bool *cornered = g_new0(bool, ports + 1);
 	g_autofree struct detour *detours = g_new(struct detour, graph->count + 1);

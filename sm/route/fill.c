@@ -168,7 +168,7 @@ static unsigned list_links(const struct fill *fill, uint32_t u, struct link *lin
 /* By target. A switch's own LID follows its first host. */
 static uint32_t *number_targets(const struct graph *graph, const port_id *hosts, uint32_t count)
 {
-	uint32_t *number = sets_new(graph->target_count);
+	uint32_t *number = numbers_in_order(graph->target_count);
 
 	for (uint32_t i = 0; i < count; i++) {
 		const struct target *first =

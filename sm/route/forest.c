@@ -16,7 +16,7 @@ static uint8_t *column_of(const struct forest *forest, uint32_t target)
 static void plan_visits(struct forest *forest)
 {
 	const struct graph *graph = forest->graph;
-	g_autofree uint32_t *order = sets_new(graph->count);
+	g_autofree uint32_t *order = numbers_in_order(graph->count);
 	g_autoptr(GRand) random = g_rand_new_with_seed(SHUFFLE_SEED);
 	uint32_t rounds = 0;
 

@@ -12,30 +12,6 @@ uint32_t *numbers_new(uint32_t count, uint32_t value)
 	return numbers;
 }
 
-uint32_t *sets_new(uint32_t count)
-{
-	uint32_t *sets = g_new(uint32_t, count + 1);
-
-	for (uint32_t i = 0; i <= count; i++)
-		sets[i] = i;
-	return sets;
-}
-
-uint32_t sets_find(uint32_t *sets, uint32_t member)
-{
-	while (sets[member] != member)
-		member = sets[member] = sets[sets[member]];
-	return member;
-}
-
-bool sets_join(uint32_t *sets, uint32_t a, uint32_t b)
-{
-	a = sets_find(sets, a);
-	b = sets_find(sets, b);
-	sets[MAX(a, b)] = MIN(a, b);
-	return a != b;
-}
-
 static int by_guid(const void *a, const void *b, void *nodes)
 {
 	uint64_t x = ((struct node *)nodes)[((const struct vertex *)a)->node].guid;
@@ -94,18 +70,18 @@ static void add_channels(struct graph *graph, uint32_t u)
 
 static void find_parts(struct graph *graph)
 {
-	g_autofree uint32_t *sets = sets_new(graph->count);
+	g_autofree uint32_t *sets = union_find_new(graph->count + 1);
 
 	for (uint32_t u = 0; u < graph->count; u++)
 		for_each_channel(graph, u, c)
-			sets_join(sets, u, graph->to[c]);
+			union_find_join(sets, u, graph->to[c]);
 	for (uint32_t u = 0; u < graph->count; u++)
 		for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
 			if (!graph->routable[c] && graph->to[c] < graph->count &&
-			    sets_join(sets, u, graph->to[c]))
+			    union_find_join(sets, u, graph->to[c]))
 				graph->routable[c] = graph->routable[graph->reverse[c]] = true;
 	for (uint32_t u = 0; u < graph->count; u++)
-		graph->vertex[u].part = sets_find(sets, u);
+		graph->vertex[u].part = union_find_root(sets, u);
 }
 
 static void weigh_channels(struct graph *graph)
@@ -166,7 +142,7 @@ struct graph *graph_new(const struct fabric *fabric)
 	add_switches(graph);
 	graph->from = numbers_new(ports, graph->count);
 	graph->to = numbers_new(ports, graph->count);
-	graph->reverse = sets_new(ports);
+	graph->reverse = numbers_in_order(ports);
 	graph->number = g_new0(uint8_t, ports);
 	graph->far_number = g_new0(uint8_t, ports);
 	graph->routable = g_new0(bool, ports);

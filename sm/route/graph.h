@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "ib/base/union_find.h"
 #include "ib/routes.h"
 
 #define NO_CHANNEL NO_PORT
@@ -114,8 +115,8 @@ static inline uint32_t band_end(unsigned band, uint32_t count)
 /* An array of `count` times `value`. Free with g_free(). */
 uint32_t *numbers_new(uint32_t count, uint32_t value);
 
-/* Disjoint sets of 0 to `count`, each named by its lowest member. Free with g_free(). */
-uint32_t *sets_new(uint32_t count);
-uint32_t sets_find(uint32_t *sets, uint32_t member);
-/* False if they were one already. */
-bool sets_join(uint32_t *sets, uint32_t a, uint32_t b);
+/* 0, 1, 2 and so on. Free with g_free(). */
+static inline uint32_t *numbers_in_order(uint32_t count)
+{
+	return union_find_new(count + 1);
+}

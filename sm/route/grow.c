@@ -166,7 +166,9 @@ static inline float fare(const struct grower *grower, port_id c)
 	const uint8_t *earlier = grower->growth->earlier;
 	float price = grower->growth->loads->price[c];
 
-	if (earlier && earlier[graph->from[c]] == graph->number[c])
+	/* A switch that has lost its entry must not repel those that still point to it. */
+	if (earlier &&
+	    (earlier[graph->from[c]] == graph->number[c] || earlier[graph->from[c]] == NO_ROUTE))
 		price /= 2;
 	return price + grower->toll[c];
 }

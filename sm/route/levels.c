@@ -9,7 +9,7 @@ enum { STRAY_HOSTS_ONE_IN = 4 };
 /* By part, the switch with the most hosts. */
 static uint32_t *find_fullest(const struct graph *graph)
 {
-	uint32_t *fullest = sets_new(graph->count);
+	uint32_t *fullest = numbers_in_order(graph->count);
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		uint32_t *best = &fullest[graph->vertex[u].part];
@@ -67,17 +67,17 @@ static void measure_from(const struct graph *graph, const uint32_t *leaves, uint
 static uint32_t *find_pieces(const struct graph *graph, const uint32_t *level, uint32_t lowest,
 			     uint32_t highest)
 {
-	uint32_t *sets = sets_new(graph->count);
+	uint32_t *sets = union_find_new(graph->count + 1);
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		if (level[u] < lowest || level[u] >= highest)
 			continue;
 		for_each_channel(graph, u, c)
 			if (level[graph->to[c]] > level[u])
-				sets_join(sets, u, graph->to[c]);
+				union_find_join(sets, u, graph->to[c]);
 	}
 	for (uint32_t u = 0; u < graph->count; u++)
-		sets[u] = sets_find(sets, u);
+		sets[u] = union_find_root(sets, u);
 	return sets;
 }
 
@@ -156,7 +156,7 @@ struct levels *levels_find(const struct graph *graph)
 		levels->pod[l] = find_pieces(graph, levels->level, 0, l);
 		levels->plane[l] = find_pieces(graph, levels->level, l, levels->count);
 	}
-	levels->order = sets_new(graph->count);
+	levels->order = numbers_in_order(graph->count);
 	qsort_r(levels->order, graph->count, sizeof(uint32_t), by_pod, levels);
 	return levels;
 }

@@ -356,7 +356,7 @@ static double cut_bound(const struct graph *graph, const uint32_t *group_of, boo
 struct load_limits load_limits(const struct graph *graph, uint32_t *const *groupings,
 			       unsigned count, unsigned threads)
 {
-	g_autofree uint32_t *alone = sets_new(graph->count);
+	g_autofree uint32_t *alone = numbers_in_order(graph->count);
 	double mean = mean_load(graph, threads), bound = fmax(mean, cut_bound(graph, alone, true));
 
 	for (unsigned i = 0; i < count; i++)

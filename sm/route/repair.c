@@ -13,6 +13,9 @@
 #include "sm/route/forest.h"
 #include "sm/route/span.h"
 
+/* A turn against the ranks may shut out one that a later LID needs, so it is the last resort. */
+enum { NEW_TURN_HOPS = 32 };
+
 enum stage { STAGE_FIXED, STAGE_COUNTING, STAGE_FORCED };
 
 enum lid_state { LID_SOUND, LID_WOUNDED, LID_UNKNOWN };
@@ -281,7 +284,7 @@ static bool regrow(struct mender *mender, struct tree *tree, const struct target
 	const struct target *siblings[SIBLINGS_MAX];
 	float hop = mender->draft->loads->hop;
 	struct growth growth = { .loads = mender->draft->loads,
-				 .new_turn = 2 * hop,
+				 .new_turn = NEW_TURN_HOPS * hop,
 				 .shared = hop / 2,
 				 .earlier = mender->before,
 				 .safe_span = mender->stage == STAGE_FIXED ? NULL : mender->span };

@@ -91,7 +91,8 @@ static bool add_branch(struct span *span, port_id c, enum way way)
 	const struct graph *graph = span->graph;
 	struct turn turns[BRANCH_TURNS_MAX];
 
-	if (sets_find(span->sets, graph->from[c]) == sets_find(span->sets, graph->to[c]))
+	if (union_find_root(span->sets, graph->from[c]) ==
+	    union_find_root(span->sets, graph->to[c]))
 		return false;
 	unsigned count = list_turns(span, c, turns);
 
@@ -105,7 +106,7 @@ static bool add_branch(struct span *span, port_id c, enum way way)
 		}
 	}
 	span->branch[c] = span->branch[graph->reverse[c]] = true;
-	return sets_join(span->sets, graph->from[c], graph->to[c]);
+	return union_find_join(span->sets, graph->from[c], graph->to[c]);
 }
 
 /* Returns how many of the wanted branches it left out. */
@@ -125,8 +126,8 @@ static uint32_t add_wanted(struct span *span, const uint8_t *wanted, bool unrout
 
 static bool is_rooted(struct span *span, uint32_t u)
 {
-	return sets_find(span->sets, u) ==
-	       sets_find(span->sets, span->root[span->graph->vertex[u].part]);
+	return union_find_root(span->sets, u) ==
+	       union_find_root(span->sets, span->root[span->graph->vertex[u].part]);
 }
 
 /* Joins pieces to their roots wherever that way allows. False if it joined none. */
@@ -218,7 +219,7 @@ static struct span span_begin(struct ranks *ranks)
 	const struct graph *graph = ranks->graph;
 
 	return (struct span){ ranks, graph, g_new0(bool, graph->fabric->port_count + 1),
-			      sets_new(graph->count), sets_new(graph->count) };
+			      union_find_new(graph->count + 1), numbers_in_order(graph->count) };
 }
 
 static void span_end(struct span *span)

@@ -36,12 +36,33 @@ struct plan *plan_of(const struct fabric *fabric, unsigned lanes)
 	return plan;
 }
 
+struct plan *plan_topology(const char *topology, unsigned lmc, unsigned lanes)
+{
+	struct fabric *fabric = fabric_with_lids(topology, lmc);
+	struct plan *plan = plan_of(fabric, lanes);
+
+	shared_release(fabric);
+	assert_plan(plan, topology);
+	return plan;
+}
+
 struct plan *plan_after(const struct plan *old, const struct fabric *fabric)
 {
 	struct plan *plan;
 	struct error err;
 
 	require(!plan_repair(old, fabric, &plan, &err), "%s", err.text);
+	return plan;
+}
+
+struct plan *plan_without(const struct plan *old, port_id port)
+{
+	struct fabric *fabric = fabric_copy(old->fabric);
+
+	fabric_disconnect(fabric, port);
+	struct plan *plan = plan_after(old, fabric);
+
+	shared_release(fabric);
 	return plan;
 }
 

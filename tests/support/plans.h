@@ -7,9 +7,12 @@
 
 /* A generated fabric with LIDs. */
 struct fabric *fabric_with_lids(const char *topology, unsigned lmc);
-/* Both fail the test if the call does. */
+/* These fail the test if the call does. */
 struct plan *plan_of(const struct fabric *fabric, unsigned lanes);
+struct plan *plan_topology(const char *topology, unsigned lmc, unsigned lanes);
 struct plan *plan_after(const struct plan *old, const struct fabric *fabric);
+/* The repair after this port's cable is pulled. */
+struct plan *plan_without(const struct plan *old, port_id port);
 
 /* The first port of the switch `name` whose cable leads to `peer`. */
 port_id port_towards(const struct fabric *fabric, const char *name, const char *peer);
