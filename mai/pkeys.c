@@ -106,7 +106,7 @@ Status_t mai_pkey_index(IBhandle_t fd, uint16_t pkey, uint16_t *index)
 	if (status)
 		return status;
 	found = pkeys_find(port, pkey);
-	if (!port->present)
+	if (!port_is_present(port))
 		status = VSTATUS_NODEV;
 	else if (found < 0)
 		status = VSTATUS_NOT_FOUND;

@@ -198,7 +198,7 @@ static MaiPortInfo_t describe(const struct port *port)
 {
 	MaiPortInfo_t info = port->info;
 
-	info.present = port->hw && port->present;
+	info.present = port_is_present(port);
 	return info;
 }
 
@@ -272,7 +272,7 @@ static Status_t reattach(IBhandle_t fd, struct error *err)
 	struct binding binding;
 	Status_t status = channel_binding(fd, &binding);
 
-	if (status || describe(binding.hw).present)
+	if (status || port_is_present(binding.hw))
 		return status;
 	port_disconnect(binding.hw);
 	status = status_from_errno(port_connect(binding.hw, err));

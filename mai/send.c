@@ -255,7 +255,7 @@ static Status_t send_external(struct sending *sending)
 	}
 	if (status)
 		return status;
-	status = target.hw->hw && target.hw->present ? post_some(sending, &target) : VSTATUS_NODEV;
+	status = port_is_present(target.hw) ? post_some(sending, &target) : VSTATUS_NODEV;
 	port_unlock(target.hw);
 	return status;
 }

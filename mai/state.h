@@ -208,6 +208,11 @@ static inline unsigned channel_slot(const struct channel *channel)
 	return channel - mai_instance.channels;
 }
 
+static inline bool port_is_present(const struct port *port)
+{
+	return port->hw && port->present;
+}
+
 static inline uint64_t port_now(const struct port *port)
 {
 	return port->backend->ops->now(port->backend);

@@ -126,6 +126,27 @@ START_TEST(a_stalled_reader_loses_only_its_own)
 }
 END_TEST
 
+/* Once the reader has begun, a backlog is in two parts. */
+START_TEST(the_limit_and_a_purge_cover_a_half_read_backlog)
+{
+	struct puppet *puppet = start();
+	IBhandle_t fd = open_channel(), fh;
+	Mai_t mad;
+
+	assert_ok(mai_filter_mclass(fd, VFILTER_PURGE, MAI_TYPE_ANY, &fh, SA));
+	assert_ok(mai_set_queue_limit(fd, 4));
+	for (unsigned tid = 0; tid < 8; tid++) {
+		puppet_deliver(puppet, header(SA, GET, tid), 0);
+		if (tid == 3 || tid == 4)
+			ck_assert(!mai_recv(fd, &mad, 0) && mad.base.tid == tid - 3);
+	}
+	ck_assert(stats_of(fd).queued == 4 && stats_of(fd).dropped == 2);
+	assert_ok(mai_filter_hdelete(fd, fh));
+	ck_assert(stats_of(fd).queued == 0 && mai_wait(&fd, 1, 0, NULL) == VSTATUS_TIMEOUT);
+	finish(puppet);
+}
+END_TEST
+
 START_TEST(queues_scale_to_the_fabric)
 {
 	struct puppet *puppet;
@@ -229,6 +250,6 @@ END_TEST
 
 SUITE("mai channels", nothing_works_before_init_or_after_shut_down,
       stale_and_invented_handles_are_errors, open_checks_against_the_hardware,
-      a_stalled_reader_loses_only_its_own, queues_scale_to_the_fabric,
-      a_queue_keeps_order_and_content, the_lowest_index_wins_and_waiting_takes_nothing,
-      the_descriptor_follows_the_queue)
+      a_stalled_reader_loses_only_its_own, the_limit_and_a_purge_cover_a_half_read_backlog,
+      queues_scale_to_the_fabric, a_queue_keeps_order_and_content,
+      the_lowest_index_wins_and_waiting_takes_nothing, the_descriptor_follows_the_queue)

@@ -2,7 +2,7 @@
 
 #include "tests/mai/fixture.h"
 
-enum { THREADS = 4, ROUNDS = 3000 };
+enum { THREADS = 4, ROUNDS = 3000, STREAM = 20003 };
 
 struct worker {
 	pthread_t thread;
@@ -143,6 +143,36 @@ START_TEST(no_wake_up_is_lost)
 }
 END_TEST
 
+static void *count_in_order(void *context)
+{
+	struct worker *worker = context;
+	Mai_t mad;
+
+	while (worker->index < STREAM && !mai_recv(worker->fds[0], &mad, SECONDS(30)) &&
+	       mad.base.tid == worker->index)
+		worker->index++;
+	return NULL;
+}
+
+/* A fast stream is gathered into batches, and its last few MADs must not wait for more. */
+START_TEST(a_stream_arrives_whole_and_in_order)
+{
+	struct puppet *puppet = start();
+	struct worker reader = { .fds = { open_listener(0, MAI_TYPE_ANY, SA) } };
+
+	assert_ok(mai_set_queue_limit(reader.fds[0], STREAM));
+	launch(&reader, count_in_order);
+	for (unsigned tid = 0; tid < STREAM; tid++) {
+		puppet_deliver(puppet, header(SA, GET, tid), 0);
+		if (tid % 1000 == 0)
+			usleep(1000);
+	}
+	outcome(&reader);
+	ck_assert_uint_eq(reader.index, STREAM);
+	finish(puppet);
+}
+END_TEST
+
 static void *flood(void *context)
 {
 	struct worker *worker = context;
@@ -210,4 +240,4 @@ END_TEST
 
 SUITE("mai threads", a_blocked_receiver_wakes_for_any_handle_a_close_and_a_shut_down,
       tids_are_unique_and_each_reply_finds_its_thread, no_wake_up_is_lost,
-      channels_and_devices_come_and_go_under_load)
+      a_stream_arrives_whole_and_in_order, channels_and_devices_come_and_go_under_load)

@@ -165,8 +165,11 @@ START_TEST(a_late_device_is_waited_for)
 	ck_assert(!attempt.status && !attempt.info.present && !attempt.info.generation);
 	ck_assert_contains(attempt.why, "no device named late");
 	ck_assert_int_eq(mai_reattach(fd, NULL, 0), VSTATUS_NODEV);
-	ck_assert_int_eq(mai_pkey_index(fd, 0, &index), VSTATUS_NODEV);
 	puppet_add_port(puppet, "late", 1)->dialect = DIALECT_OMNIPATH;
+	puppet->open_errors[2] = -EACCES;
+	ck_assert_int_eq(mai_reattach(fd, NULL, 0), VSTATUS_DENIED);
+	ck_assert_int_eq(mai_pkey_index(fd, 0, &index), VSTATUS_NODEV);
+	puppet->open_errors[2] = 0;
 	assert_ok(mai_reattach(fd, NULL, 0));
 	assert_ok(mai_port_info(fd, &attempt.info));
 	ck_assert(attempt.info.present && attempt.info.dialect == MAI_DIALECT_OMNIPATH);

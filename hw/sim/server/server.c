@@ -13,6 +13,8 @@
 /* When descriptors run out, the listener rests for this many seconds. */
 #define ACCEPT_PAUSE 0.1
 
+enum { BATCHES_IN_A_SOCKET = 32 };
+
 struct sim_server {
 	struct control control;
 	char *path;
@@ -107,7 +109,7 @@ static int64_t change_agents(struct connection *connection, struct exchange *exc
 	if (!umad || umad->role != LINK_UMAD)
 		return -ENODEV;
 	/* What the program wrote before this call comes before it. */
-	while (relay_from_program(&umad->relay) > 0)
+	for (int i = 0; i < BATCHES_IN_A_SOCKET && relay_from_program(&umad->relay) > 0; i++)
 		;
 	ev_async_send(umad->server->loop, &umad->news);
 	return call->verb == LINK_REGISTER ? relay_register(&umad->relay, &call->agent) :
