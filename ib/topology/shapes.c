@@ -191,14 +191,14 @@ static void dragonfly_plus(struct shape *shape)
 {
 	unsigned groups, half = half_radix(shape, &groups);
 
-	if (!require(shape, groups > 1 && groups <= half + 1,
-		     "it joins from 2 to RADIX/2 + 1 groups"))
+	if (!half || !require(shape, groups > 1 && groups <= half + 1,
+			      "it joins from 2 to RADIX/2 + 1 groups"))
 		return;
 	for (unsigned group = 0; group < groups; group++)
 		add_pod(shape, group, half);
 	for (unsigned a = 0; a < groups; a++)
 		for (unsigned b = a + 1; b < groups; b++)
-			for (unsigned i = 0; i < half * (half / MAX(groups - 1, 1)); i++)
+			for (unsigned i = 0; i < half * (half / (groups - 1)); i++)
 				add_link(shape, 2 * (a * half + i % half) + 1,
 					 2 * (b * half + i % half) + 1);
 }
