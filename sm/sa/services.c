@@ -183,7 +183,7 @@ bool list_services(struct sa *sa, struct sa_request *request)
 		if (sa_must_pause(request))
 			return false;
 		request->work++;
-		if (is_visible(request, service->record))
+		if (service->expires > sa->now && is_visible(request, service->record))
 			sa_offer(request, service->record);
 	}
 	return true;
@@ -209,6 +209,12 @@ static uint64_t mask_of(const char *name)
 	return sa_field_mask(sa_field(service_layout(), name));
 }
 
+static void hide_key(struct sa_request *request)
+{
+	if (!sa_is_trusted(request))
+		sa_blank(request->layout, request->data, SA_PRIVATE);
+}
+
 uint16_t set_service(struct sa *sa, struct sa_request *request)
 {
 	const struct service *old = find(sa, request->data);
@@ -225,6 +231,7 @@ uint16_t set_service(struct sa *sa, struct sa_request *request)
 	if (!sa_asks(request, mask_of("lease_seconds")))
 		sa_put(request->layout, request->data, "lease_seconds", LEASE_FOREVER);
 	put(sa, request->data, sa_asker_guid(request));
+	hide_key(request);
 	return 0;
 }
 
@@ -253,8 +260,7 @@ uint16_t delete_service(struct sa *sa, struct sa_request *request)
 		if (!may_change(sa, request, service))
 			continue;
 		memcpy(request->data, service->record, SERVICE_SIZE);
-		if (!sa_is_trusted(request))
-			sa_blank(request->layout, request->data, SA_PRIVATE);
+		hide_key(request);
 		retire(sa, service);
 		g_hash_table_remove(sa->services->by_identity, service);
 		return 0;

@@ -43,7 +43,9 @@ START_TEST(a_service_is_its_owners_or_its_keys)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {services_per_port: 2}");
 
-	sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=1 gid=::1 " KEY);
+	ck_assert_uint_eq(
+		sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=1 gid=::1 " KEY)->table.records[47],
+		0);
 	sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=2 gid=::1 service_name=open");
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=3 gid=::1")->status,
 			  0x100);
