@@ -328,5 +328,6 @@ void opa_configure_lanes(struct sweep *sweep, port_id port)
 		configure_arbitration(sweep, port, &lanes, OPA_ARBITRATION_LOW);
 		configure_arbitration(sweep, port, &lanes, OPA_ARBITRATION_HIGH);
 	}
-	configure_buffers(sweep, port, &lanes);
+	if (!is_port0)
+		configure_buffers(sweep, port, &lanes);
 }
