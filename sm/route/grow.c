@@ -22,6 +22,8 @@ struct grower {
 	float *cost; /* by switch: its best offer, or SETTLED */
 	port_id *choice;
 	float *toll; /* by channel, for those of siblings */
+	uint64_t
+		*inflow; /* by open switch: the highest rank that leads there in the earlier tree */
 	bool *pinned; /* on the safe way, all the way to the root */
 	uint32_t *open, open_count, left;
 	uint32_t *stack, *path;
@@ -121,6 +123,7 @@ struct grower *grower_new(const struct graph *graph)
 		grower->cost[u] = SETTLED;
 	grower->choice = g_new(port_id, size);
 	grower->toll = g_new0(float, graph->fabric->port_count + 1);
+	grower->inflow = g_new0(uint64_t, size);
 	grower->pinned = g_new0(bool, size);
 	grower->open = g_new(uint32_t, size);
 	grower->stack = g_new(uint32_t, size);
@@ -135,6 +138,7 @@ void grower_free(struct grower *grower)
 	g_free(grower->cost);
 	g_free(grower->choice);
 	g_free(grower->toll);
+	g_free(grower->inflow);
 	g_free(grower->pinned);
 	g_free(grower->open);
 	g_free(grower->stack);
@@ -166,11 +170,27 @@ static inline float fare(const struct grower *grower, port_id c)
 	const uint8_t *earlier = grower->growth->earlier;
 	float price = grower->growth->loads->price[c];
 
+	if (!earlier)
+		return price + grower->toll[c];
+	uint32_t u = graph->from[c];
+
 	/* A switch that has lost its entry must not repel those that still point to it. */
-	if (earlier &&
-	    (earlier[graph->from[c]] == graph->number[c] || earlier[graph->from[c]] == NO_ROUTE))
+	if (earlier[u] == graph->number[c] || earlier[u] == NO_ROUTE)
 		price /= 2;
+	else if (grower->tree->ranks->rank[c] <= grower->inflow[u])
+		price += grower->growth->delay;
 	return price + grower->toll[c];
+}
+
+static void find_inflow(struct grower *grower, uint32_t u)
+{
+	const struct graph *graph = grower->graph;
+	const uint64_t *rank = grower->tree->ranks->rank;
+
+	grower->inflow[u] = 0;
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
+		if (grower->growth->earlier[graph->to[c]] == graph->far_number[c])
+			grower->inflow[u] = MAX(grower->inflow[u], rank[graph->reverse[c]]);
 }
 
 /* Notes `c`, and then `exit`, as the way for `u` if that is allowed and is its cheapest so far. */
@@ -287,6 +307,8 @@ static void begin(struct grower *grower)
 
 		if (graph->vertex[u].part != graph->vertex[tree->root].part)
 			continue;
+		if (grower->growth->earlier)
+			find_inflow(grower, u);
 		grower->open[grower->open_count++] = u;
 		grower->cost[u] = INFINITY;
 	}

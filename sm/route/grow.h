@@ -40,6 +40,7 @@ struct growth {
 	float new_turn; /* added to the price of a turn that would reorder the ranks */
 	float shared; /* added to the price of a channel that a sibling uses */
 	const uint8_t *earlier; /* a tree whose channels cost half, or NULL */
+	float delay; /* added where packets under way in that tree would have to drain first */
 	/* For a switch that is stranded, a way that is held: a tree to this root, or else a span.
 	 */
 	const uint8_t *safe_tree, *safe_span;

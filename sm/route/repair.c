@@ -13,8 +13,11 @@
 #include "sm/route/forest.h"
 #include "sm/route/span.h"
 
-/* A turn against the ranks may shut out one that a later LID needs, so it is the last resort. */
-enum { NEW_TURN_HOPS = 32 };
+/*
+ * Prices in hops. A turn against the ranks may shut out one that a later LID needs, so it is the
+ * last resort; and a longer path is better than one that must wait for a drain.
+ */
+enum { NEW_TURN_HOPS = 32, DELAY_HOPS = 8 };
 
 enum stage { STAGE_FIXED, STAGE_COUNTING, STAGE_FORCED };
 
@@ -285,6 +288,7 @@ static bool regrow(struct mender *mender, struct tree *tree, const struct target
 	float hop = mender->draft->loads->hop;
 	struct growth growth = { .loads = mender->draft->loads,
 				 .new_turn = NEW_TURN_HOPS * hop,
+				 .delay = DELAY_HOPS * hop,
 				 .shared = hop / 2,
 				 .earlier = mender->before,
 				 .safe_span = mender->stage == STAGE_FIXED ? NULL : mender->span };

@@ -3,8 +3,6 @@
 #include <check.h>
 #include <math.h>
 
-#include "ib/lids.h"
-#include "ib/topology/topology.h"
 #include "ib/verify/verify.h"
 
 /* Check's own assertions write to a pipe even when they hold, which is too slow for inner loops. */
@@ -15,16 +13,6 @@
 	} while (0)
 
 enum { MIXES = 3 };
-
-struct fabric *fabric_with_lids(const char *topology, unsigned lmc)
-{
-	struct fabric *fabric;
-	struct error err;
-
-	require(!topology_load(topology, DIALECT_INFINIBAND, &fabric, &err), "%s", err.text);
-	lids_assign(fabric, &(struct lid_rules){ .lmc = lmc });
-	return fabric;
-}
 
 struct plan *plan_of(const struct fabric *fabric, unsigned lanes)
 {
@@ -38,7 +26,7 @@ struct plan *plan_of(const struct fabric *fabric, unsigned lanes)
 
 struct plan *plan_topology(const char *topology, unsigned lmc, unsigned lanes)
 {
-	struct fabric *fabric = fabric_with_lids(topology, lmc);
+	struct fabric *fabric = sample_addressed(topology, lmc);
 	struct plan *plan = plan_of(fabric, lanes);
 
 	shared_release(fabric);
@@ -66,19 +54,9 @@ struct plan *plan_without(const struct plan *old, port_id port)
 	return plan;
 }
 
-node_id node_called(const struct fabric *fabric, const char *name)
-{
-	node_id node = 0;
-
-	while (node < fabric->node_count && strcmp(fabric->nodes[node].description, name) != 0)
-		node++;
-	require(node < fabric->node_count, "no node is called %s", name);
-	return node;
-}
-
 port_id port_towards(const struct fabric *fabric, const char *name, const char *peer)
 {
-	node_id node = node_called(fabric, name), other = node_called(fabric, peer);
+	node_id node = sample_node(fabric, name), other = sample_node(fabric, peer);
 
 	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
 		port_id far = port_of(fabric, node, number)->peer;

@@ -1,12 +1,11 @@
-/* plans: fabrics to route, and judgements of plans and waves that owe nothing to the routers. */
+/* plans: plans to test, and judgements of plans and waves that owe nothing to the routers. */
 #pragma once
 
 #include <glib.h>
 
 #include "sm/route/plan.h"
+#include "tests/support/sample.h"
 
-/* A generated fabric with LIDs. */
-struct fabric *fabric_with_lids(const char *topology, unsigned lmc);
 /* These fail the test if the call does. */
 struct plan *plan_of(const struct fabric *fabric, unsigned lanes);
 struct plan *plan_topology(const char *topology, unsigned lmc, unsigned lanes);
@@ -16,7 +15,6 @@ struct plan *plan_without(const struct plan *old, port_id port);
 
 /* The first port of the switch `name` whose cable leads to `peer`. */
 port_id port_towards(const struct fabric *fabric, const char *name, const char *peer);
-node_id node_called(const struct fabric *fabric, const char *name);
 
 /* Whether a switch's entry delivers its packets. */
 bool entry_works(const struct fabric *fabric, const struct routes *routes, node_id node, lid_t lid);

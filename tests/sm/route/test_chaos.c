@@ -300,7 +300,7 @@ static void run_seed(unsigned seed)
 	double gain;
 
 	run.lmc = !below(&run, 4);
-	run.whole = fabric_with_lids(topology, run.lmc);
+	run.whole = sample_addressed(topology, run.lmc);
 	run.fabric = shared_hold(run.whole);
 	struct plan *plan = plan_of(run.fabric, below(&run, 2) ? 1 : 1 + below(&run, LANES_MAX));
 

@@ -40,7 +40,7 @@ END_TEST
 
 START_TEST(a_pod_without_hosts_adds_no_level)
 {
-	struct fabric *fabric = fabric_with_lids("fattree3:6", 0);
+	struct fabric *fabric = sample_addressed("fattree3:6", 0);
 
 	for (node_id host = 0; host < 9; host++)
 		fabric_remove_node(fabric, host);
@@ -138,7 +138,7 @@ END_TEST
 
 START_TEST(a_slow_cable_carries_less)
 {
-	struct fabric *fabric = fabric_with_lids("fattree2:16", 0);
+	struct fabric *fabric = sample_addressed("fattree2:16", 0);
 	port_id slow = port_towards(fabric, "leaf3", "spine2");
 	unsigned entries = 0;
 
@@ -273,7 +273,7 @@ END_TEST
 
 START_TEST(a_router_that_does_not_suit_makes_way)
 {
-	struct fabric *fabric = fabric_with_lids("torus:5:1", 0);
+	struct fabric *fabric = sample_addressed("torus:5:1", 0);
 	struct plan *plan;
 
 	ck_assert_int_eq(

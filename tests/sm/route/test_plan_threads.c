@@ -17,7 +17,7 @@ START_TEST(the_number_of_threads_makes_no_difference)
 	};
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(cases); i++) {
-		struct fabric *fabric = fabric_with_lids(cases[i].topology, 0);
+		struct fabric *fabric = sample_addressed(cases[i].topology, 0);
 		struct plan *plans[2];
 
 		for (unsigned k = 0; k < 2; k++)
@@ -49,7 +49,7 @@ static void *rebalance(void *plan)
 
 START_TEST(a_plan_is_rebalanced_while_it_is_repaired)
 {
-	struct fabric *fabric = fabric_with_lids("fattree3:8", 0);
+	struct fabric *fabric = sample_addressed("fattree3:8", 0);
 	struct plan *whole = plan_of(fabric, 1);
 	struct plan *cut = plan_without(whole, port_towards(fabric, "leaf2-1", "spine2-1"));
 	pthread_t thread;

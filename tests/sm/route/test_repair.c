@@ -210,7 +210,7 @@ START_TEST(an_empty_table_is_filled_and_the_rest_stay)
 	for (unsigned i = 0; i < G_N_ELEMENTS(switches); i++) {
 		struct routes *found = copy_of(old);
 
-		g_clear_pointer(&found->lft[node_called(old->fabric, switches[i])], shared_release);
+		g_clear_pointer(&found->lft[sample_node(old->fabric, switches[i])], shared_release);
 		struct plan *plan = adopted(old, found);
 
 		ck_assert_msg(table_changes(old->fabric, found, plan->routes).changed <=
