@@ -10,9 +10,17 @@ build/bench/%: build/release/tests/bench/bench_%.o build/release/support.a build
 	@mkdir -p $(@D)
 	@$(CC) $(CFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs check)
 
-.PHONY: bench
+.PHONY: bench soak
 
 bench: all $(call only,$(BENCH_PROGRAMS)) ## Measure speed and memory, beside OpenSM and opa-fm
 	@for program in $(call only,$(BENCH_PROGRAMS)); do echo "== $$program"; $$program || exit; done
 	@for script in $(call only,$(BENCH_SCRIPTS)); do \
 		echo "== $$script"; PYTHONPATH=tests $(PYTHON) -B $$script || exit; done
+
+SOAK_FAULTS ?= 10000
+
+build/soak: build/release/tests/soak/soak.o build/release/support.a build/release/core.a
+	@$(CC) $(CFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs check)
+
+soak: build/soak ## Run random faults on random fabrics, SOAK_FAULTS in all
+	G_SLICE=always-malloc build/soak $(SOAK_FAULTS)

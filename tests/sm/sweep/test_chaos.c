@@ -1,0 +1,20 @@
+#include "tests/support/chaos.h"
+#include "tests/support/suite.h"
+
+enum { SEEDS = 7, FAULTS = 24 };
+
+static void run_seeds(enum dialect dialect)
+{
+	struct error err;
+
+	for (uint32_t seed = 0; seed < SEEDS; seed++)
+		ck_assert_msg(chaos_run(seed, dialect, FAULTS, &err) == 0, "%s", err.text);
+}
+
+START_TEST(infiniband_stays_sound)
+{
+	run_seeds(DIALECT_INFINIBAND);
+}
+END_TEST
+
+SUITE("chaos", infiniband_stays_sound)

@@ -1,0 +1,321 @@
+#include <infiniband/umad_sm.h>
+
+#include "sm/core/json.h"
+#include "tests/support/suite.h"
+#include "tests/support/traffic.h"
+
+static struct testbed_daemon *bring_up(const char *topology, const char *policy)
+{
+	struct testbed *bed = testbed_new(topology, &(struct sim_options){ .watch = true, .ipoib = true });
+	struct testbed_daemon *master = testbed_start(bed, &(struct testbed_options){ .policy = policy, .store = true });
+
+	traffic_assert_sound(master);
+	ck_assert(testbed_run_until(bed, !traffic_check_broadcast(bed, NULL), SECONDS(5)));
+	traffic_assert_sound(master);
+	sim_reset_stats(bed->sim);
+	return master;
+}
+
+static uint64_t count_smps(struct testbed *bed)
+{
+	struct sim_stats stats;
+
+	sim_stats(bed->sim, &stats);
+	return stats.smps;
+}
+
+static bool holds(struct testbed_daemon *master, const char *text)
+{
+	json_auto_t *status = testbed_call(master, "status", NULL, NULL);
+	g_autofree char *held = json_dumps(json_object_get(status, "held"), 0);
+
+	return strstr(held, text);
+}
+
+static void command(struct testbed_daemon *master, const char *name, const char *arguments)
+{
+	struct error err;
+	json_auto_t *result = testbed_call(master, name, arguments, &err);
+
+	ck_assert_msg(result, "%s", err.text);
+	ck_assert_msg(json_is_true(json_object_get(result, "complete")), "%s", json_text_at(result, "warning"));
+}
+
+static void assert_refused(struct testbed_daemon *master, const char *name, const char *arguments, const char *why)
+{
+	struct error err;
+
+	ck_assert_ptr_null(testbed_call(master, name, arguments, &err));
+	ck_assert_contains(err.text, why);
+}
+
+START_TEST(a_cut_is_repaired_without_waiting)
+{
+	struct testbed_daemon *master = bring_up("fattree3:6", NULL);
+	struct testbed *bed = master->bed;
+	struct sim_stats stats;
+
+	sim_cut(bed->sim, testbed_port(bed, "leaf2-1[5]"));
+	ck_assert_uint_gt(traffic_count_lost_pairs(bed), 0);
+	testbed_run_for(bed, MILLISECONDS(50));
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	sim_stats(bed->sim, &stats);
+	/* The two ends and at most the switches on the way to one, of 45. */
+	ck_assert_uint_le(stats.gets[UMAD_SM_ATTR_SWITCH_INFO], 6);
+	traffic_assert_sound(master);
+	ck_assert_uint_eq(testbed_count_events(master, "link_down", "leaf2-1[5]"), 1);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_rack_boots_as_one_batch)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	for (node_id host = 8; host < 16; host++)
+		sim_power(bed->sim, host, false);
+	traffic_assert_sound(master);
+	sim_reset_stats(bed->sim);
+	for (node_id host = 8; host < 16; host++) {
+		sim_power(bed->sim, host, true);
+		testbed_run_for(bed, MILLISECONDS(20));
+	}
+	traffic_assert_sound(master);
+	ck_assert_uint_le(traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 12);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_briefly_silent_switch_keeps_its_routes)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_silence(bed->sim, testbed_node(bed, "spine1"), true);
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert(testbed_has_problem(master, "silent_node"));
+	sim_silence(bed->sim, testbed_node(bed, "spine1"), false);
+	testbed_run_for(bed, SECONDS(11));
+	traffic_assert_sound(master);
+	ck_assert(!testbed_has_problem(master, "silent_node"));
+	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_switch_that_blocks_a_repair_is_given_up)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_silence(bed->sim, testbed_node(bed, "spine1"), true);
+	sim_cut(bed->sim, testbed_port(bed, "spine1[3]"));
+	testbed_run_for(bed, SECONDS(60));
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	ck_assert_uint_eq(testbed_count_events(master, "switch_lost", "spine1"), 1);
+	sim_silence(bed->sim, testbed_node(bed, "spine1"), false);
+	testbed_run_for(bed, SECONDS(11));
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_reboot_at_any_point_of_bring_up)
+{
+	for (unsigned delay = 0; delay < 40; delay++) {
+		struct testbed *bed = testbed_new("fattree2:4", &(struct sim_options){ .watch = true });
+
+		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 100 });
+		struct testbed_daemon *master = testbed_start(bed, NULL);
+
+		testbed_run_for(bed, 400 * delay);
+		sim_reboot(bed->sim, testbed_node(bed, delay % 2 ? "spine0" : "leaf0"));
+		testbed_run_for(bed, SECONDS(2));
+		traffic_assert_sound(master);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_flapping_link_is_held_out_and_comes_back)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", "damping: {hold: 20s}");
+	struct testbed *bed = master->bed;
+	port_id cable = testbed_port(bed, "leaf2[6]");
+
+	for (unsigned flaps = 0; flaps < 100; flaps++) {
+		sim_cut(bed->sim, cable);
+		testbed_run_for(bed, MILLISECONDS(50));
+		sim_restore(bed->sim, cable);
+		testbed_run_for(bed, MILLISECONDS(50));
+	}
+	ck_assert_uint_lt(count_smps(bed), 1000);
+	testbed_run_for(bed, SECONDS(2));
+	traffic_assert_sound(master);
+	ck_assert(holds(master, "keeps going down: held out"));
+	ck_assert_uint_eq(traffic_count_paths(bed, cable), 0);
+	testbed_run_for(bed, SECONDS(60));
+	ck_assert(!holds(master, "leaf2"));
+	ck_assert_uint_eq(testbed_count_events(master, "rebalanced", NULL), 1);
+	ck_assert_uint_gt(traffic_count_paths(bed, cable), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+static void report_errors(struct testbed *bed, const char *port)
+{
+	for (unsigned traps = 0; traps < 10; traps++) {
+		sim_raise_trap(bed->sim, testbed_port(bed, port), UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP);
+		testbed_run_for(bed, MILLISECONDS(100));
+	}
+}
+
+START_TEST(the_only_way_in_is_never_held_out)
+{
+	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
+	struct testbed *bed = master->bed;
+
+	report_errors(bed, "leaf2[3]");
+	traffic_assert_sound(master);
+	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "leaf2[3]")), 0);
+	report_errors(bed, "leaf2[4]");
+	traffic_assert_sound(master);
+	ck_assert(holds(master, "keeps reporting errors: still in use"));
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_rebalance_waits_and_loses_no_path)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_power(bed->sim, testbed_node(bed, "spine2"), false);
+	traffic_assert_sound(master);
+	sim_power(bed->sim, testbed_node(bed, "spine2"), true);
+	testbed_run_for(bed, SECONDS(29));
+	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "spine2[4]")), 0);
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 100, .jitter = 900 });
+	uint64_t writes = 0, end = sim_now(bed->sim) + SECONDS(10);
+
+	while (testbed_step(bed, end)) {
+		if (writes != traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT))
+			ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+		writes = traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT);
+	}
+	ck_assert_uint_gt(traffic_count_paths(bed, testbed_port(bed, "spine2[4]")), 0);
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_drained_switch_can_be_replaced)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+	node_id spine = testbed_node(bed, "spine0");
+
+	command(master, "drain", "{\"target\": \"spine0\"}");
+	sim_power(bed->sim, spine, false);
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	ck_assert_int_eq(traffic_check_broadcast(bed, NULL), 0);
+	traffic_assert_sound(master);
+	testbed_stop(master);
+	master = testbed_start(bed, &(struct testbed_options){ .store = true });
+	traffic_assert_sound(master);
+	sim_replace(bed->sim, spine, 0xabc0);
+	sim_power(bed->sim, spine, true);
+	testbed_run_for(bed, SECONDS(45));
+	ck_assert_uint_eq(testbed_count_events(master, "switch_replaced", NULL), 1);
+	ck_assert(holds(master, "switch spine0 is drained"));
+	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "spine0[2]")), 0);
+	command(master, "undrain", "{\"target\": \"spine0\"}");
+	testbed_run_for(bed, SECONDS(45));
+	ck_assert_uint_gt(traffic_count_paths(bed, testbed_port(bed, "spine0[2]")), 0);
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_cable_is_drained_and_undrained_by_either_end)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	command(master, "drain", "{\"target\": \"leaf1[6]\"}");
+	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "leaf1[6]")), 0);
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	command(master, "undrain", "{\"target\": \"spine1[2]\"}");
+	assert_refused(master, "undrain", "{\"target\": \"leaf1[6]\"}", "is not drained");
+	assert_refused(master, "drain", "{\"target\": \"nobody\"}", "nobody");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(stranding_hosts_needs_force)
+{
+	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
+
+	assert_refused(master, "drain", "{\"target\": \"leaf2\"}", "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
+	ck_assert(!holds(master, "leaf2"));
+	command(master, "drain", "{\"target\": \"leaf2\", \"force\": true}");
+	command(master, "drain", "{\"target\": \"spine0\"}");
+	assert_refused(master, "drain", "{\"target\": \"spine1\"}", "would strand");
+	traffic_assert_sound(master);
+	testbed_free(master->bed);
+}
+END_TEST
+
+static bool is_up(struct testbed *bed, const char *host)
+{
+	struct sim_port_facts facts;
+
+	sim_port_facts(bed->sim, testbed_port(bed, host), &facts);
+	return facts.state == PORT_ACTIVE;
+}
+
+START_TEST(a_disabled_port_stays_so)
+{
+	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
+	struct testbed *bed = master->bed;
+
+	command(master, "port", "{\"target\": \"node00005\", \"action\": \"disable\"}");
+	ck_assert(!is_up(bed, "node00005"));
+	subnet_request_sweep(master->subnet, SWEEP_FULL);
+	sim_reboot(bed->sim, testbed_node(bed, "leaf2"));
+	traffic_assert_sound(master);
+	ck_assert(!is_up(bed, "node00005") && is_up(bed, "node00004"));
+	ck_assert(holds(master, "leaf2[2] is disabled"));
+	assert_refused(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}", "is disabled");
+	command(master, "port", "{\"target\": \"node00005\", \"action\": \"enable\"}");
+	traffic_assert_sound(master);
+	ck_assert(is_up(bed, "node00005"));
+	sim_reset_stats(bed->sim);
+	command(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}");
+	traffic_assert_sound(master);
+	ck_assert_uint_gt(traffic_count_sets(bed, UMAD_SM_ATTR_PORT_INFO), 4);
+	assert_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}", "own link");
+	assert_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}", "name a switch's port");
+	assert_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}", "must be");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_new_description_is_noticed)
+{
+	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_rename(bed->sim, 3, "login\033[2J");
+	traffic_assert_sound(master);
+	const struct fabric *fabric = testbed_snapshot(master)->fabric;
+
+	ck_assert_str_eq(fabric->nodes[fabric_find_node(fabric, bed->fabric->nodes[3].guid)].description, "login?[2J");
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch, a_briefly_silent_switch_keeps_its_routes, a_switch_that_blocks_a_repair_is_given_up,
+      a_reboot_at_any_point_of_bring_up, a_flapping_link_is_held_out_and_comes_back, the_only_way_in_is_never_held_out, a_rebalance_waits_and_loses_no_path,
+      a_drained_switch_can_be_replaced, a_cable_is_drained_and_undrained_by_either_end, stranding_hosts_needs_force, a_disabled_port_stays_so, a_new_description_is_noticed)
