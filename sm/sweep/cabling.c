@@ -60,6 +60,7 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 	if (sweep->announced)
 		journal_event(sweep->subnet->journal, SEVERITY_WARNING, "link_down", "%s %s",
 			      cable_name(sweep->fabric, port).text, why);
+	sweep->trunk_lost |= port_joins_switches(sweep->fabric, port);
 	fabric_disconnect(sweep->fabric, port);
 	sweep->ports[port].sees = sweep->ports[peer].sees = NO_PORT;
 	sweep->pending.grants |= is_end_port(sweep, port) || is_end_port(sweep, peer);
@@ -247,7 +248,8 @@ void cabling_prune(struct sweep *sweep)
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (fabric->nodes[node].absent || sweep->nodes[node].reachable)
 			continue;
-		if (sweep->announced && node_is_switch(&fabric->nodes[node]))
+		if (sweep->announced && node_is_switch(&fabric->nodes[node]) &&
+		    own_link_is_up(sweep))
 			journal_event(sweep->subnet->journal, SEVERITY_WARNING, "switch_lost",
 				      "switch %s is out of reach", node_name(fabric, node).text);
 		state_remove_node(sweep, node);

@@ -5,6 +5,8 @@
 
 #define NONE UINT32_MAX
 
+enum { BLIND_QUEUES = 3 };
+
 /* A request that has not been sent yet, and may take more operations. */
 struct open_batch {
 	uint32_t first, last;
@@ -24,13 +26,15 @@ static struct operation *operation_at(const struct exchange *exchange, uint32_t 
 	return &g_array_index(exchange->operations, struct operation, index);
 }
 
-/* Probes out of a switch queue apart from requests to it. Target 0 is our own device, unknown yet.
- */
+/* Probes into the unknown share a few queues, since all of them may lead to one device. */
 static uint32_t target_of(const struct sweep *sweep, const struct operation *operation)
 {
-	if (operation->port == NO_PORT)
-		return 0;
-	return 1 + 2 * node_id_of(sweep, operation->port) + operation->type->probe;
+	port_id port = operation->port;
+
+	if (port != NO_PORT && operation->type->probe)
+		port = sweep->fabric->ports[port].peer;
+	return port == NO_PORT ? operation->port % BLIND_QUEUES :
+				 BLIND_QUEUES + node_id_of(sweep, port);
 }
 
 static struct open_batch *open_batch_of(const struct exchange *exchange, uint32_t target)

@@ -34,10 +34,12 @@ static void heard_from(struct sweep *sweep, node_id node)
 		return;
 	status->silent = false;
 	sweep->paths_stale = sweep->pending.waves = sweep->pending.ports = true;
-	journal_close_problem(sweep->subnet->journal, "silent_node",
-			      state_subject(sweep, port_id_of(sweep->fabric, node, 0)).text);
-	journal_event(sweep->subnet->journal, SEVERITY_INFO, "node_answers", "%s answers again",
-		      node_name(sweep->fabric, node).text);
+	bool had_problem = journal_close_problem(
+		sweep->subnet->journal, "silent_node",
+		state_subject(sweep, port_id_of(sweep->fabric, node, 0)).text);
+	if (had_problem)
+		journal_event(sweep->subnet->journal, SEVERITY_INFO, "node_answers",
+			      "%s answers again", node_name(sweep->fabric, node).text);
 }
 
 static bool probe_needed(struct sweep *sweep, const struct operation *operation)
@@ -164,11 +166,23 @@ static void read_external_ports(struct sweep *sweep, node_id node, enum extent e
 	}
 }
 
+static bool has_lost_its_lid(const struct sweep *sweep, port_id port, const uint8_t *info)
+{
+	const uint8_t *known = port_info_of(sweep, port);
+
+	return is_end_port(sweep, port) && known && field_get(known, sweep->layout->port.lid) &&
+	       !field_get(info, sweep->layout->port.lid);
+}
+
 static void port_read(struct sweep *sweep, const struct operation *operation, const uint8_t *info)
 {
 	port_id port = operation->port;
 	node_id node = node_id_of(sweep, port);
+	bool was_reset = is_live_switch(sweep, node) && has_lost_its_lid(sweep, port, info);
 	bool retrained = state_note_port_info(sweep, port, info);
+
+	if (was_reset)
+		state_distrust_node(sweep, node);
 
 	heard_from(sweep, node);
 	if (!is_end_port(sweep, port)) {
@@ -456,11 +470,14 @@ void look_start(struct sweep *sweep)
 			     NULL);
 		return;
 	}
-	for (node_id node = 0; sweep->deep && node < sweep->fabric->node_count; node++)
-		state_distrust_node(sweep, node);
+	for (node_id node = 0; node < sweep->fabric->node_count; node++)
+		if (sweep->deep || sweep->nodes[node].suspect)
+			state_distrust_node(sweep, node);
 	/* Some adapters discard the traps of their own port, so every look reads it. */
 	if (is_live_switch(sweep, node_id_of(sweep, sweep->self)))
 		sweep->nodes[node_id_of(sweep, sweep->self)].wants_poll = true;
+	else if (sweep->fabric->ports[sweep->self].peer == NO_PORT)
+		look_request_probe(sweep, sweep->self);
 	else
 		start_probe(sweep, sweep->self);
 	start_requested(sweep);
@@ -477,6 +494,9 @@ static void declare_silent(struct sweep *sweep, node_id node)
 	if (status->silent)
 		return;
 	status->silent = sweep->paths_stale = true;
+	/* The daemon has better words for an adapter that has gone. */
+	if (node == node_id_of(sweep, sweep->self))
+		return;
 	journal_open_problem(sweep->subnet->journal, SEVERITY_WARNING, "silent_node",
 			     state_subject(sweep, port_id_of(sweep->fabric, node, 0)).text,
 			     "%s does not answer, though its links are up; it keeps its routes, "

@@ -9,7 +9,10 @@ enum { BLOCK_SIZE = 64 };
 struct multicast {
 	const struct membership *written;
 	uint64_t pruned_plan, written_plan; /* plans' numbers */
-	GBytes *whole_tree; /* the uplinks of the last tree whose waves were finished */
+	GBytes *tree; /* the uplinks of the plan that was pruned to last */
+	bool tree_is_whole; /* the unicast tables have been fit for all of it ever since some wave
+			     */
+	bool pruning;
 	unsigned blocks_used; /* no switch has a mask in a later block */
 };
 
@@ -30,7 +33,7 @@ struct multicast *multicast_new(void)
 void multicast_free(struct multicast *multicast)
 {
 	shared_release(multicast->written);
-	g_bytes_unref(multicast->whole_tree);
+	g_bytes_unref(multicast->tree);
 	g_free(multicast);
 }
 
@@ -75,7 +78,10 @@ static void file_block(struct sweep *sweep, const struct operation *operation, c
 
 static void block_failed(struct sweep *sweep, const struct operation *operation, int status)
 {
-	sweep->nodes[node_id_of(sweep, operation->port)].multicast_known = false;
+	struct node_status *node = &sweep->nodes[node_id_of(sweep, operation->port)];
+
+	node->multicast_known = false;
+	node->off_tree |= sweep->multicast->pruning;
 	state_note_failure(sweep, operation, status);
 }
 
@@ -115,6 +121,7 @@ static unsigned mlids_in_force(const struct sweep *sweep, node_id node)
 
 bool multicast_read(struct sweep *sweep)
 {
+	sweep->multicast->pruning = true;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		struct node_status *status = &sweep->nodes[node];
 
@@ -127,6 +134,7 @@ bool multicast_read(struct sweep *sweep)
 			     position++)
 				exchange_block(sweep, node, position, block, NULL);
 		status->multicast_known = status->multicast_stale = true;
+		status->off_tree = sweep->multicast->tree_is_whole = false;
 	}
 	return true;
 }
@@ -168,23 +176,44 @@ static void bar_ports(const struct sweep *sweep, uint8_t *block, uint64_t barred
 	}
 }
 
+static void note_tree(struct sweep *sweep)
+{
+	struct multicast *multicast = sweep->multicast;
+	GBytes *tree =
+		g_bytes_new(sweep->plan->routes->tree_uplink, sweep->plan->routes->node_count);
+
+	multicast->tree_is_whole &= multicast->tree && g_bytes_equal(tree, multicast->tree);
+	g_bytes_unref(multicast->tree);
+	multicast->tree = tree;
+	multicast->pruned_plan = sweep->plan_number;
+}
+
 bool multicast_prune(struct sweep *sweep)
 {
 	bool new_plan = sweep->multicast->pruned_plan != sweep->plan_number;
 	struct device_entry entry;
 	uint8_t block[BLOCK_SIZE];
 
-	sweep->multicast->pruned_plan = sweep->plan_number;
+	if (new_plan)
+		note_tree(sweep);
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
-		if (!takes_writes(sweep, node) || !(new_plan || sweep->nodes[node].multicast_stale))
+		struct node_status *status = &sweep->nodes[node];
+
+		if (!is_live_switch(sweep, node) || node >= sweep->plan->routes->node_count ||
+		    !(new_plan || status->multicast_stale || status->off_tree))
 			continue;
+		status->off_tree &= !status->multicast_known;
 		for (unsigned at = 0;
 		     device_next(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, &at, &entry);) {
 			memcpy(block, entry.data, sizeof(block));
 			bar_ports(sweep, block, ports_where(sweep, node, entry.port, true),
 				  empty_block);
-			if (memcmp(block, entry.data, sizeof(block)) != 0)
+			if (memcmp(block, entry.data, sizeof(block)) == 0)
+				continue;
+			if (takes_writes(sweep, node))
 				exchange_block(sweep, node, entry.port, entry.block, block);
+			else
+				status->off_tree = true;
 		}
 	}
 	return true;
@@ -246,19 +275,6 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 	}
 }
 
-static bool tree_is_whole(struct sweep *sweep)
-{
-	struct multicast *multicast = sweep->multicast;
-	g_autoptr(GBytes) tree =
-		g_bytes_new(sweep->plan->routes->tree_uplink, sweep->plan->routes->node_count);
-
-	if (unicast_is_complete(sweep)) {
-		g_bytes_unref(multicast->whole_tree);
-		multicast->whole_tree = g_bytes_ref(tree);
-	}
-	return multicast->whole_tree && g_bytes_equal(tree, multicast->whole_tree);
-}
-
 static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, bool may_branch)
 {
 	const struct fabric *fabric = sweep->plan->fabric;
@@ -284,8 +300,10 @@ static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, boo
 bool multicast_write(struct sweep *sweep)
 {
 	struct multicast *multicast = sweep->multicast;
-	bool all = multicast->written_plan != sweep->plan_number, may_branch = tree_is_whole(sweep);
+	bool all = multicast->written_plan != sweep->plan_number;
+	bool may_branch = multicast->tree_is_whole |= unicast_is_complete(sweep);
 
+	multicast->pruning = false;
 	if (!sweep->membership)
 		return true;
 	unsigned mlid_count = sweep->membership->mlid_count;

@@ -3,6 +3,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/sweep/addresses.h"
 #include "sm/sweep/aliases.h"
+#include "sm/sweep/blockers.h"
 #include "sm/sweep/look.h"
 #include "sm/sweep/multicast.h"
 #include "sm/sweep/partitions.h"
@@ -125,6 +126,11 @@ static bool assign_addresses(struct sweep *sweep)
 	return sweep->subnet->observe || addresses_assign(sweep);
 }
 
+static bool isolate_hidden_switches(struct sweep *sweep)
+{
+	return sweep->subnet->observe || blockers_isolate_hidden(sweep) || end_here(sweep);
+}
+
 static bool plan_routes(struct sweep *sweep)
 {
 	partitions_update_grants(sweep);
@@ -161,13 +167,28 @@ static bool conclude(struct sweep *sweep)
 
 /* Each is called when the exchange is idle, until it returns true. */
 static bool (*const phases[])(struct sweep *sweep) = {
-	begin_look,	  look_conclude,     decide,
-	assign_addresses, unicast_read,	     plan_routes,
-	multicast_read,	  multicast_prune,   unicast_write,
-	publish_early,	  ports_begin,	     ports_write_keys,
-	ports_write_info, ports_write_lanes, aliases_write,
-	multicast_write,  ports_arm,	     ports_await_neighbours,
-	ports_activate,	  ports_finish,	     port_control_apply,
+	begin_look,
+	look_conclude,
+	decide,
+	assign_addresses,
+	unicast_read,
+	isolate_hidden_switches,
+	plan_routes,
+	multicast_read,
+	multicast_prune,
+	unicast_write,
+	publish_early,
+	ports_begin,
+	ports_write_keys,
+	ports_write_info,
+	ports_write_lanes,
+	aliases_write,
+	multicast_write,
+	ports_arm,
+	ports_await_neighbours,
+	ports_activate,
+	ports_finish,
+	port_control_apply,
 	conclude,
 };
 

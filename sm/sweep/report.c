@@ -8,6 +8,9 @@
 #include "sm/sweep/port_control.h"
 #include "sm/sweep/unicast.h"
 
+/* Passes that follow each other this closely are reported as one piece of work. */
+#define SAME_EFFORT SECONDS(6)
+
 struct figures {
 	struct pipeline_totals smps;
 	struct fabric_size size;
@@ -23,7 +26,7 @@ struct report {
 	uint64_t started, smps_before;
 	const char *kind;
 	/* Since the fabric was last settled. */
-	bool is_busy;
+	uint64_t busy_until;
 	uint64_t busy_since, busy_smps_before, busy_blocks_before;
 	uint64_t announced_term;
 };
@@ -51,7 +54,7 @@ void report_start(struct sweep *sweep, bool periodic)
 	report->started = sweep->now;
 	report->smps_before = exchange_totals(sweep->exchange).sent;
 	report->kind = sweep->pending.deep_look ? "full" : periodic ? "periodic" : "partial";
-	if (report->is_busy)
+	if (sweep->now < report->busy_until)
 		return;
 	report->busy_since = report->started;
 	report->busy_smps_before = report->smps_before;
@@ -132,7 +135,8 @@ void report_pass(struct sweep *sweep, bool wrote)
 		port_control_describe(sweep, held);
 	}
 	figures.held = json_array_size(held);
-	report->is_busy = report->is_busy || wrote || sweep->deep;
+	if (wrote || sweep->deep)
+		report->busy_until = sweep->now + SAME_EFFORT;
 	pthread_mutex_lock(&report->lock);
 	report->figures = figures;
 	set_member(report->status, "held", held);
@@ -175,7 +179,7 @@ void report_settled(struct sweep *sweep)
 	else
 		journal_close_problem(journal, "links_inactive", "");
 	report->announced_term = sweep->term;
-	report->is_busy = false;
+	report->busy_until = 0;
 	subnet_report_settled(sweep->subnet, is_sound(sweep));
 }
 

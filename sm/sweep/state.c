@@ -142,7 +142,7 @@ void state_distrust_node(struct sweep *sweep, node_id node)
 	forget_unicast_table(sweep, node);
 	forget_port_tables(sweep, node, DEVICE_ANY_PORT);
 	device_forget_all(&sweep->devices[node], UMAD_SM_ATTR_PKEY_TABLE, DEVICE_ANY_PORT);
-	sweep->nodes[node].multicast_known = false;
+	sweep->nodes[node].multicast_known = sweep->nodes[node].suspect = false;
 	for (unsigned number = 0; number <= sweep->fabric->nodes[node].port_count; number++)
 		state_mark_dirty(sweep, port_id_of(sweep->fabric, node, number));
 }

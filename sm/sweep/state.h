@@ -36,6 +36,7 @@ struct node_status {
 	bool silent;
 	uint8_t silent_looks;
 	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
+	bool suspect; /* it may have rebooted, and our own Set may have hidden that */
 	bool inventory_taken;
 
 	uint64_t trap_credit_at; /* see traps.c */
@@ -50,6 +51,7 @@ struct node_status {
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
 	bool multicast_known; /* its blocks that are not filed are empty */
+	bool off_tree; /* it still forwards multicast over a branch that the plan has dropped */
 	bool multicast_stale; /* its table may differ from the wanted one in any block */
 };
 
@@ -127,6 +129,7 @@ struct sweep {
 	uint64_t plan_number;
 	struct waves *waves;
 	unsigned wave;
+	bool trunk_lost; /* a cable between switches went down after the last wave that was whole */
 	bool wave_open, was_draining, plan_refused;
 	uint64_t blocks_written;
 	uint64_t drained_at; /* when packets sent before the last wave are gone */

@@ -56,13 +56,24 @@ static void failed(struct sweep *sweep, const struct operation *operation, int s
 	state_note_failure(sweep, operation, status);
 }
 
+/* The Set has put back the top, whose loss is how a reboot shows. */
+static void answered(struct sweep *sweep, const struct operation *operation, const uint8_t *info)
+{
+	struct node_status *node = &sweep->nodes[node_id_of(sweep, operation->port)];
+
+	switch_info_note(sweep, operation, info);
+	if (!field_get(info, sweep->layout->sw.port_state_change) || node->change_left_set)
+		return;
+	node->suspect = node->top_failed = true;
+	node->tables_current = false;
+	state_note_failure(sweep, operation, STATUS_SILENT);
+}
+
 static void set(struct sweep *sweep, node_id node, enum setting setting, unsigned number)
 {
-	static const struct operation_type type = { .set = true,
-						    .alone = true,
-						    .fill = fill,
-						    .answered = switch_info_note,
-						    .failed = failed };
+	static const struct operation_type type = {
+		.set = true, .alone = true, .fill = fill, .answered = answered, .failed = failed
+	};
 	struct operation operation = switch_info_at(sweep, node, &type);
 	uint8_t wanted[SMP_DATA_MAX];
 

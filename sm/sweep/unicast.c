@@ -1,6 +1,6 @@
 #include "sm/sweep/unicast.h"
 
-#include "sm/sweep/cabling.h"
+#include "sm/sweep/blockers.h"
 #include "sm/sweep/switch_info.h"
 
 enum block_state {
@@ -12,8 +12,6 @@ enum block_state {
 
 enum { BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1, BLOCKS_QUEUED = 52 };
 
-/* A switch that holds up a repair for so long is taken out of the fabric. */
-#define PATIENCE SECONDS(30)
 /* The subnet timeout's unit is 4.096 us. */
 #define LIFETIME(code) ((UINT64_C(4096) << (code)) / 1000)
 #define LONGEST_DRAIN SECONDS(5)
@@ -242,21 +240,6 @@ static void keep_unwritten(struct sweep *sweep, node_id node, struct routes *rea
 	}
 }
 
-static void note_blocker(struct sweep *sweep, node_id node)
-{
-	struct node_status *status = &sweep->nodes[node];
-
-	status->blocking_since = status->blocking_since ?: sweep->now;
-	if (sweep->now - status->blocking_since < PATIENCE ||
-	    node == node_id_of(sweep, sweep->self))
-		return;
-	/* It goes on forwarding by its old table, but nothing is routed into it, so that closes no
-	 * loop. */
-	for (unsigned number = 1; number <= sweep->fabric->nodes[node].port_count; number++)
-		cabling_cut(sweep, port_id_of(sweep->fabric, node, number),
-			    "is given up: one end has taken no table for 30 s");
-}
-
 static bool close_wave(struct sweep *sweep)
 {
 	const struct routes *wave = sweep->waves->wave[sweep->wave].routes;
@@ -278,7 +261,7 @@ static bool close_wave(struct sweep *sweep)
 		}
 		whole = false;
 		keep_unwritten(sweep, node, reached);
-		note_blocker(sweep, node);
+		blocker_note(sweep, node);
 	}
 	shared_release(sweep->have);
 	sweep->have = reached;
@@ -304,21 +287,42 @@ uint64_t unicast_next_wave(const struct sweep *sweep)
 	return 0;
 }
 
+/* The next pass works them out anew, from what the switches then hold. */
+static bool give_up_waves(struct sweep *sweep)
+{
+	shared_release(g_steal_pointer(&sweep->waves));
+	sweep->pending.waves = sweep->unfinished = true;
+	return true;
+}
+
+static bool tree_is_pruned(struct sweep *sweep)
+{
+	bool pruned = true;
+
+	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+		if (sweep->nodes[node].off_tree) {
+			blocker_note(sweep, node);
+			pruned = false;
+		}
+	}
+	return pruned;
+}
+
 bool unicast_write(struct sweep *sweep)
 {
 	if (sweep->wave_open) {
-		if (!close_wave(sweep)) {
-			shared_release(g_steal_pointer(&sweep->waves));
-			sweep->pending.waves = sweep->unfinished = true;
-			return true;
-		}
+		if (!close_wave(sweep))
+			return give_up_waves(sweep);
 		sweep->wave++;
 		sweep->drained_at =
 			sweep->now + MIN(LONGEST_DRAIN, LIFETIME(sweep->policy->subnet.timeout));
 		sweep->was_draining = !unicast_is_complete(sweep);
+		sweep->trunk_lost &= sweep->was_draining;
 	}
 	if (unicast_next_wave(sweep) > sweep->now)
 		return true;
+	if (!tree_is_pruned(sweep))
+		return give_up_waves(sweep);
 	const struct routes *wave = sweep->waves->wave[sweep->wave].routes;
 
 	for (node_id node = 0; node < wave->node_count; node++)

@@ -18,7 +18,8 @@ int main(int argc, char **argv)
 	struct error err;
 
 	for (unsigned done = 0; done < faults; done += FAULTS_PER_FABRIC, seed++) {
-		if (chaos_run(seed, seed % 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND, FAULTS_PER_FABRIC, &err)) {
+		if (chaos_run(seed, seed % 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND,
+			      FAULTS_PER_FABRIC, &err)) {
 			printf("%s\n", err.text);
 			failures++;
 		}
@@ -27,6 +28,8 @@ int main(int argc, char **argv)
 	}
 	size_t last = mallinfo2().uordblks;
 
-	printf("%u faults, %u fabrics failed; heap in use %zu kB after warming up, %zu kB at the end\n", faults, failures, warm >> 10, last >> 10);
+	printf("%u faults, %u fabrics failed; heap in use %zu kB after warming up, %zu kB at the "
+	       "end\n",
+	       faults, failures, warm >> 10, last >> 10);
 	return failures || last > warm + GROWTH_ALLOWED;
 }

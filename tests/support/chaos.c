@@ -6,7 +6,9 @@
 #include "ib/names.h"
 #include "tests/support/traffic.h"
 
-#define POLICY "pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\nrouting: {rebalance_delay: 3s, threads: 1}\n"
+#define POLICY                                                                                     \
+	"pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\nrouting: {rebalance_delay: "    \
+	"3s, threads: 1}\n"
 
 struct chaos {
 	struct testbed *bed;
@@ -47,7 +49,8 @@ static port_id any_port(struct chaos *chaos, bool between_switches)
 	for (;;) {
 		port_id port = below(chaos, fabric->port_count), peer = fabric->ports[port].peer;
 
-		if (peer != NO_PORT && node_is_switch(node_of(fabric, port)) && fabric->ports[peer].node &&
+		if (peer != NO_PORT && node_is_switch(node_of(fabric, port)) &&
+		    fabric->ports[peer].node &&
 		    (!between_switches || port_joins_switches(fabric, port)))
 			return port;
 	}
@@ -55,7 +58,8 @@ static port_id any_port(struct chaos *chaos, bool between_switches)
 
 static void tell(struct chaos *chaos, const char *what, const char *whom)
 {
-	g_string_append_printf(chaos->story, "%.3f %s %s\n", sim_now(chaos->bed->sim) / 1e6, what, whom);
+	g_string_append_printf(chaos->story, "%.3f %s %s\n", sim_now(chaos->bed->sim) / 1e6, what,
+			       whom);
 }
 
 static port_id on_port(struct chaos *chaos, const char *what, port_id port)
@@ -78,7 +82,8 @@ static void pause_a_while(struct chaos *chaos)
 	for (unsigned steps = kind ? 0 : below(chaos, 40); steps; steps--)
 		testbed_step(chaos->bed, sim_now(chaos->bed->sim) + MILLISECONDS(1));
 	if (kind)
-		testbed_run_for(chaos->bed, below(chaos, kind == 1 ? MILLISECONDS(150) : SECONDS(3)));
+		testbed_run_for(chaos->bed,
+				below(chaos, kind == 1 ? MILLISECONDS(150) : SECONDS(3)));
 }
 
 static void cut_cable(struct chaos *chaos)
@@ -92,7 +97,8 @@ static void cut_cable(struct chaos *chaos)
 static void restore_cables(struct chaos *chaos)
 {
 	for (; chaos->cut->len; g_array_remove_index(chaos->cut, 0))
-		sim_restore(chaos->bed->sim, on_port(chaos, "restore", g_array_index(chaos->cut, port_id, 0)));
+		sim_restore(chaos->bed->sim,
+			    on_port(chaos, "restore", g_array_index(chaos->cut, port_id, 0)));
 }
 
 static void cut_unheard(struct chaos *chaos)
@@ -106,7 +112,9 @@ static void cut_unheard(struct chaos *chaos)
 
 static void reboot(struct chaos *chaos)
 {
-	sim_reboot(chaos->bed->sim, on_node(chaos, "reboot", any_node(chaos, below(chaos, 2) ? NODE_SWITCH : NODE_ADAPTER)));
+	sim_reboot(chaos->bed->sim,
+		   on_node(chaos, "reboot",
+			   any_node(chaos, below(chaos, 2) ? NODE_SWITCH : NODE_ADAPTER)));
 }
 
 static void power_off(struct chaos *chaos)
@@ -122,12 +130,14 @@ static void power_off(struct chaos *chaos)
 static void power_on(struct chaos *chaos)
 {
 	for (; chaos->off->len; g_array_remove_index(chaos->off, 0))
-		sim_power(chaos->bed->sim, on_node(chaos, "power on", g_array_index(chaos->off, node_id, 0)), true);
+		sim_power(chaos->bed->sim,
+			  on_node(chaos, "power on", g_array_index(chaos->off, node_id, 0)), true);
 }
 
 static void fall_silent(struct chaos *chaos)
 {
-	node_id node = on_node(chaos, "silence", any_node(chaos, below(chaos, 3) ? NODE_SWITCH : NODE_ADAPTER));
+	node_id node = on_node(chaos, "silence",
+			       any_node(chaos, below(chaos, 3) ? NODE_SWITCH : NODE_ADAPTER));
 
 	sim_silence(chaos->bed->sim, node, true);
 	if (below(chaos, 2))
@@ -140,12 +150,22 @@ static void swap_cables(struct chaos *chaos)
 {
 	port_id a = on_port(chaos, "swap", any_port(chaos, false));
 
-	sim_swap_cables(chaos->bed->sim, a, on_port(chaos, "with", any_port(chaos, false)));
+	port_id b = on_port(chaos, "with", any_port(chaos, false));
+
+	/* Hands take a while, so no write that began before the plugs came out is still on its way.
+	 */
+	sim_cut(chaos->bed->sim, a);
+	sim_cut(chaos->bed->sim, b);
+	testbed_run_for(chaos->bed, SECONDS(2));
+	sim_restore(chaos->bed->sim, a);
+	sim_restore(chaos->bed->sim, b);
+	sim_swap_cables(chaos->bed->sim, a, b);
 }
 
 static void replace_switch(struct chaos *chaos)
 {
-	sim_replace(chaos->bed->sim, on_node(chaos, "replace", any_node(chaos, NODE_SWITCH)), chaos->next_guid += 16);
+	sim_replace(chaos->bed->sim, on_node(chaos, "replace", any_node(chaos, NODE_SWITCH)),
+		    chaos->next_guid += 16);
 }
 
 static void flap(struct chaos *chaos)
@@ -172,13 +192,18 @@ static void report_errors(struct chaos *chaos)
 
 static void degrade(struct chaos *chaos)
 {
-	sim_degrade(chaos->bed->sim, on_port(chaos, "degrade", any_port(chaos, true)), (struct link_rate){ .width = below(chaos, 2) });
+	sim_degrade(chaos->bed->sim, on_port(chaos, "degrade", any_port(chaos, true)),
+		    (struct link_rate){ .width = below(chaos, 2) });
 }
 
 static void add_noise(struct chaos *chaos)
 {
 	tell(chaos, "add", "noise");
-	sim_set_noise(chaos->bed->sim, NO_NODE, &(struct sim_noise){ .loss = 0.15, .duplication = 0.1, .delay = 100, .jitter = MILLISECONDS(2) });
+	sim_set_noise(chaos->bed->sim, NO_NODE,
+		      &(struct sim_noise){ .loss = 0.15,
+					   .duplication = 0.1,
+					   .delay = 100,
+					   .jitter = MILLISECONDS(2) });
 }
 
 static void lose_own_link(struct chaos *chaos)
@@ -211,7 +236,8 @@ static bool order(struct chaos *chaos, const char *command, const char *target)
 static void drain(struct chaos *chaos)
 {
 	const struct fabric *fabric = chaos->bed->fabric;
-	struct name target = below(chaos, 2) ? node_name(fabric, any_node(chaos, NODE_SWITCH)) : port_name(fabric, any_port(chaos, true));
+	struct name target = below(chaos, 2) ? node_name(fabric, any_node(chaos, NODE_SWITCH)) :
+					       port_name(fabric, any_port(chaos, true));
 
 	if (order(chaos, "drain", target.text))
 		g_ptr_array_add(chaos->drained, g_strdup(target.text));
@@ -224,8 +250,9 @@ static void undrain(struct chaos *chaos)
 }
 
 static void (*const faults[])(struct chaos *chaos) = {
-	cut_cable, cut_cable, restore_cables, cut_unheard, reboot, reboot, power_off, power_on, fall_silent, swap_cables,
-	replace_switch, flap, report_errors, degrade, add_noise, lose_own_link, lose_adapter, drain, undrain,
+	cut_cable, cut_cable,	  restore_cables, cut_unheard,	  reboot,  reboot,	  power_off,
+	power_on,  fall_silent,	  swap_cables,	  replace_switch, flap,	   report_errors, degrade,
+	add_noise, lose_own_link, lose_adapter,	  drain,	  undrain,
 };
 
 static int check_watch(struct chaos *chaos, struct error *err)
@@ -233,7 +260,9 @@ static int check_watch(struct chaos *chaos, struct error *err)
 	struct sim_stats stats;
 
 	sim_stats(chaos->bed->sim, &stats);
-	return stats.credit_loops ? error_set(err, -ELOOP, "a write left a credit loop: %s", stats.first_loop) : 0;
+	return stats.credit_loops ?
+		       error_set(err, -ELOOP, "a write left a credit loop: %s", stats.first_loop) :
+		       0;
 }
 
 static int await_soundness(struct chaos *chaos, struct error *err)
@@ -243,8 +272,11 @@ static int await_soundness(struct chaos *chaos, struct error *err)
 	/* A fault whose trap was lost waits for the periodic sweep. */
 	for (unsigned tries = 0; failure && tries < 8; tries++) {
 		testbed_run_for(chaos->bed, tries ? SECONDS(6) : 0);
-		failure = testbed_settle(chaos->bed) ? 0 : error_set(err, -EIO, "it does not settle");
-		failure = traffic_check_unicast(chaos->bed, err) ?: traffic_check_broadcast(chaos->bed, err) ?: failure;
+		failure =
+			testbed_settle(chaos->bed) ? 0 : error_set(err, -EIO, "it does not settle");
+		failure = traffic_check_unicast(chaos->bed, err)	   ?:
+				  traffic_check_broadcast(chaos->bed, err) ?:
+									     failure;
 	}
 	return check_watch(chaos, err) ?: failure;
 }
@@ -255,12 +287,14 @@ static uint64_t count_writes(struct chaos *chaos)
 	uint64_t writes = 0;
 
 	sim_stats(chaos->bed->sim, &stats);
-	for (unsigned attribute = UMAD_SM_ATTR_GUID_INFO; attribute <= UMAD_SM_ATTR_MCAST_FT; attribute++)
+	for (unsigned attribute = UMAD_SM_ATTR_GUID_INFO; attribute <= UMAD_SM_ATTR_MCAST_FT;
+	     attribute++)
 		writes += stats.sets[attribute];
 	return writes;
 }
 
-/* A hold that ends, or a rebalance, may write at any time, so the sweep gets no time to meet one. */
+/* A hold that ends, or a rebalance, may write at any time, so the sweep gets no time to meet one.
+ */
 static int confirm_by_full_sweep(struct chaos *chaos, struct error *err)
 {
 	testbed_run_for(chaos->bed, SECONDS(35));
@@ -271,7 +305,9 @@ static int confirm_by_full_sweep(struct chaos *chaos, struct error *err)
 	subnet_request_sweep(chaos->master->subnet, SWEEP_FULL);
 	testbed_run_until(chaos->bed, chaos->master->subnet->settled_sweeps > settled, SECONDS(30));
 	if (!failure && count_writes(chaos) != writes)
-		return error_set(err, -EIO, "a full sweep found %" G_GUINT64_FORMAT " things to put right", count_writes(chaos) - writes);
+		return error_set(err, -EIO,
+				 "a full sweep found %" G_GUINT64_FORMAT " things to put right",
+				 count_writes(chaos) - writes);
 	return failure;
 }
 
@@ -280,12 +316,14 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 	int failure = await_soundness(chaos, err);
 
 	while (count && !failure) {
-		for (unsigned burst = 1 + below(chaos, 3); burst && count; burst--, count--) {
+		for (unsigned burst = 1 + below(chaos, 3); burst && count && !failure;
+		     burst--, count--) {
 			faults[below(chaos, G_N_ELEMENTS(faults))](chaos);
 			pause_a_while(chaos);
+			failure = check_watch(chaos, err);
 		}
 		sim_set_noise(chaos->bed->sim, NO_NODE, &(struct sim_noise){ 0 });
-		failure = await_soundness(chaos, err);
+		failure = failure ?: await_soundness(chaos, err);
 		if (!failure && (!count || !below(chaos, 4)))
 			failure = confirm_by_full_sweep(chaos, err);
 	}
@@ -294,10 +332,17 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 
 int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err)
 {
-	static const char *const shapes[] = { "fattree2:6", "fattree3:4", "torus:3x3:2", "hyperx:3x3:1", "dragonfly:3:1:1", "dragonfly+:4:3", "random:10:4:2" };
-	g_autofree char *topology = g_strdup_printf("%s,drop-links=%s,shuffle,seed=%u", shapes[seed % G_N_ELEMENTS(shapes)], seed % 3 ? "0" : "0.1", seed);
+	static const char *const shapes[] = { "fattree2:6",   "fattree3:4",	 "torus:3x3:2",
+					      "hyperx:3x3:1", "dragonfly:3:1:1", "dragonfly+:4:3",
+					      "random:10:4:2" };
+	g_autofree char *topology =
+		g_strdup_printf("%s,drop-links=%s,shuffle,seed=%u",
+				shapes[seed % G_N_ELEMENTS(shapes)], seed % 3 ? "0" : "0.1", seed);
 	struct chaos chaos = {
-		.bed = testbed_new(topology, &(struct sim_options){ .dialect = dialect, .seed = seed, .ipoib = true, .watch = true }),
+		.bed = testbed_new(topology, &(struct sim_options){ .dialect = dialect,
+								    .seed = seed,
+								    .ipoib = true,
+								    .watch = true }),
 		.random = g_rand_new_with_seed(seed),
 		.story = g_string_new(NULL),
 		.cut = g_array_new(false, false, sizeof(port_id)),

@@ -16,5 +16,6 @@ unsigned traffic_count_lost_pairs(struct testbed *bed);
 unsigned traffic_count_paths(struct testbed *bed, port_id port);
 
 uint64_t traffic_count_sets(struct testbed *bed, uint16_t attribute);
-/* Prints the daemon's events and fails the test, unless the fabric settles and carries everything. */
+/* Prints the daemon's events and fails the test, unless the fabric settles and carries everything.
+ */
 void traffic_assert_sound(struct testbed_daemon *daemon);

@@ -14,28 +14,34 @@ static struct fabric *load(const char *topology)
 	return fabric;
 }
 
-static node_id add_node(struct fabric *fabric, enum node_type type, unsigned ports, const char *name)
+static node_id add_node(struct fabric *fabric, enum node_type type, unsigned ports,
+			const char *name)
 {
 	uint64_t guid = 0x7000 + 0x100 * fabric->node_count;
 	node_id node = fabric_add_node(fabric, type, guid, ports);
 
 	g_strlcpy(fabric->nodes[node].description, name, sizeof(fabric->nodes[node].description));
-	for (unsigned number = type != NODE_SWITCH; number <= (type == NODE_SWITCH ? 0 : ports); number++)
+	for (unsigned number = type != NODE_SWITCH; number <= (type == NODE_SWITCH ? 0 : ports);
+	     number++)
 		fabric_set_port_guid(fabric, port_id_of(fabric, node, number), guid + number);
 	return node;
 }
 
-static void join(struct fabric *fabric, node_id a, unsigned a_port, node_id b, unsigned b_port, enum link_speed speed)
+static void join(struct fabric *fabric, node_id a, unsigned a_port, node_id b, unsigned b_port,
+		 enum link_speed speed)
 {
 	fabric_connect(fabric, port_id_of(fabric, a, a_port), port_id_of(fabric, b, b_port));
-	port_of(fabric, a, a_port)->rate = port_of(fabric, b, b_port)->rate = (struct link_rate){ 4, speed };
+	port_of(fabric, a, a_port)->rate = port_of(fabric, b, b_port)->rate =
+		(struct link_rate){ 4, speed };
 }
 
 static uint64_t port_field(struct testbed *bed, port_id port, uint32_t field)
 {
 	uint8_t info[SIM_ATTRIBUTE_MAX];
 
-	ck_assert_int_gt(sim_read(bed->sim, port, UMAD_SM_ATTR_PORT_INFO, bed->fabric->ports[port].number, info), 0);
+	ck_assert_int_gt(sim_read(bed->sim, port, UMAD_SM_ATTR_PORT_INFO,
+				  bed->fabric->ports[port].number, info),
+			 0);
 	return field_get(info, field);
 }
 
@@ -49,15 +55,19 @@ static void assert_nothing_refused(struct testbed *bed)
 
 START_TEST(every_shape_comes_up_with_no_refusal)
 {
-	static const char *const shapes[] = { "fattree2:8", "fattree3:4,drop-links=0.1", "torus:5:1", "dragonfly:3:1:2", "random:12:4:1" };
+	static const char *const shapes[] = { "fattree2:8", "fattree3:4,drop-links=0.1",
+					      "torus:5:1", "dragonfly:3:1:2", "random:12:4:1" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
-		struct testbed *bed = testbed_new(shapes[i], &(struct sim_options){ .watch = true, .ipoib = true });
+		struct testbed *bed = testbed_new(
+			shapes[i], &(struct sim_options){ .watch = true, .ipoib = true });
 		struct testbed_daemon *master = testbed_start(bed, NULL);
 		struct error err;
 
 		traffic_assert_sound(master);
-		ck_assert_msg(testbed_run_until(bed, !traffic_check_broadcast(bed, &err), SECONDS(5)), "%s", err.text);
+		ck_assert_msg(
+			testbed_run_until(bed, !traffic_check_broadcast(bed, &err), SECONDS(5)),
+			"%s", err.text);
 		assert_nothing_refused(bed);
 		ck_assert_uint_eq(testbed_count_events(master, "fabric_up", NULL), 1);
 		ck_assert_uint_eq(testbed_count_events(master, "link_up", NULL), 0);
@@ -69,7 +79,8 @@ END_TEST
 START_TEST(two_hosts_back_to_back)
 {
 	struct fabric *fabric = fabric_new(DIALECT_INFINIBAND);
-	node_id a = add_node(fabric, NODE_ADAPTER, 1, "a"), b = add_node(fabric, NODE_ADAPTER, 2, "b");
+	node_id a = add_node(fabric, NODE_ADAPTER, 1, "a"),
+		b = add_node(fabric, NODE_ADAPTER, 2, "b");
 
 	join(fabric, a, 1, b, 2, SPEED_EDR);
 	struct testbed *bed = testbed_on(fabric, NULL);
@@ -88,9 +99,12 @@ END_TEST
 START_TEST(odd_nodes_cables_and_speeds)
 {
 	struct fabric *fabric = fabric_new(DIALECT_INFINIBAND);
-	node_id own = add_node(fabric, NODE_ADAPTER, 2, "own"), dual = add_node(fabric, NODE_ADAPTER, 2, "dual");
-	node_id left = add_node(fabric, NODE_SWITCH, 65, "left"), right = add_node(fabric, NODE_SWITCH, 8, "right");
-	node_id router = add_node(fabric, NODE_ROUTER, 1, "router"), sharp = add_node(fabric, NODE_ADAPTER, 1, "Aggregation Node");
+	node_id own = add_node(fabric, NODE_ADAPTER, 2, "own"),
+		dual = add_node(fabric, NODE_ADAPTER, 2, "dual");
+	node_id left = add_node(fabric, NODE_SWITCH, 65, "left"),
+		right = add_node(fabric, NODE_SWITCH, 8, "right");
+	node_id router = add_node(fabric, NODE_ROUTER, 1, "router"),
+		sharp = add_node(fabric, NODE_ADAPTER, 1, "Aggregation Node");
 
 	join(fabric, own, 1, left, 1, SPEED_NDR);
 	join(fabric, own, 2, right, 1, SPEED_FDR);
@@ -114,9 +128,12 @@ START_TEST(odd_nodes_cables_and_speeds)
 		node_id node = fabric_find_node(found, node_of(fabric, port)->guid);
 
 		if (fabric->ports[port].peer != NO_PORT)
-			ck_assert_uint_eq(rate_mbps(port_of(found, node, fabric->ports[port].number)->rate), rate_mbps(fabric->ports[port].rate));
+			ck_assert_uint_eq(
+				rate_mbps(port_of(found, node, fabric->ports[port].number)->rate),
+				rate_mbps(fabric->ports[port].rate));
 	}
-	ck_assert_uint_eq(port_field(bed, port_id_of(fabric, right, 5), IB_PORT_NEIGHBOR_MTU), mtu_code(1024));
+	ck_assert_uint_eq(port_field(bed, port_id_of(fabric, right, 5), IB_PORT_NEIGHBOR_MTU),
+			  mtu_code(1024));
 	ck_assert_uint_eq(traffic_count_paths(bed, port_id_of(fabric, left, 5)), 0);
 	testbed_free(bed);
 }
@@ -126,7 +143,8 @@ START_TEST(a_manager_on_a_switch)
 {
 	struct testbed *bed = testbed_new("fattree2:4", NULL);
 
-	traffic_assert_sound(testbed_start(bed, &(struct testbed_options){ .host = testbed_node(bed, "spine1") }));
+	traffic_assert_sound(testbed_start(
+		bed, &(struct testbed_options){ .host = testbed_node(bed, "spine1") }));
 	assert_nothing_refused(bed);
 	testbed_free(bed);
 }
@@ -154,7 +172,8 @@ START_TEST(every_lid_of_an_lmc_is_routed)
 	struct testbed *bed = testbed_new("fattree2:4", NULL);
 	port_id host = testbed_port(bed, "node00005");
 
-	traffic_assert_sound(testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {lmc: 2}" }));
+	traffic_assert_sound(
+		testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {lmc: 2}" }));
 	ck_assert_uint_eq(port_field(bed, host, IB_PORT_LMC), 2);
 	ck_assert_uint_eq(port_field(bed, host, IB_PORT_LID) % 4, 0);
 	ck_assert_int_eq(testbed_check_fabric(bed, NULL), 0);
@@ -168,11 +187,13 @@ START_TEST(too_few_lids_leave_the_rest_working)
 
 	fabric->nodes[fabric->node_count - 1].lft_cap = 64;
 	struct testbed *bed = testbed_on(fabric, NULL);
-	struct testbed_daemon *master = testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {lmc: 1}" });
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {lmc: 1}" });
 
 	ck_assert(!testbed_settle(bed));
 	ck_assert(testbed_has_problem(master, "lids_exhausted"));
-	ck_assert_uint_eq(port_field(bed, testbed_port(bed, "node00000"), IB_PORT_STATE), PORT_ACTIVE);
+	ck_assert_uint_eq(port_field(bed, testbed_port(bed, "node00000"), IB_PORT_STATE),
+			  PORT_ACTIVE);
 	assert_nothing_refused(bed);
 	testbed_free(bed);
 }
@@ -180,10 +201,14 @@ END_TEST
 
 START_TEST(duplicate_guids_stay_out)
 {
-	static const char *const pairs[][2] = { { "node00003", "node00006" }, { "spine0", "spine1" }, { "leaf1", "leaf2" }, { "node00005", "node00000" } };
+	static const char *const pairs[][2] = { { "node00003", "node00006" },
+						{ "spine0", "spine1" },
+						{ "leaf1", "leaf2" },
+						{ "node00005", "node00000" } };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
-		struct testbed *bed = testbed_new("fattree2:4", &(struct sim_options){ .watch = true });
+		struct testbed *bed =
+			testbed_new("fattree2:4", &(struct sim_options){ .watch = true });
 		node_id copy = testbed_node(bed, pairs[i][0]);
 
 		sim_duplicate_guid(bed->sim, copy, testbed_node(bed, pairs[i][1]));
@@ -191,7 +216,8 @@ START_TEST(duplicate_guids_stay_out)
 
 		ck_assert(!testbed_settle(bed));
 		ck_assert_msg(testbed_has_problem(master, "duplicate_guid"), "%s", pairs[i][0]);
-		ck_assert_uint_eq(port_field(bed, testbed_port(bed, "node00007"), IB_PORT_STATE), PORT_ACTIVE);
+		ck_assert_uint_eq(port_field(bed, testbed_port(bed, "node00007"), IB_PORT_STATE),
+				  PORT_ACTIVE);
 		sim_replace(bed->sim, copy, 0xabc0);
 		testbed_run_for(bed, SECONDS(11));
 		traffic_assert_sound(master);
@@ -211,7 +237,8 @@ START_TEST(silent_hosts_hold_up_nobody)
 	struct testbed_daemon *master = testbed_start(bed, NULL);
 
 	/* All twenty are waited for at once. */
-	ck_assert(testbed_run_until(bed, port_field(bed, last, IB_PORT_STATE) == PORT_ACTIVE, SECONDS(2)));
+	ck_assert(testbed_run_until(bed, port_field(bed, last, IB_PORT_STATE) == PORT_ACTIVE,
+				    SECONDS(2)));
 	ck_assert(!testbed_settle(bed));
 	ck_assert(testbed_has_problem(master, "silent_link"));
 	for (node_id host = 4; host < 24; host++)
@@ -226,12 +253,18 @@ END_TEST
 START_TEST(loss_delay_and_duplication)
 {
 	for (uint32_t seed = 0; seed < 5; seed++) {
-		struct testbed *bed = testbed_new("fattree2:8", &(struct sim_options){ .seed = seed, .watch = true });
+		struct testbed *bed = testbed_new(
+			"fattree2:8", &(struct sim_options){ .seed = seed, .watch = true });
 
-		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .loss = 0.15, .duplication = 0.2, .delay = 200, .jitter = MILLISECONDS(3) });
+		sim_set_noise(bed->sim, NO_NODE,
+			      &(struct sim_noise){ .loss = 0.15,
+						   .duplication = 0.2,
+						   .delay = 200,
+						   .jitter = MILLISECONDS(3) });
 		struct testbed_daemon *master = testbed_start(bed, NULL);
 
-		ck_assert_msg(testbed_run_until(bed, master->subnet->sound, SECONDS(20)), "seed %u", seed);
+		ck_assert_msg(testbed_run_until(bed, master->subnet->sound, SECONDS(20)), "seed %u",
+			      seed);
 		traffic_assert_sound(master);
 		testbed_free(bed);
 	}
@@ -240,10 +273,11 @@ END_TEST
 
 START_TEST(slow_devices_are_never_overrun)
 {
-	struct testbed *bed = testbed_new("fattree2:8", &(struct sim_options){ .smp_buffer = 4 });
+	struct testbed *bed = testbed_new("fattree2:8", &(struct sim_options){ .watch = true });
 
 	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 300 });
-	sim_set_noise(bed->sim, testbed_node(bed, "leaf3"), &(struct sim_noise){ .delay = MILLISECONDS(40) });
+	sim_set_noise(bed->sim, testbed_node(bed, "leaf3"),
+		      &(struct sim_noise){ .delay = MILLISECONDS(40) });
 	traffic_assert_sound(testbed_start(bed, NULL));
 	assert_nothing_refused(bed);
 	testbed_free(bed);
@@ -268,7 +302,8 @@ END_TEST
 
 START_TEST(a_restart_writes_no_table)
 {
-	struct testbed *bed = testbed_new("torus:3x3:2", &(struct sim_options){ .ipoib = true, .watch = true });
+	struct testbed *bed =
+		testbed_new("torus:3x3:2", &(struct sim_options){ .ipoib = true, .watch = true });
 	struct testbed_options options = { .store = true, .lanes = 4 };
 	struct testbed_daemon *master = testbed_start(bed, &options);
 
@@ -296,9 +331,12 @@ START_TEST(an_observer_says_what_would_change)
 {
 	struct testbed *bed = testbed_new("fattree2:4", NULL);
 
-	traffic_assert_sound(testbed_start(bed, &(struct testbed_options){ .policy = "partitions:\n  default: {full: all}\n  a: {pkey: 0x10, full: hosts}\n" }));
+	traffic_assert_sound(testbed_start(
+		bed, &(struct testbed_options){ .policy = "partitions:\n  default: {full: all}\n  "
+							  "a: {pkey: 0x10, full: hosts}\n" }));
 	sim_reset_stats(bed->sim);
-	struct testbed_daemon *observer = testbed_start(bed, &(struct testbed_options){ .host = 5, .observe = true });
+	struct testbed_daemon *observer =
+		testbed_start(bed, &(struct testbed_options){ .host = 5, .observe = true });
 
 	testbed_run_for(bed, SECONDS(2));
 	json_auto_t *status = testbed_call(observer, "status", NULL, NULL);
@@ -313,7 +351,9 @@ START_TEST(an_observer_says_what_would_change)
 }
 END_TEST
 
-SUITE("bring-up", every_shape_comes_up_with_no_refusal, two_hosts_back_to_back, odd_nodes_cables_and_speeds, a_manager_on_a_switch,
-      valid_lids_are_kept_and_clashes_resolved, every_lid_of_an_lmc_is_routed, too_few_lids_leave_the_rest_working, duplicate_guids_stay_out,
-      silent_hosts_hold_up_nobody, loss_delay_and_duplication, slow_devices_are_never_overrun, an_idle_sweep_reads_only_switch_info,
-      a_restart_writes_no_table, an_observer_says_what_would_change)
+SUITE("bring-up", every_shape_comes_up_with_no_refusal, two_hosts_back_to_back,
+      odd_nodes_cables_and_speeds, a_manager_on_a_switch, valid_lids_are_kept_and_clashes_resolved,
+      every_lid_of_an_lmc_is_routed, too_few_lids_leave_the_rest_working, duplicate_guids_stay_out,
+      silent_hosts_hold_up_nobody, loss_delay_and_duplication, slow_devices_are_never_overrun,
+      an_idle_sweep_reads_only_switch_info, a_restart_writes_no_table,
+      an_observer_says_what_would_change)

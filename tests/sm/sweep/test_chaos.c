@@ -17,4 +17,10 @@ START_TEST(infiniband_stays_sound)
 }
 END_TEST
 
-SUITE("chaos", infiniband_stays_sound)
+START_TEST(omnipath_stays_sound)
+{
+	run_seeds(DIALECT_OMNIPATH);
+}
+END_TEST
+
+SUITE("chaos", infiniband_stays_sound, omnipath_stays_sound)

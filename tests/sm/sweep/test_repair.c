@@ -6,8 +6,10 @@
 
 static struct testbed_daemon *bring_up(const char *topology, const char *policy)
 {
-	struct testbed *bed = testbed_new(topology, &(struct sim_options){ .watch = true, .ipoib = true });
-	struct testbed_daemon *master = testbed_start(bed, &(struct testbed_options){ .policy = policy, .store = true });
+	struct testbed *bed =
+		testbed_new(topology, &(struct sim_options){ .watch = true, .ipoib = true });
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = policy, .store = true });
 
 	traffic_assert_sound(master);
 	ck_assert(testbed_run_until(bed, !traffic_check_broadcast(bed, NULL), SECONDS(5)));
@@ -38,10 +40,12 @@ static void command(struct testbed_daemon *master, const char *name, const char 
 	json_auto_t *result = testbed_call(master, name, arguments, &err);
 
 	ck_assert_msg(result, "%s", err.text);
-	ck_assert_msg(json_is_true(json_object_get(result, "complete")), "%s", json_text_at(result, "warning"));
+	ck_assert_msg(json_is_true(json_object_get(result, "complete")), "%s",
+		      json_text_at(result, "warning"));
 }
 
-static void assert_refused(struct testbed_daemon *master, const char *name, const char *arguments, const char *why)
+static void assert_refused(struct testbed_daemon *master, const char *name, const char *arguments,
+			   const char *why)
 {
 	struct error err;
 
@@ -124,7 +128,8 @@ END_TEST
 START_TEST(a_reboot_at_any_point_of_bring_up)
 {
 	for (unsigned delay = 0; delay < 40; delay++) {
-		struct testbed *bed = testbed_new("fattree2:4", &(struct sim_options){ .watch = true });
+		struct testbed *bed =
+			testbed_new("fattree2:4", &(struct sim_options){ .watch = true });
 
 		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 100 });
 		struct testbed_daemon *master = testbed_start(bed, NULL);
@@ -166,7 +171,8 @@ END_TEST
 static void report_errors(struct testbed *bed, const char *port)
 {
 	for (unsigned traps = 0; traps < 10; traps++) {
-		sim_raise_trap(bed->sim, testbed_port(bed, port), UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP);
+		sim_raise_trap(bed->sim, testbed_port(bed, port),
+			       UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP);
 		testbed_run_for(bed, MILLISECONDS(100));
 	}
 }
@@ -257,7 +263,8 @@ START_TEST(stranding_hosts_needs_force)
 {
 	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
 
-	assert_refused(master, "drain", "{\"target\": \"leaf2\"}", "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
+	assert_refused(master, "drain", "{\"target\": \"leaf2\"}",
+		       "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
 	ck_assert(!holds(master, "leaf2"));
 	command(master, "drain", "{\"target\": \"leaf2\", \"force\": true}");
 	command(master, "drain", "{\"target\": \"spine0\"}");
@@ -287,7 +294,8 @@ START_TEST(a_disabled_port_stays_so)
 	traffic_assert_sound(master);
 	ck_assert(!is_up(bed, "node00005") && is_up(bed, "node00004"));
 	ck_assert(holds(master, "leaf2[2] is disabled"));
-	assert_refused(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}", "is disabled");
+	assert_refused(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}",
+		       "is disabled");
 	command(master, "port", "{\"target\": \"node00005\", \"action\": \"enable\"}");
 	traffic_assert_sound(master);
 	ck_assert(is_up(bed, "node00005"));
@@ -295,9 +303,59 @@ START_TEST(a_disabled_port_stays_so)
 	command(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}");
 	traffic_assert_sound(master);
 	ck_assert_uint_gt(traffic_count_sets(bed, UMAD_SM_ATTR_PORT_INFO), 4);
-	assert_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}", "own link");
-	assert_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}", "name a switch's port");
-	assert_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}", "must be");
+	assert_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}",
+		       "own link");
+	assert_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}",
+		       "name a switch's port");
+	assert_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}",
+		       "must be");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(cables_swapped_between_two_looks)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_swap_cables(bed->sim, testbed_port(bed, "leaf0[5]"), testbed_port(bed, "leaf0[6]"));
+	sim_swap_cables(bed->sim, testbed_port(bed, "leaf3[1]"), testbed_port(bed, "leaf5[2]"));
+	testbed_run_for(bed, SECONDS(2));
+	traffic_assert_sound(master);
+	ck_assert_uint_eq(testbed_count_events(master, "duplicate_guid", NULL), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_new_master_cuts_off_a_switch_that_never_answers)
+{
+	struct testbed_daemon *master = bring_up("torus:3x3:1", NULL);
+	struct testbed *bed = master->bed;
+
+	testbed_kill(master);
+	sim_silence(bed->sim, testbed_node(bed, "sw1-1"), true);
+	master = testbed_start(bed, NULL);
+	testbed_run_for(bed, SECONDS(20));
+	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "sw1-1[2]")), 0);
+	sim_silence(bed->sim, testbed_node(bed, "sw1-1"), false);
+	testbed_run_for(bed, SECONDS(11));
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(our_own_link_returns_to_a_silent_switch)
+{
+	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
+	struct testbed *bed = master->bed;
+
+	sim_cut(bed->sim, testbed_port(bed, "leaf0[1]"));
+	testbed_run_for(bed, SECONDS(2));
+	sim_silence(bed->sim, testbed_node(bed, "leaf0"), true);
+	sim_restore(bed->sim, testbed_port(bed, "leaf0[1]"));
+	testbed_run_for(bed, SECONDS(15));
+	sim_silence(bed->sim, testbed_node(bed, "leaf0"), false);
+	traffic_assert_sound(master);
 	testbed_free(bed);
 }
 END_TEST
@@ -311,11 +369,18 @@ START_TEST(a_new_description_is_noticed)
 	traffic_assert_sound(master);
 	const struct fabric *fabric = testbed_snapshot(master)->fabric;
 
-	ck_assert_str_eq(fabric->nodes[fabric_find_node(fabric, bed->fabric->nodes[3].guid)].description, "login?[2J");
+	ck_assert_str_eq(
+		fabric->nodes[fabric_find_node(fabric, bed->fabric->nodes[3].guid)].description,
+		"login?[2J");
 	testbed_free(bed);
 }
 END_TEST
 
-SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch, a_briefly_silent_switch_keeps_its_routes, a_switch_that_blocks_a_repair_is_given_up,
-      a_reboot_at_any_point_of_bring_up, a_flapping_link_is_held_out_and_comes_back, the_only_way_in_is_never_held_out, a_rebalance_waits_and_loses_no_path,
-      a_drained_switch_can_be_replaced, a_cable_is_drained_and_undrained_by_either_end, stranding_hosts_needs_force, a_disabled_port_stays_so, a_new_description_is_noticed)
+SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch,
+      a_briefly_silent_switch_keeps_its_routes, a_switch_that_blocks_a_repair_is_given_up,
+      a_reboot_at_any_point_of_bring_up, a_flapping_link_is_held_out_and_comes_back,
+      the_only_way_in_is_never_held_out, a_rebalance_waits_and_loses_no_path,
+      a_drained_switch_can_be_replaced, a_cable_is_drained_and_undrained_by_either_end,
+      stranding_hosts_needs_force, a_disabled_port_stays_so, cables_swapped_between_two_looks,
+      a_new_master_cuts_off_a_switch_that_never_answers, our_own_link_returns_to_a_silent_switch,
+      a_new_description_is_noticed)
