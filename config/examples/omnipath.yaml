@@ -5,6 +5,10 @@ manager:
   device: hfi1_0
   port: 1
 
+groups:
+  admin:
+    node_guids: [0x0002c903000000e0]
+
 partitions:
   default:
     pkey: 0x0001
@@ -13,5 +17,5 @@ partitions:
     broadcast: {mtu: 4096, rate: 100G}
   management:
     pkey: 0x7fff
-    full: [0x0002c903000000e1] # opareport and opatop work here
+    full: [admin] # opareport and opatop work here
     limited: [all]

@@ -168,13 +168,16 @@ static void print_report(const char *path, const json_t *report, struct faults *
 		printf("%s is valid\n", path);
 }
 
-static int check(const struct check_options *options, const struct fabric *fabric)
+static int check(const struct check_options *options, struct fabric *fabric)
 {
 	FAULTS(faults);
 	struct policy *policy = policy_read_file(options->policy, &faults);
-	json_auto_t *report =
-		policy && fabric ? review_fabric(policy, fabric, &faults) : json_object();
+	json_auto_t *report = json_object();
 
+	if (policy && fabric) {
+		policy_name_nodes(policy, fabric);
+		json_object_update_new(report, review_fabric(policy, fabric, &faults));
+	}
 	if (policy) {
 		review_policy(policy, &faults);
 		json_object_set_new(report, "classes", classes_to_json(policy));

@@ -180,6 +180,20 @@ static void compare_port(struct port_comparison *c, port_id port)
 			note_move(c, after->keys[i], MOVE_GAINED, port);
 }
 
+/* A new node name map may move nodes between groups. */
+static struct grants *grants_when_renamed(const struct policy *policy, const struct fabric *fabric,
+					  port_id own_port)
+{
+	struct fabric *renamed = fabric_copy(fabric);
+
+	policy_name_nodes(policy, renamed);
+
+	struct grants *grants = grants_make(policy, renamed, own_port);
+
+	shared_release(renamed);
+	return grants;
+}
+
 json_t *policy_compare(const struct policy *running, const struct policy *next,
 		       const struct fabric *fabric, port_id own_port)
 {
@@ -193,7 +207,7 @@ json_t *policy_compare(const struct policy *running, const struct policy *next,
 
 	if (fabric) {
 		c.before = grants_make(running, fabric, own_port);
-		c.after = grants_make(next, fabric, own_port);
+		c.after = grants_when_renamed(next, fabric, own_port);
 		for (port_id port = 0; port < fabric->port_count; port++)
 			if (port_is_addressable(fabric, port))
 				compare_port(&c, port);
@@ -299,7 +313,7 @@ int policy_succeed(struct policy *next, const struct policy *running, const stru
 	if (!fabric)
 		return 0;
 
-	struct grants *grants = grants_make(next, fabric, own_port);
+	struct grants *grants = grants_when_renamed(next, fabric, own_port);
 
 	faults.file = next->path;
 	review_capacity(grants, fabric, &faults);

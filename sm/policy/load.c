@@ -189,6 +189,16 @@ int policy_check_lanes(const struct policy *policy, struct error *err)
 	return faults_summarize(&faults, err);
 }
 
+void policy_name_nodes(const struct policy *policy, struct fabric *fabric)
+{
+	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {
+		const char *name = name_map_find(policy->names, node->guid);
+
+		if (name)
+			g_strlcpy(node->description, name, sizeof(node->description));
+	}
+}
+
 bool policy_allows_manager(const struct policy *policy, uint64_t port_guid)
 {
 	for (unsigned i = 0; i < policy->manager.allowed.count; i++)

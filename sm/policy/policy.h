@@ -274,6 +274,9 @@ int policy_check_lanes(const struct policy *policy, struct error *err);
 /* Each class takes one SL for each lane. Gives the first of each; false if they do not all fit. */
 bool policy_class_sls(const struct policy *policy, uint8_t first_sl[SL_COUNT]);
 
+/* Gives each node that is in the node name map that name as its description. */
+void policy_name_nodes(const struct policy *policy, struct fabric *fabric);
+
 /* True for every GUID unless the policy lists its managers. */
 bool policy_allows_manager(const struct policy *policy, uint64_t port_guid);
 

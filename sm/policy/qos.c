@@ -133,7 +133,7 @@ static unsigned arbitrate(const unsigned share[DATA_VLS_MAX], unsigned cap,
 		unsigned needed = 0;
 
 		for (unsigned vl = 0; vl < DATA_VLS_MAX; vl++) {
-			left[vl] = share[vl] ? MAX(top * share[vl] / most, 1) : 0;
+			left[vl] = (top * share[vl] + most - 1) / most;
 			needed += (left[vl] + WEIGHT_MAX - 1) / WEIGHT_MAX;
 		}
 		if (needed <= MAX(cap, used))

@@ -56,7 +56,7 @@ static const struct section manager_section = { TABLE(
 	LIST("allowed", allowed, guid,
 	     "Port GUIDs of the only managers that may be given the fabric. Without it, any that has the SM_Key.", FILLED),
 	VALUE("node_name_map", node_name_map, path, NULL,
-	      "A node-name-map file, for the names that are shown. Groups never match these names.", LOCAL)
+	      "A node-name-map file. Its names replace those nodes' descriptions, in groups too.", LOCAL)
 ) };
 #undef OWNER
 

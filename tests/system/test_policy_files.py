@@ -75,6 +75,13 @@ def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
     assert check(folder, saved.replace("\n", "\r\n"), "-t", "fattree2:4").stdout == plain.stdout
 
 
+def test_groups_match_the_names_in_a_node_name_map(folder):
+    (folder / "names").write_text('0x0002c90300000090 "gpu1"\n')
+    done = check(folder, "manager: {node_name_map: names}\ngroups: {g: {descriptions: gpu1}}\n"
+                 "partitions: {a: {pkey: 2, full: g}}", "--topology", "fattree2:4")
+    assert "gpu1[1]\n  full:    a\n" in done.stdout
+
+
 def test_an_oversized_policy_is_refused(folder):
     assert check(folder, "version: 1\n" + "#" * (17 << 20)).returncode == 1
 
