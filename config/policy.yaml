@@ -25,7 +25,7 @@ manager:
   # SM_Key.
   #allowed: []
 
-  # A node-name-map file, for the names that are shown. Groups never match these names.
+  # A node-name-map file. Its names replace those nodes' descriptions, in groups too.
   #node_name_map:
 
 # Addresses, and what every port is given.

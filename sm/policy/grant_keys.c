@@ -100,7 +100,7 @@ static void hand_out(struct builder *b, uint16_t pkey, bool claims)
 }
 
 /* Every port needs this key to reach the SA, and a manager needs it in full to answer. */
-static void manage_infiniband(struct builder *b, bool)
+static void manage_infiniband(struct builder *b)
 {
 	mention(b, ports_of_kind(b, MEMBER_ALL), STANDING_STEP);
 	mention(b, ports_of_kind(b, MEMBER_MANAGERS), STANDING_FORCED | STANDING_FULL);
@@ -108,14 +108,12 @@ static void manage_infiniband(struct builder *b, bool)
 
 /*
  * Every port holds the limited key. The full one comes beside it, for switches, managers, and those
- * of the hosts that their switch port allows to manage which the policy does not leave out.
+ * of the hosts that their switch port allows to manage and the policy makes full members.
  */
-static void manage_omnipath(struct builder *b, bool declared)
+static void manage_omnipath(struct builder *b)
 {
 	unsigned kept = 0;
 
-	if (!declared)
-		mention(b, ports_of_kind(b, MEMBER_ALL), STANDING_STEP | STANDING_FULL);
 	for (unsigned i = 0; i < b->mentioned_count; i++) {
 		port_id port = b->mentioned[i];
 
@@ -149,7 +147,7 @@ static void fix_omnipath(struct key_list *list)
 
 static const struct {
 	/* Adds to the policy's own mentions for the key 0x7fff, before that is handed out. */
-	void (*manage)(struct builder *b, bool declared);
+	void (*manage)(struct builder *b);
 	void (*fix_indexes)(struct key_list *list);
 } dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = { manage_infiniband, fix_infiniband },
@@ -180,27 +178,38 @@ static struct key_list *list_of(struct builder *b, struct trie_node *end)
 	return end->list = list;
 }
 
+static void mention_partition(struct builder *b, const struct policy_partition *partition)
+{
+	mention_members(b, &partition->full, true);
+	mention_members(b, &partition->limited, false);
+}
+
+/* Unless 0x7fff is declared, it follows the default partition, as it does where they are one. */
 static void hand_out_partitions(struct builder *b)
 {
 	unsigned count;
-	const struct policy_partition *partitions = grants_partitions(b->grants, &count);
+	const struct policy_partition *partitions = grants_partitions(b->grants, &count),
+				      *model = NULL;
 	bool management_declared = false;
 
 	for (unsigned i = 0; i < count; i++) {
 		uint16_t pkey = grants_pkey_of(b->grants, &partitions[i]);
 
-		mention_members(b, &partitions[i].full, true);
-		mention_members(b, &partitions[i].limited, false);
+		mention_partition(b, &partitions[i]);
+		if (pkey == b->grants->default_pkey)
+			model = &partitions[i];
 		if (pkey == PKEY_DEFAULT) {
 			management_declared = true;
-			dialects[b->fabric->dialect].manage(b, true);
+			dialects[b->fabric->dialect].manage(b);
 		}
 		hand_out(b, pkey, partitions[i].index0);
 	}
-	if (!management_declared) {
-		dialects[b->fabric->dialect].manage(b, false);
-		hand_out(b, PKEY_DEFAULT, false);
-	}
+	if (management_declared)
+		return;
+	if (model)
+		mention_partition(b, model);
+	dialects[b->fabric->dialect].manage(b);
+	hand_out(b, PKEY_DEFAULT, false);
 }
 
 void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members)
