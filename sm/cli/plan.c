@@ -4,7 +4,6 @@
 #include <glib.h>
 
 #include "ib/lids.h"
-#include "ib/name_map.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/core/json.h"
@@ -110,12 +109,7 @@ static int prepare(struct fabric *fabric, const struct policy *policy, struct er
 				   .pinned_count = policy->subnet.pinned_lids.count };
 	unsigned without = lids_assign(fabric, &rules);
 
-	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {
-		const char *name = name_map_find(policy->names, node->guid);
-
-		if (name)
-			g_strlcpy(node->description, name, sizeof(node->description));
-	}
+	policy_name_nodes(policy, fabric);
 	if (without)
 		return error_set(
 			err, -ENOSPC,
