@@ -193,7 +193,8 @@ static void port_read(struct sweep *sweep, const struct operation *operation, co
 	} else {
 		if (port == sweep->self)
 			follow_link(sweep, port, retrained);
-		if (retrained || operation->value == THOROUGH)
+		if (operation->value == THOROUGH ||
+		    !device_get(sweep->devices[node], UMAD_SM_ATTR_PKEY_TABLE, operation->index, 0))
 			read_end_port_tables(sweep, port);
 	}
 }

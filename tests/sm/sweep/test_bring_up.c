@@ -276,10 +276,21 @@ START_TEST(slow_devices_are_never_overrun)
 	struct testbed *bed = testbed_new("fattree2:8", &(struct sim_options){ .watch = true });
 
 	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 300 });
-	sim_set_noise(bed->sim, testbed_node(bed, "leaf3"),
-		      &(struct sim_noise){ .delay = MILLISECONDS(40) });
-	traffic_assert_sound(testbed_start(bed, NULL));
+	struct testbed_daemon *master = testbed_start(bed, NULL);
+	struct sim_stats stats;
+
+	traffic_assert_sound(master);
 	assert_nothing_refused(bed);
+	/* Its first few requests are sent again too soon; then the timeout has followed it. */
+	sim_set_noise(bed->sim, testbed_node(bed, "leaf3"),
+		      &(struct sim_noise){ .delay = MILLISECONDS(30) });
+	sim_reset_stats(bed->sim);
+	sim_reboot(bed->sim, testbed_node(bed, "leaf3"));
+	testbed_run_for(bed, SECONDS(5));
+	traffic_assert_sound(master);
+	sim_stats(bed->sim, &stats);
+	ck_assert_uint_le(stats.sets[UMAD_SM_ATTR_PORT_INFO], 3 * (2 * 8 + 1));
+	ck_assert_uint_eq(testbed_count_events(master, "silent_node", NULL), 0);
 	testbed_free(bed);
 }
 END_TEST

@@ -274,12 +274,13 @@ START_TEST(stranding_hosts_needs_force)
 }
 END_TEST
 
-static bool is_up(struct testbed *bed, const char *host)
+static bool is_up(struct testbed *bed, const char *port)
 {
-	struct sim_port_facts facts;
+	struct fabric *fabric = sim_fabric(bed->sim);
+	bool active = fabric->ports[testbed_port(bed, port)].state == PORT_ACTIVE;
 
-	sim_port_facts(bed->sim, testbed_port(bed, host), &facts);
-	return facts.state == PORT_ACTIVE;
+	shared_release(fabric);
+	return active;
 }
 
 START_TEST(a_disabled_port_stays_so)
@@ -336,7 +337,7 @@ START_TEST(a_new_master_cuts_off_a_switch_that_never_answers)
 	sim_silence(bed->sim, testbed_node(bed, "sw1-1"), true);
 	master = testbed_start(bed, NULL);
 	testbed_run_for(bed, SECONDS(20));
-	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "sw1-1[2]")), 0);
+	ck_assert(!is_up(bed, "sw1-1[2]"));
 	sim_silence(bed->sim, testbed_node(bed, "sw1-1"), false);
 	testbed_run_for(bed, SECONDS(11));
 	traffic_assert_sound(master);
