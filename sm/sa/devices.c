@@ -233,23 +233,36 @@ static unsigned host_port_number(const struct sa_request *request, port_id end)
 		       request->snapshot->fabric->ports[end].number;
 }
 
-static void visit_filed(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+static void offer_filed(struct sa_request *request, port_id end, const struct device_entry *entry)
 {
-	const struct fabric *fabric = request->snapshot->fabric;
-	bool is_switch = node_is_switch(node_of(fabric, end));
-	struct device_entry entry;
+	bool is_switch = node_is_switch(node_of(request->snapshot->fabric, end));
 	uint8_t record[SA_RECORD_MAX];
 
-	for (unsigned at = 0;
-	     device_next(device_of(request, end), filed_as[request->type], &at, &entry);) {
-		if (!is_switch && entry.port && entry.port != fabric->ports[end].number)
+	start_record(request, request->layout, record, end, entry->data, entry->size);
+	sa_put(request->layout, record, "port",
+	       is_switch ? entry->port : host_port_number(request, end));
+	sa_put(request->layout, record, "position", entry->port);
+	sa_put(request->layout, record, "block", entry->block);
+	sa_offer(request, record);
+}
+
+static void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
+{
+	const struct device *device = device_of(request, end);
+	unsigned number = request->snapshot->fabric->ports[end].number;
+	/* A short arbitration table has no second block, but tools ask for it all the same. */
+	bool pads = request->type == SA_ARBITRATION && sa->subnet->dialect == DIALECT_INFINIBAND;
+	struct device_entry entry;
+
+	for (unsigned at = 0; device_next(device, filed_as[request->type], &at, &entry);) {
+		if (number && entry.port && entry.port != number)
 			continue;
-		start_record(request, request->layout, record, end, entry.data, entry.size);
-		sa_put(request->layout, record, "port",
-		       is_switch ? entry.port : host_port_number(request, end));
-		sa_put(request->layout, record, "position", entry.port);
-		sa_put(request->layout, record, "block", entry.block);
-		sa_offer(request, record);
+		offer_filed(request, end, &entry);
+		if (pads && entry.block % 2 &&
+		    !device_get(device, entry.attribute, entry.port, entry.block + 1))
+			offer_filed(request, end,
+				    &(struct device_entry){ .port = entry.port,
+							    .block = entry.block + 1 });
 	}
 }
 

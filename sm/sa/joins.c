@@ -49,6 +49,12 @@ static void offer_member(struct sa_request *request, const struct group *group,
 	sa_offer(request, record);
 }
 
+/* Omni-Path's tools list the groups by one member of each, and then ask for each group. */
+static bool wants_every_member(const struct sa_request *request)
+{
+	return request->has_key || request->pattern.components & (ASKS(MGID) | ASKS(MLID));
+}
+
 /* Only a trusted reader sees each member. To others a group is one record. */
 static void offer_group(struct sa_request *request, const struct group *group)
 {
@@ -71,7 +77,10 @@ static void offer_group(struct sa_request *request, const struct group *group)
 			offer_member(request, group, member);
 	} else if (sa_is_trusted(request) && g_hash_table_size(group->members)) {
 		g_hash_table_iter_init(&walk, group->members);
-		while (g_hash_table_iter_next(&walk, (void **)&member, NULL))
+		unsigned first = request->count;
+
+		while (g_hash_table_iter_next(&walk, (void **)&member, NULL) &&
+		       (request->count == first || wants_every_member(request)))
 			offer_member(request, group, member);
 	} else {
 		sa_add(request, group->record);

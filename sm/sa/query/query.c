@@ -164,18 +164,22 @@ static bool is_wanted(const struct inquiry *inquiry, const struct named_port *en
 	return end ? guid == end->guid : guid || !inquiry->kind->per_member;
 }
 
-/* A trusted request, or a management host's, gets a group once for each member. */
-static bool repeats_group(const struct inquiry *inquiry, GHashTable *seen, uint8_t *record)
+static GHashTable *new_mgid_set(void)
 {
-	if (inquiry->kind->type != SA_MEMBER || inquiry->kind->per_member)
-		return false;
-	return !g_hash_table_add(seen, g_bytes_new(record + MEMBER_MGID, GID_SIZE));
+	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
+				     NULL);
+}
+
+static bool is_first_sight(GHashTable *mgids, const uint8_t *record)
+{
+	return g_hash_table_add(mgids, g_bytes_new(record + MEMBER_MGID, GID_SIZE));
 }
 
 static int ask(struct inquiry *inquiry, const struct named_port *end)
 {
-	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-							   (GDestroyNotify)g_bytes_unref, NULL);
+	/* A trusted request gets a group once for each member. */
+	bool lists_groups = inquiry->kind->type == SA_MEMBER && !inquiry->kind->per_member;
+	g_autoptr(GHashTable) seen = new_mgid_set();
 	struct sa_table *table = inquiry->table, part;
 	int failure = sa_client_ask(inquiry->client, &inquiry->question, &part, inquiry->err);
 
@@ -185,7 +189,8 @@ static int ask(struct inquiry *inquiry, const struct named_port *end)
 	for (unsigned at = 0; at < part.count; at++) {
 		uint8_t *record = sa_table_record(&part, at);
 
-		if (is_wanted(inquiry, end, record) && !repeats_group(inquiry, seen, record))
+		if (is_wanted(inquiry, end, record) &&
+		    (!lists_groups || is_first_sight(seen, record)))
 			memcpy(sa_table_record(table, table->count++), record,
 			       sa_stride(part.layout));
 	}
@@ -221,6 +226,28 @@ static int ask_each_pair(struct inquiry *inquiry)
 				&g_array_index(to, struct named_port, pair / MAX(from->len, 1)));
 		failure = ask(inquiry, end);
 	}
+	return failure;
+}
+
+/* Omni-Path's SAs name all the members of a group only when asked for that group. */
+static int ask_group_by_group(struct inquiry *inquiry)
+{
+	struct sa_question any;
+	struct sa_table groups;
+	g_autoptr(GHashTable) seen = new_mgid_set();
+
+	sa_question_init(&any, inquiry->client->dialect, SA_MEMBER);
+	int failure = sa_client_ask(inquiry->client, &any, &groups, inquiry->err);
+
+	inquiry->table->layout = groups.layout;
+	for (unsigned at = 0; at < groups.count && !failure; at++) {
+		if (!is_first_sight(seen, sa_table_record(&groups, at)))
+			continue;
+		sa_question_put_bytes(&inquiry->question, "mgid",
+				      sa_table_record(&groups, at) + MEMBER_MGID, GID_SIZE);
+		failure = ask_each_pair(inquiry);
+	}
+	g_free(groups.records);
 	return failure;
 }
 
@@ -298,5 +325,9 @@ int query_run(const struct sa_client *client, struct directory *directory,
 		return failure;
 	if (type == SA_MULTIPATH)
 		return ask_multipaths(&inquiry);
+	if (kind->per_member && client->dialect == DIALECT_OMNIPATH &&
+	    !(inquiry.question.components &
+	      sa_field_mask(sa_field(inquiry.question.layout, "mgid"))))
+		return ask_group_by_group(&inquiry);
 	return type == SA_PATH ? ask_paths(&inquiry) : ask_each_pair(&inquiry);
 }

@@ -54,7 +54,7 @@ START_TEST(tables_are_whole_in_both_dialects)
 			{ SA_LFT, SWITCHES },
 			{ SA_MFT, SWITCHES },
 			{ SA_PKEYS, HOSTS + 5 * SWITCHES },
-			{ SA_ARBITRATION, HOSTS + SWITCHES },
+			{ SA_ARBITRATION, (dialect ? 1 : 2) * (HOSTS + SWITCHES) },
 			{ SA_SUBSCRIPTION, 0 },
 			{ dialect ? SA_SC_TO_SC : SA_SL_TO_VL,
 			  dialect ? 16 * SWITCHES : 25 * SWITCHES + HOSTS },
