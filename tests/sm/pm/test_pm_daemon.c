@@ -1,0 +1,161 @@
+/* The PM inside whole daemons, on the simulator's strict devices. */
+#include "sm/core/json.h"
+#include "sm/pm/readings.h"
+#include "tests/support/suite.h"
+#include "tests/support/testbed.h"
+
+static struct testbed *bed;
+static struct testbed_daemon *master;
+
+static void start(enum dialect dialect, const struct testbed_options *options)
+{
+	bed = testbed_new("fattree2:4", &(struct sim_options){ .dialect = dialect });
+	master = testbed_start(bed, options);
+	ck_assert(testbed_settle(bed));
+	testbed_run_for(bed, SECONDS(11));
+}
+
+static uint64_t total(const struct testbed_daemon *daemon, port_id port, enum counter counter)
+{
+	const struct readings *readings = slot_hold(&daemon->subnet->counters);
+	const struct port_reading *reading = readings_find(readings, bed->fabric, port);
+	uint64_t value;
+
+	ck_assert(reading && !reading->misses);
+	value = reading->totals[counter];
+	shared_release(readings);
+	return value;
+}
+
+START_TEST(totals_survive_a_reboot_in_both_dialects)
+{
+	for (enum dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
+		struct sim_stats stats;
+		port_id port;
+
+		start(dialect, NULL);
+		port = testbed_port(bed, "leaf2[3]");
+		sim_set_counter(bed->sim, port, COUNTER_RCV_ERRORS, 500);
+		testbed_run_for(bed, SECONDS(11));
+		ck_assert(testbed_has_problem(master, "port_receive_errors"));
+		sim_reboot(bed->sim, testbed_node(bed, "leaf2"));
+		testbed_run_for(bed, SECONDS(40));
+		sim_set_counter(bed->sim, port, COUNTER_RCV_ERRORS, 3);
+		testbed_run_for(bed, SECONDS(11));
+		ck_assert_uint_eq(total(master, port, COUNTER_RCV_ERRORS), 503);
+		sim_stats(bed->sim, &stats);
+		ck_assert_msg(!stats.refused_for[SIM_REFUSED_P_KEY], "%s", stats.last_refusal);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_degraded_link_is_found_and_a_sound_fabric_has_no_finding)
+{
+	for (enum dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
+		json_auto_t *none = NULL;
+
+		start(dialect, NULL);
+		none = testbed_call(master, "findings", NULL, NULL);
+		ck_assert(none && !json_array_size(none));
+		sim_degrade(bed->sim, testbed_port(bed, "leaf2[3]"), (struct link_rate){ .width = 1 });
+		testbed_run_for(bed, SECONDS(30));
+		ck_assert_uint_eq(testbed_count_events(master, "port_narrow_link", "leaf2[3]"), 1);
+		sim_degrade(bed->sim, testbed_port(bed, "leaf2[3]"), (struct link_rate){ 0 });
+		testbed_run_for(bed, SECONDS(30));
+		ck_assert(!testbed_has_problem(master, "port_narrow_link"));
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(an_observer_reads_but_never_clears)
+{
+	struct testbed_daemon *observer;
+	port_id port;
+
+	start(DIALECT_OMNIPATH, &(struct testbed_options){ .policy = "pm: {enabled: false}" });
+	port = testbed_port(bed, "leaf2[3]");
+	sim_set_counter(bed->sim, port, COUNTER_UNCORRECTABLE_ERRORS, 250);
+	observer = testbed_start(bed, &(struct testbed_options){ .host = 3, .observe = true });
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert_uint_eq(total(observer, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
+	ck_assert_uint_eq(sim_counter(bed->sim, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
+
+	json_decref(testbed_reload(master, "pm: {enabled: true}", NULL));
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert_uint_eq(sim_counter(bed->sim, port, COUNTER_UNCORRECTABLE_ERRORS), 0);
+	ck_assert_uint_eq(total(observer, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
+	ck_assert_uint_eq(total(master, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(loss_makes_no_node_silent)
+{
+	start(DIALECT_INFINIBAND, NULL);
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .loss = .05, .duplication = .05 });
+	testbed_run_for(bed, SECONDS(600));
+	ck_assert_uint_eq(testbed_count_events(master, "port_silent", NULL), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+static json_int_t errors_recorded(void)
+{
+	json_auto_t *history = testbed_call(
+		master, "history", "{\"port\": \"node00001\", \"by\": \"day\", \"count\": 5}", NULL);
+	json_int_t errors = 0;
+	json_t *period;
+	size_t index;
+
+	ck_assert(history);
+	json_array_foreach(json_object_get(history, "periods"), index, period)
+		errors += json_integer_at(json_object_get(period, "errors"), "rcv_errors");
+	return errors;
+}
+
+static void assert_history_refused(const char *arguments, const char *reason)
+{
+	struct error err;
+
+	ck_assert(!testbed_call(master, "history", arguments, &err));
+	ck_assert_contains(err.text, reason);
+}
+
+START_TEST(history_and_acks_outlive_the_daemon)
+{
+	const struct testbed_options options = { .policy = "pm: {interval: 10s}", .store = true };
+	port_id port;
+
+	start(DIALECT_INFINIBAND, &options);
+	port = testbed_port(bed, "node00001");
+	sim_set_counter(bed->sim, port, COUNTER_RCV_ERRORS, 500);
+	testbed_run_for(bed, SECONDS(11));
+	ck_assert_int_eq(errors_recorded(), 500);
+	json_decref(testbed_call(master, "ack", "{\"port\": \"node00001\", \"action\": \"silence\"}",
+				 NULL));
+	testbed_run_for(bed, SECONDS(2));
+	testbed_kill(master);
+
+	master = testbed_start(bed, &options);
+	ck_assert(testbed_settle(bed));
+	testbed_run_for(bed, SECONDS(11));
+	sim_set_counter(bed->sim, port, COUNTER_RCV_ERRORS, 900);
+	testbed_run_for(bed, SECONDS(11));
+	ck_assert_int_eq(errors_recorded(), 900);
+	ck_assert(!testbed_has_problem(master, "port_receive_errors"));
+
+	assert_history_refused("{\"port\": \"leaf0\"}", "as \"leaf0[1]\"");
+	assert_history_refused("{\"port\": \"leaf0[1]\"}", "by minute, hour or day");
+	json_decref(testbed_reload(master, "pm: {history_size: 0}", NULL));
+	testbed_run_for(bed, SECONDS(1));
+	assert_history_refused("{\"port\": \"leaf0[1]\"}", "keeps no history");
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("pm in the daemon", totals_survive_a_reboot_in_both_dialects,
+      a_degraded_link_is_found_and_a_sound_fabric_has_no_finding,
+      an_observer_reads_but_never_clears, loss_makes_no_node_silent,
+      history_and_acks_outlive_the_daemon)
