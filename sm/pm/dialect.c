@@ -65,6 +65,7 @@ static const struct pma_dialect dialects[DIALECT_COUNT] = {
 		.data_offset = OPA_PMA_DATA_OFFSET - MAD_BASEHDR_SIZE,
 		.data_unit = 8,
 		.polls_port0 = true,
+		.routine_errors = 1U << COUNTER_LOCAL_LINK_INTEGRITY_ERRORS, /* retries */
 		.modifier = 1 << 24,
 		.sources = { {
 			.attribute = OPA_PMA_PORT_STATUS,

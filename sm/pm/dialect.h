@@ -26,6 +26,7 @@ struct pma_dialect {
 	uint8_t data_offset; /* from the end of the common header */
 	uint8_t data_unit; /* bytes in one count of data, and in the time of one of XmitWait */
 	bool polls_port0;
+	uint32_t routine_errors; /* a mask of counters that rise on a sound link too */
 	uint32_t modifier; /* of a request about one port */
 	uint32_t capabilities, capabilities2; /* fields of ClassPortInfo; 0 where none matters */
 	/* Fields of a redirecting ClassPortInfo. */

@@ -3,8 +3,9 @@
 #include <glib.h>
 
 #include "ib/base/time.h"
+#include "sm/pm/dialect.h"
 
-enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, KEY_SIZE = 9 };
+enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, KEY_SIZE = 9 };
 #define SLOT_LENGTH (SECONDS(3600) / SLOTS)
 #define ERROR_FINDINGS ((1U << ERROR_FINDING_COUNT) - 1)
 
@@ -182,14 +183,14 @@ static void age(struct health_watch *health, uint64_t slot)
 	health->slot = slot;
 }
 
-static void count_errors(struct health_watch *health, struct port_key key,
+static void count_errors(struct health_watch *health, struct port_key key, uint32_t routine,
 			 const struct port_reading *before, const struct port_reading *after)
 {
 	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
 		uint64_t rise = 0;
 		uint32_t *count;
 
-		for (uint32_t left = rules[finding].counters; left; left &= left - 1)
+		for (uint32_t left = rules[finding].counters & ~routine; left; left &= left - 1)
 			rise += MIN(reading_rise(before, after, __builtin_ctz(left)), UINT32_MAX);
 		if (!rise)
 			continue;
@@ -216,6 +217,7 @@ void health_observe(struct health_watch *health, const struct readings *before,
 		    const struct readings *after, const struct policy_thresholds *thresholds)
 {
 	const struct fabric *fabric = after->fabric;
+	uint32_t routine = pma_dialect(fabric->dialect)->routine_errors;
 
 	age(health, after->clock / SLOT_LENGTH);
 	for (port_id port = 0; port < fabric->port_count; port++) {
@@ -223,8 +225,8 @@ void health_observe(struct health_watch *health, const struct readings *before,
 
 		if (!reading->counters)
 			continue;
-		count_errors(health, key_of(fabric, port), readings_find(before, fabric, port),
-			     reading);
+		count_errors(health, key_of(fabric, port), routine,
+			     readings_find(before, fabric, port), reading);
 		count_congestion(health, key_of(fabric, port),
 				 thresholds->congestion && reading->congestion * 100 >=
 								   (float)thresholds->congestion);
@@ -267,7 +269,7 @@ struct link_rate health_best_rate(const struct fabric *fabric, port_id port)
 	return (struct link_rate){ MIN(near.width, far.width), MIN(near.speed, far.speed) };
 }
 
-static unsigned judge_link(const struct fabric *fabric, port_id id)
+static unsigned judge_link(const struct fabric *fabric, port_id id, unsigned quality)
 {
 	const struct port *port = &fabric->ports[id];
 	struct link_rate best;
@@ -276,7 +278,8 @@ static unsigned judge_link(const struct fabric *fabric, port_id id)
 		return 0;
 	best = health_best_rate(fabric, id);
 	return (port->rate.width < best.width ? 1U << FINDING_NARROW_LINK : 0) |
-	       (port->rate.speed < best.speed ? 1U << FINDING_SLOW_LINK : 0);
+	       (port->rate.speed < best.speed ? 1U << FINDING_SLOW_LINK : 0) |
+	       (quality && quality <= POOR_QUALITY ? 1U << FINDING_LINK_QUALITY : 0);
 }
 
 static enum health health_of(const struct port_reading *reading)
@@ -309,7 +312,8 @@ void health_judge(struct health_watch *health, struct readings *readings,
 		/* A node that has left has no problems, but finds its record when it returns. */
 		reading->findings = 0;
 		if (reading->polled)
-			reading->findings = (record ? record->open : 0) | judge_link(fabric, port) |
+			reading->findings = (record ? record->open : 0) |
+					    judge_link(fabric, port, reading->link_quality) |
 					    (reading->misses >= SILENT_POLLS) << FINDING_SILENT;
 		reading->health = health_of(reading);
 	}

@@ -90,6 +90,10 @@ static char *describe(const struct review *review, port_id port, enum finding fi
 		return g_strdup_printf("%s: %s does not answer for its counters; it may be hung",
 				       cable.text,
 				       node_name(fabric, fabric->ports[port].node).text);
+	if (finding == FINDING_LINK_QUALITY)
+		return g_strdup_printf("%s: the first port rates the link %u out of 5; %s",
+				       cable.text, review->readings->ports[port].link_quality,
+				       check_cable);
 	if (finding == FINDING_CONGESTION)
 		return g_strdup_printf(
 			"%s: congested; the first port waits to send %.0f%% of the time",

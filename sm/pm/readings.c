@@ -30,6 +30,7 @@ static const char *const finding_names[FINDING_COUNT] = {
 	[FINDING_NARROW_LINK] = "narrow_link",
 	[FINDING_SLOW_LINK] = "slow_link",
 	[FINDING_SILENT] = "silent",
+	[FINDING_LINK_QUALITY] = "link_quality",
 };
 
 static const char *const health_names[] = {

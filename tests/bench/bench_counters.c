@@ -83,7 +83,8 @@ static size_t scrape(const struct sockaddr_in *address)
 
 static int by_value(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
 static double median(double *values)
@@ -97,7 +98,8 @@ static void time_polls_and_scrapes(const char *topology)
 	struct sockaddr_in address = free_address();
 	g_autofree char *policy =
 		g_strdup_printf("metrics: {listen: '127.0.0.1:%d'}", ntohs(address.sin_port));
-	struct testbed_daemon *daemon = start(topology, &(struct testbed_options){ .policy = policy });
+	struct testbed_daemon *daemon =
+		start(topology, &(struct testbed_options){ .policy = policy });
 	double wall[2][ROUNDS], cpu[2][ROUNDS];
 	const struct readings *readings;
 	struct readings_summary summary;
@@ -105,7 +107,8 @@ static void time_polls_and_scrapes(const char *topology)
 
 	run_polls(daemon, 2);
 	for (unsigned round = 0; round < 2 * ROUNDS; round++) {
-		double began = seconds_on(CLOCK_MONOTONIC), used = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
+		double began = seconds_on(CLOCK_MONOTONIC),
+		       used = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 
 		if (round % 2)
 			bytes = scrape(&address);
@@ -117,10 +120,11 @@ static void time_polls_and_scrapes(const char *topology)
 	readings = slot_hold(&daemon->subnet->counters);
 	summary = readings_summarize(readings);
 	shared_release(readings);
-	printf("%s: %u of %u ports polled in %.2f s (%.2f s of CPU, simulator included)\n", topology,
-	       summary.ports - summary.unanswered, summary.ports, median(wall[0]), median(cpu[0]));
-	printf("%s: %.0f MB scraped over HTTP in %.2f s (%.2f s of CPU, client included)\n", topology,
-	       (double)bytes / 1e6, median(wall[1]), median(cpu[1]));
+	printf("%s: %u of %u ports polled in %.2f s (%.2f s of CPU, simulator included)\n",
+	       topology, summary.ports - summary.unanswered, summary.ports, median(wall[0]),
+	       median(cpu[0]));
+	printf("%s: %.0f MB scraped over HTTP in %.2f s (%.2f s of CPU, client included)\n",
+	       topology, (double)bytes / 1e6, median(wall[1]), median(cpu[1]));
 	testbed_free(daemon->bed);
 }
 
@@ -139,8 +143,8 @@ static void watch_memory(const char *topology)
 	run_polls(daemon, WARM_UP_POLLS);
 	before = heap_megabytes();
 	run_polls(daemon, POLLS);
-	printf("%s: %.2f MB of heap in use, and %.2f MB after %d more polls with history\n", topology,
-	       before, heap_megabytes(), POLLS);
+	printf("%s: %.2f MB of heap in use, and %.2f MB after %d more polls with history\n",
+	       topology, before, heap_megabytes(), POLLS);
 	testbed_free(daemon->bed);
 }
 

@@ -98,66 +98,19 @@ static void answer(struct pm_rig *rig, const struct hw_mad *request)
 	field_put(mad, METHOD, UMAD_METHOD_GET_RESP);
 	if (rig->tamper)
 		rig->tamper(rig->context, mad, &reply.length);
-	rig->sink.deliver(rig->sink.context, &reply, 1);
+	puppet_deliver_mad(rig->puppet, &reply);
 }
 
 static int post(struct hw_port *port, const struct hw_mad *mads, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		answer((struct pm_rig *)port->backend, &mads[i]);
+		answer((struct pm_rig *)port->backend->ops, &mads[i]);
 	return (int)count;
 }
 
-static int list(struct hw_backend *backend, struct hw_port_info *ports, size_t room G_GNUC_UNUSED,
-		struct error *err G_GNUC_UNUSED)
+static uint64_t journal_now(void *puppet)
 {
-	*ports = ((struct pm_rig *)backend)->port.info;
-	return 1;
-}
-
-static uint64_t now(struct hw_backend *backend)
-{
-	return ((struct pm_rig *)backend)->now;
-}
-
-static int open_port(struct hw_backend *backend, const struct hw_port_info *which G_GNUC_UNUSED,
-		     const struct hw_sink *sink, struct hw_port **port,
-		     struct error *err G_GNUC_UNUSED)
-{
-	((struct pm_rig *)backend)->sink = *sink;
-	*port = &((struct pm_rig *)backend)->port;
-	return 0;
-}
-
-static void close_port(struct hw_port *port G_GNUC_UNUSED)
-{
-}
-
-static int register_class(struct hw_port *port G_GNUC_UNUSED,
-			  const struct hw_class *class G_GNUC_UNUSED,
-			  struct error *err G_GNUC_UNUSED)
-{
-	return 0;
-}
-
-static int read_pkeys(struct hw_port *port G_GNUC_UNUSED, uint16_t *pkeys,
-		      size_t room G_GNUC_UNUSED)
-{
-	*pkeys = PKEY_DEFAULT | PKEY_FULL;
-	return 1;
-}
-
-static const struct hw_ops operations = { .list = list,
-					  .now = now,
-					  .open = open_port,
-					  .close = close_port,
-					  .register_class = register_class,
-					  .post = post,
-					  .read_pkeys = read_pkeys };
-
-static uint64_t journal_now(void *rig)
-{
-	return now(rig);
+	return ((struct puppet *)puppet)->now;
 }
 
 static void require(bool condition, const struct error *err)
@@ -191,19 +144,22 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 	MaiPortInfo_t info;
 	struct error err;
 
-	rig->backend.ops = &operations;
-	rig->port = (struct hw_port){ &rig->backend, { "rig0", 1, 1, dialect, 0, true } };
-	rig->now = SECONDS(1);
+	rig->puppet = puppet_new();
+	rig->puppet->port_count = 1;
+	rig->puppet->ports[0].dialect = dialect;
+	rig->operations = *rig->puppet->backend.ops;
+	rig->operations.post = post;
+	rig->puppet->backend.ops = &rig->operations;
 	bring_up(rig, topology, dialect);
 	mai_init();
-	require(!mai_attach(&(MaiPortSpec_t){ .backend = &rig->backend }, &info, err.text,
+	require(!mai_attach(&(MaiPortSpec_t){ .backend = &rig->puppet->backend }, &info, err.text,
 			    sizeof(err.text)),
 		&err);
 	subnet_init(subnet);
 	subnet->device = (int)info.dev;
 	subnet->port = (int)info.port;
 	subnet->dialect = dialect;
-	subnet->journal = journal_new(&(struct journal_hooks){ journal_now, NULL, rig });
+	subnet->journal = journal_new(&(struct journal_hooks){ journal_now, NULL, rig->puppet });
 	subnet->ledger = ledger_new();
 	subnet_set_role(subnet, SM_MASTER);
 	subnet->write_lease = NEVER;
@@ -221,6 +177,7 @@ void pm_rig_free(struct pm_rig *rig)
 	journal_free(rig->subnet.journal);
 	subnet_destroy(&rig->subnet);
 	mai_shut_down();
+	puppet_free(rig->puppet);
 	shared_release(rig->readings);
 	shared_release(rig->fabric);
 	g_free(rig->counters);
@@ -262,7 +219,7 @@ static uint64_t step(struct pm_rig *rig)
 
 	do
 		next = manager_step(rig->pm);
-	while (next <= rig->now);
+	while (next <= rig->puppet->now);
 	shared_release(rig->readings);
 	rig->readings = slot_hold(&rig->subnet.counters);
 	return next;
@@ -270,11 +227,11 @@ static uint64_t step(struct pm_rig *rig)
 
 void pm_rig_run(struct pm_rig *rig, uint64_t duration)
 {
-	uint64_t end = rig->now + duration, next;
+	uint64_t end = rig->puppet->now + duration, next;
 
 	while ((next = step(rig)) <= end)
-		rig->now = next;
-	rig->now = end;
+		rig->puppet->now = next;
+	rig->puppet->now = end;
 }
 
 void pm_rig_poll(struct pm_rig *rig)
@@ -283,7 +240,7 @@ void pm_rig_poll(struct pm_rig *rig)
 
 	while (next = step(rig), !rig->readings || rig->readings->number == last) {
 		g_assert(next != NEVER);
-		rig->now = next;
+		rig->puppet->now = next;
 	}
 }
 

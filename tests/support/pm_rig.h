@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "hw/hw.h"
 #include "sm/pm/pm.h"
+#include "tests/support/puppet.h"
 
 struct rig_agent {
 	uint16_t capabilities, capabilities2; /* InfiniBand's; at first, all that there are */
@@ -16,10 +16,8 @@ struct rig_agent {
 };
 
 struct pm_rig {
-	struct hw_backend backend;
-	struct hw_port port;
-	struct hw_sink sink;
-	_Atomic uint64_t now;
+	struct hw_ops operations; /* first: the puppet's own, but for post() */
+	struct puppet *puppet; /* it has the clock */
 
 	struct fabric *fabric; /* the test may change it, and then calls pm_rig_publish() */
 	uint64_t (*counters)[COUNTER_COUNT]; /* by port */

@@ -1,6 +1,7 @@
 #include <glib.h>
 
 #include "ib/names.h"
+#include "ib/pma_opa.h"
 #include "sm/core/json.h"
 #include "sm/pm/problems.h"
 #include "tests/support/pm_rig.h"
@@ -88,6 +89,25 @@ START_TEST(a_link_below_what_both_ends_support)
 	ck_assert_uint_eq(add_errors(0), 1 << FINDING_NARROW_LINK | 1 << FINDING_SLOW_LINK);
 	ck_assert_uint_eq(count_in_problems("runs at 1xEDR, narrower than the 4xHDR"), 1);
 	ck_assert_uint_eq(count_in_problems("slower than"), 1);
+	pm_rig_free(rig);
+}
+END_TEST
+
+static void rate_poorly(void *context G_GNUC_UNUSED, uint8_t *reply, uint32_t *length G_GNUC_UNUSED)
+{
+	field_put(reply + OPA_PMA_DATA_OFFSET, OPA_STATUS_LINK_QUALITY, 2);
+}
+
+START_TEST(omnipath_is_judged_by_link_quality_and_not_by_retries)
+{
+	rig = pm_rig_new("fattree2:4", DIALECT_OMNIPATH, "");
+	port = pm_rig_port(rig, "leaf1[3]");
+	pm_rig_poll(rig);
+	rig->counters[port][COUNTER_LOCAL_LINK_INTEGRITY_ERRORS] = 100000;
+	ck_assert_uint_eq(add_errors(0), 0);
+	rig->tamper = rate_poorly;
+	ck_assert_uint_eq(add_errors(0), 1 << FINDING_LINK_QUALITY);
+	ck_assert_uint_eq(count_in_problems("rates the link 2 out of 5"), 32);
 	pm_rig_free(rig);
 }
 END_TEST
@@ -215,7 +235,7 @@ START_TEST(top_lists_each_cable_once_from_its_worse_end)
 END_TEST
 
 SUITE("health", a_finding_names_both_ends_and_ages_out, a_threshold_of_zero_finds_nothing,
-      a_link_below_what_both_ends_support, congestion_must_last,
-      an_ack_silences_from_either_end_and_outlives_the_term, a_reset_starts_afresh_but_keeps_totals,
-      a_wrong_ack_says_why, a_flood_of_findings_is_counted,
+      a_link_below_what_both_ends_support, omnipath_is_judged_by_link_quality_and_not_by_retries,
+      congestion_must_last, an_ack_silences_from_either_end_and_outlives_the_term,
+      a_reset_starts_afresh_but_keeps_totals, a_wrong_ack_says_why, a_flood_of_findings_is_counted,
       top_lists_each_cable_once_from_its_worse_end)

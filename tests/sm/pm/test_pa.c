@@ -56,7 +56,7 @@ static uint16_t ask(uint8_t method, uint16_t attribute, const void *request, siz
 	unsigned length = 0;
 
 	memcpy(data + STL_PA_DATA_OFFSET, request, size);
-	answer = pa_answer(&state, &header, data, STL_PA_DATA_OFFSET + size, rig->now);
+	answer = pa_answer(&state, &header, data, STL_PA_DATA_OFFSET + size, rig->puppet->now);
 	for (unsigned at = STL_PA_DATA_OFFSET; at < answer->len; at += 1992 + 16) {
 		memcpy(reply.bytes + length, answer->data + at, MIN(1992, answer->len - at));
 		length += MIN(1992, answer->len - at);
@@ -295,7 +295,7 @@ START_TEST(a_frozen_image_stays_for_its_lease)
 	for (unsigned i = 0; i <= FREEZES_MAX; i++)
 		ck_assert_uint_eq(ASK(SET, FREEZE_IMAGE, (STL_PA_IMAGE_ID_DATA){ 0 }),
 				  i < FREEZES_MAX ? 0 : PA_NO_RESOURCES);
-	rig->now += FREEZE_LEASE;
+	rig->puppet->now += FREEZE_LEASE;
 	ck_assert(!ASK(SET, FREEZE_IMAGE, (STL_PA_IMAGE_ID_DATA){ 0 }));
 	finish();
 }

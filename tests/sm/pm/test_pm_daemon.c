@@ -58,7 +58,8 @@ START_TEST(a_degraded_link_is_found_and_a_sound_fabric_has_no_finding)
 		start(dialect, NULL);
 		none = testbed_call(master, "findings", NULL, NULL);
 		ck_assert(none && !json_array_size(none));
-		sim_degrade(bed->sim, testbed_port(bed, "leaf2[3]"), (struct link_rate){ .width = 1 });
+		sim_degrade(bed->sim, testbed_port(bed, "leaf2[3]"),
+			    (struct link_rate){ .width = 1 });
 		testbed_run_for(bed, SECONDS(30));
 		ck_assert_uint_eq(testbed_count_events(master, "port_narrow_link", "leaf2[3]"), 1);
 		sim_degrade(bed->sim, testbed_port(bed, "leaf2[3]"), (struct link_rate){ 0 });
@@ -103,8 +104,9 @@ END_TEST
 
 static json_int_t errors_recorded(void)
 {
-	json_auto_t *history = testbed_call(
-		master, "history", "{\"port\": \"node00001\", \"by\": \"day\", \"count\": 5}", NULL);
+	json_auto_t *history =
+		testbed_call(master, "history",
+			     "{\"port\": \"node00001\", \"by\": \"day\", \"count\": 5}", NULL);
 	json_int_t errors = 0;
 	json_t *period;
 	size_t index;
@@ -133,8 +135,8 @@ START_TEST(history_and_acks_outlive_the_daemon)
 	sim_set_counter(bed->sim, port, COUNTER_RCV_ERRORS, 500);
 	testbed_run_for(bed, SECONDS(11));
 	ck_assert_int_eq(errors_recorded(), 500);
-	json_decref(testbed_call(master, "ack", "{\"port\": \"node00001\", \"action\": \"silence\"}",
-				 NULL));
+	json_decref(testbed_call(master, "ack",
+				 "{\"port\": \"node00001\", \"action\": \"silence\"}", NULL));
 	testbed_run_for(bed, SECONDS(2));
 	testbed_kill(master);
 
