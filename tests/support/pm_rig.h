@@ -35,7 +35,7 @@ struct pm_rig {
 struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char *policy);
 void pm_rig_free(struct pm_rig *rig);
 
-void pm_rig_set_policy(struct pm_rig *rig, const char *policy);
+void pm_rig_set_policy(struct pm_rig *rig, const char *text);
 void pm_rig_publish(struct pm_rig *rig);
 /* Steps the PM while that much time passes. */
 void pm_rig_run(struct pm_rig *rig, uint64_t duration);
@@ -45,7 +45,6 @@ void pm_rig_poll(struct pm_rig *rig);
 /* By name, as "leaf0[1]". */
 port_id pm_rig_port(const struct pm_rig *rig, const char *name);
 /* One of the PM's commands, with its arguments as JSON text. NULL if it failed. */
-json_t *pm_rig_call(struct pm_rig *rig, const char *command, const char *arguments,
-		    struct error *err);
+json_t *pm_rig_call(struct pm_rig *rig, const char *name, const char *arguments, struct error *err);
 /* The open problems, as JSON text. Free with g_free(). */
 char *pm_rig_problems(struct pm_rig *rig);

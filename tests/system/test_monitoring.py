@@ -137,8 +137,9 @@ def test_monitoring_keeps_a_hostile_name_as_text(watched):
     with Terminal(MAISM, "top", "--socket", watched.fabric.control_socket()) as terminal:
         terminal.await_text(HOSTILE_SHOWN)
     history = sqlite3.connect(watched.fabric.folder / "node00000.state/history.db")
-    assert history.execute("SELECT sum(count) FROM port_errors WHERE span = 60").fetchone() == (500,)
+    errors, = history.execute("SELECT sum(count) FROM port_errors WHERE span = 60").fetchone()
     history.close()
+    assert errors == 500
 
 
 def test_monitoring_by_a_real_prometheus(watched, folder):

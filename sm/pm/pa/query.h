@@ -81,7 +81,7 @@ struct pa_scores {
 };
 
 /* For the interval that ended with the image. All zeros for NO_PORT. */
-struct pa_scores pa_score(const struct image *image, port_id port);
+struct pa_scores pa_score(const struct image *image, port_id id);
 uint32_t pa_threshold(enum pa_score category);
 /* The weights and thresholds, into a PM configuration. */
 void pa_write_scoring(uint8_t *config);
