@@ -40,6 +40,23 @@ groups:
         annotations:
           summary: "maism on {{ $labels.instance }} reports {{ $value }} errors"
           description: "Run `maism status` there."
+      - alert: MaismSweepsStopped
+        expr: >
+          increase(maism_sweeps_total[15m]) == 0
+          and on (job, instance) maism_role{role="master"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The master on {{ $labels.instance }} has stopped sweeping"
+          description: "Run `maism status` there. Widen this range if sweep.interval is longer."
+      - alert: MaismLinksInactive
+        expr: >
+          maism_fabric_inactive_links > 0 and on (job, instance) maism_role{role="master"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} links of {{ $labels.job }} are up but carry no traffic"
+          description: "`maism status` names them."
       - alert: MaismSaOverloaded
         expr: >
           sum by (job, instance)
