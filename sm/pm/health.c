@@ -5,7 +5,7 @@
 #include "ib/base/time.h"
 #include "sm/pm/dialect.h"
 
-enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, KEY_SIZE = 9 };
+enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, USUAL_WIDTH = 4, KEY_SIZE = 9 };
 #define SLOT_LENGTH (SECONDS(3600) / SLOTS)
 #define ERROR_FINDINGS ((1U << ERROR_FINDING_COUNT) - 1)
 
@@ -53,6 +53,8 @@ struct health_watch {
 	struct ledger *ledger;
 	GHashTable *records;
 	uint64_t slot; /* the present one, counted from the clock's zero */
+	struct link_rate best_rate;
+	unsigned spared;
 };
 
 static guint hash_key(const void *key)
@@ -261,25 +263,58 @@ static void judge_errors(struct record *record, const struct policy_thresholds *
 	record->open = open;
 }
 
-struct link_rate health_best_rate(const struct fabric *fabric, port_id port)
+static struct link_rate lower_of(struct link_rate a, struct link_rate b)
 {
-	struct link_rate near = fabric->ports[port].rate_cap;
-	struct link_rate far = fabric->ports[fabric->ports[port].peer].rate_cap;
-
-	return (struct link_rate){ MIN(near.width, far.width), MIN(near.speed, far.speed) };
+	return (struct link_rate){ MIN(a.width, b.width), MIN(a.speed, b.speed) };
 }
 
-static unsigned judge_link(const struct fabric *fabric, port_id id, unsigned quality)
+static struct link_rate supported_rate(const struct fabric *fabric, port_id port)
+{
+	return lower_of(fabric->ports[port].rate_cap,
+			fabric->ports[fabric->ports[port].peer].rate_cap);
+}
+
+struct link_rate health_due_rate(const struct health_watch *health, const struct fabric *fabric,
+				 port_id port)
+{
+	return lower_of(supported_rate(fabric, port), health->best_rate);
+}
+
+unsigned health_spared_cables(const struct health_watch *health)
+{
+	return health->spared;
+}
+
+static unsigned shortfalls(struct link_rate rate, struct link_rate due)
+{
+	return (rate.width && rate.width < due.width ? 1U << FINDING_NARROW_LINK : 0) |
+	       (rate.speed && rate.speed < due.speed ? 1U << FINDING_SLOW_LINK : 0);
+}
+
+static struct link_rate best_rate(const struct fabric *fabric)
+{
+	struct link_rate best = { .width = USUAL_WIDTH };
+
+	for (const struct port *port = fabric->ports; port < fabric->ports + fabric->port_count;
+	     port++)
+		if (port->peer != NO_PORT)
+			best = (struct link_rate){ MAX(best.width, port->rate.width),
+						   MAX(best.speed, port->rate.speed) };
+	return best;
+}
+
+static unsigned judge_link(struct health_watch *health, const struct fabric *fabric, port_id id,
+			   unsigned quality)
 {
 	const struct port *port = &fabric->ports[id];
-	struct link_rate best;
+	unsigned findings;
 
-	if (port->peer == NO_PORT || !port->rate.width || !port->rate.speed)
+	if (port->peer == NO_PORT)
 		return 0;
-	best = health_best_rate(fabric, id);
-	return (port->rate.width < best.width ? 1U << FINDING_NARROW_LINK : 0) |
-	       (port->rate.speed < best.speed ? 1U << FINDING_SLOW_LINK : 0) |
-	       (quality && quality <= POOR_QUALITY ? 1U << FINDING_LINK_QUALITY : 0);
+	findings = shortfalls(port->rate, health_due_rate(health, fabric, id));
+	health->spared +=
+		!findings && id < port->peer && shortfalls(port->rate, supported_rate(fabric, id));
+	return findings | (quality && quality <= POOR_QUALITY ? 1U << FINDING_LINK_QUALITY : 0);
 }
 
 static enum health health_of(const struct port_reading *reading)
@@ -298,6 +333,8 @@ void health_judge(struct health_watch *health, struct readings *readings,
 {
 	const struct fabric *fabric = readings->fabric;
 
+	health->best_rate = best_rate(fabric);
+	health->spared = 0;
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		struct port_reading *reading = &readings->ports[port];
 		struct record *record;
@@ -312,9 +349,10 @@ void health_judge(struct health_watch *health, struct readings *readings,
 		/* A node that has left has no problems, but finds its record when it returns. */
 		reading->findings = 0;
 		if (reading->polled)
-			reading->findings = (record ? record->open : 0) |
-					    judge_link(fabric, port, reading->link_quality) |
-					    (reading->misses >= SILENT_POLLS) << FINDING_SILENT;
+			reading->findings =
+				(record ? record->open : 0) |
+				judge_link(health, fabric, port, reading->link_quality) |
+				(reading->misses >= SILENT_POLLS) << FINDING_SILENT;
 		reading->health = health_of(reading);
 	}
 }

@@ -35,5 +35,11 @@ void health_start_afresh(struct health_watch *health, const struct fabric *fabri
 uint64_t health_recent(const struct health_watch *health, const struct fabric *fabric, port_id port,
 		       enum finding finding);
 unsigned health_threshold(const struct policy_thresholds *thresholds, enum finding finding);
-/* The best that both ends of a cable support; a width or speed is 0 if it is not known. */
-struct link_rate health_best_rate(const struct fabric *fabric, port_id port);
+/*
+ * What a cable should run at: the best that both ends support, but no more than the best cable in
+ * the fabric reaches. A site that runs all its links below their devices means to.
+ */
+struct link_rate health_due_rate(const struct health_watch *health, const struct fabric *fabric,
+				 port_id port);
+/* The cables that only that limit spares a finding. */
+unsigned health_spared_cables(const struct health_watch *health);

@@ -33,6 +33,7 @@ struct problem {
 struct problems {
 	struct journal *journal;
 	GArray *open; /* of struct problem, with unused bytes zero */
+	bool told_of_spared;
 };
 
 struct review {
@@ -45,7 +46,7 @@ struct review {
 
 struct problems *problems_new(struct journal *journal)
 {
-	struct problems *problems = g_new(struct problems, 1);
+	struct problems *problems = g_new0(struct problems, 1);
 
 	problems->journal = journal;
 	problems->open = g_array_new(FALSE, FALSE, sizeof(struct problem));
@@ -102,7 +103,8 @@ static char *describe(const struct review *review, port_id port, enum finding fi
 		return g_strdup_printf(
 			"%s: runs at %s, %s than the %s that both ends support; %s", cable.text,
 			rate_name(fabric->ports[port].rate).text, wording->what,
-			rate_name(health_best_rate(fabric, port)).text, wording->remedy);
+			rate_name(health_due_rate(review->health, fabric, port)).text,
+			wording->remedy);
 	return g_strdup_printf("%s: %" PRIu64 " %s at the first port within an hour (limit %u); %s",
 			       cable.text, health_recent(review->health, fabric, port, finding),
 			       wording->what, health_threshold(review->thresholds, finding),
@@ -185,6 +187,12 @@ void problems_update(struct problems *problems, const struct readings *readings,
 		g_array_append_val(review.wanted, overflow);
 	}
 	close_others(problems, review.wanted);
+	if (health_spared_cables(health) && !problems->told_of_spared)
+		journal_event(problems->journal, SEVERITY_INFO, "links_below_devices",
+			      "cables that run below what both ends support, but as fast as any in "
+			      "the fabric: %u; these are not findings",
+			      health_spared_cables(health));
+	problems->told_of_spared = health_spared_cables(health);
 }
 
 void problems_close_all(struct problems *problems)

@@ -83,7 +83,11 @@ START_TEST(a_link_below_what_both_ends_support)
 	ports[port].rate_cap.speed = SPEED_HDR;
 	pm_rig_publish(rig);
 	ck_assert_uint_eq(add_errors(0), 0);
-	ports[peer].rate_cap.speed = SPEED_NDR;
+	ports[peer].rate_cap = (struct link_rate){ 12, SPEED_NDR };
+	ports[port].rate_cap.width = 12;
+	pm_rig_publish(rig);
+	ck_assert_uint_eq(add_errors(0), 0); /* no cable here does better */
+	ports[1].rate.speed = ports[ports[1].peer].rate.speed = SPEED_NDR;
 	ports[port].rate.width = ports[peer].rate.width = 1;
 	pm_rig_publish(rig);
 	ck_assert_uint_eq(add_errors(0), 1 << FINDING_NARROW_LINK | 1 << FINDING_SLOW_LINK);
