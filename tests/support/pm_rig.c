@@ -81,6 +81,10 @@ static void answer(struct pm_rig *rig, const struct hw_mad *request)
 	struct rig_agent *agent;
 
 	shared_release(snapshot);
+	if (hw_is_response(field_get(request->data, METHOD))) {
+		rig->responses++;
+		return;
+	}
 	if (port == NO_PORT)
 		return;
 	agent = &rig->agents[rig->fabric->ports[port].node];
@@ -146,6 +150,7 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 
 	rig->puppet = puppet_new();
 	rig->puppet->port_count = 1;
+	rig->puppet->pkeys[1] = PKEY_DEFAULT;
 	rig->puppet->ports[0].dialect = dialect;
 	rig->operations = *rig->puppet->backend.ops;
 	rig->operations.post = post;

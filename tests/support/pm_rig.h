@@ -25,6 +25,7 @@ struct pm_rig {
 	/* If set, it may change each reply, which is in wire order and has room for 2,048 bytes. */
 	void (*tamper)(void *context, uint8_t *reply, uint32_t *length);
 	void *context;
+	unsigned responses; /* that the PA has sent */
 
 	struct subnet subnet;
 	struct manager *pm;

@@ -42,4 +42,4 @@ class Terminal:
                 pass
             return text.encode() in self.shown
 
-        eventually(shows, f"the screen to show {text!r}", 40)
+        eventually(shows, f"the screen to show {text!r}", 30)

@@ -28,13 +28,13 @@ def fabric(folder):
 def ask(fabric, query):
     done = fabric.run(CLIENT, "opapaquery", "-o", *query.split())
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
 def test_pa_answers_opapaquery(fabric):
     port = f"-l {fabric.lid('leaf1')} -P 3"
     for query, pattern in {
-        "classPortInfo": "Capability: 0x3d00",
+        "classPortInfo": "Capability: 0x2d00",
         "groupList": "Group 3: SWs",
         "pmConfig": "Sweep Interval: 1 sec",
         "imageInfo": "Num SW Ports: 108  HFI Ports: 32\nNum SWs: 12  Links: 64  SMs: 1\n"
@@ -42,18 +42,18 @@ def test_pa_answers_opapaquery(fabric):
         "groupInfo -g SWs": r"internal ports: 76 .*external ports: 32 .* Max +[78]\d{3} ",
         "groupNodeInfo -g All -D leaf1": "Number nodes: 1\n.*ports: 0-8",
         "groupLinkInfo -g All": "Number links: 64\n.* 64:LID",
-        "focusPorts -g All -f integrity -S 0 -r 70": r"Number links: 70\n.{0,200}leaf1",
+        "focusPorts -g All -f integrity -S 0 -r 70": r"Number links: 70\n.{0,300}leaf1",
         "focusPorts -g HFIs -f utilhigh -S 0 -r 1": "node00008.*leaf2",
-        "focusPorts -g All -f norespport -S 0 -r 9": "Number links: 0|No Records",
+        "focusPorts -g All -f norespport -S 0 -r 9": "No Focus Ports Records",
         f"portCounters {port}": r"Rcv Errors +[5-9]\d\d",
-        "vfList": "VF 1: Default\n VF 2: Admin",
+        "vfList": "VF 1: default\n VF 2: Admin",
         "vfInfo -V Default": "NumPorts: 140 ",
         "vfConfig -V Admin": "Number ports: 140\n",
-        "vfFocusPorts -V Default -f vfutilhigh -S 0 -r 1": "leaf2",
-        f"vfPortCounters -V Default {port}": "VF name: Default",
+        "vfFocusPorts -V Default -f utilhigh -S 0 -r 1": "leaf2",
+        f"vfPortCounters -V Default {port}": "VF name: [Dd]efault",
     }.items():
         text = ask(fabric, query)
-        assert re.search(pattern, text, re.S), f"{query}: {text}"
+        assert re.search(pattern, text, re.S), f"{query}: {text[:900]}"
 
     # This table takes several packets, and every record must come out whole.
     members = re.findall(r"GUID:0x0002c903\w{8}  NodeDesc: (?:leaf\d|spine\d|node\d{5} mlx5_0)\n",
@@ -77,21 +77,26 @@ def test_pa_serves_opareport(fabric):
 
     text = report("-o", "errors")
     assert "64 of 64 Links Checked, 1 Errors found" in text
-    assert re.search(r"3 SW leaf1\n\s+RcvErrors: \d+ Exceeds", text), text
+    assert re.search(r"3 SW +leaf1\n\s+RcvErrors: \d+ Exceeds", text), text
     fabric.ctl("grow-counter", "leaf1[3]", "rcv_errors", 0)
-    eventually(lambda: report("-o", "none", "--clearall") is not None
-               and "0 Errors found" in report("-o", "errors"), "the clear to hold")
+
+    def clear_holds():
+        report("-o", "none", "--clearall")
+        return "64 Links Checked, 0 Errors found" in report("-o", "errors")
+
+    eventually(clear_holds, "the clear to hold")
 
 
 def test_pa_serves_opatop(fabric):
+    fabric.ctl("degrade", "leaf3[6]", "2x25G")
     with Terminal(*fabric.command(CLIENT, "opatop", "-i", 1)) as terminal:
         terminal.await_text("Link:    64")
-        for keys, text in (("0", "Group Info Sel: All"), ("P", "Group BW Stats: All"),
-                           ("D", "leaf2"), ("P", "Port Stats: All"), ("uuuS", "Group Ctg Stats"),
-                           ("D", "leaf1"), ("uuC", "Group Config: All"),
-                           ("uuP", "PM Config:"), ("uI", "Image Info:"), ("uV", "Admin")):
-            for key in keys:
-                terminal.type(key + "\n" * (key == "P" and text.startswith("Port")))
+        for keys, text in (("0", "Rate Min:  50g  Max: 100g"), ("P", "Group BW Util: All"),
+                           ("D", "leaf2"), ("P0\n", "Port Stats: All"), ("uuuS", "Group Ctg Stats"),
+                           ("D", "leaf1"), ("uuC", "Group Config: All"), ("uuP", "PM Config:"),
+                           ("uI", "Image Info:"), ("uV", "Admin"), ("0P", "VF BW Util"),
+                           ("r", "Hist"), ("L", "Live")):
+            terminal.type(keys)
             terminal.await_text(text)
 
 

@@ -22,12 +22,6 @@ static const struct selector {
 	{ 0x30004, .score = PA_BUBBLE },
 	{ 0x30005, .score = PA_SECURITY },
 	{ 0x30006, .score = PA_ROUTING },
-	/* Within one virtual fabric. Lanes are not polled apart, so these are the port's too. */
-	{ 0x20083, .score = PA_UTILIZATION },
-	{ 0x20084, .score = PA_SENT_KPPS },
-	{ 0x20103, .score = PA_UTILIZATION, .lowest_first = true },
-	{ 0x30007, .score = PA_CONGESTION },
-	{ 0x30008, .score = PA_BUBBLE },
 };
 
 struct focus {
@@ -152,7 +146,7 @@ static uint16_t list_links(struct pa_query *query, const struct focus *focus)
 		uint8_t *far = write_end(query, focus, id, near);
 
 		image_write_id(query->image, record);
-		field_put(near, PA_END_RATE, rate_code(rate_mbps(port->rate)));
+		field_put(near, PA_END_RATE, pa_rate_code(rate_mbps(port->rate)));
 		field_put(near, PA_END_MTU, port->mtu);
 		field_put(near, PA_END_STATUSES, pa_port_status(query->image, id));
 		field_put(near, field_at(PA_END_STATUSES, 1),

@@ -77,6 +77,17 @@ lid_t pa_lid_of(const struct fabric *fabric, port_id port)
 	return fabric->ports[end_port_of(fabric, port)].lid;
 }
 
+/* Clients know only these codes, and read each as the Omni-Path rate just below it. */
+uint8_t pa_rate_code(uint32_t mbps)
+{
+	static const uint32_t known[] = { 14000, 25000, 40000, 56000, 80000 };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
+		if (mbps <= known[i])
+			return rate_code(known[i]);
+	return rate_code(mbps);
+}
+
 enum pa_port_status pa_port_status(const struct image *image, port_id port)
 {
 	const struct port_reading *reading;

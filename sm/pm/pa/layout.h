@@ -69,8 +69,8 @@ enum pa_class_port_info {
 	PA_CPI_CLASS_VERSION = FIELD(1, 0, 8),
 	PA_CPI_CAPABILITIES = FIELD(2, 0, 16),
 	PA_CPI_RESPONSE_TIME = FIELD(7, 3, 5),
-	/* Images by time, more kinds of focus, topology, focus in a VF, and lists by image. */
-	PA_CAPABILITIES = 0x0100 | 0x0400 | 0x0800 | 0x1000 | 0x2000,
+	/* Images by time, more kinds of focus, topology, and lists by image. */
+	PA_CAPABILITIES = 0x0100 | 0x0400 | 0x0800 | 0x2000,
 };
 
 enum pa_image_id {

@@ -137,7 +137,7 @@ static const struct attribute {
 	  move_freeze },
 
 	{ PA_GROUP_LIST, TABLE, false, 0, PA_NAME_SIZE, NONE, NONE, pa_list_groups },
-	{ PA_GROUP_LIST2, TABLE, false, GROUP_REQUEST, GROUP_REQUEST, NONE, PA_GROUP_IMAGE_AT,
+	{ PA_GROUP_LIST2, TABLE, false, PA_IMAGE_ID_SIZE, PA_NAME_SIZE + PA_IMAGE_ID_SIZE, NONE, 0,
 	  pa_list_groups },
 	{ PA_GROUP_INFO, TABLE, false, GROUP_REQUEST, PA_GROUP_INFO_SIZE, 0, PA_GROUP_IMAGE_AT,
 	  pa_group_info },
@@ -158,7 +158,7 @@ static const struct attribute {
 	  pa_clear_all },
 
 	{ PA_VF_LIST, TABLE, true, 0, PA_NAME_SIZE, NONE, NONE, pa_list_groups },
-	{ PA_VF_LIST2, TABLE, true, GROUP_REQUEST, GROUP_REQUEST, NONE, PA_GROUP_IMAGE_AT,
+	{ PA_VF_LIST2, TABLE, true, PA_IMAGE_ID_SIZE, PA_NAME_SIZE + PA_IMAGE_ID_SIZE, NONE, 0,
 	  pa_list_groups },
 	{ PA_VF_INFO, TABLE, true, VF_REQUEST, PA_VF_INFO_SIZE, 0, PA_VF_IMAGE_AT, pa_vf_info },
 	{ PA_VF_CONFIG, TABLE, true, VF_REQUEST, PA_MEMBER_SIZE, 0, PA_VF_IMAGE_AT,
@@ -171,12 +171,20 @@ static const struct attribute {
 	  NONE, pa_clear_port },
 };
 
-static bool find_group(struct pa_query *query, const uint8_t *name)
+static bool find_group(struct pa_query *query, const char *name,
+		       int (*compare)(const char *, const char *, size_t))
 {
 	for (unsigned i = 0; pa_group_at(query, i, &query->group); i++)
-		if (!strncmp(query->group.name, (const char *)name, PA_NAME_SIZE - 1))
+		if (!compare(query->group.name, name, PA_NAME_SIZE - 1))
 			return true;
 	return false;
+}
+
+/* Scripts written for opa-fm say "Default" for what a policy calls "default". */
+static bool name_group(struct pa_query *query, const uint8_t *name)
+{
+	return find_group(query, (const char *)name, strncmp) ||
+	       find_group(query, (const char *)name, strncasecmp);
 }
 
 static uint16_t run(struct pa_query *query, const struct attribute *attribute)
@@ -197,7 +205,7 @@ static uint16_t run(struct pa_query *query, const struct attribute *attribute)
 	if (!query->image)
 		return PA_NO_IMAGE;
 	query->fabric = query->image->readings->fabric;
-	if (attribute->name_at != NONE && !find_group(query, query->request + attribute->name_at))
+	if (attribute->name_at != NONE && !name_group(query, query->request + attribute->name_at))
 		return attribute->virtual_fabric ? PA_NO_VF : PA_NO_GROUP;
 	return attribute->answer(query);
 }

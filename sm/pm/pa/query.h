@@ -56,6 +56,7 @@ void pa_write_name(uint8_t *field, const char *name);
 bool pa_group_at(const struct pa_query *query, unsigned index, struct pa_group *group);
 bool pa_group_holds(const struct pa_query *query, port_id port);
 lid_t pa_lid_of(const struct fabric *fabric, port_id port);
+uint8_t pa_rate_code(uint32_t mbps);
 enum pa_port_status pa_port_status(const struct image *image, port_id port);
 
 /* scores.c */

@@ -29,8 +29,15 @@ static void add_to_spread(struct spread *spread, uint32_t value, bool first)
 	spread->most = MAX(spread->most, value);
 }
 
-static void add_port(struct side *side, struct usage *usage, const struct image *image,
-		     port_id port)
+static void raise_scores(struct pa_scores *scores, const struct pa_scores *other)
+{
+	for (enum pa_score score = 0; score < PA_SCORE_COUNT; score++)
+		scores->of[score] = MAX(scores->of[score], other->of[score]);
+}
+
+/* Adds what a port sent, and raises each of `worst` to the port's own score. */
+static void add_port(struct usage *usage, const struct image *image, port_id port,
+		     struct pa_scores *worst)
 {
 	const struct port_reading *reading = &image->readings->ports[port];
 	struct pa_scores scores;
@@ -45,12 +52,16 @@ static void add_port(struct side *side, struct usage *usage, const struct image 
 	usage->buckets[MIN(scores.of[PA_UTILIZATION] * PA_UTILIZATION_BUCKETS / 1000,
 			   PA_UTILIZATION_BUCKETS - 1)]++;
 	usage->ports++;
-	for (enum pa_score score = 0; score < PA_SCORE_COUNT; score++)
-		side->most.of[score] = MAX(side->most.of[score], scores.of[score]);
+	raise_scores(worst, &scores);
+}
+
+static void add_to_categories(struct side *side, const struct pa_scores *scores)
+{
+	raise_scores(&side->most, scores);
 	for (enum pa_score category = 0; category < PA_CATEGORY_COUNT; category++) {
 		uint32_t threshold = pa_threshold(category);
 
-		side->buckets[MIN(scores.of[category], threshold) * (PA_CATEGORY_BUCKETS - 1) /
+		side->buckets[MIN(scores->of[category], threshold) * (PA_CATEGORY_BUCKETS - 1) /
 			      threshold][category]++;
 	}
 }
@@ -59,6 +70,7 @@ static void survey(const struct pa_query *query, struct side *inner, struct side
 {
 	for (port_id id = 0; id < query->fabric->port_count; id++) {
 		const struct port *port = &query->fabric->ports[id];
+		struct pa_scores worst = { 0 };
 		struct side *side;
 
 		if (!pa_group_holds(query, id))
@@ -66,9 +78,10 @@ static void survey(const struct pa_query *query, struct side *inner, struct side
 		side = port->peer == NO_PORT || pa_group_holds(query, port->peer) ? inner : outer;
 		add_to_spread(&side->link_mbps, rate_mbps(port->rate), !side->ports);
 		side->ports++;
-		add_port(side, &side->sent, query->image, id);
+		add_port(&side->sent, query->image, id, &worst);
 		if (side == outer && outer != inner)
-			add_port(side, &side->received, query->image, port->peer);
+			add_port(&side->received, query->image, port->peer, &worst);
+		add_to_categories(side, &worst);
 	}
 }
 
@@ -109,8 +122,8 @@ static void write_rates(uint8_t *record, uint32_t rates, uint32_t mbps, const st
 {
 	if (!side->ports)
 		return;
-	field_put(record, rates, rate_code(side->link_mbps.most));
-	field_put(record, field_at(rates, 1), rate_code(side->link_mbps.least));
+	field_put(record, rates, pa_rate_code(side->link_mbps.most));
+	field_put(record, field_at(rates, 1), pa_rate_code(side->link_mbps.least));
 	field_put(record, mbps, side->link_mbps.most / 8);
 }
 

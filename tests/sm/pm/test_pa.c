@@ -77,7 +77,7 @@ START_TEST(groups_sum_up_their_ports)
 	const STL_PA_PM_GROUP_INFO_DATA *info = (void *)reply.bytes;
 
 	start();
-	ck_assert(!ASK(GETTABLE, GET_GRP_LIST2, (STL_PA_GROUP_LIST2){ 0 }));
+	ck_assert(!ASK(GETTABLE, GET_GRP_LIST2, (STL_PA_IMAGE_ID_DATA){ 0 }));
 	ck_assert_uint_eq(records, 3);
 	ck_assert_str_eq(RECORD(STL_PA_GROUP_LIST2, 1)->groupName, "HFIs");
 	ck_assert_uint_eq(be64toh(RECORD(STL_PA_GROUP_LIST2, 1)->imageId.imageNumber), 2);
@@ -95,7 +95,7 @@ START_TEST(groups_sum_up_their_ports)
 	ck_assert_uint_eq(be16toh(info->internalCategoryStats.categoryMaximums.utilizationPct10),
 			  500);
 	ck_assert_uint_eq(be32toh(info->internalCategoryStats.ports[4].integrityErrors), 1);
-	ck_assert_uint_eq(be32toh(info->externalCategoryStats.ports[0].routingErrors), 16);
+	ck_assert_uint_eq(be32toh(info->externalCategoryStats.ports[0].routingErrors), 8);
 	ck_assert_uint_eq(info->minExternalRate, IB_STATIC_RATE_100G);
 	ck_assert_uint_eq(be32toh(info->maxExternalMBps), 12500);
 	ck_assert_uint_eq(
@@ -256,7 +256,7 @@ START_TEST(a_virtual_fabric_is_a_partition)
 	const STL_PA_VF_PORT_COUNTERS_DATA *data = (void *)reply.bytes;
 
 	start();
-	ck_assert(!ASK(GETTABLE, GET_VF_LIST2, (STL_PA_VF_LIST2){ 0 }) && records == 3);
+	ck_assert(!ASK(GETTABLE, GET_VF_LIST2, (STL_PA_IMAGE_ID_DATA){ 0 }) && records == 3);
 	ck_assert_str_eq(RECORD(STL_PA_VF_LIST2, 2)->vfName, "two");
 	ck_assert(!ASK(GETTABLE, GET_VF_INFO, (STL_PA_VF_CFG_REQ){ .vfName = "two" }));
 	ck_assert_uint_eq(be32toh(info->numPorts), 16 + 2 * 2);
@@ -335,7 +335,33 @@ START_TEST(the_image_and_the_configuration_are_described)
 }
 END_TEST
 
-SUITE("pa", groups_sum_up_their_ports, ports_nodes_and_links_are_listed,
-      focus_puts_the_worst_link_first, a_clear_moves_only_the_users_counters,
-      every_counter_is_in_its_place, a_virtual_fabric_is_a_partition,
-      a_frozen_image_stays_for_its_lease, the_image_and_the_configuration_are_described)
+static unsigned responses_to(uint16_t pkey_index)
+{
+	uint8_t wire[64] = { 0 };
+
+	puppet_write_header(wire, (Mad_t){ 0x80, PA_CLASS, 0x80, STL_PA_CMD_GET, .aid = 1 });
+	puppet_deliver_mad(rig->puppet,
+			   &(struct hw_mad){ .data = wire,
+					     .length = sizeof(wire),
+					     .address = { 3, 1, .pkey_index = pkey_index } });
+	rig->responses = 0;
+	pm_rig_run(rig, 0);
+	return rig->responses;
+}
+
+START_TEST(only_a_master_answers_and_only_a_full_member)
+{
+	start();
+	ck_assert_uint_eq(responses_to(0), 1);
+	ck_assert_uint_eq(responses_to(1), 0);
+	subnet_set_role(&rig->subnet, SM_STANDBY);
+	ck_assert_uint_eq(responses_to(0), 0);
+	finish();
+}
+END_TEST
+
+SUITE("pa", only_a_master_answers_and_only_a_full_member, groups_sum_up_their_ports,
+      ports_nodes_and_links_are_listed, focus_puts_the_worst_link_first,
+      a_clear_moves_only_the_users_counters, every_counter_is_in_its_place,
+      a_virtual_fabric_is_a_partition, a_frozen_image_stays_for_its_lease,
+      the_image_and_the_configuration_are_described)
