@@ -1,7 +1,10 @@
 """Runs a full-screen program on a terminal of its own."""
+import fcntl
 import os
 import pty
 import subprocess
+import termios
+import time
 from typing import Any
 
 from system.rig import SEARCH_PATH, eventually
@@ -30,9 +33,13 @@ class Terminal:
             print(self.shown[-3000:].decode(errors="replace"))
 
     def type(self, keys: str) -> None:
-        """Forgets what has been shown so far."""
+        """Forgets what has been shown so far. Some programs lose keys that come together."""
         self.shown = b""
-        os.write(self.screen, keys.encode())
+        for key in keys:
+            os.write(self.screen, key.encode())
+            time.sleep(0.05)
+            eventually(lambda: not any(fcntl.ioctl(self.line, termios.FIONREAD, bytes(4))),
+                       "a key to be read", 30)
 
     def await_text(self, text: str) -> None:
         def shows() -> bool:

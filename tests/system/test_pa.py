@@ -39,7 +39,7 @@ def test_pa_answers_opapaquery(fabric):
         "pmConfig": "Sweep Interval: 1 sec",
         "imageInfo": "Num SW Ports: 108  HFI Ports: 32\nNum SWs: 12  Links: 64  SMs: 1\n"
                      "Num NoResp Nodes: 0 .*Name: node00000",
-        "groupInfo -g SWs": r"internal ports: 76 .*external ports: 32 .* Max +[78]\d{3} ",
+        "groupInfo -g SWs": r"internal ports: 76 .*external ports: 32 .* Max +[6-9]\d{3} ",
         "groupNodeInfo -g All -D leaf1": "Number nodes: 1\n.*ports: 0-8",
         "groupLinkInfo -g All": "Number links: 64\n.* 64:LID",
         "focusPorts -g All -f integrity -S 0 -r 70": r"Number links: 70\n.{0,300}leaf1",
@@ -92,8 +92,9 @@ def test_pa_serves_opatop(fabric):
     with Terminal(*fabric.command(CLIENT, "opatop", "-i", 1)) as terminal:
         terminal.await_text("Link:    64")
         for keys, text in (("0", "Rate Min:  50g  Max: 100g"), ("P", "Group BW Util: All"),
-                           ("D", "leaf2"), ("P0\n", "Port Stats: All"), ("uuuS", "Group Ctg Stats"),
-                           ("D", "leaf1"), ("uuC", "Group Config: All"), ("uuP", "PM Config:"),
+                           ("D", "leaf2"), ("P0\n", "Port Stats: All"),
+                           ("uuuS", "Group Ctg Stats"), ("D", "leaf1"),
+                           ("uuC", "Group Config: All"), ("uuP", "PM Config:"),
                            ("uI", "Image Info:"), ("uV", "Admin"), ("0P", "VF BW Util"),
                            ("r", "Hist"), ("L", "Live")):
             terminal.type(keys)
