@@ -6,6 +6,16 @@ PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(JOBS))
 
+# In `make deps demo`, the rest waits for the packages, and then asks pkg-config anew.
+AFTER_DEPS := $(if $(filter deps,$(MAKECMDGOALS)),$(filter-out deps,$(MAKECMDGOALS)))
+
+ifneq ($(AFTER_DEPS),)
+include mk/deps.mk
+.PHONY: after-deps $(AFTER_DEPS)
+$(AFTER_DEPS): after-deps ; @:
+after-deps: deps ; @$(MAKE) $(AFTER_DEPS)
+else
+
 PACKAGES := glib-2.0 jansson libibumad yaml-0.1 libsystemd sqlite3 libmicrohttpd ncursesw expat
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMAISM_VERSION='"$(VERSION)"' -I. -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR) \
@@ -21,7 +31,7 @@ CLI_SOURCES := $(call sources,sm/cli)
 PRELOAD_SOURCES := $(call sources,hw/sim/preload)
 CORE_SOURCES := $(filter-out $(CLI_SOURCES) $(PRELOAD_SOURCES),$(call sources,ib hw mai sm))
 
-.PHONY: all clean help
+.PHONY: all demo clean help
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -50,6 +60,9 @@ $(eval $(call variant,release,$$(CC),$$(CFLAGS)))
 build/bin/maism: build/release/maism
 	@install -D $< $@
 
+demo: all ## Bring a simulated fabric up, with no hardware and no root
+	@build/bin/maism demo
+
 include $(sort $(wildcard mk/*.mk))
 
 clean: ## Remove what was built, but keep the unpacked test peers
@@ -57,3 +70,5 @@ clean: ## Remove what was built, but keep the unpacked test peers
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' Makefile mk/*.mk | sed -E 's/:.*## /\t/' | expand -t 16
+
+endif

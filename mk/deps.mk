@@ -9,14 +9,18 @@ TEST_PACKAGES := check ibsim-utils libumad2sim0 infiniband-diags libibmad-dev li
 PEER_PACKAGES := opensm opa-fm opa-basic-tools opa-fastfabric prometheus
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
+# `make deps demo` and `make deps install` spare a new user the test tools.
+ONLY_BUILDS := $(if $(filter-out all demo install,$(AFTER_DEPS)),,$(AFTER_DEPS))
 
 .PHONY: deps
 
 deps: ## Install what building and testing need, on Debian 12
 	$(AS_ROOT) apt-get update -qq
 	$(AS_ROOT) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-		$(BUILD_PACKAGES) $(TEST_PACKAGES)
+		$(BUILD_PACKAGES) $(if $(ONLY_BUILDS),,$(TEST_PACKAGES))
+ifeq ($(ONLY_BUILDS),)
 	mkdir -p build/peers/debs
 	cd build/peers/debs && apt-get download -qq $(PEER_PACKAGES)
 	for deb in build/peers/debs/*.deb; do dpkg-deb -x $$deb build/peers; done
 	rm -r build/peers/debs
+endif

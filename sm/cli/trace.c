@@ -1,4 +1,6 @@
 /* maism trace: the daemon's path from one node to another, hop by hop. */
+#include "sm/cli/trace.h"
+
 #include <glib.h>
 
 #include "sm/cli/command.h"
@@ -74,7 +76,7 @@ static void add_hop(struct table *table, size_t number, const json_t *hop)
 	add_errors(table, hop);
 }
 
-static void print_trace(const json_t *trace)
+void print_trace(const json_t *trace)
 {
 	struct table *table = table_new(">HOP\tFROM\tTO\tRATE\t>LANE\t>LOAD\tHEALTH\tERRORS");
 	const json_t *hops = json_object_get(trace, "hops"), *hop;

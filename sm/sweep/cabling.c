@@ -62,6 +62,8 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 			      cable_name(sweep->fabric, port).text, why);
 	sweep->trunk_lost |= port_joins_switches(sweep->fabric, port);
 	fabric_disconnect(sweep->fabric, port);
+	state_close_port_problems(sweep, port);
+	state_close_port_problems(sweep, peer);
 	sweep->ports[port].sees = sweep->ports[peer].sees = NO_PORT;
 	sweep->pending.grants |= is_end_port(sweep, port) || is_end_port(sweep, peer);
 	sweep->pending.rivals = true;

@@ -86,12 +86,13 @@ static void forget_unicast_table(struct sweep *sweep, node_id node)
 
 void state_close_port_problems(struct sweep *sweep, port_id port)
 {
-	static const char *const kinds[] = { "silent_link", "duplicate_guid", "invalid_device" };
+	static const char *const kinds[] = { "silent_link",	 "duplicate_guid", "invalid_device",
+					     "partitions_unfit", "fixed_lanes",	   "buffer_space" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
 		journal_close_problem(sweep->subnet->journal, kinds[i],
 				      state_subject(sweep, port).text);
-	sweep->ports[port].refused = false;
+	sweep->ports[port].refused = sweep->ports[port].keys_unfit = false;
 }
 
 struct name state_subject(const struct sweep *sweep, port_id port)
@@ -118,8 +119,7 @@ void state_remove_node(struct sweep *sweep, node_id node)
 		port_id port = port_id_of(fabric, node, number);
 		struct port_status *state = &sweep->ports[port];
 
-		if (state->mute)
-			state_close_port_problems(sweep, port);
+		state_close_port_problems(sweep, port);
 		fabric->ports[port].state = 0;
 		*state = (struct port_status){
 			.m_key = state->m_key, .lid = state->lid, .lmc = state->lmc, .sees = NO_PORT
