@@ -302,10 +302,13 @@ static void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, 
 	struct range outs =
 		narrow(request, "port", !(has_vls && node->enhanced_port0), node->port_count);
 
+	/* Where the sweep had no need to write, it has read the map from port 0 as a sample. */
 	for (unsigned in = ins.first; in <= ins.last; in++)
 		for (unsigned out = outs.first; out <= outs.last; out++)
-			offer_map(request, end, device_get_map(device, attribute, out, in), in,
-				  out);
+			offer_map(request, end,
+				  device_get_map(device, attribute, out, in) ?:
+					  device_get(device, attribute, out, 0),
+				  in, out);
 }
 
 bool list_nodes(struct sa *sa, struct sa_request *request)
