@@ -34,7 +34,8 @@ static int reload(int argc, char **argv)
 		.options = flags,
 		.parser = parse,
 		.children = children,
-		.doc = "Makes the daemon read its policy again, and shows what changes and who loses "
+		.doc = "Makes the daemon read its policy again, and shows what changes and who "
+		       "loses "
 		       "a partition.\vA policy that is refused changes nothing, and this exits 1.",
 	};
 	struct request request = { 0 };

@@ -12,8 +12,8 @@
 enum { POLICY = 256, STATE_DIR, SOCKET, DEVICE, PORT, PRIORITY, VLS, ONCE, OBSERVE, FORCE };
 
 static const struct argp_option flags[] = {
-	{ "policy", POLICY, "FILE", 0, "The policy (default: " POLICY_DEFAULT_PATH ", if it exists)",
-	  0 },
+	{ "policy", POLICY, "FILE", 0,
+	  "The policy (default: " POLICY_DEFAULT_PATH ", if it exists)", 0 },
 	{ "state-dir", STATE_DIR, "DIR", 0,
 	  "Where state and history are kept (default: " DEFAULT_STATE_DIRECTORY ")", 0 },
 	{ "socket", SOCKET, "PATH", 0,

@@ -9,8 +9,9 @@
 static const struct part {
 	const char *label, *member;
 } parts[] = {
-	{ "Routing", "routing" },   { "Last sweep", "sweep" }, { "Held", "held" },
-	{ "Takeover", "takeover" }, { "SA", "sa" },	       { "Counters", "counters" },
+	{ "Routing", "routing" }, { "Last sweep", "sweep" },
+	{ "Held", "held" },	  { "Takeover", "takeover" },
+	{ "SA", "sa" },		  { "Counters", "counters" },
 };
 
 static void add_row(struct table *table, const char *label, const char *text)
@@ -35,11 +36,9 @@ static void add_manager(struct table *table, const char *label, const json_t *ma
 	g_string_printf(text, "%s: %s", json_text_at(manager, "name"),
 			json_text_at(manager, "state"));
 	if (json_object_get(manager, "priority"))
-		g_string_append_printf(text, ", priority %lld, %s",
-				       json_integer_at(manager, "priority"),
-				       json_is_true(json_object_get(manager, "maism")) ?
-					       "maism" :
-					       "not maism");
+		g_string_append_printf(
+			text, ", priority %lld, %s", json_integer_at(manager, "priority"),
+			json_is_true(json_object_get(manager, "maism")) ? "maism" : "not maism");
 	if (in_sync)
 		g_string_append(text, json_is_true(in_sync) ? ", has the master's state" :
 							      ", lacks the master's state");
@@ -88,7 +87,8 @@ static void add_identity(struct table *table, const json_t *status)
 		table_cell(table, "Fabric");
 		table_cell(table, "%lld switches, %lld host ports, %lld cables",
 			   json_integer_at(fabric, "switches"),
-			   json_integer_at(fabric, "host_ports"), json_integer_at(fabric, "cables"));
+			   json_integer_at(fabric, "host_ports"),
+			   json_integer_at(fabric, "cables"));
 	}
 }
 
@@ -124,8 +124,10 @@ static int status(int argc, char **argv)
 	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
 	static const struct argp argp = {
 		.children = children,
-		.doc = "Shows the daemon's role, the fabric, the other managers and open problems.\v"
-		       "Exits 0 if the fabric has a working master and no open problem is an error, "
+		.doc = "Shows the daemon's role, the fabric, the other managers and open "
+		       "problems.\v"
+		       "Exits 0 if the fabric has a working master and no open problem is an "
+		       "error, "
 		       "and 1 otherwise, or if the daemon does not answer.",
 	};
 	struct client_options options = { 0 };

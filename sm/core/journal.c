@@ -251,9 +251,9 @@ void journal_report_suppressed(struct journal *journal)
 	while (g_hash_table_iter_next(&each, (void **)&name, (void **)&kind)) {
 		if (!kind->suppressed)
 			continue;
-		g_autofree char *text = g_strdup_printf(
-			"%u more events of the kind %s came too fast to be logged",
-			kind->suppressed, name);
+		g_autofree char *text =
+			g_strdup_printf("%u more events of the kind %s came too fast to be logged",
+					kind->suppressed, name);
 
 		append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_WARNING,
 						 "events_suppressed", text });
@@ -316,11 +316,11 @@ json_t *event_json(const struct event *event)
 
 	gmtime_r(&(time_t){ event->time / G_USEC_PER_SEC }, &parts);
 	strftime(second, sizeof(second), "%FT%T", &parts);
-	return json_pack("{so ss ss ss}", "time",
-			 json_sprintf("%s.%03dZ", second,
-				      (int)(event->time % G_USEC_PER_SEC / 1000)),
-			 "severity", severity_name(event->severity), "kind", event->kind, "text",
-			 event->text);
+	return json_pack(
+		"{so ss ss ss}", "time",
+		json_sprintf("%s.%03dZ", second, (int)(event->time % G_USEC_PER_SEC / 1000)),
+		"severity", severity_name(event->severity), "kind", event->kind, "text",
+		event->text);
 }
 
 void event_print(const json_t *event, FILE *out)

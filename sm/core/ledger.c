@@ -188,7 +188,8 @@ void ledger_each(struct ledger *ledger, enum ledger_kind kind,
 		 void (*visit)(void *context, const struct ledger_record *record), void *context)
 {
 	pthread_mutex_lock(&ledger->lock);
-	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at; at = g_tree_node_next(at)) {
+	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at;
+	     at = g_tree_node_next(at)) {
 		struct ledger_record record = record_of(g_tree_node_key(at));
 
 		if (record.kind == kind && !record.deleted)
@@ -258,7 +259,8 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source)
 {
 	g_autoptr(GPtrArray) absent = g_ptr_array_new();
 
-	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at; at = g_tree_node_next(at)) {
+	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at;
+	     at = g_tree_node_next(at)) {
 		struct entry *entry = g_tree_node_key(at);
 
 		if (!entry->deleted && ledger_is_replicated(entry->bytes[0]) &&
@@ -278,7 +280,8 @@ void ledger_mirror(struct ledger *ledger, const struct ledger *source)
 {
 	pthread_mutex_lock(&ledger->lock);
 	delete_absent(ledger, source);
-	for (GTreeNode *at = g_tree_node_first(source->by_sequence); at; at = g_tree_node_next(at)) {
+	for (GTreeNode *at = g_tree_node_first(source->by_sequence); at;
+	     at = g_tree_node_next(at)) {
 		struct ledger_record record = record_of(g_tree_node_key(at));
 
 		if (ledger_is_replicated(record.kind))

@@ -72,8 +72,7 @@ static int connect_to(const char *path, struct error *err)
 /* A daemon that refuses a request early may have answered and hung up, so a failure is no news. */
 static void send_request(int fd, const char *command, json_t *arguments)
 {
-	json_auto_t *request =
-		json_pack("{ss sO*}", "command", command, "arguments", arguments);
+	json_auto_t *request = json_pack("{ss sO*}", "command", command, "arguments", arguments);
 	g_autofree char *line = protocol_line(request);
 
 	for (size_t at = 0, size = strlen(line); at < size;) {

@@ -99,9 +99,9 @@ static void judge_single_run(struct daemon *daemon)
 	} else {
 		json_auto_t *status = status_gather(daemon);
 
-		daemon->outcome = error_set(&daemon->failure, -EBUSY,
-					    "the fabric was not brought up: %s",
-					    json_text_at(status, "reason"));
+		daemon->outcome =
+			error_set(&daemon->failure, -EBUSY, "the fabric was not brought up: %s",
+				  json_text_at(status, "reason"));
 	}
 	daemon->stop_requested = true;
 }
@@ -176,7 +176,8 @@ static struct daemon *make_empty(const struct daemon_options *options, struct ev
 	subnet->force = options->force;
 	subnet->changed = subnet_changed;
 	subnet->listener = daemon;
-	subnet->journal = journal_new(&(struct journal_hooks){ journal_now, journal_changed, daemon });
+	subnet->journal =
+		journal_new(&(struct journal_hooks){ journal_now, journal_changed, daemon });
 	subnet->ledger = ledger_new();
 	ledger_listen(subnet->ledger, ledger_changed, daemon);
 	return daemon;

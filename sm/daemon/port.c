@@ -36,9 +36,9 @@ static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_por
 	}
 	if (count < 0)
 		return count;
-	return error_set(err, -ENODEV,
-			 "no local port has the policy's GUID 0x%016" PRIx64 "; `ibstat` lists them",
-			 guid);
+	return error_set(
+		err, -ENODEV,
+		"no local port has the policy's GUID 0x%016" PRIx64 "; `ibstat` lists them", guid);
 }
 
 static int open_port(struct daemon *daemon, const struct policy *policy, struct error *err)
@@ -65,7 +65,8 @@ static int open_port(struct daemon *daemon, const struct policy *policy, struct 
 	if (daemon->options.observe || policy_allows_manager(policy, daemon->port.guid))
 		return 0;
 	return error_set(err, -EPERM,
-			 "%s does not allow this port, 0x%016" PRIx64 ", to be a manager. Add it to "
+			 "%s does not allow this port, 0x%016" PRIx64
+			 ", to be a manager. Add it to "
 			 "manager.allowed",
 			 policy->path, daemon->port.guid);
 }

@@ -111,7 +111,8 @@ static struct control_call *begin_call(struct client *client, json_t *arguments)
 static void take_request(struct client *client, size_t size)
 {
 	json_error_t fault;
-	json_auto_t *request = json_loadb(client->request->str, size, JSON_REJECT_DUPLICATES, &fault);
+	json_auto_t *request =
+		json_loadb(client->request->str, size, JSON_REJECT_DUPLICATES, &fault);
 	json_t *arguments = json_object_get(request, "arguments");
 	const char *command = json_string_value(json_object_get(request, "command"));
 

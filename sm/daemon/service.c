@@ -161,8 +161,8 @@ bool managers_make_progress(struct daemon *daemon, uint64_t now)
 			journal_close_problem(daemon->subnet.journal, "manager_stuck", name);
 		} else if (now - pulse->since > longest_step[id]) {
 			all = false;
-			journal_open_problem(daemon->subnet.journal, SEVERITY_ERROR, "manager_stuck",
-					     name,
+			journal_open_problem(daemon->subnet.journal, SEVERITY_ERROR,
+					     "manager_stuck", name,
 					     "the %s thread has been stuck for %" PRIu64
 					     " s; restart the daemon",
 					     name, (now - pulse->since) / SECONDS(1));

@@ -1,4 +1,5 @@
-/* state: what the parts of the daemon share. Unless it says otherwise, the loop's thread owns it. */
+/* state: what the parts of the daemon share. Unless it says otherwise, the loop's thread owns it.
+ */
 #pragma once
 
 #include <ev.h>

@@ -59,19 +59,19 @@ json_t *status_gather(struct daemon *daemon)
 {
 	struct journal *journal = daemon->subnet.journal;
 	const struct policy *policy = slot_hold(&daemon->subnet.policy);
-	json_t *status = json_pack("{ss ss ss sb so sn sn sn s[]}", "version", MAISM_VERSION, "role",
-				   sm_state_name(SM_DISCOVERING), "reason",
-				   "it is waiting for its adapter", "observing",
-				   daemon->options.observe, "policy", policy_path_json(policy),
-				   "port", "master", "fabric", "managers");
+	json_t *status =
+		json_pack("{ss ss ss sb so sn sn sn s[]}", "version", MAISM_VERSION, "role",
+			  sm_state_name(SM_DISCOVERING), "reason", "it is waiting for its adapter",
+			  "observing", daemon->options.observe, "policy", policy_path_json(policy),
+			  "port", "master", "fabric", "managers");
 	bool managed = daemon->attached && add_port(daemon, status);
 	unsigned count;
 
 	json_object_set_new(status, "problems", journal_problems(journal, PROBLEMS_SHOWN, &count));
 	json_object_set_new(status, "problem_count", json_integer(count));
-	json_object_set_new(status, "healthy",
-			    json_boolean(managed &&
-					 !journal_count_problems(journal, SEVERITY_ERROR)));
+	json_object_set_new(
+		status, "healthy",
+		json_boolean(managed && !journal_count_problems(journal, SEVERITY_ERROR)));
 	shared_release(policy);
 	return status;
 }

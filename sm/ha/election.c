@@ -41,18 +41,11 @@ struct candidate election_self(const struct ha *ha)
  */
 enum sm_state election_shown_state(const struct ha *ha)
 {
-	bool may_object = !ha->decided && !ha->policy->from_file && !ha->subnet->force;
+	bool may_object = !ha->decided && !ha->policy->partitions.count && !ha->subnet->force;
 
 	if (ha->subnet->role != SM_MASTER && (ha->yielded || ha->retiring || may_object))
 		return SM_NOT_ACTIVE;
 	return ha->subnet->role;
-}
-
-const char *election_objection(const struct ha *ha)
-{
-	return ha->survey && ha->survey->objection[0] && !ha->subnet->force ?
-		       ha->survey->objection :
-		       NULL;
 }
 
 void election_doubt(struct ha *ha)
@@ -94,8 +87,8 @@ void election_set_role(struct ha *ha, enum sm_state role, const char *format, ..
 	ha->decided |= role != SM_DISCOVERING;
 	if (role == ha->subnet->role)
 		return;
-	journal_event(ha->subnet->journal, SEVERITY_INFO, "role", "now %s: %s",
-		      sm_state_name(role), ha->reason);
+	journal_event(ha->subnet->journal, SEVERITY_INFO, "role", "now %s: %s", sm_state_name(role),
+		      ha->reason);
 	change_role(ha, role);
 }
 
@@ -128,6 +121,8 @@ static unsigned patience_for(const struct ha *ha, const struct peer *peer)
 {
 	bool was_master = peer->heard && peer->as.info.state == SM_MASTER;
 
+	if (!peer->present && !peer->heard)
+		return ha->subnet->role == SM_MASTER ? 0 : MISSES_SUSPECT;
 	if (!peer->present)
 		return was_master ? MISSES_GONE : 0;
 	if (ha->subnet->role == SM_MASTER)
@@ -166,18 +161,24 @@ static struct peer *best_master(const struct ha *ha)
 	return best;
 }
 
-/* The best of those who stand for election, if it is not this one. */
-static struct peer *better_candidate(const struct ha *ha)
+struct peer *election_best_other(const struct ha *ha, enum sm_state least)
 {
-	struct candidate self = election_self(ha);
 	struct peer *best = NULL;
 
 	for_each_peer(ha, peer)
-		if ((peer_is(peer, SM_STANDBY) || peer_is(peer, SM_DISCOVERING)) &&
+		if ((peer_is(peer, SM_STANDBY) || peer_is(peer, least)) &&
 		    !ha_distrust(ha, &peer->as.info) && ha->now >= peer->declined_until &&
-		    candidate_outranks(&peer->as, best ? &best->as : &self))
+		    (!best || candidate_outranks(&peer->as, &best->as)))
 			best = peer;
 	return best;
+}
+
+static struct peer *better_candidate(const struct ha *ha)
+{
+	struct candidate self = election_self(ha);
+	struct peer *best = election_best_other(ha, SM_DISCOVERING);
+
+	return best && candidate_outranks(&best->as, &self) ? best : NULL;
 }
 
 /* The better of two masters writes nothing until the other has handed over. */
@@ -201,7 +202,7 @@ static void contest(struct ha *ha, struct peer *other)
 static void consider_handover(struct ha *ha)
 {
 	struct candidate self = election_self(ha);
-	struct peer *successor = handover_successor(ha);
+	struct peer *successor = election_best_other(ha, SM_STANDBY);
 
 	if (ha->retiring && successor)
 		handover_begin(ha, successor, true, RETIREMENT_PATIENCE);
@@ -261,7 +262,7 @@ static void announce(struct ha *ha, atomic_bool *flag)
 static void take_vacant_fabric(struct ha *ha)
 {
 	struct candidate self = election_self(ha);
-	struct peer *runner_up = handover_successor(ha);
+	struct peer *runner_up = election_best_other(ha, SM_DISCOVERING);
 
 	if (runner_up)
 		election_set_role(ha, SM_MASTER, "no master was found, and against %s it has %s",
@@ -274,20 +275,24 @@ static void take_vacant_fabric(struct ha *ha)
 static bool abstains(struct ha *ha)
 {
 	const char *distrust = ha->leader ? ha_distrust(ha, &ha->leader->as.info) : NULL;
-	const char *objection = election_objection(ha);
+	const char *objection = ha->subnet->force ? "" : ha->survey->objection;
 	bool refuses = false;
 
 	if (ha->subnet->observe) {
 		election_set_role(ha, SM_NOT_ACTIVE, "it only observes");
 	} else if (ha->disabled) {
 		election_set_role(ha, SM_NOT_ACTIVE, "the master has disabled it");
-	} else if ((refuses = distrust)) {
+	} else if (distrust) {
+		refuses = true;
+		election_set_role(
+			ha, SM_NOT_ACTIVE,
+			"the master on %s %s. Stop it, make the two agree, or use --force",
+			ha->leader->name, distrust);
+	} else if (*objection) {
+		refuses = true;
 		election_set_role(ha, SM_NOT_ACTIVE,
-				  "the master on %s %s. Stop it, make the two agree, or use --force",
-				  ha->leader->name, distrust);
-	} else if ((refuses = objection)) {
-		election_set_role(ha, SM_NOT_ACTIVE,
-				  "%s. Give a policy (`maism import` makes one), or use --force",
+				  "%s. Declare the partitions in a policy (`maism import` makes "
+				  "one), or use --force",
 				  objection);
 	}
 	if (refuses)
@@ -298,10 +303,23 @@ static bool abstains(struct ha *ha)
 	return refuses || ha->subnet->observe || ha->disabled;
 }
 
+/* A look can miss a master, so whoever our own port points to is asked as well. */
+static bool has_asked_sm_lid(struct ha *ha)
+{
+	if (!ha->survey->sm_lid || ha->survey->sm_lid == ha->survey->own_lid)
+		return true;
+	if (!ha->snapshot)
+		return false; /* it follows the first survey */
+	port_id port = snapshot_port_by_lid(ha->snapshot, ha->survey->sm_lid);
+
+	if (port != NO_PORT && !roster_find(ha, ha->snapshot->fabric->ports[port].guid))
+		roster_take_newcomer(ha, port);
+	return true;
+}
+
 static void stand(struct ha *ha)
 {
 	struct peer *leader = best_master(ha) ?: ha->subnet->observe ? NULL : better_candidate(ha);
-	unsigned intervals = ha->subnet->observe ? 1 : STANDBY_LOOK_INTERVALS;
 
 	if (ha->leader && !leader) {
 		journal_event(ha->subnet->journal, SEVERITY_WARNING, "master_missing",
@@ -310,9 +328,11 @@ static void stand(struct ha *ha)
 		election_doubt(ha);
 	}
 	ha->leader = leader;
-	look_after(ha, MAX(intervals * ha->policy->sweep.interval,
-			   IDLE_PER_LOOK * ha->look_duration));
-	if (!leader && !has_fresh_survey(ha))
+	/* An observer's sweep keeps looking unasked. */
+	if (!ha->subnet->observe)
+		look_after(ha, MAX(STANDBY_LOOK_INTERVALS * ha->policy->sweep.interval,
+				   IDLE_PER_LOOK * ha->look_duration));
+	if (!leader && !(has_fresh_survey(ha) && has_asked_sm_lid(ha)))
 		return;
 	if (!leader && awaited_peer(ha)) {
 		/* Its port may have dropped IsSM just after the look passed. */

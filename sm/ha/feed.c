@@ -115,8 +115,8 @@ void feed_serve(struct ha *ha, Mai_t *mad)
 	struct peer *peer = roster_find(ha, field_get(request.body, REQUEST_GUID));
 	struct packet answer = { .serial = request.serial };
 
-	if (!peer || !peer_is_alive(peer) || !peer->as.version ||
-	    ha_distrust(ha, &peer->as.info) || mad->addrInfo.slid != peer->lid)
+	if (!peer || !peer_is_alive(peer) || !peer->as.version || ha_distrust(ha, &peer->as.info) ||
+	    mad->addrInfo.slid != peer->lid)
 		return;
 	mad->base.method = UMAD_METHOD_GET_RESP;
 	mad->base.status = verdict == PACKET_FORGED ? PACKET_STATUS_DENIED : 0;

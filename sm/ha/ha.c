@@ -19,21 +19,21 @@ static Status_t set_filters(struct ha *ha)
 					classes[i / 2], methods[i % 2], UMAD_SM_ATTR_SM_INFO);
 	if (status)
 		return status;
-	return mai_filter_method(ha->traps, VFILTER_SHARE, MAI_TYPE_EXTERNAL, NULL,
-				 UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP) ?:
+	return mai_filter_method(ha->traps, VFILTER_SHARE, MAI_TYPE_EXTERNAL, NULL, UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP) ?:
 		       mai_filter_aid(ha->gsi, VFILTER_ABSORB, MAI_TYPE_EXTERNAL, NULL,
 				      UMAD_CLASS_SUBN_ADM, UMAD_METHOD_GET, PACKET_ATTRIBUTE);
 }
 
 static int open_channels(struct ha *ha, struct error *err)
 {
-	int failure = manager_open(ha->manager, MAI_SMI_QP, &ha->smi, err) ?:
+	int failure = manager_open(ha->manager, MAI_SMI_QP, &ha->smi, err)	     ?:
 			      manager_open(ha->manager, MAI_SMI_QP, &ha->traps, err) ?:
 			      manager_open(ha->manager, MAI_GSI_QP, &ha->gsi, err);
 	Status_t status = failure || ha->subnet->observe ? VSTATUS_OK : set_filters(ha);
 
 	if (status)
-		return error_set(err, -EIO, "cannot listen for SMInfo: %s", mai_status_text(status));
+		return error_set(err, -EIO, "cannot listen for SMInfo: %s",
+				 mai_status_text(status));
 	return failure;
 }
 
@@ -54,12 +54,8 @@ static void take_policy(struct ha *ha)
 {
 	const struct policy *policy = slot_hold(&ha->subnet->policy);
 
-	if (policy != ha->policy) {
+	if (policy != ha->policy)
 		ha->policy_digest = policy_digest(policy);
-		/* It may have settled what kept this manager out. */
-		if (ha->subnet->role == SM_NOT_ACTIVE)
-			subnet_request_sweep(ha->subnet, SWEEP_SURVEY);
-	}
 	shared_release(ha->policy);
 	ha->policy = policy;
 }
@@ -168,11 +164,12 @@ static uint64_t step(void *state, uint64_t now)
 	take_policy(ha);
 	watch_adapter(ha);
 	take_survey(ha);
-	drain(ha, ha->smi, requests_serve, roster_take_answer);
 	drain(ha, ha->traps, traps_serve, NULL);
+	drain(ha, ha->smi, requests_serve, roster_take_answer);
 	drain(ha, ha->gsi, feed_serve, replica_take_answer);
 	roster_poll(ha);
 	election_step(ha);
+	requests_release(ha);
 	replica_step(ha);
 	roster_publish(ha);
 	shared_release(g_steal_pointer(&ha->snapshot));

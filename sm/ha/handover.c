@@ -2,8 +2,6 @@
  * Giving the fabric away. The master first lets a maism standby catch up, then stops writing, and
  * only then offers the fabric: there may be no master for a moment, but never two.
  */
-#include <inttypes.h>
-
 #include "sm/core/json.h"
 #include "sm/ha/state.h"
 
@@ -11,18 +9,6 @@
 #define OFFER_RETRY MILLISECONDS(100)
 #define REQUEST_PATIENCE SECONDS(15)
 #define DECLINED_PAUSE SECONDS(60)
-
-struct peer *handover_successor(const struct ha *ha)
-{
-	struct peer *best = NULL;
-
-	for_each_peer(ha, peer)
-		if (peer_is(peer, SM_STANDBY) && !ha_distrust(ha, &peer->as.info) &&
-		    ha->now >= peer->declined_until &&
-		    (!best || candidate_outranks(&peer->as, &best->as)))
-			best = peer;
-	return best;
-}
 
 /* If one is under way, it is only redirected or hurried. */
 void handover_begin(struct ha *ha, struct peer *to, bool voluntary, uint64_t patience)
@@ -132,7 +118,7 @@ void handover_command(struct subnet *subnet, void *state, struct control_call *c
 	struct ha *ha = state;
 
 	pthread_mutex_lock(&ha->lock);
-	struct peer *successor = handover_successor(ha);
+	struct peer *successor = election_best_other(ha, SM_STANDBY);
 
 	if (subnet->role != SM_MASTER) {
 		control_fail(call, "this manager is %s; ask the master to hand over",

@@ -21,7 +21,8 @@ enum {
 };
 
 enum packet_flag {
-	/* In a request: the copy is complete up to its cursor. In an answer: nothing more is due. */
+	/* In a request: the copy is complete up to its cursor. In an answer: nothing more is due.
+	 */
 	PACKET_WHOLE = 1,
 	PACKET_RESTART = 2, /* discard the copy: this answer starts from nothing */
 	PACKET_PARTIAL = 4, /* the body is a part of the one entry numbered `cursor.sequence` */

@@ -13,7 +13,8 @@ enum { PULLS_BEFORE_DOUBT = 10, RECORDS_MAX = 1 << 21 };
 static void forget_copy(struct replica *replica)
 {
 	ledger_free(replica->staging);
-	*replica = (struct replica){ .serial = replica->serial, .settled = replica->serial,
+	*replica = (struct replica){ .serial = replica->serial,
+				     .settled = replica->serial,
 				     .master_guid = replica->master_guid };
 }
 
@@ -52,8 +53,10 @@ static void pull(struct ha *ha, const struct peer *master)
 			  MAI_ACT_DATASIZE,
 		.type = MAI_TYPE_EXTERNAL,
 		.addrInfo.dlid = master->lid,
-		.base = { .bversion = UMAD_BASE_VERSION, .mclass = UMAD_CLASS_SUBN_ADM,
-			  .cversion = UMAD_SA_CLASS_VERSION, .method = UMAD_METHOD_GET,
+		.base = { .bversion = UMAD_BASE_VERSION,
+			  .mclass = UMAD_CLASS_SUBN_ADM,
+			  .cversion = UMAD_SA_CLASS_VERSION,
+			  .method = UMAD_METHOD_GET,
 			  .aid = PACKET_ATTRIBUTE },
 	};
 

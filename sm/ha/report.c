@@ -17,10 +17,10 @@ static json_t *peer_json(const struct ha *ha, const struct peer *peer)
 				 presence(peer));
 
 	if (peer->heard)
-		json_object_update_new(json, json_pack("{si sb ss?}", "priority",
-						       peer->as.info.priority, "maism",
-						       peer->as.version > 0, "stranger",
-						       ha_distrust(ha, &peer->as.info)));
+		json_object_update_new(json,
+				       json_pack("{si sb ss?}", "priority", peer->as.info.priority,
+						 "maism", peer->as.version > 0, "stranger",
+						 ha_distrust(ha, &peer->as.info)));
 	if (ha->subnet->role == SM_MASTER && peer_is(peer, SM_STANDBY))
 		json_object_set_new(json, "in_sync", json_boolean(feed_has_reached(ha, peer, 0)));
 	return json;
@@ -55,7 +55,8 @@ void report_status(void *state, json_t *status)
 	g_autofree char *reason = g_utf8_make_valid(ha->reason, -1);
 
 	for_each_peer(ha, peer)
-		json_array_append_new(managers, peer_json(ha, peer));
+		if (peer->heard || peer->present)
+			json_array_append_new(managers, peer_json(ha, peer));
 	json_object_update_new(
 		status,
 		json_pack("{ss ss si so so s{sb sb si}}", "role", sm_state_name(ha->subnet->role),
@@ -74,7 +75,8 @@ void report_metrics(void *state, struct metrics *metrics)
 	pthread_mutex_lock(&ha->lock);
 	for_each_peer(ha, peer)
 		answering += peer_is_alive(peer);
-	metrics_family(metrics, METRIC_GAUGE, "maism_role", "1 for the role that this manager has.");
+	metrics_family(metrics, METRIC_GAUGE, "maism_role",
+		       "1 for the role that this manager has.");
 	for (enum sm_state role = SM_NOT_ACTIVE; role <= SM_MASTER; role++)
 		metrics_sample(metrics, role == ha->subnet->role, "role", sm_state_name(role),
 			       NULL);

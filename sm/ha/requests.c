@@ -6,12 +6,12 @@
 
 #define HINTED_LOOK_PAUSE SECONDS(5)
 #define REPEAT_WINDOW SECONDS(2)
+#define LONGEST_HOLD MILLISECONDS(300)
 
 /* The asker says who it is. One that no survey has shown is a reason to look again. */
 static void take_hint(struct ha *ha, const struct sm_info *asker)
 {
-	if (!asker->port_guid || asker->port_guid == ha->subnet->port_guid ||
-	    ha_distrust(ha, asker))
+	if (asker->port_guid == ha->subnet->port_guid || ha_distrust(ha, asker))
 		return;
 	struct peer *peer = roster_find(ha, asker->port_guid);
 
@@ -21,6 +21,8 @@ static void take_hint(struct ha *ha, const struct sm_info *asker)
 		if (peer->misses < MISSES_GONE || asker->state != SM_MASTER)
 			return;
 	}
+	if (ha->snapshot)
+		roster_take_newcomer(ha, fabric_find_port(ha->snapshot->fabric, asker->port_guid));
 	/* A master's own sweep is about to hear of a newcomer that is in no hurry. */
 	if (ha->now < ha->next_hinted_look ||
 	    (ha->subnet->role == SM_MASTER && asker->state == SM_NOT_ACTIVE))
@@ -98,6 +100,63 @@ static const char *obey(struct ha *ha, const Mai_t *mad, const struct sm_info *f
 	return NULL;
 }
 
+static void answer(struct ha *ha, Mai_t *mad, uint16_t status)
+{
+	struct candidate self = election_self(ha);
+
+	candidate_answer(ha->subnet->dialect, &self, election_shown_state(ha), status, mad);
+	mai_send(ha->smi, mad);
+}
+
+static bool may_be_owed_the_fabric(const struct ha *ha, const struct peer *peer)
+{
+	struct candidate self = election_self(ha);
+
+	if (!peer->heard)
+		return peer->misses < MISSES_SUSPECT;
+	return peer_is(peer, SM_DISCOVERING) && !peer->as.version &&
+	       !ha_distrust(ha, &peer->as.info) && candidate_outranks(&peer->as, &self);
+}
+
+/*
+ * A better OpenSM polls us as soon as it is a standby, without saying who asks. Told that we are
+ * master, it sends a trap and can sweep no more until that is repressed, which not every fabric
+ * delivers. So it is asked first, and has been handed the fabric by the time that we answer.
+ */
+static bool hold(struct ha *ha, const Mai_t *mad)
+{
+	bool held = false;
+
+	for_each_peer(ha, peer) {
+		if (ha->subnet->role != SM_MASTER || ha->held_count == HELD_MAX ||
+		    !may_be_owed_the_fabric(ha, peer))
+			continue;
+		peer_assume_state(peer, peer->as.info.state);
+		held = peer->holds_up = true;
+	}
+	if (held && !ha->held_count)
+		ha->held_until = ha->now + LONGEST_HOLD;
+	if (held)
+		ha->held[ha->held_count++] = *mad;
+	return held;
+}
+
+void requests_release(struct ha *ha)
+{
+	bool waits = ha->handover.phase == HANDOVER_CATCHING_UP && !ha->handover.to->as.version;
+
+	for_each_peer(ha, peer)
+		waits |= peer->holds_up;
+	if (ha->held_count && waits && ha->now < ha->held_until) {
+		ha_step_by(ha, ha->held_until);
+		return;
+	}
+	for_each_peer(ha, peer)
+		peer->holds_up = false;
+	while (ha->held_count)
+		answer(ha, &ha->held[--ha->held_count], 0);
+}
+
 void requests_serve(struct ha *ha, Mai_t *mad)
 {
 	enum dialect dialect = ha->subnet->dialect;
@@ -113,19 +172,18 @@ void requests_serve(struct ha *ha, Mai_t *mad)
 
 	if (is_set)
 		refusal = has_sender ? obey(ha, mad, &from.info) : "it is too short";
-	else
+	else if (from.info.port_guid)
 		take_hint(ha, &from.info);
+	else if (hold(ha, mad))
+		return;
 	if (refusal)
 		journal_event(ha->subnet->journal, SEVERITY_WARNING, "sm_info_refused",
 			      "refused SMInfo request %u from 0x%016" PRIx64 ": %s", mad->base.amod,
 			      from.info.port_guid, refusal);
 
-	struct candidate self = election_self(ha);
 	struct peer *giver = roster_find(ha, from.info.port_guid);
 
-	candidate_answer(dialect, &self, election_shown_state(ha),
-			 refusal ? SMP_STATUS_BAD_VALUE : 0, mad);
-	mai_send(ha->smi, mad);
+	answer(ha, mad, refusal ? SMP_STATUS_BAD_VALUE : 0);
 	if (is_set && !refusal && mad->base.amod == SM_HANDOVER && giver)
 		roster_send(ha, giver, SM_ACKNOWLEDGE, SM_STANDBY);
 }

@@ -36,7 +36,8 @@ static bool is_gone(const struct peer *peer)
 	return !peer->present && peer->misses >= MISSES_GONE;
 }
 
-/* A full roster gives up one that has gone, or for a rival that matters more, one that is silent. */
+/* A full roster gives up one that has gone, or for a rival that matters more, one that is silent.
+ */
 static struct peer *add_peer(struct ha *ha, uint64_t port_guid)
 {
 	struct peer *place = NULL;
@@ -52,6 +53,31 @@ static struct peer *add_peer(struct ha *ha, uint64_t port_guid)
 	return place;
 }
 
+static void set_name(struct peer *peer, const struct name *node)
+{
+	g_snprintf(peer->name, sizeof(peer->name), "%s (0x%016" PRIx64 ")", node->text,
+		   peer->as.info.port_guid);
+}
+
+/* It is polled by LID at once, since the sweep may be busy. */
+void roster_take_newcomer(struct ha *ha, port_id id)
+{
+	if (id == NO_PORT || id == ha->snapshot->self || !ha->snapshot->fabric->ports[id].lid)
+		return;
+	const struct port *port = &ha->snapshot->fabric->ports[id];
+	struct name name = node_name(ha->snapshot->fabric, port->node);
+	struct peer *peer = roster_find(ha, port->guid) ?: add_peer(ha, port->guid);
+
+	if (!peer || !(is_gone(peer) || !peer->name[0]))
+		return;
+	ha_step_by(ha, 0);
+	*peer = (struct peer){ .as.info.port_guid = port->guid,
+			       .m_key = snapshot_m_key(ha->snapshot, id),
+			       .lid = port->lid,
+			       .by_lid = true };
+	set_name(peer, &name);
+}
+
 static void take_rival(struct ha *ha, struct peer *peer, const struct rival *rival)
 {
 	bool moved = peer->path.hops != rival->path.hops ||
@@ -61,8 +87,7 @@ static void take_rival(struct ha *ha, struct peer *peer, const struct rival *riv
 		*peer = (struct peer){ .as.info.port_guid = rival->port_guid };
 	else if (moved)
 		peer->misses = MIN(peer->misses, MISSES_SUSPECT);
-	g_snprintf(peer->name, sizeof(peer->name), "%s (0x%016" PRIx64 ")", rival->name.text,
-		   rival->port_guid);
+	set_name(peer, &rival->name);
 	peer->path = rival->path;
 	peer->m_key = rival->m_key;
 	peer->lid = rival->lid;
@@ -106,8 +131,8 @@ void roster_take_survey(struct ha *ha)
 	}
 	for (const struct rival *rival = survey->rivals;
 	     rival < survey->rivals + survey->rival_count; rival++) {
-		struct peer *peer = roster_find(ha, rival->port_guid) ?:
-					    add_peer(ha, rival->port_guid);
+		struct peer *peer =
+			roster_find(ha, rival->port_guid) ?: add_peer(ha, rival->port_guid);
 
 		if (peer)
 			take_rival(ha, peer, rival);
@@ -150,7 +175,8 @@ static void send_sm_info(struct ha *ha, struct peer *peer, enum sm_control contr
 				 smp_request_build(dialect, &request, &mad);
 
 	self.state = as;
-	if (!ha->subnet->observe)
+	/* opa-fm logs a line for each Get from an inactive manager. */
+	if (!ha->subnet->observe && (as != SM_NOT_ACTIVE || peer->as.version || !peer->heard))
 		sm_info_write(dialect, &self, data);
 	send_request(ha, peer, &mad, by_lid);
 }
@@ -194,7 +220,7 @@ static void refresh_address(struct ha *ha, struct peer *peer)
 /* After a miss it tries the other way too: a cut seldom breaks both the path and the tables. */
 static void poll_peer(struct ha *ha, struct peer *peer)
 {
-	bool by_lid = peer->lid && peer->by_lid != peer->misses % 2;
+	bool by_lid = peer->lid && (!peer->path.hops || peer->by_lid != peer->misses % 2);
 
 	send_sm_info(ha, peer, 0, election_shown_state(ha), by_lid);
 	peer->misses++;
@@ -244,6 +270,7 @@ static void take_sm_info(struct ha *ha, struct peer *peer, const struct candidat
 	peer->as = *answer;
 	peer->heard = peer->heard_since_survey = true;
 	peer->misses = 0;
+	peer->holds_up = false;
 	peer->next_poll = ha->now + (peer == ha->leader || !ha->leader ? POLL_LEADER : POLL_OTHERS);
 }
 

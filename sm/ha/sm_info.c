@@ -50,13 +50,14 @@ bool candidate_read(enum dialect dialect, const Mai_t *mad, struct candidate *ca
 		return false;
 	unsigned state = field_get(data, layout->sm.state);
 
-	*candidate = (struct candidate){ .info = {
-		.port_guid = field_get(data, layout->sm.guid),
-		.sm_key = field_get(data, layout->sm.key),
-		.activity = field_get(data, layout->sm.activity),
-		.priority = field_get(data, layout->sm.priority),
-		.state = state <= SM_MASTER ? state : SM_NOT_ACTIVE,
-	} };
+	*candidate =
+		(struct candidate){ .info = {
+					    .port_guid = field_get(data, layout->sm.guid),
+					    .sm_key = field_get(data, layout->sm.key),
+					    .activity = field_get(data, layout->sm.activity),
+					    .priority = field_get(data, layout->sm.priority),
+					    .state = state <= SM_MASTER ? state : SM_NOT_ACTIVE,
+				    } };
 	if (smp_data(dialect, mad, SM_INFO_ROOM) && field_get(data, MARK) == MARK_VALUE) {
 		candidate->version = field_get(data, MARK_VERSION);
 		candidate->yielded = field_get(data, MARK_YIELDED);
@@ -88,8 +89,8 @@ uint8_t *routed_smp_build(enum dialect dialect, const Mad_t *header, lid_t lid, 
 			  unsigned size, Mai_t *mad)
 {
 	memset(mad, 0, offsetof(Mai_t, data));
-	mad->active = MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA |
-		      MAI_ACT_DATASIZE;
+	mad->active =
+		MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA | MAI_ACT_DATASIZE;
 	mad->type = MAI_TYPE_EXTERNAL;
 	mad->addrInfo.dlid = lid;
 	mad->base = *header;

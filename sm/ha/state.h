@@ -24,7 +24,7 @@ enum {
 	MISSES_HUNG_FOREIGN = 200, /* a master that may not answer while it routes */
 };
 
-enum { PEERS_MAX = 64, PEER_TIDS = 16, VIOLATION_SLOTS = 64 };
+enum { PEERS_MAX = 64, PEER_TIDS = 16, VIOLATION_SLOTS = 64, HELD_MAX = 8 };
 
 struct peer {
 	struct candidate as; /* as it last answered; before that, only the GUID */
@@ -34,6 +34,7 @@ struct peer {
 	lid_t lid;
 	bool present; /* in the latest survey */
 	bool heard, heard_since_survey;
+	bool holds_up; /* Gets are held until it has answered */
 	bool by_lid; /* its last answer came that way */
 	unsigned misses;
 	uint64_t next_poll;
@@ -104,6 +105,9 @@ struct ha {
 	uint64_t handed_by, handed_at;
 	struct handover handover;
 	char reason[512];
+	Mai_t held[HELD_MAX];
+	unsigned held_count;
+	uint64_t held_until;
 
 	uint64_t epoch; /* names this term's ledger to standbys */
 	struct replica replica;
@@ -129,12 +133,15 @@ static inline void ha_step_by(struct ha *ha, uint64_t time)
 
 #define for_each_peer(ha, peer)                                                                    \
 	for (struct peer **_at = (struct peer **)(ha)->peers->pdata, *(peer);                      \
-	     _at < (struct peer **)(ha)->peers->pdata + (ha)->peers->len && ((peer) = *_at); _at++)
+	     _at < (struct peer **)(ha)->peers->pdata + (ha)->peers->len && ((peer) = *_at);       \
+	     _at++)
 
 /* roster.c: the other managers. */
 
 struct peer *roster_find(const struct ha *ha, uint64_t port_guid);
 void roster_take_survey(struct ha *ha);
+/* An end port of the snapshot, or NO_PORT, is said to have a manager that no survey has shown. */
+void roster_take_newcomer(struct ha *ha, port_id port);
 void roster_poll(struct ha *ha);
 void roster_take_answer(struct ha *ha, const Mai_t *mad);
 void roster_publish(struct ha *ha);
@@ -165,13 +172,11 @@ void election_set_role(struct ha *ha, enum sm_state role, const char *format, ..
 	G_GNUC_PRINTF(3, 4);
 /* What was known of the fabric no longer justifies taking it, or writing to it. */
 void election_doubt(struct ha *ha);
-/* Why it must not take this fabric, or NULL. */
-const char *election_objection(const struct ha *ha);
+/* The best standby that could be master; with SM_DISCOVERING, those still looking count too. */
+struct peer *election_best_other(const struct ha *ha, enum sm_state least);
 
 /* handover.c: giving the fabric away. */
 
-/* The best standby that could take over, or NULL. */
-struct peer *handover_successor(const struct ha *ha);
 void handover_begin(struct ha *ha, struct peer *to, bool voluntary, uint64_t patience);
 void handover_step(struct ha *ha);
 void handover_take_answer(struct ha *ha, struct peer *peer, uint16_t status);
@@ -181,6 +186,7 @@ void handover_command(struct subnet *subnet, void *state, struct control_call *c
 /* requests.c: SMInfo Gets and Sets from others. */
 
 void requests_serve(struct ha *ha, Mai_t *mad);
+void requests_release(struct ha *ha);
 
 /* traps.c */
 

@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/attr.h"
+#include "ib/attr_ib.h"
 #include "ib/attr_opa.h"
 #include "sm/ha/state.h"
 #include "sm/pipeline/smp_request.h"
@@ -10,20 +11,16 @@
 #define NUDGE_PAUSE_MIN SECONDS(1)
 #define NUDGE_PAUSE_MAX SECONDS(300)
 
-enum { NOTICE_INFORMATIONAL = 4, CAPABILITY_IS_SM = 2 };
+enum { NOTICE_INFORMATIONAL = 4 };
 
 static const char *const violated_keys[] = { "M_Key", "P_Key", "Q_Key", "P_Key" };
 
-/* What trap 144 says in each dialect, beyond who sent it. */
-static const struct detail {
-	uint32_t field, value;
-} priority_details[DIALECT_COUNT][4] = {
-	[DIALECT_INFINIBAND] = {
-		{ FIELD(15, 7, 1), 1 }, /* other local changes */
-		{ FIELD(16, 0, 32), CAPABILITY_IS_SM },
-		{ FIELD(21, 4, 1), 1 }, /* the priority changed */
-	},
-	[DIALECT_OMNIPATH] = { { OPA_NOTICE_CAPABILITIES, CAPABILITY_IS_SM } },
+/* The fields of trap 144: the port's capabilities, and flags that say its priority has changed. */
+static const struct local_changes {
+	uint32_t capabilities, priority_flags[3];
+} local_changes[DIALECT_COUNT] = {
+	[DIALECT_INFINIBAND] = { FIELD(16, 0, 32), { FIELD(15, 7, 1), FIELD(21, 4, 1) } },
+	[DIALECT_OMNIPATH] = { .capabilities = OPA_NOTICE_CAPABILITIES },
 };
 
 static port_id port_with(const struct ha *ha, lid_t lid)
@@ -57,12 +54,20 @@ static void log_violation(struct ha *ha, const uint8_t *notice)
 	if (last->lid == issuer && last->number == number && ha->now < last->quiet_until)
 		return;
 	*last = (struct violation){ ha->now + VIOLATION_PAUSE, issuer, number };
-	journal_event(ha->subnet->journal, SEVERITY_WARNING, "key_violation",
-		      "%s dropped a packet from %s for its %s (trap %u); repeats are not logged for "
-		      "a minute",
-		      name_of_lid(ha, issuer).text,
-		      name_of_lid(ha, field_get(notice, layout->notice.port_lid)).text,
-		      violated_keys[kind], number);
+	journal_event(
+		ha->subnet->journal, SEVERITY_WARNING, "key_violation",
+		"%s dropped a packet from %s for its %s (trap %u); repeats are not logged for "
+		"a minute",
+		name_of_lid(ha, issuer).text,
+		name_of_lid(ha, field_get(notice, layout->notice.port_lid)).text,
+		violated_keys[kind], number);
+}
+
+static bool announces_manager(enum dialect dialect, const uint8_t *notice)
+{
+	return field_get(notice, attr_layout(dialect)->notice.number) ==
+		       UMAD_SM_LOCAL_CHANGES_TRAP &&
+	       field_get(notice, local_changes[dialect].capabilities) & IB_CAP_IS_SM;
 }
 
 void traps_serve(struct ha *ha, Mai_t *mad)
@@ -79,6 +84,8 @@ void traps_serve(struct ha *ha, Mai_t *mad)
 
 	port_id source = port_with(ha, mad->addrInfo.dlid);
 
+	if (announces_manager(dialect, notice))
+		roster_take_newcomer(ha, source);
 	mad->base.method = UMAD_METHOD_TRAP_REPRESS;
 	field_put(mad->data, SMP_M_KEY,
 		  source == NO_PORT ? 0 : snapshot_m_key(ha->snapshot, source));
@@ -103,8 +110,9 @@ static void send_priority_trap(struct ha *ha, const struct peer *master)
 	field_put(notice, layout->notice.number, UMAD_SM_LOCAL_CHANGES_TRAP);
 	field_put(notice, layout->notice.issuer_lid, ha->survey->own_lid);
 	field_put(notice, layout->notice.port_lid, ha->survey->own_lid);
-	for (const struct detail *detail = priority_details[dialect]; detail->field; detail++)
-		field_put(notice, detail->field, detail->value);
+	field_put(notice, local_changes[dialect].capabilities, IB_CAP_IS_SM);
+	for (const uint32_t *flag = local_changes[dialect].priority_flags; *flag; flag++)
+		field_put(notice, *flag, 1);
 	mai_send_timeout(ha->traps, &mad, 0);
 }
 
@@ -116,8 +124,8 @@ void traps_nudge(struct ha *ha, struct peer *master)
 	if (!master->nudge_pause || ha->now >= master->nudge_at) {
 		if (master->nudge_pause)
 			send_priority_trap(ha, master);
-		master->nudge_pause = CLAMP(4 * master->nudge_pause, NUDGE_PAUSE_MIN,
-					    NUDGE_PAUSE_MAX);
+		master->nudge_pause =
+			CLAMP(4 * master->nudge_pause, NUDGE_PAUSE_MIN, NUDGE_PAUSE_MAX);
 		master->nudge_at = ha->now + master->nudge_pause;
 	}
 	ha_step_by(ha, master->nudge_at);

@@ -122,10 +122,11 @@ int database_load(struct database *database, void *into, struct error *err)
 	if (is_damage(status))
 		return set_aside(database, err);
 	if (status == DATABASE_NEWER)
-		return error_set(err, -ENOTSUP,
-				 "%s has format version %d, from a newer maism; this one reads up to "
-				 "%d. Run the newer maism, or move the file away",
-				 database->path, version, database->format->version);
+		return error_set(
+			err, -ENOTSUP,
+			"%s has format version %d, from a newer maism; this one reads up to "
+			"%d. Run the newer maism, or move the file away",
+			database->path, version, database->format->version);
 	if (status == SQLITE_BUSY)
 		return error_set(err, -EBUSY, "%s is locked by another program; close that first",
 				 database->path);

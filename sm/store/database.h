@@ -35,7 +35,8 @@ void database_init(struct database *database, const struct database_format *form
 		   const char *directory, struct journal *journal);
 void database_destroy(struct database *database);
 
-/* Writes nothing. Fails only for a file that is sound, but that this daemon must not or cannot use. */
+/* Writes nothing. Fails only for a file that is sound, but that this daemon must not or cannot use.
+ */
 int database_load(struct database *database, void *into, struct error *err);
 /*
  * Runs `work` in one transaction, opening or creating the file if need be. A failure is a problem

@@ -96,7 +96,8 @@ struct batch {
 /* Copied, so that the ledger is not locked while the disk is busy. */
 static bool copy_record(void *records, const struct ledger_record *record)
 {
-	struct ledger_record *copy = g_malloc(sizeof(*copy) + record->key_size + record->value_size);
+	struct ledger_record *copy =
+		g_malloc(sizeof(*copy) + record->key_size + record->value_size);
 	uint8_t *bytes = (uint8_t *)(copy + 1);
 
 	*copy = *record;
@@ -125,10 +126,12 @@ static int write_batch(sqlite3 *db, void *argument)
 			     sqlite3_exec(db, "DELETE FROM records", NULL, NULL, NULL) :
 			     SQLITE_OK;
 
-	status = status ?: sqlite3_prepare_v2(db, "REPLACE INTO records VALUES (?, ?, ?, ?)", -1,
-					      &put, NULL);
-	status = status ?: sqlite3_prepare_v2(db, "DELETE FROM records WHERE kind = ? AND key = ?",
-					      -1, &delete, NULL);
+	status = status ?:
+			  sqlite3_prepare_v2(db, "REPLACE INTO records VALUES (?, ?, ?, ?)", -1,
+					     &put, NULL);
+	status = status ?:
+			  sqlite3_prepare_v2(db, "DELETE FROM records WHERE kind = ? AND key = ?",
+					     -1, &delete, NULL);
 	for (unsigned i = 0; !status && i < batch->records->len; i++) {
 		const struct ledger_record *record = batch->records->pdata[i];
 

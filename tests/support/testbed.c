@@ -278,7 +278,8 @@ int testbed_check_fabric(struct testbed *bed, struct error *err)
 			status = error_set(err, -EIO, "%s is not Active",
 					   port_name(fabric, port).text);
 		else if (port_is_addressable(fabric, port) && !fabric->ports[port].lid)
-			status = error_set(err, -EIO, "%s has no LID", port_name(fabric, port).text);
+			status =
+				error_set(err, -EIO, "%s has no LID", port_name(fabric, port).text);
 	}
 	shared_release(routes);
 	shared_release(fabric);
