@@ -79,11 +79,31 @@ void review_policy(const struct policy *policy, struct faults *faults)
 			    "write to devices; set one in the keys file");
 }
 
+static void review_group_mtus(const struct grants *grants, enum dialect dialect,
+			      struct faults *faults)
+{
+	static const uint32_t largest_mtu[DIALECT_COUNT] = {
+		[DIALECT_INFINIBAND] = 4096, [DIALECT_OMNIPATH] = 10240
+	};
+	uint32_t limit = MIN(largest_mtu[dialect], mtu_bytes(grants->policy->subnet.mtu_cap));
+	unsigned count;
+	const struct granted_group *groups = grants_groups(grants, &count);
+
+	for (unsigned i = 0; i < count; i++)
+		if (mtu_bytes(groups[i].mtu) > limit)
+			faults_error(faults, (struct place){ 0 },
+				     "no port could join a group of partition \"%s\" with the mtu "
+				     "%u; links here carry at most %u",
+				     grants_partition_name(grants, groups[i].pkey),
+				     mtu_bytes(groups[i].mtu), limit);
+}
+
 void review_capacity(const struct grants *grants, const struct fabric *fabric,
 		     struct faults *faults)
 {
 	g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
 
+	review_group_mtus(grants, fabric->dialect, faults);
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		const struct key_list *list = grants_keys(grants, port);
 		const struct node *node = node_of(fabric, port);

@@ -8,7 +8,7 @@
 
 /* Warnings that need no fabric. */
 void review_policy(const struct policy *policy, struct faults *faults);
-/* An error for each set of keys that is too large for a port that should hold it. */
+/* An error for each set of keys that a port cannot hold, and each group MTU that no link has. */
 void review_capacity(const struct grants *grants, const struct fabric *fabric,
 		     struct faults *faults);
 /*

@@ -25,7 +25,7 @@ def check(folder, text, *flags):
     return capture(MAISM, "check", "policy.yaml", *flags, cwd=folder)
 
 
-@pytest.mark.parametrize("name", ["docs/policy.md", "config/policy.yaml",
+@pytest.mark.parametrize("name", ["docs/policy.md", "docs/commands.md", "config/policy.yaml",
                                   "config/policy.schema.json"])
 def test_generated_file_is_current(folder, name):
     assert capture(sys.executable, "-B", ROOT / "mk/manual.py", MAISM, "docs",

@@ -71,6 +71,7 @@ START_TEST(a_successor_that_cannot_work_is_refused)
 {
 	static const char *const cases[][2] = {
 		{ "qos: {classes: {a: {}, b: {}}}", "finds no free SL" },
+		{ "partitions: {default: {ipoib: true, broadcast: {mtu: 8192}}}", "at most 4096" },
 		{ "manager: {allowed: 0x5}", "add 0x0002c90300000071" },
 		{ "partitions: {a: {pkey: 1, full: all}, b: {pkey: 2, full: all}}",
 		  "node00003 mlx5_0[1] would need 3 P_Keys and holds 2" },
