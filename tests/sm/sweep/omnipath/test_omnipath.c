@@ -241,21 +241,76 @@ START_TEST(parts_travel_as_a_run_or_as_an_aggregate)
 }
 END_TEST
 
-/* Sets a table as another manager might have, once ours has gone. */
-static void meddle(struct testbed *bed, uint16_t attribute, uint32_t modifier, unsigned size)
+/* Another manager, on the first host. Detach its endpoint when done. */
+static struct probe stranger(struct testbed *bed)
 {
 	struct probe probe = { .sim = bed->sim,
 			       .fabric = bed->fabric,
+			       .layout = attr_layout(DIALECT_OMNIPATH),
 			       .port = port_id_of(bed->fabric, 0, 1),
 			       .pkey_index = OPA_PKEY_INDEX_FULL };
 
 	probe.endpoint = sim_attach(bed->sim, probe.port, NULL, NULL);
 	sim_register(probe.endpoint, &(struct sim_agent){ 0 });
-	memset(probe.data, 2, size);
+	return probe;
+}
+
+/* Maps every SC to 2. */
+static void meddle(struct testbed *bed, uint16_t attribute, uint32_t modifier)
+{
+	struct probe probe = stranger(bed);
+
+	memset(probe.data, 2, OPA_MAP_SIZE);
 	ck_assert_int_eq(
-		probe_set(&probe, testbed_port(bed, "leaf1[1]"), attribute, modifier, size), 0);
+		probe_set(&probe, testbed_port(bed, "leaf1[1]"), attribute, modifier, OPA_MAP_SIZE),
+		0);
 	sim_detach(probe.endpoint);
 }
+
+START_TEST(a_wrong_fixed_map_is_reported_until_its_link_retrains)
+{
+	struct testbed *bed = testbed_new("fattree2:4", &omnipath);
+	struct probe probe = stranger(bed);
+
+	meddle(bed, OPA_ATTR_SC_TO_VLT, ONE | 1);
+	probe_bring_up(&probe);
+	sim_detach(probe.endpoint);
+
+	struct testbed_daemon *daemon =
+		testbed_start(bed, &(struct testbed_options){ .force = true });
+
+	settle(bed);
+	ck_assert(testbed_has_problem(daemon, "fixed_lanes"));
+	sim_degrade(bed->sim, testbed_port(bed, "leaf1[1]"), (struct link_rate){ 0 });
+	testbed_run_for(bed, SECONDS(12));
+	settle(bed);
+	ck_assert(!testbed_has_problem(daemon, "fixed_lanes"));
+	ck_assert_int_eq(held(bed, "leaf1[1]", OPA_ATTR_SC_TO_VLT, FIELD(0, 0, 8)), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(keys_and_several_lids_a_port_work_on_wide_switches)
+{
+	struct testbed *bed = testbed_new("fattree2:72:2", &omnipath);
+	struct testbed_options options = { .store = true,
+					   .policy = "keys: {file: keys}\nsubnet: {lmc: 2}\n" };
+
+	testbed_write(bed, "keys", "m_key: 0x1234\n");
+	testbed_start(bed, &options);
+	ck_assert(testbed_settle(bed));
+	ck_assert_int_eq(held(bed, "node00050", UMAD_SM_ATTR_PORT_INFO, OPA_PORT_M_KEY), 0x1234);
+	ck_assert_int_eq(held(bed, "leaf1[1]", UMAD_SM_ATTR_PORT_INFO, OPA_PORT_LMC), 2);
+	testbed_kill(bed->daemons->pdata[0]);
+	sim_reset_stats(bed->sim);
+	testbed_start(bed, &options);
+	settle(bed);
+	ck_assert_int_eq(stats_of(bed).sets[OPA_ATTR_SC_TO_SC], 0);
+	send_everywhere(bed, 0);
+	ck_assert_int_eq(broadcast_receivers(bed), 71);
+	testbed_free(bed);
+}
+END_TEST
 
 START_TEST(a_foreign_channel_map_is_found_and_replaced)
 {
@@ -264,7 +319,7 @@ START_TEST(a_foreign_channel_map_is_found_and_replaced)
 
 	settle(bed);
 	testbed_kill(first);
-	meddle(bed, OPA_ATTR_SC_TO_SC, ONE | 2 << OPA_INPUT_SHIFT | 1, OPA_MAP_SIZE);
+	meddle(bed, OPA_ATTR_SC_TO_SC, ONE | 2 << OPA_INPUT_SHIFT | 1);
 	sim_reset_stats(bed->sim);
 	testbed_start(bed, NULL);
 	settle(bed);
@@ -292,8 +347,9 @@ START_TEST(live_links_keep_the_lanes_that_they_have)
 }
 END_TEST
 
-SUITE("Omni-Path sweep", a_foreign_channel_map_is_found_and_replaced,
-      live_links_keep_the_lanes_that_they_have, a_fabric_comes_up_and_heals,
-      a_successor_writes_no_table, classes_change_while_links_stay_up,
+SUITE("Omni-Path sweep", a_wrong_fixed_map_is_reported_until_its_link_retrains,
+      keys_and_several_lids_a_port_work_on_wide_switches,
+      a_foreign_channel_map_is_found_and_replaced, live_links_keep_the_lanes_that_they_have,
+      a_fabric_comes_up_and_heals, a_successor_writes_no_table, classes_change_while_links_stay_up,
       a_narrow_link_keeps_lanes_apart, a_bounce_at_any_moment_of_bring_up_is_noticed,
       a_lossy_fabric_comes_up, parts_travel_as_a_run_or_as_an_aggregate)
