@@ -5,6 +5,7 @@
 #include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/pm/ack.h"
+#include "sm/pm/courtesy.h"
 #include "sm/pm/exporter.h"
 #include "sm/pm/pa/pa.h"
 #include "sm/pm/poller.h"
@@ -23,6 +24,7 @@ struct pm {
 	struct health_watch *health;
 	struct problems *problems;
 	struct recorder recorder;
+	struct courtesy courtesy;
 	struct pa *pa; /* NULL where the dialect has none */
 
 	struct exporter *exporter;
@@ -169,6 +171,15 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 	return NEVER;
 }
 
+/* For half an interval at most, so that a lasting load does not starve the poll. */
+static void give_way(struct pm *pm, uint64_t now)
+{
+	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) &&
+		      now < pm->began + pm->policy->pm.interval / 2;
+
+	poller_set_window(pm->poller, yields ? 1 : pm->policy->pm.window);
+}
+
 static uint64_t earlier(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;
@@ -185,6 +196,7 @@ static uint64_t step(void *state, uint64_t now)
 		return NEVER;
 	follow_role(pm, now);
 	next = earlier(keep_listening(pm, now), begin_due_poll(pm, now));
+	give_way(pm, now);
 	next = earlier(next, poller_step(pm->poller, now, &readings));
 	if (readings)
 		finish_poll(pm, readings);

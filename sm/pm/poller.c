@@ -36,7 +36,7 @@ struct poller {
 	GPtrArray *agents; /* of the latest poll; a request's target indexes it */
 	const struct fabric *fabric; /* NULL between polls */
 	uint64_t poll, began, clears;
-	unsigned next_probe;
+	unsigned next_probe, window;
 	bool may_clear;
 };
 
@@ -274,6 +274,15 @@ void poller_free(struct poller *poller)
 	g_free(poller);
 }
 
+void poller_set_window(struct poller *poller, unsigned window)
+{
+	struct pipeline_limits limits = limits_for(window);
+
+	if (window != poller->window)
+		pipeline_set_limits(poller->pipeline, &limits);
+	poller->window = window;
+}
+
 void poller_stop(struct poller *poller)
 {
 	pipeline_cancel(poller->pipeline);
@@ -367,11 +376,9 @@ static gboolean has_left(void *key, void *value, void *poll)
 void poller_begin(struct poller *poller, const struct snapshot *snapshot,
 		  const struct policy *policy, uint64_t now)
 {
-	struct pipeline_limits limits = limits_for(policy->pm.window);
 	const struct fabric *fabric = snapshot->fabric;
 
 	poller_stop(poller);
-	pipeline_set_limits(poller->pipeline, &limits);
 	poller->may_clear = policy->pm.clear_counters && !poller->subnet->observe;
 	poller->fabric = shared_hold(fabric);
 	poller->began = now;

@@ -26,6 +26,8 @@ struct poller_totals {
 struct poller *poller_new(IBhandle_t channel, const struct subnet *subnet);
 void poller_free(struct poller *poller);
 
+/* How many requests may be in flight, from now on. At first it is 1. */
+void poller_set_window(struct poller *poller, unsigned window);
 /* Starts a poll in place of any that is under way. It keeps only the snapshot's fabric. */
 void poller_begin(struct poller *poller, const struct snapshot *snapshot,
 		  const struct policy *policy, uint64_t now);

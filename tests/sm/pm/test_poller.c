@@ -1,4 +1,5 @@
 #include <glib.h>
+#include <infiniband/umad_types.h>
 
 #include "ib/lids.h"
 #include "ib/pma_ib.h"
@@ -302,8 +303,54 @@ START_TEST(only_a_master_or_an_observer_polls)
 }
 END_TEST
 
-SUITE("poller", every_cabled_port_is_read_with_one_request, rates_follow_the_link,
-      only_what_is_about_to_saturate_is_cleared,
+static void *create_listener(struct manager *manager, struct subnet *subnet, struct error *err)
+{
+	IBhandle_t channel;
+
+	ck_assert(!manager_open(manager, MAI_GSI_QP, &channel, err));
+	ck_assert(!mai_filter_mclass(channel, 0, MAI_TYPE_EXTERNAL, NULL, UMAD_CLASS_SUBN_ADM));
+	return subnet;
+}
+
+static void destroy_listener(void *state G_GNUC_UNUSED)
+{
+}
+
+/* How many requests a poll opens with, when the SA has just had this many. */
+static unsigned opening_requests(unsigned sa_requests)
+{
+	static const struct manager_type listener = { .name = "sa",
+						      .id = MANAGER_SA,
+						      .create = create_listener,
+						      .destroy = destroy_listener };
+	struct manager *sa;
+	unsigned sent = 0;
+
+	start(DIALECT_INFINIBAND, "pm: {window: 12}");
+	sa = manager_new(&listener, &rig->subnet, NULL);
+	pm_rig_run(rig, MILLISECONDS(9950));
+	pm_rig_run(rig, 0);
+	for (unsigned i = 0; i < sa_requests; i++)
+		puppet_deliver(rig->puppet, (Mad_t){ 1, UMAD_CLASS_SUBN_ADM, 2, .method = 1 }, 0);
+	for (node_id node = 0; node < rig->fabric->node_count; node++)
+		rig->agents[node] = (struct rig_agent){ .silent = true };
+	pm_rig_run(rig, MILLISECONDS(50));
+	for (node_id node = 0; node < rig->fabric->node_count; node++)
+		sent += rig->agents[node].gets;
+	manager_free(sa);
+	pm_rig_free(rig);
+	return sent;
+}
+
+START_TEST(a_poll_gives_way_to_a_busy_sa)
+{
+	ck_assert_uint_eq(opening_requests(10), 12);
+	ck_assert_uint_eq(opening_requests(500), 1);
+}
+END_TEST
+
+SUITE("poller", a_poll_gives_way_to_a_busy_sa, every_cabled_port_is_read_with_one_request,
+      rates_follow_the_link, only_what_is_about_to_saturate_is_cleared,
       narrow_data_counters_are_left_alone_beside_wide_ones, nothing_is_cleared_without_leave,
       a_clear_that_is_ignored_counts_nothing_twice, totals_outlast_clears_and_reboots,
       a_newcomer_inherits_no_totals, totals_never_fall_or_overcount,

@@ -1,0 +1,34 @@
+#include "sm/pm/courtesy.h"
+
+#include "sm/core/manager.h"
+
+#define SAMPLE MILLISECONDS(10)
+
+enum { BUSY_MADS_PER_SECOND = 2000 };
+
+static uint64_t received_by(const struct manager *manager)
+{
+	unsigned count = 0;
+	const IBhandle_t *channels = manager ? manager_channels(manager, &count) : NULL;
+	uint64_t received = 0;
+	MaiStats_t stats;
+
+	for (unsigned i = 0; i < count; i++)
+		if (mai_get_stats(channels[i], &stats) == VSTATUS_OK)
+			received += stats.received;
+	return received;
+}
+
+bool courtesy_others_are_busy(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now)
+{
+	uint64_t elapsed = now - courtesy->sampled_at, received;
+
+	if (elapsed < SAMPLE)
+		return courtesy->busy;
+	received = received_by(subnet->managers[MANAGER_SA]) +
+		   received_by(subnet->managers[MANAGER_SWEEP]);
+	courtesy->busy = SECONDS(received - courtesy->received) / elapsed >= BUSY_MADS_PER_SECOND;
+	courtesy->received = received;
+	courtesy->sampled_at = now;
+	return courtesy->busy;
+}
