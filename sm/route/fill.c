@@ -224,21 +224,33 @@ struct fan {
 	struct link links[PORT_NUMBER_MAX];
 	unsigned link_count;
 	uint8_t port_of_slot[SLOTS_MAX];
-	uint8_t *candidates, *slotted, *last_port;
+	/* The distance that a peer must have to be a candidate, if it is earlier and if it is
+	 * later. */
+	uint8_t *wanted[2];
+	uint8_t *candidates[2]; /* how many links without a slot, and with one */
+	uint8_t *only_port; /* where there is just one */
 };
 
-static void tally(uint8_t *restrict candidates, uint8_t *restrict slotted,
-		  uint8_t *restrict last_port, const uint8_t *restrict hops,
-		  const uint8_t *restrict down, const uint8_t *restrict peer, uint8_t later,
-		  uint8_t has_slot, uint8_t port, size_t width)
+enum { FAN_ROWS = 5 };
+
+static void find_wanted(uint8_t *restrict earlier, uint8_t *restrict later,
+			const uint8_t *restrict hops, const uint8_t *restrict down, size_t width)
 {
 	for (size_t t = 0; t < width / VECTOR * VECTOR; t++) {
-		uint8_t fits =
-			((uint8_t)(peer[t] + 1) == hops[t]) & ((hops[t] == down[t]) == later);
+		earlier[t] = hops[t] == down[t] ? UINT8_MAX : hops[t] - 1;
+		later[t] = hops[t] == down[t] ? hops[t] - 1 : UINT8_MAX;
+	}
+}
 
-		candidates[t] += fits;
-		slotted[t] += fits & has_slot;
-		last_port[t] = fits ? port : last_port[t];
+static void tally(uint8_t *restrict candidates, uint8_t *restrict only_port,
+		  const uint8_t *restrict wanted, const uint8_t *restrict peer, uint8_t port,
+		  size_t width)
+{
+	for (size_t t = 0; t < width / VECTOR * VECTOR; t++) {
+		uint8_t fits = peer[t] == wanted[t] ? UINT8_MAX : 0;
+
+		candidates[t] -= fits;
+		only_port[t] |= fits & port;
 	}
 }
 
@@ -252,17 +264,18 @@ static void survey(const struct fill *fill, struct fan *fan)
 	uint32_t slots = fill->slots[fill->levels->level[fan->at]];
 
 	fan->link_count = list_links(fill, fan->at, fan->links);
-	memset(fan->candidates, 0, fill->width);
-	memset(fan->slotted, 0, fill->width);
-	memset(fan->last_port, NO_ROUTE, fill->width);
+	find_wanted(fan->wanted[false], fan->wanted[true], row_of(fill, fill->hops, fan->at),
+		    row_of(fill, fill->down, fan->at), fill->width);
+	memset(fan->candidates[false], 0, fill->width);
+	memset(fan->candidates[true], 0, fill->width);
+	memset(fan->only_port, 0, fill->width);
 	for (const struct link *link = fan->links; link < fan->links + fan->link_count; link++) {
 		uint8_t port = fill->graph->number[link->channel];
 
 		if (link->slot < slots)
 			fan->port_of_slot[link->slot] = port;
-		tally(fan->candidates, fan->slotted, fan->last_port,
-		      row_of(fill, fill->hops, fan->at), row_of(fill, fill->down, fan->at),
-		      peer_row(fill, link), is_later(fill, link->channel), link->slot < slots, port,
+		tally(fan->candidates[link->slot < slots], fan->only_port,
+		      fan->wanted[is_later(fill, link->channel)], peer_row(fill, link), port,
 		      fill->width);
 	}
 }
@@ -272,14 +285,12 @@ static void fill_uneven(const struct fill *fill, const struct fan *fan, uint32_t
 {
 	const struct graph *graph = fill->graph;
 	uint32_t level = fill->levels->level[fan->at], slots = fill->slots[level], count = 0;
-	uint8_t hops = row_of(fill, fill->hops, fan->at)[root];
-	bool descends = hops == row_of(fill, fill->down, fan->at)[root];
+
 	uint8_t ports[PORT_NUMBER_MAX], port_of_slot[SLOTS_MAX];
 
 	memset(port_of_slot, 0, slots + 1);
 	for (const struct link *link = fan->links; link < fan->links + fan->link_count; link++) {
-		if (is_later(fill, link->channel) != descends ||
-		    peer_row(fill, link)[root] + 1 != hops)
+		if (peer_row(fill, link)[root] != fan->wanted[is_later(fill, link->channel)][root])
 			continue;
 		ports[count++] = graph->number[link->channel];
 		if (link->slot < slots)
@@ -289,7 +300,7 @@ static void fill_uneven(const struct fill *fill, const struct fan *fan, uint32_t
 	     count && t < graph->vertex[root].end_target; t++) {
 		uint32_t turn = fill->turn[level][t], slot = fill->slot[level][t];
 
-		if (fan->slotted[root])
+		if (fan->candidates[true][root])
 			turn = turn / slots + slot;
 		else if (level)
 			turn += graph->targets[t].offset;
@@ -297,25 +308,47 @@ static void fill_uneven(const struct fill *fill, const struct fan *fan, uint32_t
 	}
 }
 
+/* A table that sends every LID up by its slot. Switches that are cabled alike start from one. */
+struct pattern {
+	uint8_t port_of_slot[SLOTS_MAX];
+	struct lft *lft;
+};
+
+static const struct lft *pattern_for(const struct fill *fill, const struct fan *fan,
+				     struct pattern *pattern)
+{
+	const struct target *targets = fill->graph->targets;
+	uint32_t level = fill->levels->level[fan->at];
+	const uint8_t *slot = fill->slot[level];
+
+	if (pattern->lft && !memcmp(pattern->port_of_slot, fan->port_of_slot, fill->slots[level]))
+		return pattern->lft;
+	memcpy(pattern->port_of_slot, fan->port_of_slot, SLOTS_MAX);
+	pattern->lft = pattern->lft ?: lft_new(fill->routes->top, NULL);
+	for (uint32_t t = 0, count = fill->graph->target_count; t < count; t++)
+		pattern->lft->port[targets[t].lid] = fan->port_of_slot[slot[t]];
+	return pattern->lft;
+}
+
+/* Corrects the pattern for the switches that are not reached by every slot. */
 static void fill_row(const struct fill *fill, const struct fan *fan, uint8_t *restrict row)
 {
 	const struct graph *graph = fill->graph;
 	const struct target *targets = graph->targets;
-	uint32_t level = fill->levels->level[fan->at], slots = fill->slots[level];
-	const uint8_t *slot = fill->slot[level];
+	uint32_t slots = fill->slots[fill->levels->level[fan->at]];
 
 	for (uint32_t root = 0; root < graph->count; root++) {
 		uint32_t t = graph->vertex[root].first_target, end = graph->vertex[root].end_target;
+		unsigned slotted = fan->candidates[true][root];
 
+		if (slots && slotted == slots)
+			continue;
 		if (root == fan->at) {
 			for (; t < end; t++)
 				row[targets[t].lid] = targets[t].port;
-		} else if (fan->candidates[root] <= 1) {
-			for (uint8_t port = fan->last_port[root]; t < end; t++)
+		} else if (slotted + fan->candidates[false][root] <= 1) {
+			for (uint8_t port = fan->only_port[root] ?: NO_ROUTE; t < end; t++)
 				row[targets[t].lid] = port;
-		} else if (slots && fan->slotted[root] == slots) {
-			for (; t < end; t++)
-				row[targets[t].lid] = fan->port_of_slot[slot[t]];
 		} else {
 			fill_uneven(fill, fan, root, row);
 		}
@@ -325,16 +358,24 @@ static void fill_row(const struct fill *fill, const struct fan *fan, uint8_t *re
 static void fill_rows(void *context, unsigned band, unsigned worker)
 {
 	const struct fill *fill = context;
-	g_autofree uint8_t *tallies = g_malloc(3 * fill->width);
-	struct fan fan = { .candidates = tallies,
-			   .slotted = tallies + fill->width,
-			   .last_port = tallies + 2 * fill->width };
+	g_autofree uint8_t *rows = g_malloc(FAN_ROWS * fill->width);
+	struct fan fan = { .wanted = { row_of(fill, rows, 0), row_of(fill, rows, 1) },
+			   .candidates = { row_of(fill, rows, 2), row_of(fill, rows, 3) },
+			   .only_port = row_of(fill, rows, 4) };
+	struct pattern patterns[LEVELS_MAX] = { 0 };
 
 	(void)worker;
 	for (fan.at = band * BAND; fan.at < band_end(band, fill->graph->count); fan.at++) {
 		survey(fill, &fan);
-		fill_row(fill, &fan, routes_edit(fill->routes, fill->graph->vertex[fan.at].node));
+		struct lft *lft =
+			lft_new(fill->routes->top,
+				pattern_for(fill, &fan, &patterns[fill->levels->level[fan.at]]));
+
+		fill_row(fill, &fan, lft->port);
+		fill->routes->lft[fill->graph->vertex[fan.at].node] = lft;
 	}
+	for (unsigned l = 0; l < LEVELS_MAX; l++)
+		shared_release(patterns[l].lft);
 }
 
 void fill_tables(const struct graph *graph, const struct levels *levels, const uint32_t *order,

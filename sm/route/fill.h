@@ -10,8 +10,8 @@
 #include "sm/route/levels.h"
 
 /*
- * Gives every switch a new table, on the up/down ranks of `order`. `hosts` lists the host ports in
- * the order of their numbers.
+ * Gives every switch its first table, on the up/down ranks of `order`. `hosts` lists the host ports
+ * in the order of their numbers.
  */
 void fill_tables(const struct graph *graph, const struct levels *levels, const uint32_t *order,
 		 const port_id *hosts, uint32_t host_count, struct routes *routes,

@@ -63,12 +63,23 @@ uint64_t loads_busiest(const struct loads *loads, port_id *where)
  * Paths advance one hop at a time, and merge where they meet, so most cost a single step. A band of
  * LIDs goes together, since their entries share a cache line.
  */
+_Static_assert((int)BAND == (int)LFT_BLOCK,
+	       "a band of LIDs is read whole, so it must be one block");
+
 struct source {
 	uint32_t at;
 	int32_t paths;
 };
 
+/* The leaves of a pod send the same LIDs to a spine, and are counted there together. */
+struct convoy {
+	uint64_t lids;
+	int32_t count, paths;
+};
+
 struct meter {
+	uint64_t by_port[NO_ROUTE + 1];
+	struct convoy *convoys; /* by switch */
 	const struct graph *graph;
 	struct source *sources;
 	uint32_t source_count;
@@ -85,6 +96,7 @@ static struct meter *meter_new(const struct graph *graph, const int32_t *senders
 	meter->graph = graph;
 	meter->sources = g_new(struct source, graph->count + 1);
 	meter->paths = g_malloc0_n(graph->count + 1, sizeof(*meter->paths));
+	meter->convoys = g_new0(struct convoy, graph->count + 1);
 	meter->waiting = g_new0(uint64_t, graph->count + 1);
 	meter->queue_mask = (1U << g_bit_storage(graph->count + 1)) - 1;
 	meter->queue = g_new(uint32_t, meter->queue_mask + 1);
@@ -98,35 +110,70 @@ static void meter_free(struct meter *meter)
 {
 	g_free(meter->sources);
 	g_free(meter->paths);
+	g_free(meter->convoys);
 	g_free(meter->waiting);
 	g_free(meter->queue);
 	g_free(meter);
 }
 
-/* Sends on `own` paths to each LID, or with none those that wait at the switch. */
-static inline void forward(struct meter *meter, uint32_t u, const uint8_t *entries, uint64_t lids,
-			   int32_t own, struct loads *loads)
+/* Leaves some paths at `v`, for each of these LIDs. */
+static inline void arrive(struct meter *meter, uint32_t v, uint64_t lids, int32_t paths)
 {
-	const struct vertex vertex = meter->graph->vertex[u];
-	const uint32_t *to = meter->graph->to + vertex.base, count = meter->graph->count;
-	int32_t(*arrived)[BAND] = meter->paths;
-	uint64_t *waiting = meter->waiting;
+	if (!meter->waiting[v])
+		meter->queue[meter->tail++ & meter->queue_mask] = v;
+	meter->waiting[v] |= lids;
+	for (; lids; lids &= lids - 1)
+		meter->paths[v][__builtin_ctzll(lids)] += paths;
+}
 
-	for (; lids; lids &= lids - 1) {
-		unsigned i = __builtin_ctzll(lids), entry = entries[i];
-		int32_t paths = own ?: arrived[u][i];
+static void end_convoy(struct meter *meter, uint32_t v)
+{
+	if (meter->convoys[v].lids)
+		arrive(meter, v, meter->convoys[v].lids, meter->convoys[v].paths);
+	meter->convoys[v] = (struct convoy){ 0 };
+}
 
-		if (!own)
-			arrived[u][i] = 0;
-		if (entry > vertex.ports || to[entry] == count)
+/* The first hop, which is most of the work. */
+static void set_out(struct meter *meter, struct source source, const uint8_t *entries,
+		    uint64_t lids, struct loads *loads)
+{
+	const struct graph *graph = meter->graph;
+	const struct vertex vertex = graph->vertex[source.at];
+	uint64_t *restrict by_port = meter->by_port;
+
+	memset(by_port, 0, (vertex.ports + 1) * sizeof(*by_port));
+#pragma GCC unroll 64
+	for (unsigned i = 0; i < BAND; i++)
+		by_port[entries[i]] |= 1ULL << i;
+	for (port_id c = vertex.first; c < vertex.end; c++) {
+		uint64_t sent = by_port[c - vertex.base] & lids;
+		struct convoy *convoy = &meter->convoys[graph->to[c]];
+
+		if (!sent || graph->to[c] == graph->count)
 			continue;
-		uint32_t v = to[entry];
+		if (convoy->lids != sent) {
+			end_convoy(meter, graph->to[c]);
+			*convoy = (struct convoy){ sent, __builtin_popcountll(sent), 0 };
+		}
+		convoy->paths += source.paths;
+		loads->paths[c] += convoy->count * source.paths;
+	}
+}
 
-		if (!waiting[v])
-			meter->queue[meter->tail++ & meter->queue_mask] = v;
-		waiting[v] |= lids & -lids;
-		arrived[v][i] += paths;
-		loads_add(loads, vertex.base + entry, paths);
+static void forward(struct meter *meter, uint32_t u, const uint8_t *entries, struct loads *loads)
+{
+	uint64_t lids = meter->waiting[u];
+
+	for (meter->waiting[u] = 0; lids; lids &= lids - 1) {
+		unsigned i = __builtin_ctzll(lids);
+		port_id c = graph_channel(meter->graph, u, entries[i]);
+		int32_t paths = meter->paths[u][i];
+
+		meter->paths[u][i] = 0;
+		if (c == NO_CHANNEL)
+			continue;
+		arrive(meter, meter->graph->to[c], lids & -lids, paths);
+		loads->paths[c] += paths;
 	}
 }
 
@@ -148,18 +195,18 @@ static void meter_add_band(struct meter *meter, const uint8_t *const *rows, unsi
 		if (i + AHEAD < meter->source_count)
 			prefetch_band(rows[meter->sources[i + AHEAD].at], band);
 
-		forward(meter, source.at, rows[source.at] + band * BAND, lids, source.paths, loads);
+		set_out(meter, source, rows[source.at] + band * BAND, lids, loads);
 	}
+	for (uint32_t v = 0; v < meter->graph->count; v++)
+		end_convoy(meter, v);
 	while (meter->head != meter->tail) {
 		uint32_t u = meter->queue[meter->head++ & meter->queue_mask];
-		uint64_t waiting = meter->waiting[u];
 
 		if (meter->tail - meter->head > AHEAD)
 			prefetch_band(rows[meter->queue[(meter->head + AHEAD) & meter->queue_mask]],
 				      band);
 
-		meter->waiting[u] = 0;
-		forward(meter, u, rows[u] + band * BAND, waiting, 0, loads);
+		forward(meter, u, rows[u] + band * BAND, loads);
 	}
 }
 

@@ -272,7 +272,8 @@ void polish_forest(struct forest *forest, const struct polish_recipe *recipe,
 		loads_set_prices(forest->loads, recipe->hop * (float)limits->mean,
 				 glide(recipe->steepness, pass, passes),
 				 MAX(threshold, (float)limits->bound));
-		polish_pass(forest, batch, recipe->hot_only && (pass || affordable < 2));
+		polish_pass(forest, batch,
+			    pass >= recipe->most_full_passes || pass + 2 > affordable);
 	}
 	for (unsigned i = 0; i < BATCH; i++)
 		polisher_destroy(&batch[i]);

@@ -17,8 +17,7 @@ struct polish_recipe {
 	/* In the first and the last pass. The threshold lies `depth` below the busiest channel. */
 	float depth[2], steepness[2];
 	unsigned least_passes, most_passes; /* a larger fabric gets fewer */
-	/* Move only the paths that cross the threshold, but for a first pass if that is cheap. */
-	bool hot_only;
+	unsigned most_full_passes; /* the rest move only the paths that cross the threshold */
 };
 
 void polish_forest(struct forest *forest, const struct polish_recipe *recipe,

@@ -14,7 +14,7 @@ static const struct polish_recipe tree_polish = {
 	.steepness = { 64, 1000 },
 	.least_passes = 5,
 	.most_passes = 8,
-	.hot_only = true,
+	.most_full_passes = 1,
 };
 
 static const struct polish_recipe graph_polish = {
@@ -23,6 +23,7 @@ static const struct polish_recipe graph_polish = {
 	.steepness = { 8, 64 },
 	.least_passes = 2,
 	.most_passes = 8,
+	.most_full_passes = 8,
 };
 
 static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
