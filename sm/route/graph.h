@@ -60,7 +60,7 @@ struct graph *graph_new(const struct fabric *fabric);
 void graph_free(struct graph *graph);
 
 #define for_each_channel(graph, u, c)                                                              \
-	for (port_id c = (graph)->vertex[u].first; c < (graph)->vertex[u].end; c++)                \
+	for (port_id c = (graph)->vertex[u].first; (c) < (graph)->vertex[u].end; (c)++)            \
 		if ((graph)->routable[c])
 
 /* The channel that a table entry of switch `u` names, routable or not, or NO_CHANNEL. */

@@ -41,7 +41,8 @@ static inline bool is_child(const struct tree *tree, port_id c)
 }
 
 #define for_each_child(tree, u, c)                                                                 \
-	for (port_id c = (tree)->graph->vertex[u].first; c < (tree)->graph->vertex[u].end; c++)    \
+	for (port_id c = (tree)->graph->vertex[u].first; (c) < (tree)->graph->vertex[u].end;       \
+	     (c)++)                                                                                \
 		if (is_child(tree, c))
 
 static inline port_id exit_after(const struct tree *tree, port_id c)
@@ -224,6 +225,7 @@ static void offer_around(struct grower *grower, uint32_t v, float cost)
 		count += cost + price[reverse[back]] * least_share < best[to[back]];
 	}
 	for (unsigned i = 0; i < count; i++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.*): count grows by 0 or 1. */
 		uint32_t u = to[hopeful[i]];
 		port_id c = reverse[hopeful[i]];
 

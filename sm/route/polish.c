@@ -130,6 +130,7 @@ static inline port_id cheapest(const struct polisher *polisher, uint32_t u, port
 		count += price[c] + cost[to[c]] < least;
 	}
 	for (unsigned i = 0; i < count; i++) {
+		/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.*): count grows by 0 or 1. */
 		port_id c = cheaper[i];
 		float offer = price[c] + cost[to[c]];
 

@@ -26,6 +26,17 @@ static const struct polish_recipe graph_polish = {
 	.most_full_passes = 8,
 };
 
+/* Near the bound, the last few paths are worth moving even where they would rather converge. */
+#define NEAR_BOUND 1.06
+
+static const struct polish_recipe final_polish = {
+	.hop = 0.25F,
+	.depth = { 0.1F, 0.1F },
+	.steepness = { 500, 4000 },
+	.least_passes = 2,
+	.most_passes = 6,
+};
+
 static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
 static const struct build_recipe up_down_build = { .hop = 1 };
 
@@ -50,6 +61,15 @@ static uint8_t *start_lane(struct plan_basis *draft, unsigned lane, const uint32
 	return span;
 }
 
+static void polish_graph(struct forest *forest, const struct load_limits *limits)
+{
+	polish_forest(forest, &graph_polish, limits);
+	uint64_t busiest = loads_busiest(forest->loads, NULL);
+
+	if (busiest > limits->bound && (double)busiest < NEAR_BOUND * (double)limits->bound)
+		polish_forest(forest, &final_polish, limits);
+}
+
 void basis_polish(struct plan_basis *draft)
 {
 	const struct survey *survey = draft->survey;
@@ -57,7 +77,10 @@ void basis_polish(struct plan_basis *draft)
 		forest_new(draft->loads, draft->ranks, draft->routes->lane, draft->threads);
 
 	forest_read(forest, draft->routes);
-	polish_forest(forest, survey->levels ? &tree_polish : &graph_polish, &survey->limits);
+	if (survey->levels)
+		polish_forest(forest, &tree_polish, &survey->limits);
+	else
+		polish_graph(forest, &survey->limits);
 	forest_write(forest, draft->routes);
 	forest_free(forest);
 }
@@ -105,7 +128,7 @@ static void route_graph(struct plan_basis *draft, unsigned lanes, const uint8_t 
 		g_free(spans[lane]);
 	}
 	if (balance)
-		polish_forest(forest, &graph_polish, limits);
+		polish_graph(forest, limits);
 	build_switch_trees(forest);
 	forest_write(forest, draft->routes);
 	forest_free(forest);
