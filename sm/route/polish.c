@@ -15,6 +15,7 @@ struct polisher {
 	struct tree tree;
 	struct weights weights;
 	bool hot_only;
+	float unrest;
 
 	uint32_t hopeful_count;
 	/* By switch. */
@@ -38,14 +39,16 @@ static inline void appraise(struct polisher *polisher, uint32_t u)
 }
 
 /* How the sum changes if `moved` more paths, or fewer, cross a channel that `own` cross now. */
-static inline float change(const struct loads *loads, port_id c, float own, float moved)
+static inline float change(const struct polisher *polisher, port_id c, float own, float moved)
 {
+	const struct loads *loads = polisher->loads;
 	float slowness = loads->graph->slowness[c], load = loads_weighted(loads, c);
 	float before = loads_excess(loads, load),
 	      after = loads_excess(loads, load + moved * slowness);
+	float steepness = loads->steepness * (moved < 0 ? 1 + polisher->unrest : 1);
 
 	return moved * (loads->hop + load - own * slowness) +
-	       loads->steepness * (after - before) * (after + before) / (2 * slowness);
+	       steepness * (after - before) * (after + before) / (2 * slowness);
 }
 
 /* Where the path by `c` rejoins that of `u`, if moving there lowers the sum; else NO_SWITCH. */
@@ -53,19 +56,18 @@ static uint32_t judge(struct polisher *polisher, uint32_t u, port_id c)
 {
 	const struct tree *tree = &polisher->tree;
 	const uint32_t *weight = polisher->weights.paths, *to = polisher->graph->to;
-	float moved = (float)weight[u], sum = change(polisher->loads, c, 0, moved);
+	float moved = (float)weight[u], sum = change(polisher, c, 0, moved);
 	uint32_t meeting = to[c];
 
 	polisher->mark[tree->root] = ++polisher->stamp;
 	for (uint32_t v = u; v != tree->root; v = to[tree_exit(tree, v)])
 		polisher->mark[v] = polisher->stamp;
 	for (; polisher->mark[meeting] != polisher->stamp; meeting = to[tree_exit(tree, meeting)])
-		sum += change(polisher->loads, tree_exit(tree, meeting), (float)weight[meeting],
-			      moved);
+		sum += change(polisher, tree_exit(tree, meeting), (float)weight[meeting], moved);
 	if (meeting == u)
 		return NO_SWITCH;
 	for (uint32_t v = u; v != meeting; v = to[tree_exit(tree, v)])
-		sum += change(polisher->loads, tree_exit(tree, v), (float)weight[v], -moved);
+		sum += change(polisher, tree_exit(tree, v), (float)weight[v], -moved);
 	/* A switch without hosts' paths has nothing to lose, and follows the prices. */
 	return sum < 0 || !weight[u] ? meeting : NO_SWITCH;
 }
@@ -262,8 +264,10 @@ void polish_forest(struct forest *forest, const struct polish_recipe *recipe,
 	unsigned passes = (unsigned)CLAMP(affordable, recipe->least_passes, recipe->most_passes);
 	struct polisher batch[BATCH];
 
-	for (unsigned i = 0; i < BATCH; i++)
+	for (unsigned i = 0; i < BATCH; i++) {
 		polisher_init(&batch[i], forest);
+		batch[i].unrest = recipe->unrest;
+	}
 	for (unsigned pass = 0; pass < passes; pass++) {
 		uint64_t busiest = loads_busiest(forest->loads, NULL);
 		float threshold = (float)busiest * (1 - glide(recipe->depth, pass, passes));

@@ -16,6 +16,8 @@ struct polish_recipe {
 	float hop; /* as a share of the mean load */
 	/* In the first and the last pass. The threshold lies `depth` below the busiest channel. */
 	float depth[2], steepness[2];
+	/* Relief counts this share extra, so that an excess wanders on until it meets a gap. */
+	float unrest;
 	unsigned least_passes, most_passes; /* a larger fabric gets fewer */
 	unsigned most_full_passes; /* the rest move only the paths that cross the threshold */
 };

@@ -32,9 +32,10 @@ static const struct polish_recipe graph_polish = {
 static const struct polish_recipe final_polish = {
 	.hop = 0.25F,
 	.depth = { 0.1F, 0.1F },
-	.steepness = { 500, 4000 },
-	.least_passes = 2,
-	.most_passes = 6,
+	.steepness = { 2000, 2000 },
+	.unrest = 0.3F,
+	.least_passes = 1,
+	.most_passes = 20,
 };
 
 static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };

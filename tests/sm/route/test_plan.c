@@ -20,7 +20,7 @@ START_TEST(shapes_are_found_from_cables_alone)
 		{ "torus:3x3x3:1,shuffle", "3-dimensional grid", ROUTER_DIMENSION, 1.6 },
 		{ "hyperx:5x5:3,shuffle", "2-dimensional grid", ROUTER_DIMENSION, 1.2 },
 		{ "dragonfly:4:2:2", "general graph", ROUTER_GENERAL, 2.3 },
-		{ "dragonfly+:8:5", "general graph", ROUTER_GENERAL, 1.2 },
+		{ "dragonfly+:8:5", "general graph", ROUTER_GENERAL, 1 },
 		{ "random:40:5:2", "general graph", ROUTER_GENERAL, 2.3 },
 	};
 
