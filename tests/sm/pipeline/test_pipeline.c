@@ -1,0 +1,194 @@
+#include <errno.h>
+#include <infiniband/umad_sm.h>
+
+#include "ib/base/time.h"
+#include "ib/wire.h"
+#include "sm/pipeline/pipeline.h"
+#include "sm/pipeline/smp_request.h"
+#include "tests/support/puppet.h"
+#include "tests/support/suite.h"
+
+enum { REQUESTS_MAX = 512, WINDOW = 16, ATTEMPTS = 4 };
+
+#define TIMEOUT MILLISECONDS(200)
+
+struct rig {
+	struct puppet *puppet;
+	struct pipeline *pipeline;
+	unsigned sent;
+	struct request sent_requests[REQUESTS_MAX];
+	unsigned answered, failed;
+};
+
+static bool build(void *owner, const struct request *request, Mai_t *mad)
+{
+	struct rig *rig = owner;
+
+	rig->sent_requests[rig->sent++] = *request;
+	smp_request_build(
+		DIALECT_INFINIBAND,
+		&(struct smp_request){ .path = &(struct smp_path){ 0 }, .method = UMAD_METHOD_GET },
+		mad);
+	return true;
+}
+
+static void done(void *owner, const struct request *request, const Mai_t *reply)
+{
+	struct rig *rig = owner;
+
+	(void)request;
+	++*(reply ? &rig->answered : &rig->failed);
+}
+
+static struct rig *rig_new(void)
+{
+	static const struct pipeline_owner calls = { build, done };
+	struct rig *rig = g_new0(struct rig, 1);
+	MaiPortInfo_t port;
+	IBhandle_t channel;
+
+	mai_init();
+	rig->puppet = puppet_new();
+	ck_assert_int_eq(
+		mai_attach(&(MaiPortSpec_t){ .backend = &rig->puppet->backend }, &port, NULL, 0),
+		VSTATUS_OK);
+	ck_assert_int_eq(mai_open(MAI_SMI_QP, port.dev, port.port, &channel), VSTATUS_OK);
+	rig->pipeline = pipeline_new(
+		channel, &(struct pipeline_limits){ WINDOW, 2, TIMEOUT, ATTEMPTS }, &calls, rig);
+	return rig;
+}
+
+static void rig_free(struct rig *rig)
+{
+	pipeline_free(rig->pipeline);
+	mai_shut_down();
+	puppet_free(rig->puppet);
+	g_free(rig);
+}
+
+static void step(struct rig *rig)
+{
+	while (!pipeline_step(rig->pipeline, rig->puppet->now))
+		continue;
+}
+
+static void add(struct rig *rig, struct request request, unsigned count)
+{
+	while (count--)
+		pipeline_add(rig->pipeline, request);
+	step(rig);
+}
+
+/* Answers the MAD that was sent at that place in the order, or gives it back as timed out. */
+static void end(struct rig *rig, unsigned index, bool answered)
+{
+	Mad_t header = { .bversion = 1,
+			 .mclass = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
+			 .cversion = 1,
+			 .method = answered ? UMAD_METHOD_GET_RESP : UMAD_METHOD_GET,
+			 .tid = field_get(puppet_posted(rig->puppet, index)->data,
+					  FIELD(8, 0, 64)) };
+
+	rig->puppet->now += 100;
+	puppet_deliver(rig->puppet, header, answered ? 0 : ETIMEDOUT);
+	step(rig);
+}
+
+START_TEST(two_to_a_target_and_a_window_for_all)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ .target = 0 }, 5);
+	ck_assert_uint_eq(rig->sent, 2);
+	for (uint32_t target = 1; target < 40; target++)
+		add(rig, (struct request){ .target = target }, 1);
+	ck_assert_uint_eq(rig->sent, WINDOW);
+	for (unsigned index = 0; index < rig->sent; index++)
+		end(rig, index, true);
+	ck_assert_uint_eq(rig->answered, 44);
+	ck_assert(pipeline_is_idle(rig->pipeline));
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(one_that_goes_alone_has_its_target_to_itself)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	add(rig, (struct request){ .alone = true }, 1);
+	add(rig, (struct request){ 0 }, 2);
+	ck_assert_uint_eq(rig->sent, 1);
+	end(rig, 0, true);
+	ck_assert_uint_eq(rig->sent, 2);
+	end(rig, 1, true);
+	ck_assert_uint_eq(rig->sent, 4);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(late_and_repeated_replies_are_ignored)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	end(rig, 0, false);
+	end(rig, 0, true);
+	ck_assert_uint_eq(rig->answered, 0);
+	end(rig, 1, true);
+	end(rig, 1, true);
+	ck_assert_uint_eq(rig->answered, 1);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_silent_target_fails_its_whole_queue)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 100);
+	for (unsigned index = 0; index < rig->sent; index++)
+		end(rig, index, false);
+	ck_assert_uint_eq(rig->failed, 100);
+	ck_assert_uint_eq(rig->sent, 2 * ATTEMPTS);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_failure_that_the_kernel_hides_ends_too)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+		rig->puppet->now = pipeline_step(rig->pipeline, rig->puppet->now);
+		step(rig);
+	}
+	ck_assert_uint_eq(rig->failed, 1);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(timeouts_follow_the_round_trip_and_loss_narrows_the_window)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	ck_assert_uint_eq(puppet_posted(rig->puppet, 0)->timeout, TIMEOUT);
+	end(rig, 0, true);
+	add(rig, (struct request){ 0 }, 1);
+	ck_assert_uint_eq(puppet_posted(rig->puppet, 1)->timeout, MILLISECONDS(10));
+	rig->puppet->now += MILLISECONDS(10);
+	end(rig, 1, false);
+	end(rig, 2, true);
+	for (uint32_t target = 0; target < WINDOW; target++)
+		add(rig, (struct request){ .target = target }, 1);
+	ck_assert_uint_eq(rig->sent, 3 + WINDOW / 2);
+	rig_free(rig);
+}
+END_TEST
+
+SUITE("pipeline", two_to_a_target_and_a_window_for_all,
+      one_that_goes_alone_has_its_target_to_itself, late_and_repeated_replies_are_ignored,
+      a_silent_target_fails_its_whole_queue, a_failure_that_the_kernel_hides_ends_too,
+      timeouts_follow_the_round_trip_and_loss_narrows_the_window)
