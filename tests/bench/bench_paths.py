@@ -22,10 +22,11 @@ def measure(manager: str) -> tuple[float, float]:
         process = fabric.maism() if manager == "maism" else fabric.opensm("-R", "ftree,updn")
         fabric.await_active()
         fabric.await_text("master", 5, MAISM, "query", "sm")
-        top = len(json.loads(fabric.run(5, MAISM, "query", "node", "--json").stdout))
+        hosts = json.loads(fabric.run(5, MAISM, "query", "node", "type=host", "--json").stdout)
+        lids = [host["lid"] for host in hosts]
 
         def load(queries: int) -> list[float]:
-            done = fabric.run(5, ROOT / "build/rig/path_load", queries, WINDOW, top)
+            done = fabric.run(5, ROOT / "build/rig/path_load", queries, WINDOW, *lids)
             assert done.returncode == 0, done.stderr
             return [float(word) for word in done.stdout.split()]
 

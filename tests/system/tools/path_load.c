@@ -1,13 +1,18 @@
 /*
- * path_load QUERIES WINDOW TOP: asks the SA for paths between random LIDs up to TOP, with WINDOW
- * requests in flight. Prints answers a second, and the longest wait in seconds.
+ * path_load QUERIES WINDOW LID...: asks the SA for paths between random pairs of the LIDs, with
+ * WINDOW requests in flight. Prints answers a second, and the longest wait in seconds.
  */
 #include <stdlib.h>
 
 #include "ib/base/time.h"
 #include "sm/sa/query/client.h"
 
-static bool ask(const struct sa_client *client, GRand *random, lid_t top, uint64_t *asked_at)
+static lid_t any_lid(GRand *random, char **lids, unsigned count)
+{
+	return strtoul(lids[g_rand_int_range(random, 0, count)], NULL, 10);
+}
+
+static bool ask(const struct sa_client *client, lid_t from, lid_t to, uint64_t *asked_at)
 {
 	Mai_t mad;
 	uint8_t *record = mad.data + SA_HEADER_SIZE;
@@ -18,8 +23,8 @@ static bool ask(const struct sa_client *client, GRand *random, lid_t top, uint64
 	mad.base = (Mad_t){ UMAD_BASE_VERSION, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION,
 			    UMAD_METHOD_GET, .aid = UMAD_SA_ATTR_PATH_REC };
 	field_put(mad.data, SA_COMPONENTS, SA_BIT(ASKS_SLID) | SA_BIT(ASKS_DLID));
-	field_put(record, PATH_SLID, g_rand_int_range(random, 1, top + 1));
-	field_put(record, PATH_DLID, g_rand_int_range(random, 1, top + 1));
+	field_put(record, PATH_SLID, from);
+	field_put(record, PATH_DLID, to);
 	uint64_t now = mai_now(client->channel);
 	bool sent = mai_request(client->channel, &mad, SECONDS(20), 0) == VSTATUS_OK;
 
@@ -27,7 +32,8 @@ static bool ask(const struct sa_client *client, GRand *random, lid_t top, uint64
 	return sent;
 }
 
-static int load(const struct sa_client *client, unsigned queries, unsigned window, lid_t top)
+static int load(const struct sa_client *client, unsigned queries, unsigned window, char **lids,
+		unsigned count)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	uint64_t asked_at[UINT16_MAX + 1] = { 0 }; /* by TID */
@@ -36,7 +42,8 @@ static int load(const struct sa_client *client, unsigned queries, unsigned windo
 
 	for (unsigned sent = 0, done = 0; done < queries; done++) {
 		for (; sent < MIN(queries, done + window); sent++)
-			if (!ask(client, random, top, asked_at))
+			if (!ask(client, any_lid(random, lids, count), any_lid(random, lids, count),
+				 asked_at))
 				return fprintf(stderr, "cannot send query %u\n", sent);
 		if (mai_recv(client->channel, &answer, SECONDS(30)) ||
 		    answer.type == MAI_TYPE_ERROR || answer.base.status)
@@ -51,10 +58,10 @@ int main(int argc, char **argv)
 {
 	struct sa_client client;
 	MaiPortInfo_t info;
-	struct error err = { "usage: path_load QUERIES WINDOW TOP" };
+	struct error err = { "usage: path_load QUERIES WINDOW LID..." };
 
 	mai_init();
-	bool failed = argc != 4 ||
+	bool failed = argc < 4 ||
 		      mai_attach(&(MaiPortSpec_t){ 0 }, &info, err.text, sizeof(err.text)) ||
 		      sa_client_open(&info, &client, &err);
 
@@ -62,7 +69,7 @@ int main(int argc, char **argv)
 		fprintf(stderr, "%s\n", err.text);
 	else
 		failed = load(&client, strtoul(argv[1], NULL, 0), strtoul(argv[2], NULL, 0),
-			      strtoul(argv[3], NULL, 0));
+			      argv + 3, argc - 3);
 	mai_shut_down();
 	return failed;
 }
