@@ -35,4 +35,6 @@ def ibsim(folder):
         yield start
         for fabric in fabrics:
             for manager in fabric.managers:
-                print(*manager.process.args, "\n" + manager.output()[-4000:])
+                # ibsim's links all claim that they could be faster.
+                lines = [line for line in manager.output().splitlines() if "runs at" not in line]
+                print(manager.process.args, *lines[-40:], sep="\n")

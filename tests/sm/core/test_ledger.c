@@ -89,5 +89,5 @@ START_TEST(a_mirror_keeps_its_own_keys)
 }
 END_TEST
 
-SUITE("ledger", only_differences_count_as_changes,
-      a_follower_stays_equal_or_is_told_to_start_again, a_mirror_keeps_its_own_keys)
+SUITE("ledger", only_differences_count_as_changes, a_follower_stays_equal_or_is_told_to_start_again,
+      a_mirror_keeps_its_own_keys)

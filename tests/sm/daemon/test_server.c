@@ -5,8 +5,8 @@
 #include "sm/daemon/protocol.h"
 #include "sm/daemon/server.h"
 #include "sm/daemon/state.h"
+#include "tests/support/socket_client.h"
 #include "tests/support/suite.h"
-#include "tests/support/testbed.h"
 
 static struct testbed_daemon *start_listening(void)
 {
@@ -14,39 +14,10 @@ static struct testbed_daemon *start_listening(void)
 			     &(struct testbed_options){ .socket = true });
 }
 
-static int connect_to(struct testbed_daemon *daemon)
-{
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
-	struct sockaddr_un address;
-
-	protocol_address(daemon->socket_path, &address, NULL);
-	ck_assert_int_eq(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
-	daemon_step(daemon->daemon);
-	return fd;
-}
-
-/* Closes the connection. */
-static char *converse(struct testbed_daemon *daemon, int fd, const char *request)
-{
-	GString *answer = g_string_new(NULL);
-	char chunk[1 << 16];
-	ssize_t size;
-
-	send(fd, request, strlen(request), MSG_NOSIGNAL);
-	shutdown(fd, SHUT_WR);
-	do {
-		daemon_step(daemon->daemon);
-		size = recv(fd, chunk, sizeof(chunk), 0);
-		g_string_append_len(answer, chunk, MAX(size, 0));
-	} while (size > 0 || (size < 0 && errno == EAGAIN));
-	close(fd);
-	return g_string_free(answer, FALSE);
-}
-
 static void assert_answers(struct testbed_daemon *daemon, int fd, const char *request,
 			   const char *part)
 {
-	g_autofree char *answer = converse(daemon, fd, request);
+	g_autofree char *answer = socket_converse(daemon, fd, request, strlen(request));
 
 	ck_assert_msg(strstr(answer, part), "\"%.200s\" does not hold \"%s\"", answer, part);
 }
@@ -70,7 +41,7 @@ START_TEST(bad_requests_are_told_what_is_wrong)
 	};
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(cases); i++)
-		assert_answers(daemon, connect_to(daemon), cases[i][0], cases[i][1]);
+		assert_answers(daemon, socket_connect(daemon), cases[i][0], cases[i][1]);
 	testbed_free(daemon->bed);
 }
 END_TEST
@@ -79,17 +50,17 @@ START_TEST(a_client_that_does_not_read_delays_nobody)
 {
 	struct testbed_daemon *daemon = start_listening();
 	const char *request = "{\"command\":\"events\"}\n";
-	int slow = connect_to(daemon), idle[SERVER_CLIENTS_MAX - 1];
+	int slow = socket_connect(daemon), idle[SERVER_CLIENTS_MAX - 1];
 
 	for (unsigned i = 0; i < 5 * JOURNAL_BURST; i++)
 		journal_event(daemon->subnet->journal, SEVERITY_INFO, &"abcde"[i % 5], "%2000u", i);
 	ck_assert_int_gt(send(slow, request, strlen(request), 0), 0);
 	testbed_run_for(daemon->bed, SECONDS(1));
-	assert_answers(daemon, connect_to(daemon), "{\"command\":\"status\"}\n", "\"role\"");
+	assert_answers(daemon, socket_connect(daemon), "{\"command\":\"status\"}\n", "\"role\"");
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(idle); i++)
-		idle[i] = connect_to(daemon);
-	assert_answers(daemon, connect_to(daemon), "", "too many clients");
+		idle[i] = socket_connect(daemon);
+	assert_answers(daemon, socket_connect(daemon), "", "too many clients");
 	for (unsigned i = 0; i < G_N_ELEMENTS(idle); i++)
 		close(idle[i]);
 	assert_answers(daemon, slow, "", " 999\"}");
@@ -108,7 +79,7 @@ START_TEST(a_socket_is_replaced_only_if_it_is_stale)
 
 	ck_assert_ptr_null(testbed_try_start(bed, &options, &err));
 	ck_assert_contains(err.text, "another daemon listens");
-	assert_answers(daemon, connect_to(daemon), "{\"command\":\"status\"}\n", "\"role\"");
+	assert_answers(daemon, socket_connect(daemon), "{\"command\":\"status\"}\n", "\"role\"");
 	protocol_address(daemon->socket_path, &address, NULL);
 	testbed_kill(daemon);
 

@@ -28,7 +28,8 @@ static uint64_t no_time(G_GNUC_UNUSED void *context)
 static struct opened open_in(const char *directory)
 {
 	struct opened opened = { .ledger = ledger_new(),
-				 .journal = journal_new(&(struct journal_hooks){ .now = no_time }) };
+				 .journal =
+					 journal_new(&(struct journal_hooks){ .now = no_time }) };
 
 	opened.store = store_open(directory, opened.ledger, opened.journal, &opened.err);
 	return opened;
@@ -116,7 +117,8 @@ START_TEST(records_and_events_outlive_the_daemon)
 
 	ck_assert_ledgers_eq(first.ledger, second.ledger);
 	ck_assert_str_eq(event->text, "'); DROP TABLE events; --");
-	ck_assert(event->severity == SEVERITY_WARNING && journal_last_restored(second.journal) == 1);
+	ck_assert(event->severity == SEVERITY_WARNING &&
+		  journal_last_restored(second.journal) == 1);
 	close_opened(&first);
 	close_opened(&rival);
 	close_opened(&second);
@@ -156,7 +158,7 @@ START_TEST(a_damaged_file_is_set_aside)
 	size_t size = g_bytes_get_size(fixture);
 	const struct {
 		size_t size, flipped;
-	} damages[] = { { size, 3 },	    { size, 69 },	{ size, size - 6 },
+	} damages[] = { { size, 3 },	     { size, 69 },	 { size, size - 6 },
 			{ size, size - 12 }, { size, size / 2 }, { size - 1000, 99 },
 			{ 200, 99 } };
 

@@ -16,7 +16,7 @@ enum { ATTRIBUTES = 256 };
 static struct tally {
 	_Atomic uint64_t mads, smps, last_smp, longest_pause, last_table_write;
 	_Atomic uint64_t by_class[256], sets[ATTRIBUTES];
-} *tally;
+} * tally;
 
 static typeof(umad_send) *real_send;
 

@@ -1,0 +1,121 @@
+"""Restart, failover and handover, between real processes."""
+import re
+import signal
+import time
+
+from system.rig import MAISM, capture, eventually
+from system.simrig import Simulator
+
+SA_CLASS = 0x03
+
+
+def await_healthy(manager, role):
+    manager.await_role(role)
+    eventually(lambda: manager.status()["healthy"], "a healthy status")
+
+
+def test_a_restart_and_a_failover_write_no_table(ibsim):
+    fabric = ibsim("fattree2:8")
+    first = fabric.maism("--priority", 9)
+    await_healthy(first, "master")
+    lids = fabric.lids()
+    first.kill()
+    second = fabric.maism("--priority", 9)
+    await_healthy(second, "master")
+
+    standby = fabric.maism("--priority", 4, host=-1)
+    eventually(lambda: "has the master's state" in second.command("status").stdout, "the copy")
+    assert "follows the master" in standby.command("status").stdout
+    second.kill()
+    await_healthy(standby, "master")
+    assert fabric.master_priority() == 4
+    assert fabric.lids() == lids and fabric.all_active()
+    assert second.tally().table_writes == standby.tally().table_writes == 0
+
+
+def test_handover_on_request_and_on_stopping(ibsim):
+    fabric = ibsim("fattree2:4")
+    first = fabric.maism("--priority", 9)
+    await_healthy(first, "master")
+    second = fabric.maism("--priority", 4, host=-1)
+    eventually(lambda: first.status()["replication"]["standbys"], "the copy")
+    assert "Handed the fabric over to node00007" in first.command("handover").stdout
+    await_healthy(second, "master")
+    eventually(lambda: second.status()["replication"]["standbys"], "the copy back")
+    second.process.terminate()
+    assert second.wait() == 0
+    assert first.status()["role"] == "master"
+    assert "handed the fabric over" in first.status()["reason"]
+
+
+def test_from_opensm_and_back(ibsim):
+    fabric = ibsim("fattree2:8")
+    theirs = fabric.opensm("-p", 2, host=-1)
+    fabric.await_active()
+    lids = fabric.lids()
+
+    observer = fabric.maism("--observe", "--priority", 15, host=2)
+    eventually(lambda: observer.status().get("healthy"), "the observer")
+    ours = fabric.maism("--priority", 7)
+    eventually(lambda: fabric.master_priority() == 7, "the takeover")
+    assert "not maism" in ours.command("status").stdout
+
+    assert ours.command("handover").returncode == 0
+    eventually(lambda: fabric.master_priority() == 2, "the handover")
+    theirs.process.send_signal(signal.SIGHUP)  # a full sweep must not hand the fabric back
+    time.sleep(2)
+    assert fabric.master_priority() == 2 and ours.status()["role"] == "standby"
+
+    ours.process.terminate()
+    assert ours.wait() == 0
+    again = fabric.maism("--priority", 7)
+    eventually(lambda: fabric.master_priority() == 7, "the second takeover")
+    fabric.opensm("-p", 12, host=-2)
+    eventually(lambda: fabric.master_priority() == 12, "the handover by priority")
+    again.await_role("standby")
+
+    assert fabric.lids() == lids and theirs.process.poll() is None
+    assert ours.tally().by_class[SA_CLASS] == again.tally().by_class[SA_CLASS] == 0
+    assert not any(observer.tally().sets)
+
+
+def test_opensm_keeps_a_fabric_whose_partitions_would_be_lost(ibsim):
+    fabric = ibsim("fattree2:4")
+    partitions = fabric.folder / "partitions.conf"
+    partitions.write_text("Default=0x7fff : ALL=full ;\ntenant=0x10 : ALL=full ;\n")
+    theirs = fabric.opensm("-p", 2, "-P", partitions, host=-1)
+    fabric.await_active()
+    ours = fabric.maism("--priority", 7)
+    ours.await_role("inactive")
+    theirs.process.send_signal(signal.SIGHUP)
+    time.sleep(2)
+    status = ours.command("status")
+    assert status.returncode == 1 and re.search("partition.*--force", status.stdout)
+    assert fabric.master_priority() == 2 and not any(ours.tally().sets)
+
+
+def test_from_opa_fm_and_back(folder):
+    (folder / "keys").touch(0o600)
+    (folder / "keys").write_text("sm_key: 0\n")
+    (folder / "policy.yaml").write_text("keys: {file: keys}\n")
+    with Simulator("fattree2:4", folder, "--omnipath") as fabric:
+        def ask(*words):
+            return capture(MAISM, *words, "--socket", fabric.control_socket(0))
+
+        def await_status(pattern):
+            eventually(lambda: re.search(pattern, ask("status").stdout), pattern)
+
+        theirs = fabric.opa_fm(7)
+        fabric.await_active()
+        lids = [fabric.lid(host) for host in range(8)]
+        fabric.maism("--priority", 7, "--policy", "policy.yaml")
+        await_status("Role +standby")
+        theirs.kill()
+        await_status("Routing .* verified")
+
+        fabric.opa_fm(6)
+        await_status("node00006 .*: standby, priority 0, not maism")
+        assert ask("handover").returncode == 0
+        await_status("Master +node00006")
+        fabric.await_text("Number of HFIs: 8", 7, "opasaquery", "-o", "fabricinfo")
+        assert [fabric.lid(host) for host in range(8)] == lids and fabric.all_active()
