@@ -104,7 +104,7 @@ static struct trial begin(enum work work, uint32_t seed, bool with_standby, GRan
 	return trial;
 }
 
-static uint64_t progress(struct testbed *bed)
+static uint64_t smps_so_far(struct testbed *bed)
 {
 	struct sim_stats stats;
 
@@ -112,20 +112,47 @@ static uint64_t progress(struct testbed *bed)
 	return stats.smps;
 }
 
-static void kill_during(enum work work, uint32_t seed, bool with_standby)
+static bool all_have_joined(struct trial *trial)
+{
+	uint8_t mgid[16];
+
+	for (node_id host = 0; host < trial->hosts; host++) {
+		mgid_of(trial, host % GROUPS, mgid);
+		if (!sim_joined(trial->bed->sim, host_port(trial, host), mgid))
+			return false;
+	}
+	return true;
+}
+
+/* False if the work was over before that point. */
+static bool run_to_a_point(struct trial *trial, enum work work, GRand *random)
 {
 	/* About as many SMPs as each kind of work takes, for each switch. */
-	static const unsigned smps[] = { [BRING_UP] = 90, [REPAIR] = 8, [JOIN_STORM] = 3 };
+	static const unsigned smps[] = { [BRING_UP] = 60, [REPAIR] = 4 };
+	struct testbed *bed = trial->bed;
+	uint64_t settled = trial->master->subnet->settled_sweeps;
+
+	if (work == JOIN_STORM) {
+		testbed_run_for(bed, g_rand_int_range(random, 1, 2500));
+		return !all_have_joined(trial);
+	}
+	uint64_t end = smps_so_far(bed) +
+		       g_rand_int_range(random, 0, smps[work] * fabric_size(bed->fabric).switches);
+
+	return testbed_run_until(bed, smps_so_far(bed) >= end, SECONDS(3)) &&
+	       trial->master->subnet->settled_sweeps == settled;
+}
+
+static bool kill_during(enum work work, uint32_t seed, bool with_standby)
+{
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 	struct trial trial = begin(work, seed, with_standby, random);
 	struct testbed *bed = trial.bed;
 	g_autoptr(GBytes) before = managers_lids(bed);
-	uint64_t end = progress(bed) +
-		       g_rand_int_range(random, 0, smps[work] * fabric_size(bed->fabric).switches);
+	bool interrupted = run_to_a_point(&trial, work, random);
 	struct sim_stats stats;
 	struct error err;
 
-	testbed_run_until(bed, progress(bed) >= end, SECONDS(3));
 	testbed_kill(trial.master);
 	if (!with_standby)
 		testbed_start(bed, &(struct testbed_options){ .store = true });
@@ -141,15 +168,16 @@ static void kill_during(enum work work, uint32_t seed, bool with_standby)
 	ck_assert_msg(work == BRING_UP || g_bytes_equal(before, after), "seed %u: LIDs moved",
 		      seed);
 	testbed_free(bed);
+	return interrupted;
 }
 
 static void kill_at_every_point(enum work work)
 {
-	const char *only = g_getenv("SEED");
+	unsigned interrupted = 0;
 
 	for (uint32_t seed = 0; seed < POINTS; seed++)
-		if (!only || seed == strtoul(only, NULL, 10))
-			kill_during(work, seed, seed % 2);
+		interrupted += kill_during(work, seed, seed % 2);
+	ck_assert_uint_ge(interrupted, POINTS / 2);
 }
 
 START_TEST(killed_during_bring_up)
