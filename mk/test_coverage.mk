@@ -18,6 +18,6 @@ coverage: build/coverage/maism ## Measure line coverage, and fail if a folder is
 		--html-details build/coverage/html/index.html $(addprefix build/coverage/,hw $(COVERAGE_FOLDERS))
 	@for folder in $(COVERAGE_FOLDERS); do \
 		report=$$($(GCOVR) --add-tracefile build/coverage/lines.json --filter $$folder/ --print-summary \
-			--output /dev/null --fail-under-line $(COVERAGE_FLOOR)) || failed=1; \
+			--output build/coverage/$$folder.txt --fail-under-line $(COVERAGE_FLOOR)) || failed=1; \
 		echo "$$folder/ $$report" | head -n 1; \
 	done; exit $${failed:-0}
