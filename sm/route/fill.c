@@ -57,7 +57,7 @@ static void choose_hops(uint8_t *restrict hops, const uint8_t *restrict down,
 			const uint8_t *restrict must, size_t width)
 {
 	for (size_t t = 0; t < width / VECTOR * VECTOR; t++)
-		hops[t] = must[t] | (down[t] < hops[t]) ? down[t] : hops[t];
+		hops[t] = (must[t] | (down[t] < hops[t])) ? down[t] : hops[t];
 }
 
 /* Destinations are independent, so each thread takes a strip of them. */

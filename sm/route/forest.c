@@ -7,6 +7,11 @@
 /* In a smaller graph a batch takes less time than starting a thread. */
 enum { THREADED_CHANNELS_MIN = 2000, SHUFFLE_SEED = 1 };
 
+static size_t columns_size(const struct graph *graph)
+{
+	return (size_t)graph->target_count * (graph->count + 1) + 1;
+}
+
 static uint8_t *column_of(const struct forest *forest, uint32_t target)
 {
 	return forest->columns + (size_t)target * (forest->graph->count + 1);
@@ -44,7 +49,7 @@ struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const
 {
 	const struct graph *graph = loads->graph;
 	struct forest *forest = g_new(struct forest, 1);
-	size_t size = (size_t)graph->target_count * (graph->count + 1) + 1;
+	size_t size = columns_size(graph);
 
 	*forest = (struct forest){ .graph = graph,
 				   .loads = loads,
@@ -66,6 +71,43 @@ void forest_free(struct forest *forest)
 	g_free(forest->visits);
 
 	g_free(forest);
+}
+
+struct forest_copy {
+	uint8_t *columns;
+	uint32_t *paths;
+	uint64_t *ranks[LANES_MAX];
+};
+
+struct forest_copy *forest_save(const struct forest *forest)
+{
+	struct forest_copy *copy = g_new0(struct forest_copy, 1);
+	size_t ports = forest->graph->fabric->port_count;
+
+	copy->columns = g_memdup2(forest->columns, columns_size(forest->graph));
+	copy->paths = g_memdup2(forest->loads->paths, ports * sizeof(uint32_t));
+	for (unsigned lane = 0; forest->ranks[lane]; lane++)
+		copy->ranks[lane] = g_memdup2(forest->ranks[lane]->rank, ports * sizeof(uint64_t));
+	return copy;
+}
+
+void forest_restore(struct forest *forest, const struct forest_copy *copy)
+{
+	size_t ports = forest->graph->fabric->port_count;
+
+	memcpy(forest->columns, copy->columns, columns_size(forest->graph));
+	memcpy(forest->loads->paths, copy->paths, ports * sizeof(uint32_t));
+	for (unsigned lane = 0; forest->ranks[lane]; lane++)
+		memcpy(forest->ranks[lane]->rank, copy->ranks[lane], ports * sizeof(uint64_t));
+}
+
+void forest_copy_free(struct forest_copy *copy)
+{
+	g_free(copy->columns);
+	g_free(copy->paths);
+	for (unsigned lane = 0; lane < LANES_MAX; lane++)
+		g_free(copy->ranks[lane]);
+	g_free(copy);
 }
 
 struct transposition {

@@ -48,6 +48,12 @@ void forest_read(struct forest *forest, const struct routes *routes);
 /* Tables that it leaves as they are stay shared. */
 void forest_write(const struct forest *forest, struct routes *routes);
 
+/* A state to go back to. The ranks' counts of turns are not part of it, and are wrong afterwards.
+ */
+struct forest_copy *forest_save(const struct forest *forest);
+void forest_restore(struct forest *forest, const struct forest_copy *copy);
+void forest_copy_free(struct forest_copy *copy);
+
 struct tree forest_tree(const struct forest *forest, uint32_t target);
 
 /* The other LIDs of a target's port that should take other paths. Returns how many. */

@@ -66,9 +66,18 @@ static void polish_graph(struct forest *forest, const struct load_limits *limits
 {
 	polish_forest(forest, &graph_polish, limits);
 	uint64_t busiest = loads_busiest(forest->loads, NULL);
+	double bound = (double)limits->bound;
 
-	if (busiest > limits->bound && (double)busiest < NEAR_BOUND * (double)limits->bound)
-		polish_forest(forest, &final_polish, limits);
+	/* A bound that is only the mean load is hardly ever within reach. */
+	if (busiest <= limits->bound || (double)busiest > NEAR_BOUND * bound ||
+	    bound < limits->mean + 1)
+		return;
+	struct forest_copy *copy = forest_save(forest);
+
+	polish_forest(forest, &final_polish, limits);
+	if (loads_busiest(forest->loads, NULL) >= busiest)
+		forest_restore(forest, copy);
+	forest_copy_free(copy);
 }
 
 void basis_polish(struct plan_basis *draft)
