@@ -145,20 +145,25 @@ static int refusal(const struct sa_client *client, const struct sa_question *que
 			 client->sm_lid, status, why);
 }
 
-/* The peer's records may be longer or shorter than ours, as another version's would be. */
-static void read_table(const Mai_t *mad, struct sa_table *table)
+/* The peer's records may be somewhat longer or shorter than ours, as another version's would be. */
+static bool read_table(const Mai_t *mad, struct sa_table *table)
 {
+	if (mai_data_size(mad) < SA_HEADER_SIZE)
+		return false;
 	const uint8_t *data = mai_data(mad);
 	size_t size = mai_data_size(mad) - SA_HEADER_SIZE;
-	size_t stride = field_get(data, SA_RECORD_WORDS) * 8;
+	size_t stride = mad->base.method == UMAD_METHOD_GET_RESP ?
+				size :
+				field_get(data, SA_RECORD_WORDS) * 8;
 
-	if (mad->base.method == UMAD_METHOD_GET_RESP)
-		stride = size;
+	if (stride && stride < table->layout->size / 2U)
+		return false;
 	table->count = stride ? size / stride : 0;
 	table->records = g_malloc0_n(table->count, sa_stride(table->layout));
 	for (unsigned at = 0; at < table->count; at++)
 		memcpy(sa_table_record(table, at), data + SA_HEADER_SIZE + at * stride,
 		       MIN(stride, table->layout->size));
+	return true;
 }
 
 /* OpenSM sends them in its host's byte order. No port has 256 blocks of P_Keys. */
@@ -200,10 +205,9 @@ int sa_client_ask(const struct sa_client *client, const struct sa_question *ques
 		return 0;
 	if (mad.base.status)
 		return refusal(client, question, mad.base.status, err);
-	if (mai_data_size(&mad) < SA_HEADER_SIZE)
+	if (!read_table(&mad, table))
 		return error_set(err, -EPROTO, "the answer of the SA at LID %u is cut short",
 				 client->sm_lid);
-	read_table(&mad, table);
 	if (question->type == SA_PKEYS)
 		mend_block_numbers(table);
 	return 0;
