@@ -194,7 +194,7 @@ json_t *export_opensm(const struct snapshot *snapshot, struct ledger *ledger)
 			 "partitions.conf", partitions->str);
 }
 
-static void run_export(struct subnet *subnet, void *, struct control_call *call)
+static void run_export(struct subnet *subnet, G_GNUC_UNUSED void *state, struct control_call *call)
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
 

@@ -79,6 +79,7 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 	if (root)
 		reader_read(&(struct reader){ policy->arena, faults, .secret = true },
 			    &secrets_section, root, secrets);
+	secrets->sm_key_given = item_find(root, "sm_key");
 	if (secrets->port_m_keys.count)
 		qsort((void *)secrets->port_m_keys.at, secrets->port_m_keys.count,
 		      sizeof(struct port_m_key), by_guid);
@@ -205,6 +206,15 @@ bool policy_allows_manager(const struct policy *policy, uint64_t port_guid)
 		if (policy->manager.allowed.at[i] == port_guid)
 			return true;
 	return !policy->manager.allowed.count;
+}
+
+uint64_t policy_sm_key(const struct policy *policy, enum dialect dialect)
+{
+	static const uint64_t defaults[DIALECT_COUNT] = {
+		[DIALECT_INFINIBAND] = 1, [DIALECT_OMNIPATH] = 0
+	};
+
+	return policy->secrets.sm_key_given ? policy->secrets.sm_key : defaults[dialect];
 }
 
 static const struct port_m_key *own_key(const struct policy_secrets *secrets, uint64_t port_guid)

@@ -114,7 +114,9 @@ struct policy_secrets {
 	uint64_t m_key; /* ask policy_m_key() */
 	POLICY_LIST(uint64_t) previous_m_keys;
 	POLICY_LIST(struct port_m_key) port_m_keys; /* sorted by GUID */
-	uint64_t sm_key, sa_key;
+	uint64_t sm_key; /* ask policy_sm_key() */
+	bool sm_key_given;
+	uint64_t sa_key;
 	const char *replication_secret;
 };
 
@@ -279,6 +281,9 @@ void policy_name_nodes(const struct policy *policy, struct fabric *fabric);
 
 /* True for every GUID unless the policy lists its managers. */
 bool policy_allows_manager(const struct policy *policy, uint64_t port_guid);
+
+/* Unless the keys file gives one, the default of the dialect's usual manager. */
+uint64_t policy_sm_key(const struct policy *policy, enum dialect dialect);
 
 /* The M_Key that this end port should hold. */
 uint64_t policy_m_key(const struct policy *policy, uint64_t port_guid);

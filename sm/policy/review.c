@@ -139,7 +139,8 @@ static port_id expect_port(struct review *r, uint64_t guid, struct place place, 
 	return port;
 }
 
-static void expect_member(void *review, const struct policy_member *member, enum group_use)
+static void expect_member(void *review, const struct policy_member *member,
+			  G_GNUC_UNUSED enum group_use use)
 {
 	if (member->kind == MEMBER_PORT)
 		expect_port(review, member->port_guid, member->place, "");

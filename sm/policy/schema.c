@@ -222,7 +222,7 @@ const struct section secrets_section = { TABLE(
 	BY_GUID("port_m_keys", port_m_keys, m_key, key,
 		"Keys that single ports hold. They are kept while m_key is 0, and replaced otherwise."),
 	VALUE("sm_key", sm_key, key, "1",
-	      "Managers heed each other only if this is equal. OpenSM's default is 1 too."),
+	      "Managers heed each other only if this is equal. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0."),
 	VALUE("sa_key", sa_key, key, "1",
 	      "A query that carries it is trusted.", RANGE(1, UINT64_MAX)),
 	VALUE("replication_secret", replication_secret, secret, NULL,

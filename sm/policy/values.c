@@ -9,7 +9,8 @@
 
 enum { NAME_MAX_LENGTH = 64, SECRET_MIN_LENGTH = 16 };
 
-static bool read_text(const char *text, struct place, struct arena *arena, void *value)
+static bool read_text(const char *text, G_GNUC_UNUSED struct place place, struct arena *arena,
+		      void *value)
 {
 	*(const char **)value = arena_string(arena, text);
 	return *text;
@@ -62,7 +63,8 @@ const struct value_type type_address = {
 	.show = show_text,
 };
 
-static bool read_mgid(const char *text, struct place, struct arena *, void *value)
+static bool read_mgid(const char *text, G_GNUC_UNUSED struct place place,
+		      G_GNUC_UNUSED struct arena *arena, void *value)
 {
 	return inet_pton(AF_INET6, text, value) == 1 && *(uint8_t *)value == 0xff;
 }
@@ -149,7 +151,8 @@ static bool parse_pair(const char *text, const char *separator, uint64_t *first,
 	       value_parse_number(parts[1] ?: parts[0], second);
 }
 
-static bool read_range(const char *text, struct place, struct arena *, void *value)
+static bool read_range(const char *text, G_GNUC_UNUSED struct place place,
+		       G_GNUC_UNUSED struct arena *arena, void *value)
 {
 	struct policy_range *range = value;
 
@@ -173,7 +176,8 @@ const struct value_type type_range = {
 	.show = show_range,
 };
 
-static bool read_arbitration(const char *text, struct place, struct arena *, void *value)
+static bool read_arbitration(const char *text, G_GNUC_UNUSED struct place place,
+			     G_GNUC_UNUSED struct arena *arena, void *value)
 {
 	uint64_t vl, weight;
 

@@ -23,7 +23,7 @@ static const struct conversion conversions[] = {
 	{ "Sm", "SmaBatchSize", "sweep.per_device", NULL, NULL },
 	{ "Pm", "SweepInterval", "pm.interval", "s", "0" },
 	{ "Sm", "MKey", "m_key", NULL, NULL },
-	{ "Sm", "SmKey", "sm_key", NULL, NULL },
+
 };
 
 static const struct leftover leftovers[] = {
@@ -107,6 +107,17 @@ static void convert(struct draft *draft, const struct conversion *how,
 			   how->name);
 }
 
+/* Here 0 is the default, and so a 1 must be written out. */
+static void convert_sm_key(struct draft *draft, const struct element *element)
+{
+	uint64_t key = 0;
+
+	if (element && !value_parse_number(element->text->str, &key))
+		faults_error(draft->faults, element->place, "SmKey must be %s", type_key.expected);
+	else if (key)
+		draft_put(draft->secrets, "sm_key", value_show_number(&type_key, key));
+}
+
 static void convert_settings(struct draft *draft, struct element *const scopes[SCOPE_COUNT])
 {
 	const struct element *adapter = take(scopes, "Sm", "Hfi"), *element;
@@ -123,6 +134,7 @@ static void convert_settings(struct draft *draft, struct element *const scopes[S
 		draft_put(draft->policy, "manager.device", NULL);
 		draft_put(draft->policy, "manager.port", NULL);
 	}
+	convert_sm_key(draft, take(scopes, "Sm", "SmKey"));
 	element = take(scopes, "Pm", "SweepInterval");
 	if ((element && strcmp(element->text->str, "0") == 0) ||
 	    !xml_flag(scopes[SCOPE_INSTANCE], "Pm/Start",

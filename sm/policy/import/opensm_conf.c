@@ -122,7 +122,7 @@ static bool enforcement(struct draft *draft, const struct conversion *how,
 	       (strcmp(option->value, "off") == 0 && set(draft, how, false));
 }
 
-static bool routing_engine(struct draft *draft, const struct conversion *,
+static bool routing_engine(struct draft *draft, G_GNUC_UNUSED const struct conversion *how,
 			   const struct option *option)
 {
 	g_auto(GStrv) engines = g_strsplit_set(option->value, ", ", 0);

@@ -23,7 +23,7 @@ static void refuse(struct builder *builder, const char *why)
 	XML_StopParser(builder->parser, XML_FALSE);
 }
 
-static void start_element(void *context, const char *name, const char **)
+static void start_element(void *context, const char *name, G_GNUC_UNUSED const char **attributes)
 {
 	struct builder *builder = context;
 	struct element *parent = builder->open, *element = g_new0(struct element, 1);
@@ -43,7 +43,7 @@ static void start_element(void *context, const char *name, const char **)
 		refuse(builder, "it has more than 200,000 elements");
 }
 
-static void end_element(void *context, const char *)
+static void end_element(void *context, G_GNUC_UNUSED const char *name)
 {
 	struct builder *builder = context;
 	GString *text = builder->open->text;
@@ -58,7 +58,9 @@ static void add_text(void *context, const char *text, int length)
 	g_string_append_len(((struct builder *)context)->open->text, text, length);
 }
 
-static void start_doctype(void *context, const char *, const char *, const char *, int)
+static void start_doctype(void *context, G_GNUC_UNUSED const char *name,
+			  G_GNUC_UNUSED const char *system_id, G_GNUC_UNUSED const char *public_id,
+			  G_GNUC_UNUSED int has_subset)
 {
 	refuse(context, "it has a DOCTYPE, which could define entities");
 }

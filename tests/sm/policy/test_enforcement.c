@@ -114,8 +114,11 @@ START_TEST(a_reload_writes_only_what_differs_and_moves_no_key)
 	ck_assert_uint_eq(stats.sets[UMAD_SM_ATTR_PKEY_TABLE], 8);
 	ck_assert_uint_eq(stats.sets[UMAD_SM_ATTR_LINEAR_FT] + stats.sets[UMAD_SM_ATTR_PORT_INFO],
 			  0);
-	ck_assert_mem_eq(facts_of(bed, RED_1).pkeys, ((uint16_t[]){ 0, 0x30, 0x7fff }), 6);
-	ck_assert_mem_eq(facts_of(bed, BLUE_1).pkeys, ((uint16_t[]){ 0x7fff, 0x30, 0x8020 }), 6);
+
+	struct sim_port_facts red = facts_of(bed, RED_1), blue = facts_of(bed, BLUE_1);
+
+	ck_assert(!red.pkeys[0] && red.pkeys[1] == 0x30 && red.pkeys[2] == 0x7fff);
+	ck_assert(blue.pkeys[0] == 0x7fff && blue.pkeys[1] == 0x30 && blue.pkeys[2] == 0x8020);
 	ck_assert(!deliver(bed, RED_1, RED_2, 0x10, 0) && deliver(bed, BLUE_1, BLUE_2, 0x20, 0));
 
 	sim_cut(bed->sim, generated_host(bed->fabric, BLUE_1));

@@ -178,6 +178,7 @@ static const struct {
 	{ SOURCE_GUID2LID, LISTED, "0x1 0x1 0x1\n0x2 0x1 0x1", "line 1 has it too" },
 	{ SOURCE_GUID2LID, REFUSED, "0x1 0xc000 0xc000", "first and last LID" },
 	{ SOURCE_GUID2MKEY, REFUSED, "0x1 0x1 0x1", "port GUID and its key" },
+	{ SOURCE_OPA_FM, GRAVE, FM("<Sm><SmKey>0x1</SmKey></Sm>"), "--keys-out" },
 	{ SOURCE_OPA_FM, GRAVE, FM(FABRIC("")), "has no PKey" },
 	{ SOURCE_OPA_FM, GRAVE, FM("<Sm><Lmc>9</Lmc></Sm>"), "Lmc is not carried over" },
 	{ SOURCE_OPA_FM, GRAVE, MEMBERS("<Select>TFIs</Select>"), "\"TFIs\" is left out" },

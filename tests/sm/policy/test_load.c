@@ -38,7 +38,8 @@ START_TEST(defaults_are_ready_to_use)
 	ck_assert_uint_eq(policy->subnet.timeout, 18);
 	ck_assert_uint_eq(policy->sweep.interval, SECONDS(10));
 	ck_assert_uint_eq(policy->routing.lanes, 1);
-	ck_assert_uint_eq(policy->secrets.sm_key, 1);
+	ck_assert_uint_eq(policy_sm_key(policy, DIALECT_INFINIBAND), 1);
+	ck_assert_uint_eq(policy_sm_key(policy, DIALECT_OMNIPATH), 0);
 	ck_assert_uint_eq(policy->secrets.sa_key, 1);
 	ck_assert_ptr_null(policy->metrics.listen);
 	ck_assert(policy_allows_manager(policy, 5));
@@ -311,8 +312,10 @@ START_TEST(every_key_that_a_port_may_hold_is_tried_once)
 	struct policy *common = policy_with_keys(
 		"version: 1",
 		"m_key: 1\nprevious_m_keys: [2, 1, 3]\nport_m_keys: {0xb: 4, 0xa: 3}");
-	struct policy *own = policy_with_keys("version: 1", "port_m_keys: {0xb: 4, 0xa: 3}");
+	struct policy *own =
+		policy_with_keys("version: 1", "port_m_keys: {0xb: 4, 0xa: 3}\nsm_key: 1");
 
+	ck_assert_uint_eq(policy_sm_key(own, DIALECT_OMNIPATH), 1);
 	assert_guesses(common, 0xb, "1423");
 	assert_guesses(common, 0xc, "123");
 	assert_guesses(common, 0, "1234");
