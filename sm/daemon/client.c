@@ -9,6 +9,7 @@
 #include "sm/daemon/protocol.h"
 
 enum { OPTION_SOCKET = 0x1000, OPTION_JSON };
+enum { STATUS_SECONDS = 10 };
 
 const char *client_default_socket(void)
 {
@@ -45,9 +46,9 @@ static const struct argp_option flags[] = {
 
 const struct argp client_argp = { .options = flags, .parser = parse_option };
 
-static int connect_to(const char *path, struct error *err)
+static int connect_to(const char *path, int seconds, struct error *err)
 {
-	const struct timeval patience = { .tv_sec = PROTOCOL_CALL_SECONDS };
+	const struct timeval patience = { .tv_sec = seconds };
 	struct sockaddr_un address;
 	int status = protocol_address(path, &address, err);
 
@@ -84,7 +85,7 @@ static void send_request(int fd, const char *command, json_t *arguments)
 	}
 }
 
-static json_t *receive_answer(int fd, const char *path, struct error *err)
+static json_t *receive_answer(int fd, const char *path, int seconds, struct error *err)
 {
 	g_autoptr(GString) line = g_string_new(NULL);
 	char chunk[1 << 16];
@@ -96,7 +97,7 @@ static json_t *receive_answer(int fd, const char *path, struct error *err)
 			g_string_append_len(line, chunk, size);
 		} else if (size < 0 && errno == EAGAIN) {
 			error_set(err, -ETIMEDOUT, "the daemon at %s gave no answer in %d s", path,
-				  PROTOCOL_CALL_SECONDS);
+				  seconds);
 			return NULL;
 		} else if (size == 0 || errno != EINTR) {
 			error_set(err, -EPIPE, "the daemon at %s hung up; see its log", path);
@@ -112,13 +113,15 @@ json_t *client_call(const struct client_options *options, const char *command, j
 		    struct error *err)
 {
 	json_auto_t *owned = arguments;
-	int fd = connect_to(options->socket, err);
+	/* A health check must not hang with a daemon that does. */
+	int seconds = strcmp(command, "status") == 0 ? STATUS_SECONDS : PROTOCOL_CALL_SECONDS;
+	int fd = connect_to(options->socket, seconds, err);
 
 	if (fd < 0)
 		return NULL;
 	send_request(fd, command, owned);
 
-	json_t *result = receive_answer(fd, options->socket, err);
+	json_t *result = receive_answer(fd, options->socket, seconds, err);
 
 	close(fd);
 	return result;

@@ -146,8 +146,12 @@ void service_update(struct daemon *daemon)
 
 bool managers_make_progress(struct daemon *daemon, uint64_t now)
 {
+	/* If the whole process stood still, no thread is to blame. */
+	uint64_t elapsed = MIN(now - daemon->service.last_check, SECONDS(2));
+	struct journal *journal = daemon->subnet.journal;
 	bool all = true;
 
+	daemon->service.last_check = now;
 	for (enum manager_id id = 0; id < MANAGER_COUNT; id++) {
 		struct manager *manager = daemon->subnet.managers[id];
 		struct pulse *pulse = &daemon->service.pulses[id];
@@ -156,16 +160,16 @@ bool managers_make_progress(struct daemon *daemon, uint64_t now)
 			continue;
 		const char *name = manager_type(manager)->name;
 
-		if (!pulse->since || manager_heartbeat(manager) != pulse->beats) {
-			*pulse = (struct pulse){ manager_heartbeat(manager), now };
-			journal_close_problem(daemon->subnet.journal, "manager_stuck", name);
-		} else if (now - pulse->since > longest_step[id]) {
+		pulse->still_for += elapsed;
+		if (manager_heartbeat(manager) != pulse->beats) {
+			*pulse = (struct pulse){ .beats = manager_heartbeat(manager) };
+			journal_close_problem(journal, "manager_stuck", name);
+		} else if (pulse->still_for > longest_step[id]) {
 			all = false;
-			journal_open_problem(daemon->subnet.journal, SEVERITY_ERROR,
-					     "manager_stuck", name,
-					     "the %s thread has been stuck for %" PRIu64
-					     " s; restart the daemon",
-					     name, (now - pulse->since) / SECONDS(1));
+			journal_open_problem(
+				journal, SEVERITY_ERROR, "manager_stuck", name,
+				"the %s thread has been stuck for %.0f s; restart the daemon", name,
+				pulse->still_for / 1e6);
 		}
 	}
 	return all;

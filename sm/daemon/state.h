@@ -27,8 +27,9 @@ struct service {
 	bool ready;
 	atomic_uint reloads_pending;
 	char status[1024];
+	uint64_t last_check;
 	struct pulse {
-		uint64_t beats, since;
+		uint64_t beats, still_for;
 	} pulses[MANAGER_COUNT];
 };
 

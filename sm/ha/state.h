@@ -141,7 +141,7 @@ static inline void ha_step_by(struct ha *ha, uint64_t time)
 struct peer *roster_find(const struct ha *ha, uint64_t port_guid);
 void roster_take_survey(struct ha *ha);
 /* An end port of the snapshot, or NO_PORT, is said to have a manager that no survey has shown. */
-void roster_take_newcomer(struct ha *ha, port_id port);
+void roster_take_newcomer(struct ha *ha, port_id id);
 void roster_poll(struct ha *ha);
 void roster_take_answer(struct ha *ha, const Mai_t *mad);
 void roster_publish(struct ha *ha);
