@@ -51,7 +51,7 @@ static void ask(const struct sa_client *client, const struct query_kind *kind, c
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const uint8_t *end = size > 2 ? memchr(data + 2, '\n', size - 2) : NULL;
-	unsigned kinds = 0;
+	unsigned kinds = 1;
 
 	if (!end)
 		return 0;
