@@ -24,7 +24,7 @@ struct candidate election_self(const struct ha *ha)
 	return (struct candidate){
 		.info = {
 			.port_guid = ha->subnet->port_guid,
-			.sm_key = ha->policy->secrets.sm_key,
+			.sm_key = policy_sm_key(ha->policy, ha->subnet->dialect),
 			/* Some standbys take a count that stands still for a hung master. */
 			.activity = ha->subnet->smps_sent + ha->now / POLL_RETRY,
 			.priority = ha->policy->manager.priority,
@@ -142,12 +142,10 @@ static struct peer *awaited_peer(const struct ha *ha)
 /* A stranger is passed over on request, or if it is merely unlisted and M_Keys can keep it out. */
 static bool may_override(const struct ha *ha, const struct peer *peer)
 {
-	const struct policy_secrets *secrets = &ha->policy->secrets;
-
 	if (ha->subnet->observe || !ha_distrust(ha, &peer->as.info))
 		return false;
 	return ha->subnet->role == SM_MASTER || ha->subnet->force ||
-	       (peer->as.info.sm_key == secrets->sm_key && secrets->m_key);
+	       (peer->as.info.sm_key == election_self(ha).info.sm_key && ha->policy->secrets.m_key);
 }
 
 static struct peer *best_master(const struct ha *ha)

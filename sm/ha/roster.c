@@ -24,7 +24,7 @@ struct peer *roster_find(const struct ha *ha, uint64_t port_guid)
 
 const char *ha_distrust(const struct ha *ha, const struct sm_info *info)
 {
-	if (info->sm_key != ha->policy->secrets.sm_key)
+	if (info->sm_key != policy_sm_key(ha->policy, ha->subnet->dialect))
 		return "has another SM_Key";
 	if (!policy_allows_manager(ha->policy, info->port_guid))
 		return "is not among the managers that the policy allows";

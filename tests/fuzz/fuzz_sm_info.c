@@ -11,6 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 enum { HEADER = 9 };
 
+static unsigned inputs;
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size < HEADER || size > HEADER + STL_MAD_PAYLOAD_SIZE)
@@ -39,6 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	ha->snapshot = NULL;
 	manager_wake(ha->manager);
-	testbed_run_for(daemon->bed, MILLISECONDS(5));
+	/* A step may sweep the whole fabric, so most inputs only add to the state. */
+	if (++inputs % 64 == 0)
+		testbed_run_for(daemon->bed, MILLISECONDS(100));
 	return 0;
 }

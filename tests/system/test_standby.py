@@ -95,9 +95,6 @@ def test_opensm_keeps_a_fabric_whose_partitions_would_be_lost(ibsim):
 
 
 def test_from_opa_fm_and_back(folder):
-    (folder / "keys").touch(0o600)
-    (folder / "keys").write_text("sm_key: 0\n")
-    (folder / "policy.yaml").write_text("keys: {file: keys}\n")
     with Simulator("fattree2:4", folder, "--omnipath") as fabric:
         def ask(*words):
             return capture(MAISM, *words, "--socket", fabric.control_socket(0))
@@ -108,7 +105,7 @@ def test_from_opa_fm_and_back(folder):
         theirs = fabric.opa_fm(7)
         fabric.await_active()
         lids = [fabric.lid(host) for host in range(8)]
-        fabric.maism("--priority", 7, "--policy", "policy.yaml")
+        fabric.maism("--priority", 7)
         await_status("Role +standby")
         theirs.kill()
         await_status("Routing .* verified")

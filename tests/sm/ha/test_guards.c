@@ -53,7 +53,8 @@ START_TEST(sm_info_is_answered_and_its_count_rises)
 		ck_assert_int_eq(send_sm_info(bed, FIRST_HOST, 0, 0, NULL, &second), 0);
 		ck_assert_uint_eq(first.info.port_guid, guid_of(bed, FIRST_HOST));
 		ck_assert(first.info.priority == 9 && first.info.state == SM_MASTER);
-		ck_assert(first.info.sm_key == 1 && first.version == 1);
+		ck_assert(first.info.sm_key == (dialect == DIALECT_INFINIBAND) &&
+			  first.version == 1);
 		ck_assert_uint_gt(second.info.activity, first.info.activity);
 		testbed_free(bed);
 	}
