@@ -107,7 +107,8 @@ START_TEST(the_watchdog_allows_for_routing_but_not_for_a_hang)
 	manager_step(master->subnet->managers[MANAGER_SWEEP]);
 	ck_assert(managers_make_progress(master->daemon, SECONDS(400)));
 	ck_assert_msg(managers_make_progress(master->daemon, SECONDS(900)), "after SIGSTOP");
-	ck_assert(!managers_make_progress(master->daemon, SECONDS(904)));
+	ck_assert(managers_make_progress(master->daemon, SECONDS(902)));
+	ck_assert(!managers_make_progress(master->daemon, SECONDS(903)));
 	ck_assert_status(master, "the ha thread has been stuck");
 	testbed_free(bed);
 }
