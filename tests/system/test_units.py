@@ -45,7 +45,8 @@ def test_the_unit_is_confined():
 
 def test_the_units_user_owns_the_devices(folder):
     (folder / "etc").mkdir()
-    done = capture("systemd-sysusers", "--dry-run", "--root", folder, ROOT / "systemd/sysusers.conf")
+    done = capture("systemd-sysusers", "--dry-run", "--root", folder,
+                   ROOT / "systemd/sysusers.conf")
     user, = values("User")
     assert f"Creating user '{user}'" in done.stderr
     assert f'GROUP="{user}"' in (ROOT / "systemd/91-maism.rules").read_text()
@@ -86,7 +87,7 @@ def test_the_filters_allow_all_that_the_daemon_does(folder):
         assert tracer.wait(60) == 0, fabric.output(tracer)
     trace = (folder / "trace").read_text(errors="replace")
     calls = set(re.findall(r"^\d+ +(\w+)\(", trace, re.M))
-    # SQLite hands its journal to the database's owner when it runs as root, as the service does not.
+    # SQLite hands its journal to the database's owner only as root, which the service is not.
     calls -= {"fchown"} if os.geteuid() == 0 else set()
     assert {"accept4", "sendmsg"} < calls and calls - allowed_calls() == set()
     assert set(re.findall(r"socket(?:pair)?\((AF_\w+)", trace)) <= set(
