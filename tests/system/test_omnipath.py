@@ -2,7 +2,7 @@
 import re
 import time
 
-from system.rig import ROOT, eventually
+from system.rig import MAISM, ROOT, eventually
 from system.simrig import Simulator
 
 HOSTS, LEAVES, SPINES, RADIX = 8, 4, 2, 4
@@ -145,10 +145,11 @@ def test_it_takes_over_from_opa_fm_without_taking_a_link_down(folder):
         stock = fabric.opa_fm()
         settle(fabric)
         lids = [fabric.lid(host) for host in range(HOSTS)]
+        fabric.maism(host=1)
+        fabric.await_text("standby", 1, MAISM, "status", "--socket", fabric.control_socket(1))
+        fabric.ctl("reset-stats")
         stock.kill()
         stock.wait()
-        fabric.ctl("reset-stats")
-        fabric.maism("--force", host=1)
         eventually(lambda: fabric.ctl("show", "node00007")["ports"][0]["sm_lid"] == lids[1],
                    "the takeover")
         settle(fabric)
@@ -157,3 +158,14 @@ def test_it_takes_over_from_opa_fm_without_taking_a_link_down(folder):
         assert not any(fabric.ctl("counters", f"leaf{leaf}[{port + 1}]")["link_downed"]
                        for leaf in range(LEAVES) for port in range(RADIX))
         assert fabric.ctl("send", "node00002", lids[7], 1)["ok"]
+
+
+def test_opa_fm_stands_by_under_a_better_maism(folder):
+    with Simulator(TOPOLOGY, folder, "--omnipath") as fabric:
+        fabric.maism("--priority", 5)
+        fabric.await_active()
+        fabric.opa_fm(host=2)
+        log = folder / "node00002.opa-fm.log"
+        decision = eventually(lambda: log.exists() and re.search(r"from DISCOVERING to (\w+)",
+                                                                 log.read_text()), "the election")
+        assert decision[1] == "STANDBY"
