@@ -37,7 +37,7 @@ struct gauge;
 struct gauge *gauge_new(const struct snapshot *snapshot);
 /* Whether it serves that snapshot too. `gauge` may be NULL. */
 bool gauge_fits(const struct gauge *gauge, const struct snapshot *snapshot);
-/* Starts loading what gauge_measure() needs for both ways, so that the two waits overlap. */
+/* Starts loading what gauge_measure() needs for both ways. */
 void gauge_prefetch(const struct gauge *gauge, lid_t a, lid_t b);
 /*
  * Lowers `capacity` to that of the cables between two end ports' switches. False if there is no

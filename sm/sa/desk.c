@@ -1,9 +1,10 @@
 #include "sm/sa/desk.h"
 
 #include "sm/sa/dispatch.h"
+#include "sm/sa/paths.h"
 
 enum {
-	BATCH = 32,
+	BATCH = PATHS_PREFETCH_MAX,
 	/* Taking a request costs far less than answering it, so a flood never fills the channel. */
 	BATCHES_PER_STEP = 32,
 	TURNS_PER_STEP = 64,
@@ -161,6 +162,7 @@ bool desk_receive(struct desk *desk)
 		mai_recv_batch(desk->sa->requests, desk->arrivals, BATCH, MAI_RECV_NOWAIT, &count);
 		for (unsigned at = 0; at < count; at++)
 			requests[at] = take(desk, &desk->arrivals[at]);
+		paths_prefetch(desk->sa, requests, count);
 		for (unsigned at = 0; at < count; at++)
 			if (requests[at])
 				admit(desk, requests[at]);

@@ -108,7 +108,6 @@ static bool make_path(const struct query *query, const struct end *from, const s
 		      uint16_t pkey, uint8_t *record)
 {
 	const struct snapshot *snapshot = query->request->snapshot;
-	gauge_prefetch(query->request->gauge, from->lid, to->lid);
 	struct path_grant grant = ask_policy(query, from, to, pkey);
 	struct capacity capacity;
 	bool reversible;
@@ -278,6 +277,37 @@ static bool add_pairs(const struct query *query, const struct end *from, const s
 			add_pair(query, &near, &far);
 	}
 	return true;
+}
+
+static port_id guess_end(const struct snapshot *snapshot, const struct sa_request *request,
+			 enum sa_path_component component, unsigned gid_at, uint32_t lid_field)
+{
+	return sa_asks(request, SA_BIT(component)) ?
+		       fabric_find_port(snapshot->fabric,
+					field_get(request->data + gid_at, GID_GUID)) :
+		       snapshot_port_by_lid(snapshot, field_get(request->data, lid_field));
+}
+
+void paths_prefetch(const struct sa *sa, struct sa_request *const *requests, unsigned count)
+{
+	uint32_t ends[2 * PATHS_PREFETCH_MAX]; /* ports, and then their LIDs */
+	unsigned used = 0;
+
+	for (unsigned at = 0; sa->gauge && at < count; at++) {
+		if (!requests[at] || requests[at]->status || requests[at]->type != SA_PATH)
+			continue;
+		ends[used++] =
+			guess_end(sa->snapshot, requests[at], ASKS_SGID, PATH_SGID, PATH_SLID);
+		ends[used++] =
+			guess_end(sa->snapshot, requests[at], ASKS_DGID, PATH_DGID, PATH_DLID);
+	}
+	for (unsigned at = 0; at < used; at++) {
+		if (ends[at] != NO_PORT)
+			__builtin_prefetch(grants_keys(sa->snapshot->grants, ends[at]));
+		ends[at] = ends[at] == NO_PORT ? 0 : sa->snapshot->fabric->ports[ends[at]].lid;
+	}
+	for (unsigned at = 0; at < used; at += 2)
+		gauge_prefetch(sa->gauge, ends[at], ends[at + 1]);
 }
 
 /* A long request keeps the gauge of its own snapshot. */
