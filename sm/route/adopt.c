@@ -5,27 +5,40 @@
 #include "sm/route/basis.h"
 #include "sm/route/span.h"
 
+static uint32_t count_set(const struct lft *lft, lid_t top)
+{
+	uint32_t count = 0;
+
+	for (lid_t lid = 1; lft && lid <= top; lid++)
+		count += lft->port[lid] != NO_ROUTE;
+	return count;
+}
+
 /* Blanks the entries for LIDs that nobody holds. Returns the share of the others that are set. */
 static double tidy_tables(struct plan_basis *draft)
 {
 	const struct graph *graph = draft->graph;
+	struct routes *routes = draft->routes;
 	g_autofree uint32_t *part_lids = numbers_new(graph->count, 0);
-	uint64_t set = 0, needed = 0;
+	g_autofree lid_t *unheld = numbers_new(routes->top, 0);
+	uint64_t set = 0, needed = 0, unheld_count = 0;
 
-	for (uint32_t t = 0; t < graph->target_count; t++)
-		part_lids[graph->vertex[graph->targets[t].root].part]++;
+	for (lid_t lid = 1; lid <= routes->top; lid++) {
+		const struct target *target = graph_target(graph, lid);
+
+		if (target)
+			part_lids[graph->vertex[target->root].part]++;
+		else
+			unheld[unheld_count++] = lid;
+	}
 	for (uint32_t u = 0; u < graph->count; u++) {
 		node_id node = graph->vertex[u].node;
 
+		for (uint32_t i = 0; i < unheld_count; i++)
+			if (routes_port(routes, node, unheld[i]) != NO_ROUTE)
+				routes_edit(routes, node)[unheld[i]] = NO_ROUTE;
 		needed += part_lids[graph->vertex[u].part];
-		for (lid_t lid = 1; draft->routes->lft[node] && lid <= draft->routes->top; lid++) {
-			if (draft->routes->lft[node]->port[lid] == NO_ROUTE)
-				continue;
-			if (graph_target(graph, lid))
-				set++;
-			else
-				routes_edit(draft->routes, node)[lid] = NO_ROUTE;
-		}
+		set += count_set(routes->lft[node], routes->top);
 	}
 	return needed ? (double)set / (double)needed : 0;
 }
@@ -47,11 +60,8 @@ static int rank_tables(struct plan_basis *draft, struct error *err)
 		ranks_count(ranks);
 		ranks_hold_tables(ranks, routes, lane, 2, draft->threads);
 		if (!ranks_sort(ranks))
-			return error_set(
-				err, -ELOOP,
-				"the tables on the switches hold a credit loop on lane %u, "
-				"so they are replaced",
-				lane);
+			return error_set(err, -ELOOP, "the tables hold a credit loop on lane %u",
+					 lane);
 	}
 	if (!memchr(tree, 0, draft->graph->count)) {
 		g_autofree uint8_t *proposed = span_along(draft->graph, order, survey->dimension);
@@ -76,14 +86,10 @@ static int check_found(struct plan_basis *draft, const struct plan_options *opti
 		routes->lane_count = MAX(routes->lane_count, routes->lane[lid] + 1U);
 	}
 	if (routes->lane_count > lanes_allowed(options))
-		return error_set(err, -ERANGE,
-				 "the tables on the switches use %u lanes and only %u are allowed, "
-				 "so they are replaced",
+		return error_set(err, -ERANGE, "the tables use %u lanes and only %u are allowed",
 				 routes->lane_count, lanes_allowed(options));
 	if (tidy_tables(draft) <= 0.5)
-		return error_set(
-			err, -ENOENT,
-			"the switches lack most of their table entries, so all are routed afresh");
+		return error_set(err, -ENOENT, "the tables lack most of their entries");
 	return rank_tables(draft, err);
 }
 

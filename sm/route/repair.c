@@ -425,6 +425,31 @@ static void mend_lane(struct mender *mender)
 	}
 }
 
+/* Marks the LIDs for which a switch's entry is of the wrong kind. */
+static void inspect_table(struct mender *mender, uint32_t u)
+{
+	const struct graph *graph = mender->graph;
+	const struct vertex *vertex = &graph->vertex[u];
+	const uint8_t *row = mender->rows[u];
+	bool onward[NO_ROUTE + 1] = { false };
+
+	memcpy(onward, mender->usable + vertex->base, vertex->ports + 1);
+	for (uint32_t root = 0; root < graph->count; root++) {
+		const struct target *target = graph->targets + graph->vertex[root].first_target;
+		const struct target *end = graph->targets + graph->vertex[root].end_target;
+		bool joined = graph->vertex[root].part == vertex->part;
+
+		for (; target < end; target++) {
+			uint8_t entry = row[target->lid];
+
+			if (root == u ? entry != target->port :
+			    joined    ? !onward[entry] :
+					entry != NO_ROUTE)
+				mender->state[target->lid] = LID_UNKNOWN;
+		}
+	}
+}
+
 static void find_suspects(struct mender *mender)
 {
 	bool all = true;
@@ -437,8 +462,8 @@ static void find_suspects(struct mender *mender)
 	} else {
 		memcpy(mender->usable, mender->graph->routable, mender->graph->fabric->port_count);
 	}
-	for (uint32_t t = 0; all && t < mender->graph->target_count; t++)
-		mender->state[mender->graph->targets[t].lid] = LID_UNKNOWN;
+	for (uint32_t u = 0; all && u < mender->graph->count; u++)
+		inspect_table(mender, u);
 }
 
 bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode)
