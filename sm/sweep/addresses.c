@@ -92,11 +92,24 @@ static void report_shortage(struct sweep *sweep)
 		journal_close_problem(sweep->subnet->journal, "lids_exhausted", "");
 }
 
+/* A LID that a booting host brings from elsewhere is not worth longer tables on every switch. */
+static void drop_far_lids(struct sweep *sweep)
+{
+	for (port_id port = 0; sweep->plan && port < sweep->fabric->port_count; port++) {
+		struct port *model = &sweep->fabric->ports[port];
+
+		if (!sweep->ports[port].lid && model->number && model->state != PORT_ACTIVE &&
+		    model->lid > sweep->plan->routes->top + LFT_BLOCK)
+			model->lid = 0;
+	}
+}
+
 bool addresses_assign(struct sweep *sweep)
 {
 	if (!sweep->pending.addresses)
 		return true;
 	sweep->pending.addresses = false;
+	drop_far_lids(sweep);
 	sweep->lidless_ports = addresses_plan(sweep, sweep->fabric);
 	report_shortage(sweep);
 	for (port_id port = 0; port < sweep->fabric->port_count; port++) {
@@ -110,8 +123,7 @@ bool addresses_assign(struct sweep *sweep)
 
 		if (held && held <= LID_UNICAST_MAX && held != model->lid)
 			journal_event(sweep->subnet->journal, SEVERITY_WARNING, "lid_moved",
-				      "%s moves from LID %u to %u, since the old one is taken, "
-				      "pinned or unfit for the LMC",
+				      "%s moves from LID %u to %u, since the old one is taken or does not suit this fabric",
 				      port_name(sweep->fabric, port).text, held, model->lid);
 		status->lid = model->lid;
 		status->lmc = model->lmc;

@@ -29,7 +29,7 @@ static void set_unrouted(struct sweep *sweep, port_id port, bool unrouted)
 	if (near->unrouted == unrouted)
 		return;
 	near->unrouted = sweep->fabric->ports[near->peer].unrouted = unrouted;
-	sweep->pending.freeze = sweep->paths_stale = true;
+	sweep->pending.freeze = sweep->pending.trunks = sweep->paths_stale = true;
 }
 
 /* In the order in which an unwanted cable is used after all: one that is in use already comes

@@ -99,10 +99,12 @@ bool blockers_isolate_hidden(struct sweep *sweep)
 	for (port_id port = 0; sweep->pending.routes && port < sweep->fabric->port_count; port++) {
 		if (!hides_a_switch(sweep, port))
 			continue;
-		if (!sweep->plan && sweep->ports[port].mute_looks < EAGER_LOOKS)
+		if (!sweep->plan && !sweep->ports[port].refused &&
+		    sweep->ports[port].mute_looks < EAGER_LOOKS)
 			may_go_on = false;
 		else
 			retrain(sweep, port);
 	}
+	sweep->unfinished |= !may_go_on;
 	return may_go_on;
 }

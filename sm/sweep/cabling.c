@@ -60,7 +60,8 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 	if (sweep->announced)
 		journal_event(sweep->subnet->journal, SEVERITY_WARNING, "link_down", "%s %s",
 			      cable_name(sweep->fabric, port).text, why);
-	sweep->trunk_lost |= port_joins_switches(sweep->fabric, port);
+	if (port_joins_switches(sweep->fabric, port))
+		sweep->trunk_lost = sweep->pending.loss = sweep->pending.trunks = true;
 	fabric_disconnect(sweep->fabric, port);
 	state_close_port_problems(sweep, port);
 	state_close_port_problems(sweep, peer);
@@ -75,8 +76,7 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 		sweep->ports[peer].probed_in = 0;
 		look_request_probe(sweep, peer);
 	}
-	sweep->paths_stale = sweep->pending.freeze = sweep->pending.routes = sweep->pending.loss =
-		true;
+	sweep->paths_stale = sweep->pending.freeze = sweep->pending.routes = true;
 }
 
 static void connect_ports(struct sweep *sweep, port_id near, port_id far)
@@ -93,6 +93,7 @@ static void connect_ports(struct sweep *sweep, port_id near, port_id far)
 		status->is_new = true;
 	}
 	state_mark_dirty(sweep, near);
+	sweep->pending.trunks |= port_joins_switches(sweep->fabric, near);
 	sweep->pending.freeze = sweep->pending.routes = true;
 	sweep->last_gain = sweep->now;
 	sweep->first_gain = sweep->first_gain ?: sweep->now;
@@ -107,6 +108,7 @@ static port_id enter(struct sweep *sweep, node_id node, const struct identity *i
 		table_at(sweep, end, UMAD_SM_ATTR_NODE_INFO, 0, sweep->layout->node.size);
 
 	fabric->nodes[node].absent = false;
+	sweep->ports[end].found_in = sweep->look_number;
 	fabric_set_port_guid(fabric, end, id->port_guid);
 	attr_read_node_info(fabric, node, info);
 	state_file(sweep, &place, info);
@@ -146,6 +148,12 @@ static void admit(struct sweep *sweep, port_id port, node_id node, const struct 
 	}
 	if (node == NO_NODE)
 		node = state_add_node(sweep, id->type, id->guid, id->port_count);
+	if (node == NO_NODE) {
+		refuse(sweep, port, "invalid_device",
+		       "is one more than the 65,536 nodes or 1,048,576 ports that are managed",
+		       "Look for a device that invents neighbours");
+		return;
+	}
 	port_id found = enter(sweep, node, id, info);
 
 	sweep->ports[end_port_of(sweep->fabric, found)].m_key = m_key;
@@ -201,7 +209,8 @@ void cabling_found(struct sweep *sweep, port_id port, const uint8_t *node_info, 
 	}
 	/* SMPs by way of this cable have been reaching the wrong devices, for who knows how long.
 	 */
-	sweep->pending.deep_look |= fabric->ports[port].peer != NO_PORT && sweep->term;
+	sweep->pending.deep_look |= fabric->ports[port].peer != NO_PORT &&
+				    !is_end_port(sweep, fabric->ports[port].peer) && sweep->term;
 	cabling_cut(sweep, port, "leads to another device now");
 	if (node == NO_NODE || fabric->nodes[node].absent)
 		admit(sweep, port, fits ? node : NO_NODE, &id, node_info, m_key);
@@ -296,17 +305,46 @@ static void judge_link(struct sweep *sweep, port_id port)
 	status->doubts = 0;
 }
 
+static lid_t highest_active_lid(const struct fabric *fabric)
+{
+	lid_t top = 0;
+
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (fabric->ports[port].state == PORT_ACTIVE && fabric->ports[port].peer != NO_PORT)
+			top = MAX(top, fabric->ports[port].lid);
+	return top;
+}
+
+/* Letting it in would take their LIDs from running hosts. */
+static bool is_too_small(const struct sweep *sweep, port_id port, lid_t lid_in_use)
+{
+	const struct node *node = node_of(sweep->fabric, port);
+
+	return node_is_switch(node) && node->lft_cap && node->lft_cap <= lid_in_use &&
+	       sweep->fabric->ports[port].state != PORT_ACTIVE &&
+	       sweep->ports[node->first_port].found_in == sweep->look_number &&
+	       node->first_port != sweep->self;
+}
+
 void cabling_drop_unread(struct sweep *sweep)
 {
 	struct fabric *fabric = sweep->fabric;
+	lid_t lid_in_use = sweep->first_gain ? highest_active_lid(fabric) : 0;
 
 	for (port_id port = 0; port < fabric->port_count; port++) {
-		if (fabric->ports[port].peer == NO_PORT || !sweep->ports[port].is_new ||
-		    is_read(sweep, port))
+		if (fabric->ports[port].peer == NO_PORT || !sweep->ports[port].is_new)
 			continue;
+		if (is_too_small(sweep, port, lid_in_use))
+			refuse(sweep, fabric->ports[port].peer, "invalid_device",
+			       "is a switch whose table is too small for the LIDs in use",
+			       "Use a larger one");
+		else if (is_read(sweep, port))
+			continue;
+		else
+			sweep->unfinished = true;
 		sweep->ports[port].sees = sweep->ports[fabric->ports[port].peer].sees = NO_PORT;
 		fabric_disconnect(fabric, port);
-		sweep->paths_stale = sweep->unfinished = true;
+		sweep->paths_stale = true;
 	}
 	cabling_prune(sweep);
 	for (port_id port = 0; port < fabric->port_count; port++)

@@ -5,7 +5,7 @@
 
 #define NONE UINT32_MAX
 
-enum { BLIND_QUEUES = 3 };
+enum { BLIND_QUEUES = 3, BRIEF_ATTEMPTS = 3, BUSY_REPLIES_MAX = 4 };
 
 /* A request that has not been sent yet, and may take more operations. */
 struct open_batch {
@@ -99,7 +99,7 @@ void exchange_add(struct sweep *sweep, struct operation operation, const void *d
 		 bytes = (operation.size + 7U) / 8 * 8 + sweep->dialect->part_overhead;
 
 	operation.data = data ? g_memdup2(data, operation.size) : NULL;
-	operation.guess = 0;
+	operation.guess = operation.busy_replies = 0;
 	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||
 	    type->delayed || operation.slow) {
 		send_alone(exchange, operation);
@@ -187,6 +187,25 @@ static bool may_send(struct sweep *sweep, const struct operation *operation, str
 	return (operation->type->probe ? path_through : path_to)(sweep, operation->port, path);
 }
 
+/* A host that does not answer must not keep a repair waiting, nor each sweep once it is known. */
+static bool is_worth_waiting_for(const struct sweep *sweep, const struct operation *operation)
+{
+	port_id port = operation->port;
+
+	if (port == NO_PORT || port == sweep->self)
+		return true;
+	port_id device = operation->type->probe ? sweep->fabric->ports[port].peer : port;
+	bool is_switch = device != NO_PORT && is_live_switch(sweep, node_id_of(sweep, device));
+	bool is_known_silent =
+		device == NO_PORT ?
+			sweep->ports[port].mute_looks >= EAGER_LOOKS :
+			sweep->nodes[node_id_of(sweep, device)].silent &&
+				sweep->nodes[node_id_of(sweep, device)].silent_looks >= EAGER_LOOKS;
+	bool repair_waits = sweep->plan && (sweep->pending.loss || sweep->pending.switch_trap);
+
+	return is_known_silent ? sweep->patient && !repair_waits : is_switch || !repair_waits;
+}
+
 static bool build(void *owner, const struct request *request, Mai_t *mad)
 {
 	struct exchange *exchange = owner;
@@ -199,9 +218,12 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 		batch->count = 0;
 	if (request->attempts == 1 && first.type->delayed)
 		first.type->delayed(sweep, &first);
-	if (!may_send(sweep, &first, &path)) {
+	bool gives_up = request->attempts >= BRIEF_ATTEMPTS && !is_worth_waiting_for(sweep, &first);
+
+	if (gives_up || !may_send(sweep, &first, &path)) {
 		for (uint32_t index = request->tag; index != NONE;)
-			fail(sweep, take(exchange, &index), STATUS_UNSENT);
+			fail(sweep, take(exchange, &index),
+			     gives_up ? STATUS_SILENT : STATUS_UNSENT);
 		return false;
 	}
 	struct smp_request smp = {
@@ -289,7 +311,10 @@ static void done(void *owner, const struct request *request, const Mai_t *reply)
 		struct operation operation = take(exchange, &index);
 		const uint8_t *data = smp_data(sweep->fabric->dialect, reply, operation.size);
 
-		if (smp_status(reply))
+		if (smp_status(reply) & UMAD_STATUS_BUSY &&
+		    operation.busy_replies++ < BUSY_REPLIES_MAX)
+			send_alone(exchange, operation);
+		else if (smp_status(reply))
 			fail(sweep, operation, smp_status(reply));
 		else if (!data || reply->base.aid != operation.attribute)
 			fail(sweep, operation, STATUS_SHORT);

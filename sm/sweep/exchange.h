@@ -28,7 +28,7 @@ struct operation {
 	bool slow; /* it changes many tables at once */
 
 	/* The exchange's own. */
-	uint8_t guess;
+	uint8_t guess, busy_replies;
 	uint32_t next;
 	uint64_t m_key; /* as last sent */
 	uint8_t *data;

@@ -15,12 +15,27 @@ enum extent { THOROUGH, LIGHT };
 
 static void examine_switch(struct sweep *sweep, node_id node);
 
+/* A host port that was never read, or our adapter's other one, says nothing of its node. */
+static void note_missed(struct sweep *sweep, port_id port)
+{
+	node_id node = node_id_of(sweep, port);
+
+	sweep->nodes[node].missed |=
+		is_live_switch(sweep, node) || port == sweep->self ||
+		(port_info_of(sweep, port) && node != node_id_of(sweep, sweep->self));
+}
+
 static void missed(struct sweep *sweep, const struct operation *operation, int status)
 {
 	struct node_status *node = &sweep->nodes[node_id_of(sweep, operation->port)];
 
 	node->examining = false;
-	node->missed = true;
+	note_missed(sweep, operation->port);
+	/* The switch's change flag is cleared by now, so nothing else would lead back to this port.
+	 */
+	if (!is_end_port(sweep, operation->port) &&
+	    !node_of(sweep->fabric, operation->port)->absent)
+		sweep->ports[operation->port].wants_probe = sweep->unfinished = true;
 	if (status != STATUS_SILENT)
 		state_note_failure(sweep, operation, status);
 }
@@ -75,7 +90,7 @@ static void probe_failed(struct sweep *sweep, const struct operation *operation,
 	if (sweep->fabric->ports[port].state == PORT_INIT)
 		cabling_cut(sweep, port, "has retrained, and its far end does not answer");
 	else if (is_end_port(sweep, peer))
-		sweep->nodes[node_id_of(sweep, peer)].missed = true;
+		note_missed(sweep, peer);
 }
 
 static void probe(struct sweep *sweep, port_id port)
@@ -107,7 +122,7 @@ static void follow_link(struct sweep *sweep, port_id port, bool retrained)
 	status->wants_probe = false;
 	if (retrained && model->peer != NO_PORT) {
 		damping_note_flap(sweep, port);
-		sweep->pending.loss = true;
+		sweep->pending.loss |= port_joins_switches(sweep->fabric, port);
 	}
 	if (model->state <= PORT_DOWN)
 		cabling_cut(sweep, port, "is down");
@@ -447,7 +462,8 @@ static void start_requested(struct sweep *sweep)
 			poll_switch(sweep, node);
 	}
 	for (port_id port = 0; port < sweep->fabric->port_count; port++)
-		if (sweep->ports[port].wants_probe && port != sweep->self)
+		if (sweep->ports[port].wants_probe && port != sweep->self &&
+		    !sweep->nodes[node_id_of(sweep, port)].silent)
 			start_probe(sweep, port);
 }
 
@@ -458,7 +474,7 @@ void look_start(struct sweep *sweep)
 	sweep->looking = true;
 	sweep->look_number++;
 	sweep->deep = sweep->pending.deep_look;
-	sweep->pending.deep_look = false;
+	sweep->pending.deep_look = sweep->pending.switch_trap = false;
 	sweep->look_started = sweep->now;
 	if (sweep->deep)
 		sweep->all_read_since = sweep->now;
@@ -558,6 +574,7 @@ void look_abandon(struct sweep *sweep)
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		sweep->nodes[node].examining = sweep->nodes[node].missed = false;
 		sweep->nodes[node].escalation = ASK_AROUND;
+		sweep->nodes[node].traps_joined = 0;
 	}
 	for (port_id port = 0; port < sweep->fabric->port_count; port++)
 		sweep->ports[port].probing = false;

@@ -9,10 +9,10 @@ static void recall(void *context, const struct ledger_record *record)
 {
 	GArray *keys = context;
 
-	if (record->key_size == sizeof(uint64_t) && keys->len < OLD_KEYS_MAX) {
+	if (record->key_size == sizeof(uint64_t)) {
 		uint64_t key = field_get(record->key, FIELD(0, 0, 64));
 
-		g_array_append_val(keys, key);
+		g_array_prepend_val(keys, key);
 	}
 }
 
@@ -27,6 +27,15 @@ void m_keys_register(struct sweep *sweep)
 		sweep->keys_sequence = ledger_sequence(ledger);
 	g_array_set_size(sweep->old_keys, 0);
 	ledger_each(ledger, LEDGER_M_KEY, recall, sweep->old_keys);
+	/* The ledger gives the oldest first, so they are last here. */
+	while (sweep->old_keys->len > OLD_KEYS_MAX) {
+		uint64_t oldest =
+			htobe64(g_array_index(sweep->old_keys, uint64_t, sweep->old_keys->len - 1));
+
+		if (oldest != key)
+			ledger_delete(ledger, LEDGER_M_KEY, &oldest, sizeof(oldest));
+		g_array_set_size(sweep->old_keys, sweep->old_keys->len - 1);
+	}
 }
 
 bool m_keys_are_stored(const struct sweep *sweep)

@@ -13,6 +13,7 @@ struct multicast {
 	bool tree_is_whole; /* the unicast tables have been fit for all of it ever since some wave
 			     */
 	bool pruning;
+	unsigned top; /* how many MLIDs the switches were last told of */
 	unsigned blocks_used; /* no switch has a mask in a later block */
 };
 
@@ -21,6 +22,7 @@ struct draft {
 	struct sweep *sweep;
 	uint32_t *first_position; /* by node */
 	uint32_t position_count;
+	unsigned blocks_in_force;
 	uint8_t (*positions)[BLOCK_SIZE];
 	unsigned mlid; /* within the block */
 };
@@ -81,7 +83,7 @@ static void block_failed(struct sweep *sweep, const struct operation *operation,
 	struct node_status *node = &sweep->nodes[node_id_of(sweep, operation->port)];
 
 	node->multicast_known = false;
-	node->off_tree |= sweep->multicast->pruning;
+	node->off_tree |= sweep->multicast->pruning && operation->type->set;
 	state_note_failure(sweep, operation, status);
 }
 
@@ -133,6 +135,9 @@ bool multicast_read(struct sweep *sweep)
 			for (unsigned position = 0; position < positions_of(sweep, node);
 			     position++)
 				exchange_block(sweep, node, position, block, NULL);
+		status->multicast_blocks = switch_unicast_top(sweep, node) ?
+						   blocks_for(sweep, mlids_in_force(sweep, node)) :
+						   UINT16_MAX;
 		status->multicast_known = status->multicast_stale = true;
 		status->off_tree = sweep->multicast->tree_is_whole = false;
 	}
@@ -202,7 +207,7 @@ bool multicast_prune(struct sweep *sweep)
 		if (!is_live_switch(sweep, node) || node >= sweep->plan->routes->node_count ||
 		    !(new_plan || status->multicast_stale || status->off_tree))
 			continue;
-		status->off_tree &= !status->multicast_known;
+		status->off_tree &= status->silent;
 		for (unsigned at = 0;
 		     device_next(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, &at, &entry);) {
 			memcpy(block, entry.data, sizeof(block));
@@ -210,7 +215,7 @@ bool multicast_prune(struct sweep *sweep)
 				  empty_block);
 			if (memcmp(block, entry.data, sizeof(block)) == 0)
 				continue;
-			if (takes_writes(sweep, node))
+			if (!status->silent)
 				exchange_block(sweep, node, entry.port, entry.block, block);
 			else
 				status->off_tree = true;
@@ -262,6 +267,8 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 		if (!takes_writes(sweep, node) ||
 		    block >= blocks_for(sweep, sweep->fabric->nodes[node].mft_cap))
 			continue;
+		bool is_unknown = block >= sweep->nodes[node].multicast_blocks &&
+				  block < draft->blocks_in_force;
 		for (unsigned position = 0; position < positions_of(sweep, node); position++) {
 			uint8_t *wanted = draft->positions[draft->first_position[node] + position];
 			const uint8_t *held = held_block(sweep, node, position, block);
@@ -269,9 +276,10 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 			if (!may_branch && memcmp(wanted, held, BLOCK_SIZE) != 0)
 				bar_ports(sweep, wanted, ports_where(sweep, node, position, false),
 					  held);
-			if (memcmp(wanted, held, BLOCK_SIZE) != 0)
+			if (is_unknown || memcmp(wanted, held, BLOCK_SIZE) != 0)
 				exchange_block(sweep, node, position, block, wanted);
 		}
+		sweep->nodes[node].multicast_blocks += is_unknown;
 	}
 }
 
@@ -280,6 +288,7 @@ static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, boo
 	const struct fabric *fabric = sweep->plan->fabric;
 	struct tree_pruner *pruner = tree_pruner_new(fabric, sweep->plan->routes);
 	struct draft draft = { .sweep = sweep,
+			       .blocks_in_force = blocks_for(sweep, mlid_count),
 			       .first_position = g_new(uint32_t, fabric->node_count) };
 
 	for (node_id node = 0; node < fabric->node_count; node++) {
@@ -290,7 +299,8 @@ static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, boo
 	draft.positions = g_malloc((size_t)draft.position_count * BLOCK_SIZE + 1);
 	for (unsigned block = 0;
 	     block < MAX(blocks_for(sweep, mlid_count), sweep->multicast->blocks_used); block++)
-		if (all || block_has_changed(sweep, block))
+		if (all || block_has_changed(sweep, block) ||
+		    block >= blocks_for(sweep, sweep->multicast->top))
 			write_block(&draft, pruner, block, may_branch);
 	g_free(draft.positions);
 	g_free(draft.first_position);
@@ -314,13 +324,15 @@ bool multicast_write(struct sweep *sweep)
 		all |= takes_writes(sweep, node) && sweep->nodes[node].multicast_stale;
 	if (!all && multicast->written == sweep->membership)
 		return true;
+	/* The top follows the blocks, so that stale masks never come into force. */
+	write_blocks(sweep, mlid_count, all, may_branch);
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		sweep->nodes[node].multicast_stale = !takes_writes(sweep, node);
 		if (takes_writes(sweep, node))
 			switch_set_multicast_top(
 				sweep, node, MIN(mlid_count, sweep->fabric->nodes[node].mft_cap));
 	}
-	write_blocks(sweep, mlid_count, all, may_branch);
+	multicast->top = mlid_count;
 	shared_release(multicast->written);
 	multicast->written = shared_hold(sweep->membership);
 	multicast->written_plan = may_branch ? sweep->plan_number : 0;

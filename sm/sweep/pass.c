@@ -23,7 +23,7 @@
 #define BATCH_GAP MILLISECONDS(100)
 #define BATCH_LONGEST SECONDS(1)
 
-enum { QUICK_RETRIES = 4, OBSERVER_SWEEPS_PER_DEEP_LOOK = 6, INVENTORY_NODES = 32 };
+enum { QUICK_RETRIES = 4, SWEEPS_PER_PATIENT_ONE = 6, INVENTORY_NODES = 32 };
 
 struct pass {
 	bool running;
@@ -225,7 +225,7 @@ static void request_periodic_sweep(struct sweep *sweep)
 
 	pass->retries = 0;
 	/* The master clears the change flags, so an observer cannot rely on them. */
-	if (sweep->subnet->observe && ++pass->sweeps % OBSERVER_SWEEPS_PER_DEEP_LOOK == 0)
+	if (sweep->subnet->observe && sweep->patient)
 		sweep->pending.deep_look = true;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++)
 		look_request_poll(sweep, node);
@@ -261,6 +261,8 @@ static void start(struct sweep *sweep, bool is_own_poll)
 
 	if (periodic || sweep->pending.deep_look)
 		pass->next_sweep = sweep->now + sweep->policy->sweep.interval;
+	sweep->patient = periodic ? ++pass->sweeps % SWEEPS_PER_PATIENT_ONE == 0 :
+				    sweep->pending.deep_look || !sweep->term;
 	if (periodic)
 		request_periodic_sweep(sweep);
 	pass->includes_retries = periodic || pass->retry_at <= sweep->now;

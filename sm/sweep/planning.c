@@ -138,6 +138,7 @@ static void update_plan(struct sweep *sweep)
 	avoidance_apply(sweep);
 	sweep->pending.routes = false;
 	sweep->plan_refused = make_plan(sweep, &plan, &err) != 0;
+	sweep->pending.trunks = false;
 	if (sweep->plan_refused) {
 		journal_open_problem(sweep->subnet->journal, SEVERITY_ERROR, "routes_refused", "",
 				     "no routes passed the verifier, so the switches keep their "

@@ -123,8 +123,14 @@ static void note_reply(struct sweep *sweep, const struct operation *operation, c
 	bool retrained = state_note_port_info(sweep, port, info);
 
 	sweep->ports[port].reregistered |= operation->type->set && !operation->value;
-	if (retrained || sweep->fabric->ports[port].state < operation->value)
+	if (retrained || sweep->fabric->ports[port].state < operation->value) {
 		state_note_failure(sweep, operation, STATUS_SILENT);
+	} else if (operation->value == PORT_ACTIVE && !is_end_port(sweep, port)) {
+		/* A switch that rebooted meanwhile, or whose traps had no route yet, would go
+		 * unnoticed. */
+		look_request_poll(sweep, node_id_of(sweep, port));
+		sweep->pending.pass = true;
+	}
 }
 
 static void request_port_info(struct sweep *sweep, port_id port, const struct operation_type *type,
@@ -254,11 +260,6 @@ static void activate(struct sweep *sweep, port_id port)
 		return;
 	}
 	request_port_info(sweep, port, &change_state, PORT_ACTIVE);
-	/* A switch that rebooted meanwhile, or whose traps had no route yet, would go unnoticed. */
-	if (!is_end_port(sweep, port)) {
-		look_request_poll(sweep, node_id_of(sweep, port));
-		sweep->pending.pass = true;
-	}
 }
 
 bool ports_activate(struct sweep *sweep)

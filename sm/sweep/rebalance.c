@@ -38,7 +38,9 @@ void rebalancer_free(struct rebalancer *rebalancer)
 
 void rebalance_schedule(struct sweep *sweep)
 {
-	sweep->rebalancer->due = sweep->now + sweep->policy->routing.rebalance_delay;
+	/* Some host is always booting, and must not put it off for ever. */
+	if (sweep->pending.trunks || sweep->rebalancer->due == NEVER)
+		sweep->rebalancer->due = sweep->now + sweep->policy->routing.rebalance_delay;
 }
 
 static void *search(void *argument)

@@ -55,7 +55,22 @@ static struct survey *make_survey(struct sweep *sweep)
 	return survey;
 }
 
-static bool has_newcomer(const struct survey *survey, const struct survey *old)
+/*
+ * A master waits only for one that may rule a fabric just cabled to ours. Any other is judged while
+ * writes go on, or a host could stop every repair by toggling IsSM.
+ */
+static bool may_be_master(const struct sweep *sweep, const struct rival *rival)
+{
+	port_id port = fabric_find_port(sweep->fabric, rival->port_guid);
+
+	return !sweep->plan || (sweep->ports[port].found_in == sweep->look_number &&
+				field_get(port_info_of(sweep, port), sweep->layout->port.lid) &&
+				(sweep->fabric->ports[port].state == PORT_ACTIVE ||
+				 !sweep->fabric->ports[port].number));
+}
+
+static bool has_newcomer(const struct sweep *sweep, const struct survey *survey,
+			 const struct survey *old)
 {
 	for (unsigned i = 0; i < survey->rival_count; i++) {
 		unsigned known = 0;
@@ -63,7 +78,7 @@ static bool has_newcomer(const struct survey *survey, const struct survey *old)
 		while (known < old->rival_count &&
 		       old->rivals[known].port_guid != survey->rivals[i].port_guid)
 			known++;
-		if (known == old->rival_count)
+		if (known == old->rival_count && may_be_master(sweep, &survey->rivals[i]))
 			return true;
 	}
 	return false;
@@ -86,7 +101,7 @@ void rivals_update(struct sweep *sweep)
 		return;
 	struct survey *survey = make_survey(sweep);
 	bool needs_verdict = !old || sweep->pending.survey || old->link_up != survey->link_up ||
-			     has_newcomer(survey, old);
+			     has_newcomer(sweep, survey, old);
 
 	sweep->pending.survey = sweep->pending.rivals = false;
 	if (!needs_verdict && says_the_same(survey, old)) {

@@ -8,6 +8,9 @@
 /* A node that has been away this long gives up its index, so that churn cannot grow the model. */
 #define INDEX_KEPT SECONDS(600)
 
+/* Well above what the LIDs can address, so only a device that invents others gets here. */
+enum { NODES_MAX = 1 << 16, PORTS_MAX = 1 << 20 };
+
 void state_init(struct sweep *sweep)
 {
 	sweep->fabric = fabric_new(sweep->subnet->dialect);
@@ -56,6 +59,9 @@ node_id state_add_node(struct sweep *sweep, enum node_type type, uint64_t guid, 
 	struct fabric *fabric = sweep->fabric;
 	node_id node = find_long_absent(sweep, type, port_count);
 
+	if (node == NO_NODE &&
+	    (fabric->node_count == NODES_MAX || fabric->port_count + port_count >= PORTS_MAX))
+		return NO_NODE;
 	if (node == NO_NODE)
 		node = fabric_add_node(fabric, type, guid, port_count);
 	else
@@ -194,17 +200,37 @@ static void file_port_info(struct sweep *sweep, port_id port, const uint8_t *inf
 	state_file(sweep, &place, copy);
 }
 
+/* Somebody else has changed a setting, or the M_Key's lease has run out. */
+static bool has_drifted(const struct sweep *sweep, port_id port, const uint8_t *info)
+{
+	const struct attr_layout *layout = sweep->layout;
+	const uint32_t managed[] = { layout->port.lid,
+				     layout->port.lmc,
+				     layout->port.sm_lid,
+				     layout->port.gid_prefix,
+				     layout->port.subnet_timeout,
+				     layout->port.m_key_protection,
+				     layout->port.enforce_inbound,
+				     layout->port.enforce_outbound };
+	const uint8_t *known = port_info_of(sweep, port);
+
+	for (size_t i = 0; known && i < G_N_ELEMENTS(managed); i++)
+		if (field_get(known, managed[i]) != field_get(info, managed[i]))
+			return true;
+	return false;
+}
+
 bool state_note_port_info(struct sweep *sweep, port_id port, const uint8_t *info)
 {
 	struct port *model = &sweep->fabric->ports[port], before;
 	struct port_status *state = &sweep->ports[port];
 
 	memcpy(&before, model, sizeof(before));
+	if (sweep->looking && has_drifted(sweep, port, info))
+		state_mark_dirty(sweep, port);
 	file_port_info(sweep, port, info);
 	attr_read_port_info(sweep->fabric, port, info);
 	if (state->lid) {
-		if (model->lid != state->lid)
-			state_mark_dirty(sweep, port);
 		model->lid = state->lid;
 		model->lmc = state->lmc;
 	}
@@ -275,8 +301,6 @@ void state_note_failure(struct sweep *sweep, const struct operation *operation, 
 			      status == STATUS_SHORT ? "cut short its answer to" : "refused",
 			      operation->type->set ? "Set" : "Get", operation->attribute,
 			      operation->block, MAX(status, 0));
-	if (sweep->looking)
-		sweep->nodes[node].missed = true;
-	else
+	if (!sweep->looking)
 		look_request(sweep, operation->port);
 }

@@ -31,6 +31,7 @@ struct node_status {
 	bool wants_poll, wants_examining;
 	bool examining; /* its ports are about to be read */
 	uint32_t examined_in; /* a look's number */
+	uint8_t traps_joined; /* how many of its traps this look has taken up */
 	bool missed; /* it did not answer in this look */
 	uint8_t escalation;
 	bool silent;
@@ -51,6 +52,7 @@ struct node_status {
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
 	bool multicast_known; /* its blocks that are not filed are empty */
+	uint16_t multicast_blocks; /* later ones lie above its top, and may hold anything */
 	bool off_tree; /* it still forwards multicast over a branch that the plan has dropped */
 	bool multicast_stale; /* its table may differ from the wanted one in any block */
 };
@@ -61,7 +63,7 @@ struct port_status {
 	uint8_t lmc;
 
 	port_id sees; /* what the last probe through it found */
-	uint32_t probed_in;
+	uint32_t probed_in, found_in; /* looks' numbers */
 	bool wants_probe, probing;
 	uint8_t doubts; /* how often in this look its claim has gone unconfirmed */
 	bool is_new; /* its cable was found in this look */
@@ -84,7 +86,9 @@ struct pending {
 	bool rivals;
 	bool addresses, grants;
 	bool routes, waves;
-	bool loss; /* paths are broken now, so nothing may wait */
+	bool trunks; /* the cables between switches, or their use, have changed */
+	bool loss; /* paths between switches are broken now, so nothing may wait */
+	bool switch_trap; /* one waits for the next look */
 	bool ports; /* some are dirty */
 	bool freeze; /* the model differs from its last copy */
 	bool snapshot;
@@ -119,6 +123,7 @@ struct sweep {
 	struct pending pending;
 	uint32_t look_number;
 	bool looking, deep;
+	bool patient; /* in this pass, what has long been silent gets the full timeout too */
 	uint64_t look_started;
 	uint64_t all_read_since, all_read_until; /* the last look at everything */
 	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
@@ -131,7 +136,7 @@ struct sweep {
 	unsigned wave;
 	bool trunk_lost; /* a cable between switches went down after the last wave that was whole */
 	bool wave_open, was_draining, plan_refused;
-	uint64_t blocks_written;
+	uint64_t blocks_written, blocks_before_wave;
 	uint64_t drained_at; /* when packets sent before the last wave are gone */
 
 	GArray *old_keys; /* M_Keys that we have set before */
@@ -155,7 +160,8 @@ struct sweep {
 void state_init(struct sweep *sweep);
 void state_destroy(struct sweep *sweep);
 
-/* Adds a node that a probe has found, in the place of one that is long gone if there is one. */
+/* Adds a node, in the place of one that is long gone if there is one. NO_NODE if the model is full.
+ */
 node_id state_add_node(struct sweep *sweep, enum node_type type, uint64_t guid,
 		       unsigned port_count);
 /* It is out of reach. All that was known of it is void, but it keeps its index and its LIDs. */

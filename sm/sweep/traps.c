@@ -30,23 +30,28 @@ int traps_listen(struct sweep *sweep, struct error *err)
 	return 0;
 }
 
+/* Only a switch joins a running look, and only a few times, so that every look comes to an end. */
 static void heed(struct sweep *sweep, node_id node)
 {
 	const struct node *model = &sweep->fabric->nodes[node];
+	struct node_status *status = &sweep->nodes[node];
 
-	sweep->nodes[node].trap_due = 0;
-	sweep->pending.pass |= !sweep->looking;
-	for (unsigned number = 0; number <= model->port_count; number++) {
-		port_id port = model->first_port + number;
-
-		if (!port_is_addressable(sweep->fabric, port))
-			continue;
-		/* What this look has seen of a host may be older than the trap. */
-		if (number)
-			sweep->ports[port == sweep->self ? port : sweep->fabric->ports[port].peer]
-				.probed_in = 0;
-		look_request(sweep, port);
+	status->trap_due = 0;
+	if (is_live_switch(sweep, node) && sweep->looking && status->traps_joined < TRAP_BURST) {
+		status->traps_joined++;
+		look_request(sweep, model->first_port);
+		return;
 	}
+	sweep->pending.pass = true;
+	if (is_live_switch(sweep, node)) {
+		status->wants_examining = sweep->pending.switch_trap = true;
+		return;
+	}
+	for (port_id port = model->first_port + 1; port <= model->first_port + model->port_count;
+	     port++)
+		if (sweep->fabric->ports[port].peer != NO_PORT)
+			sweep->ports[port == sweep->self ? port : sweep->fabric->ports[port].peer]
+				.wants_probe = true;
 }
 
 /* Each look moves the device's credit on by one interval; it may run a few ahead of the clock. */
@@ -85,8 +90,13 @@ static void take_trap(struct sweep *sweep, const Mai_t *mad)
 	port_id issuer = addresses_find(sweep, field_get(notice, layout->notice.issuer_lid) ?:
 						       mad->addrInfo.slid);
 
+	port_id sender = addresses_find(sweep, mad->addrInfo.slid);
+
 	sweep->traps_heard++;
-	if (issuer == NO_PORT)
+	if (issuer == NO_PORT || (sender != NO_PORT && sender != issuer))
+		return;
+	/* Our own tries at a port whose key we lack raise these. */
+	if (number == UMAD_SM_BAD_MKEY_TRAP && sweep->nodes[node_id_of(sweep, issuer)].silent)
 		return;
 	switch (number) {
 	case UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP:

@@ -311,12 +311,17 @@ static bool tree_is_pruned(struct sweep *sweep)
 bool unicast_write(struct sweep *sweep)
 {
 	if (sweep->wave_open) {
-		if (!close_wave(sweep))
+		bool whole = close_wave(sweep);
+
+		if (whole || sweep->blocks_written != sweep->blocks_before_wave) {
+			sweep->drained_at =
+				sweep->now +
+				MIN(LONGEST_DRAIN, LIFETIME(sweep->policy->subnet.timeout));
+			sweep->was_draining = sweep->wave + 1 < sweep->waves->count;
+		}
+		if (!whole)
 			return give_up_waves(sweep);
 		sweep->wave++;
-		sweep->drained_at =
-			sweep->now + MIN(LONGEST_DRAIN, LIFETIME(sweep->policy->subnet.timeout));
-		sweep->was_draining = !unicast_is_complete(sweep);
 		sweep->trunk_lost &= sweep->was_draining;
 	}
 	if (unicast_next_wave(sweep) > sweep->now)
@@ -329,5 +334,6 @@ bool unicast_write(struct sweep *sweep)
 		if (wave->lft[node] && is_live_switch(sweep, node))
 			start_writing(sweep, node, wave->lft[node]);
 	sweep->wave_open = true;
+	sweep->blocks_before_wave = sweep->blocks_written;
 	return false;
 }
