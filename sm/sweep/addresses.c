@@ -123,7 +123,8 @@ bool addresses_assign(struct sweep *sweep)
 
 		if (held && held <= LID_UNICAST_MAX && held != model->lid)
 			journal_event(sweep->subnet->journal, SEVERITY_WARNING, "lid_moved",
-				      "%s moves from LID %u to %u, since the old one is taken or does not suit this fabric",
+				      "%s moves from LID %u to %u, since the old one is taken or "
+				      "does not suit this fabric",
 				      port_name(sweep->fabric, port).text, held, model->lid);
 		status->lid = model->lid;
 		status->lmc = model->lmc;

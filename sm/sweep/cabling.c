@@ -109,6 +109,7 @@ static port_id enter(struct sweep *sweep, node_id node, const struct identity *i
 
 	fabric->nodes[node].absent = false;
 	sweep->ports[end].found_in = sweep->look_number;
+	state_mark_dirty(sweep, end);
 	fabric_set_port_guid(fabric, end, id->port_guid);
 	attr_read_node_info(fabric, node, info);
 	state_file(sweep, &place, info);

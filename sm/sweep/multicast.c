@@ -123,7 +123,6 @@ static unsigned mlids_in_force(const struct sweep *sweep, node_id node)
 
 bool multicast_read(struct sweep *sweep)
 {
-	sweep->multicast->pruning = true;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		struct node_status *status = &sweep->nodes[node];
 
@@ -199,6 +198,7 @@ bool multicast_prune(struct sweep *sweep)
 	struct device_entry entry;
 	uint8_t block[BLOCK_SIZE];
 
+	sweep->multicast->pruning = true;
 	if (new_plan)
 		note_tree(sweep);
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {

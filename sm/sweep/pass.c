@@ -145,6 +145,13 @@ static bool plan_routes(struct sweep *sweep)
 	return sweep->plan || end_here(sweep);
 }
 
+/* A takeover that changes no route has the hosts pointed at the new SA first. */
+static bool read_multicast_early(struct sweep *sweep)
+{
+	return unicast_is_complete(sweep) ||
+	       !unicast_count_differences(sweep, sweep->plan->routes) || multicast_read(sweep);
+}
+
 /* On a fabric that is up, the SA must be able to answer before hosts are told to rejoin. */
 static bool publish_early(struct sweep *sweep)
 {
@@ -174,7 +181,7 @@ static bool (*const phases[])(struct sweep *sweep) = {
 	unicast_read,
 	isolate_hidden_switches,
 	plan_routes,
-	multicast_read,
+	read_multicast_early,
 	multicast_prune,
 	unicast_write,
 	publish_early,
@@ -183,6 +190,8 @@ static bool (*const phases[])(struct sweep *sweep) = {
 	ports_write_info,
 	ports_write_lanes,
 	aliases_write,
+	multicast_read,
+	multicast_prune,
 	multicast_write,
 	ports_arm,
 	ports_await_neighbours,

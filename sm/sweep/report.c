@@ -135,7 +135,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 		port_control_describe(sweep, held);
 	}
 	figures.held = json_array_size(held);
-	if (wrote || sweep->deep)
+	if (wrote || (sweep->deep && !sweep->term && report->figures.passes == 0))
 		report->busy_until = sweep->now + SAME_EFFORT;
 	pthread_mutex_lock(&report->lock);
 	report->figures = figures;

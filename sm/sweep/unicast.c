@@ -189,7 +189,8 @@ uint64_t unicast_count_differences(const struct sweep *sweep, const struct route
 	uint64_t count = 0;
 
 	for (node_id node = 0; node < routes->node_count; node++)
-		for (unsigned block = 0; routes->lft[node] && block <= routes->top / LFT_BLOCK;
+		for (unsigned block = 0; routes->lft[node] && sweep->nodes[node].blocks &&
+					 block <= routes->top / LFT_BLOCK;
 		     block++)
 			count += block_differs(sweep, node, routes->lft[node], block);
 	return count;

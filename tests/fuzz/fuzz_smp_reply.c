@@ -9,15 +9,15 @@
 enum { EDIT_SIZE = 5, TID_END = 16, STEPS_MAX = 100000 };
 
 struct edits {
- const uint8_t *at, *end;
- unsigned passed;
+	const uint8_t *at, *end;
+	unsigned passed;
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void damage(void *context, uint8_t *mad, uint32_t *length)
 {
- struct edits *edits = context;
+	struct edits *edits = context;
 
 	for (; edits->end - edits->at >= EDIT_SIZE && edits->at[0] % 32 <= edits->passed;
 	     edits->at += EDIT_SIZE, edits->passed = 0) {
@@ -45,10 +45,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
 		return 0;
-	struct testbed *bed = testbed_new("fattree2:4:2", &(struct sim_options){ .dialect = data[0] & 1, .ipoib = true });
+	struct testbed *bed = testbed_new(
+		"fattree2:4:2", &(struct sim_options){ .dialect = data[0] & 1, .ipoib = true });
 	struct edits edits = { data + 1, data + size, 0 };
 	struct tamperer tamperer = { .change = damage, .context = &edits };
-	struct testbed_daemon *daemon = testbed_start(bed, &(struct testbed_options){ .tamperer = &tamperer, .lanes = 1 + (data[0] >> 1 & 1) });
+	struct testbed_daemon *daemon =
+		testbed_start(bed, &(struct testbed_options){ .tamperer = &tamperer,
+							      .lanes = 1 + (data[0] >> 1 & 1) });
 
 	run_for(bed, SECONDS(3));
 	sim_cut(bed->sim, testbed_port(bed, "leaf1[3]"));

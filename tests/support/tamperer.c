@@ -30,12 +30,15 @@ static void removed(void *context)
 	tamperer->real_sink.removed(tamperer->real_sink.context);
 }
 
-static int open_port(struct hw_backend *backend, const struct hw_port_info *which, const struct hw_sink *sink, struct hw_port **port, struct error *err)
+static int open_port(struct hw_backend *backend, const struct hw_port_info *which,
+		     const struct hw_sink *sink, struct hw_port **port, struct error *err)
 {
 	struct tamperer *tamperer = (struct tamperer *)backend->ops;
 
 	tamperer->real_sink = *sink;
-	return tamperer->real_ops->open(backend, which, &(struct hw_sink){ deliver, pkeys_changed, removed, tamperer }, port, err);
+	return tamperer->real_ops->open(
+		backend, which, &(struct hw_sink){ deliver, pkeys_changed, removed, tamperer },
+		port, err);
 }
 
 void tamperer_install(struct tamperer *tamperer, struct hw_backend *backend)

@@ -11,6 +11,7 @@
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
 #include "sm/daemon/protocol.h"
+#include "tests/support/tamperer.h"
 
 enum { STEPS_PER_INSTANT_MAX = 5000000 };
 
@@ -109,6 +110,8 @@ struct testbed_daemon *testbed_try_start(struct testbed *bed, const struct testb
 		.state_directory = path_if(chosen.store, bed, chosen.host, ""),
 		.socket_path = path_if(chosen.socket, bed, chosen.host, ".sock"),
 	};
+	if (chosen.tamperer)
+		tamperer_install(chosen.tamperer, daemon->backend);
 	if (chosen.policy)
 		write_file(daemon->policy_path, chosen.policy);
 

@@ -34,6 +34,7 @@ struct testbed_options {
 	bool observe, force;
 	bool store; /* in a directory for that host, which outlives the daemon */
 	bool socket;
+	struct tamperer *tamperer; /* gets every MAD that reaches the daemon */
 };
 
 struct testbed_daemon {

@@ -9,7 +9,12 @@
 #include "tests/support/traffic.h"
 
 enum { HOST = 5, OTHER_HOST = 9 };
-enum { MAD_STATUS = FIELD(4, 1, 15), MAD_HOPS = FIELD(7, 0, 8), MAD_ATTRIBUTE = FIELD(16, 0, 16), MAD_PORT = FIELD(23, 0, 8) };
+enum {
+	REPLY_STATUS = FIELD(4, 1, 15),
+	REPLY_HOPS = FIELD(7, 0, 8),
+	REPLY_ATTRIBUTE = FIELD(16, 0, 16),
+	REPLY_PORT = FIELD(23, 0, 8)
+};
 
 #define TICK MILLISECONDS(10)
 
@@ -35,9 +40,10 @@ static void refuse(void *context, uint8_t *mad, uint32_t *length)
 	struct refusal *refusal = context;
 
 	(void)length;
-	if (refusal->count && field_get(mad, MAD_ATTRIBUTE) == refusal->attribute && field_get(mad, MAD_HOPS) >= 3 &&
-	    (refusal->port < 0 || (int)field_get(mad, MAD_PORT) == refusal->port)) {
-		field_put(mad, MAD_STATUS, refusal->status);
+	if (refusal->count && field_get(mad, REPLY_ATTRIBUTE) == refusal->attribute &&
+	    field_get(mad, REPLY_HOPS) >= 3 &&
+	    (refusal->port < 0 || (int)field_get(mad, REPLY_PORT) == refusal->port)) {
+		field_put(mad, REPLY_STATUS, refusal->status);
 		refusal->count--;
 	}
 }
@@ -45,12 +51,16 @@ static void refuse(void *context, uint8_t *mad, uint32_t *length)
 static void start_master(struct scene *scene)
 {
 	scene->tamperer = (struct tamperer){ .change = refuse, .context = &scene->refusal };
-	scene->master = testbed_start(scene->bed, &(struct testbed_options){ .tamperer = &scene->tamperer, .policy = "routing: {rebalance_gain: 1%}" });
+	scene->master = testbed_start(
+		scene->bed, &(struct testbed_options){ .tamperer = &scene->tamperer,
+						       .policy = "routing: {rebalance_gain: 1%}" });
 }
 
 static void open_scene(struct scene *scene)
 {
-	*scene = (struct scene){ .bed = testbed_new("fattree2:8", &(struct sim_options){ .ipoib = true, .watch = true }) };
+	*scene = (struct scene){ .bed = testbed_new(
+					 "fattree2:8",
+					 &(struct sim_options){ .ipoib = true, .watch = true }) };
 	start_master(scene);
 	traffic_assert_sound(scene->master);
 	testbed_run_for(scene->bed, SECONDS(3));
@@ -158,7 +168,8 @@ START_TEST(a_cut_while_a_silent_host_is_asked)
 	sim_silence(scene.bed->sim, HOST, true);
 	sim_reboot(scene.bed->sim, HOST);
 	run(&scene, SECONDS(20));
-	for (sim_reset_stats(scene.bed->sim); !stats.gets[UMAD_SM_ATTR_SWITCH_INFO]; run(&scene, TICK))
+	for (sim_reset_stats(scene.bed->sim); !stats.gets[UMAD_SM_ATTR_SWITCH_INFO];
+	     run(&scene, TICK))
 		sim_stats(scene.bed->sim, &stats);
 	assert_quick_repair(&scene, "leaf3[6]");
 	testbed_free(scene.bed);
@@ -171,7 +182,8 @@ START_TEST(a_duplicate_switch_met_at_takeover)
 
 	open_scene(&scene);
 	struct fabric *live = scene.bed->sim->fabric;
-	node_id original = testbed_node(scene.bed, "leaf6"), copy = testbed_node(scene.bed, "leaf7");
+	node_id original = testbed_node(scene.bed, "leaf6"),
+		copy = testbed_node(scene.bed, "leaf7");
 
 	testbed_kill(scene.master);
 	live->nodes[copy].guid = live->nodes[original].guid;
@@ -208,7 +220,8 @@ START_TEST(switches_that_hide_their_multicast_tables)
 
 	open_scene(&scene);
 	testbed_kill(scene.master);
-	scene.refusal = (struct refusal){ UMAD_SM_ATTR_MCAST_FT, SMP_STATUS_BAD_VALUE, -1, UINT_MAX };
+	scene.refusal =
+		(struct refusal){ UMAD_SM_ATTR_MCAST_FT, SMP_STATUS_BAD_VALUE, -1, UINT_MAX };
 	start_master(&scene);
 	run(&scene, SECONDS(5));
 	assert_quick_repair(&scene, "leaf3[6]");
@@ -220,7 +233,7 @@ END_TEST
 
 START_TEST(one_refused_read_loses_no_event)
 {
-	static const uint16_t statuses[] = { UMAD_STATUS_BUSY, SMP_STATUS_BAD_VALUE };
+	static const uint16_t statuses[] = { UREPLY_STATUS_BUSY, SMP_STATUS_BAD_VALUE };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++) {
 		struct scene scene;
@@ -247,7 +260,8 @@ START_TEST(our_adapters_other_port_does_not_depose_us)
 	testbed_free(bed);
 	for (unsigned number = 1; number <= 2; number++) {
 		fabric_set_port_guid(fabric, port_id_of(fabric, own, number), 0x100 + number);
-		fabric_connect(fabric, port_id_of(fabric, own, number), number == 1 ? first : second);
+		fabric_connect(fabric, port_id_of(fabric, own, number),
+			       number == 1 ? first : second);
 		port_of(fabric, own, number)->rate = fabric->ports[first].rate;
 	}
 	struct scene scene = { .bed = testbed_on(fabric, NULL) };
@@ -326,7 +340,10 @@ START_TEST(rebooting_hosts_do_not_put_off_a_rebalance)
 }
 END_TEST
 
-SUITE("bad devices", hosts_with_a_foreign_key, a_host_that_keeps_sending_traps, hosts_that_pose_as_managers, a_cut_while_a_silent_host_is_asked,
-      a_duplicate_switch_met_at_takeover, a_switch_that_is_too_small_takes_no_lids, switches_that_hide_their_multicast_tables, one_refused_read_loses_no_event,
-      our_adapters_other_port_does_not_depose_us, a_host_that_changes_its_guid_costs_no_table_read, a_far_lid_from_elsewhere_grows_no_table,
-      a_setting_that_has_drifted_is_put_right, rebooting_hosts_do_not_put_off_a_rebalance)
+SUITE("bad devices", hosts_with_a_foreign_key, a_host_that_keeps_sending_traps,
+      hosts_that_pose_as_managers, a_cut_while_a_silent_host_is_asked,
+      a_duplicate_switch_met_at_takeover, a_switch_that_is_too_small_takes_no_lids,
+      switches_that_hide_their_multicast_tables, one_refused_read_loses_no_event,
+      our_adapters_other_port_does_not_depose_us, a_host_that_changes_its_guid_costs_no_table_read,
+      a_far_lid_from_elsewhere_grows_no_table, a_setting_that_has_drifted_is_put_right,
+      rebooting_hosts_do_not_put_off_a_rebalance)
