@@ -3,8 +3,12 @@
 #include "sm/sweep/planning.h"
 #include "sm/sweep/unicast.h"
 
+/* When a repair has overtaken a search, the next starts this much later. */
+#define SEARCH_AGAIN SECONDS(3)
+
 struct rebalancer {
 	uint64_t due;
+	uint64_t not_before; /* the delay after the last change between switches */
 	struct manager *manager;
 	struct plan *from, *found; /* `from` is set while a search runs */
 	double gain;
@@ -38,9 +42,13 @@ void rebalancer_free(struct rebalancer *rebalancer)
 
 void rebalance_schedule(struct sweep *sweep)
 {
+	struct rebalancer *rebalancer = sweep->rebalancer;
+	uint64_t later = sweep->now + sweep->policy->routing.rebalance_delay;
+
+	if (sweep->pending.trunks)
+		rebalancer->not_before = later;
 	/* Some host is always booting, and must not put it off for ever. */
-	if (sweep->pending.trunks || sweep->rebalancer->due == NEVER)
-		sweep->rebalancer->due = sweep->now + sweep->policy->routing.rebalance_delay;
+	rebalancer->due = MAX(rebalancer->not_before, MIN(rebalancer->due, later));
 }
 
 static void *search(void *argument)
@@ -71,8 +79,10 @@ static void judge_result(struct sweep *sweep)
 {
 	struct rebalancer *rebalancer = sweep->rebalancer;
 
-	if (rebalancer->found && rebalancer->from == sweep->plan && !sweep->pending.routes &&
-	    100 * rebalancer->gain >= sweep->policy->routing.rebalance_gain) {
+	if (rebalancer->from != sweep->plan || sweep->pending.routes) {
+		rebalancer->due = MAX(rebalancer->not_before, sweep->now + SEARCH_AGAIN);
+	} else if (rebalancer->found &&
+		   100 * rebalancer->gain >= sweep->policy->routing.rebalance_gain) {
 		journal_event(sweep->subnet->journal, SEVERITY_INFO, "rebalanced",
 			      "routes are being rebalanced: the busiest link gets %.0f%% lighter",
 			      100 * rebalancer->gain);

@@ -233,7 +233,7 @@ END_TEST
 
 START_TEST(one_refused_read_loses_no_event)
 {
-	static const uint16_t statuses[] = { UREPLY_STATUS_BUSY, SMP_STATUS_BAD_VALUE };
+	static const uint16_t statuses[] = { UMAD_STATUS_BUSY, SMP_STATUS_BAD_VALUE };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++) {
 		struct scene scene;
