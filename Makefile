@@ -1,7 +1,8 @@
 # `make help` lists the targets. Everything built goes under build/.
 
 VERSION := 0.1.0
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
 PYTHON ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(JOBS))

@@ -265,7 +265,7 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 	}
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		if (!takes_writes(sweep, node) ||
-		    block >= blocks_for(sweep, sweep->fabric->nodes[node].mft_cap))
+		    block * sweep->dialect->mlids_per_block >= sweep->fabric->nodes[node].mft_cap)
 			continue;
 		bool is_unknown = block >= sweep->nodes[node].multicast_blocks &&
 				  block < draft->blocks_in_force;

@@ -9,4 +9,4 @@
  * all traffic again, and a full sweep must find nothing to put right. Returns 0, or else prints
  * what happened and says in `err` what went wrong.
  */
-int chaos_run(uint32_t seed, enum dialect dialect, unsigned faults, struct error *err);
+int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err);
