@@ -46,6 +46,9 @@ static int cut_name(char **text, struct error *why)
 					 "and start a comment with #");
 	} else {
 		name[strcspn(name, "#")] = '\0';
+		if (strstr(name, "\u201c") || strstr(name, "\u201d"))
+			return error_set(why, -EINVAL,
+					 "the name has curly quotes; use straight ones");
 		if (strchr(name, '"'))
 			return error_set(why, -EINVAL, "the name has no opening quote; add one");
 	}

@@ -42,6 +42,25 @@ struct name cable_name(const struct fabric *fabric, port_id port)
 	return name;
 }
 
+struct name counted(uint64_t count, const char *one, const char *many)
+{
+	struct name name;
+
+	snprintf(name.text, sizeof(name.text), "%" PRIu64 " %s", count, count == 1 ? one : many);
+	return name;
+}
+
+struct name size_in_words(struct fabric_size size)
+{
+	struct name name;
+
+	g_snprintf(name.text, sizeof(name.text), "%s, %s, %s",
+		   counted(size.switches, "switch", "switches").text,
+		   counted(size.host_ports, "host port", "host ports").text,
+		   counted(size.cables, "cable", "cables").text);
+	return name;
+}
+
 struct matches {
 	const struct fabric *fabric;
 	unsigned count;

@@ -14,6 +14,10 @@ struct name node_name(const struct fabric *fabric, node_id node);
 struct name port_name(const struct fabric *fabric, port_id port);
 /* "leaf1[7] <-> spine2[3]", or the port alone if it has no cable. */
 struct name cable_name(const struct fabric *fabric, port_id port);
+/* "1 switch", "2 switches". */
+struct name counted(uint64_t count, const char *one, const char *many);
+/* "6 switches, 8 host ports, 16 cables" */
+struct name size_in_words(struct fabric_size size);
 
 /*
  * Finds a node that is present by description (or its first word), node or port GUID, or LID, and

@@ -20,6 +20,26 @@ static void derive_hfi_guid(struct fabric *fabric, port_id id)
 		fabric_set_port_guid(fabric, id, guid);
 }
 
+static int settle_dialect(struct fabric *fabric, const char *name, struct error *err)
+{
+	bool omnipath = false, others = false;
+
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		const struct port *port = &fabric->ports[id];
+
+		omnipath |= port->peer != NO_PORT && port->rate.speed >= SPEED_OPA_12G;
+		others |= port->peer != NO_PORT && port->rate.speed < SPEED_OPA_12G;
+	}
+	if (omnipath && others && fabric->dialect != DIALECT_OMNIPATH)
+		return error_set(err, -EINVAL,
+				 "%s: only some of its links have an Omni-Path speed; correct "
+				 "them, or give --omnipath",
+				 name);
+	if (omnipath)
+		fabric->dialect = DIALECT_OMNIPATH;
+	return 0;
+}
+
 static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 {
 	if (result) {
@@ -57,7 +77,10 @@ int topology_parse(const char *name, const char *text, enum dialect dialect, str
 				   "%s: it describes no node; give the output of ibnetdiscover "
 				   "(plain, -f, -g or -p) or an ibsim net file",
 				   name);
-	return hand_over(result ?: draft_finish(&draft), draft.fabric, fabric);
+	return hand_over(result			      ?:
+				 draft_finish(&draft) ?:
+							settle_dialect(draft.fabric, name, err),
+			 draft.fabric, fabric);
 }
 
 int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
@@ -68,7 +91,9 @@ int topology_load(const char *topology, enum dialect dialect, struct fabric **fa
 	if (access(topology, F_OK) && errno == ENOENT) {
 		struct fabric *made = fabric_new(dialect);
 
-		return hand_over(topology_generate(topology, made, err), made, fabric);
+		return hand_over(topology_generate(topology, made, err) ?:
+					 settle_dialect(made, topology, err),
+				 made, fabric);
 	}
 	return text_read_file(topology, TOPOLOGY_BYTES_MAX, &text, NULL, err) ?:
 		       topology_parse(topology, text, dialect, fabric, err);

@@ -33,6 +33,7 @@
 enum { TOPOLOGY_NODES_MAX = 1 << 17, TOPOLOGY_PORTS_MAX = 1 << 22, TOPOLOGY_BYTES_MAX = 1 << 28 };
 
 /*
+ * A topology whose links all have Omni-Path speeds is of that dialect, whatever `dialect` says.
  * For Omni-Path, links that name no speed of that dialect become 4x25G, and an adapter's port GUIDs
  * follow from its node GUID, as an HFI's do.
  */

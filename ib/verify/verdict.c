@@ -1,7 +1,6 @@
 /* A verdict in words. */
 #include <errno.h>
 #include <glib.h>
-#include <inttypes.h>
 
 #include "ib/names.h"
 #include "ib/verify/verify.h"
@@ -16,22 +15,17 @@ static const char *const causes[] = {
 	[LOSS_NO_LANE] = "has no lane for it",
 };
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static void add_loop_title(GString *text, const struct verdict *verdict)
 {
-	g_string_append_printf(text, "credit loop through %u cable%s", verdict->loop_length,
-			       plural(verdict->loop_length));
+	g_string_append_printf(text, "credit loop through %s",
+			       counted(verdict->loop_length, "cable", "cables").text);
 }
 
 static void add_loss_title(GString *text, const struct verdict *verdict)
 {
-	g_string_append_printf(text, "%" PRIu64 " lost path%s to %u LID%s", verdict->lost_count,
-			       plural(verdict->lost_count), verdict->lost_lids,
-			       plural(verdict->lost_lids));
+	g_string_append_printf(text, "%s to %s",
+			       counted(verdict->lost_count, "lost path", "lost paths").text,
+			       counted(verdict->lost_lids, "LID", "LIDs").text);
 }
 
 static void add_loss(GString *text, const struct lost_path *lost, const struct fabric *fabric)
@@ -49,17 +43,16 @@ static void add_others(GString *text, const struct verdict *verdict, const struc
 		       const char *end)
 {
 	if (verdict->clash_count)
-		g_string_append_printf(text, "%u clash%s of LIDs, such as %s and %s on LID %u%s",
-				       verdict->clash_count, verdict->clash_count == 1 ? "" : "es",
+		g_string_append_printf(text, "%s of LIDs, such as %s and %s on LID %u%s",
+				       counted(verdict->clash_count, "clash", "clashes").text,
 				       port_name(fabric, verdict->clash[0]).text,
 				       port_name(fabric, verdict->clash[1]).text,
 				       MAX(fabric->ports[verdict->clash[0]].lid,
 					   fabric->ports[verdict->clash[1]].lid),
 				       end);
 	if (verdict->off_tree_count)
-		g_string_append_printf(text, "%u switch%s off the multicast tree, such as %s%s",
-				       verdict->off_tree_count,
-				       verdict->off_tree_count == 1 ? "" : "es",
+		g_string_append_printf(text, "%s off the multicast tree, such as %s%s",
+				       counted(verdict->off_tree_count, "switch", "switches").text,
 				       node_name(fabric, verdict->off_tree).text, end);
 }
 

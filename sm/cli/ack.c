@@ -5,6 +5,7 @@
 #include "sm/cli/table.h"
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
+#include "sm/view/words.h"
 
 enum { OPTION_UNDO = 0x100, OPTION_RESET };
 
@@ -61,8 +62,8 @@ static void print_findings(const json_t *ports)
 		g_autofree char *open = readout_list(json_object_get(port, "open"));
 		g_autofree char *silenced = readout_list(json_object_get(port, "acknowledged"));
 
-		table_cell(table, "%s", readout_port(json_object_get(port, "from")).text);
-		table_cell(table, "%s", readout_port(json_object_get(port, "to")).text);
+		table_cell(table, "%s", words_port(json_object_get(port, "from")).text);
+		table_cell(table, "%s", words_port(json_object_get(port, "to")).text);
 		table_cell(table, "%s", json_text_at(port, "rate"));
 		table_cell(table, "%s", *open ? open : "-");
 		table_cell(table, "%s", *silenced ? silenced : "-");

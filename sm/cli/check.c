@@ -1,5 +1,6 @@
 #include <argp.h>
 
+#include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/cli/table.h"
@@ -162,8 +163,8 @@ static void print_report(const char *path, const json_t *report, struct faults *
 	fflush(stdout);
 	faults_print(faults);
 	if (faults->errors)
-		command_fail("%s is refused, with %u error%s", path, faults->errors,
-			     faults->errors == 1 ? "" : "s");
+		command_fail("%s is refused, with %s", path,
+			     counted(faults->errors, "error", "errors").text);
 	else
 		printf("%s is valid\n", path);
 }

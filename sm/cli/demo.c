@@ -7,6 +7,7 @@
 #include "hw/sim/backend.h"
 #include "hw/sim/server/server.h"
 #include "ib/base/union_find.h"
+#include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/cli/trace.h"
@@ -254,6 +255,7 @@ static int run_daemon(struct demo *demo, const sigset_t *stop, struct error *err
 	const struct port *host = &demo->fabric->ports[demo->first_host];
 	struct daemon_options options = { .backend = demo->backend,
 					  .port = host->number,
+					  .state_directory = demo->directory,
 					  .socket_path = demo->control_socket };
 	pthread_t thread;
 
@@ -290,6 +292,18 @@ static int open_sockets(struct demo *demo, struct error *err)
 	return sim_server_start(demo->sim, demo->fabric, demo->sim_socket, &demo->server, err);
 }
 
+static void remove_folder(const char *path)
+{
+	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+
+	for (const char *name; folder && (name = g_dir_read_name(folder));) {
+		g_autofree char *file = g_build_filename(path, name, NULL);
+
+		g_unlink(file);
+	}
+	g_rmdir(path);
+}
+
 static int find_hosts(struct demo *demo, struct error *err)
 {
 	const struct fabric *fabric = demo->fabric;
@@ -312,19 +326,18 @@ static int find_hosts(struct demo *demo, struct error *err)
 
 static int run_simulator(struct demo *demo, struct error *err)
 {
-	struct fabric_size size = fabric_size(demo->fabric);
 	sigset_t stop;
 
-	/* Before any thread starts, so that only stay_up() gets them and the sockets are removed.
-	 */
+	/* Before any thread starts, so that only stay_up() gets them and the folder goes. */
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGINT);
 	sigaddset(&stop, SIGTERM);
+	sigaddset(&stop, SIGHUP);
 	if (demo->keep)
 		pthread_sigmask(SIG_BLOCK, &stop, NULL);
-	printf("Simulating %s: %s, with %u host ports, %u switches and %u cables.\n",
-	       demo->topology, demo->dialect == DIALECT_OMNIPATH ? "Omni-Path" : "InfiniBand",
-	       size.host_ports, size.switches, size.cables);
+	printf("Simulating %s: %s, with %s.\n", demo->topology,
+	       demo->dialect == DIALECT_OMNIPATH ? "Omni-Path" : "InfiniBand",
+	       size_in_words(fabric_size(demo->fabric)).text);
 	demo->sim = sim_new(demo->fabric, &(struct sim_options){ .dialect = demo->dialect,
 								 .clock = SIM_CLOCK_REAL });
 	demo->backend = sim_backend_new(demo->sim, demo->fabric->ports[demo->first_host].node);
@@ -337,7 +350,7 @@ static int run_simulator(struct demo *demo, struct error *err)
 	sim_backend_free(demo->backend);
 	sim_free(demo->sim);
 	if (demo->directory)
-		g_rmdir(demo->directory);
+		remove_folder(demo->directory);
 	g_free(demo->directory);
 	g_free(demo->control_socket);
 	g_free(demo->sim_socket);
@@ -382,6 +395,7 @@ static int run_demo(int argc, char **argv)
 
 	if (failure)
 		return command_fail("%s", err.text);
+	demo.dialect = demo.fabric->dialect;
 	failure = find_hosts(&demo, &err) ?: run_simulator(&demo, &err);
 	shared_release(demo.fabric);
 	if (!failure && !demo.keep)

@@ -93,7 +93,7 @@ static int events(int argc, char **argv)
 		.options = flags,
 		.parser = parse,
 		.children = children,
-		.doc = "Prints the daemon's latest 100 events.\vIt keeps 10,000, across restarts. "
+		.doc = "Print the daemon's latest 100 events.\vIt keeps 10,000, across restarts. "
 		       "--json prints an array, or with --follow one object a line.",
 	};
 	struct request request = { 0 };

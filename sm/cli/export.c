@@ -38,8 +38,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 static const struct argp export_argp = {
 	.options =
 		(const struct argp_option[]){
-			{ "out", 'o', "DIR", 0,
-			  "Where to write them; by default the present folder", 0 },
+			{ "out", 'o', "DIR", 0, "Where to write them (default: the current folder)",
+			  0 },
 			{ "force", 'f', NULL, 0, "Replace files that are there already", 0 },
 			{ 0 },
 		},

@@ -7,7 +7,7 @@ static int handover(int argc, char **argv)
 	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
 	static const struct argp argp = {
 		.children = children,
-		.doc = "Makes the master hand the fabric to its best standby, whatever their "
+		.doc = "Make the master hand the fabric to its best standby, whatever their "
 		       "priorities.\vIt stays on as a standby, and takes the fabric back only if "
 		       "it "
 		       "is handed back, if no other manager is left, or after a restart.",

@@ -7,6 +7,7 @@
 #include "sm/cli/table.h"
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
+#include "sm/view/words.h"
 
 enum { OPTION_BY = 0x100 };
 
@@ -18,7 +19,7 @@ struct options {
 
 static const struct argp_option flags[] = {
 	{ "by", OPTION_BY, "PERIOD", 0, "minute (the default), hour or day", 0 },
-	{ "count", 'n', "N", 0, "Show the latest N periods (default 30)", 0 },
+	{ "count", 'n', "N", 0, "Show the latest N periods (default: 30)", 0 },
 	{ 0 },
 };
 
@@ -76,9 +77,9 @@ static void print_history(const json_t *history)
 	const json_t *periods = json_object_get(history, "periods");
 	struct table *table;
 
-	printf("%s", readout_port(json_object_get(cable, "from")).text);
+	printf("%s", words_port(json_object_get(cable, "from")).text);
 	if (json_is_object(json_object_get(cable, "to")))
-		printf(", cabled to %s", readout_port(json_object_get(cable, "to")).text);
+		printf(", cabled to %s", words_port(json_object_get(cable, "to")).text);
 	if (!json_array_size(periods)) {
 		puts(": nothing is recorded yet.");
 		return;

@@ -30,17 +30,21 @@ static error_t parse(int key, char *text, struct argp_state *state)
 		return 0;
 	case ARGP_KEY_ARG:
 		if (state->arg_num >= options->word_count)
-			argp_error(state,
-				   "there are too many arguments; quote a name that has spaces");
+			argp_error(state, "too many arguments; quote a name that has spaces");
 		else if (state->arg_num + 1 < options->word_count &&
 			 !g_strv_contains(actions, text))
 			argp_error(state, "the action must be disable, enable or reset");
+		else if (!g_utf8_validate(text, -1, NULL))
+			argp_error(state, "that name is not UTF-8; give a GUID or a LID instead");
 		else
 			options->words[state->arg_num] = text;
 		return 0;
 	case ARGP_KEY_END:
 		if (state->arg_num < options->word_count)
-			argp_usage(state);
+			argp_error(state,
+				   options->word_count > 1 ?
+					   "give an action and a cable, as in: disable 'leaf1[7]'" :
+					   "name a switch, or a cable as in 'leaf1[7]'");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -101,7 +105,8 @@ static int port(int argc, char **argv)
 		"port",
 		(struct argp){
 			.args_doc = "disable|enable|reset CABLE",
-			.doc = "Take a link down for good, bring it back, or retrain it.\vA cable "
+			.doc = "Take a link down and keep it so, bring it back, or retrain it.\vA "
+			       "cable "
 			       "is named by the port at either end, as in leaf1[7], or by a host "
 			       "that has only one. Drain it first to lose no packet." },
 		2, argc, argv);

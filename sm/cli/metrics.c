@@ -5,14 +5,22 @@
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
 
+enum { OPTION_SOCKET = 0x100, OPTION_JSON };
+
+static const struct argp_option flags[] = {
+	{ "socket", OPTION_SOCKET, "PATH", 0,
+	  "The daemon's socket (default: $MAISM_SOCKET, or /run/maism/maism.sock)", 0 },
+	{ "json", OPTION_JSON, NULL, OPTION_HIDDEN, NULL, 0 },
+	{ 0 },
+};
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
 	struct client_options *client = state->input;
 
-	(void)value;
-	if (key == ARGP_KEY_INIT)
-		state->child_inputs[0] = client;
-	else if (key == ARGP_KEY_END && client->json)
+	if (key == OPTION_SOCKET)
+		client->socket = value;
+	else if (key == OPTION_JSON)
 		argp_error(state, "metrics come only in Prometheus's format; for JSON, use "
 				  "`maism top --json` or `maism status --json`");
 	else
@@ -23,12 +31,12 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 static int run_metrics(int argc, char **argv)
 {
 	const struct argp parser = {
+		.options = flags,
 		.parser = parse_option,
 		.doc = "Print the daemon's metrics in Prometheus's text format: every port's "
 		       "counters, sweeps, the SA, and the queues.",
-		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
 	};
-	struct client_options client = { 0 };
+	struct client_options client = { .socket = client_default_socket() };
 	json_int_t from = 0;
 	struct error err;
 

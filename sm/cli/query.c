@@ -27,7 +27,7 @@ static const struct argp_option option_table[] = {
 	{ "node-name-map", NAME_MAP, "FILE", 0, "Call nodes what this file calls them", 0 },
 	{ "device", DEVICE, "NAME", 0, "Ask through this adapter", 0 },
 	{ "port", PORT, "N", 0, "Ask through this port of it", 0 },
-	{ "timeout", TIMEOUT, "SECONDS", 0, "Wait this long for an answer to begin (default 6)",
+	{ "timeout", TIMEOUT, "SECONDS", 0, "Wait this long for an answer to begin (default: 6)",
 	  0 },
 	{ 0 },
 };
@@ -213,7 +213,7 @@ static int run_query(int argc, char **argv)
 		option_table,
 		parse_option,
 		"KIND [FILTER]...",
-		"Asks the subnet administrator for records, from any host.\v"
+		"Ask the subnet administrator for records, from any host.\v"
 		"A FILTER is a node (a description or its first word, a LID, a GUID or a GID, and "
 		"perhaps a port, as in leaf1[7]) or FIELD=VALUE, with any field that --json "
 		"shows.\n\n"

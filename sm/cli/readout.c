@@ -2,8 +2,6 @@
 
 #include <glib.h>
 
-#include "sm/core/json.h"
-
 struct name readout_amount(double amount)
 {
 	static const char *const prefixes[] = { "", "k", "M", "G", "T", "P", "E" };
@@ -14,16 +12,6 @@ struct name readout_amount(double amount)
 		amount /= 1000;
 	g_snprintf(name.text, sizeof(name.text), power ? "%.3g%s" : "%.0f%s", amount,
 		   prefixes[power]);
-	return name;
-}
-
-struct name readout_port(const json_t *port)
-{
-	struct name name = { "-" };
-
-	if (json_is_object(port))
-		g_snprintf(name.text, sizeof(name.text), "%s[%d]", json_text_at(port, "name"),
-			   (int)json_integer_at(port, "port"));
 	return name;
 }
 

@@ -34,7 +34,7 @@ static int reload(int argc, char **argv)
 		.options = flags,
 		.parser = parse,
 		.children = children,
-		.doc = "Makes the daemon read its policy again, and shows what changes and who "
+		.doc = "Make the daemon read its policy again, and show what changes and who "
 		       "loses "
 		       "a partition.\vA policy that is refused changes nothing, and this exits 1.",
 	};

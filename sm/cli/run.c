@@ -96,7 +96,7 @@ static int run(int argc, char **argv)
 	static const struct argp argp = {
 		.options = flags,
 		.parser = parse,
-		.doc = "Runs the subnet manager, in the foreground.\vFlags override the policy. "
+		.doc = "Run the subnet manager, in the foreground.\vFlags override the policy. "
 		       "SIGHUP reloads the policy and sweeps the whole fabric. SIGTERM and SIGINT "
 		       "hand over to a standby, if there is one, and stop.",
 	};

@@ -9,6 +9,7 @@
 #include "hw/sim/server/control.h"
 #include "hw/sim/server/link.h"
 #include "hw/sim/server/server.h"
+#include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/core/json.h"
@@ -46,6 +47,7 @@ struct action {
 
 static int serve(const struct request *request)
 {
+	struct sim_options options = request->options;
 	struct fabric *fabric;
 	struct sim_server *server = NULL;
 	struct rlimit files;
@@ -63,14 +65,14 @@ static int serve(const struct request *request)
 	sigaddset(&endings, SIGTERM);
 	sigaddset(&endings, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
+	options.dialect = fabric->dialect;
 
-	struct sim *sim = sim_new(fabric, &request->options);
-	struct fabric_size size = fabric_size(fabric);
+	struct sim *sim = sim_new(fabric, &options);
 
 	code = sim_server_start(sim, fabric, request->socket, &server, &err);
 	if (!code) {
-		fprintf(stderr, "Serving %u host ports, %u switches and %u cables at %s\n",
-			size.host_ports, size.switches, size.cables, request->socket);
+		fprintf(stderr, "Serving %s at %s\n", size_in_words(fabric_size(fabric)).text,
+			request->socket);
 		sigwait(&endings, &ending);
 	}
 	sim_server_stop(server);

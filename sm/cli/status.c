@@ -4,6 +4,7 @@
 #include "sm/cli/table.h"
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
+#include "sm/view/words.h"
 
 /* Managers describe their own parts, each with a "text". */
 static const struct part {
@@ -83,13 +84,8 @@ static void add_identity(struct table *table, const json_t *status)
 	}
 	add_row(table, "Policy",
 		json_string_value(json_object_get(status, "policy")) ?: "the default");
-	if (json_is_object(fabric)) {
-		table_cell(table, "Fabric");
-		table_cell(table, "%lld switches, %lld host ports, %lld cables",
-			   json_integer_at(fabric, "switches"),
-			   json_integer_at(fabric, "host_ports"),
-			   json_integer_at(fabric, "cables"));
-	}
+	if (json_is_object(fabric))
+		add_row(table, "Fabric", words_size(fabric).text);
 }
 
 static void print_status(const json_t *status)
@@ -124,7 +120,7 @@ static int status(int argc, char **argv)
 	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
 	static const struct argp argp = {
 		.children = children,
-		.doc = "Shows the daemon's role, the fabric, the other managers and open "
+		.doc = "Show the daemon's role, the fabric, the other managers and open "
 		       "problems.\v"
 		       "Exits 0 if the fabric has a working master and no open problem is an "
 		       "error, "

@@ -10,6 +10,7 @@
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
 #include "sm/pm/ranking.h"
+#include "sm/view/words.h"
 
 enum { OPTION_ONCE = 0x100, DEFAULT_COUNT = 10, REFRESH_MILLISECONDS = 2000 };
 enum { BUSIEST = 1, SICKEST = 2 };
@@ -77,8 +78,8 @@ static const json_t *reading_at(const json_t *cable, const char *end)
 
 static void add_ends(struct table *table, const json_t *cable)
 {
-	table_cell(table, "%s", readout_port(json_object_get(cable, "from")).text);
-	table_cell(table, "%s", readout_port(json_object_get(cable, "to")).text);
+	table_cell(table, "%s", words_port(json_object_get(cable, "from")).text);
+	table_cell(table, "%s", words_port(json_object_get(cable, "to")).text);
 }
 
 static void add_busy_cable(struct table *table, const json_t *cable)
@@ -148,7 +149,7 @@ static void add_summary(struct page *page, const json_t *report)
 		g_date_time_new_from_unix_local((gint64)json_number_at(report, "time"));
 	g_autofree char *when = time ? g_date_time_format(time, "%T") : NULL;
 	g_autofree char *line = g_strdup_printf(
-		"Polled at %s   ports: %d   unanswered: %d   findings: %d   hosts: %sB/s",
+		"Polled at %s   ports: %d   unanswered: %d   findings: %d   host traffic: %sB/s",
 		when ?: "?", (int)json_integer_at(report, "ports"),
 		(int)json_integer_at(report, "unanswered_ports"),
 		(int)json_integer_at(report, "findings"),

@@ -70,6 +70,10 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		request->topology = argument;
 		return 0;
 	case ARGP_KEY_END:
+		if (request->dialect == DIALECT_OMNIPATH && !request->topology &&
+		    !request->intended)
+			argp_error(state, "--omnipath goes with a TOPOLOGY or --diff; a daemon "
+					  "knows its own fabric");
 		settle_format(request, state);
 		return 0;
 	default:

@@ -91,17 +91,6 @@ bool counter_is_error(enum counter counter)
 	return error_counters & BIT(counter);
 }
 
-uint64_t reading_errors(const struct port_reading *reading)
-{
-	uint64_t sum = 0;
-
-	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
-		if (counter_is_error(counter) &&
-		    __builtin_add_overflow(sum, reading->totals[counter], &sum))
-			return UINT64_MAX;
-	return sum;
-}
-
 json_t *findings_json(unsigned findings)
 {
 	json_t *names = json_array();

@@ -77,8 +77,6 @@ static inline uint64_t reading_rise(const struct port_reading *before,
 		       0;
 }
 
-/* The sum of its error counters. */
-uint64_t reading_errors(const struct port_reading *reading);
 /*
  * {"health", "findings": [names], "acknowledged": [names], "load", "congestion",
  * "xmit_bytes_per_second", "rcv_bytes_per_second", "recent_errors", "errors": {name: total}}, with

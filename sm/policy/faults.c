@@ -55,6 +55,21 @@ void faults_warn(struct faults *faults, struct place place, const char *format, 
 	va_end(args);
 }
 
+void faults_explain_blanks(struct faults *faults, const char *text)
+{
+	const char *blank = strstr(text, "\u00a0"), *line = text;
+	struct place place = { .line = 1 };
+
+	if (!blank)
+		return;
+	for (const char *end; (end = memchr(line, '\n', blank - line)); line = end + 1)
+		place.line++;
+	place.column = g_utf8_strlen(line, blank - line) + 1;
+	faults_warn(faults, place,
+		    "this is a no-break space, as text copied from a web page has; replace each "
+		    "with a plain one");
+}
+
 static int by_place(const void *left, const void *right)
 {
 	const struct fault *a = left, *b = right;

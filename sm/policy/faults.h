@@ -40,6 +40,8 @@ bool faults_error(struct faults *faults, struct place place, const char *format,
 	G_GNUC_PRINTF(3, 4);
 void faults_warn(struct faults *faults, struct place place, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
+/* For a text that was refused: points out its first no-break space, which nobody can see. */
+void faults_explain_blanks(struct faults *faults, const char *text);
 /* By file, and then by place. */
 void faults_sort(struct faults *faults);
 /* "FILE:LINE:COLUMN: text". Free it with g_free(). */

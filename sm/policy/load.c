@@ -71,6 +71,7 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 {
 	struct arena *scratch = arena_new();
 	struct policy_secrets *secrets = &policy->secrets;
+	unsigned errors_before = faults->errors;
 
 	faults->file = policy->keys.file;
 
@@ -79,6 +80,8 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 	if (root)
 		reader_read(&(struct reader){ policy->arena, faults, .secret = true },
 			    &secrets_section, root, secrets);
+	if (faults->errors > errors_before)
+		faults_explain_blanks(faults, text);
 	secrets->sm_key_given = item_find(root, "sm_key");
 	if (secrets->port_m_keys.count)
 		qsort((void *)secrets->port_m_keys.at, secrets->port_m_keys.count,
@@ -147,6 +150,7 @@ struct policy *policy_read_text(const char *text, const char *path, const char *
 	shared_release(scratch);
 	if (faults->errors == errors_before)
 		return policy;
+	faults_explain_blanks(faults, text);
 	shared_release(policy);
 	return NULL;
 }

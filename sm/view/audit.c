@@ -5,6 +5,7 @@
 
 #include "ib/names.h"
 #include "sm/core/json.h"
+#include "sm/view/words.h"
 
 static const char *const cause_names[] = {
 	[LOSS_NO_ENTRY] = "no_entry",	  [LOSS_NO_CABLE] = "no_cable",
@@ -173,8 +174,9 @@ void audit_print(const json_t *report, FILE *out)
 	const json_t *line;
 	size_t i;
 
-	fprintf(out, "%s: %lld switches, %lld host ports%s%s\n%s", sound ? "Sound" : "NOT SOUND",
-		json_integer_at(report, "switches"), json_integer_at(report, "host_ports"),
+	fprintf(out, "%s: %s, %s%s%s\n%s", sound ? "Sound" : "NOT SOUND",
+		words_count(report, "switches", "switch", "switches").text,
+		words_count(report, "host_ports", "host port", "host ports").text,
 		sound ? "; no path from or to a host is lost, and nothing can deadlock" : "",
 		json_is_true(json_object_get(report, "hosts_only")) ? " (between hosts)" : "",
 		json_text_at(report, "details"));

@@ -195,9 +195,10 @@ function entry(title, detail, colour, node) {
 }
 
 const count = number => number.toLocaleString("en");
+const noun = (number, one, many) => (number === 1 ? one : many);
 const describeNode = node => [node.type.replace("_", " "), node.guid, ...node.lids.map(lid => `LID ${lid}`)].join(" · ");
 const describeCable = cable => [
-  cable.rate, cable.load >= 0 && `${cable.load}% load`, cable.errors && `${count(cable.errors)} recent errors`,
+  cable.rate, cable.load >= 0 && `${cable.load}% load`, cable.errors && `${count(cable.errors)} recent ${noun(cable.errors, "error", "errors")}`,
   ...cable.remarks.map(remark => remark.replaceAll("_", " ")),
 ].filter(Boolean).join(" · ");
 const cableEntry = cable => entry(`${cable.a.name}[${cable.aPort}] ↔ ${cable.b.name}[${cable.bPort}]`,
@@ -220,7 +221,7 @@ function nodePanel(node) {
 function overviewPanel() {
   const sick = cables.filter(isSick).sort((x, y) => HEALTHS.indexOf(y.health) - HEALTHS.indexOf(x.health) || y.errors - x.errors);
   const busiest = cables.filter(cable => cable.load > 0).sort((x, y) => y.load - x.load).slice(0, 8);
-  const levels = rows.slice(1).map((row, i) => element("p", `${i ? `Level ${i + 1}` : "Leaves"}: ${count(row.length)} switches`));
+  const levels = rows.slice(1).map((row, i) => element("p", `${i ? `Level ${i + 1}` : "Leaves"}: ${count(row.length)} ${noun(row.length, "switch", "switches")}`));
   return [element("h2", "Overview"), ...levels.reverse(), ...section("Needs attention", sick, 50, cableEntry),
     ...section("Busiest links", busiest, 8, cableEntry)];
 }
@@ -322,7 +323,8 @@ onresize = redraw;
 
 cables.forEach((cable, i) => { cable.lot = i * 0.6180339887 % 1; });
 for (const name in modes) byId("modes").append(Object.assign(element("button", name), { onclick: () => setMode(name) }));
-byId("summary").append(...[[switches.length, " switches · "], [nodes.length - switches.length, " hosts · "], [cables.length, " cables"]]
-  .flatMap(([number, label]) => [element("b", count(number)), label]));
+byId("summary").append(...[[switches.length, " switch · ", " switches · "],
+  [nodes.length - switches.length, " host · ", " hosts · "], [cables.length, " cable", " cables"]]
+  .flatMap(([number, ...labels]) => [element("b", count(number)), noun(number, ...labels)]));
 setMode(Object.keys(modes)[0]);
 draw();

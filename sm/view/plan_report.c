@@ -147,8 +147,8 @@ static void print_busiest(const json_t *busiest, FILE *out)
 		      out);
 		return;
 	}
-	fprintf(out, "Busiest link   %lld paths, %.2f times the lower bound of %lld: ", load,
-		(double)load / MAX(bound, 1), bound);
+	fprintf(out, "Busiest link   %s, %.2f times the lower bound of %lld: ",
+		counted(load, "path", "paths").text, (double)load / MAX(bound, 1), bound);
 	fprintf(out, "%s\n", words_cable(json_object_get(busiest, "cable"), "->").text);
 }
 
@@ -159,8 +159,8 @@ static void print_weak_points(const json_t *report, FILE *out)
 
 	fprintf(out,
 		"Single points of failure\n  the switch of each host that is cabled to only one: "
-		"%lld hosts\n",
-		json_integer_at(report, "single_homed_hosts"));
+		"%s\n",
+		words_count(report, "single_homed_hosts", "host", "hosts").text);
 	for (size_t i = 0; i < MIN(count, WEAK_POINTS_SHOWN); i++) {
 		const json_t *point = json_array_get(points, i),
 			     *cable = json_object_get(point, "cable");
@@ -169,7 +169,8 @@ static void print_weak_points(const json_t *report, FILE *out)
 			json_text_at(json_object_get(point, "switch"), "name"));
 		if (cable)
 			fputs(words_cable(cable, "<->").text, out);
-		fprintf(out, ": %lld host ports%s\n", json_integer_at(point, "hosts_cut_off"),
+		fprintf(out, ": %s%s\n",
+			words_count(point, "hosts_cut_off", "host port", "host ports").text,
 			cable ? "" : " on other switches");
 	}
 	if (count > WEAK_POINTS_SHOWN)
@@ -183,22 +184,19 @@ void plan_report_print(const json_t *report, FILE *out)
 	const json_t *longest = json_object_get(report, "longest_path");
 	const json_t *bisection = json_object_get(report, "bisection");
 	const json_t *failure = json_object_get(report, "failure");
+	json_int_t parts = json_integer_at(report, "parts");
 
-	fprintf(out,
-		"Fabric         %lld switches, %lld host ports, %lld cables, LIDs up to %lld\n",
-		json_integer_at(report, "switches"), json_integer_at(report, "host_ports"),
-		json_integer_at(report, "cables"), json_integer_at(report, "top_lid"));
-	if (json_integer_at(report, "parts") > 1)
-		fprintf(out, "Parts          %lld, which no cable joins\n",
-			json_integer_at(report, "parts"));
+	fprintf(out, "Fabric         %s, LIDs up to %lld\n", words_size(report).text,
+		json_integer_at(report, "top_lid"));
+	if (parts > 1)
+		fprintf(out, "Parts          %lld, which no cable joins\n", parts);
 	fprintf(out, "Shape          %s\nRouter         %s: %s\nLanes          %lld\n",
 		json_text_at(report, "shape"), json_text_at(report, "router"),
 		json_text_at(report, "reason"), json_integer_at(report, "lanes"));
-	fputs("Verified       every LID is reachable within its part, and there is no credit "
-	      "loop\n",
-	      out);
-	fprintf(out, "Longest path   %lld cables between switches%s\n",
-		json_integer_at(longest, "cables"),
+	fprintf(out, "Verified       every LID is reachable%s, and there is no credit loop\n",
+		parts > 1 ? " within its part" : "");
+	fprintf(out, "Longest path   %s between switches%s\n",
+		words_count(longest, "cables", "cable", "cables").text,
 		json_is_true(json_object_get(longest, "exact")) ? "" :
 								  ", to one host of each switch");
 	print_busiest(json_object_get(report, "busiest_link"), out);
@@ -207,12 +205,12 @@ void plan_report_print(const json_t *report, FILE *out)
 		"their rate\n",
 		json_number_at(bisection, "gbps"), 100 * json_number_at(bisection, "share"));
 	if (failure)
-		fprintf(out,
-			"Failure        %lld host ports are cut off; %lld entries change on %lld "
-			"switches; the busiest link had %lld paths\n",
-			json_integer_at(failure, "hosts_cut_off"),
-			json_integer_at(failure, "entries_changed"),
-			json_integer_at(failure, "switches_changed"),
-			json_integer_at(failure, "busiest_load_before"));
+		fprintf(out, "Failure        %s cut off; %s on %s; the busiest link had %s\n",
+			words_count(failure, "hosts_cut_off", "host port is", "host ports are")
+				.text,
+			words_count(failure, "entries_changed", "entry changes", "entries change")
+				.text,
+			words_count(failure, "switches_changed", "switch", "switches").text,
+			words_count(failure, "busiest_load_before", "path", "paths").text);
 	print_weak_points(report, out);
 }

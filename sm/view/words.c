@@ -23,3 +23,16 @@ struct name words_cable(const json_t *cable, const char *arrow)
 		   words_port(json_object_get(cable, "to")).text);
 	return name;
 }
+
+struct name words_count(const json_t *object, const char *key, const char *one, const char *many)
+{
+	return counted(json_integer_at(object, key), one, many);
+}
+
+struct name words_size(const json_t *object)
+{
+	return size_in_words(
+		(struct fabric_size){ .switches = json_integer_at(object, "switches"),
+				      .host_ports = json_integer_at(object, "host_ports"),
+				      .cables = json_integer_at(object, "cables") });
+}

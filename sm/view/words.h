@@ -1,4 +1,4 @@
-/* words: the ports and cables of sm/core/json.h, named as ib/names.h does. */
+/* words: the ports, cables and counts of JSON reports, put as ib/names.h does. */
 #pragma once
 
 #include <jansson.h>
@@ -9,3 +9,7 @@
 struct name words_port(const json_t *port);
 /* "leaf1[7] <-> spine2[3]", with that or another arrow. */
 struct name words_cable(const json_t *cable, const char *arrow);
+/* The count under `key`, as "1 switch" or "2 switches". */
+struct name words_count(const json_t *object, const char *key, const char *one, const char *many);
+/* An object's "switches", "host_ports" and "cables". */
+struct name words_size(const json_t *object);

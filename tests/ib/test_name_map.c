@@ -31,6 +31,7 @@ START_TEST(a_fault_names_its_line)
 		{ "0x1 \"leaf", "no closing quote" },
 		{ "0x1 leaf\"", "no opening quote" },
 		{ "0x1 \"a\" 0x2 \"b\"", "text follows the name" },
+		{ "0x1 \u201cleaf\u201d", "curly quotes" },
 		{ "0x1 # \"a\"", "no name follows" },
 		{ "0x1 \"a\"\n0x01 \"b\"", "names:2: line 1 already names" },
 		{ "0x1 12345678901234567890123456789012345678901234567890123456789012345",

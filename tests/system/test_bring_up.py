@@ -3,6 +3,7 @@ import json
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from system.rig import MAISM, ROOT, capture, eventually
@@ -94,7 +95,7 @@ def test_the_commands_that_a_kept_demo_prints_work(folder):
             lines = iter(demo.stdout.readline, "")
             next(line for line in lines if "In another terminal" in line)
             script = "".join(iter(lambda: next(lines), "\n"))
-            script = script.replace("maism top\n", "maism top --once\n")
+            script = script.replace("maism top\n", "maism top --once\nmaism history node00001\n")
             tried = capture("bash", "-eO", "expand_aliases", "-c", script, cwd=folder)
         finally:
             demo.send_signal(signal.SIGINT)
@@ -102,6 +103,7 @@ def test_the_commands_that_a_kept_demo_prints_work(folder):
     assert tried.returncode == 0, tried.stdout + tried.stderr
     assert "master" in tried.stdout and "spine1" in tried.stdout
     assert "<html" in (folder / "fabric.html").read_text()
+    assert not Path(re.search(r"SIM=(\S+)/", script)[1]).exists()
 
 
 def test_the_readme_commands_work():

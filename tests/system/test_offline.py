@@ -39,6 +39,28 @@ def test_plan_answers_what_if():
     assert "no cable joins" in maism("plan", "fattree2:4", "--fail", "leaf0<->leaf1", status=1)
 
 
+def test_one_of_anything_is_singular(folder):
+    text = maism("plan", "torus:1:1", "--out", folder)
+    text += maism("verify", folder / "fabric.topo", folder / "lfts")
+    text += maism("plan", "fattree2:4", "--fail", "leaf0[1]")
+    assert "1 switch, 1 host port, 1 cable," in text and "1 host port is cut off" in text
+    assert not re.search(r"\b1 (host )?[a-z]+s\b(?<! is)", text)
+
+
+def test_a_file_with_omnipath_speeds_is_omnipath(folder):
+    file, text = folder / "fabric.topo", maism("topology", "fattree2:4", "--omnipath")
+    file.write_text(text)
+    assert report("plan", file)["dialect"] == "omnipath"
+    assert "Omni-Path, with" in maism("demo", file)
+    file.write_text(text.replace("4x25G", "4xEDR", 1))
+    assert "only some of its links" in maism("plan", file, status=1)
+    assert report("plan", file, "--omnipath")["dialect"] == "omnipath"
+
+
+def test_help_names_a_command():
+    assert maism("help", "plan") == maism("plan", "--help")
+
+
 def test_plan_keeps_lids_and_follows_a_policy(folder):
     policy = folder / "policy.yaml"
     policy.write_text("subnet: {lmc: 2}\n")
@@ -55,7 +77,8 @@ def test_plan_keeps_lids_and_follows_a_policy(folder):
 
 @pytest.mark.parametrize("words", [
     "plan", "plan a b", "plan torus:3:1 --vls 9", "verify a", "verify a b c", "trace a",
-    "topology --format png", "topology --format dot --diff a"])
+    "drain", "port reset", "topology --omnipath", "topology --format png",
+    "topology --format dot --diff a"])
 def test_wrong_usage(words):
     maism(*words.split(), status=2)
 

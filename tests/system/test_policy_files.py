@@ -66,6 +66,18 @@ def test_check_lists_every_error_as_the_schema_does(folder):
     assert not report["valid"] and len(report["faults"]) == len(schema_errors(text)) == 3
 
 
+def test_a_no_break_space_is_pointed_out_where_it_does_harm(folder):
+    assert not check(folder, "# a\u00a0b\nversion: 1\n").stderr
+    hint = ":2:8: warning: this is a no-break space"
+    assert "policy.yaml" + hint in check(folder, "version: 1\nsubnet:\u00a0{lmc: 1}\n").stderr
+    (folder / "keys").touch(0o600)
+    (folder / "keys").write_bytes("m_key: 1\nsm_key:\u00a02\n".encode())
+    assert "keys" + hint in check(folder, "keys: {file: keys}\n").stderr
+    (folder / "conf").write_bytes("\nio=0x1,\u00a0ipoib : ALL ;\n".encode())
+    assert "conf" + hint in capture(MAISM, "import", "opensm", "--partitions", "conf",
+                                    cwd=folder).stderr
+
+
 def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
     text = (ROOT / "config/examples/tenants.yaml").read_text()
     plain = check(folder, text, "--topology", "fattree2:4")

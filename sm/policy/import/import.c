@@ -99,6 +99,7 @@ struct import_result import_run(const struct import_request *request, struct fau
 
 	for (unsigned kind = 0; kind < SOURCE_COUNT; kind++) {
 		const char *text = request->sources[kind].text;
+		unsigned errors_before = faults->errors;
 
 		faults->file = request->sources[kind].path;
 		if (!text)
@@ -107,6 +108,8 @@ struct import_result import_run(const struct import_request *request, struct fau
 			draft_lose(&draft, (struct place){ 0 }, true,
 				   "the file sets nothing: is it the right one?");
 		importers[kind](&draft, text);
+		if (faults->errors > errors_before)
+			faults_explain_blanks(faults, text);
 	}
 	faults->file = NULL;
 	if (faults->errors)
