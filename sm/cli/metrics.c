@@ -47,7 +47,7 @@ static int run_metrics(int argc, char **argv)
 
 		if (!page)
 			return command_fail("%s", err.text);
-		if (fputs(json_text_at(page, "text"), stdout) < 0)
+		if (fputs(json_text_at(page, "body"), stdout) < 0)
 			return command_fail("cannot write the metrics: %s", g_strerror(errno));
 		from = json_integer_at(page, "next");
 	} while (from);

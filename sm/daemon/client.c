@@ -85,27 +85,41 @@ static void send_request(int fd, const char *command, json_t *arguments)
 	}
 }
 
+static int receive_more(int fd, GString *text, const char *path, int seconds, struct error *err)
+{
+	char chunk[1 << 16];
+	ssize_t size = recv(fd, chunk, sizeof(chunk), 0);
+
+	if (size < 0 && errno == EAGAIN)
+		return error_set(err, -ETIMEDOUT, "the daemon at %s gave no answer in %d s", path,
+				 seconds);
+	if (size == 0 || (size < 0 && errno != EINTR))
+		return error_set(err, -EPIPE, "the daemon at %s hung up; see its log", path);
+	g_string_append_len(text, chunk, MAX(size, 0));
+	return 0;
+}
+
 static json_t *receive_answer(int fd, const char *path, int seconds, struct error *err)
 {
-	g_autoptr(GString) line = g_string_new(NULL);
-	char chunk[1 << 16];
+	g_autoptr(GString) text = g_string_new(NULL);
+	const char *newline;
 
-	while (!line->len || line->str[line->len - 1] != '\n') {
-		ssize_t size = recv(fd, chunk, sizeof(chunk), 0);
-
-		if (size > 0) {
-			g_string_append_len(line, chunk, size);
-		} else if (size < 0 && errno == EAGAIN) {
-			error_set(err, -ETIMEDOUT, "the daemon at %s gave no answer in %d s", path,
-				  seconds);
+	for (size_t seen = 0; !(newline = memchr(text->str + seen, '\n', text->len - seen));) {
+		seen = text->len;
+		if (receive_more(fd, text, path, seconds, err))
 			return NULL;
-		} else if (size == 0 || errno != EINTR) {
-			error_set(err, -EPIPE, "the daemon at %s hung up; see its log", path);
-			return NULL;
-		}
 	}
-	json_auto_t *answer = json_loadb(line->str, line->len, 0, NULL);
+	size_t start = newline + 1 - text->str;
+	json_auto_t *answer = json_loadb(text->str, start, 0, NULL);
+	const json_t *length = json_object_get(answer, "body_bytes");
+	size_t size = json_integer_value(length);
 
+	while (text->len - start < size)
+		if (receive_more(fd, text, path, seconds, err))
+			return NULL;
+	if (length)
+		json_object_set_new(json_object_get(answer, "result"), "body",
+				    json_stringn_nocheck(text->str + start, size));
 	return protocol_result(answer, err);
 }
 

@@ -23,10 +23,20 @@ static int append(const char *text, size_t size, void *line)
 
 char *protocol_line(const json_t *message)
 {
+	json_t *result = json_object_get(message, "result");
+	const char *body = json_string_value(json_object_get(result, "body"));
+	json_auto_t *head = NULL;
 	GString *line = g_string_new(NULL);
 
-	json_dump_callback(message, append, line, JSON_COMPACT);
-	return g_string_free(g_string_append_c(line, '\n'), FALSE);
+	if (body) {
+		json_t *rest = json_copy(result);
+
+		json_object_del(rest, "body");
+		head = json_pack("{so sI}", "result", rest, "body_bytes", (json_int_t)strlen(body));
+	}
+	json_dump_callback(head ?: message, append, line, JSON_COMPACT);
+	g_string_append_c(line, '\n');
+	return g_string_free(g_string_append(line, body ?: ""), FALSE);
 }
 
 json_t *protocol_result(const json_t *answer, struct error *err)

@@ -2,6 +2,9 @@
  * protocol: what crosses the control socket. A connection carries one line of JSON each way:
  *
  *   {"command": NAME, "arguments": {...}}      {"result": ANY} or {"error": TEXT}
+ *
+ * A result's text under "body" is too long to escape. It follows the line as it is, and the line
+ * gives its length as "body_bytes".
  */
 #pragma once
 
@@ -13,7 +16,7 @@
 enum { PROTOCOL_REQUEST_MAX = 1 << 16, PROTOCOL_CALL_SECONDS = 120 };
 
 int protocol_address(const char *path, struct sockaddr_un *address, struct error *err);
-/* With its newline. Free with g_free(). */
+/* With its newline, and any body. Free with g_free(). */
 char *protocol_line(const json_t *message);
 /* A new reference to an answer's result, or NULL and its error. */
 json_t *protocol_result(const json_t *answer, struct error *err);

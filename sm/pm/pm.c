@@ -36,6 +36,7 @@ struct pm {
 	uint64_t began, began_at; /* the latest poll: on the back end's clock, and since 1970 */
 	const struct readings *latest;
 
+	_Atomic(struct scrape *) paged; /* between two pages of `maism metrics` */
 	_Atomic uint64_t polls, requests, lost, clears;
 };
 
@@ -144,12 +145,14 @@ static bool can_poll(const struct pm *pm, const struct snapshot *snapshot)
 
 static uint64_t next_poll(const struct pm *pm)
 {
+	uint64_t interval = pm->policy->pm.interval;
+
+	/* Silent nodes are probed between polls, so even one that overran is followed by a rest. */
 	if (pm->latest)
-		return pm->began + pm->policy->pm.interval;
+		return pm->began +
+		       MAX(interval, pm->latest->duration + MIN(interval / 4, POLLER_TIMEOUT));
 	/* Let the first sweep finish, but do not wait for ever on a fabric that never settles. */
-	return pm->subnet->observe || pm->subnet->settled_sweeps ?
-		       0 :
-		       pm->active_since + pm->policy->pm.interval;
+	return pm->subnet->observe || pm->subnet->settled_sweeps ? 0 : pm->active_since + interval;
 }
 
 /* Returns when one is next due. If the fabric is not ready, a new snapshot will wake us. */
@@ -208,6 +211,7 @@ static void destroy(void *state)
 	struct pm *pm = state;
 
 	exporter_stop(pm->exporter);
+	scrape_free(pm->paged);
 	recorder_finish(&pm->recorder);
 	if (pm->pa)
 		pa_free(pm->pa);
@@ -352,8 +356,13 @@ static void show_history(struct subnet *subnet, void *state, struct control_call
 	shared_release(snapshot);
 }
 
+static void show_metrics(struct subnet *subnet, void *state, struct control_call *call)
+{
+	scrape_answer(subnet, &((struct pm *)state)->paged, call);
+}
+
 static const struct control_command commands[] = {
-	{ .name = "metrics", .run = scrape_command },
+	{ .name = "metrics", .run = show_metrics },
 	{ .name = "top", .run = ranking_command },
 	{ .name = "findings", .run = findings_command },
 	{ .name = "ack", .changes = true, .on_manager_thread = true, .run = acknowledge },

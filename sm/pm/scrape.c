@@ -279,6 +279,8 @@ struct scrape *scrape_new(struct subnet *subnet)
 
 void scrape_free(struct scrape *scrape)
 {
+	if (!scrape)
+		return;
 	shared_release(scrape->readings);
 	g_free(scrape->labels);
 	g_string_chunk_free(scrape->label_texts);
@@ -299,21 +301,26 @@ bool scrape_write(struct scrape *scrape, GString *text, size_t size)
 	return false;
 }
 
-/* Ports keep their indexes from poll to poll, so a place in one scrape is a place in the next. */
-void scrape_command(struct subnet *subnet, void *state, struct control_call *call)
+/* Ports keep their indexes from poll to poll, so clients that overlap can share one scrape. */
+void scrape_answer(struct subnet *subnet, _Atomic(struct scrape *) *kept, struct control_call *call)
 {
 	uint64_t from = json_integer_at(control_arguments(call), "from");
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct scrape *scrape = scrape_new(subnet);
+	struct scrape *scrape = atomic_exchange(kept, NULL);
 	json_t *next = json_null();
 
-	(void)state;
+	if (!scrape || !from) {
+		scrape_free(scrape);
+		scrape = scrape_new(subnet);
+	}
 	scrape->begun = from;
 	scrape->family = from >> 32;
 	scrape->port = (uint32_t)from;
-	if (scrape_write(scrape, text, PAGE_BYTES))
+	if (scrape_write(scrape, text, PAGE_BYTES)) {
 		next = json_count((uint64_t)scrape->family << 32 | scrape->port);
+		scrape = atomic_exchange(kept, scrape);
+	}
 	scrape_free(scrape);
-	control_reply(call, json_pack("{so so}", "text", json_stringn_nocheck(text->str, text->len),
+	control_reply(call, json_pack("{so so}", "body", json_stringn_nocheck(text->str, text->len),
 				      "next", next));
 }

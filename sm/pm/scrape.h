@@ -17,6 +17,9 @@ void scrape_free(struct scrape *scrape);
 /* Appends whole lines until `text` holds `size` bytes. False when there are no more to come. */
 bool scrape_write(struct scrape *scrape, GString *text, size_t size);
 
-/* The command "metrics": {"text", "next"}. While "next" is not null, ask again with it as "from".
+/*
+ * The command "metrics": {"body", "next"}. While "next" is not null, ask again with it as "from".
+ * `kept` starts as NULL and holds a scrape from one page to the next; free it at the end.
  */
-void scrape_command(struct subnet *subnet, void *state, struct control_call *call);
+void scrape_answer(struct subnet *subnet, _Atomic(struct scrape *) *kept,
+		   struct control_call *call);

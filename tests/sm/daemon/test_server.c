@@ -119,5 +119,15 @@ START_TEST(a_guest_may_only_read)
 }
 END_TEST
 
+START_TEST(a_body_follows_its_line_unescaped)
+{
+	json_auto_t *answer = json_pack("{s{ss si}}", "result", "body", "a=\"b\"\n", "next", 7);
+	g_autofree char *text = protocol_line(answer);
+
+	ck_assert_str_eq(text, "{\"result\":{\"next\":7},\"body_bytes\":6}\na=\"b\"\n");
+}
+END_TEST
+
 SUITE("server", bad_requests_are_told_what_is_wrong, a_client_that_does_not_read_delays_nobody,
-      a_socket_is_replaced_only_if_it_is_stale, a_guest_may_only_read)
+      a_socket_is_replaced_only_if_it_is_stale, a_guest_may_only_read,
+      a_body_follows_its_line_unescaped)

@@ -349,10 +349,32 @@ START_TEST(a_poll_gives_way_to_a_busy_sa)
 }
 END_TEST
 
+static void take_time(G_GNUC_UNUSED void *context, G_GNUC_UNUSED uint8_t *reply,
+		      G_GNUC_UNUSED uint32_t *length)
+{
+	rig->puppet->now += MILLISECONDS(5);
+}
+
+START_TEST(the_silent_are_probed_even_when_polls_overrun)
+{
+	start(DIALECT_INFINIBAND, "pm: {interval: 100ms}");
+	rig->tamper = take_time;
+	agent->silent = true;
+	pm_rig_poll(rig);
+	ck_assert_int_eq(poll_port()->health, HEALTH_SILENT);
+	ck_assert_uint_gt(rig->readings->duration, MILLISECONDS(100));
+	agent->silent = false;
+	pm_rig_poll(rig);
+	ck_assert_int_eq(poll_port()->health, HEALTH_GOOD);
+	pm_rig_free(rig);
+}
+END_TEST
+
 SUITE("poller", a_poll_gives_way_to_a_busy_sa, every_cabled_port_is_read_with_one_request,
       rates_follow_the_link, only_what_is_about_to_saturate_is_cleared,
       narrow_data_counters_are_left_alone_beside_wide_ones, nothing_is_cleared_without_leave,
       a_clear_that_is_ignored_counts_nothing_twice, totals_outlast_clears_and_reboots,
       a_newcomer_inherits_no_totals, totals_never_fall_or_overcount,
       a_silent_node_is_flagged_and_delays_nobody, odd_agents_are_still_read,
-      an_answer_about_another_port_is_not_taken, only_a_master_or_an_observer_polls)
+      an_answer_about_another_port_is_not_taken, only_a_master_or_an_observer_polls,
+      the_silent_are_probed_even_when_polls_overrun)

@@ -60,9 +60,12 @@ START_TEST(pieces_and_pages_make_the_same_text)
 		g_autofree char *arguments = g_strdup_printf("{\"from\": %lld}", from);
 		json_auto_t *page = pm_rig_call(rig, "metrics", arguments, NULL);
 
-		g_string_append(paged, json_text_at(page, "text"));
+		g_string_append(paged, json_text_at(page, "body"));
 		from = json_integer_at(page, "next");
 		pages++;
+		/* A poll in between changes nothing in the pages that follow. */
+		rig->counters[pm_rig_port(rig, "leaf1[3]")][COUNTER_UNCORRECTABLE_ERRORS]++;
+		pm_rig_poll(rig);
 	} while (from);
 	ck_assert_uint_gt(pages, 1);
 	ck_assert(!strcmp(whole, paged->str));
