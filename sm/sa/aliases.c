@@ -29,9 +29,10 @@ static uint64_t alias_at(const struct sa *sa, uint64_t port_guid, unsigned index
 	return table ? table->guids[index] : 0;
 }
 
+/* A port that is down keeps its GUID, or another host could collect its connections. */
 static bool is_taken(const struct sa *sa, uint64_t guid)
 {
-	return sa_present_port(sa->snapshot, guid) != NO_PORT ||
+	return fabric_find_port(sa->snapshot->fabric, guid) != NO_PORT ||
 	       g_hash_table_contains(sa->aliases->owners, &guid);
 }
 
@@ -93,7 +94,7 @@ void aliases_stop(struct sa *sa)
 	g_clear_pointer(&sa->aliases, g_free);
 }
 
-void aliases_review(struct sa *sa)
+void aliases_review(struct sa *sa, const struct snapshot *old)
 {
 	GHashTableIter walk;
 	struct guid_table *table;
@@ -102,10 +103,17 @@ void aliases_review(struct sa *sa)
 	while (g_hash_table_iter_next(&walk, (void **)&table, NULL)) {
 		bool gone = sa_present_port(sa->snapshot, table->port_guid) == NO_PORT;
 
-		for (unsigned index = 1; index <= UINT8_MAX; index++)
-			if (table->guids[index] &&
-			    (gone || sa_present_port(sa->snapshot, table->guids[index]) != NO_PORT))
-				put_alias(sa, table->port_guid, index, 0);
+		for (unsigned index = 1; index <= UINT8_MAX; index++) {
+			uint64_t guid = table->guids[index];
+			bool displaced = sa_present_port(sa->snapshot, guid) != NO_PORT;
+
+			if (!guid || !(gone || displaced))
+				continue;
+			put_alias(sa, table->port_guid, index, 0);
+			if (!displaced)
+				notices_raise_port(sa, UMAD_SM_GID_OUT_OF_SERVICE_TRAP, old,
+						   sa_present_port(old, table->port_guid), guid);
+		}
 		if (gone)
 			g_hash_table_iter_remove(&walk);
 	}

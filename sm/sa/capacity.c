@@ -20,7 +20,7 @@ struct gauge {
 	struct shared shared;
 	const struct fabric *fabric;
 	const struct routes *routes;
-	struct capacity best; /* of the cables between switches */
+	struct capacity best, worst; /* of the cables between switches */
 	struct place places[]; /* by LID, to the routes' top */
 };
 
@@ -56,10 +56,11 @@ static const uint8_t *table_of(const struct routes *routes, node_id node)
 	return node < routes->node_count && routes->lft[node] ? routes->lft[node]->port : NULL;
 }
 
-static void find_best(struct gauge *gauge)
+static void find_extremes(struct gauge *gauge)
 {
 	const struct fabric *fabric = gauge->fabric;
 
+	gauge->worst = (struct capacity){ MTU_LARGEST, UINT32_MAX };
 	for (node_id node = 0; node < fabric->node_count; node++)
 		for (unsigned number = 1;
 		     table_of(gauge->routes, node) && number <= fabric->nodes[node].port_count;
@@ -71,6 +72,8 @@ static void find_best(struct gauge *gauge)
 			gauge->best.mtu = MAX(gauge->best.mtu, fabric->ports[port].mtu);
 			gauge->best.mbps =
 				MAX(gauge->best.mbps, rate_mbps(fabric->ports[port].rate));
+			capacity_lower(&gauge->worst, fabric->ports[port].mtu,
+				       rate_mbps(fabric->ports[port].rate));
 		}
 }
 
@@ -137,7 +140,7 @@ struct gauge *gauge_new(const struct snapshot *snapshot)
 			gauge->places[lid].table =
 				table_of(gauge->routes, fabric->ports[port].node);
 	}
-	find_best(gauge);
+	find_extremes(gauge);
 	mark_worse_routes(gauge);
 	return gauge;
 }
@@ -177,10 +180,14 @@ bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_
 	const uint8_t *table = gauge->places[from_lid].table;
 	const struct place *end = &gauge->places[to];
 
-	if (!table || !end->table || table == end->table || end->needs_trace)
+	if (!table || !end->table || table == end->table)
 		return follow(gauge, from, to, capacity);
 	if (table[to] == NO_ROUTE)
 		return false;
-	capacity_lower(capacity, gauge->best.mtu, gauge->best.mbps);
+	/* A route that breaks off is being repaired, and may then take any cable. */
+	if (!end->needs_trace)
+		capacity_lower(capacity, gauge->best.mtu, gauge->best.mbps);
+	else if (!follow(gauge, from, to, capacity))
+		capacity_lower(capacity, gauge->worst.mtu, gauge->worst.mbps);
 	return true;
 }

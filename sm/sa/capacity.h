@@ -41,7 +41,7 @@ bool gauge_fits(const struct gauge *gauge, const struct snapshot *snapshot);
 void gauge_prefetch(const struct gauge *gauge, lid_t a, lid_t b);
 /*
  * Lowers `capacity` to that of the cables between two end ports' switches. False if there is no
- * route. One that breaks off beyond the first switch may pass: that is a repair under way.
+ * route. One that breaks off between switches passes: that is a repair under way.
  */
 bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_t to,
 		   struct capacity *capacity);

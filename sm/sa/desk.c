@@ -94,9 +94,13 @@ static bool within_rate(const struct sa *sa, struct asker *asker)
 	return true;
 }
 
+/* Only an Active port can ask. A snapshot that shows it otherwise may lack its MTU and routes. */
 static port_id asking_port(const struct sa *sa, const struct sa_request *request)
 {
-	return sa->snapshot ? snapshot_port_by_lid(sa->snapshot, request->address.slid) : NO_PORT;
+	port_id port =
+		sa->snapshot ? snapshot_port_by_lid(sa->snapshot, request->address.slid) : NO_PORT;
+
+	return sa_in_service(sa->snapshot, port) ? port : NO_PORT;
 }
 
 static void hold(struct desk *desk, struct sa_request *request)

@@ -69,6 +69,7 @@ bool sa_each_end_port(struct sa *sa, struct sa_request *request,
 	const struct snapshot *snapshot = request->snapshot;
 	uint64_t guid;
 
+	sa_ignore_guesses(request);
 	ask_for_base_lid(request, "lid");
 	struct range lids = narrow(request, "lid", 1, snapshot->top);
 
@@ -302,13 +303,20 @@ static void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, 
 	struct range outs =
 		narrow(request, "port", !(has_vls && node->enhanced_port0), node->port_count);
 
-	/* Where the sweep had no need to write, it has read the map from port 0 as a sample. */
+	/*
+	 * Where the sweep had no need to write, it has read only the maps from port 0. osmtest
+	 * demands each pair, so one that is asked for by name gets that sample.
+	 */
+	bool names_pair = ins.first == ins.last && outs.first == outs.last;
+
 	for (unsigned in = ins.first; in <= ins.last; in++)
-		for (unsigned out = outs.first; out <= outs.last; out++)
-			offer_map(request, end,
-				  device_get_map(device, attribute, out, in) ?:
-					  device_get(device, attribute, out, 0),
-				  in, out);
+		for (unsigned out = outs.first; out <= outs.last; out++) {
+			const uint8_t *map = device_get_map(device, attribute, out, in);
+
+			if (!map && has_vls && names_pair)
+				map = device_get(device, attribute, out, 0);
+			offer_map(request, end, map, in, out);
+		}
 }
 
 bool list_nodes(struct sa *sa, struct sa_request *request)
@@ -361,6 +369,7 @@ bool list_managers(struct sa *sa, struct sa_request *request)
 	const struct peers *peers = slot_hold(&sa->subnet->peers);
 	uint8_t record[SA_RECORD_MAX];
 
+	sa_ignore_guesses(request);
 	ask_for_base_lid(request, "lid");
 	for (unsigned at = 0; peers && at < peers->count; at++) {
 		struct sm_info info = peers->managers[at];

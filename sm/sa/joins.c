@@ -22,12 +22,7 @@ enum mgid_field {
 	MGID_SERIAL = FIELD(12, 0, 32),
 };
 
-enum {
-	MGID_TRANSIENT = 1,
-	SIGNATURE_IPV4 = 0x401b,
-	SIGNATURE_IPV6 = 0x601b,
-	SIGNATURE_OF_SA = 0xa01b
-};
+enum { MGID_TRANSIENT = 1, SIGNATURE_OF_SA = 0xa01b };
 
 static void write_member(const struct sa_request *request, const struct group *group,
 			 const struct member *member, uint8_t *record)
@@ -134,14 +129,20 @@ static bool may_change(const struct sa_request *request, const struct member *me
 	return member->port_guid == sa_asker_guid(request) || member->sponsor != member->port_guid;
 }
 
+/* IPv4's and IPv6's, as IPoIB and as rdma_cm write them. */
+static bool is_ip_signature(unsigned signature)
+{
+	return signature == 0x401b || signature == 0x601b || signature == 0x4001 ||
+	       signature == 0x6001;
+}
+
 static bool is_valid_mgid(const uint8_t *mgid, uint16_t pkey)
 {
 	unsigned signature = field_get(mgid, MGID_SIGNATURE);
 	uint16_t named = field_get(mgid, MGID_PKEY) & ~PKEY_FULL;
 
 	/* An IP group's name holds its partition, and no other tenant may take that name first. */
-	if ((signature == SIGNATURE_IPV4 || signature == SIGNATURE_IPV6) && named &&
-	    named != (pkey & ~PKEY_FULL))
+	if (is_ip_signature(signature) && named && named != (pkey & ~PKEY_FULL))
 		return false;
 	return mgid[0] == GID_MULTICAST && field_get(mgid, MGID_FLAGS) <= MGID_TRANSIENT &&
 	       !(signature == SIGNATURE_OF_SA &&

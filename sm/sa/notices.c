@@ -7,8 +7,10 @@
 enum {
 	LOG_SIZE = 16384, /* more than the hosts of a large fabric, which may all come at once */
 	FLIGHTS_MAX = 64,
+	DOUBTFUL_FLIGHTS_MAX = 8, /* the kernel may allow only 16 in all */
 	RETRIES = 3,
 	TRAPS_PER_SECOND = 200,
+	TRAPS_PER_HOST = 10,
 	CHECKS_PER_STEP = 1024,
 	NOTICE_MAX = 96,
 	TYPE_SUBNET_MANAGEMENT = 3,
@@ -39,11 +41,13 @@ struct notices {
 	struct notice *log[LOG_SIZE];
 	uint64_t first, end; /* the numbers of those in the log */
 	bool unannounced; /* there are some that waiting subscriptions have not been told of */
-	GQueue waiting;
+	GQueue waiting, doubtful; /* for their turn; the second did not answer last time */
+	unsigned group_listeners;
 	struct flight flights[FLIGHTS_MAX];
 	unsigned flight_count;
 	uint64_t trap_second;
 	unsigned traps;
+	GHashTable *host_traps; /* in that second, by port */
 };
 
 static void trim(struct notices *notices, uint64_t first)
@@ -59,16 +63,28 @@ static void trim(struct notices *notices, uint64_t first)
 void notices_start(struct sa *sa)
 {
 	sa->notices = g_new0(struct notices, 1);
+	sa->notices->host_traps = g_hash_table_new(NULL, NULL);
 }
 
 void notices_stop(struct sa *sa)
 {
 	trim(sa->notices, sa->notices->end);
+	g_hash_table_destroy(sa->notices->host_traps);
 	g_clear_pointer(&sa->notices, g_free);
+}
+
+static bool listens_for_groups(const struct subscription *subscription)
+{
+	unsigned number = sa_get(sa_layout(subscription->identity.format, SA_INFORM_INFO),
+				 subscription->identity.info, "trap");
+
+	return number == UMAD_SM_MGID_CREATED_TRAP || number == UMAD_SM_MGID_DESTROYED_TRAP ||
+	       number == UINT16_MAX;
 }
 
 void notices_welcome(struct sa *sa, struct subscription *subscription)
 {
+	sa->notices->group_listeners += listens_for_groups(subscription);
 	subscription->next_notice = sa->notices->end;
 }
 
@@ -76,8 +92,9 @@ void notices_forget(struct sa *sa, struct subscription *subscription)
 {
 	struct notices *notices = sa->notices;
 
-	if (subscription->link.data)
-		g_queue_unlink(&notices->waiting, &subscription->link);
+	notices->group_listeners -= listens_for_groups(subscription);
+	if (subscription->queue)
+		g_queue_unlink(subscription->queue, &subscription->link);
 	for (unsigned at = 0; at < notices->flight_count; at++)
 		if (notices->flights[at].subscription == subscription)
 			notices->flights[at].subscription = NULL;
@@ -140,7 +157,9 @@ void notices_raise_port(struct sa *sa, uint16_t number, const struct snapshot *s
 
 void notices_raise_group(struct sa *sa, uint16_t number, const uint8_t *mgid, uint16_t pkey)
 {
-	struct notice *notice = append(sa, sa->snapshot, NO_PORT);
+	/* Groups come by the thousand, and every subscription looks at each notice in the log. */
+	struct notice *notice =
+		sa->notices->group_listeners ? append(sa, sa->snapshot, NO_PORT) : NULL;
 
 	if (!notice)
 		return;
@@ -150,24 +169,17 @@ void notices_raise_group(struct sa *sa, uint16_t number, const uint8_t *mgid, ui
 }
 
 /* A host is announced only when it can answer those who hear of it. */
-static bool in_service(const struct snapshot *snapshot, port_id id)
-{
-	const struct port *port = id == NO_PORT ? NULL : &snapshot->fabric->ports[id];
-
-	return port && (!port->number || port->state == PORT_ACTIVE);
-}
-
 static void raise_missing(struct sa *sa, uint16_t number, const struct snapshot *having,
 			  const struct snapshot *lacking)
 {
 	for (lid_t lid = 1; lid <= having->top; lid++) {
 		port_id port = snapshot_port_by_lid(having, lid);
 
-		if (!in_service(having, port) || having->fabric->ports[port].lid != lid)
+		if (!sa_in_service(having, port) || having->fabric->ports[port].lid != lid)
 			continue;
 		uint64_t guid = having->fabric->ports[port].guid;
 
-		if (!in_service(lacking, sa_present_port(lacking, guid)))
+		if (!sa_in_service(lacking, sa_present_port(lacking, guid)))
 			notices_raise_port(sa, number, having, port, guid);
 	}
 }
@@ -180,9 +192,31 @@ void notices_compare(struct sa *sa, const struct snapshot *old)
 	raise_missing(sa, UMAD_SM_GID_IN_SERVICE_TRAP, sa->snapshot, old);
 }
 
-void notices_hear_trap(struct sa *sa, const Mai_t *trap)
+/* A storm must not push other news out of the log, nor one host's use up the switches' share. */
+static bool may_forward(struct sa *sa, port_id issuer)
 {
 	struct notices *notices = sa->notices;
+	void *key = GUINT_TO_POINTER(issuer);
+
+	if (notices->trap_second != sa->now / SECONDS(1)) {
+		notices->trap_second = sa->now / SECONDS(1);
+		notices->traps = 0;
+		g_hash_table_remove_all(notices->host_traps);
+	}
+	if (sa->snapshot->fabric->ports[issuer].number) {
+		unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(notices->host_traps, key));
+
+		if (count == TRAPS_PER_HOST)
+			return false;
+		g_hash_table_insert(notices->host_traps, key, GUINT_TO_POINTER(count + 1));
+	}
+	return notices->traps++ < TRAPS_PER_SECOND;
+}
+
+void notices_hear_trap(struct sa *sa, const Mai_t *trap)
+{
+	const struct sa_layout *layout = native_layout(sa);
+	uint8_t record[NOTICE_MAX] = { 0 };
 	enum dialect dialect = sa->subnet->dialect;
 	unsigned offset = smp_data_offset(dialect, trap->base.mclass);
 	port_id issuer = trap->addrInfo.slid ?
@@ -193,17 +227,22 @@ void notices_hear_trap(struct sa *sa, const Mai_t *trap)
 	    trap->base.bversion != smp_format(dialect)->base_version ||
 	    mai_data_size(trap) <= offset)
 		return;
-	if (notices->trap_second != sa->now / SECONDS(1))
-		notices->traps = 0;
-	notices->trap_second = sa->now / SECONDS(1);
-	/* A storm of traps must not push the news of ports and groups out of the log. */
-	struct notice *notice =
-		notices->traps++ < TRAPS_PER_SECOND ? append(sa, sa->snapshot, issuer) : NULL;
+	memcpy(record, mai_data(trap) + offset,
+	       MIN(mai_data_size(trap) - offset, attr_layout(dialect)->notice.size));
+	unsigned number = sa_get(layout, record, "generic") ? sa_get(layout, record, "trap") : 0;
+
+	/* Only the SA says which ports and groups there are. */
+	if (number >= UMAD_SM_GID_IN_SERVICE_TRAP && number <= UMAD_SM_MGID_DESTROYED_TRAP)
+		return;
+	struct notice *notice = may_forward(sa, issuer) ? append(sa, sa->snapshot, issuer) : NULL;
 
 	if (!notice)
 		return;
-	memcpy(notice->record, mai_data(trap) + offset,
-	       MIN(mai_data_size(trap) - offset, attr_layout(dialect)->notice.size));
+	/* The key that a port refused may be ours, and right for every other port. */
+	if (number == UMAD_SM_BAD_MKEY_TRAP)
+		memset(sa_bytes(layout, record, "details") + sa_format(dialect)->notice_m_key, 0,
+		       sizeof(uint64_t));
+	memcpy(notice->record, record, sizeof(record));
 	put_issuer(sa, notice, issuer);
 }
 
@@ -304,11 +343,12 @@ static void send_report(struct sa *sa, struct subscription *subscription, port_i
 
 static void wait_for_turn(struct notices *notices, struct subscription *subscription)
 {
-	if (subscription->link.data || subscription->in_flight ||
+	if (subscription->queue || subscription->in_flight ||
 	    subscription->next_notice == notices->end)
 		return;
 	subscription->link.data = subscription;
-	g_queue_push_tail_link(&notices->waiting, &subscription->link);
+	subscription->queue = subscription->deaf ? &notices->doubtful : &notices->waiting;
+	g_queue_push_tail_link(subscription->queue, &subscription->link);
 }
 
 static void land(struct sa *sa, unsigned index, bool answered)
@@ -358,6 +398,32 @@ static unsigned take_turn(struct sa *sa, struct subscription *subscription, unsi
 	return budget;
 }
 
+/* Programs that have died leave subscriptions behind, and these must not hold every flight. */
+static GQueue *next_queue(struct notices *notices)
+{
+	if (notices->doubtful.length && notices->flight_count < DOUBTFUL_FLIGHTS_MAX)
+		return &notices->doubtful;
+	return notices->waiting.length && notices->flight_count < FLIGHTS_MAX ? &notices->waiting :
+										NULL;
+}
+
+/* Also frees what all have seen, since a notice holds the grants of a whole fabric. */
+static void announce(struct sa *sa)
+{
+	struct notices *notices = sa->notices;
+	uint64_t needed = notices->end;
+
+	for (GTreeNode *node = g_tree_node_first(subscriptions_all(sa)); node;
+	     node = g_tree_node_next(node)) {
+		struct subscription *subscription = g_tree_node_value(node);
+
+		wait_for_turn(notices, subscription);
+		needed = MIN(needed, subscription->next_notice);
+	}
+	trim(notices, needed);
+	notices->unannounced = false;
+}
+
 uint64_t notices_deliver(struct sa *sa)
 {
 	struct notices *notices = sa->notices;
@@ -366,18 +432,15 @@ uint64_t notices_deliver(struct sa *sa)
 	for (unsigned at = notices->flight_count; at--;)
 		if (notices->flights[at].deadline <= sa->now)
 			land(sa, at, false);
-	for (GTreeNode *node = notices->unannounced ? g_tree_node_first(subscriptions_all(sa)) :
-						      NULL;
-	     node; node = g_tree_node_next(node))
-		wait_for_turn(notices, g_tree_node_value(node));
-	notices->unannounced = false;
-	for (unsigned budget = CHECKS_PER_STEP;
-	     notices->waiting.length && notices->flight_count < FLIGHTS_MAX;) {
+	if (notices->unannounced)
+		announce(sa);
+	for (unsigned budget = CHECKS_PER_STEP; next_queue(notices);) {
 		if (!budget)
 			return 0;
-		struct subscription *subscription = g_queue_pop_head_link(&notices->waiting)->data;
+		struct subscription *subscription =
+			g_queue_pop_head_link(next_queue(notices))->data;
 
-		subscription->link.data = NULL;
+		subscription->queue = NULL;
 		budget = take_turn(sa, subscription, budget);
 	}
 	for (unsigned at = 0; at < notices->flight_count; at++)

@@ -222,6 +222,7 @@ static void add_group_path(struct sa *sa, const struct query *query, const struc
 	if (source.port == NO_PORT)
 		source.port = request->from;
 	if (!group || !sa_sees_partition(request, group_pkey(group)) ||
+	    !sa_sees_port(request, source.port) ||
 	    !grants_membership(request->snapshot->grants, source.port, group_pkey(group)))
 		return;
 	source.lid = source.lid ?: request->snapshot->fabric->ports[source.port].lid;

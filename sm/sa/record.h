@@ -122,6 +122,7 @@ struct sa_format {
 	uint16_t capabilities;
 	uint32_t capabilities2;
 	uint8_t notice_gid; /* where the details of notices 64 to 67 hold the GID */
+	uint8_t notice_m_key; /* and those of trap 256 the key that was refused */
 	struct sa_layout layouts[SA_RECORD_COUNT];
 };
 

@@ -308,6 +308,7 @@ const struct sa_format sa_infiniband_format = {
 			 UMAD_SA_CAP_MASK2_IS_PORT_INFO_CAPMASK2_MATCH_SUP |
 			 CAPABILITY2_SEND_ONLY_FULL_MEMBER,
 	.notice_gid = 6,
+	.notice_m_key = 14,
 	.layouts = {
 		[SA_CLASS_PORT_INFO] = { UMAD_ATTR_CLASS_PORT_INFO, 72, 0, sa_class_port_info },
 		[SA_NOTICE] = { UMAD_ATTR_NOTICE, 80, 0, notice },

@@ -270,6 +270,7 @@ const struct sa_format sa_omnipath_format = {
 	.capabilities2 = UMAD_SA_CAP_MASK2_IS_QOS_SUP | UMAD_SA_CAP_MASK2_IS_MCAST_TOP_SUP |
 			 UMAD_SA_CAP_MASK2_IS_FULL_PORTINFO_REC_SUP |
 			 UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP,
+	.notice_m_key = 16,
 	.layouts = {
 		[SA_CLASS_PORT_INFO] = { UMAD_ATTR_CLASS_PORT_INFO, OPA_CLASS_PORT_INFO_SIZE, 0, sa_class_port_info },
 		[SA_NOTICE] = { UMAD_ATTR_NOTICE, OPA_NOTICE_SIZE, 0, notice },

@@ -27,12 +27,21 @@ bool sa_sees_partition(const struct sa_request *request, uint16_t pkey)
 	       grants_membership(request->snapshot->grants, request->from, pkey);
 }
 
+static bool reads_keys(const struct sa_request *request)
+{
+	return request->has_key && request->snapshot->policy->secrets.sa_key != WELL_KNOWN_KEY;
+}
+
 static unsigned hidden_fields(const struct sa_request *request)
 {
-	bool reads_keys =
-		request->has_key && request->snapshot->policy->secrets.sa_key != WELL_KNOWN_KEY;
+	return (sa_is_trusted(request) ? 0 : SA_PRIVATE) | (reads_keys(request) ? 0 : SA_SECRET);
+}
 
-	return (sa_is_trusted(request) ? 0 : SA_PRIVATE) | (reads_keys ? 0 : SA_SECRET);
+void sa_ignore_guesses(struct sa_request *request)
+{
+	for (const struct sa_field *field = request->layout->fields; field->name; field++)
+		if (field->flags & SA_SECRET && !reads_keys(request))
+			request->pattern.components &= ~sa_field_mask(field);
 }
 
 void sa_add(struct sa_request *request, const uint8_t *record)

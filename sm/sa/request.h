@@ -66,6 +66,8 @@ bool sa_asks_for(const struct sa_request *request, const char *name, uint64_t *v
 bool sa_sees_port(const struct sa_request *request, port_id port);
 bool sa_sees_partition(const struct sa_request *request, uint16_t pkey);
 
+/* Takes the keys that the asker may not read out of the query, where a match would reveal them. */
+void sa_ignore_guesses(struct sa_request *request);
 /* Adds a record to the answer if it matches the query. */
 void sa_offer(struct sa_request *request, const uint8_t *record);
 void sa_add(struct sa_request *request, const uint8_t *record);

@@ -125,7 +125,7 @@ static void follow_snapshot(struct server *server)
 	} else if (!same_ports) {
 		subscriptions_review(sa);
 		notices_compare(sa, old);
-		aliases_review(sa);
+		aliases_review(sa, old);
 		groups_review(sa);
 	}
 	desk_reconsider(server->desk);

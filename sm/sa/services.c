@@ -59,13 +59,15 @@ static void put(struct sa *sa, const uint8_t *record, uint64_t owner)
 	if (!service) {
 		service = g_new0(struct service, 1);
 		identify(record, service->identity);
-		field_put(service->record, STORED_OWNER, owner);
 		service->serial = ++services->serial;
 		g_hash_table_add(services->by_identity, service);
 		g_tree_insert(services->by_serial, &service->serial, service);
-		sa_quota_change(sa, owner, QUOTA_SERVICES, 1);
 		sa_count(sa, SA_SERVICES, 1);
+	} else {
+		sa_quota_change(sa, owner_of(service), QUOTA_SERVICES, -1);
 	}
+	sa_quota_change(sa, owner, QUOTA_SERVICES, 1);
+	field_put(service->record, STORED_OWNER, owner);
 	memcpy(service->record, record, SERVICE_SIZE);
 	service->expires = lease == LEASE_FOREVER ? NEVER : sa->now + SECONDS(lease);
 	services->next_expiry = MIN(services->next_expiry, service->expires);
@@ -189,16 +191,22 @@ bool list_services(struct sa *sa, struct sa_request *request)
 	return true;
 }
 
+static bool names_asker(struct sa *sa, const struct sa_request *request, const uint8_t *record)
+{
+	uint64_t named = field_get(sa_bytes(request->layout, record, "gid"), GID_GUID);
+
+	return aliases_find_port(sa, sa->snapshot, named) == request->from;
+}
+
 /* Its registrar may, and the port that it names, and whoever knows its key. */
 static bool may_change(struct sa *sa, const struct sa_request *request,
 		       const struct service *service)
 {
 	static const uint8_t no_key[SERVICE_KEY_SIZE];
 	const uint8_t *key = sa_bytes(request->layout, service->record, "service_key");
-	uint64_t named = field_get(sa_bytes(request->layout, service->record, "gid"), GID_GUID);
 
 	return sa_is_trusted(request) || owner_of(service) == sa_asker_guid(request) ||
-	       aliases_find_port(sa, sa->snapshot, named) == request->from ||
+	       names_asker(sa, request, service->record) ||
 	       (memcmp(key, no_key, SERVICE_KEY_SIZE) != 0 &&
 		memcmp(key, sa_bytes(request->layout, request->data, "service_key"),
 		       SERVICE_KEY_SIZE) == 0);
@@ -226,11 +234,15 @@ uint16_t set_service(struct sa *sa, struct sa_request *request)
 	if (sa_get(request->layout, request->data, "service_id") == PA_SERVICE_ID ||
 	    (old && !may_change(sa, request, old)))
 		return SA_STATUS(REQ_DENIED);
-	if (!old && !sa_quota_allows(sa, sa_asker_guid(request), QUOTA_SERVICES))
+	/* The port that a service names takes it over from whoever registered it first. */
+	uint64_t owner = old && !names_asker(sa, request, request->data) ? owner_of(old) :
+									   sa_asker_guid(request);
+
+	if ((!old || owner != owner_of(old)) && !sa_quota_allows(sa, owner, QUOTA_SERVICES))
 		return SA_STATUS(NO_RESOURCES);
 	if (!sa_asks(request, mask_of("lease_seconds")))
 		sa_put(request->layout, request->data, "lease_seconds", LEASE_FOREVER);
-	put(sa, request->data, sa_asker_guid(request));
+	put(sa, request->data, owner);
 	hide_key(request);
 	return 0;
 }

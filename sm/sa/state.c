@@ -41,6 +41,7 @@ bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota)
 
 void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int change)
 {
+	static const unsigned none[QUOTA_COUNT];
 	struct usage *usage = g_hash_table_lookup(sa->quotas, &port_guid);
 
 	if (!usage) {
@@ -49,6 +50,8 @@ void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int
 		g_hash_table_add(sa->quotas, usage);
 	}
 	usage->used[quota] += change;
+	if (memcmp(usage->used, none, sizeof(none)) == 0)
+		g_hash_table_remove(sa->quotas, usage);
 }
 
 port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid)
@@ -59,6 +62,13 @@ port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid)
 		return NO_PORT;
 	return snapshot_port_by_lid(snapshot, snapshot->fabric->ports[port].lid) == port ? port :
 											   NO_PORT;
+}
+
+bool sa_in_service(const struct snapshot *snapshot, port_id id)
+{
+	const struct port *port = id == NO_PORT ? NULL : &snapshot->fabric->ports[id];
+
+	return port && (!port->number || port->state == PORT_ACTIVE);
 }
 
 void sa_write_gid(const struct snapshot *snapshot, uint64_t guid, uint8_t *gid)

@@ -68,6 +68,8 @@ void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int
 
 /* The end port with that GUID, if it is there and has a LID. Aliases do not count. */
 port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid);
+/* Whether an end port, which may be NO_PORT, can send and receive. */
+bool sa_in_service(const struct snapshot *snapshot, port_id id);
 void sa_write_gid(const struct snapshot *snapshot, uint64_t guid, uint8_t *gid);
 /* A unicast GID that has this subnet's prefix, or the link-local one. */
 bool sa_gid_is_local(const struct snapshot *snapshot, const uint8_t *gid);

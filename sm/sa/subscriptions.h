@@ -26,7 +26,8 @@ struct subscription {
 	uint64_t serial;
 	/* The rest is for notices.c. */
 	uint64_t next_notice;
-	GList link; /* its data is NULL unless it is waiting for its turn */
+	GQueue *queue; /* in which it waits for its turn, or NULL */
+	GList link;
 	bool in_flight;
 	bool deaf; /* its last Report got no answer, so a newer subscription may take its place */
 };

@@ -103,6 +103,7 @@ def test_osmtest_passes(infiniband):
         return {(row["lid"], row["port"]) for row in records(infiniband, "vlarb")}
 
     eventually(lambda: len(ports_with_tables()) == HOSTS + 5 * SWITCHES, "the arbitration tables")
+    assert {row["in_port"] for row in records(infiniband, "sl2vl")} == {0}
     for flow in ["c", "v", "m -M1", "m -M2", "q"]:
         done = infiniband.run(3, "osmtest", "-l", "osmtest.log", "-f", *flow.split())
         assert " PASS" in done.stdout, (infiniband.folder / "osmtest.log").read_text()[-2000:]

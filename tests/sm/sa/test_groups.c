@@ -260,10 +260,39 @@ START_TEST(damaged_records_in_the_ledger_are_dropped)
 }
 END_TEST
 
+START_TEST(a_join_waits_for_the_snapshot_in_which_its_port_is_active)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	sa_rig_host(rig, 1)->state = PORT_INIT;
+	sa_rig_host(rig, 1)->mtu = 1;
+	sa_rig_publish(rig);
+	ck_assert_ptr_null(change(rig, 1, SET, RIG_BROADCAST, 1, ""));
+	sa_rig_host(rig, 1)->state = PORT_ACTIVE;
+	sa_rig_host(rig, 1)->mtu = 5;
+	sa_rig_publish(rig);
+	ck_assert_uint_eq(sa_rig_take(rig)->status, 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(rdma_cms_groups_belong_to_the_partition_in_their_name)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	ck_assert_uint_eq(create(rig, 1, "ff12:4001:8010::5"), 0);
+	ck_assert_uint_eq(create(rig, 1, "ff12:6001:8010::5"), 0);
+	ck_assert_uint_ne(create(rig, 1, "ff12:4001:ffff::5"), 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
 SUITE("sa groups", ipoib_joins_the_broadcast_group,
       join_states_add_up_and_only_full_ones_keep_a_group,
       a_new_group_is_checked_and_may_be_named_by_the_sa,
       only_a_proxys_join_is_another_ports_to_change, members_are_named_only_to_the_trusted,
       solicited_node_groups_cannot_use_up_the_mlids, a_port_that_goes_leaves_its_groups,
       many_joins_are_published_together, a_successor_has_every_member_and_mlid,
-      damaged_records_in_the_ledger_are_dropped)
+      damaged_records_in_the_ledger_are_dropped,
+      a_join_waits_for_the_snapshot_in_which_its_port_is_active,
+      rdma_cms_groups_belong_to_the_partition_in_their_name)

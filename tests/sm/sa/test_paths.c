@@ -273,8 +273,23 @@ START_TEST(a_multipath_joins_two_sets)
 }
 END_TEST
 
+START_TEST(a_route_under_repair_gets_what_any_cable_can_carry)
+{
+	for (unsigned mixed = 0; mixed < 2; mixed++) {
+		struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+		uplink(rig, 3, 6)->mtu -= mixed;
+		fabric_disconnect(rig->fabric, uplink(rig, 1, 6) - rig->fabric->ports);
+		sa_rig_publish(rig);
+		ck_assert_uint_eq(rig_field(path(rig, 1, 6, "reversible=1"), 0, "mtu"), 5 - mixed);
+		sa_rig_free(rig);
+	}
+}
+END_TEST
+
 SUITE("sa paths", any_slow_cable_shows_in_the_paths_that_cross_it,
       the_kernels_question_gets_a_whole_path, the_worst_link_either_way_sets_mtu_and_rate,
       selectors_lower_a_value_or_find_nothing, an_older_adapter_gets_a_rate_that_it_knows,
       the_sl_is_the_destinations_lane, several_lids_give_distinct_paths_first,
-      other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets)
+      other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets,
+      a_route_under_repair_gets_what_any_cable_can_carry)

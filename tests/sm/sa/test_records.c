@@ -286,8 +286,38 @@ START_TEST(omnipath_counts_its_links_and_names_its_pa)
 }
 END_TEST
 
+START_TEST(a_key_cannot_be_found_by_guessing)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+	unsigned right = sa_rig_ask(rig, 1, GET_TABLE, SA_PORT, "m_key=0x5ec2e7")->table.count;
+
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PORT, "m_key=5")->table.count, right);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET, SA_MANAGER, "sm_key=5")->status, 0);
+	rig->policy->secrets.sa_key = rig->key = 77;
+	sa_rig_publish(rig);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PORT, "m_key=5")->table.count, 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_groups_path_names_no_port_that_the_asker_cannot_see)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, TENANTS);
+
+	sa_rig_ask(rig, 0, SET, SA_MEMBER, "mgid=ff12::9 port_gid=%s join_state=1 " RIG_CREATE,
+		   sa_rig_gid(rig, 0));
+	for (unsigned host = 2; host <= 3; host++)
+		ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "to_gid=ff12::9 lid=%u",
+					     sa_rig_host(rig, host)->lid)
+					  ->table.count,
+				  host == 2);
+	sa_rig_free(rig);
+}
+END_TEST
+
 SUITE("sa records", fields_lie_apart_and_inside_their_records, tables_are_whole_in_both_dialects,
       a_get_wants_exactly_one_record, a_record_matches_any_of_its_own_fields,
       capabilities_match_as_a_subset_on_request, keys_are_for_those_who_know_a_secret,
       a_tenant_sees_only_its_partition, omnipath_keeps_the_fabric_from_ordinary_hosts,
-      omnipath_counts_its_links_and_names_its_pa)
+      omnipath_counts_its_links_and_names_its_pa, a_key_cannot_be_found_by_guessing,
+      a_groups_path_names_no_port_that_the_asker_cannot_see)

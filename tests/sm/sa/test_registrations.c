@@ -159,7 +159,8 @@ static void set_state(struct sa_rig *rig, unsigned host, enum port_state state)
 	sa_rig_publish(rig);
 }
 
-static void raise_trap(struct sa_rig *rig, unsigned number)
+/* Its details are all ones. */
+static void trap_from(struct sa_rig *rig, unsigned node, unsigned number)
 {
 	const struct smp_format *format = smp_format(rig->fabric->dialect);
 	const struct attr_layout *layout = attr_layout(rig->fabric->dialect);
@@ -169,8 +170,16 @@ static void raise_trap(struct sa_rig *rig, unsigned number)
 
 	field_put(trap.data + format->routed_data, layout->notice.is_generic, 1);
 	field_put(trap.data + format->routed_data, layout->notice.number, number);
-	sa_rig_deliver(rig, sa_rig_host(rig, LEAF)->lid, &trap, sizeof(trap));
+	memset(sa_bytes(sa_layout(rig->fabric->dialect, SA_NOTICE), trap.data + format->routed_data,
+			"details"),
+	       0xff, 54);
+	sa_rig_deliver(rig, sa_rig_host(rig, node)->lid, &trap, sizeof(trap));
 	sa_rig_run(rig);
+}
+
+static void raise_trap(struct sa_rig *rig, unsigned number)
+{
+	trap_from(rig, LEAF, number);
 }
 
 START_TEST(a_subscriber_hears_of_ports_groups_and_traps_in_order)
@@ -290,7 +299,139 @@ START_TEST(a_silent_subscriber_loses_only_its_own_notices)
 }
 END_TEST
 
+START_TEST(the_port_that_a_service_names_takes_it_over)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, "sa: {services_per_port: 1}");
+	struct sa_question service =
+		sa_rig_question(rig, SA_SERVICE, "service_id=1 gid=%s", sa_rig_gid(rig, 1));
+
+	ck_assert_uint_eq(sa_rig_exchange(rig, 2, SET, &service)->status, 0);
+	ck_assert_uint_eq(sa_rig_exchange(rig, 1, SET, &service)->status, 0);
+	ck_assert_uint_eq(sa_rig_exchange(rig, 2, SET, &service)->status, 0x700);
+	ck_assert_uint_eq(sa_rig_ask(rig, 2, SET, SA_SERVICE, "service_id=2 gid=::1")->status, 0);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, SET, SA_SERVICE, "service_id=3 gid=::1")->status,
+			  0x100);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_port_that_leaves_takes_its_aliases_and_keeps_its_guid)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	alias(rig, 1, 1, SET, 1, 0xa1);
+	subscribe(rig, 2, 65, "");
+	fabric_remove_node(rig->fabric, 1);
+	sa_rig_publish(rig);
+	ck_assert_uint_eq(hear(rig), 65);
+	ck_assert_uint_eq(hear(rig), 65);
+	ck_assert_uint_eq(subject(rig->taken, DIALECT_INFINIBAND), 0xa1);
+	ck_assert_uint_eq(alias(rig, 3, 3, SET, 1, sa_rig_host(rig, 1)->guid), 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_host_neither_speaks_for_the_sa_nor_drowns_a_switch)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	subscribe(rig, 1, 0xffff, "");
+	trap_from(rig, 2, 65);
+	ck_assert_uint_eq(hear(rig), 0);
+	for (unsigned trap = 0; trap < 300; trap++)
+		trap_from(rig, 2, 144);
+	raise_trap(rig, 128);
+	for (unsigned trap = 0; trap < 10; trap++)
+		ck_assert_uint_eq(hear(rig), 144);
+	ck_assert_uint_eq(hear(rig), 128);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_refused_m_key_is_not_passed_on)
+{
+	for (enum dialect dialect = 0; dialect < DIALECT_COUNT; dialect++) {
+		struct sa_rig *rig = sa_rig_new(SMALL, dialect, NULL);
+
+		rig->key = !dialect;
+		subscribe(rig, 0, 256, "");
+		raise_trap(rig, 256);
+		ck_assert_uint_eq(hear(rig), 256);
+		const struct sa_table *notice = &rig->taken->table;
+
+		ck_assert_mem_eq(sa_bytes(notice->layout, notice->records, "details") +
+					 (dialect ? 15 : 13),
+				 ((uint8_t[]){ 0xff, [9] = 0xff }), 10);
+		sa_rig_free(rig);
+	}
+}
+END_TEST
+
+START_TEST(groups_that_nobody_listens_for_push_out_no_notice)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+	struct sa_question join =
+		sa_rig_question(rig, SA_MEMBER, "mgid=ff12::9 port_gid=%s join_state=1 " RIG_CREATE,
+				sa_rig_gid(rig, 2));
+
+	subscribe(rig, 1, 65, "");
+	set_state(rig, 3, PORT_INIT);
+	set_state(rig, 4, PORT_INIT);
+	for (unsigned round = 0; round < 16400; round++)
+		sa_rig_exchange(rig, 2, round % 2 ? DELETE : SET, &join);
+	ck_assert_uint_eq(hear(rig), 65);
+	ck_assert_uint_eq(hear(rig), 65);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(dead_subscribers_leave_room_for_the_living)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	for (rig->qp = 10; rig->qp < 110; rig->qp++)
+		ck_assert_uint_eq(subscribe(rig, 1 + rig->qp % 4, 128, ""), 0);
+	raise_trap(rig, 128);
+	sa_rig_wait(rig, SECONDS(10));
+	while (sa_rig_take(rig))
+		continue;
+	subscribe(rig, 5, 128, "");
+	raise_trap(rig, 128);
+	ck_assert_uint_eq(rig->sent.length, 9);
+	ck_assert_uint_eq(((struct rig_mad *)g_queue_peek_tail(&rig->sent))->to.lid,
+			  sa_rig_host(rig, 5)->lid);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_notice_that_all_have_seen_holds_no_memory)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND, NULL);
+
+	subscribe(rig, 1, 65, "");
+	set_state(rig, 3, PORT_INIT);
+	set_state(rig, 4, PORT_INIT);
+	const struct snapshot *snapshot = slot_hold(&rig->subnet.snapshot);
+	const struct grants *grants = shared_hold(snapshot->grants);
+
+	shared_release(snapshot);
+	/* One Report stays in flight throughout. */
+	for (unsigned host = 5; host < 8; host++) {
+		set_state(rig, host, PORT_INIT);
+		ck_assert_uint_eq(hear(rig), 65);
+	}
+	set_state(rig, 2, PORT_INIT);
+	ck_assert(shared_is_sole(grants));
+	shared_release(grants);
+	sa_rig_free(rig);
+}
+END_TEST
+
 SUITE("sa registrations", a_service_lasts_for_its_lease, a_service_is_its_owners_or_its_keys,
       an_alias_stands_for_its_port, a_subscriber_hears_of_ports_groups_and_traps_in_order,
       a_subscription_chooses_its_notices, subscriptions_are_listed_ended_and_limited,
-      a_silent_subscriber_loses_only_its_own_notices)
+      a_silent_subscriber_loses_only_its_own_notices, the_port_that_a_service_names_takes_it_over,
+      a_port_that_leaves_takes_its_aliases_and_keeps_its_guid,
+      a_host_neither_speaks_for_the_sa_nor_drowns_a_switch, a_refused_m_key_is_not_passed_on,
+      groups_that_nobody_listens_for_push_out_no_notice, dead_subscribers_leave_room_for_the_living,
+      a_notice_that_all_have_seen_holds_no_memory)
