@@ -6,6 +6,11 @@
 
 enum { FIRST_GUID = FIELD(0, 0, 64), BLOCKS_PER_PORT = 32 };
 
+struct alias_port {
+	uint64_t guid; /* first, as the key of the table */
+	uint32_t blocks; /* a bit for each that has held an alias */
+};
+
 /* The wanted contents of a port's block, made empty if it is new. */
 static uint8_t *block_for(const struct sweep *sweep, GHashTable *blocks, port_id port,
 			  unsigned block)
@@ -21,21 +26,44 @@ static uint8_t *block_for(const struct sweep *sweep, GHashTable *blocks, port_id
 	return data;
 }
 
-static void add_aliases(const struct sweep *sweep, GHashTable *blocks,
-			const struct membership *membership, bool wanted)
+static bool is_reachable(const struct sweep *sweep, port_id port)
 {
-	for (unsigned i = 0; membership && i < membership->alias_count; i++) {
-		const struct alias_guid *alias = &membership->aliases[i];
-		port_id port = fabric_find_port(sweep->fabric, alias->port_guid);
+	return port != NO_PORT && port_is_addressable(sweep->fabric, port) &&
+	       !sweep->nodes[node_id_of(sweep, port)].silent;
+}
 
-		if (port == NO_PORT || !port_is_addressable(sweep->fabric, port) ||
-		    sweep->nodes[node_id_of(sweep, port)].silent)
-			continue;
-		uint8_t *block = block_for(sweep, blocks, port, alias->index / IB_GUIDS_PER_BLOCK);
+static void add_alias(struct sweep *sweep, GHashTable *blocks, const struct alias_guid *alias)
+{
+	struct alias_port *used = g_hash_table_lookup(sweep->alias_ports, &alias->port_guid);
+	port_id port = fabric_find_port(sweep->fabric, alias->port_guid);
+	unsigned block = alias->index / IB_GUIDS_PER_BLOCK;
 
-		if (wanted)
-			field_put(block, field_at(FIRST_GUID, alias->index % IB_GUIDS_PER_BLOCK),
-				  alias->guid);
+	if (!used) {
+		used = g_new0(struct alias_port, 1);
+		used->guid = alias->port_guid;
+		g_hash_table_add(sweep->alias_ports, used);
+	}
+	used->blocks |= 1U << block;
+	if (is_reachable(sweep, port))
+		field_put(block_for(sweep, blocks, port, block),
+			  field_at(FIRST_GUID, alias->index % IB_GUIDS_PER_BLOCK), alias->guid);
+}
+
+/* An alias may be withdrawn while its port is away, so a block that once held one stays watched. */
+static void add_used_blocks(struct sweep *sweep, GHashTable *blocks)
+{
+	const struct alias_port *used;
+	GHashTableIter all;
+
+	g_hash_table_iter_init(&all, sweep->alias_ports);
+	while (g_hash_table_iter_next(&all, (void **)&used, NULL)) {
+		port_id port = fabric_find_port(sweep->fabric, used->guid);
+
+		if (port == NO_PORT)
+			g_hash_table_iter_remove(&all);
+		else if (is_reachable(sweep, port))
+			for (uint32_t left = used->blocks; left; left &= left - 1)
+				block_for(sweep, blocks, port, __builtin_ctz(left));
 	}
 }
 
@@ -47,8 +75,12 @@ bool aliases_write(struct sweep *sweep)
 
 	if (!sweep->membership || !sweep->dialect->has_alias_guids)
 		return true;
-	add_aliases(sweep, blocks, sweep->aliases_written, false);
-	add_aliases(sweep, blocks, sweep->membership, true);
+	if (!sweep->alias_ports)
+		sweep->alias_ports =
+			g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	for (unsigned i = 0; i < sweep->membership->alias_count; i++)
+		add_alias(sweep, blocks, &sweep->membership->aliases[i]);
+	add_used_blocks(sweep, blocks);
 	g_hash_table_iter_init(&all, blocks);
 	while (g_hash_table_iter_next(&all, &key, &data))
 		table_ensure(sweep,
@@ -56,7 +88,5 @@ bool aliases_write(struct sweep *sweep)
 				      UMAD_SM_ATTR_GUID_INFO,
 				      GPOINTER_TO_SIZE(key) % BLOCKS_PER_PORT, IB_SMP_DATA_SIZE),
 			     data);
-	shared_release(sweep->aliases_written);
-	sweep->aliases_written = shared_hold(sweep->membership);
 	return true;
 }

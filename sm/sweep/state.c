@@ -36,7 +36,7 @@ void state_destroy(struct sweep *sweep)
 	shared_release(sweep->plan);
 	shared_release(sweep->waves);
 	shared_release(sweep->membership);
-	shared_release(sweep->aliases_written);
+	g_clear_pointer(&sweep->alias_ports, g_hash_table_unref);
 	shared_release(sweep->survey);
 	shared_release(sweep->grants);
 	shared_release(sweep->policy);

@@ -105,7 +105,8 @@ struct sweep {
 
 	const struct policy *policy;
 	const struct grants *grants;
-	const struct membership *membership, *aliases_written;
+	const struct membership *membership;
+	GHashTable *alias_ports; /* those that have held an alias; NULL at first */
 	const struct survey *survey;
 	uint64_t verdict_needed; /* the survey that HA must have cleared */
 	uint64_t term; /* 0 unless it is master */

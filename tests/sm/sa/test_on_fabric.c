@@ -135,6 +135,20 @@ START_TEST(an_alias_reaches_the_device_and_leaves_it)
 }
 END_TEST
 
+START_TEST(an_alias_that_went_with_its_port_does_not_return)
+{
+	struct host host = start(DIALECT_INFINIBAND);
+
+	change_alias(&host, UMAD_METHOD_SET);
+	ck_assert_uint_eq(alias_on_device(&host), ALIAS);
+	sim_cut(host.bed->sim, host.port);
+	ck_assert(testbed_settle(host.bed));
+	sim_restore(host.bed->sim, host.port);
+	ck_assert_uint_eq(alias_on_device(&host), 0);
+	finish(&host);
+}
+END_TEST
+
 static void subscribe(struct host *host, unsigned trap)
 {
 	struct sa_question question;
@@ -196,4 +210,5 @@ START_TEST(reports_are_repeated_until_answered_and_outlast_a_master)
 END_TEST
 
 SUITE("sa on a fabric", an_alias_reaches_the_device_and_leaves_it,
+      an_alias_that_went_with_its_port_does_not_return,
       reports_are_repeated_until_answered_and_outlast_a_master)
