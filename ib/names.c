@@ -172,9 +172,11 @@ static int refuse_ambiguous(const struct matches *matches, const char *shown, st
 		g_string_append_printf(list, "%s%s (0x%016" PRIx64 ")", i ? ", " : "",
 				       node_name(matches->fabric, matches->nodes[i]).text,
 				       matches->fabric->nodes[matches->nodes[i]].guid);
-	return error_set(err, -EINVAL, "\"%s\" is ambiguous: it names %u nodes: %s%s. Give a GUID",
-			 shown, matches->count, list->str,
-			 matches->count > CANDIDATES_SHOWN ? " and more" : "");
+	return error_set(
+		err, -EINVAL,
+		"\"%s\" is ambiguous: it names %u nodes: %s%s. Give a whole description, or a GUID",
+		shown, matches->count, list->str,
+		matches->count > CANDIDATES_SHOWN ? " and more" : "");
 }
 
 int names_resolve(const struct fabric *fabric, const char *text, node_id *node, port_id *port,

@@ -23,12 +23,11 @@
 
 /* For a command's --help. */
 #define TOPOLOGY_HELP                                                                              \
-	"TOPOLOGY is a file of ibnetdiscover's or ibsim's, or one of fattree2:RADIX[:LEAVES], "    \
+	"TOPOLOGY is a file from ibnetdiscover or ibsim, or one of fattree2:RADIX[:LEAVES], "      \
 	"fattree3:RADIX[:PODS], torus:6x6x6:HOSTS, hyperx:12x8:HOSTS, "                            \
 	"dragonfly:SWITCHES:GLOBALS:HOSTS, dragonfly+:RADIX:GROUPS and "                           \
-	"random:SWITCHES:DEGREE:HOSTS, "                                                           \
-	"which may be followed by options, as in "                                                 \
-	",drop-links=0.1,drop-hosts=0.1,shuffle,rate=4xHDR,seed=2."
+	"random:SWITCHES:DEGREE:HOSTS. Options may follow, as in "                                 \
+	"fattree2:8,drop-links=0.1,drop-hosts=0.1,shuffle,rate=4xHDR,seed=2."
 
 enum { TOPOLOGY_NODES_MAX = 1 << 17, TOPOLOGY_PORTS_MAX = 1 << 22, TOPOLOGY_BYTES_MAX = 1 << 28 };
 

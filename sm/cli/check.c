@@ -72,8 +72,8 @@ static const struct argp check_argp = {
 			{ "json", OPTION_JSON, NULL, 0, "Print the faults and the report as JSON",
 			  0 },
 			{ "print", OPTION_PRINT, "WHAT", 0,
-			  "Check nothing, but print the commented defaults, the JSON schema or the "
-			  "reference: defaults, schema or reference",
+			  "Check nothing, but print WHAT: defaults (a commented policy), schema "
+			  "(JSON Schema) or reference (every setting)",
 			  0 },
 			{ 0 },
 		},

@@ -88,7 +88,10 @@ void print_trace(const json_t *trace)
 	       json_integer_at(trace, "sl"));
 	json_array_foreach(hops, i, hop)
 		add_hop(table, i + 1, hop);
-	table_print(table, stdout);
+	if (json_array_size(hops))
+		table_print(table, stdout);
+	else
+		table_free(table);
 	if (!json_is_true(json_object_get(trace, "arrives")))
 		puts("The path ends here: packets do not arrive.");
 	if (!json_is_true(json_object_get(trace, "share_partition")))

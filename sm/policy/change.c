@@ -101,12 +101,14 @@ static json_t *compare_settings(const struct policy *running, const struct polic
 enum move { MOVE_LOST, MOVE_DEMOTED, MOVE_GAINED, MOVE_PROMOTED, MOVE_COUNT };
 
 static const struct {
-	const char *key, *words;
+	const char *key, *one, *many;
 } moves[MOVE_COUNT] = {
-	[MOVE_LOST] = { "lost", "lose it" },
-	[MOVE_DEMOTED] = { "demoted", "go from full to limited" },
-	[MOVE_GAINED] = { "gained", "join" },
-	[MOVE_PROMOTED] = { "promoted", "go from limited to full" },
+	[MOVE_LOST] = { "lost", "port loses it", "ports lose it" },
+	[MOVE_DEMOTED] = { "demoted", "port goes from full to limited",
+			   "ports go from full to limited" },
+	[MOVE_GAINED] = { "gained", "port joins", "ports join" },
+	[MOVE_PROMOTED] = { "promoted", "port goes from limited to full",
+			    "ports go from limited to full" },
 };
 
 struct port_comparison {
@@ -250,13 +252,13 @@ static void append_setting(GString *text, const json_t *change)
 	g_string_append_c(text, '\n');
 }
 
-static void append_port_set(GString *text, const json_t *set, const char *words)
+static void append_port_set(GString *text, const json_t *set, const char *one, const char *many)
 {
 	json_int_t count = json_integer_at(set, "count");
 
 	if (!count)
 		return;
-	g_string_append_printf(text, "  %" JSON_INTEGER_FORMAT " of the ports %s: ", count, words);
+	g_string_append_printf(text, "  %s: ", counted(count, one, many).text);
 	review_append_ports(text, json_object_get(set, "ports"), count);
 	g_string_append_c(text, '\n');
 }
@@ -274,11 +276,13 @@ char *policy_comparison_text(const json_t *comparison)
 		g_string_append_printf(text, "partition %s (%s):\n", json_text_at(entry, "name"),
 				       json_text_at(entry, "pkey"));
 		for (unsigned i = 0; i < MOVE_COUNT; i++)
-			append_port_set(text, json_object_get(entry, moves[i].key), moves[i].words);
+			append_port_set(text, json_object_get(entry, moves[i].key), moves[i].one,
+					moves[i].many);
 	}
 	if (json_integer_at(bounce, "count"))
 		g_string_append(text, "index 0:\n");
-	append_port_set(text, bounce, "keep their present key there until their link is bounced");
+	append_port_set(text, bounce, "port keeps its present key there until its link is bounced",
+			"ports keep their present key there until their links are bounced");
 	if (!text->len)
 		g_string_append(text, "Nothing changes.\n");
 	return g_string_free(text, FALSE);

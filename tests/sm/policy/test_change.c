@@ -45,12 +45,12 @@ START_TEST(losers_are_named)
 
 	ck_assert_contains(text, "partitions.old: removed\n");
 	ck_assert_contains(text, "partition a (0x0002):\n"
-				 "  1 of the ports lose it: node00001 mlx5_0[1]\n"
-				 "  1 of the ports go from full to limited: node00002 mlx5_0[1]\n"
-				 "  1 of the ports join: node00003 mlx5_0[1]\n");
-	ck_assert_contains(text, "14 of the ports lose it: node00000");
+				 "  1 port loses it: node00001 mlx5_0[1]\n"
+				 "  1 port goes from full to limited: node00002 mlx5_0[1]\n"
+				 "  1 port joins: node00003 mlx5_0[1]\n");
+	ck_assert_contains(text, "14 ports lose it: node00000");
 	ck_assert_contains(text, " and 2 more");
-	ck_assert_contains(text, "index 0:\n  2 of the ports keep their present key");
+	ck_assert_contains(text, "index 0:\n  2 ports keep their present key");
 }
 END_TEST
 

@@ -61,7 +61,7 @@ START_TEST(a_hostile_description_stays_text)
 	ck_assert_contains(
 		dot, "label=\"&#34;];&#60;/script&#62;&#60;!--&#38;lt;\\\\?[2J??,x=y\\\\\"];\n");
 	ck_assert_contains(slurm,
-			   "no host name: 1 ports\nSwitchName=_____script___--_lt____2J___x_y_ "
+			   "no host name: 1 port\nSwitchName=_____script___--_lt____2J___x_y_ "
 			   "Nodes=node00001\n");
 	shared_release(again);
 	shared_release(fabric);
