@@ -232,9 +232,11 @@ void daemon_free(struct daemon *daemon)
 
 	port_stop(daemon);
 	commands_destroy(daemon);
-	port_detach(daemon);
 	server_free(daemon->server);
+	/* The port goes last: ibsim's preload library crashes if a MAD arrives while the disk is
+	 * awaited. */
 	store_close(subnet->store);
+	port_detach(daemon);
 	worker_destroy(&daemon->logger);
 	log_events(daemon, 0);
 	service_end(daemon);

@@ -122,7 +122,7 @@ static void notify_status(struct daemon *daemon)
 	g_string_printf(line, "%s: %s", json_text_at(status, "role"),
 			json_text_at(status, "reason"));
 	if (json_is_object(fabric))
-		g_string_append_printf(line, "; %lld switches, %lld host ports",
+		g_string_append_printf(line, "; switches: %lld, host ports: %lld",
 				       json_integer_at(fabric, "switches"),
 				       json_integer_at(fabric, "host_ports"));
 	g_string_append_printf(line, "; open problems: %lld",

@@ -58,14 +58,6 @@ void tree_hold(const struct tree *tree)
 				   exit_after(tree, tree_exit(tree, u)));
 }
 
-void tree_drop(const struct tree *tree)
-{
-	for (uint32_t u = 0; tree->ranks->uses && u < tree->graph->count; u++)
-		if (u != tree->root && tree->next[u] != NO_ROUTE)
-			ranks_drop(tree->ranks, tree_exit(tree, u),
-				   exit_after(tree, tree_exit(tree, u)));
-}
-
 /* Lists the channels by which a switch's children come in. False if one may not turn into `c`. */
 static bool list_inputs(const struct tree *tree, uint32_t u, port_id c, port_id *inputs,
 			unsigned *count)

@@ -27,9 +27,8 @@ static inline port_id tree_exit(const struct tree *tree, uint32_t u)
 	return u == tree->root ? NO_CHANNEL : tree->graph->vertex[u].base + tree->next[u];
 }
 
-/* Takes or drops all its turns. They must fit. */
+/* Takes all its turns. They must fit. */
 void tree_hold(const struct tree *tree);
-void tree_drop(const struct tree *tree);
 /* Sends a switch down another channel, which must not lead back to it, if all turns can be had. */
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c);
 /* False if it is known that some child could not follow. It changes nothing. */

@@ -143,18 +143,3 @@ bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argumen
 		release_job(item);
 	return fits;
 }
-
-sqlite3 *store_read_history(struct store *store, struct error *err)
-{
-	const char *path = store->history.database.path;
-	sqlite3 *db;
-	int status = sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY, NULL);
-
-	if (status == SQLITE_OK) {
-		sqlite3_busy_timeout(db, 1000);
-		return db;
-	}
-	sqlite3_close(db);
-	error_set(err, -EIO, "cannot read %s: %s", path, sqlite3_errstr(status));
-	return NULL;
-}

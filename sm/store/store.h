@@ -42,5 +42,3 @@ void store_wake(struct store *store);
  */
 bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
 		 void (*release)(void *argument), void *argument);
-/* A read-only connection for one thread, which blocks no writer, or NULL. The caller closes it. */
-sqlite3 *store_read_history(struct store *store, struct error *err);

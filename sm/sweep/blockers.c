@@ -5,6 +5,8 @@
 #include "sm/sweep/tables.h"
 
 #define PATIENCE SECONDS(30)
+/* While a table cannot be read nothing is written at all, so this is shorter. */
+#define READING_PATIENCE SECONDS(5)
 
 static void fill(struct sweep *sweep, const struct operation *operation, uint8_t *info)
 {
@@ -53,9 +55,9 @@ static bool has_hosts(const struct sweep *sweep, node_id node)
 static void cut_off(struct sweep *sweep, node_id node)
 {
 	journal_event(sweep->subnet->journal, SEVERITY_ERROR, "switch_cut_off",
-		      "switch %s has held up new routes for %.0f s, so its links are taken down "
-		      "until it answers. Restart it",
-		      node_name(sweep->fabric, node).text, PATIENCE / 1e6);
+		      "switch %s holds up new routes, so its links are taken down until it "
+		      "answers. Restart it",
+		      node_name(sweep->fabric, node).text);
 	for (unsigned number = 1; number <= sweep->fabric->nodes[node].port_count; number++) {
 		port_id port = port_id_of(sweep->fabric, node, number);
 
@@ -64,15 +66,20 @@ static void cut_off(struct sweep *sweep, node_id node)
 	}
 }
 
+static bool is_home(const struct sweep *sweep, node_id node)
+{
+	port_id own_peer = sweep->fabric->ports[sweep->self].peer;
+
+	return node == node_id_of(sweep, own_peer == NO_PORT ? sweep->self : own_peer);
+}
+
 void blocker_note(struct sweep *sweep, node_id node)
 {
 	struct node_status *status = &sweep->nodes[node];
-	port_id own_peer = sweep->fabric->ports[sweep->self].peer;
-	bool is_home = node == node_id_of(sweep, own_peer == NO_PORT ? sweep->self : own_peer);
 
 	status->blocking_since = status->blocking_since ?: sweep->now;
 	/* Its hosts' jobs are worth more than a drain, a rebalance or a new host's route. */
-	if (sweep->now - status->blocking_since < PATIENCE || is_home ||
+	if (sweep->now - status->blocking_since < PATIENCE || is_home(sweep, node) ||
 	    (!sweep->trunk_lost && has_hosts(sweep, node)))
 		return;
 	status->blocking_since = sweep->now;
@@ -92,9 +99,29 @@ static bool hides_a_switch(const struct sweep *sweep, port_id port)
 	return lids > 1U << sweep->policy->subnet.lmc;
 }
 
+/* Waves that took its table for empty could close a loop with it. In the end it is overwritten or
+ * cut off. */
+static bool awaits_table(struct sweep *sweep, node_id node)
+{
+	struct node_status *status = &sweep->nodes[node];
+
+	if (!status->unknown_since)
+		return false;
+	if (sweep->now - status->unknown_since < READING_PATIENCE)
+		return true;
+	status->unknown_since = 0;
+	if (!status->silent || is_home(sweep, node))
+		return false;
+	cut_off(sweep, node);
+	return true;
+}
+
 bool blockers_isolate_hidden(struct sweep *sweep)
 {
 	bool may_go_on = true;
+
+	for (node_id node = 0; node < sweep->fabric->node_count; node++)
+		may_go_on &= !awaits_table(sweep, node);
 
 	for (port_id port = 0; sweep->pending.routes && port < sweep->fabric->port_count; port++) {
 		if (!hides_a_switch(sweep, port))

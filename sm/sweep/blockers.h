@@ -7,6 +7,6 @@
 void blocker_note(struct sweep *sweep, node_id node);
 /*
  * Cuts off the switches that forward but have never answered us, before tables change around them.
- * False if a new master should first give one another chance.
+ * False if one of those, or a switch whose table could not be read, first gets another chance.
  */
 bool blockers_isolate_hidden(struct sweep *sweep);

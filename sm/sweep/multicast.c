@@ -8,10 +8,7 @@ enum { BLOCK_SIZE = 64 };
 
 struct multicast {
 	const struct membership *written;
-	uint64_t pruned_plan, written_plan; /* plans' numbers */
-	GBytes *tree; /* the uplinks of the plan that was pruned to last */
-	bool tree_is_whole; /* the unicast tables have been fit for all of it ever since some wave
-			     */
+	uint64_t pruned_for, written_for; /* the numbers of sets of waves */
 	bool pruning;
 	unsigned top; /* how many MLIDs the switches were last told of */
 	unsigned blocks_used; /* no switch has a mask in a later block */
@@ -35,7 +32,6 @@ struct multicast *multicast_new(void)
 void multicast_free(struct multicast *multicast)
 {
 	shared_release(multicast->written);
-	g_bytes_unref(multicast->tree);
 	g_free(multicast);
 }
 
@@ -138,7 +134,7 @@ bool multicast_read(struct sweep *sweep)
 						   blocks_for(sweep, mlids_in_force(sweep, node)) :
 						   UINT16_MAX;
 		status->multicast_known = status->multicast_stale = true;
-		status->off_tree = sweep->multicast->tree_is_whole = false;
+		status->off_tree = false;
 	}
 	return true;
 }
@@ -147,6 +143,14 @@ static bool takes_writes(const struct sweep *sweep, node_id node)
 {
 	return node < sweep->plan->routes->node_count && is_live_switch(sweep, node) &&
 	       sweep->nodes[node].multicast_known && !sweep->nodes[node].silent;
+}
+
+/* The routes whose tree may carry packets now. Until the last wave, that has only the branches that
+ * stay. */
+static const struct routes *routes_in_force(const struct sweep *sweep)
+{
+	return sweep->waves && !unicast_is_complete(sweep) ? sweep->waves->wave[0].routes :
+							     sweep->plan->routes;
 }
 
 static uint64_t ports_where(const struct sweep *sweep, node_id node, unsigned position,
@@ -161,7 +165,7 @@ static uint64_t ports_where(const struct sweep *sweep, node_id node, unsigned po
 	     bit++) {
 		port_id port = port_id_of(fabric, node, first + bit);
 
-		mask |= (uint64_t)(off_tree ? tree_excludes(fabric, sweep->plan->routes, port) :
+		mask |= (uint64_t)(off_tree ? tree_excludes(fabric, routes_in_force(sweep), port) :
 					      port_joins_switches(fabric, port))
 			<< bit;
 	}
@@ -180,27 +184,14 @@ static void bar_ports(const struct sweep *sweep, uint8_t *block, uint64_t barred
 	}
 }
 
-static void note_tree(struct sweep *sweep)
-{
-	struct multicast *multicast = sweep->multicast;
-	GBytes *tree =
-		g_bytes_new(sweep->plan->routes->tree_uplink, sweep->plan->routes->node_count);
-
-	multicast->tree_is_whole &= multicast->tree && g_bytes_equal(tree, multicast->tree);
-	g_bytes_unref(multicast->tree);
-	multicast->tree = tree;
-	multicast->pruned_plan = sweep->plan_number;
-}
-
 bool multicast_prune(struct sweep *sweep)
 {
-	bool new_plan = sweep->multicast->pruned_plan != sweep->plan_number;
+	bool new_plan = sweep->multicast->pruned_for != sweep->waves_number;
 	struct device_entry entry;
 	uint8_t block[BLOCK_SIZE];
 
 	sweep->multicast->pruning = true;
-	if (new_plan)
-		note_tree(sweep);
+	sweep->multicast->pruned_for = sweep->waves_number;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		struct node_status *status = &sweep->nodes[node];
 
@@ -283,6 +274,16 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 	}
 }
 
+/* The tables in force have been fit for every branch of the plan's tree. */
+static bool tree_is_whole(const struct sweep *sweep)
+{
+	const struct routes *wanted = sweep->plan->routes;
+
+	return unicast_is_complete(sweep) ||
+	       (sweep->waves && sweep->wave &&
+		memcmp(sweep->have->tree_uplink, wanted->tree_uplink, wanted->node_count) == 0);
+}
+
 static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, bool may_branch)
 {
 	const struct fabric *fabric = sweep->plan->fabric;
@@ -310,8 +311,8 @@ static void write_blocks(struct sweep *sweep, unsigned mlid_count, bool all, boo
 bool multicast_write(struct sweep *sweep)
 {
 	struct multicast *multicast = sweep->multicast;
-	bool all = multicast->written_plan != sweep->plan_number;
-	bool may_branch = multicast->tree_is_whole |= unicast_is_complete(sweep);
+	bool all = multicast->written_for != sweep->waves_number;
+	bool may_branch = tree_is_whole(sweep);
 
 	multicast->pruning = false;
 	if (!sweep->membership)
@@ -335,6 +336,6 @@ bool multicast_write(struct sweep *sweep)
 	multicast->top = mlid_count;
 	shared_release(multicast->written);
 	multicast->written = shared_hold(sweep->membership);
-	multicast->written_plan = may_branch ? sweep->plan_number : 0;
+	multicast->written_for = may_branch ? sweep->waves_number : 0;
 	return true;
 }

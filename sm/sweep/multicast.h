@@ -1,8 +1,8 @@
 /*
  * multicast: keeps the switches' multicast tables in step with the SA's groups and the plan's tree.
  *
- * Branches that the tree has lost go before the first wave of unicast writes, and new ones come
- * after the last, so that the two kinds of route never close a loop between them.
+ * Branches that the waves do not count on go before the first wave of unicast writes, and new ones
+ * come after the last, so that the two kinds of route never close a loop between them.
  */
 #pragma once
 

@@ -82,7 +82,7 @@ void planning_adopt(struct sweep *sweep, struct plan *plan)
 		state_mark_all_dirty(sweep);
 	record_tree(sweep, old ? old->routes : NULL, plan->routes);
 	sweep->plan = plan;
-	sweep->plan_number++;
+
 	shared_release(old);
 	addresses_record(sweep);
 	sweep->pending.waves = true;
@@ -160,6 +160,7 @@ bool planning_update(struct sweep *sweep)
 		return true;
 	shared_release(sweep->waves);
 	sweep->waves = plan_waves(sweep->plan, sweep->have);
+	sweep->waves_number++;
 	sweep->wave = 0;
 	sweep->pending.waves = false;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++)

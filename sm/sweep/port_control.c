@@ -85,7 +85,12 @@ int port_control_order(struct sweep *sweep, port_id *port, enum port_order_kind 
 {
 	const struct fabric *fabric = sweep->fabric;
 
-	if (*port == sweep->self || fabric->ports[*port].peer == sweep->self)
+	if (!fabric->ports[*port].number && node_is_switch(node_of(fabric, *port)))
+		return error_set(err, -EINVAL,
+				 "%s is a switch; name one of its ports, as in leaf1[7]",
+				 node_name(fabric, fabric->ports[*port].node).text);
+	if (kind != ORDER_ENABLE &&
+	    (*port == sweep->self || fabric->ports[*port].peer == sweep->self))
 		return error_set(err, -EPERM,
 				 "%s is the manager's own link; hand the fabric over to another "
 				 "manager first",
@@ -156,7 +161,7 @@ bool port_control_apply(struct sweep *sweep)
 		port_id port = socket_find(sweep->fabric, &order->port);
 
 		if (port == NO_PORT || is_end_port(sweep, port) || !port_info_of(sweep, port) ||
-		    sweep->fabric->ports[port].peer == sweep->self)
+		    (sweep->fabric->ports[port].peer == sweep->self && order->kind != ORDER_ENABLE))
 			continue;
 		bool is_disabled = sweep->fabric->ports[port].physical_state == PHYSICAL_DISABLED;
 		struct operation operation =

@@ -28,6 +28,7 @@ struct report {
 	/* Since the fabric was last settled. */
 	uint64_t busy_until;
 	uint64_t busy_since, busy_smps_before, busy_blocks_before;
+	uint64_t first_written; /* when the first pass that wrote a table ended, or 0 */
 	uint64_t announced_term;
 };
 
@@ -57,6 +58,7 @@ void report_start(struct sweep *sweep, bool periodic)
 	if (sweep->now < report->busy_until)
 		return;
 	report->busy_since = report->started;
+	report->first_written = 0;
 	report->busy_smps_before = report->smps_before;
 	report->busy_blocks_before = sweep->blocks_written;
 }
@@ -137,6 +139,8 @@ void report_pass(struct sweep *sweep, bool wrote)
 	figures.held = json_array_size(held);
 	if (wrote || (sweep->deep && !sweep->term && report->figures.passes == 0))
 		report->busy_until = sweep->now + SAME_EFFORT;
+	if (!report->first_written && sweep->blocks_written != report->busy_blocks_before)
+		report->first_written = sweep->now;
 	pthread_mutex_lock(&report->lock);
 	report->figures = figures;
 	set_member(report->status, "held", held);
@@ -163,15 +167,16 @@ void report_settled(struct sweep *sweep)
 
 	if (report->announced_term != sweep->term)
 		journal_event(journal, SEVERITY_INFO, "fabric_up",
-			      "the fabric is up: %u host ports, %u switches and %u cables, after "
-			      "%" G_GUINT64_FORMAT " SMPs and %.3f s",
-			      figures->size.host_ports, figures->size.switches,
-			      figures->size.cables, smps, seconds);
+			      "the fabric is up: %s, after %s and %.3f s",
+			      size_in_words(figures->size).text, counted(smps, "SMP", "SMPs").text,
+			      seconds);
 	else if (blocks)
 		journal_event(journal, SEVERITY_INFO, "routes_written",
-			      "routes are up to date: %" G_GUINT64_FORMAT
-			      " table blocks written, in %" G_GUINT64_FORMAT " SMPs and %.3f s",
-			      blocks, smps, seconds);
+			      "routes are up to date: %s written with %s; the first wave was done "
+			      "after %.3f s, and the last after %.3f s",
+			      counted(blocks, "table block", "table blocks").text,
+			      counted(smps, "SMP", "SMPs").text,
+			      (report->first_written - report->busy_since) / 1e6, seconds);
 	if (figures->inactive_links)
 		journal_open_problem(journal, SEVERITY_WARNING, "links_inactive", "",
 				     "some links are up but could not be activated; `maism events` "

@@ -47,6 +47,7 @@ struct node_status {
 
 	uint8_t *blocks; /* an enum block_state for each; NULL while all are unread */
 	bool blocks_in_doubt;
+	uint64_t unknown_since; /* it forwards by a table that we have yet to see whole; else 0 */
 	uint16_t next_block, blocks_in_flight;
 	bool in_wave, top_failed;
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
@@ -132,7 +133,7 @@ struct sweep {
 
 	struct routes *have; /* what the switches acknowledged */
 	struct plan *plan;
-	uint64_t plan_number;
+	uint64_t waves_number; /* how often they have been worked out */
 	struct waves *waves;
 	unsigned wave;
 	bool trunk_lost; /* a cable between switches went down after the last wave that was whole */

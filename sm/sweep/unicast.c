@@ -121,6 +121,14 @@ static void cover_fabric(struct sweep *sweep, lid_t top)
 			shared_release(g_steal_pointer(&sweep->have->lft[node]));
 }
 
+static bool carries_traffic(const struct sweep *sweep, node_id node)
+{
+	for (unsigned number = 1; number <= sweep->fabric->nodes[node].port_count; number++)
+		if (port_of(sweep->fabric, node, number)->state == PORT_ACTIVE)
+			return true;
+	return false;
+}
+
 /* Entries above the fabric's highest LID are of no interest: the first wave lowers the top. */
 static void start_reading(struct sweep *sweep, node_id node)
 {
@@ -132,6 +140,8 @@ static void start_reading(struct sweep *sweep, node_id node)
 		status->blocks = memset(g_malloc(BLOCKS_MAX), BLOCK_UNREAD, BLOCKS_MAX);
 		if (top < sweep->have->top)
 			shared_release(g_steal_pointer(&sweep->have->lft[node]));
+		if (!sweep->have->lft[node] && carries_traffic(sweep, node))
+			status->unknown_since = sweep->now;
 	}
 	for (unsigned block = 0; block < BLOCKS_MAX; block++)
 		if (status->blocks[block] == BLOCK_UNREAD)
@@ -148,6 +158,8 @@ static bool close_blocks(struct node_status *status)
 		*block = BLOCK_UNREAD;
 		status->blocks_in_doubt = true;
 	}
+	if (!status->blocks_in_doubt)
+		status->unknown_since = 0;
 	return !status->blocks_in_doubt;
 }
 
@@ -194,14 +206,6 @@ uint64_t unicast_count_differences(const struct sweep *sweep, const struct route
 		     block++)
 			count += block_differs(sweep, node, routes->lft[node], block);
 	return count;
-}
-
-static bool carries_traffic(const struct sweep *sweep, node_id node)
-{
-	for (unsigned number = 1; number <= sweep->fabric->nodes[node].port_count; number++)
-		if (port_of(sweep->fabric, node, number)->state == PORT_ACTIVE)
-			return true;
-	return false;
 }
 
 static void start_writing(struct sweep *sweep, node_id node, const struct lft *want)
@@ -264,6 +268,10 @@ static bool close_wave(struct sweep *sweep)
 		keep_unwritten(sweep, node, reached);
 		blocker_note(sweep, node);
 	}
+	/* The last wave's tree has branches that only all of its tables make safe. */
+	for (node_id node = 0; !whole && node < reached->node_count; node++)
+		if (reached->tree_uplink[node] != sweep->have->tree_uplink[node])
+			reached->tree_uplink[node] = NO_ROUTE;
 	shared_release(sweep->have);
 	sweep->have = reached;
 	sweep->wave_open = false;

@@ -349,11 +349,13 @@ START_TEST(jobs_are_bounded_and_whole)
 	for (unsigned i = 0; i < 3; i++)
 		ck_assert_uint_eq(store_step(opened.store, 0), 0);
 
-	sqlite3 *history = store_read_history(opened.store, NULL);
+	g_autofree char *path = g_build_filename(directory, "history.db", NULL);
+	sqlite3 *history;
+
+	ck_assert_int_eq(sqlite3_open(path, &history), SQLITE_OK);
 
 	ck_assert_int_eq(run_sql(history, "SELECT * FROM kept"), SQLITE_OK);
 	ck_assert_int_eq(run_sql(history, "SELECT * FROM undone"), SQLITE_ERROR);
-	ck_assert_int_eq(run_sql(history, "DROP TABLE kept"), SQLITE_READONLY);
 	sqlite3_close(history);
 	close_opened(&opened);
 }

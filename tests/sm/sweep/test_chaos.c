@@ -23,4 +23,13 @@ START_TEST(omnipath_stays_sound)
 }
 END_TEST
 
-SUITE("chaos", infiniband_stays_sound, omnipath_stays_sound)
+/* A live part rejoins, and a cable in it is cut before all of its tables have been read. */
+START_TEST(an_unread_table_is_not_taken_for_empty)
+{
+	struct error err;
+
+	ck_assert_msg(chaos_run(631, DIALECT_OMNIPATH, 100, &err) == 0, "%s", err.text);
+}
+END_TEST
+
+SUITE("chaos", an_unread_table_is_not_taken_for_empty, infiniband_stays_sound, omnipath_stays_sound)

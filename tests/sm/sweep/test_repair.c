@@ -307,7 +307,7 @@ START_TEST(a_disabled_port_stays_so)
 	assert_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}",
 		       "own link");
 	assert_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}",
-		       "name a switch's port");
+		       "is a switch");
 	assert_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}",
 		       "must be");
 	testbed_free(bed);
