@@ -42,7 +42,7 @@ groups:
           description: "Run `maism status` there."
       - alert: MaismSweepsStopped
         expr: >
-          increase(maism_sweeps_total[15m]) == 0
+          increase(maism_sweeps_total[15m]) == 0 and maism_sweeps_total offset 15m
           and on (job, instance) maism_role{role="master"} == 1
         for: 5m
         labels: {severity: critical}
