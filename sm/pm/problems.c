@@ -7,7 +7,8 @@
 
 #define OVERFLOW_KIND "port_findings"
 
-static const char check_cable[] = "reseat or replace the cable, then run `maism ack --reset`";
+static const char check_cable[] =
+	"reseat or replace the cable, then run `maism ack --reset` on either end";
 
 static const struct wording {
 	const char *what, *remedy;
