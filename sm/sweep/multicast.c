@@ -103,14 +103,20 @@ static void exchange_block(struct sweep *sweep, node_id node, unsigned position,
 		     data);
 }
 
+/* No manager has set it up since its reset. Later in a term, a Set of our own may have reached it.
+ */
+static bool is_untouched(const struct sweep *sweep, node_id node)
+{
+	return !sweep->announced && !switch_unicast_top(sweep, node);
+}
+
 /* How many MLIDs a switch may forward by what somebody left in it. */
 static unsigned mlids_in_force(const struct sweep *sweep, node_id node)
 {
 	uint64_t top = field_get(switch_info_of(sweep, node), sweep->layout->sw.multicast_top);
 	unsigned capacity = sweep->fabric->nodes[node].mft_cap;
 
-	/* No manager has touched it since it was reset. */
-	if (!switch_unicast_top(sweep, node))
+	if (is_untouched(sweep, node))
 		return 0;
 	if (!sweep->dialect->has_multicast_top(sweep, node) || top + 1 < sweep->dialect->first_mlid)
 		return capacity;
@@ -130,11 +136,10 @@ bool multicast_read(struct sweep *sweep)
 			for (unsigned position = 0; position < positions_of(sweep, node);
 			     position++)
 				exchange_block(sweep, node, position, block, NULL);
-		status->multicast_blocks = switch_unicast_top(sweep, node) ?
-						   blocks_for(sweep, mlids_in_force(sweep, node)) :
-						   UINT16_MAX;
+		status->multicast_blocks = is_untouched(sweep, node) ?
+						   UINT16_MAX :
+						   blocks_for(sweep, mlids_in_force(sweep, node));
 		status->multicast_known = status->multicast_stale = true;
-		status->off_tree = false;
 	}
 	return true;
 }
@@ -198,7 +203,7 @@ bool multicast_prune(struct sweep *sweep)
 		if (!is_live_switch(sweep, node) || node >= sweep->plan->routes->node_count ||
 		    !(new_plan || status->multicast_stale || status->off_tree))
 			continue;
-		status->off_tree &= status->silent;
+		status->off_tree &= status->silent || !status->multicast_known;
 		for (unsigned at = 0;
 		     device_next(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, &at, &entry);) {
 			memcpy(block, entry.data, sizeof(block));

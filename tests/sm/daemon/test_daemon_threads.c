@@ -73,7 +73,15 @@ START_TEST(a_pair_of_daemons_runs_hands_over_and_stops)
 		sim_cut(bed->sim, testbed_port(bed, "leaf1[3]"));
 		await_status(first, "\"cables\":15");
 
-		json_auto_t *successor = daemon_call(first->daemon, "handover", NULL, &err);
+		json_auto_t *successor = NULL;
+
+		/* The cut may lie on the way to the standby, which is then out of touch for a
+		 * moment. */
+		for (unsigned tries = 0;
+		     tries < 200 &&
+		     !(successor = daemon_call(first->daemon, "handover", NULL, &err));
+		     tries++)
+			g_usleep(MILLISECONDS(50));
 
 		ck_assert_msg(successor, "%s", err.text);
 		await_status(second, "\"standbys\":1");

@@ -23,13 +23,21 @@ START_TEST(omnipath_stays_sound)
 }
 END_TEST
 
-/* A live part rejoins, and a cable in it is cut before all of its tables have been read. */
-START_TEST(an_unread_table_is_not_taken_for_empty)
+START_TEST(rare_sequences_stay_sound)
 {
+	static const uint32_t seeds[] = {
+		631, /* a live part rejoins, and a cable in it is cut before its tables are read */
+		19, /* a switch falls silent while it holds a branch that a rebalance drops */
+		1044, /* a multicast Set reaches a switch that has just been replaced */
+	};
 	struct error err;
 
-	ck_assert_msg(chaos_run(631, DIALECT_OMNIPATH, 100, &err) == 0, "%s", err.text);
+	for (size_t i = 0; i < sizeof(seeds) / sizeof(seeds[0]); i++)
+		ck_assert_msg(chaos_run(seeds[i],
+					seeds[i] % 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND, 100,
+					&err) == 0,
+			      "%s", err.text);
 }
 END_TEST
 
-SUITE("chaos", an_unread_table_is_not_taken_for_empty, infiniband_stays_sound, omnipath_stays_sound)
+SUITE("chaos", rare_sequences_stay_sound, infiniband_stays_sound, omnipath_stays_sound)
