@@ -38,9 +38,9 @@ static const uint8_t width_bits[] = { [1] = 1, [2] = 16, [4] = 2, [8] = 4, [12] 
 static const struct speed_bits {
 	uint8_t basic, extended, extended2;
 } speed_bits[SPEED_COUNT] = {
-	[SPEED_SDR] = { 1 },	[SPEED_DDR] = { 2 },	[SPEED_QDR] = { 4 },
-	[SPEED_FDR10] = { 4 },	[SPEED_FDR] = { 4, 1 }, [SPEED_EDR] = { 4, 2 },
-	[SPEED_HDR] = { 4, 4 }, [SPEED_NDR] = { 4, 8 }, [SPEED_XDR] = { 4, 8, 1 },
+	[SPEED_SDR] = { 1, 0, 0 },   [SPEED_DDR] = { 2, 0, 0 }, [SPEED_QDR] = { 4, 0, 0 },
+	[SPEED_FDR10] = { 4, 0, 0 }, [SPEED_FDR] = { 4, 1, 0 }, [SPEED_EDR] = { 4, 2, 0 },
+	[SPEED_HDR] = { 4, 4, 0 },   [SPEED_NDR] = { 4, 8, 0 }, [SPEED_XDR] = { 4, 8, 1 },
 };
 
 /* By OperationalVLs code. */
