@@ -148,8 +148,8 @@ static bool plan_routes(struct sweep *sweep)
 /* A takeover that changes no route has the hosts pointed at the new SA first. */
 static bool read_multicast_early(struct sweep *sweep)
 {
-	return unicast_is_complete(sweep) ||
-	       !unicast_count_differences(sweep, sweep->plan->routes) || multicast_read(sweep);
+	return (!sweep->announced && !unicast_count_differences(sweep, sweep->plan->routes)) ||
+	       multicast_read(sweep);
 }
 
 /* On a fabric that is up, the SA must be able to answer before hosts are told to rejoin. */

@@ -5,6 +5,7 @@ struct search {
 	node_id *queue;
 	uint8_t *hops;
 	unsigned count;
+	bool passed_over; /* some way was not fit */
 };
 
 /* A way is fit if it avoids the cables and switches that are likely to lose an SMP. */
@@ -13,9 +14,12 @@ static void step_out(struct search *search, port_id exit, bool fit_only)
 	struct sweep *sweep = search->sweep;
 	const struct port *port = &sweep->fabric->ports[exit];
 
-	if (port->peer == NO_PORT || search->hops[port->node] == SMP_HOPS_MAX ||
-	    (fit_only && (port->unrouted || sweep->nodes[port->node].silent)))
+	if (port->peer == NO_PORT || search->hops[port->node] == SMP_HOPS_MAX)
 		return;
+	if (fit_only && (port->unrouted || sweep->nodes[port->node].silent)) {
+		search->passed_over = true;
+		return;
+	}
 	node_id next = node_id_of(sweep, port->peer);
 
 	if (sweep->nodes[next].reachable)
@@ -44,7 +48,7 @@ void paths_update(struct sweep *sweep)
 	const struct fabric *fabric = sweep->fabric;
 	node_id home = node_id_of(sweep, sweep->self);
 	struct search search = { sweep, g_new(node_id, fabric->node_count),
-				 g_malloc0(fabric->node_count), 0 };
+				 g_malloc0(fabric->node_count), 0, false };
 
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		sweep->nodes[node].reachable = node == home;
@@ -55,7 +59,8 @@ void paths_update(struct sweep *sweep)
 	else
 		step_out(&search, sweep->self, false);
 	spread(&search, true);
-	spread(&search, false);
+	if (search.passed_over)
+		spread(&search, false);
 	g_free(search.queue);
 	g_free(search.hops);
 	sweep->paths_stale = false;

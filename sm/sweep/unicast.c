@@ -22,8 +22,12 @@ static void queue_blocks(struct sweep *sweep, node_id node, const struct operati
 
 	for (; status->next_block < BLOCKS_MAX && status->blocks_in_flight < BLOCKS_QUEUED;
 	     status->next_block++) {
-		if (status->blocks[status->next_block] != BLOCK_WANTED)
-			continue;
+		const uint8_t *wanted = memchr(status->blocks + status->next_block, BLOCK_WANTED,
+					       BLOCKS_MAX - status->next_block);
+
+		if (!wanted)
+			return;
+		status->next_block = wanted - status->blocks;
 		status->blocks_in_flight++;
 		exchange_add(sweep,
 			     (struct operation){ .type = type,
@@ -210,11 +214,14 @@ uint64_t unicast_count_differences(const struct sweep *sweep, const struct route
 
 static void start_writing(struct sweep *sweep, node_id node, const struct lft *want)
 {
+	static const uint8_t all_known[BLOCKS_MAX] = { BLOCK_KNOWN };
 	struct node_status *status = &sweep->nodes[node];
 	lid_t top = sweep->plan->routes->top;
 	bool differs = false;
+	bool holds_it = want == sweep->have->lft[node] &&
+			memcmp(status->blocks, all_known, top / LFT_BLOCK + 1) == 0;
 
-	for (unsigned block = 0; block <= top / LFT_BLOCK; block++) {
+	for (unsigned block = 0; !holds_it && block <= top / LFT_BLOCK; block++) {
 		if (block_differs(sweep, node, want, block)) {
 			status->blocks[block] = BLOCK_WANTED;
 			differs = true;

@@ -160,6 +160,7 @@ int main(int argc, char **argv)
 	struct fabric *fabric;
 	struct error err;
 
+	setlinebuf(stdout);
 	if (topology_load(argc > 1 ? argv[1] : "fattree3:36", DIALECT_INFINIBAND, &fabric, &err))
 		g_error("%s", err.text);
 	double ours = measure(fabric, "maism", maism, 3),
