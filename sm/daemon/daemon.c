@@ -232,6 +232,7 @@ void daemon_free(struct daemon *daemon)
 
 	port_stop(daemon);
 	commands_destroy(daemon);
+	port_free_managers(daemon);
 	server_free(daemon->server);
 	/* The port goes last: ibsim's preload library crashes if a MAD arrives while the disk is
 	 * awaited. */

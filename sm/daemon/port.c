@@ -119,11 +119,15 @@ void port_stop(struct daemon *daemon)
 }
 
 /* The PM goes first: until then its HTTP thread may call on the others. */
-void port_detach(struct daemon *daemon)
+void port_free_managers(struct daemon *daemon)
 {
 	set_attached(daemon, false);
 	for (unsigned id = MANAGER_COUNT; id-- > 0;)
 		manager_free(daemon->subnet.managers[id]);
+}
+
+void port_detach(struct daemon *daemon)
+{
 	if (daemon->holds_port)
 		mai_detach(daemon->port.dev, daemon->port.port);
 }

@@ -73,6 +73,7 @@ void daemon_wake_managers(struct daemon *daemon);
 int port_attach(struct daemon *daemon, struct error *err);
 int port_start(struct daemon *daemon, struct error *err);
 void port_stop(struct daemon *daemon);
+void port_free_managers(struct daemon *daemon);
 void port_detach(struct daemon *daemon);
 
 /* commands.c */
