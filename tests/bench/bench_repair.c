@@ -1,15 +1,20 @@
 /*
  * From a cut cable until every host path works again, on the simulator in real time. maism and
- * OpenSM each run unmodified, through `maism sim exec`. An argument names another topology.
+ * OpenSM each run unmodified, through `maism sim exec`, and every host is in the broadcast group.
+ * An argument names another topology.
  */
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "hw/sim/server/server.h"
+#include "ib/names.h"
 #include "ib/topology/topology.h"
+#include "ib/verify/verify.h"
 #include "tests/support/testbed.h"
 
 #define PATIENCE SECONDS(600)
+
+enum { CUTS = 24 };
 
 static bool all_active(struct sim *sim)
 {
@@ -75,10 +80,24 @@ static bool arrives(struct sim *sim, const struct sim_packet *packet)
 	return delivery.count;
 }
 
+/* A manager might mend the broken paths at the cost of others. */
+static bool hosts_reach_each_other(struct sim *sim)
+{
+	struct routes *routes = sim_routes(sim);
+	struct fabric *live = sim_fabric(sim);
+	struct verdict verdict;
+
+	verify_traffic(live, routes, &(struct traffic){ .hosts_only = true }, &verdict);
+	shared_release(routes);
+	shared_release(live);
+	return !verdict.lost_count;
+}
+
 static double time_repair(struct sim *sim, port_id cable, uint64_t *smps)
 {
 	g_autoptr(GArray) broken = paths_across(sim, cable);
 	struct sim_stats stats;
+	uint64_t healed;
 
 	g_assert(broken->len);
 	sim_reset_stats(sim);
@@ -89,11 +108,48 @@ static double time_repair(struct sim *sim, port_id cable, uint64_t *smps)
 		while (!arrives(sim, &g_array_index(broken, struct sim_packet, at)) &&
 		       sim_now(sim) < cut + PATIENCE)
 			g_usleep(500);
-	double milliseconds = (sim_now(sim) - cut) / 1e3;
-
-	sim_stats(sim, &stats);
+	do {
+		healed = sim_now(sim);
+		sim_stats(sim, &stats);
+	} while (!hosts_reach_each_other(sim) && healed < cut + PATIENCE);
 	*smps = stats.smps;
-	return milliseconds;
+	return (healed - cut) / 1e3;
+}
+
+static port_id first_trunk(const struct fabric *fabric, node_id node, node_id other_than)
+{
+	for (unsigned number = fabric->nodes[node].port_count; number; number--) {
+		port_id port = port_id_of(fabric, node, number);
+
+		if (port_joins_switches(fabric, port) &&
+		    fabric->ports[fabric->ports[port].peer].node != other_than)
+			return port;
+	}
+	g_error("%s has too few cables to other switches", node_name(fabric, node).text);
+}
+
+/*
+ * Cables between switches, at random. The last two are the hardest: maism roots its routes and its
+ * multicast tree at the first host's switch, and sends its SMPs through it.
+ */
+static void choose_cables(const struct fabric *fabric, port_id cables[CUTS])
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct fabric *left = fabric_copy(fabric);
+	node_id root = fabric->ports[port_of(fabric, 0, 1)->peer].node;
+
+	cables[CUTS - 1] = first_trunk(left, root, NO_NODE);
+	node_id above = fabric->ports[fabric->ports[cables[CUTS - 1]].peer].node;
+
+	fabric_disconnect(left, cables[CUTS - 1]);
+	cables[CUTS - 2] = first_trunk(left, above, root);
+	fabric_disconnect(left, cables[CUTS - 2]);
+	for (unsigned cut = 0; cut < CUTS - 2;) {
+		cables[cut] = g_rand_int_range(random, 0, (int)fabric->port_count);
+		if (port_joins_switches(left, cables[cut]))
+			fabric_disconnect(left, cables[cut++]);
+	}
+	shared_release(left);
 }
 
 static GPid start_manager(const char *folder, const char *socket, const char *command)
@@ -115,39 +171,43 @@ static GPid start_manager(const char *folder, const char *socket, const char *co
 	return pid;
 }
 
-static double measure(const struct fabric *fabric, const char *name, const char *command,
-		      unsigned cuts)
+static int by_time(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+/* Cuts one cable after another, and leaves them cut. The times are sorted. */
+static void measure(const struct fabric *fabric, const char *name, const char *command,
+		    unsigned cuts, double *milliseconds)
 {
 	g_autofree char *folder = g_dir_make_tmp("maism-XXXXXX", NULL),
 			*socket = g_build_filename(folder, "sim", NULL);
-	struct sim *sim = sim_new(fabric, &(struct sim_options){ .clock = SIM_CLOCK_REAL });
-	uint32_t hosts = fabric_size(fabric).host_ports;
+	struct sim *sim =
+		sim_new(fabric, &(struct sim_options){ .clock = SIM_CLOCK_REAL, .ipoib = true });
 	struct sim_server *server;
+	port_id cables[CUTS];
 	struct error err;
-	double longest = 0;
 
+	choose_cables(fabric, cables);
 	if (sim_server_start(sim, fabric, socket, &server, &err))
 		g_error("%s", err.text);
 	GPid pid = start_manager(folder, socket, command);
 
-	for (unsigned cut = 1; cut <= cuts; cut++) {
-		node_id leaf =
-			fabric->ports[port_of(fabric, hosts * cut / (cuts + 1), 1)->peer].node;
+	for (unsigned cut = 0; cut < cuts; cut++) {
 		uint64_t smps;
 
 		await_quiet(sim, pid);
-		double milliseconds = time_repair(
-			sim, port_id_of(fabric, leaf, fabric->nodes[leaf].port_count), &smps);
-
-		printf("%s: %.0f ms and %" G_GUINT64_FORMAT " SMPs\n", name, milliseconds, smps);
-		longest = MAX(longest, milliseconds);
+		milliseconds[cut] = time_repair(sim, cables[cut], &smps);
+		printf("%s, %s: %.0f ms and %" G_GUINT64_FORMAT " SMPs\n", name,
+		       cable_name(fabric, cables[cut]).text, milliseconds[cut], smps);
 	}
 	kill(pid, SIGKILL);
 	waitpid(pid, NULL, 0);
 	sim_server_stop(server);
 	sim_free(sim);
 	remove_tree(folder);
-	return longest;
+	qsort(milliseconds, cuts, sizeof(*milliseconds), by_time);
 }
 
 int main(int argc, char **argv)
@@ -157,17 +217,18 @@ int main(int argc, char **argv)
 		"'%s/build/bin/maism' run --state-dir state --socket control", root);
 	g_autofree char *opensm = g_strdup_printf(
 		"'%s/build/peers/usr/sbin/opensm' -F /dev/null -f log -R ftree,updn", root);
+	double ours[CUTS], theirs;
 	struct fabric *fabric;
 	struct error err;
 
 	setlinebuf(stdout);
 	if (topology_load(argc > 1 ? argv[1] : "fattree3:36", DIALECT_INFINIBAND, &fabric, &err))
 		g_error("%s", err.text);
-	double ours = measure(fabric, "maism", maism, 3),
-	       theirs = measure(fabric, "OpenSM", opensm, 1);
-
-	printf("one cut cable among %u hosts: our slowest repair is %.0fx faster\n",
-	       fabric_size(fabric).host_ports, theirs / ours);
+	measure(fabric, "maism", maism, CUTS, ours);
+	printf("maism, %d cuts among %u hosts: median %.0f ms, longest %.0f ms\n", CUTS,
+	       fabric_size(fabric).host_ports, ours[CUTS / 2], ours[CUTS - 1]);
+	measure(fabric, "OpenSM", opensm, 1, &theirs);
+	printf("our longest repair is %.0fx faster\n", theirs / ours[CUTS - 1]);
 	shared_release(fabric);
 	return 0;
 }
