@@ -154,9 +154,11 @@ lid_t fabric_top_lid(const struct fabric *fabric)
 {
 	lid_t top = 0;
 
-	for (port_id id = 0; id < fabric->port_count; id++)
-		if (fabric->ports[id].lid && port_is_addressable(fabric, id))
-			top = MAX(top, last_lid(&fabric->ports[id]));
+	/* Later ports tend to have higher LIDs, so few need a closer look this way round. */
+	for (port_id id = fabric->port_count; id--;)
+		if (fabric->ports[id].lid && last_lid(&fabric->ports[id]) > top &&
+		    port_is_addressable(fabric, id))
+			top = last_lid(&fabric->ports[id]);
 	return MIN(top, LID_UNICAST_MAX);
 }
 

@@ -15,6 +15,23 @@ struct lft *lft_new(lid_t top, const struct lft *from)
 	return lft;
 }
 
+unsigned table_next_difference(const uint8_t *a, const uint8_t *b, unsigned block, unsigned end)
+{
+	/* Most of a table is the same, and is passed over many blocks at a time. */
+	for (unsigned step = 16; a != b && block < end;) {
+		size_t first = (size_t)block * LFT_BLOCK;
+
+		step = MIN(step, end - block);
+		if (!memcmp(a + first, b + first, (size_t)step * LFT_BLOCK))
+			block += step;
+		else if (step > 1)
+			step = (step + 3) / 4;
+		else
+			return block;
+	}
+	return end;
+}
+
 static void destroy(void *object)
 {
 	struct routes *routes = object;

@@ -33,6 +33,9 @@ struct routes {
 /* Filled with NO_ROUTE, and then with as much of `from` as fits, unless that is NULL. */
 struct lft *lft_new(lid_t top, const struct lft *from);
 
+/* The first block from `block` on in which two tables differ, or `end`. */
+unsigned table_next_difference(const uint8_t *a, const uint8_t *b, unsigned block, unsigned end);
+
 /* One lane, no tables and no tree. Release routes with shared_release(). */
 struct routes *routes_new(uint32_t node_count, lid_t top);
 /* Shares each table that covers `top`, and copies the others into larger ones. */

@@ -6,13 +6,7 @@ enum {
 	PORTS = 256, /* whatever a table's byte holds */
 	SKIP = 0xff,
 	BATCH = 8,
-	BLOCK_WORDS = (LID_UNICAST_MAX + 1) / LFT_BLOCK / 64,
-	SWITCHES_PER_ITEM = 16,
 	ENTRIES_PER_THREAD = 1 << 19, /* fewer are read faster than a thread starts */
-};
-
-struct blocks {
-	uint64_t bits[BLOCK_WORDS];
 };
 
 struct scratch {
@@ -28,22 +22,11 @@ struct scratch {
 
 struct job {
 	struct turns *turns;
-	const struct chart *chart, *old;
-	struct blocks every, relabelled;
-	struct blocks *changed; /* by switch; NULL to read everything */
-	bool settle;
+	const struct chart *chart;
+	const uint32_t *switches; /* NULL for all */
+	uint32_t count;
 	struct scratch *scratch[PARALLEL_THREADS_MAX];
 };
-
-static bool has_block(const struct blocks *blocks, unsigned block)
-{
-	return blocks->bits[block / 64] >> block % 64 & 1;
-}
-
-static void add_block(struct blocks *blocks, unsigned block)
-{
-	blocks->bits[block / 64] |= UINT64_C(1) << block % 64;
-}
 
 /* Port 0 stands for every entry that leads nowhere. */
 static void filter_block(uint8_t *restrict ports, const uint8_t *restrict table,
@@ -90,8 +73,7 @@ static uint64_t collect(uint8_t *bytes)
 }
 
 /* Returns whether the switch is doubtful. */
-static bool harvest(struct job *job, struct scratch *scratch, const struct chart_switch *at,
-		    bool afresh)
+static bool harvest(struct job *job, struct scratch *scratch, const struct chart_switch *at)
 {
 	const struct chart *chart = job->chart;
 	bool doubtful = false;
@@ -107,7 +89,7 @@ static bool harvest(struct job *job, struct scratch *scratch, const struct chart
 			else if (chart->switches[to].part != at->part)
 				doubtful = true;
 			for (unsigned w = 0; w < chart->words; w++)
-				row[w] = (afresh ? 0 : row[w]) | collect(seen + 64 * w);
+				row[w] = collect(seen + 64 * w);
 		}
 	return doubtful;
 }
@@ -126,112 +108,55 @@ static void aim(struct scratch *scratch, const struct chart *chart, const struct
 	}
 }
 
-static void read_switch(struct job *job, struct scratch *scratch, uint32_t s,
-			const struct blocks *blocks)
+static void read_switch(struct job *job, struct scratch *scratch, uint32_t s)
 {
 	const struct chart *chart = job->chart;
 	const struct chart_switch *at = &chart->switches[s];
-	bool afresh = memcmp(blocks, &job->every, sizeof(*blocks)) == 0;
 
 	aim(scratch, chart, at);
 	for (lid_t lid = 0; lid < chart->size; lid += LFT_BLOCK)
-		if (has_block(blocks, lid / LFT_BLOCK))
-			filter_block(scratch->ports + lid, at->table + lid, chart->unheld + lid,
-				     at->port_count);
+		filter_block(scratch->ports + lid, at->table + lid, chart->unheld + lid,
+			     at->port_count);
 	for (lid_t lid = at->first_lid; lid != NOWHERE; lid = chart->next_lid[lid])
 		if (at->table[lid] == chart->home_port[lid])
 			scratch->ports[lid] = SKIP;
 	for (lid_t lid = 0; lid < chart->size; lid += LFT_BLOCK) {
-		if (!has_block(blocks, lid / LFT_BLOCK))
-			continue;
 		if (chart->lane_count == 1)
 			mark_block(scratch, lid, NULL);
 		else
 			mark_block(scratch, lid, chart->lane);
 	}
-	bool doubtful = harvest(job, scratch, at, afresh);
-
-	job->turns->doubtful[s] = doubtful || (!afresh && job->turns->doubtful[s]);
-}
-
-/* A switch's turns depend on its own table, and on its neighbours'. False if none has changed. */
-static bool blocks_to_read(const struct job *job, uint32_t s, struct blocks *blocks)
-{
-	const struct chart_switch *at = &job->chart->switches[s];
-	uint64_t any = 0;
-
-	*blocks = job->every;
-	if (!job->changed || (job->settle && job->turns->doubtful[s]))
-		return true;
-	*blocks = job->changed[s];
-	for (unsigned p = 1; p <= at->port_count; p++) {
-		uint32_t to = job->chart->exits[at->first_exit + p].to;
-
-		for (unsigned w = 0; to != NOWHERE && w < BLOCK_WORDS; w++)
-			blocks->bits[w] |= job->changed[to].bits[w];
-	}
-	for (unsigned w = 0; w < BLOCK_WORDS; w++)
-		any |= blocks->bits[w];
-	return any;
+	job->turns->doubtful[s] = harvest(job, scratch, at);
 }
 
 static void read_item(void *context, unsigned item, unsigned worker)
 {
 	struct job *job = context;
-	uint32_t end = MIN((item + 1) * SWITCHES_PER_ITEM, job->chart->switch_count);
-	struct blocks blocks;
+	uint32_t end = MIN((item + 1) * SWITCHES_PER_ITEM, job->count);
 
 	if (!job->scratch[worker]) {
 		job->scratch[worker] = g_new(struct scratch, 1);
 		job->scratch[worker]->owed_part = NOWHERE;
 		memset(job->scratch[worker]->seen, 0, job->chart->lane_count * PORTS * PORTS);
 	}
-	for (uint32_t s = item * SWITCHES_PER_ITEM; s < end; s++)
-		if (blocks_to_read(job, s, &blocks))
-			read_switch(job, job->scratch[worker], s, &blocks);
+	for (uint32_t i = item * SWITCHES_PER_ITEM; i < end; i++)
+		read_switch(job, job->scratch[worker], job->switches ? job->switches[i] : i);
 }
 
-static bool is_recabled(const struct chart *old, const struct chart *chart, uint32_t s)
+unsigned turns_threads(const struct chart *chart, uint32_t tables, unsigned threads)
 {
-	const struct chart_switch *at = &chart->switches[s];
-
-	for (uint32_t exit = at->first_exit; exit <= at->first_exit + at->port_count; exit++)
-		if (chart->exits[exit].to != old->exits[exit].to)
-			return true;
-	return at->part != old->switches[s].part;
+	return MIN(threads, 1 + (uint64_t)tables * chart->size / ENTRIES_PER_THREAD);
 }
 
-static void compare_item(void *context, unsigned item, unsigned worker G_GNUC_UNUSED)
+void turns_read(struct turns *turns, const struct chart *chart, const uint32_t *switches,
+		uint32_t count, unsigned threads)
 {
-	struct job *job = context;
-	uint32_t end = MIN((item + 1) * SWITCHES_PER_ITEM, job->chart->switch_count);
+	struct job job = { .turns = turns, .chart = chart, .switches = switches, .count = count };
 
-	for (uint32_t s = item * SWITCHES_PER_ITEM; s < end; s++) {
-		const uint8_t *was = job->old->switches[s].table,
-			      *is = job->chart->switches[s].table;
-
-		job->changed[s] =
-			is_recabled(job->old, job->chart, s) ? job->every : job->relabelled;
-		for (lid_t lid = 0; was != is && lid < job->chart->size; lid += LFT_BLOCK)
-			if (memcmp(was + lid, is + lid, LFT_BLOCK) != 0)
-				add_block(&job->changed[s], lid / LFT_BLOCK);
-	}
-}
-
-static void run(struct job *job, unsigned threads)
-{
-	const struct chart *chart = job->chart;
-	unsigned items = (chart->switch_count + SWITCHES_PER_ITEM - 1) / SWITCHES_PER_ITEM;
-
-	threads =
-		MIN(threads, 1 + (uint64_t)chart->switch_count * chart->size / ENTRIES_PER_THREAD);
-	for (lid_t lid = 0; lid < chart->size; lid += LFT_BLOCK)
-		add_block(&job->every, lid / LFT_BLOCK);
-	if (job->changed)
-		parallel_for(threads, items, compare_item, job);
-	parallel_for(threads, items, read_item, job);
+	threads = turns_threads(chart, count, threads);
+	parallel_for(threads, (count + SWITCHES_PER_ITEM - 1) / SWITCHES_PER_ITEM, read_item, &job);
 	for (unsigned worker = 0; worker < threads; worker++)
-		g_free(job->scratch[worker]);
+		g_free(job.scratch[worker]);
 }
 
 struct turns *turns_new(const struct chart *chart, unsigned threads)
@@ -241,7 +166,7 @@ struct turns *turns_new(const struct chart *chart, unsigned threads)
 	for (unsigned lane = 0; lane < chart->lane_count; lane++)
 		turns->lanes[lane] = waits_new(chart, 1);
 	turns->doubtful = g_new0(bool, chart->switch_count + 1);
-	run(&(struct job){ .turns = turns, .chart = chart }, threads);
+	turns_read(turns, chart, NULL, chart->switch_count, threads);
 	return turns;
 }
 
@@ -253,34 +178,4 @@ void turns_free(struct turns *turns)
 		g_free(turns->lanes[lane].rows);
 	g_free(turns->doubtful);
 	g_free(turns);
-}
-
-static bool are_alike(const struct chart *old, const struct chart *chart)
-{
-	if (old->switch_count != chart->switch_count || old->size != chart->size ||
-	    old->lane_count != chart->lane_count)
-		return false;
-	for (uint32_t s = 0; s < chart->switch_count; s++)
-		if (old->switches[s].port_count != chart->switches[s].port_count)
-			return false;
-	return true;
-}
-
-bool turns_update(struct turns *turns, const struct chart *old, const struct chart *chart,
-		  bool settle, unsigned threads)
-{
-	if (!are_alike(old, chart))
-		return false;
-	g_autofree struct blocks *changed = g_new(struct blocks, chart->switch_count + 1);
-	struct job job = {
-		.turns = turns, .chart = chart, .old = old, .changed = changed, .settle = settle
-	};
-
-	for (lid_t lid = 0; lid < chart->size; lid++)
-		if (old->home[lid] != chart->home[lid] || old->part[lid] != chart->part[lid] ||
-		    old->home_port[lid] != chart->home_port[lid] ||
-		    old->lane[lid] != chart->lane[lid])
-			add_block(&job.relabelled, lid / LFT_BLOCK);
-	run(&job, threads);
-	return true;
 }

@@ -16,10 +16,19 @@ struct turns {
 
 struct turns *turns_new(const struct chart *chart, unsigned threads);
 void turns_free(struct turns *turns);
+/* Replaces the turns out of `count` switches. NULL lists them all. */
+void turns_read(struct turns *turns, const struct chart *chart, const uint32_t *switches,
+		uint32_t count, unsigned threads);
+
+/* Threads take so many switches at a time. */
+enum { SWITCHES_PER_ITEM = 16 };
+
+/* How many of `threads` are worth starting to read that many tables. */
+unsigned turns_threads(const struct chart *chart, uint32_t tables, unsigned threads);
 
 /*
  * Adds the turns of whatever differs from `old`, and may keep some that are gone: that can show a
- * loop that is not there, but hides none. False, with nothing done, if the charts are too unlike.
+ * loop that is not there, but hides none. False if the charts are too unlike: start afresh then.
  * With `settle`, doubtful switches are read again too.
  */
 bool turns_update(struct turns *turns, const struct chart *old, const struct chart *chart,
