@@ -31,7 +31,8 @@ static struct judge *judge_new(unsigned threads)
 	return judge;
 }
 
-struct plan_basis *basis_new(const struct survey *survey, unsigned threads)
+static struct plan_basis *new_like(const struct survey *survey, const struct survey *like,
+				   unsigned threads)
 {
 	struct plan_basis *draft = g_new(struct plan_basis, 1);
 
@@ -39,9 +40,18 @@ struct plan_basis *basis_new(const struct survey *survey, unsigned threads)
 		.survey = shared_hold(survey),
 		.graph = survey->graph,
 		.threads = parallel_threads(threads),
-		.routes = routes_new(survey->fabric->node_count, survey->graph->top),
-		.loads = loads_new(survey->graph, NULL, 0),
+		.limits = like->limits,
+		.is_fat_tree = like->levels != NULL,
 	};
+	return draft;
+}
+
+struct plan_basis *basis_new(const struct survey *survey, unsigned threads)
+{
+	struct plan_basis *draft = new_like(survey, survey, threads);
+
+	draft->routes = routes_new(survey->fabric->node_count, survey->graph->top);
+	draft->loads = loads_new(survey->graph, NULL, 0);
 	return draft;
 }
 
@@ -83,17 +93,17 @@ void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
 	}
 }
 
-struct plan_basis *basis_after(const struct plan *old, const struct survey *survey)
+struct plan_basis *basis_after(const struct plan *old, const struct survey *survey,
+			       const struct survey *like)
 {
 	const struct plan_basis *basis = old->basis;
-	struct plan_basis *draft = basis_new(survey, basis->threads);
+	struct plan_basis *draft = new_like(survey, like, basis->threads);
 
 	basis_take_tables(draft, old->routes, old->fabric);
 	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
 		draft->ranks[lane] = ranks_new(draft->graph, NULL);
 		ranks_inherit(draft->ranks[lane], basis->graph, basis->ranks[lane]->rank);
 	}
-	loads_free(draft->loads);
 	draft->loads = loads_new(draft->graph, basis->loads->paths, old->fabric->port_count);
 	draft->judge = shared_hold(basis->judge);
 	return draft;
@@ -117,6 +127,13 @@ static uint64_t count_unmoved(const struct plan_basis *draft)
 		}
 	}
 	return count;
+}
+
+void basis_expect(const struct plan_basis *old, const struct fabric *fabric)
+{
+	pthread_mutex_lock(&old->judge->lock);
+	verifier_expect(old->judge->verifier, fabric);
+	pthread_mutex_unlock(&old->judge->lock);
 }
 
 static int verify(struct plan_basis *draft, struct error *err)
@@ -156,12 +173,8 @@ int basis_finish(struct plan_basis *draft, const struct plan_options *options, e
 		return status;
 	}
 	/* Counts are large, and the tables give them back when a repair needs them. */
-	for (struct ranks **ranks = draft->ranks; *ranks; ranks++) {
-		struct ranks *fixed = ranks_new(draft->graph, (*ranks)->rank);
-
-		ranks_free(*ranks);
-		*ranks = fixed;
-	}
+	for (struct ranks **ranks = draft->ranks; *ranks; ranks++)
+		ranks_fix(*ranks);
 	struct plan *plan = *result = g_new(struct plan, 1);
 
 	*plan = (struct plan){ .fabric = draft->survey->fabric,

@@ -53,11 +53,14 @@ static void add_channels(struct graph *graph, uint32_t u)
 
 		graph->from[c] = u;
 		graph->number[c] = number;
-		if (!port_joins_switches(fabric, c))
+		if (port->peer == NO_PORT)
 			continue;
 		const struct port *peer = &fabric->ports[port->peer];
+		uint32_t v = graph->switch_of[peer->node];
 
-		graph->to[c] = graph->switch_of[peer->node];
+		if (v == NO_SWITCH || v == u)
+			continue;
+		graph->to[c] = v;
 		graph->reverse[c] = port->peer;
 		graph->far_number[c] = peer->number;
 		graph->routable[c] = !port->unrouted && !peer->unrouted;
@@ -74,7 +77,8 @@ static void find_parts(struct graph *graph)
 
 	for (uint32_t u = 0; u < graph->count; u++)
 		for_each_channel(graph, u, c)
-			union_find_join(sets, u, graph->to[c]);
+			if (graph->to[c] < u)
+				union_find_join(sets, u, graph->to[c]);
 	for (uint32_t u = 0; u < graph->count; u++)
 		for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
 			if (!graph->routable[c] && graph->to[c] < graph->count &&
@@ -97,11 +101,13 @@ static void weigh_channels(struct graph *graph)
 }
 
 /* The end port that is reached by this port of a switch, if it has LIDs. */
-static const struct port *end_behind(const struct fabric *fabric, port_id port)
+static const struct port *end_behind(const struct graph *graph, port_id port)
 {
+	const struct fabric *fabric = graph->fabric;
 	port_id end = fabric->ports[port].number ? fabric->ports[port].peer : port;
 
-	if (end == NO_PORT || (end != port && node_is_switch(node_of(fabric, end))))
+	if (end == NO_PORT ||
+	    (end != port && graph->switch_of[fabric->ports[end].node] != NO_SWITCH))
 		return NULL;
 	return fabric->ports[end].lid ? &fabric->ports[end] : NULL;
 }
@@ -112,7 +118,7 @@ static void add_targets(struct graph *graph, uint32_t u)
 
 	vertex->first_target = graph->target_count;
 	for (unsigned number = 0; number <= vertex->ports; number++) {
-		const struct port *end = end_behind(graph->fabric, vertex->base + number);
+		const struct port *end = end_behind(graph, vertex->base + number);
 
 		for (unsigned offset = 0; end && offset < 1U << end->lmc; offset++) {
 			lid_t lid = end->lid + offset;
@@ -173,6 +179,15 @@ void graph_free(struct graph *graph)
 	g_free(graph->targets);
 	g_free(graph->target_of);
 	g_free(graph);
+}
+
+uint32_t graph_count_parts(const struct graph *graph)
+{
+	uint32_t parts = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		parts += graph->vertex[u].part == u;
+	return parts;
 }
 
 uint32_t graph_flood(const struct graph *graph, uint32_t *queue, uint32_t count, uint32_t *distance)

@@ -78,6 +78,8 @@ static inline const struct target *graph_target(const struct graph *graph, lid_t
 	return lid <= graph->top ? graph->target_of[lid] : NULL;
 }
 
+uint32_t graph_count_parts(const struct graph *graph);
+
 /* The size of a routing job: every channel, looked at for every LID. */
 static inline double graph_looks(const struct graph *graph)
 {

@@ -16,7 +16,7 @@ struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank)
 	return ranks;
 }
 
-static void stop_counting(struct ranks *ranks)
+void ranks_fix(struct ranks *ranks)
 {
 	g_free(ranks->landmarks);
 	g_free(ranks->uses);
@@ -27,13 +27,14 @@ static void stop_counting(struct ranks *ranks)
 	g_free(ranks->mark);
 	g_free(ranks->found[FORWARD]);
 	g_free(ranks->found[BACKWARD]);
+	*ranks = (struct ranks){ .graph = ranks->graph, .rank = ranks->rank };
 }
 
 void ranks_free(struct ranks *ranks)
 {
 	if (!ranks)
 		return;
-	stop_counting(ranks);
+	ranks_fix(ranks);
 	g_free(ranks->rank);
 	g_free(ranks);
 }
@@ -80,13 +81,96 @@ void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t 
 			ranks->rank[c] = rank[c];
 }
 
+static void make_flexible(struct ranks *ranks)
+{
+	uint32_t ports = ranks->graph->fabric->port_count + 1;
+	unsigned words = ranks->graph->radix / 64 + 1;
+
+	ranks_fix(ranks);
+	*ranks = (struct ranks){
+		.graph = ranks->graph,
+		.rank = ranks->rank,
+		.flexible = true,
+		.effort = INT64_MAX,
+		.after = g_new0(uint64_t, (size_t)ports * words),
+		.before = g_new0(uint64_t, (size_t)ports * words),
+		.refused = g_new0(uint64_t, (size_t)ports * words),
+		.words = words,
+		.mark = g_new0(uint32_t, ports),
+		.found = { g_new(port_id, ports), g_new(port_id, ports) },
+	};
+}
+
+/* A cable of a switch, and the rank of its channel in one direction. */
+struct lead {
+	uint64_t rank;
+	port_id port;
+};
+
+static void sort_leads(struct lead *leads, unsigned count)
+{
+	/* They are few, and come nearly in order. */
+	for (unsigned i = 1; i < count; i++) {
+		struct lead lead = leads[i];
+		unsigned place = i;
+
+		for (; place && leads[place - 1].rank > lead.rank; place--)
+			leads[place] = leads[place - 1];
+		leads[place] = lead;
+	}
+}
+
+static void mask_without(const struct ranks *ranks, uint64_t *masks, port_id channel,
+			 const uint64_t *ports, unsigned port)
+{
+	memcpy(ranks_word(ranks, masks, channel, 0), ports, ranks->words * sizeof(*ports));
+	*ranks_word(ranks, masks, channel, port) &= ~(1ULL << port % 64);
+}
+
+/* Going up the ranks, a way out follows all ways in so far. No sound path turns straight back. */
+static void assume_turns_at(struct ranks *ranks, const struct vertex *vertex)
+{
+	const struct graph *graph = ranks->graph;
+	struct lead in[PORT_NUMBER_MAX], out[PORT_NUMBER_MAX];
+	uint64_t entered[PORT_NUMBER_MAX / 64 + 1] = { 0 }, ahead[PORT_NUMBER_MAX / 64 + 1] = { 0 };
+	unsigned count = 0;
+
+	for (port_id c = vertex->first; c < vertex->end; c++) {
+		if (graph->to[c] == graph->count)
+			continue;
+		in[count] = (struct lead){ ranks->rank[graph->reverse[c]], c };
+		out[count++] = (struct lead){ ranks->rank[c], c };
+		ahead[graph->number[c] / 64] |= 1ULL << graph->number[c] % 64;
+	}
+	sort_leads(in, count);
+	sort_leads(out, count);
+	for (unsigned i = 0, o = 0; i < count || o < count;) {
+		bool enters = o == count || (i < count && in[i].rank < out[o].rank);
+		port_id c = enters ? in[i++].port : out[o++].port;
+		unsigned port = graph->number[c];
+
+		if (enters)
+			mask_without(ranks, ranks->after, graph->reverse[c], ahead, port);
+		else
+			mask_without(ranks, ranks->before, c, entered, port);
+		(enters ? entered : ahead)[port / 64] ^= 1ULL << port % 64;
+	}
+}
+
+void ranks_assume_all(struct ranks *ranks)
+{
+	make_flexible(ranks);
+	for (uint32_t u = 0; u < ranks->graph->count; u++)
+		assume_turns_at(ranks, &ranks->graph->vertex[u]);
+}
+
 void ranks_count(struct ranks *ranks)
 {
 	const struct graph *graph = ranks->graph;
-	uint32_t ports = graph->fabric->port_count + 1, turns = 1;
+	uint32_t turns = 1;
 
-	stop_counting(ranks);
-	ranks->first_turn = g_new0(uint32_t, ports);
+	make_flexible(ranks);
+	ranks->first_turn = g_new0(uint32_t, graph->fabric->port_count + 1);
 	for (uint32_t v = 0; v < graph->count; v++) {
 		for (port_id c = graph->vertex[v].first; c < graph->vertex[v].end; c++) {
 			if (graph->to[c] == graph->count)
@@ -96,17 +180,6 @@ void ranks_count(struct ranks *ranks)
 		}
 	}
 	ranks->uses = g_new0(uint32_t, turns);
-	ranks->words = graph->radix / 64 + 1;
-	ranks->after = g_new0(uint64_t, (size_t)ports * ranks->words);
-	ranks->before = g_new0(uint64_t, (size_t)ports * ranks->words);
-	ranks->refused = g_new0(uint64_t, (size_t)ports * ranks->words);
-	ranks->mark = g_new0(uint32_t, ports);
-	ranks->stamp = 0;
-	ranks->found[FORWARD] = g_new(port_id, ports);
-	ranks->found[BACKWARD] = g_new(port_id, ports);
-	ranks->landmarks = NULL;
-	ranks->flexible = true;
-	ranks->effort = INT64_MAX;
 }
 
 void ranks_forget_refusals(struct ranks *ranks)

@@ -19,13 +19,16 @@ enum side { FORWARD, BACKWARD };
 struct ranks {
 	const struct graph *graph;
 	uint64_t *rank; /* by channel */
-	bool flexible; /* may ranks change? Only while counting */
+	bool flexible; /* may ranks change? Only while turns are held */
 	int64_t effort; /* how many more channels its searches may visit */
 
 	uint32_t *uses; /* by turn; NULL unless counting */
 	uint32_t *first_turn; /* by channel: its turns follow, by the port number that they leave by
 			       */
-	/* By channel, `words` words with a bit for each port of the switch in the middle. */
+	/*
+	 * By channel, `words` words with a bit for each port of the switch in the middle. NULL
+	 * while the ranks are fixed.
+	 */
 	uint64_t *after, *before, *refused;
 	unsigned words;
 	uint32_t *mark, stamp;
@@ -45,6 +48,10 @@ void ranks_set_up_down(struct ranks *ranks, const uint32_t *order, const uint8_t
 /* Takes over the ranks of another graph's channels. New channels are ranked at the two ends. */
 void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t *rank);
 
+/* Lets go of all turns, and leaves the ranks as they are from now on. */
+void ranks_fix(struct ranks *ranks);
+/* Holds every turn that fits, and all that are taken later, for good: nothing is counted. */
+void ranks_assume_all(struct ranks *ranks);
 /* Starts counting, with no turn held. */
 void ranks_count(struct ranks *ranks);
 /*
@@ -83,12 +90,17 @@ static inline uint32_t *ranks_uses(const struct ranks *ranks, port_id a, port_id
 	return &ranks->uses[ranks->first_turn[a] + ranks->graph->number[b]];
 }
 
-/* Whether a turn that does not fit is worth trying. */
-static inline bool ranks_may_reorder(const struct ranks *ranks, port_id a, port_id b)
+static inline bool ranks_bit(const struct ranks *ranks, uint64_t *masks, port_id a, port_id b)
 {
 	unsigned port = ranks->graph->number[b];
 
-	return ranks->flexible && !(*ranks_word(ranks, ranks->refused, a, port) >> port % 64 & 1);
+	return *ranks_word(ranks, masks, a, port) >> port % 64 & 1;
+}
+
+/* Whether a turn that does not fit is worth trying. */
+static inline bool ranks_may_reorder(const struct ranks *ranks, port_id a, port_id b)
+{
+	return ranks->flexible && !ranks_bit(ranks, ranks->refused, a, b);
 }
 
 static inline bool ranks_may_take(const struct ranks *ranks, port_id a, port_id b)
@@ -110,7 +122,9 @@ static inline bool ranks_take_many(struct ranks *ranks, port_id a, port_id b, ui
 	if (!ranks_fit(ranks, a, b) &&
 	    !(ranks_may_reorder(ranks, a, b) && ranks_reorder(ranks, a, b)))
 		return false;
-	if (ranks->uses && b != NO_CHANNEL && (*ranks_uses(ranks, a, b) += times) == times)
+	if (ranks->after && b != NO_CHANNEL &&
+	    (ranks->uses ? (*ranks_uses(ranks, a, b) += times) == times :
+			   !ranks_bit(ranks, ranks->after, a, b)))
 		ranks_toggle(ranks, a, b);
 	return true;
 }

@@ -52,14 +52,19 @@ static void list_hosts(struct survey *survey)
 	}
 }
 
-struct survey *survey_new(const struct fabric *fabric, unsigned threads)
+struct survey *survey_begin(const struct fabric *fabric)
 {
 	struct survey *survey = g_new0(struct survey, 1);
 
 	shared_init(survey, destroy);
 	survey->fabric = shared_hold(fabric);
-	threads = parallel_threads(threads);
 	survey->graph = graph_new(fabric);
+	return survey;
+}
+
+void survey_finish(struct survey *survey, unsigned threads)
+{
+	threads = parallel_threads(threads);
 	survey->levels = levels_find(survey->graph);
 	if (!survey->levels)
 		survey->dimension = dimensions_find(survey->graph, &survey->dimension_count);
@@ -67,17 +72,22 @@ struct survey *survey_new(const struct fabric *fabric, unsigned threads)
 						      survey->levels->count, threads) :
 					  load_limits(survey->graph, NULL, 0, threads);
 	list_hosts(survey);
+}
+
+struct survey *survey_new(const struct fabric *fabric, unsigned threads)
+{
+	struct survey *survey = survey_begin(fabric);
+
+	survey_finish(survey, threads);
 	return survey;
 }
 
 void survey_describe(const struct survey *survey, char *text, size_t size)
 {
 	const struct graph *graph = survey->graph;
-	unsigned parts = 0;
+	unsigned parts = graph_count_parts(graph);
 	int length;
 
-	for (uint32_t u = 0; u < graph->count; u++)
-		parts += graph->vertex[u].part == u;
 	if (graph->count == parts)
 		length = g_snprintf(text, size, parts ? "single switch" : "no switches");
 	else if (survey->levels)

@@ -12,7 +12,7 @@
 #include "sm/route/basis.h"
 #include "sm/route/span.h"
 
-enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000 };
+enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000, BLOCKS_WORTH_A_WAVE = 128 };
 
 /* Counting turns lets more entries move before a drain, but reads all of the tables. */
 enum { COUNTED_ENTRIES_MAX = 1 << 22 };
@@ -77,39 +77,58 @@ static bool block_is_pending(const struct scheduler *scheduler, struct block blo
 	return memcmp(row + first, goal + first, end - first) != 0;
 }
 
-static void find_pending(struct scheduler *scheduler)
+static void find_pending_at(struct scheduler *scheduler, uint32_t u)
 {
-	g_array_set_size(scheduler->pending, 0);
-	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
-		if (scheduler->after.rows[u] == scheduler->goal[u])
-			continue;
-		for (struct block block = { u, 0 }; block.first <= scheduler->after.routes->top;
-		     block.first += LFT_BLOCK)
-			if (block_is_pending(scheduler, block))
-				g_array_append_val(scheduler->pending, block);
+	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
+	unsigned end = scheduler->after.routes->top / LFT_BLOCK + 1;
+
+	for (unsigned at = 0; (at = table_next_difference(row, goal, at, end)) < end; at++) {
+		struct block block = { u, at * LFT_BLOCK };
+
+		if (block_is_pending(scheduler, block))
+			g_array_append_val(scheduler->pending, block);
 	}
 }
 
-/* The entries that have not reached the goal. */
+static void find_pending(struct scheduler *scheduler)
+{
+	g_array_set_size(scheduler->pending, 0);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		find_pending_at(scheduler, u);
+}
+
+/* The LIDs of a block whose entries have not reached the goal. */
+#define for_each_difference(scheduler, block, lid)                                                 \
+	for (lid_t lid = MAX((block).first, 1),                                                    \
+		   end_ = MIN((block).first + LFT_BLOCK, (scheduler)->after.routes->top + 1);      \
+	     (lid) < end_; (lid)++)                                                                \
+		if ((scheduler)->after.rows[(block).at][lid] != (scheduler)->goal[(block).at][lid])
+
 static void for_each_pending(struct scheduler *scheduler, visitor *visit)
 {
-	lid_t top = scheduler->after.routes->top;
-
 	for (unsigned i = 0; i < scheduler->pending->len; i++) {
 		struct block block = g_array_index(scheduler->pending, struct block, i);
 
-		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
-		     lid++)
-			if (scheduler->after.rows[block.at][lid] != scheduler->goal[block.at][lid])
-				visit(scheduler, block.at, lid);
+		for_each_difference(scheduler, block, lid) visit(scheduler, block.at, lid);
 	}
+}
+
+static void take_goal(struct scheduler *scheduler, uint32_t u)
+{
+	node_id node = scheduler->graph->vertex[u].node;
+	struct lft **table = &scheduler->after.routes->lft[node];
+
+	if (*table == scheduler->draft->routes->lft[node])
+		return;
+	shared_release(*table);
+	*table = shared_hold(scheduler->draft->routes->lft[node]);
+	scheduler->after.rows[u] = scheduler->goal[u];
 }
 
 /* Forgets the blocks that have reached the goal. A table that has is the goal's own from then on.
  */
 static void retire_finished(struct scheduler *scheduler)
 {
-	struct routes *routes = scheduler->after.routes, *goal = scheduler->draft->routes;
 	struct block *blocks = (struct block *)scheduler->pending->data;
 	g_autofree bool *unfinished = g_new0(bool, scheduler->graph->count + 1);
 	unsigned count = 0;
@@ -121,15 +140,9 @@ static void retire_finished(struct scheduler *scheduler)
 		}
 	}
 	g_array_set_size(scheduler->pending, count);
-	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
-		node_id node = scheduler->graph->vertex[u].node;
-
-		if (unfinished[u] || routes->lft[node] == goal->lft[node])
-			continue;
-		shared_release(routes->lft[node]);
-		routes->lft[node] = shared_hold(goal->lft[node]);
-		scheduler->after.rows[u] = scheduler->goal[u];
-	}
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		if (!unfinished[u])
+			take_goal(scheduler, u);
 }
 
 static bool works(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid)
@@ -203,18 +216,68 @@ static bool take_turns(struct scheduler *scheduler, port_id c, lid_t lid)
 	return false;
 }
 
-static void try_move(struct scheduler *scheduler, uint32_t u, lid_t lid)
+/* Holds the turns that the move needs. */
+static bool may_move(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
 	const struct graph *graph = scheduler->graph;
 	const uint8_t **rows = scheduler->before.rows;
 	port_id c = graph_channel(graph, u, scheduler->goal[u][lid]);
 
-	if (c == NO_CHANNEL ||
-	    ((!works(graph, rows, u, lid) || works(graph, rows, graph->to[c], lid)) &&
-	     take_turns(scheduler, c, lid)))
-		set_entry(scheduler, u, lid, scheduler->goal[u][lid]);
-	else
-		scheduler->waiting++;
+	return c == NO_CHANNEL ||
+	       ((!works(graph, rows, u, lid) || works(graph, rows, graph->to[c], lid)) &&
+		take_turns(scheduler, c, lid));
+}
+
+static bool serves_hosts(const struct scheduler *scheduler, struct block block)
+{
+	for_each_difference(scheduler, block, lid)
+	{
+		const struct target *target = graph_target(scheduler->graph, lid);
+
+		if (target && target->port)
+			return true;
+	}
+	return false;
+}
+
+/* Moves what may move in one switch's pending blocks. If that is all, no table is copied. */
+static void move_entries(struct scheduler *scheduler, const struct block *blocks, unsigned count,
+			 bool hosts_only, lid_t *moves)
+{
+	uint64_t waiting = scheduler->waiting;
+	uint32_t u = blocks[0].at, move_count = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		bool may_wait = hosts_only && !serves_hosts(scheduler, blocks[i]);
+
+		for_each_difference(scheduler, blocks[i], lid)
+		{
+			if (!may_wait && may_move(scheduler, u, lid))
+				moves[move_count++] = lid;
+			else
+				scheduler->waiting++;
+		}
+	}
+	if (scheduler->waiting == waiting) {
+		take_goal(scheduler, u);
+		scheduler->changed += move_count;
+		return;
+	}
+	for (uint32_t i = 0; i < move_count; i++)
+		set_entry(scheduler, u, moves[i], scheduler->goal[u][moves[i]]);
+}
+
+static void move_all(struct scheduler *scheduler, bool hosts_only)
+{
+	const struct block *blocks = (const struct block *)scheduler->pending->data;
+	g_autofree lid_t *moves = g_new(lid_t, scheduler->after.routes->top + 1);
+
+	scheduler->waiting = 0;
+	for (unsigned first = 0, end = 0; first < scheduler->pending->len; first = end) {
+		while (end < scheduler->pending->len && blocks[end].at == blocks[first].at)
+			end++;
+		move_entries(scheduler, blocks + first, end - first, hosts_only, moves);
+	}
 }
 
 /* The channel of an old entry that is still in force on the lane in hand, or NO_CHANNEL. */
@@ -377,17 +440,30 @@ static void change_lanes(struct scheduler *scheduler)
 	routes->lane_count = goal->lane_count;
 }
 
+/* Whether the hosts would wait noticeably for blocks that only change the ways to switches. */
+static bool hosts_go_first(const struct scheduler *scheduler)
+{
+	unsigned others = 0;
+
+	for (unsigned i = 0; !scheduler->waves->len && i < scheduler->pending->len; i++)
+		others += !serves_hosts(scheduler,
+					g_array_index(scheduler->pending, struct block, i));
+	return others >= BLOCKS_WORTH_A_WAVE;
+}
+
 /* Waves that need no drain between them. Returns whether any entry moved. */
 static bool run_round(struct scheduler *scheduler)
 {
-	for (bool moved = false;; moved = true) {
-		scheduler->waiting = 0;
-		for_each_pending(scheduler, try_move);
-		if (!scheduler->changed)
+	bool moved = false;
+
+	for (bool hosts_only = hosts_go_first(scheduler);; hosts_only = false) {
+		move_all(scheduler, hosts_only);
+		if (!scheduler->changed && !hosts_only)
 			return moved;
+		moved |= scheduler->changed > 0;
 		commit(scheduler, false);
 		if (!scheduler->waiting)
-			return true;
+			return moved;
 	}
 }
 
@@ -524,7 +600,7 @@ struct waves *waves_to(const struct plan_basis *draft, const struct routes *have
 
 	for (unsigned i = 0; i < waves->count; i++)
 		drains |= waves->wave[i].drain_first;
-	if (!drains || draft->survey->levels ||
+	if (!drains || draft->is_fat_tree ||
 	    (uint64_t)draft->graph->count * draft->graph->target_count > COUNTED_ENTRIES_MAX)
 		return waves;
 	shared_release(waves);

@@ -1,0 +1,61 @@
+/* mender: the state of one repair, which suspects.c, mend.c and repair.c share. */
+#pragma once
+
+#include "sm/route/basis.h"
+#include "sm/route/detours.h"
+
+/* See repair.c. */
+enum stage { STAGE_FIXED, STAGE_ASSUMING, STAGE_COUNTING, STAGE_FORCED };
+
+enum lid_state {
+	LID_SOUND,
+	LID_WOUNDED, /* its tree was whole, and only some cables of it are gone */
+	LID_UNKNOWN,
+};
+
+/* So many LIDs' entries are fetched in one pass over the tables. */
+enum { MEND_BATCH = 128 };
+
+struct mender {
+	struct plan_basis *draft;
+	const struct plan_basis *old;
+	const struct graph *graph;
+	enum repair_mode mode;
+	struct routes *start; /* the tables before any was mended */
+	const uint8_t **rows, **old_rows;
+	bool *usable; /* by channel: routable, and the same cable as before */
+	uint32_t *wounded, wounded_count; /* switches with entries on other channels */
+	uint8_t *state; /* by LID: enum lid_state */
+	bool *mended; /* by LID: its load is that of the draft's tables */
+	uint32_t *moved; /* the switches whose path to the LID in hand has changed */
+	bool *has_moved;
+	struct grower *grower;
+	struct detours *detours;
+	const uint8_t *before; /* a column of `batch` */
+	uint8_t *after, *siblings[SIBLINGS_MAX], *batch;
+
+	unsigned lane;
+	enum stage stage;
+	uint8_t *span;
+};
+
+/* The same switch in the other graph, or NO_SWITCH. */
+static inline uint32_t counterpart(const struct graph *graph, uint32_t u, const struct graph *other)
+{
+	node_id node = graph->vertex[u].node;
+
+	if (node >= other->fabric->node_count ||
+	    other->fabric->nodes[node].guid != graph->fabric->nodes[node].guid)
+		return NO_SWITCH;
+	return other->switch_of[node];
+}
+
+/* Sets `usable`, `wounded` and `state` from what has changed, or with no old plan from the tables.
+ */
+void mender_find_suspects(struct mender *mender);
+
+/* Copies these LIDs' entries from the tables into as many columns, one after another. */
+void mender_gather(const struct mender *mender, const lid_t *lids, unsigned count,
+		   uint8_t *columns);
+/* Mends the suspect LIDs of the lane in hand. False at the first for which a switch is stranded. */
+bool mender_mend(struct mender *mender);

@@ -1,0 +1,130 @@
+/* Finds the LIDs whose entries a repair has to look at. */
+#include <glib.h>
+
+#include "sm/route/mender.h"
+
+static void wound(struct mender *mender, uint32_t u, uint8_t port)
+{
+	const uint8_t *row = mender->rows[u], *end = row + mender->start->top + 1;
+
+	for (const uint8_t *at = row; (at = memchr(at, port, end - at)); at++)
+		mender->state[at - row] = LID_WOUNDED;
+	if (!mender->wounded_count || mender->wounded[mender->wounded_count - 1] != u)
+		mender->wounded[mender->wounded_count++] = u;
+}
+
+/* Finds the entries on cables that are gone. True if some switch has new LIDs to reach. */
+static bool compare_cables(struct mender *mender)
+{
+	const struct graph *graph = mender->graph, *old = mender->old->graph;
+	bool joined = false;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		const struct vertex *vertex = &graph->vertex[u];
+		uint32_t was = counterpart(graph, u, old);
+
+		joined |= was == NO_SWITCH;
+		for (port_id c = vertex->base;
+		     was != NO_SWITCH && c <= vertex->base + vertex->ports; c++) {
+			uint32_t peer = graph->routable[c] ? counterpart(graph, graph->to[c], old) :
+							     NO_SWITCH;
+
+			mender->usable[c] =
+				peer == old->to[c] && graph->reverse[c] == old->reverse[c];
+			joined |= peer != NO_SWITCH &&
+				  old->vertex[peer].part != old->vertex[was].part;
+			if (!mender->usable[c] && old->to[c] < old->count)
+				wound(mender, u, graph->number[c]);
+		}
+	}
+	return joined;
+}
+
+/* A new LID takes the lane of its switch, or of a neighbour if the switch is new as well. */
+static uint8_t lane_near(const struct mender *mender, uint32_t u)
+{
+	const struct graph *graph = mender->graph, *old = mender->old->graph;
+	uint32_t known = counterpart(graph, u, old);
+
+	for_each_channel(graph, u, c)
+		if (known == NO_SWITCH)
+			known = counterpart(graph, graph->to[c], old);
+	if (known == NO_SWITCH || old->vertex[known].first_target == old->vertex[known].end_target)
+		return 0;
+	return mender->old->routes->lane[old->targets[old->vertex[known].first_target].lid];
+}
+
+static void compare_lids(struct mender *mender)
+{
+	const struct graph *graph = mender->graph, *old = mender->old->graph;
+
+	for (lid_t lid = 1; lid <= mender->start->top; lid++) {
+		const struct target *now = graph_target(graph, lid), *was = graph_target(old, lid);
+
+		if (now && !was)
+			mender->draft->routes->lane[lid] = lane_near(mender, now->root);
+		if (now && was ? now->port != was->port ||
+					 counterpart(graph, now->root, old) != was->root :
+				 now != was)
+			mender->state[lid] = LID_UNKNOWN;
+	}
+}
+
+/* Brings the loads of the old paths in line with the hosts that now send along them. */
+static void compare_senders(struct mender *mender)
+{
+	const struct graph *old = mender->old->graph;
+	g_autofree int32_t *change = g_new(int32_t, old->count + 1);
+	bool any = false;
+
+	for (uint32_t u = 0; u < old->count; u++) {
+		uint32_t now = counterpart(old, u, mender->graph);
+
+		change[u] = (now == NO_SWITCH ? 0 : mender->graph->vertex[now].hosts) -
+			    old->vertex[u].hosts;
+		any |= change[u] != 0;
+	}
+	if (any)
+		loads_measure(mender->draft->loads, old, mender->old->routes, change, 1);
+}
+
+/* Marks the LIDs for which a switch's entry is of the wrong kind. */
+static void inspect_table(struct mender *mender, uint32_t u)
+{
+	const struct graph *graph = mender->graph;
+	const struct vertex *vertex = &graph->vertex[u];
+	const uint8_t *row = mender->rows[u];
+	bool onward[NO_ROUTE + 1] = { false };
+
+	memcpy(onward, mender->usable + vertex->base, vertex->ports + 1);
+	for (uint32_t root = 0; root < graph->count; root++) {
+		const struct target *target = graph->targets + graph->vertex[root].first_target;
+		const struct target *end = graph->targets + graph->vertex[root].end_target;
+		bool joined = graph->vertex[root].part == vertex->part;
+
+		for (; target < end; target++) {
+			uint8_t entry = row[target->lid];
+
+			if (root == u ? entry != target->port :
+			    joined    ? !onward[entry] :
+					entry != NO_ROUTE)
+				mender->state[target->lid] = LID_UNKNOWN;
+		}
+	}
+}
+
+void mender_find_suspects(struct mender *mender)
+{
+	bool all = true;
+
+	if (mender->old) {
+		mender->old_rows = graph_rows(mender->old->graph, mender->old->routes);
+		all = compare_cables(mender);
+		compare_lids(mender);
+		compare_senders(mender);
+	} else {
+		memcpy(mender->usable, mender->graph->routable, mender->graph->fabric->port_count);
+	}
+	for (uint32_t u = 0; all && u < mender->graph->count; u++)
+		inspect_table(mender, u);
+}
