@@ -62,6 +62,7 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 			      cable_name(sweep->fabric, port).text, why);
 	if (port_joins_switches(sweep->fabric, port))
 		sweep->trunk_lost = sweep->pending.loss = sweep->pending.trunks = true;
+	sweep->paths_stale |= paths_use(sweep, port) || paths_use(sweep, peer);
 	fabric_disconnect(sweep->fabric, port);
 	state_close_port_problems(sweep, port);
 	state_close_port_problems(sweep, peer);
@@ -76,7 +77,7 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 		sweep->ports[peer].probed_in = 0;
 		look_request_probe(sweep, peer);
 	}
-	sweep->paths_stale = sweep->pending.freeze = sweep->pending.routes = true;
+	sweep->pending.freeze = sweep->pending.routes = true;
 }
 
 static void connect_ports(struct sweep *sweep, port_id near, port_id far)
@@ -94,6 +95,7 @@ static void connect_ports(struct sweep *sweep, port_id near, port_id far)
 	}
 	state_mark_dirty(sweep, near);
 	sweep->pending.trunks |= port_joins_switches(sweep->fabric, near);
+	sweep->pending.new_trunks |= !is_end_port(sweep, near) && !is_end_port(sweep, far);
 	sweep->pending.freeze = sweep->pending.routes = true;
 	sweep->last_gain = sweep->now;
 	sweep->first_gain = sweep->first_gain ?: sweep->now;

@@ -9,6 +9,7 @@ enum { BLOCK_SIZE = 64 };
 struct multicast {
 	const struct membership *written;
 	uint64_t pruned_for, written_for; /* the numbers of sets of waves */
+	GArray *branches; /* a port of each cable between switches that a mask may name */
 	bool pruning;
 	unsigned top; /* how many MLIDs the switches were last told of */
 	unsigned blocks_used; /* no switch has a mask in a later block */
@@ -26,12 +27,16 @@ struct draft {
 
 struct multicast *multicast_new(void)
 {
-	return g_new0(struct multicast, 1);
+	struct multicast *multicast = g_new0(struct multicast, 1);
+
+	multicast->branches = g_array_new(false, false, sizeof(port_id));
+	return multicast;
 }
 
 void multicast_free(struct multicast *multicast)
 {
 	shared_release(multicast->written);
+	g_array_unref(multicast->branches);
 	g_free(multicast);
 }
 
@@ -158,23 +163,32 @@ static const struct routes *routes_in_force(const struct sweep *sweep)
 							     sweep->plan->routes;
 }
 
+/* Of the ports in `among`, those off the tree, or else all that lead to switches. */
 static uint64_t ports_where(const struct sweep *sweep, node_id node, unsigned position,
-			    bool off_tree)
+			    uint64_t among, bool off_tree)
 {
 	const struct fabric *fabric = sweep->plan->fabric;
 	unsigned first = position * sweep->dialect->ports_per_mask;
 	uint64_t mask = 0;
 
-	for (unsigned bit = 0;
-	     bit < sweep->dialect->ports_per_mask && first + bit <= fabric->nodes[node].port_count;
-	     bit++) {
-		port_id port = port_id_of(fabric, node, first + bit);
+	for (; among && first + __builtin_ctzll(among) <= fabric->nodes[node].port_count;
+	     among &= among - 1) {
+		port_id port = port_id_of(fabric, node, first + __builtin_ctzll(among));
 
-		mask |= (uint64_t)(off_tree ? tree_excludes(fabric, routes_in_force(sweep), port) :
-					      port_joins_switches(fabric, port))
-			<< bit;
+		if (off_tree ? tree_excludes(fabric, routes_in_force(sweep), port) :
+			       port_joins_switches(fabric, port))
+			mask |= among & -among;
 	}
 	return mask;
+}
+
+static uint64_t ports_in(const struct sweep *sweep, const uint8_t *block)
+{
+	uint64_t ports = 0;
+
+	for (unsigned mlid = 0; mlid < sweep->dialect->mlids_per_block; mlid++)
+		ports |= field_get(block, mask_field(sweep, mlid));
+	return ports;
 }
 
 /* Clears the `barred` ports in every mask, unless the same mask in `unless` has them. */
@@ -189,28 +203,52 @@ static void bar_ports(const struct sweep *sweep, uint8_t *block, uint64_t barred
 	}
 }
 
+/* Takes up new waves. False if they leave no mask off the tree, as when a cable is merely lost. */
+static bool follow_waves(struct sweep *sweep)
+{
+	const struct fabric *fabric = sweep->plan->fabric;
+	const uint8_t *uplinks = sweep->plan->routes->tree_uplink;
+	GArray *branches = sweep->multicast->branches;
+	bool strays = sweep->pending.new_trunks;
+
+	if (sweep->multicast->pruned_for == sweep->waves_number)
+		return false;
+	sweep->multicast->pruned_for = sweep->waves_number;
+	sweep->pending.new_trunks = false;
+	for (unsigned i = 0; !strays && i < branches->len; i++)
+		strays = tree_excludes(fabric, routes_in_force(sweep),
+				       g_array_index(branches, port_id, i));
+	g_array_set_size(branches, 0);
+	for (node_id node = 0; node < fabric->node_count; node++)
+		if (uplinks[node] && uplinks[node] != NO_ROUTE)
+			g_array_append_vals(
+				branches, &(port_id){ port_id_of(fabric, node, uplinks[node]) }, 1);
+	return strays;
+}
+
 bool multicast_prune(struct sweep *sweep)
 {
-	bool new_plan = sweep->multicast->pruned_for != sweep->waves_number;
+	bool everywhere = follow_waves(sweep);
 	struct device_entry entry;
 	uint8_t block[BLOCK_SIZE];
 
 	sweep->multicast->pruning = true;
-	sweep->multicast->pruned_for = sweep->waves_number;
 	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
 		struct node_status *status = &sweep->nodes[node];
 
-		if (!is_live_switch(sweep, node) || node >= sweep->plan->routes->node_count ||
-		    !(new_plan || status->multicast_stale || status->off_tree))
+		if (!(everywhere || status->multicast_stale || status->off_tree) ||
+		    !is_live_switch(sweep, node) || node >= sweep->plan->routes->node_count)
 			continue;
 		status->off_tree &= status->silent || !status->multicast_known;
 		for (unsigned at = 0;
 		     device_next(sweep->devices[node], UMAD_SM_ATTR_MCAST_FT, &at, &entry);) {
-			memcpy(block, entry.data, sizeof(block));
-			bar_ports(sweep, block, ports_where(sweep, node, entry.port, true),
-				  empty_block);
-			if (memcmp(block, entry.data, sizeof(block)) == 0)
+			uint64_t strays = ports_where(sweep, node, entry.port,
+						      ports_in(sweep, entry.data), true);
+
+			if (!strays)
 				continue;
+			memcpy(block, entry.data, sizeof(block));
+			bar_ports(sweep, block, strays, empty_block);
 			if (!status->silent)
 				exchange_block(sweep, node, entry.port, entry.block, block);
 			else
@@ -270,7 +308,9 @@ static void write_block(struct draft *draft, struct tree_pruner *pruner, unsigne
 			const uint8_t *held = held_block(sweep, node, position, block);
 
 			if (!may_branch && memcmp(wanted, held, BLOCK_SIZE) != 0)
-				bar_ports(sweep, wanted, ports_where(sweep, node, position, false),
+				bar_ports(sweep, wanted,
+					  ports_where(sweep, node, position,
+						      ports_in(sweep, wanted), false),
 					  held);
 			if (is_unknown || memcmp(wanted, held, BLOCK_SIZE) != 0)
 				exchange_block(sweep, node, position, block, wanted);

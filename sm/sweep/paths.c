@@ -3,7 +3,7 @@
 struct search {
 	struct sweep *sweep;
 	node_id *queue;
-	uint8_t *hops;
+	uint8_t *hops; /* by node, counting it too; 0 until it is reached */
 	unsigned count;
 	bool passed_over; /* some way was not fit */
 };
@@ -14,7 +14,7 @@ static void step_out(struct search *search, port_id exit, bool fit_only)
 	struct sweep *sweep = search->sweep;
 	const struct port *port = &sweep->fabric->ports[exit];
 
-	if (port->peer == NO_PORT || search->hops[port->node] == SMP_HOPS_MAX)
+	if (port->peer == NO_PORT || search->hops[port->node] > SMP_HOPS_MAX)
 		return;
 	if (fit_only && (port->unrouted || sweep->nodes[port->node].silent)) {
 		search->passed_over = true;
@@ -22,7 +22,7 @@ static void step_out(struct search *search, port_id exit, bool fit_only)
 	}
 	node_id next = node_id_of(sweep, port->peer);
 
-	if (sweep->nodes[next].reachable)
+	if (search->hops[next])
 		return;
 	sweep->nodes[next].reachable = true;
 	sweep->nodes[next].via = exit;
@@ -54,6 +54,7 @@ void paths_update(struct sweep *sweep)
 		sweep->nodes[node].reachable = node == home;
 		sweep->nodes[node].via = NO_PORT;
 	}
+	search.hops[home] = 1;
 	if (node_is_switch(&fabric->nodes[home]))
 		search.queue[search.count++] = home;
 	else
@@ -64,6 +65,11 @@ void paths_update(struct sweep *sweep)
 	g_free(search.queue);
 	g_free(search.hops);
 	sweep->paths_stale = false;
+}
+
+bool paths_use(const struct sweep *sweep, port_id exit)
+{
+	return sweep->nodes[node_id_of(sweep, sweep->fabric->ports[exit].peer)].via == exit;
 }
 
 bool path_through(struct sweep *sweep, port_id port, struct smp_path *path)

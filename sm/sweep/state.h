@@ -88,6 +88,7 @@ struct pending {
 	bool addresses, grants;
 	bool routes, waves;
 	bool trunks; /* the cables between switches, or their use, have changed */
+	bool new_trunks; /* a multicast mask may name the port of a new cable to a switch */
 	bool loss; /* paths between switches are broken now, so nothing may wait */
 	bool switch_trap; /* one waits for the next look */
 	bool ports; /* some are dirty */

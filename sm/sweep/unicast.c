@@ -212,21 +212,33 @@ uint64_t unicast_count_differences(const struct sweep *sweep, const struct route
 	return count;
 }
 
-static void start_writing(struct sweep *sweep, node_id node, const struct lft *want)
+/* True if there are any. */
+static bool mark_differences(struct sweep *sweep, node_id node, const struct lft *want)
 {
 	static const uint8_t all_known[BLOCKS_MAX] = { BLOCK_KNOWN };
-	struct node_status *status = &sweep->nodes[node];
-	lid_t top = sweep->plan->routes->top;
-	bool differs = false;
-	bool holds_it = want == sweep->have->lft[node] &&
-			memcmp(status->blocks, all_known, top / LFT_BLOCK + 1) == 0;
+	const struct lft *have = sweep->have->lft[node];
+	uint8_t *blocks = sweep->nodes[node].blocks;
+	unsigned count = sweep->plan->routes->top / LFT_BLOCK + 1;
+	bool is_known =
+		have && have->size >= count * LFT_BLOCK && !memcmp(blocks, all_known, count);
+	bool any = false;
 
-	for (unsigned block = 0; !holds_it && block <= top / LFT_BLOCK; block++) {
-		if (block_differs(sweep, node, want, block)) {
-			status->blocks[block] = BLOCK_WANTED;
-			differs = true;
+	for (unsigned block = 0; block < count; block++) {
+		if (is_known)
+			block = table_next_difference(have->port, want->port, block, count);
+		if (block < count && block_differs(sweep, node, want, block)) {
+			blocks[block] = BLOCK_WANTED;
+			any = true;
 		}
 	}
+	return any;
+}
+
+static void start_writing(struct sweep *sweep, node_id node, const struct lft *want)
+{
+	struct node_status *status = &sweep->nodes[node];
+	lid_t top = sweep->plan->routes->top;
+	bool differs = mark_differences(sweep, node, want);
 	status->top_failed = status->silent && switch_unicast_top(sweep, node) != top;
 	/* Where packets flow, the top is raised last, so that stale entries never come into force.
 	 */
