@@ -1,5 +1,6 @@
 #include <glib.h>
 #include <mai.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "sm/cli/command.h"
@@ -91,6 +92,15 @@ static error_t parse(int key, char *value, struct argp_state *state)
 	}
 }
 
+/* A repair needs tens of megabytes at once, and fresh pages from the kernel would delay it. */
+static void keep_freed_memory(void)
+{
+	enum { MEBIBYTE = 1 << 20 };
+
+	mallopt(M_MMAP_THRESHOLD, 16 * MEBIBYTE);
+	mallopt(M_TRIM_THRESHOLD, 64 * MEBIBYTE);
+}
+
 static int run(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -110,6 +120,7 @@ static int run(int argc, char **argv)
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
+	keep_freed_memory();
 	daemon_block_signals();
 	mai_init();
 

@@ -51,6 +51,9 @@ struct subnet {
 	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
 	_Atomic uint64_t settled_sweeps;
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
+	/* Paths are broken and the sweep is mending them: until then at most, others keep off the
+	 * port. */
+	_Atomic uint64_t repair_deadline;
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */
 	void (*changed)(void *listener);

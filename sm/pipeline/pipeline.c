@@ -17,7 +17,7 @@ struct entry {
 };
 
 struct target {
-	uint32_t first, last; /* its queue */
+	uint32_t first, last, queued; /* its queue */
 	uint32_t next_ready;
 	uint32_t replies;
 	uint32_t slowest;
@@ -98,6 +98,14 @@ static void offer(struct pipeline *pipeline, uint32_t index)
 	if (target->ready || !can_send(pipeline, target))
 		return;
 	target->ready = true;
+	/* With more than its share of the work it would finish last and alone, so it goes first. */
+	if (pipeline->first_ready != NONE && target->queued > pipeline->pacing.limits.per_target &&
+	    (uint64_t)target->queued * pipeline->pacing.limits.window >
+		    (uint64_t)pipeline->queued * pipeline->pacing.limits.per_target) {
+		target->next_ready = pipeline->first_ready;
+		pipeline->first_ready = index;
+		return;
+	}
 	target->next_ready = NONE;
 	if (pipeline->first_ready == NONE)
 		pipeline->first_ready = index;
@@ -141,6 +149,7 @@ void pipeline_add(struct pipeline *pipeline, struct request request)
 	else
 		pipeline->entries[target->last].next = index;
 	target->last = index;
+	target->queued++;
 	pipeline->queued++;
 	offer(pipeline, request.target);
 }
@@ -234,6 +243,7 @@ static void fill_window(struct pipeline *pipeline)
 
 		*flight = (struct flight){ .replies_before = target->replies,
 					   .request = take_entry(pipeline, &target->first) };
+		target->queued--;
 		target->in_flight++;
 		target->barred = flight->request.alone;
 		offer(pipeline, index);
@@ -254,6 +264,7 @@ static void retry_or_fail(struct pipeline *pipeline, struct flight *flight)
 	if (!flight->request.indirect && target->replies == flight->replies_before) {
 		doomed = target->first;
 		target->first = NONE;
+		target->queued = 0;
 	}
 	fail(pipeline, end_flight(pipeline, flight));
 	while (doomed != NONE)

@@ -175,12 +175,15 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 }
 
 /* For half an interval at most, so that a lasting load does not starve the poll. */
-static void give_way(struct pm *pm, uint64_t now)
+static uint64_t give_way(struct pm *pm, uint64_t now)
 {
-	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) &&
-		      now < pm->began + pm->policy->pm.interval / 2;
+	bool may_yield = now < pm->began + pm->policy->pm.interval / 2;
+	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) && may_yield;
+	uint64_t repair_deadline = pm->subnet->repair_deadline;
+	bool pauses = may_yield && now < repair_deadline;
 
-	poller_set_window(pm->poller, yields ? 1 : pm->policy->pm.window);
+	poller_set_window(pm->poller, pauses ? 0 : yields ? 1 : pm->policy->pm.window);
+	return pauses ? repair_deadline : NEVER;
 }
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -199,7 +202,7 @@ static uint64_t step(void *state, uint64_t now)
 		return NEVER;
 	follow_role(pm, now);
 	next = earlier(keep_listening(pm, now), begin_due_poll(pm, now));
-	give_way(pm, now);
+	next = earlier(next, give_way(pm, now));
 	next = earlier(next, poller_step(pm->poller, now, &readings));
 	if (readings)
 		finish_poll(pm, readings);

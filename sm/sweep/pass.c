@@ -22,6 +22,7 @@
 /* Links that come up close together are set up together: a rack boots as one batch. */
 #define BATCH_GAP MILLISECONDS(100)
 #define BATCH_LONGEST SECONDS(1)
+#define REPAIR_PRECEDENCE MILLISECONDS(500)
 
 enum { QUICK_RETRIES = 4, SWEEPS_PER_PATIENT_ONE = 6, INVENTORY_NODES = 32 };
 
@@ -115,6 +116,8 @@ static bool decide(struct sweep *sweep)
 		return end_here(sweep);
 	}
 	pass->blocked = !rivals_are_cleared(sweep) || !may_write(sweep);
+	if (!pass->blocked && sweep->pending.loss && sweep->plan)
+		sweep->subnet->repair_deadline = sweep->now + REPAIR_PRECEDENCE;
 	if (!pass->blocked && batch_end(sweep) > sweep->now)
 		pass->batch_at = batch_end(sweep);
 	return !pass->writes_due || pass->blocked || pass->batch_at != NEVER ? end_here(sweep) :
@@ -156,6 +159,7 @@ static bool read_multicast_early(struct sweep *sweep)
 static bool publish_early(struct sweep *sweep)
 {
 	sweep->pending.loss = false;
+	sweep->subnet->repair_deadline = 0;
 	if (sweep->pass->published_term != sweep->term &&
 	    sweep->fabric->ports[sweep->self].state == PORT_ACTIVE)
 		publish(sweep);

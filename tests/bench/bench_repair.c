@@ -3,6 +3,7 @@
  * OpenSM each run unmodified, through `maism sim exec`, and every host is in the broadcast group.
  * An argument names another topology.
  */
+#include <infiniband/umad_sm.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -93,27 +94,49 @@ static bool hosts_reach_each_other(struct sim *sim)
 	return !verdict.lost_count;
 }
 
+/* The tables have been as they are since `time`, if not for longer. */
+struct last_write {
+	uint64_t count, time, smps;
+};
+
+static void watch_writes(struct sim *sim, struct last_write *last)
+{
+	struct sim_stats stats;
+
+	sim_stats(sim, &stats);
+	if (stats.sets[UMAD_SM_ATTR_LINEAR_FT] != last->count)
+		*last = (struct last_write){ stats.sets[UMAD_SM_ATTR_LINEAR_FT], sim_now(sim),
+					     stats.smps };
+}
+
+/* Packets go in random order, so that few get through, and slow the simulator, before the end. */
 static double time_repair(struct sim *sim, port_id cable, uint64_t *smps)
 {
 	g_autoptr(GArray) broken = paths_across(sim, cable);
-	struct sim_stats stats;
-	uint64_t healed;
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct last_write last = { 0 };
 
 	g_assert(broken->len);
 	sim_reset_stats(sim);
 	uint64_t cut = sim_now(sim);
 
 	sim_cut(sim, cable);
-	for (unsigned at = 0; at < broken->len; at++)
+	while (broken->len && sim_now(sim) < cut + PATIENCE) {
+		unsigned at = g_rand_int_range(random, 0, (int)broken->len);
+
 		while (!arrives(sim, &g_array_index(broken, struct sim_packet, at)) &&
 		       sim_now(sim) < cut + PATIENCE)
-			g_usleep(500);
-	do {
-		healed = sim_now(sim);
-		sim_stats(sim, &stats);
-	} while (!hosts_reach_each_other(sim) && healed < cut + PATIENCE);
-	*smps = stats.smps;
-	return (healed - cut) / 1e3;
+			g_usleep(1000);
+		watch_writes(sim, &last);
+		g_array_remove_index_fast(broken, at);
+	}
+	while (!hosts_reach_each_other(sim)) {
+		if (sim_now(sim) > cut + PATIENCE)
+			g_error("the paths were not repaired");
+		watch_writes(sim, &last);
+	}
+	*smps = last.smps;
+	return (last.time - cut) / 1e3;
 }
 
 static port_id first_trunk(const struct fabric *fabric, node_id node, node_id other_than)
