@@ -121,6 +121,17 @@ static inline struct node *node_of(const struct fabric *fabric, port_id port)
 	return &fabric->nodes[fabric->ports[port].node];
 }
 
+/* For a walk over all cables: their far ends lie anywhere in memory, so ask for them a node ahead.
+ */
+static inline void fabric_prefetch_peers(const struct fabric *fabric, node_id node)
+{
+	const struct port *ports = port_of(fabric, node, 0);
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
+		if (ports[number].peer != NO_PORT)
+			__builtin_prefetch(&fabric->ports[ports[number].peer].node);
+}
+
 /* The port whose LID, GUID and capabilities stand for this one. */
 static inline port_id end_port_of(const struct fabric *fabric, port_id port)
 {

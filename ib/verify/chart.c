@@ -41,6 +41,8 @@ static void chart_exits(struct chart *chart, const struct fabric *fabric)
 		struct chart_switch *at = &chart->switches[s];
 		const struct port *ports = port_of(fabric, at->node, 0);
 
+		if (s + 1 < chart->switch_count)
+			fabric_prefetch_peers(fabric, at[1].node);
 		for (unsigned p = 0; p <= at->port_count; p++) {
 			struct chart_exit *exit = &chart->exits[at->first_exit + p];
 
@@ -68,7 +70,8 @@ static void find_parts(struct chart *chart, const struct fabric *fabric)
 		if (chart->switches[first].part != NOWHERE)
 			continue;
 		chart->switches[first].part = queue[0] = first;
-		for (uint32_t head = 0, tail = 1; head < tail; head++) {
+		for (uint32_t head = 0, tail = 1; head < tail && tail < chart->switch_count;
+		     head++) {
 			const struct chart_switch *at = &chart->switches[queue[head]];
 
 			for (unsigned p = 1; p <= at->port_count; p++) {
@@ -84,10 +87,8 @@ static void find_parts(struct chart *chart, const struct fabric *fabric)
 
 /* Where routes_port() says NO_ROUTE, so must the chart's tables. */
 static void take_tables(struct chart *chart, const struct fabric *fabric,
-			const struct routes *routes)
+			const struct routes *routes, lid_t top)
 {
-	lid_t top = chart->top;
-
 	chart->routes = routes_copy(routes, fabric->node_count, top);
 	chart->blank = filled(chart->size, 1, NO_ROUTE);
 	for (uint32_t s = 0; s < chart->switch_count; s++) {
@@ -108,7 +109,7 @@ static void add_lids(struct chart *chart, const struct fabric *fabric, uint32_t 
 	struct chart_switch *at = &chart->switches[s];
 	port_id id = port_id_of(fabric, at->node, p), holder = p ? fabric->ports[id].peer : id;
 	const struct port *port = &fabric->ports[holder];
-	lid_t end = MIN(port->lid + (1U << port->lmc), chart->top + 1);
+	lid_t end = MIN(port->lid + (1U << port->lmc), chart->routes->top + 1);
 	bool clashes = false;
 
 	for (lid_t lid = port->lid; lid && lid < end; lid++) {
@@ -126,12 +127,18 @@ static void add_lids(struct chart *chart, const struct fabric *fabric, uint32_t 
 		chart->part[lid] = at->part;
 		chart->next_lid[lid] = at->first_lid;
 		at->first_lid = lid;
+		if (chart->routes->lane[lid] < chart->lane_count)
+			chart->lane[lid] = chart->routes->lane[lid];
+		else
+			chart->lane_missing = true;
 	}
 }
 
 static void chart_lids(struct chart *chart, const struct fabric *fabric)
 {
+	chart->lane_count = CLAMP(chart->routes->lane_count, 1, LANES_MAX);
 	chart->unheld = filled(chart->size, 1, 0xff);
+	chart->lane = filled(chart->size, 1, 0);
 	chart->home_port = filled(chart->size, 1, 0);
 	chart->home = filled(chart->size, sizeof(uint32_t), 0xff);
 	chart->part = filled(chart->size, sizeof(uint32_t), 0xff);
@@ -145,33 +152,18 @@ static void chart_lids(struct chart *chart, const struct fabric *fabric)
 	}
 }
 
-struct chart *chart_new(const struct fabric *fabric)
+struct chart *chart_new(const struct fabric *fabric, const struct routes *routes)
 {
 	struct chart *chart = g_new0(struct chart, 1);
+	lid_t top = fabric_top_lid(fabric);
 
-	chart->top = fabric_top_lid(fabric);
-	chart->size = (chart->top / LFT_BLOCK + 1) * LFT_BLOCK;
+	chart->size = (top / LFT_BLOCK + 1) * LFT_BLOCK;
 	number_switches(chart, fabric);
 	chart_exits(chart, fabric);
 	find_parts(chart, fabric);
+	take_tables(chart, fabric, routes, top);
 	chart_lids(chart, fabric);
 	return chart;
-}
-
-void chart_take_routes(struct chart *chart, const struct fabric *fabric,
-		       const struct routes *routes)
-{
-	take_tables(chart, fabric, routes);
-	chart->lane_count = CLAMP(chart->routes->lane_count, 1, LANES_MAX);
-	chart->lane = filled(chart->size, 1, 0);
-	for (lid_t lid = 0; lid <= chart->top; lid++) {
-		if (chart->unheld[lid])
-			continue;
-		if (chart->routes->lane[lid] < chart->lane_count)
-			chart->lane[lid] = chart->routes->lane[lid];
-		else
-			chart->lane_missing = true;
-	}
 }
 
 void chart_free(struct chart *chart)

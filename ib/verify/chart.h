@@ -32,7 +32,6 @@ struct chart {
 	uint32_t *switch_of; /* by node */
 	unsigned words; /* of 64 bits, in a set of one switch's ports */
 
-	lid_t top;
 	lid_t size; /* of each table and each array by LID: a multiple of LFT_BLOCK */
 	uint8_t *unheld; /* 0xff for a LID that no switch delivers, or else 0 */
 	uint8_t *lane, *home_port;
@@ -46,10 +45,7 @@ struct chart {
 	uint8_t *blank; /* stands for a table that is missing */
 };
 
-/* It has no tables and no lanes until it has taken routes, which it does once. */
-struct chart *chart_new(const struct fabric *fabric);
-void chart_take_routes(struct chart *chart, const struct fabric *fabric,
-		       const struct routes *routes);
+struct chart *chart_new(const struct fabric *fabric, const struct routes *routes);
 void chart_free(struct chart *chart);
 
 static inline unsigned chart_exit_port(const struct chart *chart, uint32_t exit)

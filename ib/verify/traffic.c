@@ -129,9 +129,7 @@ static void walk_all(struct walk *walk, struct lid_losses *losses)
 bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
 		    const struct traffic *traffic, struct verdict *verdict)
 {
-	struct chart *chart = chart_new(fabric);
-
-	chart_take_routes(chart, fabric, routes);
+	struct chart *chart = chart_new(fabric, routes);
 	unsigned lanes = traffic->levels || traffic->lane ? LANES_MAX : chart->lane_count;
 	g_autofree struct lid_losses *losses = g_new0(struct lid_losses, chart->size);
 	g_autofree uint8_t *fates = g_malloc(chart->switch_count + 1);

@@ -8,8 +8,6 @@ struct verifier {
 	unsigned threads;
 	struct chart *chart;
 	struct turns *turns;
-	const struct fabric *expected;
-	struct chart *prepared;
 };
 
 /* The exit by which a switch hangs from the multicast tree, or NOWHERE. */
@@ -132,28 +130,11 @@ static bool find_loop(struct verifier *verifier, const struct fabric *fabric,
 	return false;
 }
 
-static void forget_expected(struct verifier *verifier)
-{
-	chart_free(g_steal_pointer(&verifier->prepared));
-	shared_release(g_steal_pointer(&verifier->expected));
-}
-
-void verifier_expect(struct verifier *verifier, const struct fabric *fabric)
-{
-	forget_expected(verifier);
-	verifier->expected = shared_hold(fabric);
-	verifier->prepared = chart_new(fabric);
-}
-
 bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		    const struct routes *routes, enum verify_scope scope, struct verdict *verdict)
 {
-	struct chart *chart = verifier->expected == fabric ? g_steal_pointer(&verifier->prepared) :
-							     chart_new(fabric);
+	struct chart *chart = chart_new(fabric, routes);
 	struct verdict unwanted;
-
-	forget_expected(verifier);
-	chart_take_routes(chart, fabric, routes);
 	bool updated = verifier->chart && turns_update(verifier->turns, verifier->chart, chart,
 						       scope == VERIFY_ALL, verifier->threads);
 
@@ -191,7 +172,6 @@ void verifier_free(struct verifier *verifier)
 {
 	if (!verifier)
 		return;
-	forget_expected(verifier);
 	chart_free(verifier->chart);
 	turns_free(verifier->turns);
 	g_free(verifier);

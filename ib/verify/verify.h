@@ -83,8 +83,6 @@ struct verifier;
 /* `threads` is 0 for one on each processor. */
 struct verifier *verifier_new(unsigned threads);
 void verifier_free(struct verifier *verifier);
-/* Studies the next check's fabric while its routes are still being made. It must not change. */
-void verifier_expect(struct verifier *verifier, const struct fabric *fabric);
 bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		    const struct routes *routes, enum verify_scope scope, struct verdict *verdict);
 

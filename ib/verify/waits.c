@@ -16,18 +16,25 @@ struct waits waits_new(const struct chart *chart, unsigned lanes)
 	return (struct waits){ lanes, chart->words, g_new0(uint64_t, words + 1) };
 }
 
-static void flip(const struct search *search, uint64_t *set, uint32_t channel)
+static inline const struct chart_exit *exit_of(const struct search *search, uint32_t channel)
 {
-	uint32_t exit = channel / search->waits->lanes, lane = channel % search->waits->lanes;
-	unsigned port = chart_exit_port(search->chart, exit);
+	/* A division would be the slowest step of the search. */
+	return &search->chart->exits[search->waits->lanes == 1 ? channel :
+								 channel / search->waits->lanes];
+}
 
-	set[(size_t)search->chart->exits[exit].from * search->width + lane * search->waits->words +
-	    port / 64] ^= UINT64_C(1) << port % 64;
+static inline void flip(const struct search *search, uint64_t *set, uint32_t channel)
+{
+	const struct chart_exit *exit = exit_of(search, channel);
+	unsigned lane = channel - (exit - search->chart->exits) * search->waits->lanes;
+
+	set[(size_t)exit->from * search->width + lane * search->waits->words + exit->port / 64] ^=
+		UINT64_C(1) << exit->port % 64;
 }
 
 /* The first channel in `row` and not in `closed`, among those of one switch; or NOWHERE. */
-static uint32_t first_of(const struct search *search, const uint64_t *row, uint32_t at,
-			 bool *is_open)
+static inline uint32_t first_of(const struct search *search, const uint64_t *row, uint32_t at,
+				bool *is_open)
 {
 	size_t start = (size_t)at * search->width;
 
@@ -37,19 +44,21 @@ static uint32_t first_of(const struct search *search, const uint64_t *row, uint3
 		if (!left)
 			continue;
 		unsigned bit = __builtin_ctzll(left), words = search->waits->words;
+		unsigned lane = w < words ? 0 : w / words;
 
 		*is_open = search->open[start + w] >> bit & 1;
 		return waits_channel(search->waits,
-				     search->chart->switches[at].first_exit + w % words * 64 + bit,
-				     w / words);
+				     search->chart->switches[at].first_exit +
+					     (w - lane * words) * 64 + bit,
+				     lane);
 	}
 	return NOWHERE;
 }
 
 static uint32_t next_after(const struct search *search, uint32_t channel, bool *is_open)
 {
-	return first_of(search, waits_row(search->waits, channel),
-			search->chart->exits[channel / search->waits->lanes].to, is_open);
+	return first_of(search, waits_row(search->waits, channel), exit_of(search, channel)->to,
+			is_open);
 }
 
 /* Leaves only the channels between switches to be visited. */

@@ -1,12 +1,12 @@
 #include <glib.h>
 #include <mai.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include "sm/cli/command.h"
 #include "sm/daemon/client.h"
 #include "sm/daemon/daemon.h"
 #include "sm/policy/policy.h"
+#include "sm/sweep/headroom.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/maism"
 
@@ -92,15 +92,6 @@ static error_t parse(int key, char *value, struct argp_state *state)
 	}
 }
 
-/* A repair needs tens of megabytes at once, and fresh pages from the kernel would delay it. */
-static void keep_freed_memory(void)
-{
-	enum { MEBIBYTE = 1 << 20 };
-
-	mallopt(M_MMAP_THRESHOLD, 16 * MEBIBYTE);
-	mallopt(M_TRIM_THRESHOLD, 64 * MEBIBYTE);
-}
-
 static int run(int argc, char **argv)
 {
 	static const struct argp argp = {
@@ -120,7 +111,7 @@ static int run(int argc, char **argv)
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
-	keep_freed_memory();
+	headroom_keep_freed();
 	daemon_block_signals();
 	mai_init();
 

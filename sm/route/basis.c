@@ -6,6 +6,9 @@
 #include "ib/verify/verify.h"
 #include "sm/route/span.h"
 
+#define LOOKS_WORTH_SPARING 1e5
+#define SLIGHT_CHANGE 0.05
+
 struct judge {
 	struct shared shared;
 	pthread_mutex_t lock;
@@ -31,8 +34,22 @@ static struct judge *judge_new(unsigned threads)
 	return judge;
 }
 
-static struct plan_basis *new_like(const struct survey *survey, const struct survey *like,
-				   unsigned threads)
+static struct bearings take_bearings(const struct survey *survey)
+{
+	survey_complete(survey);
+	return (struct bearings){ survey->limits, survey->levels != NULL,
+				  graph_looks(survey->graph), graph_count_parts(survey->graph) };
+}
+
+static bool bearings_suit(const struct bearings *bearings, const struct graph *graph)
+{
+	return graph_looks(graph) > LOOKS_WORTH_SPARING &&
+	       fabs(graph_looks(graph) / bearings->looks - 1) < SLIGHT_CHANGE &&
+	       graph_count_parts(graph) == bearings->parts;
+}
+
+static struct plan_basis *new_draft(const struct survey *survey, unsigned threads,
+				    struct bearings bearings)
 {
 	struct plan_basis *draft = g_new(struct plan_basis, 1);
 
@@ -40,15 +57,14 @@ static struct plan_basis *new_like(const struct survey *survey, const struct sur
 		.survey = shared_hold(survey),
 		.graph = survey->graph,
 		.threads = parallel_threads(threads),
-		.limits = like->limits,
-		.is_fat_tree = like->levels != NULL,
+		.bearings = bearings,
 	};
 	return draft;
 }
 
 struct plan_basis *basis_new(const struct survey *survey, unsigned threads)
 {
-	struct plan_basis *draft = new_like(survey, survey, threads);
+	struct plan_basis *draft = new_draft(survey, threads, take_bearings(survey));
 
 	draft->routes = routes_new(survey->fabric->node_count, survey->graph->top);
 	draft->loads = loads_new(survey->graph, NULL, 0);
@@ -93,11 +109,13 @@ void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
 	}
 }
 
-struct plan_basis *basis_after(const struct plan *old, const struct survey *survey,
-			       const struct survey *like)
+struct plan_basis *basis_after(const struct plan *old, const struct survey *survey)
 {
 	const struct plan_basis *basis = old->basis;
-	struct plan_basis *draft = new_like(survey, like, basis->threads);
+	struct plan_basis *draft =
+		new_draft(survey, basis->threads,
+			  bearings_suit(&basis->bearings, survey->graph) ? basis->bearings :
+									   take_bearings(survey));
 
 	basis_take_tables(draft, old->routes, old->fabric);
 	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
@@ -127,13 +145,6 @@ static uint64_t count_unmoved(const struct plan_basis *draft)
 		}
 	}
 	return count;
-}
-
-void basis_expect(const struct plan_basis *old, const struct fabric *fabric)
-{
-	pthread_mutex_lock(&old->judge->lock);
-	verifier_expect(old->judge->verifier, fabric);
-	pthread_mutex_unlock(&old->judge->lock);
 }
 
 static int verify(struct plan_basis *draft, struct error *err)
@@ -181,15 +192,11 @@ int basis_finish(struct plan_basis *draft, const struct plan_options *options, e
 			       .routes = draft->routes,
 			       .options = *options,
 			       .router = router,
-			       .host_order = draft->survey->hosts,
-			       .host_count = draft->survey->host_count,
-			       .load_bound = draft->survey->limits.bound,
 			       .unmoved_entries = count_unmoved(draft),
 			       .basis = draft };
 	shared_init(plan, destroy_plan);
 	plan->busiest_load = loads_busiest(draft->loads, &plan->busiest_port);
 	g_strlcpy(plan->reason, reason, sizeof(plan->reason));
-	survey_describe(draft->survey, plan->shape, sizeof(plan->shape));
 	return 0;
 }
 

@@ -6,57 +6,36 @@
  */
 #pragma once
 
-#include "sm/route/levels.h"
-#include "sm/route/load.h"
-#include "sm/route/plan.h"
 #include "sm/route/ranks.h"
+#include "sm/route/survey.h"
 
-/* What can be told from the cables alone. */
-struct survey {
-	struct shared shared;
-	const struct fabric *fabric;
-	struct graph *graph;
-	struct levels *levels; /* NULL unless it is a fat tree */
-	uint8_t *dimension; /* NULL unless it is a grid */
-	unsigned dimension_count;
+/* What a repair needs of a complete survey. Slight changes of the fabric leave it good enough. */
+struct bearings {
 	struct load_limits limits;
-	port_id *hosts; /* in rank order */
-	uint32_t host_count;
+	bool is_fat_tree;
+	double looks;
+	uint32_t parts;
 };
-
-struct survey *survey_new(const struct fabric *fabric, unsigned threads);
-/* The same in two steps. Only `fabric` and `graph` are there after the first. */
-struct survey *survey_begin(const struct fabric *fabric);
-void survey_finish(struct survey *survey, unsigned threads);
-void survey_describe(const struct survey *survey, char *text, size_t size);
 
 struct plan_basis {
 	const struct survey *survey;
 	const struct graph *graph;
 	unsigned threads;
-	/* A repair goes by these, which may be an earlier survey's while its own is unfinished. */
-	struct load_limits limits;
-	bool is_fat_tree;
+	struct bearings bearings;
 	struct routes *routes;
 	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */
 	struct loads *loads;
 	struct judge *judge; /* a verifier, which the plans of one fabric share */
 };
 
-/* With empty routes, no ranks and no load. */
+/* With empty routes, no ranks and no load. It completes the survey. */
 struct plan_basis *basis_new(const struct survey *survey, unsigned threads);
 void basis_free(struct plan_basis *draft);
-/*
- * The old plan's tables, ranks and loads, on a fabric that may have changed. Only `like` needs to
- * be a finished survey.
- */
-struct plan_basis *basis_after(const struct plan *old, const struct survey *survey,
-			       const struct survey *like);
+/* The old plan's tables, ranks and loads, on a fabric that may have changed. */
+struct plan_basis *basis_after(const struct plan *old, const struct survey *survey);
 /* Starts a draft from the tables that its switches have in `routes`, made for `fabric`. */
 void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
 		       const struct fabric *fabric);
-/* Lets the verifier that a repair of `old` will use get ahead with its work. */
-void basis_expect(const struct plan_basis *old, const struct fabric *fabric);
 /* Makes a plan of the draft, or frees it if the verifier refuses it. */
 int basis_finish(struct plan_basis *draft, const struct plan_options *options, enum router router,
 		 const char *reason, struct plan **result, struct error *err);

@@ -41,34 +41,40 @@ static void add_switches(struct graph *graph)
 		graph->switch_of[graph->vertex[u].node] = u;
 }
 
-/* Leaves each channel's speed in `slowness`. */
-static void add_channels(struct graph *graph, uint32_t u)
+/*
+ * Leaves each channel's speed in `slowness`, and returns the highest. A copy of the graph lets the
+ * compiler keep its pointers in registers.
+ */
+static uint32_t add_channels(const struct graph graph, uint32_t u)
 {
-	const struct fabric *fabric = graph->fabric;
-	struct vertex *vertex = &graph->vertex[u];
+	const struct port *ports = graph.fabric->ports;
+	port_id base = graph.vertex[u].base, first = 0, end = 0;
+	uint32_t fastest = 0;
 
-	for (unsigned number = 0; number <= vertex->ports; number++) {
-		port_id c = vertex->base + number;
-		const struct port *port = &fabric->ports[c];
-
-		graph->from[c] = u;
-		graph->number[c] = number;
-		if (port->peer == NO_PORT)
+	for (port_id c = base, last = base + graph.vertex[u].ports; c <= last; c++) {
+		graph.from[c] = u;
+		graph.number[c] = c - base;
+		if (ports[c].peer == NO_PORT)
 			continue;
-		const struct port *peer = &fabric->ports[port->peer];
-		uint32_t v = graph->switch_of[peer->node];
+		const struct port *peer = &ports[ports[c].peer];
+		uint32_t v = graph.switch_of[peer->node];
 
 		if (v == NO_SWITCH || v == u)
 			continue;
-		graph->to[c] = v;
-		graph->reverse[c] = port->peer;
-		graph->far_number[c] = peer->number;
-		graph->routable[c] = !port->unrouted && !peer->unrouted;
-		graph->slowness[c] = (float)rate_mbps(port->rate);
-		if (!vertex->end)
-			vertex->first = c;
-		vertex->end = c + 1;
+		graph.to[c] = v;
+		graph.reverse[c] = ports[c].peer;
+		graph.far_number[c] = peer->number;
+		graph.routable[c] = !ports[c].unrouted && !peer->unrouted;
+		uint32_t speed = rate_mbps(ports[c].rate);
+
+		graph.slowness[c] = (float)speed;
+		fastest = MAX(fastest, speed);
+		first = end ? first : c;
+		end = c + 1;
 	}
+	graph.vertex[u].first = first;
+	graph.vertex[u].end = end;
+	return fastest;
 }
 
 static void find_parts(struct graph *graph)
@@ -88,16 +94,16 @@ static void find_parts(struct graph *graph)
 		graph->vertex[u].part = union_find_root(sets, u);
 }
 
-static void weigh_channels(struct graph *graph)
+static void weigh_channels(struct graph *graph, uint32_t fastest)
 {
-	float fastest = 0;
+	float *slowness = graph->slowness;
+	uint32_t ports = graph->fabric->port_count, routable = 0;
 
-	for (port_id c = 0; c < graph->fabric->port_count; c++) {
-		fastest = MAX(fastest, graph->slowness[c]);
-		graph->channel_count += graph->routable[c];
-	}
-	for (port_id c = 0; c < graph->fabric->port_count; c++)
-		graph->slowness[c] = graph->slowness[c] ? fastest / graph->slowness[c] : 1;
+	for (port_id c = 0; c < ports; c++)
+		routable += graph->routable[c];
+	graph->channel_count = routable;
+	for (port_id c = 0; c < ports; c++)
+		slowness[c] = (float)fastest / (slowness[c] != 0 ? slowness[c] : (float)fastest);
 }
 
 /* The end port that is reached by this port of a switch, if it has LIDs. */
@@ -131,21 +137,15 @@ static void add_targets(struct graph *graph, uint32_t u)
 				(struct target){ lid, u, number, offset };
 			vertex->host_lids += number > 0;
 		}
-		if (end && number) {
-			vertex->hosts++;
-			vertex->workers += !node_is_aggregation(&graph->fabric->nodes[end->node]);
-		}
+		vertex->hosts += end && number;
 	}
 	vertex->end_target = graph->target_count;
 }
 
-struct graph *graph_new(const struct fabric *fabric)
+static void chart_cables(struct graph *graph)
 {
-	struct graph *graph = g_new0(struct graph, 1);
-	uint32_t ports = fabric->port_count + 1;
+	uint32_t ports = graph->fabric->port_count + 1, fastest = 1;
 
-	graph->fabric = fabric;
-	add_switches(graph);
 	graph->from = numbers_new(ports, graph->count);
 	graph->to = numbers_new(ports, graph->count);
 	graph->reverse = numbers_in_order(ports);
@@ -153,16 +153,48 @@ struct graph *graph_new(const struct fabric *fabric)
 	graph->far_number = g_new0(uint8_t, ports);
 	graph->routable = g_new0(bool, ports);
 	graph->slowness = g_new0(float, ports);
-	graph->top = fabric_top_lid(fabric);
-	graph->targets = g_new(struct target, graph->top + 1);
-	graph->target_of = g_new0(const struct target *, graph->top + 1);
 	for (uint32_t u = 0; u < graph->count; u++) {
-		add_channels(graph, u);
-		add_targets(graph, u);
+		if (u + 1 < graph->count)
+			fabric_prefetch_peers(graph->fabric, graph->vertex[u + 1].node);
+		uint32_t speed = add_channels(*graph, u);
+
+		fastest = MAX(fastest, speed);
 	}
 	find_parts(graph);
-	weigh_channels(graph);
+	weigh_channels(graph, fastest);
+}
+
+static void chart_lids(struct graph *graph)
+{
+	graph->top = fabric_top_lid(graph->fabric);
+	graph->targets = g_new(struct target, graph->top + 1);
+	graph->target_of = g_new0(const struct target *, graph->top + 1);
+	for (uint32_t u = 0; u < graph->count; u++)
+		add_targets(graph, u);
+}
+
+struct graph *graph_new(const struct fabric *fabric)
+{
+	struct graph *graph = g_new0(struct graph, 1);
+
+	graph->fabric = fabric;
+	add_switches(graph);
+	chart_lids(graph);
+	chart_cables(graph);
 	return graph;
+}
+
+void graph_count_workers(struct graph *graph)
+{
+	for (struct vertex *vertex = graph->vertex; vertex < graph->vertex + graph->count;
+	     vertex++) {
+		for (unsigned number = 1; vertex->hosts && number <= vertex->ports; number++) {
+			const struct port *end = end_behind(graph, vertex->base + number);
+
+			vertex->workers +=
+				end && !node_is_aggregation(&graph->fabric->nodes[end->node]);
+		}
+	}
 }
 
 void graph_free(struct graph *graph)

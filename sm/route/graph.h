@@ -57,6 +57,8 @@ struct graph {
 
 /* The graph does not outlive the fabric. Unrouted cables stay routable where nothing else joins. */
 struct graph *graph_new(const struct fabric *fabric);
+/* Sets `workers`, which repairs do without. */
+void graph_count_workers(struct graph *graph);
 void graph_free(struct graph *graph);
 
 #define for_each_channel(graph, u, c)                                                              \

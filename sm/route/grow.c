@@ -21,6 +21,8 @@ struct grower {
 	const struct growth *growth;
 	float *cost; /* by switch: its best offer, or SETTLED */
 	port_id *choice;
+	float *onward; /* by settled switch: its path_cost(), if `known_in` is the present round */
+	uint32_t *known_in, round;
 	float *toll; /* by channel, for those of siblings */
 	uint64_t
 		*inflow; /* by open switch: the highest rank that leads there in the earlier tree */
@@ -115,6 +117,8 @@ struct grower *grower_new(const struct graph *graph)
 	for (uint32_t u = 0; u < size; u++)
 		grower->cost[u] = SETTLED;
 	grower->choice = g_new(port_id, size);
+	grower->onward = g_new(float, size);
+	grower->known_in = g_new0(uint32_t, size);
 	grower->toll = g_new0(float, graph->fabric->port_count + 1);
 	grower->inflow = g_new0(uint64_t, size);
 	grower->pinned = g_new0(bool, size);
@@ -130,6 +134,8 @@ void grower_free(struct grower *grower)
 {
 	g_free(grower->cost);
 	g_free(grower->choice);
+	g_free(grower->onward);
+	g_free(grower->known_in);
 	g_free(grower->toll);
 	g_free(grower->inflow);
 	g_free(grower->pinned);
@@ -156,23 +162,18 @@ static void enqueue(struct grower *grower, uint32_t u)
 	grower->waiting++;
 }
 
-/* The price of a channel to this tree. */
-static inline float fare(const struct grower *grower, port_id c)
+/* The price to this tree of channel `c`, which is port `number` of switch `u`. */
+static inline float fare(const struct grower *grower, uint32_t u, port_id c, uint8_t number)
 {
-	const struct graph *graph = grower->graph;
 	const uint8_t *earlier = grower->growth->earlier;
 	float price = grower->growth->loads->price[c];
 
-	if (!earlier)
-		return price + grower->toll[c];
-	uint32_t u = graph->from[c];
-
 	/* A switch that has lost its entry must not repel those that still point to it. */
-	if (earlier[u] == graph->number[c] || earlier[u] == NO_ROUTE)
+	if (earlier && (earlier[u] == number || earlier[u] == NO_ROUTE))
 		price /= 2;
-	else if (grower->tree->ranks->rank[c] <= grower->inflow[u])
+	else if (earlier && grower->tree->ranks->rank[c] <= grower->inflow[u])
 		price += grower->growth->delay;
-	return price + grower->toll[c];
+	return grower->tree->sibling_count ? price + grower->toll[c] : price;
 }
 
 static void find_inflow(struct grower *grower, uint32_t u)
@@ -221,18 +222,29 @@ static void offer_around(struct grower *grower, uint32_t v, float cost)
 		uint32_t u = to[hopeful[i]];
 		port_id c = reverse[hopeful[i]];
 
-		if (consider(grower, u, c, exit, cost + fare(grower, c)))
+		if (consider(grower, u, c, exit,
+			     cost + fare(grower, u, c, graph->far_number[hopeful[i]])))
 			enqueue(grower, u);
 	}
 }
 
-static float path_cost(const struct grower *grower, uint32_t u)
+/* Start a new round after any change to the paths that are there. */
+static float path_cost(struct grower *grower, uint32_t from)
 {
+	uint32_t u = from;
 	float cost = 0;
 
-	for (port_id c; (c = tree_exit(grower->tree, u)) != NO_CHANNEL; u = grower->graph->to[c])
-		cost += grower->graph->routable[c] ? fare(grower, c) : grower->growth->loads->hop;
-	return cost;
+	if (grower->known_in[from] == grower->round)
+		return grower->onward[from];
+
+	for (port_id c; (c = tree_exit(grower->tree, u)) != NO_CHANNEL; u = grower->graph->to[c]) {
+		float price = fare(grower, u, c, grower->tree->next[u]);
+
+		/* An entry may still be on a cable that is not routable. */
+		cost += price < INFINITY ? price : grower->growth->loads->hop;
+	}
+	grower->known_in[from] = grower->round;
+	return grower->onward[from] = cost;
 }
 
 /* Finds the best way for an open switch among all of its settled neighbours. */
@@ -248,7 +260,8 @@ static void look_around(struct grower *grower, uint32_t u)
 
 		if (tree->next[v] != NO_ROUTE && ranks_may_take(tree->ranks, c, tree_exit(tree, v)))
 			found |= consider(grower, u, c, tree_exit(tree, v),
-					  path_cost(grower, v) + fare(grower, c));
+					  path_cost(grower, v) +
+						  fare(grower, u, c, graph->number[c]));
 	}
 	if (found)
 		enqueue(grower, u);
@@ -295,6 +308,7 @@ static void begin(struct grower *grower)
 	const struct tree *tree = grower->tree;
 	const uint8_t *at = tree->next, *end = at + graph->count;
 
+	grower->round++;
 	grower->open_count = 0;
 	for (; (at = memchr(at, NO_ROUTE, end - at)); at++) {
 		uint32_t u = at - tree->next;
@@ -348,6 +362,7 @@ static void rescue(struct grower *grower, uint32_t u)
 	for_each_channel(grower->graph, u, c) {
 		if (!make_way(grower, c))
 			continue;
+		grower->round++;
 		settle(grower, u, c);
 		offer_around(grower, u, path_cost(grower, u));
 		spread(grower);

@@ -6,9 +6,6 @@
 #include "ib/base/parallel.h"
 #include "sm/route/basis.h"
 
-#define LOOKS_WORTH_A_THREAD 1e6
-#define SLIGHT_CHANGE 0.05
-
 static const struct {
 	const char *name, *reason;
 	/* Above this multiple of the bound, so much work goes into second opinions. */
@@ -99,7 +96,7 @@ static struct plan *second_opinions(const struct survey *survey, struct plan *pl
 
 	if ((!same && plan->router == plan->options.router) ||
 	    (double)plan->busiest_load <=
-		    routers[plan->router].good_enough * (double)plan->load_bound)
+		    routers[plan->router].good_enough * (double)plan_outline(plan)->load_bound)
 		return plan;
 	contest.options.threads = count > 1 ? 1 : plan->options.threads;
 	parallel_for(plan->basis->threads, count, compete, &contest);
@@ -147,64 +144,30 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 	      struct error *err)
 {
 	struct survey *survey = survey_new(fabric, options->threads);
-	int status = make(survey, options, plan, err);
+	int status = make(survey_complete(survey), options, plan, err);
 
 	shared_release(survey);
 	return status;
 }
 
-struct repair {
-	const struct plan *old;
-	struct survey *survey;
-	const struct survey *like;
-	struct plan_basis *draft;
-};
-
-static void mend(struct repair *repair)
-{
-	repair->draft = basis_after(repair->old, repair->survey, repair->like);
-	if (basis_repair_fully(repair->draft, repair->old->basis))
-		return;
-	basis_free(repair->draft);
-	repair->draft = basis_after(repair->old, repair->survey, repair->like);
-	basis_repair(repair->draft, repair->old->basis, REPAIR_GENTLY);
-}
-
-static void mend_or_survey(void *context, unsigned item, unsigned worker G_GNUC_UNUSED)
-{
-	struct repair *repair = context;
-
-	if (item) {
-		survey_finish(repair->survey, 1);
-		basis_expect(repair->old->basis, repair->survey->fabric);
-	} else {
-		mend(repair);
-	}
-}
-
-/* Whether the old survey's figures still serve, and the new ones take long enough to matter. */
-static bool is_slight_change(const struct graph *old, const struct graph *graph)
-{
-	return graph_looks(graph) > LOOKS_WORTH_A_THREAD &&
-	       fabs(graph_looks(graph) / graph_looks(old) - 1) < SLIGHT_CHANGE &&
-	       graph_count_parts(graph) == graph_count_parts(old);
-}
-
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err)
 {
-	struct survey *survey = survey_begin(fabric);
-	struct repair repair = { .old = old, .survey = survey, .like = old->basis->survey };
+	struct survey *survey = survey_new(fabric, old->basis->threads);
+	struct plan_basis *draft = basis_after(old, survey);
 
-	if (is_slight_change(old->basis->graph, survey->graph)) {
-		parallel_for(old->basis->threads, 2, mend_or_survey, &repair);
-	} else {
-		survey_finish(survey, old->basis->threads);
-		repair.like = survey;
-		mend(&repair);
+	if (!basis_repair_fully(draft, old->basis)) {
+		basis_free(draft);
+		draft = basis_after(old, survey);
+		basis_repair(draft, old->basis, REPAIR_GENTLY);
 	}
 	shared_release(survey);
-	return basis_finish(repair.draft, &old->options, old->router, old->reason, plan, err);
+	return basis_finish(draft, &old->options, old->router, old->reason, plan, err);
+}
+
+const struct plan_outline *plan_outline(const struct plan *plan)
+{
+	return &survey_complete(plan->basis->survey)->outline;
 }
 
 /* A fresh plan is best, if it keeps the lanes and can be reached with no path lost. */
@@ -232,7 +195,7 @@ static struct plan *rebalance_afresh(const struct plan *old)
 /* With every old turn held a second time, old and new entries are sure to share ranks. */
 static struct plan *rebalance_in_place(const struct plan *old)
 {
-	struct plan_basis *draft = basis_after(old, old->basis->survey, old->basis->survey);
+	struct plan_basis *draft = basis_after(old, old->basis->survey);
 	struct plan *plan = NULL;
 
 	/* It runs beside repairs, and must not hold up their verifier. */
@@ -250,7 +213,7 @@ struct plan *plan_rebalance(const struct plan *old, double *gain)
 {
 	struct plan *plan = NULL;
 
-	if (old->busiest_load > old->load_bound)
+	if (old->busiest_load > plan_outline(old)->load_bound)
 		plan = rebalance_afresh(old) ?: rebalance_in_place(old);
 	*gain = plan ? 1 - (double)plan->busiest_load / (double)old->busiest_load : 0;
 	return plan;

@@ -43,10 +43,6 @@ struct plan {
 
 	enum router router;
 	char reason[512]; /* why that router, in plain words */
-	char shape[128]; /* such as "3-level fat tree" */
-	/* Every host port that has a LID, once, in the order of job ranks that suits the routes. */
-	port_id *host_order;
-	uint32_t host_count;
 
 	/*
 	 * Load counts the paths from each host port to each host LID that cross one direction of a
@@ -54,7 +50,6 @@ struct plan {
 	 */
 	uint64_t busiest_load;
 	port_id busiest_port; /* where that load leaves a switch; NO_PORT if there is none */
-	uint64_t load_bound; /* no routing has a lighter busiest link */
 
 	/* Entries and multicast branches left on `unrouted` cables, since moving them would cut a
 	 * working path. */
@@ -62,6 +57,17 @@ struct plan {
 
 	struct plan_basis *basis; /* private to sm/route */
 };
+
+struct plan_outline {
+	char shape[128]; /* such as "3-level fat tree" */
+	/* Every host port that has a LID, once, in the order of job ranks that suits the routes. */
+	port_id *host_order;
+	uint32_t host_count;
+	uint64_t load_bound; /* no routing has a lighter busiest link */
+};
+
+/* After a repair it is worked out at the first call, so that the writes do not wait for it. */
+const struct plan_outline *plan_outline(const struct plan *plan);
 
 /* Routes from nothing. It fails only if the verifier refuses the work of every router. */
 int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,

@@ -61,24 +61,20 @@ void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t 
 {
 	const struct graph *graph = ranks->graph;
 
+	/* A cable or a switch that is away finds its ranks again when it returns. */
+	memcpy(ranks->rank, rank,
+	       MIN(old->fabric->port_count, graph->fabric->port_count) * sizeof(*rank));
 	/* A new switch comes last in the up/down order: it reaches all, and nothing crosses it. */
 	for (uint32_t u = 0; u < graph->count; u++) {
 		const struct vertex *vertex = &graph->vertex[u];
-		bool known = vertex->node < old->fabric->node_count;
+		bool known = vertex->node < old->fabric->node_count &&
+			     old->switch_of[vertex->node] != NO_SWITCH;
 
-		for (port_id c = vertex->first; c < vertex->end; c++) {
-			if (known && (rank[c] || old->to[c] < old->count))
-				ranks->rank[c] = rank[c];
-			else if (known && old->switch_of[vertex->node] != NO_SWITCH)
+		for (port_id c = vertex->first; known && c < vertex->end; c++)
+			if (!ranks->rank[c] && old->to[c] == old->count &&
+			    graph->to[c] < graph->count)
 				ranks->rank[c] = RANK_HIGHEST;
-			else
-				ranks->rank[c] = RANK_LOWEST;
-		}
 	}
-	/* A cable or a switch that is away finds its ranks again when it returns. */
-	for (port_id c = 0; c < MIN(old->fabric->port_count, graph->fabric->port_count); c++)
-		if (graph->to[c] == graph->count)
-			ranks->rank[c] = rank[c];
 }
 
 static void make_flexible(struct ranks *ranks)
@@ -101,59 +97,51 @@ static void make_flexible(struct ranks *ranks)
 	};
 }
 
-/* A cable of a switch, and the rank of its channel in one direction. */
-struct lead {
-	uint64_t rank;
-	port_id port;
+enum { MASK_WORDS_MAX = PORT_NUMBER_MAX / 64 + 1 };
+
+/* A switch's ways out that have one rank. Up/down ranks make only two of these. */
+struct tier {
+	uint64_t rank, exits[MASK_WORDS_MAX], entries[MASK_WORDS_MAX];
 };
 
-static void sort_leads(struct lead *leads, unsigned count)
-{
-	/* They are few, and come nearly in order. */
-	for (unsigned i = 1; i < count; i++) {
-		struct lead lead = leads[i];
-		unsigned place = i;
-
-		for (; place && leads[place - 1].rank > lead.rank; place--)
-			leads[place] = leads[place - 1];
-		leads[place] = lead;
-	}
-}
-
-static void mask_without(const struct ranks *ranks, uint64_t *masks, port_id channel,
-			 const uint64_t *ports, unsigned port)
-{
-	memcpy(ranks_word(ranks, masks, channel, 0), ports, ranks->words * sizeof(*ports));
-	*ranks_word(ranks, masks, channel, port) &= ~(1ULL << port % 64);
-}
-
-/* Going up the ranks, a way out follows all ways in so far. No sound path turns straight back. */
 static void assume_turns_at(struct ranks *ranks, const struct vertex *vertex)
 {
 	const struct graph *graph = ranks->graph;
-	struct lead in[PORT_NUMBER_MAX], out[PORT_NUMBER_MAX];
-	uint64_t entered[PORT_NUMBER_MAX / 64 + 1] = { 0 }, ahead[PORT_NUMBER_MAX / 64 + 1] = { 0 };
-	unsigned count = 0;
+	struct tier tiers[PORT_NUMBER_MAX];
+	uint8_t tier_of[PORT_NUMBER_MAX + 1];
+	unsigned count = 0, words = ranks->words;
 
 	for (port_id c = vertex->first; c < vertex->end; c++) {
-		if (graph->to[c] == graph->count)
-			continue;
-		in[count] = (struct lead){ ranks->rank[graph->reverse[c]], c };
-		out[count++] = (struct lead){ ranks->rank[c], c };
-		ahead[graph->number[c] / 64] |= 1ULL << graph->number[c] % 64;
-	}
-	sort_leads(in, count);
-	sort_leads(out, count);
-	for (unsigned i = 0, o = 0; i < count || o < count;) {
-		bool enters = o == count || (i < count && in[i].rank < out[o].rank);
-		port_id c = enters ? in[i++].port : out[o++].port;
-		unsigned port = graph->number[c];
+		unsigned port = c - vertex->base, t = 0;
 
-		if (enters)
-			mask_without(ranks, ranks->after, graph->reverse[c], ahead, port);
-		else
-			mask_without(ranks, ranks->before, c, entered, port);
-		(enters ? entered : ahead)[port / 64] ^= 1ULL << port % 64;
+		while (t < count && tiers[t].rank != ranks->rank[c])
+			t++;
+		if (t == count)
+			tiers[count++] = (struct tier){ .rank = ranks->rank[c] };
+		tiers[t].exits[port / 64] |= (uint64_t)(graph->to[c] < graph->count) << port % 64;
+		tier_of[port] = t;
+	}
+	for (port_id c = vertex->first; c < vertex->end; c++) {
+		uint64_t *after = ranks_word(ranks, ranks->after, graph->reverse[c], 0);
+		unsigned port = c - vertex->base;
+
+		for (unsigned t = 0; graph->to[c] < graph->count && t < count; t++) {
+			if (ranks->rank[graph->reverse[c]] >= tiers[t].rank)
+				continue;
+			tiers[t].entries[port / 64] |= 1ULL << port % 64;
+			for (unsigned w = 0; w < words; w++)
+				after[w] |= tiers[t].exits[w];
+		}
+		/* No sound path turns straight back. */
+		after[port / 64] &= ~(1ULL << port % 64);
+	}
+	for (port_id c = vertex->first; c < vertex->end; c++) {
+		uint64_t *before = ranks_word(ranks, ranks->before, c, 0);
+		unsigned port = c - vertex->base;
+
+		for (unsigned w = 0; graph->to[c] < graph->count && w < words; w++)
+			before[w] = tiers[tier_of[port]].entries[w];
+		before[port / 64] &= ~(1ULL << port % 64);
 	}
 }
 

@@ -73,7 +73,8 @@ static void escalate(struct mender *mender)
 {
 	struct ranks *ranks = mender->draft->ranks[mender->lane];
 
-	if (++mender->stage == STAGE_ASSUMING && !(mender->old && mender->draft->is_fat_tree))
+	if (++mender->stage == STAGE_ASSUMING &&
+	    !(mender->old && mender->draft->bearings.is_fat_tree))
 		mender->stage++;
 	if (mender->stage == STAGE_ASSUMING) {
 		ranks_assume_all(ranks);
@@ -137,7 +138,8 @@ bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum r
 		mender.siblings[i] = columns + (1 + i) * height;
 	mender_find_suspects(&mender);
 	/* A hop costs more than load differs by, so that repaired paths stay short. */
-	loads_set_prices(draft->loads, (float)draft->limits.mean, 2, (float)draft->limits.bound);
+	loads_set_prices(draft->loads, (float)draft->bearings.limits.mean, 2,
+			 (float)draft->bearings.limits.bound);
 	for (; mender.lane < routes->lane_count; mender.lane++) {
 		mend_lane(&mender);
 		forced |= mender.stage == STAGE_FORCED;

@@ -101,8 +101,8 @@ void route_fat_tree(struct plan_basis *draft)
 	g_autofree uint32_t *order = levels_height_order(survey->levels, draft->graph);
 
 	g_free(start_lane(draft, 0, order, NULL));
-	fill_tables(draft->graph, survey->levels, order, survey->hosts, survey->host_count,
-		    draft->routes, draft->threads);
+	fill_tables(draft->graph, survey->levels, order, survey->outline.host_order,
+		    survey->outline.host_count, draft->routes, draft->threads);
 	loads_measure(draft->loads, draft->graph, draft->routes, NULL, draft->threads);
 	if (loads_busiest(draft->loads, NULL) > survey->limits.bound) {
 		basis_hold_all(draft, 1);

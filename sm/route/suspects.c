@@ -14,20 +14,19 @@ static void wound(struct mender *mender, uint32_t u, uint8_t port)
 }
 
 /* Finds the entries on cables that are gone. True if some switch has new LIDs to reach. */
-static bool compare_cables(struct mender *mender)
+static bool compare_cables(struct mender *mender, const uint32_t *earlier)
 {
 	const struct graph *graph = mender->graph, *old = mender->old->graph;
 	bool joined = false;
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		const struct vertex *vertex = &graph->vertex[u];
-		uint32_t was = counterpart(graph, u, old);
+		uint32_t was = earlier[u];
 
 		joined |= was == NO_SWITCH;
 		for (port_id c = vertex->base;
 		     was != NO_SWITCH && c <= vertex->base + vertex->ports; c++) {
-			uint32_t peer = graph->routable[c] ? counterpart(graph, graph->to[c], old) :
-							     NO_SWITCH;
+			uint32_t peer = graph->routable[c] ? earlier[graph->to[c]] : NO_SWITCH;
 
 			mender->usable[c] =
 				peer == old->to[c] && graph->reverse[c] == old->reverse[c];
@@ -54,7 +53,7 @@ static uint8_t lane_near(const struct mender *mender, uint32_t u)
 	return mender->old->routes->lane[old->targets[old->vertex[known].first_target].lid];
 }
 
-static void compare_lids(struct mender *mender)
+static void compare_lids(struct mender *mender, const uint32_t *earlier)
 {
 	const struct graph *graph = mender->graph, *old = mender->old->graph;
 
@@ -63,8 +62,7 @@ static void compare_lids(struct mender *mender)
 
 		if (now && !was)
 			mender->draft->routes->lane[lid] = lane_near(mender, now->root);
-		if (now && was ? now->port != was->port ||
-					 counterpart(graph, now->root, old) != was->root :
+		if (now && was ? now->port != was->port || earlier[now->root] != was->root :
 				 now != was)
 			mender->state[lid] = LID_UNKNOWN;
 	}
@@ -118,9 +116,13 @@ void mender_find_suspects(struct mender *mender)
 	bool all = true;
 
 	if (mender->old) {
+		g_autofree uint32_t *earlier = numbers_new(mender->graph->count, 0);
+
+		for (uint32_t u = 0; u < mender->graph->count; u++)
+			earlier[u] = counterpart(mender->graph, u, mender->old->graph);
 		mender->old_rows = graph_rows(mender->old->graph, mender->old->routes);
-		all = compare_cables(mender);
-		compare_lids(mender);
+		all = compare_cables(mender, earlier);
+		compare_lids(mender, earlier);
 		compare_senders(mender);
 	} else {
 		memcpy(mender->usable, mender->graph->routable, mender->graph->fabric->port_count);

@@ -30,6 +30,7 @@ struct lane {
 struct block {
 	uint32_t at;
 	lid_t first;
+	uint64_t entries; /* a bit for each that may differ from the goal */
 };
 
 struct scheduler {
@@ -59,6 +60,14 @@ static void tables_set(const struct graph *graph, struct tables *tables,
 	*tables = (struct tables){ copy, copy ? graph_rows(graph, copy) : NULL };
 }
 
+/* For tables that will not be edited. */
+static void tables_share(const struct graph *graph, struct tables *tables,
+			 const struct routes *routes)
+{
+	tables_set(graph, tables, NULL);
+	*tables = (struct tables){ shared_hold(routes), graph_rows(graph, routes) };
+}
+
 static void set_entry(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t entry)
 {
 	uint8_t *row = routes_edit(scheduler->after.routes, scheduler->graph->vertex[u].node);
@@ -68,24 +77,41 @@ static void set_entry(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_
 	scheduler->changed++;
 }
 
+static inline lid_t next_difference(const struct scheduler *scheduler, struct block *left)
+{
+	for (; left->entries; left->entries &= left->entries - 1) {
+		lid_t lid = left->first + __builtin_ctzll(left->entries);
+
+		if (scheduler->after.rows[left->at][lid] != scheduler->goal[left->at][lid]) {
+			left->entries &= left->entries - 1;
+			return lid;
+		}
+	}
+	return 0;
+}
+
+/* The LIDs of a block whose entries have not reached the goal. It uses the block up. */
+#define for_each_difference(scheduler, block, lid)                                                 \
+	for (lid_t lid; ((lid) = next_difference(scheduler, &(block)));)
+
 static bool block_is_pending(const struct scheduler *scheduler, struct block block)
 {
-	const uint8_t *row = scheduler->after.rows[block.at], *goal = scheduler->goal[block.at];
-	lid_t first = MAX(block.first, 1),
-	      end = MIN(block.first + LFT_BLOCK, scheduler->after.routes->top + 1);
-
-	return memcmp(row + first, goal + first, end - first) != 0;
+	return next_difference(scheduler, &block);
 }
 
 static void find_pending_at(struct scheduler *scheduler, uint32_t u)
 {
 	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
-	unsigned end = scheduler->after.routes->top / LFT_BLOCK + 1;
+	lid_t top = scheduler->after.routes->top;
+	unsigned end = top / LFT_BLOCK + 1;
 
 	for (unsigned at = 0; (at = table_next_difference(row, goal, at, end)) < end; at++) {
-		struct block block = { u, at * LFT_BLOCK };
+		struct block block = { u, at * LFT_BLOCK, 0 };
 
-		if (block_is_pending(scheduler, block))
+		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
+		     lid++)
+			block.entries |= (uint64_t)(row[lid] != goal[lid]) << lid % LFT_BLOCK;
+		if (block.entries)
 			g_array_append_val(scheduler->pending, block);
 	}
 }
@@ -97,19 +123,13 @@ static void find_pending(struct scheduler *scheduler)
 		find_pending_at(scheduler, u);
 }
 
-/* The LIDs of a block whose entries have not reached the goal. */
-#define for_each_difference(scheduler, block, lid)                                                 \
-	for (lid_t lid = MAX((block).first, 1),                                                    \
-		   end_ = MIN((block).first + LFT_BLOCK, (scheduler)->after.routes->top + 1);      \
-	     (lid) < end_; (lid)++)                                                                \
-		if ((scheduler)->after.rows[(block).at][lid] != (scheduler)->goal[(block).at][lid])
-
 static void for_each_pending(struct scheduler *scheduler, visitor *visit)
 {
 	for (unsigned i = 0; i < scheduler->pending->len; i++) {
 		struct block block = g_array_index(scheduler->pending, struct block, i);
 
-		for_each_difference(scheduler, block, lid) visit(scheduler, block.at, lid);
+		for_each_difference(scheduler, block, lid)
+			visit(scheduler, block.at, lid);
 	}
 }
 
@@ -230,8 +250,7 @@ static bool may_move(struct scheduler *scheduler, uint32_t u, lid_t lid)
 
 static bool serves_hosts(const struct scheduler *scheduler, struct block block)
 {
-	for_each_difference(scheduler, block, lid)
-	{
+	for_each_difference(scheduler, block, lid) {
 		const struct target *target = graph_target(scheduler->graph, lid);
 
 		if (target && target->port)
@@ -248,10 +267,10 @@ static void move_entries(struct scheduler *scheduler, const struct block *blocks
 	uint32_t u = blocks[0].at, move_count = 0;
 
 	for (unsigned i = 0; i < count; i++) {
-		bool may_wait = hosts_only && !serves_hosts(scheduler, blocks[i]);
+		struct block block = blocks[i];
+		bool may_wait = hosts_only && !serves_hosts(scheduler, block);
 
-		for_each_difference(scheduler, blocks[i], lid)
-		{
+		for_each_difference(scheduler, block, lid) {
 			if (!may_wait && may_move(scheduler, u, lid))
 				moves[move_count++] = lid;
 			else
@@ -416,7 +435,7 @@ static void commit(struct scheduler *scheduler, bool only_blanks)
 static void drain(struct scheduler *scheduler)
 {
 	commit(scheduler, true);
-	tables_set(scheduler->graph, &scheduler->drained, scheduler->before.routes);
+	tables_share(scheduler->graph, &scheduler->drained, scheduler->before.routes);
 	scheduler->drain = true;
 }
 
@@ -566,8 +585,9 @@ static struct waves *schedule(const struct plan_basis *draft, const struct route
 	struct tables *tables[] = { &scheduler.drained, &scheduler.before, &scheduler.after };
 	struct waves *waves = g_new0(struct waves, 1);
 
-	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
-		tables_set(graph, tables[i], start);
+	tables_share(graph, &scheduler.drained, start);
+	tables_share(graph, &scheduler.before, start);
+	tables_set(graph, &scheduler.after, start);
 	if (have)
 		find_pending(&scheduler);
 	if (!only_fills(&scheduler))
@@ -600,7 +620,7 @@ struct waves *waves_to(const struct plan_basis *draft, const struct routes *have
 
 	for (unsigned i = 0; i < waves->count; i++)
 		drains |= waves->wave[i].drain_first;
-	if (!drains || draft->is_fat_tree ||
+	if (!drains || draft->bearings.is_fat_tree ||
 	    (uint64_t)draft->graph->count * draft->graph->target_count > COUNTED_ENTRIES_MAX)
 		return waves;
 	shared_release(waves);

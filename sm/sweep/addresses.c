@@ -109,6 +109,7 @@ bool addresses_assign(struct sweep *sweep)
 	if (!sweep->pending.addresses)
 		return true;
 	sweep->pending.addresses = false;
+	sweep->pending.address_records = true;
 	drop_far_lids(sweep);
 	sweep->lidless_ports = addresses_plan(sweep, sweep->fabric);
 	report_shortage(sweep);
@@ -141,6 +142,9 @@ void addresses_record(struct sweep *sweep)
 	struct address_book *book = sweep->addresses;
 	const struct routes *routes = sweep->plan->routes;
 
+	if (!sweep->pending.address_records)
+		return;
+	sweep->pending.address_records = false;
 	for (port_id port = 0; port < sweep->fabric->port_count; port++) {
 		const struct port *model = &sweep->fabric->ports[port];
 

@@ -1,5 +1,6 @@
 #include "sm/sweep/blockers.h"
 
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/look.h"
 #include "sm/sweep/ports.h"
 #include "sm/sweep/tables.h"
@@ -123,8 +124,8 @@ bool blockers_isolate_hidden(struct sweep *sweep)
 	for (node_id node = 0; node < sweep->fabric->node_count; node++)
 		may_go_on &= !awaits_table(sweep, node);
 
-	for (port_id port = 0; sweep->pending.routes && port < sweep->fabric->port_count; port++) {
-		if (!hides_a_switch(sweep, port))
+	for_each_agenda_port(sweep, port) {
+		if (!sweep->pending.routes || !hides_a_switch(sweep, port))
 			continue;
 		if (!sweep->plan && !sweep->ports[port].refused &&
 		    sweep->ports[port].mute_looks < EAGER_LOOKS)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/look.h"
 #include "sm/sweep/paths.h"
 #include "sm/sweep/tables.h"
@@ -62,6 +63,7 @@ void cabling_cut(struct sweep *sweep, port_id port, const char *why)
 			      cable_name(sweep->fabric, port).text, why);
 	if (port_joins_switches(sweep->fabric, port))
 		sweep->trunk_lost = sweep->pending.loss = sweep->pending.trunks = true;
+	agenda_add_port(sweep, port);
 	sweep->paths_stale |= paths_use(sweep, port) || paths_use(sweep, peer);
 	fabric_disconnect(sweep->fabric, port);
 	state_close_port_problems(sweep, port);
@@ -85,7 +87,9 @@ static void connect_ports(struct sweep *sweep, port_id near, port_id far)
 	const port_id ends[] = { near, far };
 
 	cabling_cut(sweep, far, "has been moved");
+	agenda_add_port(sweep, near);
 	fabric_connect(sweep->fabric, near, far);
+	agenda_add_port(sweep, near);
 	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
 		struct port_status *status = &sweep->ports[ends[i]];
 
@@ -233,7 +237,7 @@ static void probe_again(struct sweep *sweep, port_id port)
 
 bool cabling_settle_claims(struct sweep *sweep)
 {
-	for (port_id port = 0; port < sweep->fabric->port_count; port++) {
+	for_each_agenda_port(sweep, port) {
 		struct port_status *status = &sweep->ports[port];
 		port_id claimed = status->sees;
 
@@ -259,6 +263,9 @@ void cabling_prune(struct sweep *sweep)
 	const struct fabric *fabric = sweep->fabric;
 
 	paths_update(sweep);
+	if (!sweep->has_unreachable)
+		return;
+	sweep->has_unreachable = false;
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (fabric->nodes[node].absent || sweep->nodes[node].reachable)
 			continue;
@@ -334,7 +341,7 @@ void cabling_drop_unread(struct sweep *sweep)
 	struct fabric *fabric = sweep->fabric;
 	lid_t lid_in_use = sweep->first_gain ? highest_active_lid(fabric) : 0;
 
-	for (port_id port = 0; port < fabric->port_count; port++) {
+	for_each_agenda_port(sweep, port) {
 		if (fabric->ports[port].peer == NO_PORT || !sweep->ports[port].is_new)
 			continue;
 		if (is_too_small(sweep, port, lid_in_use))
@@ -350,6 +357,6 @@ void cabling_drop_unread(struct sweep *sweep)
 		sweep->paths_stale = true;
 	}
 	cabling_prune(sweep);
-	for (port_id port = 0; port < fabric->port_count; port++)
+	for_each_agenda_port(sweep, port)
 		judge_link(sweep, port);
 }

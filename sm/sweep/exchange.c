@@ -1,5 +1,6 @@
 #include "sm/sweep/exchange.h"
 
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/m_keys.h"
 #include "sm/sweep/paths.h"
 
@@ -98,6 +99,8 @@ void exchange_add(struct sweep *sweep, struct operation operation, const void *d
 	unsigned room = sweep->dialect->batch_room,
 		 bytes = (operation.size + 7U) / 8 * 8 + sweep->dialect->part_overhead;
 
+	if (operation.port != NO_PORT)
+		agenda_add_port(sweep, operation.port);
 	operation.data = data ? g_memdup2(data, operation.size) : NULL;
 	operation.guess = operation.busy_replies = 0;
 	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||

@@ -1,6 +1,7 @@
 #include "sm/sweep/look.h"
 
 #include "ib/attr_ib.h"
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/cabling.h"
 #include "sm/sweep/damping.h"
 #include "sm/sweep/switch_info.h"
@@ -401,6 +402,7 @@ static void start_probe(struct sweep *sweep, port_id port)
 
 void look_request_probe(struct sweep *sweep, port_id port)
 {
+	agenda_add(sweep, node_id_of(sweep, port));
 	sweep->ports[port].wants_probe = true;
 	if (sweep->looking)
 		start_probe(sweep, port);
@@ -411,6 +413,7 @@ void look_request(struct sweep *sweep, port_id port)
 	node_id node = node_id_of(sweep, port);
 	port_id peer = sweep->fabric->ports[port].peer;
 
+	agenda_add(sweep, node);
 	if (is_live_switch(sweep, node) && sweep->looking)
 		examine_switch(sweep, node);
 	else if (is_live_switch(sweep, node))
@@ -421,8 +424,10 @@ void look_request(struct sweep *sweep, port_id port)
 
 void look_request_poll(struct sweep *sweep, node_id node)
 {
-	if (is_live_switch(sweep, node))
-		sweep->nodes[node].wants_poll = true;
+	if (!is_live_switch(sweep, node))
+		return;
+	agenda_add(sweep, node);
+	sweep->nodes[node].wants_poll = true;
 }
 
 void look_request_retries(struct sweep *sweep)
@@ -447,7 +452,7 @@ static void self_read(struct sweep *sweep, const struct operation *operation, co
 
 static void start_requested(struct sweep *sweep)
 {
-	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+	for_each_agenda_node(sweep, node) {
 		const struct node_status *status = &sweep->nodes[node];
 
 		if (!is_live_switch(sweep, node))
@@ -461,7 +466,7 @@ static void start_requested(struct sweep *sweep)
 		else if (status->wants_poll)
 			poll_switch(sweep, node);
 	}
-	for (port_id port = 0; port < sweep->fabric->port_count; port++)
+	for_each_agenda_port(sweep, port)
 		if (sweep->ports[port].wants_probe && port != sweep->self &&
 		    !sweep->nodes[node_id_of(sweep, port)].silent)
 			start_probe(sweep, port);
@@ -487,12 +492,14 @@ void look_start(struct sweep *sweep)
 			     NULL);
 		return;
 	}
-	for (node_id node = 0; node < sweep->fabric->node_count; node++)
+	if (sweep->deep || sweep->pending.clears)
+		agenda_add_all(sweep);
+	for_each_agenda_node(sweep, node)
 		if (sweep->deep || sweep->nodes[node].suspect)
 			state_distrust_node(sweep, node);
 	/* Some adapters discard the traps of their own port, so every look reads it. */
 	if (is_live_switch(sweep, node_id_of(sweep, sweep->self)))
-		sweep->nodes[node_id_of(sweep, sweep->self)].wants_poll = true;
+		look_request_poll(sweep, node_id_of(sweep, sweep->self));
 	else if (sweep->fabric->ports[sweep->self].peer == NO_PORT)
 		look_request_probe(sweep, sweep->self);
 	else
@@ -535,7 +542,7 @@ static bool escalate(struct sweep *sweep)
 {
 	bool again = false;
 
-	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+	for_each_agenda_node(sweep, node) {
 		struct node_status *status = &sweep->nodes[node];
 
 		if (!status->missed || sweep->fabric->nodes[node].absent)
@@ -565,18 +572,19 @@ bool look_conclude(struct sweep *sweep)
 	if (sweep->deep)
 		sweep->all_read_until = sweep->now;
 	look_abandon(sweep);
+	agenda_tidy(sweep);
 	return true;
 }
 
 void look_abandon(struct sweep *sweep)
 {
 	sweep->looking = false;
-	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
+	for_each_agenda_node(sweep, node) {
 		sweep->nodes[node].examining = sweep->nodes[node].missed = false;
 		sweep->nodes[node].escalation = ASK_AROUND;
 		sweep->nodes[node].traps_joined = 0;
 	}
-	for (port_id port = 0; port < sweep->fabric->port_count; port++)
+	for_each_agenda_port(sweep, port)
 		sweep->ports[port].probing = false;
 }
 

@@ -4,6 +4,7 @@
 #include "sm/sweep/addresses.h"
 #include "sm/sweep/aliases.h"
 #include "sm/sweep/blockers.h"
+#include "sm/sweep/headroom.h"
 #include "sm/sweep/look.h"
 #include "sm/sweep/multicast.h"
 #include "sm/sweep/partitions.h"
@@ -34,6 +35,7 @@ struct pass {
 	bool writes_due; /* a look's results have not been acted on yet */
 	bool blocked; /* HA has not allowed them yet */
 	bool has_inventory;
+	bool wants_headroom;
 	unsigned retries, sweeps;
 	uint64_t next_poll, next_sweep, retry_at, batch_at;
 	uint64_t published_term, generation;
@@ -168,7 +170,7 @@ static bool publish_early(struct sweep *sweep)
 
 static bool conclude(struct sweep *sweep)
 {
-	sweep->announced = sweep->pass->has_inventory = true;
+	sweep->announced = sweep->pass->has_inventory = sweep->pass->wants_headroom = true;
 	sweep->next_inventory = 0;
 	sweep->pending.rivals |= sweep->pending.freeze;
 	rivals_update(sweep);
@@ -283,7 +285,7 @@ static void start(struct sweep *sweep, bool is_own_poll)
 		pass->retry_at = NEVER;
 		look_request_retries(sweep);
 	}
-	for (port_id port = 0; port < sweep->fabric->port_count; port++)
+	for (port_id port = 0; sweep->unfinished && port < sweep->fabric->port_count; port++)
 		sweep->ports[port].failed = false;
 	pass->running = true;
 	pass->phase = 0;
@@ -335,6 +337,10 @@ static uint64_t step_between_passes(struct sweep *sweep)
 	    !pass->writes_due && unicast_is_complete(sweep)) {
 		take_inventory(sweep);
 		return 0;
+	}
+	if (pass->wants_headroom && unicast_is_complete(sweep)) {
+		pass->wants_headroom = false;
+		headroom_restore(sweep);
 	}
 	return MIN(next, pass->blocked ? sweep->now + BLOCKED_INTERVAL : pass->next_poll);
 }

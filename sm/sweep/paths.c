@@ -1,44 +1,60 @@
 #include "sm/sweep/paths.h"
 
+/* What a search needs of a node, packed so that all of it stays in the cache. */
+struct stop {
+	port_id via;
+	uint8_t hops; /* counting our own node; 0 until it is reached */
+	bool is_switch;
+};
+
 struct search {
-	struct sweep *sweep;
+	const struct sweep *sweep;
+	struct stop *stops; /* by node */
 	node_id *queue;
-	uint8_t *hops; /* by node, counting it too; 0 until it is reached */
 	unsigned count;
 	bool passed_over; /* some way was not fit */
 };
 
-/* A way is fit if it avoids the cables and switches that are likely to lose an SMP. */
-static void step_out(struct search *search, port_id exit, bool fit_only)
+static void step_out(struct search *search, port_id exit, unsigned hops)
 {
-	struct sweep *sweep = search->sweep;
-	const struct port *port = &sweep->fabric->ports[exit];
+	const struct port *ports = search->sweep->fabric->ports;
+	node_id next = ports[ports[exit].peer].node;
+	struct stop *stop = &search->stops[next];
 
-	if (port->peer == NO_PORT || search->hops[port->node] > SMP_HOPS_MAX)
+	if (stop->hops)
 		return;
-	if (fit_only && (port->unrouted || sweep->nodes[port->node].silent)) {
-		search->passed_over = true;
-		return;
-	}
-	node_id next = node_id_of(sweep, port->peer);
-
-	if (search->hops[next])
-		return;
-	sweep->nodes[next].reachable = true;
-	sweep->nodes[next].via = exit;
-	search->hops[next] = search->hops[port->node] + 1;
-	if (node_is_switch(&sweep->fabric->nodes[next]))
+	stop->via = exit;
+	stop->hops = hops + 1;
+	if (stop->is_switch)
 		search->queue[search->count++] = next;
+}
+
+/* A way is fit if it avoids the cables and switches that are likely to lose an SMP. */
+static void leave_switch(struct search *search, node_id node, bool fit_only)
+{
+	const struct fabric *fabric = search->sweep->fabric;
+	port_id first = fabric->nodes[node].first_port,
+		last = first + fabric->nodes[node].port_count;
+	unsigned hops = search->stops[node].hops;
+	bool silent = search->sweep->nodes[node].silent;
+
+	for (port_id exit = first + 1; hops <= SMP_HOPS_MAX && exit <= last; exit++) {
+		if (fabric->ports[exit].peer == NO_PORT)
+			continue;
+		if (fit_only && (silent || fabric->ports[exit].unrouted))
+			search->passed_over = true;
+		else
+			step_out(search, exit, hops);
+	}
 }
 
 static void spread(struct search *search, bool fit_only)
 {
-	const struct fabric *fabric = search->sweep->fabric;
-
-	for (unsigned at = 0; at < search->count; at++)
-		for (unsigned number = 1; number <= fabric->nodes[search->queue[at]].port_count;
-		     number++)
-			step_out(search, port_id_of(fabric, search->queue[at], number), fit_only);
+	for (unsigned at = 0; at < search->count; at++) {
+		if (at + 1 < search->count)
+			fabric_prefetch_peers(search->sweep->fabric, search->queue[at + 1]);
+		leave_switch(search, search->queue[at], fit_only);
+	}
 }
 
 void paths_update(struct sweep *sweep)
@@ -47,23 +63,25 @@ void paths_update(struct sweep *sweep)
 		return;
 	const struct fabric *fabric = sweep->fabric;
 	node_id home = node_id_of(sweep, sweep->self);
-	struct search search = { sweep, g_new(node_id, fabric->node_count),
-				 g_malloc0(fabric->node_count), 0, false };
+	g_autofree struct stop *stops = g_new(struct stop, fabric->node_count);
+	g_autofree node_id *queue = g_new(node_id, fabric->node_count);
+	struct search search = { .sweep = sweep, .stops = stops, .queue = queue };
 
-	for (node_id node = 0; node < fabric->node_count; node++) {
-		sweep->nodes[node].reachable = node == home;
-		sweep->nodes[node].via = NO_PORT;
-	}
-	search.hops[home] = 1;
+	for (node_id node = 0; node < fabric->node_count; node++)
+		stops[node] = (struct stop){ NO_PORT, node == home,
+					     node_is_switch(&fabric->nodes[node]) };
 	if (node_is_switch(&fabric->nodes[home]))
-		search.queue[search.count++] = home;
-	else
-		step_out(&search, sweep->self, false);
+		queue[search.count++] = home;
+	else if (fabric->ports[sweep->self].peer != NO_PORT)
+		step_out(&search, sweep->self, 1);
 	spread(&search, true);
 	if (search.passed_over)
 		spread(&search, false);
-	g_free(search.queue);
-	g_free(search.hops);
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		sweep->has_unreachable |= !stops[node].hops && !fabric->nodes[node].absent;
+		sweep->nodes[node].reachable = stops[node].hops;
+		sweep->nodes[node].via = stops[node].via;
+	}
 	sweep->paths_stale = false;
 }
 

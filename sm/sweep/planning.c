@@ -120,6 +120,7 @@ static int make_plan(struct sweep *sweep, struct plan **plan, struct error *err)
 		rebalance_schedule(sweep);
 		return 0;
 	}
+	sweep->pending.address_records = true;
 	failure = old ? plan_make(fabric, &options, plan, err) :
 			make_first_plan(sweep, fabric, plan, err);
 	if (!failure)

@@ -85,9 +85,10 @@ static json_t *describe_routing(const struct sweep *sweep)
 	unsigned lanes = plan->routes->lane_count;
 
 	return json_pack("{ss ss ss si so so sb so}", "router", router_name(plan->router), "reason",
-			 plan->reason, "shape", plan->shape, "lanes", lanes, "busiest_load",
-			 json_count(plan->busiest_load), "load_bound", json_count(plan->load_bound),
-			 "written", unicast_is_complete(sweep), "text",
+			 plan->reason, "shape", plan_outline(plan)->shape, "lanes", lanes,
+			 "busiest_load", json_count(plan->busiest_load), "load_bound",
+			 json_count(plan_outline(plan)->load_bound), "written",
+			 unicast_is_complete(sweep), "text",
 			 json_sprintf("%s, on %u lane%s, verified%s: %s", router_name(plan->router),
 				      lanes, lanes == 1 ? "" : "s",
 				      unicast_is_complete(sweep) ? "" : " and being written",

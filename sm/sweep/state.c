@@ -2,6 +2,7 @@
 
 #include "ib/base/text.h"
 #include "ib/name_map.h"
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/look.h"
 #include "sm/sweep/tables.h"
 
@@ -29,6 +30,7 @@ void state_destroy(struct sweep *sweep)
 	g_free(sweep->devices);
 	g_free(sweep->nodes);
 	g_free(sweep->ports);
+	g_free(sweep->agenda);
 	g_array_unref(sweep->old_keys);
 	shared_release(sweep->fabric);
 	shared_release(sweep->frozen);
@@ -70,11 +72,13 @@ node_id state_add_node(struct sweep *sweep, enum node_type type, uint64_t guid, 
 		sweep->node_room = fabric->node_room;
 		sweep->nodes = g_renew(struct node_status, sweep->nodes, sweep->node_room);
 		sweep->devices = g_renew(struct device *, sweep->devices, sweep->node_room);
+		sweep->agenda = g_renew(bool, sweep->agenda, sweep->node_room);
 	}
 	if (fabric->port_count > sweep->port_room) {
 		sweep->port_room = fabric->port_room;
 		sweep->ports = g_renew(struct port_status, sweep->ports, sweep->port_room);
 	}
+	agenda_add(sweep, node);
 	sweep->devices[node] = NULL;
 	sweep->nodes[node] = (struct node_status){ .via = NO_PORT };
 	for (unsigned number = 0; number <= port_count; number++)
@@ -117,6 +121,8 @@ void state_remove_node(struct sweep *sweep, node_id node)
 	if (sweep->nodes[node].silent)
 		journal_close_problem(sweep->subnet->journal, "silent_node",
 				      state_subject(sweep, fabric->nodes[node].first_port).text);
+	for (unsigned number = 0; number <= fabric->nodes[node].port_count; number++)
+		agenda_add_port(sweep, port_id_of(fabric, node, number));
 	fabric_remove_node(fabric, node);
 	forget_unicast_table(sweep, node);
 	shared_release(g_steal_pointer(&sweep->devices[node]));

@@ -86,6 +86,7 @@ struct pending {
 	bool clears; /* PortStateChange flags that a look left set before we were master */
 	bool rivals;
 	bool addresses, grants;
+	bool address_records; /* some LID or its lane may differ from what is stored */
 	bool routes, waves;
 	bool trunks; /* the cables between switches, or their use, have changed */
 	bool new_trunks; /* a multicast mask may name the port of a new cable to a switch */
@@ -118,9 +119,12 @@ struct sweep {
 	struct device **devices;
 	struct node_status *nodes;
 	struct port_status *ports;
+	bool *agenda; /* by node; see agenda.h */
 	uint32_t node_room, port_room;
 	port_id self; /* NO_PORT until our own device has answered */
 	bool paths_stale;
+	bool has_unreachable; /* the last search for paths left out nodes that the model still has
+			       */
 	bool announced; /* changes are logged one by one from now on */
 
 	struct pending pending;

@@ -4,6 +4,7 @@
 
 #include "ib/attr_opa.h"
 #include "sm/sweep/addresses.h"
+#include "sm/sweep/agenda.h"
 #include "sm/sweep/damping.h"
 #include "sm/sweep/look.h"
 
@@ -43,6 +44,9 @@ static void heed(struct sweep *sweep, node_id node)
 		return;
 	}
 	sweep->pending.pass = true;
+	for (port_id port = model->first_port; port <= model->first_port + model->port_count;
+	     port++)
+		agenda_add_port(sweep, port);
 	if (is_live_switch(sweep, node)) {
 		status->wants_examining = sweep->pending.switch_trap = true;
 		return;

@@ -21,8 +21,9 @@ static void write_contents(const struct plan *plan, enum plan_file file, FILE *o
 	else if (file == FILE_MAPS)
 		dumps_write_maps(plan->fabric, plan->routes, out);
 	else
-		for (uint32_t i = 0; i < plan->host_count; i++)
-			fprintf(out, "%u\n", plan->fabric->ports[plan->host_order[i]].lid);
+		for (uint32_t i = 0; i < plan_outline(plan)->host_count; i++)
+			fprintf(out, "%u\n",
+				plan->fabric->ports[plan_outline(plan)->host_order[i]].lid);
 }
 
 static int refuse(const char *path, struct error *err)

@@ -106,7 +106,8 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 	struct fabric_size size = fabric_size(fabric);
 	struct longest_path longest = figures_longest_path(fabric, plan->routes);
 	struct bisection bisection =
-		figures_bisection(fabric, plan->routes, plan->host_order, plan->host_count);
+		figures_bisection(fabric, plan->routes, plan_outline(plan)->host_order,
+				  plan_outline(plan)->host_count);
 	struct robustness robustness = figures_robustness(fabric);
 	char reason[sizeof(plan->reason)];
 
@@ -118,12 +119,12 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 		"s:{s:o, s:o, s:o}, s:{s:f, s:f}, s:i, s:o}",
 		"dialect", fabric->dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband",
 		"switches", size.switches, "host_ports", size.host_ports, "cables", size.cables,
-		"parts", robustness.parts, "top_lid", fabric_top_lid(fabric), "shape", plan->shape,
-		"router", router_name(plan->router), "reason", reason, "lanes",
-		plan->routes->lane_count, "verified", true, "longest_path", "cables",
+		"parts", robustness.parts, "top_lid", fabric_top_lid(fabric), "shape",
+		plan_outline(plan)->shape, "router", router_name(plan->router), "reason", reason,
+		"lanes", plan->routes->lane_count, "verified", true, "longest_path", "cables",
 		longest.cables, "exact", longest.exact, "busiest_link", "load",
-		json_count(plan->busiest_load), "lower_bound", json_count(plan->load_bound),
-		"cable",
+		json_count(plan->busiest_load), "lower_bound",
+		json_count(plan_outline(plan)->load_bound), "cable",
 		plan->busiest_port == NO_PORT ? json_null() :
 						json_cable(fabric, plan->busiest_port),
 		"bisection", "gbps", round(bisection.gbps), "share",

@@ -10,7 +10,6 @@
 #include "hw/sim/server/server.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
-#include "ib/verify/verify.h"
 #include "tests/support/testbed.h"
 
 #define PATIENCE SECONDS(600)
@@ -43,33 +42,43 @@ static void await_quiet(struct sim *sim, GPid manager)
 	g_error("the manager has exited");
 }
 
-/* A packet for each path that crosses the cable. The hosts of one switch share their paths. */
-static GArray *paths_across(struct sim *sim, port_id cable)
+/* The hosts of one switch share their paths, so the one on its first port stands for all. */
+static bool stands_for_its_switch(const struct fabric *fabric, port_id host)
+{
+	return fabric->ports[fabric->ports[host].peer].number == 1;
+}
+
+static bool leaves_by(const struct fabric *fabric, const struct routes *routes, port_id port,
+		      lid_t lid)
+{
+	return routes_port(routes, fabric->ports[port].node, lid) == fabric->ports[port].number;
+}
+
+/* A packet for each path between hosts that crosses the cable. */
+static GArray *paths_across(const struct fabric *live, const struct routes *routes, port_id cable)
 {
 	GArray *packets = g_array_new(false, false, sizeof(struct sim_packet));
-	struct fabric *live = sim_fabric(sim);
-	struct routes *routes = sim_routes(sim);
 	uint32_t hosts = fabric_size(live).host_ports;
+	port_id far = live->ports[cable].peer;
 	struct route_trace trace;
 
-	for (node_id from = 0; from < hosts; from++) {
-		port_id sender = port_id_of(live, from, 1);
+	for (node_id to = 0; to < hosts; to++) {
+		struct sim_packet packet = { .to = port_of(live, to, 1)->lid,
+					     .pkey = PKEY_DEFAULT };
 
-		for (node_id to = 0;
-		     to < hosts && live->ports[live->ports[sender].peer].number == 1; to++) {
-			struct sim_packet packet = { .from = sender,
-						     .to = port_of(live, to, 1)->lid,
-						     .pkey = PKEY_DEFAULT };
-
-			routes_trace(routes, live, sender, packet.to, &trace);
+		if (!leaves_by(live, routes, cable, packet.to) &&
+		    !leaves_by(live, routes, far, packet.to))
+			continue;
+		for (node_id from = 0; from < hosts; from++) {
+			packet.from = port_id_of(live, from, 1);
+			if (!stands_for_its_switch(live, packet.from))
+				continue;
+			routes_trace(routes, live, packet.from, packet.to, &trace);
 			for (unsigned hop = 0; hop < trace.count; hop++)
-				if (trace.exits[hop] == cable ||
-				    trace.exits[hop] == live->ports[cable].peer)
+				if (trace.exits[hop] == cable || trace.exits[hop] == far)
 					g_array_append_val(packets, packet);
 		}
 	}
-	shared_release(routes);
-	shared_release(live);
 	return packets;
 }
 
@@ -82,16 +91,30 @@ static bool arrives(struct sim *sim, const struct sim_packet *packet)
 }
 
 /* A manager might mend the broken paths at the cost of others. */
-static bool hosts_reach_each_other(struct sim *sim)
+static bool changed_lids_are_reached(struct sim *sim, const struct routes *before)
 {
 	struct routes *routes = sim_routes(sim);
 	struct fabric *live = sim_fabric(sim);
-	struct verdict verdict;
+	g_autofree bool *changed = g_new0(bool, routes->top + 1);
+	uint32_t hosts = fabric_size(live).host_ports;
+	struct route_trace trace;
+	bool reached = true;
 
-	verify_traffic(live, routes, &(struct traffic){ .hosts_only = true }, &verdict);
+	for (node_id node = 0; node < live->node_count; node++)
+		for (lid_t lid = 1; routes->lft[node] && lid <= routes->top; lid++)
+			changed[lid] |=
+				routes->lft[node]->port[lid] != routes_port(before, node, lid);
+	for (node_id to = 0; to < hosts; to++) {
+		lid_t lid = port_of(live, to, 1)->lid;
+
+		for (node_id from = 0; reached && changed[lid] && from < hosts; from++)
+			reached =
+				!stands_for_its_switch(live, port_id_of(live, from, 1)) ||
+				routes_trace(routes, live, port_id_of(live, from, 1), lid, &trace);
+	}
 	shared_release(routes);
 	shared_release(live);
-	return !verdict.lost_count;
+	return reached;
 }
 
 /* The tables have been as they are since `time`, if not for longer. */
@@ -112,7 +135,9 @@ static void watch_writes(struct sim *sim, struct last_write *last)
 /* Packets go in random order, so that few get through, and slow the simulator, before the end. */
 static double time_repair(struct sim *sim, port_id cable, uint64_t *smps)
 {
-	g_autoptr(GArray) broken = paths_across(sim, cable);
+	struct fabric *live = sim_fabric(sim);
+	struct routes *before = sim_routes(sim);
+	g_autoptr(GArray) broken = paths_across(live, before, cable);
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	struct last_write last = { 0 };
 
@@ -130,11 +155,13 @@ static double time_repair(struct sim *sim, port_id cable, uint64_t *smps)
 		watch_writes(sim, &last);
 		g_array_remove_index_fast(broken, at);
 	}
-	while (!hosts_reach_each_other(sim)) {
+	while (broken->len || !changed_lids_are_reached(sim, before)) {
 		if (sim_now(sim) > cut + PATIENCE)
 			g_error("the paths were not repaired");
 		watch_writes(sim, &last);
 	}
+	shared_release(before);
+	shared_release(live);
 	*smps = last.smps;
 	return (last.time - cut) / 1e3;
 }

@@ -97,8 +97,9 @@ static void measure(const char *topology)
 	printf("%s, %u hosts: planned in %.0f ms (%.1f ns an entry), peak %ld MiB for %.1f MiB of "
 	       "tables, "
 	       "busiest link %.2f of its bound\n",
-	       topology, plan->host_count, time, time * 1e6 / entries, usage.ru_maxrss / 1024,
-	       entries / (1 << 20), (double)plan->busiest_load / (double)MAX(plan->load_bound, 1));
+	       topology, plan_outline(plan)->host_count, time, time * 1e6 / entries,
+	       usage.ru_maxrss / 1024, entries / (1 << 20),
+	       (double)plan->busiest_load / (double)MAX(plan_outline(plan)->load_bound, 1));
 	if (!plan->busiest_load)
 		return;
 	pull_cables(&plan, fabric, port_joins_switches, out, back);

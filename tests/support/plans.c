@@ -110,13 +110,13 @@ static uint64_t busiest_load(const struct plan *plan)
 	double fastest = 0, most = 0;
 	struct route_trace trace;
 
-	for (uint32_t to = 0; to < plan->host_count; to++) {
-		const struct port *port = &fabric->ports[plan->host_order[to]];
+	for (uint32_t to = 0; to < plan_outline(plan)->host_count; to++) {
+		const struct port *port = &fabric->ports[plan_outline(plan)->host_order[to]];
 
 		for (lid_t lid = port->lid; lid < port->lid + (1U << port->lmc); lid++)
-			for (uint32_t from = 0; from < plan->host_count; from++)
-				if (routes_trace(plan->routes, fabric, plan->host_order[from], lid,
-						 &trace))
+			for (uint32_t from = 0; from < plan_outline(plan)->host_count; from++)
+				if (routes_trace(plan->routes, fabric,
+						 plan_outline(plan)->host_order[from], lid, &trace))
 					while (trace.count)
 						paths[trace.exits[--trace.count]]++;
 	}
@@ -144,12 +144,13 @@ void assert_plan(const struct plan *plan, const char *label)
 {
 	assert_sound(plan->fabric, plan->routes, VERIFY_ALL, label);
 	require(!strstr(plan->reason, "refused"), "%s: %s", label, plan->reason);
-	require(plan->host_count == fabric_size(plan->fabric).host_ports, "%s: %u hosts in order",
-		label, plan->host_count);
+	require(plan_outline(plan)->host_count == fabric_size(plan->fabric).host_ports,
+		"%s: %u hosts in order", label, plan_outline(plan)->host_count);
 	require(plan->busiest_load == busiest_load(plan), "%s: the busiest load is %lu, not %lu",
 		label, busiest_load(plan), plan->busiest_load);
-	require(plan->busiest_load >= plan->load_bound || plan->unmoved_entries,
-		"%s: load %lu is below the bound %lu", label, plan->busiest_load, plan->load_bound);
+	require(plan->busiest_load >= plan_outline(plan)->load_bound || plan->unmoved_entries,
+		"%s: load %lu is below the bound %lu", label, plan->busiest_load,
+		plan_outline(plan)->load_bound);
 }
 
 /* Which channels wait for which, on all lanes. A channel is a port and a lane. */
@@ -300,10 +301,10 @@ uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, uns
 	struct route_trace trace;
 	uint64_t lost = 0;
 
-	for (uint32_t from = 0; from < plan->host_count; from++) {
-		for (uint32_t to = 0; to < plan->host_count; to++) {
-			lid_t lid = fabric->ports[plan->host_order[to]].lid;
-			port_id port = plan->host_order[from];
+	for (uint32_t from = 0; from < plan_outline(plan)->host_count; from++) {
+		for (uint32_t to = 0; to < plan_outline(plan)->host_count; to++) {
+			lid_t lid = fabric->ports[plan_outline(plan)->host_order[to]].lid;
+			port_id port = plan_outline(plan)->host_order[from];
 
 			lost += !routes_trace(waves->wave[count - 1].routes, fabric, port, lid,
 					      &trace) &&

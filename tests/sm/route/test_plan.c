@@ -27,12 +27,12 @@ START_TEST(shapes_are_found_from_cables_alone)
 	for (unsigned i = 0; i < G_N_ELEMENTS(cases); i++) {
 		struct plan *plan = plan_topology(cases[i].topology, 0, 1);
 
-		ck_assert_contains(plan->shape, cases[i].shape);
+		ck_assert_contains(plan_outline(plan)->shape, cases[i].shape);
 		ck_assert_msg(plan->router == cases[i].router || strstr(plan->reason, "lighter"),
 			      "%s: %s", cases[i].topology, router_name(plan->router));
-		ck_assert_msg(plan->busiest_load <= cases[i].load * plan->load_bound,
+		ck_assert_msg(plan->busiest_load <= cases[i].load * plan_outline(plan)->load_bound,
 			      "%s: %lu against %lu", cases[i].topology, plan->busiest_load,
-			      plan->load_bound);
+			      plan_outline(plan)->load_bound);
 		shared_release(plan);
 	}
 }
@@ -47,7 +47,7 @@ START_TEST(a_pod_without_hosts_adds_no_level)
 	struct plan *plan = plan_of(fabric, 1);
 
 	assert_plan(plan, "empty pod");
-	ck_assert_str_eq(plan->shape, "3-level fat tree");
+	ck_assert_str_eq(plan_outline(plan)->shape, "3-level fat tree");
 	shared_release(plan);
 	shared_release(fabric);
 }
@@ -61,11 +61,13 @@ START_TEST(shifts_meet_no_contention_on_a_complete_tree)
 	struct route_trace trace;
 	unsigned shared = 0;
 
-	for (uint32_t shift = 1; shift < plan->host_count; shift++) {
-		for (uint32_t i = 0; i < plan->host_count; i++) {
-			port_id to = plan->host_order[(i + shift) % plan->host_count];
+	for (uint32_t shift = 1; shift < plan_outline(plan)->host_count; shift++) {
+		for (uint32_t i = 0; i < plan_outline(plan)->host_count; i++) {
+			port_id to =
+				plan_outline(plan)
+					->host_order[(i + shift) % plan_outline(plan)->host_count];
 
-			routes_trace(plan->routes, fabric, plan->host_order[i],
+			routes_trace(plan->routes, fabric, plan_outline(plan)->host_order[i],
 				     fabric->ports[to].lid, &trace);
 			while (trace.count--) {
 				shared += last_shift[trace.exits[trace.count]] == shift;
@@ -101,12 +103,14 @@ static double diversity(const struct plan *plan)
 	unsigned pairs = 0, different = 0;
 	struct route_trace a, b;
 
-	for (uint32_t from = 0; from < plan->host_count; from++) {
-		for (uint32_t to = 0; to < plan->host_count; to++) {
-			lid_t lid = fabric->ports[plan->host_order[to]].lid;
+	for (uint32_t from = 0; from < plan_outline(plan)->host_count; from++) {
+		for (uint32_t to = 0; to < plan_outline(plan)->host_count; to++) {
+			lid_t lid = fabric->ports[plan_outline(plan)->host_order[to]].lid;
 
-			routes_trace(plan->routes, fabric, plan->host_order[from], lid, &a);
-			routes_trace(plan->routes, fabric, plan->host_order[from], lid + 1, &b);
+			routes_trace(plan->routes, fabric, plan_outline(plan)->host_order[from],
+				     lid, &a);
+			routes_trace(plan->routes, fabric, plan_outline(plan)->host_order[from],
+				     lid + 1, &b);
 			pairs += a.count > 3;
 			different += a.count > 3 &&
 				     (a.count != b.count ||
@@ -146,14 +150,14 @@ START_TEST(a_slow_cable_carries_less)
 	struct plan *plan = plan_of(fabric, 1);
 
 	assert_plan(plan, "slow cable");
-	for (uint32_t i = 0; i < plan->host_count; i++)
+	for (uint32_t i = 0; i < plan_outline(plan)->host_count; i++)
 		entries += routes_port(plan->routes, fabric->ports[slow].node,
-				       fabric->ports[plan->host_order[i]].lid) ==
+				       fabric->ports[plan_outline(plan)->host_order[i]].lid) ==
 			   fabric->ports[slow].number;
 	/* Of 120 remote hosts, its even share would be 15. */
 	ck_assert_uint_ge(entries, 3);
 	ck_assert_uint_le(entries, 5);
-	ck_assert_uint_le(plan->busiest_load, 1.1 * plan->load_bound);
+	ck_assert_uint_le(plan->busiest_load, 1.1 * plan_outline(plan)->load_bound);
 	shared_release(plan);
 	shared_release(fabric);
 }
@@ -228,7 +232,7 @@ static void assert_routed(struct fabric *fabric, const char *shape)
 		ck_assert_int_eq(
 			plan_make(fabric, &(struct plan_options){ 4, 0, router }, &plan, NULL), 0);
 		assert_plan(plan, shape);
-		ck_assert_contains(plan->shape, shape);
+		ck_assert_contains(plan_outline(plan)->shape, shape);
 		struct waves *waves = plan_waves(plan, NULL);
 
 		ck_assert_uint_eq(waves->count, 1);

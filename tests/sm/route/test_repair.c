@@ -11,8 +11,8 @@ static struct waves *checked_waves(const struct plan *plan, const struct routes 
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	struct waves *waves = plan_waves(plan, have);
 
-	assert_plan(plan, plan->shape);
-	assert_waves(plan, have, waves, random, plan->shape);
+	assert_plan(plan, plan_outline(plan)->shape);
+	assert_waves(plan, have, waves, random, plan_outline(plan)->shape);
 	return waves;
 }
 
@@ -66,7 +66,7 @@ START_TEST(a_host_costs_only_its_own_entries)
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(topologies); i++) {
 		struct plan *whole = plan_topology(topologies[i], 0, 2);
-		struct plan *gone = plan_without(whole, whole->host_order[7]);
+		struct plan *gone = plan_without(whole, plan_outline(whole)->host_order[7]);
 		struct plan *back = plan_after(gone, whole->fabric),
 			    *same = plan_after(back, whole->fabric);
 		struct waves *leaving = checked_waves(gone, whole->routes),

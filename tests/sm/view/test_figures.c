@@ -12,7 +12,8 @@ static struct bisection bisection_of(const struct fabric *fabric)
 	ck_assert_int_eq(plan_make(fabric, &(struct plan_options){ 0 }, &plan, NULL), 0);
 
 	struct bisection bisection =
-		figures_bisection(fabric, plan->routes, plan->host_order, plan->host_count);
+		figures_bisection(fabric, plan->routes, plan_outline(plan)->host_order,
+				  plan_outline(plan)->host_count);
 
 	shared_release(plan);
 	return bisection;

@@ -1,0 +1,26 @@
+/* survey: what can be told from the cables alone. */
+#pragma once
+
+#include "sm/route/levels.h"
+#include "sm/route/load.h"
+#include "sm/route/plan.h"
+
+struct survey {
+	struct shared shared;
+	const struct fabric *fabric;
+	struct graph *graph;
+	unsigned threads;
+
+	/* A repair does without the rest, which is only there after survey_complete(). */
+	pthread_mutex_t lock;
+	bool is_complete;
+	struct levels *levels; /* NULL unless it is a fat tree */
+	uint8_t *dimension; /* NULL unless it is a grid */
+	unsigned dimension_count;
+	struct load_limits limits;
+	struct plan_outline outline;
+};
+
+struct survey *survey_new(const struct fabric *fabric, unsigned threads);
+/* For any thread, at any time. Returns the survey. */
+const struct survey *survey_complete(const struct survey *survey);
