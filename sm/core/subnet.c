@@ -67,6 +67,13 @@ void subnet_request_sweep(struct subnet *subnet, enum sweep_request request)
 	announce(subnet);
 }
 
+void subnet_set_repair_deadline(struct subnet *subnet, uint64_t deadline)
+{
+	if (atomic_exchange(&subnet->repair_deadline, deadline) && !deadline &&
+	    subnet->managers[MANAGER_PM])
+		manager_wake(subnet->managers[MANAGER_PM]);
+}
+
 void subnet_report_settled(struct subnet *subnet, bool sound)
 {
 	subnet->sound = sound;

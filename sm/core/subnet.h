@@ -51,8 +51,8 @@ struct subnet {
 	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
 	_Atomic uint64_t settled_sweeps;
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
-	/* Paths are broken and the sweep is mending them: until then at most, others keep off the
-	 * port. */
+	/* Paths may be broken and the sweep is at work: until then at most, the PM sends nothing.
+	 */
 	_Atomic uint64_t repair_deadline;
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */
@@ -70,6 +70,8 @@ void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object
 void subnet_set_role(struct subnet *subnet, enum sm_state role);
 void subnet_clear_survey(struct subnet *subnet, uint64_t number);
 void subnet_request_sweep(struct subnet *subnet, enum sweep_request request);
+/* 0 ends the repair. */
+void subnet_set_repair_deadline(struct subnet *subnet, uint64_t deadline);
 void subnet_report_settled(struct subnet *subnet, bool sound);
 
 static inline bool subnet_may_write(const struct subnet *subnet, uint64_t now)

@@ -32,3 +32,14 @@ bool courtesy_others_are_busy(struct courtesy *courtesy, const struct subnet *su
 	courtesy->sampled_at = now;
 	return courtesy->busy;
 }
+
+uint64_t courtesy_pause(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now,
+			uint64_t patience)
+{
+	uint64_t deadline = subnet->repair_deadline;
+
+	if (courtesy->last_paused)
+		courtesy->paused_for += now - courtesy->last_paused;
+	courtesy->last_paused = now < deadline && courtesy->paused_for < patience ? now : 0;
+	return courtesy->last_paused ? deadline : NEVER;
+}

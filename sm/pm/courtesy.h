@@ -1,6 +1,6 @@
 /*
  * courtesy: notices when the SA or the sweep is under load. Jobs wait for those two and not for
- * counters, and all three share one port, so a poll then slows down.
+ * counters, and all three share one port, so a poll then slows down. During a repair it pauses.
  */
 #pragma once
 
@@ -9,7 +9,13 @@
 /* Start with all zeros. */
 struct courtesy {
 	uint64_t sampled_at, received;
+	uint64_t paused_for; /* in this poll; its owner resets it */
+	uint64_t last_paused; /* the last step, if it paused then; else 0 */
 	bool busy;
 };
 
 bool courtesy_others_are_busy(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now);
+/* Until when a poll is to send nothing, or NEVER if it may go on. All its pauses last `patience` at
+ * most. */
+uint64_t courtesy_pause(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now,
+			uint64_t patience);

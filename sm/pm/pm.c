@@ -167,6 +167,7 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 	snapshot = slot_hold(&pm->subnet->snapshot);
 	if (can_poll(pm, snapshot)) {
 		pm->began = now;
+		pm->courtesy.paused_for = 0;
 		pm->began_at = g_get_real_time();
 		poller_begin(pm->poller, snapshot, pm->policy, now);
 	}
@@ -177,13 +178,13 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 /* For half an interval at most, so that a lasting load does not starve the poll. */
 static uint64_t give_way(struct pm *pm, uint64_t now)
 {
-	bool may_yield = now < pm->began + pm->policy->pm.interval / 2;
-	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) && may_yield;
-	uint64_t repair_deadline = pm->subnet->repair_deadline;
-	bool pauses = may_yield && now < repair_deadline;
+	uint64_t patience = pm->policy->pm.interval / 2;
+	uint64_t pause_end = courtesy_pause(&pm->courtesy, pm->subnet, now, patience);
+	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) &&
+		      now < pm->began + patience;
 
-	poller_set_window(pm->poller, pauses ? 0 : yields ? 1 : pm->policy->pm.window);
-	return pauses ? repair_deadline : NEVER;
+	poller_set_window(pm->poller, pause_end != NEVER ? 0 : yields ? 1 : pm->policy->pm.window);
+	return pause_end;
 }
 
 static uint64_t earlier(uint64_t a, uint64_t b)

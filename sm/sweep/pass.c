@@ -85,8 +85,15 @@ static bool end_here(struct sweep *sweep)
 	return true;
 }
 
+static void claim_precedence(struct sweep *sweep, bool claimed)
+{
+	subnet_set_repair_deadline(sweep->subnet,
+				   claimed && sweep->plan ? sweep->now + REPAIR_PRECEDENCE : 0);
+}
+
 static bool begin_look(struct sweep *sweep)
 {
+	claim_precedence(sweep, sweep->pending.switch_trap);
 	look_start(sweep);
 	return true;
 }
@@ -118,8 +125,7 @@ static bool decide(struct sweep *sweep)
 		return end_here(sweep);
 	}
 	pass->blocked = !rivals_are_cleared(sweep) || !may_write(sweep);
-	if (!pass->blocked && sweep->pending.loss && sweep->plan)
-		sweep->subnet->repair_deadline = sweep->now + REPAIR_PRECEDENCE;
+	claim_precedence(sweep, !pass->blocked && sweep->pending.loss);
 	if (!pass->blocked && batch_end(sweep) > sweep->now)
 		pass->batch_at = batch_end(sweep);
 	return !pass->writes_due || pass->blocked || pass->batch_at != NEVER ? end_here(sweep) :
@@ -161,7 +167,7 @@ static bool read_multicast_early(struct sweep *sweep)
 static bool publish_early(struct sweep *sweep)
 {
 	sweep->pending.loss = false;
-	sweep->subnet->repair_deadline = 0;
+	claim_precedence(sweep, false);
 	if (sweep->pass->published_term != sweep->term &&
 	    sweep->fabric->ports[sweep->self].state == PORT_ACTIVE)
 		publish(sweep);
