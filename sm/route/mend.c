@@ -140,7 +140,7 @@ static bool entry_is_sound(const struct mender *mender, const struct tree *tree,
 	port_id c = graph_channel(mender->graph, u, tree->next[u]);
 
 	return u == tree->root || (c != NO_CHANNEL && mender->usable[c] &&
-				   (mender->stage != STAGE_FORCED || turn_is_held(tree, c)));
+				   (mender->stage < STAGE_EVICTING || turn_is_held(tree, c)));
 }
 
 /* Blanks what does not lead to the root. True if every switch has a way. */
@@ -202,7 +202,7 @@ static bool regrow(struct mender *mender, struct tree *tree, const struct target
 		growth.safe_tree = mender->before;
 	/* Until now each old turn had a spare hold; one that was evicted and taken again has none.
 	 */
-	if (mender->stage == STAGE_FORCED)
+	if (mender->stage >= STAGE_EVICTING)
 		tree_hold(tree);
 	return grower_grow(mender->grower, tree, &growth);
 }
@@ -239,6 +239,7 @@ static bool mend(struct mender *mender, lid_t lid)
 			     .root = target->root };
 
 	tree.next[tree.root] = target->port;
+	mender->stranded_root = tree.root;
 	if (!reroute(mender, &tree, target))
 		return false;
 	store(mender, lid);

@@ -5,7 +5,7 @@
 #include "sm/route/detours.h"
 
 /* See repair.c. */
-enum stage { STAGE_FIXED, STAGE_ASSUMING, STAGE_COUNTING, STAGE_FORCED };
+enum stage { STAGE_FIXED, STAGE_ASSUMING, STAGE_COUNTING, STAGE_EVICTING, STAGE_FORCED };
 
 enum lid_state {
 	LID_SOUND,
@@ -15,6 +15,8 @@ enum lid_state {
 
 /* So many LIDs' entries are fetched in one pass over the tables. */
 enum { MEND_BATCH = 128 };
+
+enum { FORCED_TURNS_MAX = 64 };
 
 struct mender {
 	struct plan_basis *draft;
@@ -37,6 +39,9 @@ struct mender {
 	unsigned lane;
 	enum stage stage;
 	uint8_t *span;
+	uint32_t stranded_root; /* of the tree that is left in `after` when mending fails */
+	struct turn forced[FORCED_TURNS_MAX];
+	unsigned forced_count;
 };
 
 /* The same switch in the other graph, or NO_SWITCH. */

@@ -167,7 +167,7 @@ void ranks_count(struct ranks *ranks)
 			turns += graph->vertex[v].ports + 1;
 		}
 	}
-	ranks->uses = g_new0(uint32_t, turns);
+	ranks->uses = g_new0(uint32_t, ranks->turn_count = turns);
 }
 
 void ranks_forget_refusals(struct ranks *ranks)

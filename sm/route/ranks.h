@@ -11,6 +11,10 @@
 
 enum side { FORWARD, BACKWARD };
 
+struct turn {
+	port_id in, out;
+};
+
 /* Ranks are spread out, so that a few channels can move in between two others. */
 #define RANK_LOWEST 0
 #define RANK_HIGHEST UINT64_MAX
@@ -22,7 +26,7 @@ struct ranks {
 	bool flexible; /* may ranks change? Only while turns are held */
 	int64_t effort; /* how many more channels its searches may visit */
 
-	uint32_t *uses; /* by turn; NULL unless counting */
+	uint32_t *uses, turn_count; /* by turn; NULL unless counting */
 	uint32_t *first_turn; /* by channel: its turns follow, by the port number that they leave by
 			       */
 	/*
@@ -69,7 +73,15 @@ void ranks_forget_refusals(struct ranks *ranks);
 
 /* Makes a turn fit, unless it would close a cycle of held turns. */
 bool ranks_reorder(struct ranks *ranks, port_id a, port_id b);
-/* Makes a turn fit, letting go of the least used turns in its way. */
+/* More uses than tables can give a turn, so that eviction never picks one held that often. */
+enum { USES_FOR_GOOD = 1 << 26 };
+
+/* A choice among turns to force ends with the best so far once it has taken this much `effort`. */
+enum { FORCE_CHOICE_EFFORT = 400000 };
+
+/* How many uses ranks_force() would evict. It stops counting at `limit`. */
+uint64_t ranks_force_cost(struct ranks *ranks, port_id a, port_id b, uint64_t limit);
+/* Makes a turn fit, letting go of the held turns in its way that have the fewest uses in all. */
 void ranks_force(struct ranks *ranks, port_id a, port_id b);
 
 /* In all that follow, `b` may be NO_CHANNEL: the packet leaves the graph, and makes no turn. */
@@ -83,6 +95,26 @@ static inline uint64_t *ranks_word(const struct ranks *ranks, uint64_t *masks, p
 				   unsigned port)
 {
 	return &masks[(size_t)channel * ranks->words + port / 64];
+}
+
+/* Lists the channels that a held turn joins to `c` on one side, and returns how many. */
+static inline unsigned ranks_neighbours(const struct ranks *ranks, port_id c, enum side side,
+					port_id *list)
+{
+	const struct graph *graph = ranks->graph;
+	const uint64_t *mask =
+		ranks_word(ranks, side == FORWARD ? ranks->after : ranks->before, c, 0);
+	port_id near = side == FORWARD ? graph->reverse[c] : c, base = near - graph->number[near];
+	unsigned count = 0;
+
+	for (unsigned word = 0; word < ranks->words; word++, base += 64) {
+		for (uint64_t bits = mask[word]; bits; bits &= bits - 1) {
+			port_id port = base + __builtin_ctzll(bits);
+
+			list[count++] = side == FORWARD ? port : graph->reverse[port];
+		}
+	}
+	return count;
 }
 
 static inline uint32_t *ranks_uses(const struct ranks *ranks, port_id a, port_id b)

@@ -59,32 +59,12 @@ static void spread_out(struct ranks *ranks)
 	deal(ranks, channels, count, 0, RANK_GAP);
 }
 
-/* Lists the channels that a held turn joins to `c` on one side, and returns how many. */
-static inline unsigned neighbours(const struct ranks *ranks, port_id c, enum side side,
-				  port_id *list)
-{
-	const struct graph *graph = ranks->graph;
-	const uint64_t *mask =
-		ranks_word(ranks, side == FORWARD ? ranks->after : ranks->before, c, 0);
-	port_id near = side == FORWARD ? graph->reverse[c] : c, base = near - graph->number[near];
-	unsigned count = 0;
-
-	for (unsigned word = 0; word < ranks->words; word++, base += 64) {
-		for (uint64_t bits = mask[word]; bits; bits &= bits - 1) {
-			port_id port = base + __builtin_ctzll(bits);
-
-			list[count++] = side == FORWARD ? port : graph->reverse[port];
-		}
-	}
-	return count;
-}
-
 static bool all_fit(const struct ranks *ranks)
 {
 	port_id next[PORT_NUMBER_MAX];
 
 	for (port_id c = 0; c < ranks->graph->fabric->port_count; c++)
-		for (unsigned i = neighbours(ranks, c, FORWARD, next); i--;)
+		for (unsigned i = ranks_neighbours(ranks, c, FORWARD, next); i--;)
 			if (!ranks_fit(ranks, c, next[i]))
 				return false;
 	return true;
@@ -101,12 +81,13 @@ bool ranks_sort(struct ranks *ranks)
 
 	/* A channel keeps its place, or comes right after the last one that it waits for. */
 	for (uint32_t i = 0; i < count; i++)
-		waiting[channels[i]] = 1 + neighbours(ranks, channels[i], BACKWARD, list);
+		waiting[channels[i]] = 1 + ranks_neighbours(ranks, channels[i], BACKWARD, list);
 	for (uint32_t i = 0, done = 0; i < count; i++) {
 		if (!--waiting[channels[i]])
 			order[sorted++] = channels[i];
 		while (done < sorted)
-			for (unsigned j = neighbours(ranks, order[done++], FORWARD, list); j--;)
+			for (unsigned j = ranks_neighbours(ranks, order[done++], FORWARD, list);
+			     j--;)
 				if (!--waiting[list[j]])
 					order[sorted++] = list[j];
 	}
@@ -126,7 +107,7 @@ struct search {
 static inline port_id advance(struct ranks *ranks, struct search *search, enum side side)
 {
 	port_id list[PORT_NUMBER_MAX];
-	unsigned count = neighbours(ranks, search->found[search->done++], side, list);
+	unsigned count = ranks_neighbours(ranks, search->found[search->done++], side, list);
 
 	for (unsigned i = 0; i < count; i++) {
 		port_id c = list[i];
@@ -186,7 +167,7 @@ static void chart_landmarks(struct ranks *ranks)
 		for (uint32_t i = 0; i < count; i++) {
 			port_id c = channels[side == FORWARD ? count - 1 - i : i];
 
-			for (unsigned j = neighbours(ranks, c, side, list); j--;)
+			for (unsigned j = ranks_neighbours(ranks, c, side, list); j--;)
 				bits[c] |= bits[list[j]];
 			marks->bits[c][side][word] = bits[c];
 		}
@@ -265,38 +246,4 @@ bool ranks_reorder(struct ranks *ranks, port_id a, port_id b)
 	}
 	*ranks_word(ranks, ranks->refused, a, port) |= 1ULL << port % 64;
 	return false;
-}
-
-/* Lets go of the least used turn on a shortest chain of held turns from `b` to `a`. */
-static void cut_chain(struct ranks *ranks, port_id a, port_id b)
-{
-	port_id *queue = ranks->found[FORWARD], *previous = ranks->found[BACKWARD];
-	port_id list[PORT_NUMBER_MAX], weakest = a;
-	uint32_t count = 1;
-
-	renew_marks(ranks);
-	queue[0] = b;
-	for (uint32_t head = 0; ranks->mark[a] != ranks->stamp; head++) {
-		for (unsigned i = neighbours(ranks, queue[head], FORWARD, list); i--;) {
-			port_id c = list[i];
-
-			if (ranks->mark[c] == ranks->stamp || ranks->rank[c] > ranks->rank[a])
-				continue;
-			ranks->mark[c] = ranks->stamp;
-			previous[c] = queue[head];
-			queue[count++] = c;
-		}
-	}
-	for (port_id c = a; c != b; c = previous[c])
-		if (*ranks_uses(ranks, previous[c], c) <
-		    *ranks_uses(ranks, previous[weakest], weakest))
-			weakest = c;
-	ranks_drop_many(ranks, previous[weakest], weakest,
-			*ranks_uses(ranks, previous[weakest], weakest));
-}
-
-void ranks_force(struct ranks *ranks, port_id a, port_id b)
-{
-	while (search_between(ranks, a, b) != NO_CHANNEL)
-		cut_chain(ranks, a, b);
 }

@@ -69,32 +69,117 @@ static void find_evicted(struct mender *mender, uint32_t u)
 	}
 }
 
-static void escalate(struct mender *mender)
+static void find_all_evicted(struct mender *mender)
+{
+	for (uint32_t u = 0; u < mender->graph->count; u++)
+		find_evicted(mender, u);
+}
+
+/* By stranded switch: how many stranded ones forwarded through it, itself included. */
+static uint32_t *count_followers(const struct mender *mender, const struct tree *tree)
+{
+	const struct graph *graph = mender->graph;
+	uint32_t *followers = numbers_new(graph->count, 0);
+
+	for (uint32_t from = 0; from < graph->count; from++) {
+		uint32_t u = from;
+
+		for (uint32_t hops = 0;
+		     u < graph->count && tree->next[u] == NO_ROUTE && hops < graph->count; hops++) {
+			port_id c = graph_channel(graph, u, mender->before[u]);
+
+			followers[u]++;
+			u = c == NO_CHANNEL ? NO_SWITCH : graph->to[c];
+		}
+	}
+	return followers;
+}
+
+/*
+ * The turn by which a stranded switch could join the tree with the fewest evictions. One with many
+ * followers weighs far more, or the cheap ones behind it would be freed one by one.
+ */
+static bool choose_turn(const struct mender *mender, struct turn *best)
+{
+	const struct graph *graph = mender->graph;
+	struct ranks *ranks = mender->draft->ranks[mender->lane];
+	struct tree tree = { .graph = graph, .next = mender->after, .root = mender->stranded_root };
+	g_autofree uint32_t *followers = count_followers(mender, &tree);
+	int64_t effort = ranks->effort;
+	double least = INFINITY;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		for_each_channel(graph, u, c) {
+			if (!followers[u] || tree.next[graph->to[c]] == NO_ROUTE ||
+			    effort - ranks->effort > FORCE_CHOICE_EFFORT)
+				continue;
+			struct turn turn = { c, tree_exit(&tree, graph->to[c]) };
+			double weight = (double)followers[u] * followers[u];
+			uint64_t limit = (uint64_t)MIN(USES_FOR_GOOD, ceil(least * weight));
+			uint64_t cost = ranks_force_cost(ranks, turn.in, turn.out, limit);
+
+			if (cost < limit) {
+				least = (double)cost / weight;
+				*best = turn;
+			}
+		}
+	}
+	return least < INFINITY;
+}
+
+/* Forced turns stay, so that two LIDs cannot evict each other for ever. */
+static bool force_turn(struct mender *mender)
+{
+	struct ranks *ranks = mender->draft->ranks[mender->lane];
+	struct turn turn;
+
+	if (mender->forced_count == FORCED_TURNS_MAX || !choose_turn(mender, &turn))
+		return false;
+	ranks_force(ranks, turn.in, turn.out);
+	ranks_take_many(ranks, turn.in, turn.out, USES_FOR_GOOD);
+	mender->forced[mender->forced_count++] = turn;
+	find_all_evicted(mender);
+	return true;
+}
+
+static void force_span(struct mender *mender)
 {
 	struct ranks *ranks = mender->draft->ranks[mender->lane];
 
-	if (++mender->stage == STAGE_ASSUMING &&
-	    !(mender->old && mender->draft->bearings.is_fat_tree))
-		mender->stage++;
-	if (mender->stage == STAGE_ASSUMING) {
+	for (; mender->forced_count; mender->forced_count--)
+		ranks_drop_many(ranks, mender->forced[mender->forced_count - 1].in,
+				mender->forced[mender->forced_count - 1].out, USES_FOR_GOOD);
+	find_span(mender, SPAN_FORCE);
+	find_all_evicted(mender);
+}
+
+static void escalate(struct mender *mender)
+{
+	struct ranks *ranks = mender->draft->ranks[mender->lane];
+	bool lacks_tree = !mender->lane && !mender->span;
+
+	if (mender->stage == STAGE_FIXED && mender->old && mender->draft->bearings.is_fat_tree) {
+		mender->stage = STAGE_ASSUMING;
 		ranks_assume_all(ranks);
-		if (!mender->lane && !mender->span)
+		if (lacks_tree)
 			find_span(mender, SPAN_FIT);
-	} else if (mender->stage == STAGE_COUNTING) {
+	} else if (mender->stage < STAGE_COUNTING) {
+		mender->stage = STAGE_COUNTING;
 		if (!ranks->uses)
 			start_counting(mender);
 		find_span(mender, mender->mode == REPAIR_GENTLY ? SPAN_STAY : SPAN_FIT);
+	} else if (!lacks_tree && force_turn(mender)) {
+		mender->stage = STAGE_EVICTING;
 	} else {
-		find_span(mender, SPAN_FORCE);
-		ranks_forget_refusals(ranks);
-		for (uint32_t u = 0; u < mender->graph->count; u++)
-			find_evicted(mender, u);
+		mender->stage = STAGE_FORCED;
+		force_span(mender);
 	}
 }
 
 static void mend_lane(struct mender *mender)
 {
 	mender->stage = STAGE_FIXED;
+	mender->forced_count = 0;
 	g_clear_pointer(&mender->span, g_free);
 	if (!mender->old)
 		escalate(mender);
@@ -142,7 +227,7 @@ bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum r
 			 (float)draft->bearings.limits.bound);
 	for (; mender.lane < routes->lane_count; mender.lane++) {
 		mend_lane(&mender);
-		forced |= mender.stage == STAGE_FORCED;
+		forced |= mender.stage >= STAGE_EVICTING;
 	}
 	shared_release(mender.start);
 	g_free(mender.rows);

@@ -2,9 +2,6 @@
 
 #include <glib.h>
 
-/* More uses than tables can give a turn, so that eviction never picks one of the tree's. */
-enum { TREE_USES = 1 << 26 };
-
 enum way { BY_FITTING, BY_REORDERING, BY_FORCE };
 
 struct span {
@@ -54,10 +51,6 @@ void span_store(const struct graph *graph, const uint8_t *tree, struct routes *r
 		routes->tree_uplink[graph->vertex[u].node] = tree[u];
 }
 
-struct turn {
-	port_id in, out;
-};
-
 enum { BRANCH_TURNS_MAX = 4 * PORT_NUMBER_MAX };
 
 /* The turns between the cable of `c` and the other branches at its two ends. */
@@ -83,7 +76,7 @@ static unsigned list_turns(const struct span *span, port_id c, struct turn *turn
 static void drop_turns(struct ranks *ranks, const struct turn *turns, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
-		ranks_drop_many(ranks, turns[i].in, turns[i].out, TREE_USES);
+		ranks_drop_many(ranks, turns[i].in, turns[i].out, USES_FOR_GOOD);
 }
 
 static bool add_branch(struct span *span, port_id c, enum way way)
@@ -100,7 +93,7 @@ static bool add_branch(struct span *span, port_id c, enum way way)
 		if (way == BY_FORCE)
 			ranks_force(span->ranks, turns[i].in, turns[i].out);
 		if ((way == BY_FITTING && !ranks_fit(span->ranks, turns[i].in, turns[i].out)) ||
-		    !ranks_take_many(span->ranks, turns[i].in, turns[i].out, TREE_USES)) {
+		    !ranks_take_many(span->ranks, turns[i].in, turns[i].out, USES_FOR_GOOD)) {
 			drop_turns(span->ranks, turns, i);
 			return false;
 		}
@@ -145,15 +138,14 @@ static bool extend(struct span *span, enum way way)
 	return grown;
 }
 
-/* What forcing this branch would cost, roughly: the load of turns around those that it needs. */
-static uint64_t force_cost(const struct span *span, port_id c)
+/* The uses that forcing this branch would evict, at most. It stops counting at `limit`. */
+static uint64_t force_cost(const struct span *span, port_id c, uint64_t limit)
 {
 	struct turn turns[BRANCH_TURNS_MAX];
 	uint64_t cost = 0;
 
-	for (unsigned i = list_turns(span, c, turns); i--;)
-		cost += !ranks_may_take(span->ranks, turns[i].in, turns[i].out) * 4 +
-			!ranks_fit(span->ranks, turns[i].in, turns[i].out);
+	for (unsigned i = list_turns(span, c, turns); i-- && cost < limit;)
+		cost += ranks_force_cost(span->ranks, turns[i].in, turns[i].out, limit - cost);
 	return cost;
 }
 
@@ -161,13 +153,17 @@ static bool force_one(struct span *span)
 {
 	const struct graph *graph = span->graph;
 	uint64_t least = UINT64_MAX;
+	int64_t effort = span->ranks->effort;
 	port_id best = NO_CHANNEL;
 
 	for (uint32_t u = 0; u < graph->count; u++) {
 		if (is_rooted(span, u))
 			continue;
 		for_each_channel(graph, u, c) {
-			uint64_t cost = is_rooted(span, graph->to[c]) ? force_cost(span, c) : least;
+			if (!is_rooted(span, graph->to[c]) ||
+			    effort - span->ranks->effort > FORCE_CHOICE_EFFORT)
+				continue;
+			uint64_t cost = force_cost(span, c, least);
 
 			if (cost < least) {
 				least = cost;
