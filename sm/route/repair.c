@@ -6,8 +6,9 @@
  *  - on a fat tree, ranks that take every turn that fits to be in use. That leaves room enough
  *    there, and spares reading all the tables;
  *  - ranks that count, with all old turns held. So far, old and new entries still share ranks;
- *  - a spanning tree forced into the ranks. The paths that lose a turn to it are regrown too, and
- *    nothing can be stranded any more.
+ *  - single turns forced into the ranks. The paths that lose a turn to them are regrown too;
+ *  - a spanning tree forced in likewise, after which nothing can be stranded. Lane 0 comes straight
+ *    here when its multicast tree fits nowhere.
  */
 #include <glib.h>
 

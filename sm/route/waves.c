@@ -1,302 +1,22 @@
 /*
- * An entry may move once every turn that a packet could then make is allowed: into it from any
- * entry that points here, or did since the last drain, and out of it into whatever the next switch
- * holds during the wave. A working entry also waits until its new next hop works.
+ * Entries move in rounds of waves, with a drain between one round and the next.
  *
  * If old and new turns fit the same ranks, some entry can always move, so that is the state to be
  * in. A lane that is not first tries a few rounds on ranks of the moment, and then blanks the old
  * entries that are still in the way.
  */
-#include <glib.h>
-
-#include "sm/route/basis.h"
+#include "sm/route/scheduler.h"
 #include "sm/route/span.h"
 
-enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000, BLOCKS_WORTH_A_WAVE = 128 };
+enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000, BLOCKS_WORTH_A_WAVE = 8 };
 
 /* Counting turns lets more entries move before a drain, but reads all of the tables. */
 enum { COUNTED_ENTRIES_MAX = 1 << 22 };
 
-struct tables {
-	struct routes *routes;
-	const uint8_t **rows;
-};
-
-struct lane {
-	struct ranks *ranks;
-	bool common; /* its ranks hold both the tables of the moment and the goal */
-};
-
-struct block {
-	uint32_t at;
-	lid_t first;
-	uint64_t entries; /* a bit for each that may differ from the goal */
-};
-
-struct scheduler {
-	const struct plan_basis *draft;
-	const struct graph *graph;
-	bool counted;
-	struct tables drained; /* as of the last drain */
-	struct tables before, after; /* the wave in hand */
-	const uint8_t **goal;
-	GArray *pending; /* the blocks that differ from it */
-	struct lane lanes[LANES_MAX];
-	unsigned lane;
-	GArray *waves;
-	bool drain;
-	uint64_t changed, waiting, blanked;
-};
-
-typedef void visitor(struct scheduler *scheduler, uint32_t u, lid_t lid);
-
-static void tables_set(const struct graph *graph, struct tables *tables,
-		       const struct routes *routes)
-{
-	struct routes *copy = routes ? routes_copy(routes, routes->node_count, routes->top) : NULL;
-
-	shared_release(tables->routes);
-	g_free(tables->rows);
-	*tables = (struct tables){ copy, copy ? graph_rows(graph, copy) : NULL };
-}
-
-/* For tables that will not be edited. */
-static void tables_share(const struct graph *graph, struct tables *tables,
-			 const struct routes *routes)
-{
-	tables_set(graph, tables, NULL);
-	*tables = (struct tables){ shared_hold(routes), graph_rows(graph, routes) };
-}
-
-static void set_entry(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t entry)
-{
-	uint8_t *row = routes_edit(scheduler->after.routes, scheduler->graph->vertex[u].node);
-
-	row[lid] = entry;
-	scheduler->after.rows[u] = row;
-	scheduler->changed++;
-}
-
-static inline lid_t next_difference(const struct scheduler *scheduler, struct block *left)
-{
-	for (; left->entries; left->entries &= left->entries - 1) {
-		lid_t lid = left->first + __builtin_ctzll(left->entries);
-
-		if (scheduler->after.rows[left->at][lid] != scheduler->goal[left->at][lid]) {
-			left->entries &= left->entries - 1;
-			return lid;
-		}
-	}
-	return 0;
-}
-
-/* The LIDs of a block whose entries have not reached the goal. It uses the block up. */
-#define for_each_difference(scheduler, block, lid)                                                 \
-	for (lid_t lid; ((lid) = next_difference(scheduler, &(block)));)
-
-static bool block_is_pending(const struct scheduler *scheduler, struct block block)
-{
-	return next_difference(scheduler, &block);
-}
-
-static void find_pending_at(struct scheduler *scheduler, uint32_t u)
-{
-	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
-	lid_t top = scheduler->after.routes->top;
-	unsigned end = top / LFT_BLOCK + 1;
-
-	for (unsigned at = 0; (at = table_next_difference(row, goal, at, end)) < end; at++) {
-		struct block block = { u, at * LFT_BLOCK, 0 };
-
-		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
-		     lid++)
-			block.entries |= (uint64_t)(row[lid] != goal[lid]) << lid % LFT_BLOCK;
-		if (block.entries)
-			g_array_append_val(scheduler->pending, block);
-	}
-}
-
-static void find_pending(struct scheduler *scheduler)
-{
-	g_array_set_size(scheduler->pending, 0);
-	for (uint32_t u = 0; u < scheduler->graph->count; u++)
-		find_pending_at(scheduler, u);
-}
-
-static void for_each_pending(struct scheduler *scheduler, visitor *visit)
-{
-	for (unsigned i = 0; i < scheduler->pending->len; i++) {
-		struct block block = g_array_index(scheduler->pending, struct block, i);
-
-		for_each_difference(scheduler, block, lid)
-			visit(scheduler, block.at, lid);
-	}
-}
-
-static void take_goal(struct scheduler *scheduler, uint32_t u)
-{
-	node_id node = scheduler->graph->vertex[u].node;
-	struct lft **table = &scheduler->after.routes->lft[node];
-
-	if (*table == scheduler->draft->routes->lft[node])
-		return;
-	shared_release(*table);
-	*table = shared_hold(scheduler->draft->routes->lft[node]);
-	scheduler->after.rows[u] = scheduler->goal[u];
-}
-
-/* Forgets the blocks that have reached the goal. A table that has is the goal's own from then on.
- */
-static void retire_finished(struct scheduler *scheduler)
-{
-	struct block *blocks = (struct block *)scheduler->pending->data;
-	g_autofree bool *unfinished = g_new0(bool, scheduler->graph->count + 1);
-	unsigned count = 0;
-
-	for (unsigned i = 0; i < scheduler->pending->len; i++) {
-		if (block_is_pending(scheduler, blocks[i])) {
-			unfinished[blocks[i].at] = true;
-			blocks[count++] = blocks[i];
-		}
-	}
-	g_array_set_size(scheduler->pending, count);
-	for (uint32_t u = 0; u < scheduler->graph->count; u++)
-		if (!unfinished[u])
-			take_goal(scheduler, u);
-}
-
-static bool works(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid)
-{
-	const struct target *target = graph_target(graph, lid);
-
-	for (uint32_t hops = 0; target && hops < graph->count; hops++) {
-		port_id c = graph_channel(graph, u, rows[u][lid]);
-
-		if (c == NO_CHANNEL)
-			return u == target->root && rows[u][lid] == target->port;
-		u = graph->to[c];
-	}
-	return false;
-}
-
 static void blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
-	scheduler->blanked += works(scheduler->graph, scheduler->before.rows, u, lid);
-	set_entry(scheduler, u, lid, NO_ROUTE);
-}
-
-struct turns {
-	unsigned count;
-	struct {
-		port_id in, out;
-	} turn[PORT_NUMBER_MAX + 2];
-};
-
-static void add_turn(struct turns *turns, port_id in, port_id out)
-{
-	turns->turn[turns->count].in = in;
-	turns->turn[turns->count++].out = out;
-}
-
-/* The turns that packets for a LID could make into and out of a channel. */
-static void list_turns(const struct scheduler *scheduler, port_id c, lid_t lid, struct turns *turns)
-{
-	const struct graph *graph = scheduler->graph;
-	const struct vertex *vertex = &graph->vertex[graph->from[c]];
-	uint32_t v = graph->to[c];
-
-	turns->count = 0;
-	add_turn(turns, c, graph_channel(graph, v, scheduler->before.rows[v][lid]));
-	add_turn(turns, c, graph_channel(graph, v, scheduler->after.rows[v][lid]));
-	for (port_id back = vertex->first; back < vertex->end; back++) {
-		uint32_t x = graph->to[back];
-
-		if (x < graph->count &&
-		    (scheduler->drained.rows[x][lid] == graph->far_number[back] ||
-		     scheduler->after.rows[x][lid] == graph->far_number[back]))
-			add_turn(turns, graph->reverse[back], c);
-	}
-}
-
-/* Takes all the turns of a channel, or none. */
-static bool take_turns(struct scheduler *scheduler, port_id c, lid_t lid)
-{
-	struct ranks *ranks = scheduler->lanes[scheduler->after.routes->lane[lid]].ranks;
-	struct turns turns;
-	unsigned taken = 0;
-
-	list_turns(scheduler, c, lid, &turns);
-	while (taken < turns.count &&
-	       ranks_take(ranks, turns.turn[taken].in, turns.turn[taken].out))
-		taken++;
-	if (taken == turns.count)
-		return true;
-	while (taken--)
-		ranks_drop(ranks, turns.turn[taken].in, turns.turn[taken].out);
-	return false;
-}
-
-/* Holds the turns that the move needs. */
-static bool may_move(struct scheduler *scheduler, uint32_t u, lid_t lid)
-{
-	const struct graph *graph = scheduler->graph;
-	const uint8_t **rows = scheduler->before.rows;
-	port_id c = graph_channel(graph, u, scheduler->goal[u][lid]);
-
-	return c == NO_CHANNEL ||
-	       ((!works(graph, rows, u, lid) || works(graph, rows, graph->to[c], lid)) &&
-		take_turns(scheduler, c, lid));
-}
-
-static bool serves_hosts(const struct scheduler *scheduler, struct block block)
-{
-	for_each_difference(scheduler, block, lid) {
-		const struct target *target = graph_target(scheduler->graph, lid);
-
-		if (target && target->port)
-			return true;
-	}
-	return false;
-}
-
-/* Moves what may move in one switch's pending blocks. If that is all, no table is copied. */
-static void move_entries(struct scheduler *scheduler, const struct block *blocks, unsigned count,
-			 bool hosts_only, lid_t *moves)
-{
-	uint64_t waiting = scheduler->waiting;
-	uint32_t u = blocks[0].at, move_count = 0;
-
-	for (unsigned i = 0; i < count; i++) {
-		struct block block = blocks[i];
-		bool may_wait = hosts_only && !serves_hosts(scheduler, block);
-
-		for_each_difference(scheduler, block, lid) {
-			if (!may_wait && may_move(scheduler, u, lid))
-				moves[move_count++] = lid;
-			else
-				scheduler->waiting++;
-		}
-	}
-	if (scheduler->waiting == waiting) {
-		take_goal(scheduler, u);
-		scheduler->changed += move_count;
-		return;
-	}
-	for (uint32_t i = 0; i < move_count; i++)
-		set_entry(scheduler, u, moves[i], scheduler->goal[u][moves[i]]);
-}
-
-static void move_all(struct scheduler *scheduler, bool hosts_only)
-{
-	const struct block *blocks = (const struct block *)scheduler->pending->data;
-	g_autofree lid_t *moves = g_new(lid_t, scheduler->after.routes->top + 1);
-
-	scheduler->waiting = 0;
-	for (unsigned first = 0, end = 0; first < scheduler->pending->len; first = end) {
-		while (end < scheduler->pending->len && blocks[end].at == blocks[first].at)
-			end++;
-		move_entries(scheduler, blocks + first, end - first, hosts_only, moves);
-	}
+	scheduler->blanked += entry_delivers(scheduler->graph, scheduler->before.rows, u, lid);
+	pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
 /* The channel of an old entry that is still in force on the lane in hand, or NO_CHANNEL. */
@@ -312,7 +32,7 @@ static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
 	port_id c = old_channel(scheduler, u, lid);
 
 	if (c != NO_CHANNEL && scheduler->lanes[scheduler->lane].common)
-		scheduler->lanes[scheduler->lane].common = take_turns(scheduler, c, lid);
+		scheduler->lanes[scheduler->lane].common = moves_take_turns(scheduler, c, lid);
 }
 
 static void admit_if_fitting(struct scheduler *scheduler, uint32_t u, lid_t lid)
@@ -320,14 +40,14 @@ static void admit_if_fitting(struct scheduler *scheduler, uint32_t u, lid_t lid)
 	port_id c = old_channel(scheduler, u, lid);
 
 	if (c != NO_CHANNEL)
-		take_turns(scheduler, c, lid);
+		moves_take_turns(scheduler, c, lid);
 }
 
 static void admit_or_blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
 	port_id c = old_channel(scheduler, u, lid);
 
-	if (c != NO_CHANNEL && !take_turns(scheduler, c, lid))
+	if (c != NO_CHANNEL && !moves_take_turns(scheduler, c, lid))
 		blank(scheduler, u, lid);
 }
 
@@ -337,8 +57,8 @@ static void blank_if_broken(struct scheduler *scheduler, uint32_t u, lid_t lid)
 	const struct graph *graph = scheduler->graph;
 
 	if (graph_channel(graph, u, scheduler->after.rows[u][lid]) != NO_CHANNEL &&
-	    !works(graph, scheduler->after.rows, u, lid))
-		set_entry(scheduler, u, lid, NO_ROUTE);
+	    !entry_delivers(graph, scheduler->after.rows, u, lid))
+		pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
 /* A cable that was moved may now lead back into its own switch, and so to the same entry. */
@@ -350,7 +70,7 @@ static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid
 	port_id peer = entry <= vertex->ports ? ports[vertex->base + entry].peer : NO_PORT;
 
 	if (peer != NO_PORT && ports[peer].node == vertex->node)
-		set_entry(scheduler, u, lid, NO_ROUTE);
+		pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
 /* Ranks for the lane in hand that start as the goal's, and hold the tables that are given. */
@@ -383,9 +103,9 @@ static void clear_the_way(struct scheduler *scheduler)
 
 	reset_ranks(scheduler, scheduler->draft->routes, NULL);
 	lane->ranks->flexible = false;
-	for_each_pending(scheduler, admit_if_fitting);
+	pending_visit(scheduler, admit_if_fitting);
 	lane->ranks->flexible = true;
-	for_each_pending(scheduler, admit_or_blank);
+	pending_visit(scheduler, admit_or_blank);
 	lane->common = true;
 }
 
@@ -397,7 +117,7 @@ static bool prepare_lane(struct scheduler *scheduler)
 	if (!scheduler->counted) {
 		reset_ranks(scheduler, NULL, NULL);
 		lane->common = true;
-		for_each_pending(scheduler, admit);
+		pending_visit(scheduler, admit);
 	}
 	lane->common = lane->common ||
 		       reset_ranks(scheduler, scheduler->draft->routes, scheduler->after.routes);
@@ -419,7 +139,7 @@ static void commit(struct scheduler *scheduler, bool only_blanks)
 
 	if (!scheduler->changed)
 		return;
-	retire_finished(scheduler);
+	pending_retire(scheduler);
 	tables_set(scheduler->graph, &scheduler->before, scheduler->after.routes);
 	if (only_blanks && waves->len && !scheduler->drain) {
 		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
@@ -453,7 +173,7 @@ static void change_lanes(struct scheduler *scheduler)
 				blank(scheduler, u, lid);
 	if (scheduler->changed) {
 		tables_set(scheduler->graph, &scheduler->drained, routes);
-		find_pending(scheduler);
+		pending_find(scheduler);
 	}
 	memcpy(routes->lane, goal->lane, goal->top + 1);
 	routes->lane_count = goal->lane_count;
@@ -465,9 +185,9 @@ static bool hosts_go_first(const struct scheduler *scheduler)
 	unsigned others = 0;
 
 	for (unsigned i = 0; !scheduler->waves->len && i < scheduler->pending->len; i++)
-		others += !serves_hosts(scheduler,
-					g_array_index(scheduler->pending, struct block, i));
-	return others >= BLOCKS_WORTH_A_WAVE;
+		others += !block_serves_hosts(scheduler,
+					      g_array_index(scheduler->pending, struct block, i));
+	return others >= BLOCKS_WORTH_A_WAVE && 5 * others >= scheduler->pending->len;
 }
 
 /* Waves that need no drain between them. Returns whether any entry moved. */
@@ -476,7 +196,7 @@ static bool run_round(struct scheduler *scheduler)
 	bool moved = false;
 
 	for (bool hosts_only = hosts_go_first(scheduler);; hosts_only = false) {
-		move_all(scheduler, hosts_only);
+		moves_make(scheduler, hosts_only);
 		if (!scheduler->changed && !hosts_only)
 			return moved;
 		moved |= scheduler->changed > 0;
@@ -493,7 +213,7 @@ static bool run_round(struct scheduler *scheduler)
 
 static void run(struct scheduler *scheduler)
 {
-	for_each_pending(scheduler, blank_if_circling);
+	pending_visit(scheduler, blank_if_circling);
 	change_lanes(scheduler);
 	for (unsigned round = 1;; round++) {
 		for_each_loose_lane(scheduler)
@@ -505,7 +225,7 @@ static void run(struct scheduler *scheduler)
 
 		if (!scheduler->waiting)
 			return;
-		for_each_pending(scheduler, blank_if_broken);
+		pending_visit(scheduler, blank_if_broken);
 		if (round >= LOOSE_ROUNDS_MAX || !(moved || scheduler->changed))
 			for_each_loose_lane(scheduler)
 				clear_the_way(scheduler);
@@ -552,7 +272,7 @@ static void count_if_set(struct scheduler *scheduler, uint32_t u, lid_t lid)
 /* Whether the goal only fills blanks: then every mix is a part of it. */
 static bool only_fills(struct scheduler *scheduler)
 {
-	for_each_pending(scheduler, count_if_set);
+	pending_visit(scheduler, count_if_set);
 	return !scheduler->waiting;
 }
 
@@ -589,7 +309,7 @@ static struct waves *schedule(const struct plan_basis *draft, const struct route
 	tables_share(graph, &scheduler.before, start);
 	tables_set(graph, &scheduler.after, start);
 	if (have)
-		find_pending(&scheduler);
+		pending_find(&scheduler);
 	if (!only_fills(&scheduler))
 		run(&scheduler);
 	/* New multicast branches may not meet packets that are still on their old way. */

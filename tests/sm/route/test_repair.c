@@ -285,8 +285,93 @@ START_TEST(random_tables_are_replaced_safely)
 }
 END_TEST
 
+/* Blocks that differ, but in no host's entry. */
+static unsigned blocks_for_switches(const struct fabric *fabric, const struct routes *old,
+				    const struct routes *now)
+{
+	g_autofree port_id *owners = fabric_lid_owners(fabric, now->top);
+	unsigned count = 0;
+
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		for (lid_t first = 0; first <= now->top; first += LFT_BLOCK) {
+			bool any = false, hosts = false;
+
+			for (lid_t lid = first; lid < first + LFT_BLOCK; lid++) {
+				bool differs =
+					routes_port(old, node, lid) != routes_port(now, node, lid);
+
+				any |= differs;
+				hosts |= differs && fabric->ports[owners[lid]].number;
+			}
+			count += any && !hosts;
+		}
+	}
+	return count;
+}
+
+START_TEST(at_the_root_hosts_go_first_and_nothing_that_works_moves)
+{
+	static const char *const cuts[][2] = { { "spine0-1", "core1-2" },
+					       { "leaf0-0", "spine0-3" },
+					       { "leaf0-0", "spine0-0" },
+					       { "spine0-0", "core0-0" } };
+	struct plan *old = plan_topology("fattree3:10", 0, 1);
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(cuts); i++) {
+		struct plan *plan =
+			plan_without(old, port_towards(old->fabric, cuts[i][0], cuts[i][1]));
+		struct waves *waves = checked_waves(plan, old->routes);
+		struct table_changes all = table_changes(plan->fabric, old->routes, plan->routes);
+
+		ck_assert_uint_eq(all.moved, 0);
+		ck_assert_uint_eq(host_paths_lost(plan, waves, 1), 0);
+		if (!i) {
+			ck_assert_uint_eq(blocks_for_switches(plan->fabric, old->routes,
+							      waves->wave[0].routes),
+					  0);
+			ck_assert_uint_gt(blocks_for_switches(plan->fabric, old->routes,
+							      waves->wave[1].routes),
+					  0);
+			ck_assert(!waves->wave[1].drain_first);
+		}
+		shared_release(waves);
+		shared_release(old);
+		old = plan;
+	}
+	shared_release(old);
+}
+END_TEST
+
+START_TEST(cuts_in_a_torus_move_few_working_entries)
+{
+	for (unsigned lanes = 1; lanes <= 4; lanes *= 4) {
+		struct plan *whole = plan_topology("torus:7x7:1", 0, lanes);
+		uint64_t moved = 0, broken = 0;
+
+		for (port_id id = 0; id < whole->fabric->port_count; id++) {
+			if (!port_joins_switches(whole->fabric, id) ||
+			    whole->fabric->ports[id].peer < id)
+				continue;
+			struct plan *plan = plan_without(whole, id);
+			struct table_changes changes =
+				table_changes(plan->fabric, whole->routes, plan->routes);
+
+			if (changes.moved)
+				shared_release(checked_waves(plan, whole->routes));
+			moved += changes.moved;
+			broken += changes.broken;
+			shared_release(plan);
+		}
+		ck_assert_msg(moved <= broken / 20, "%u lanes: %lu moved, %lu broken", lanes, moved,
+			      broken);
+		shared_release(whole);
+	}
+}
+END_TEST
+
 SUITE("route repair", any_cut_in_a_fat_tree_is_healed_by_the_first_wave,
       a_host_costs_only_its_own_entries, a_drain_loses_no_path_and_makes_the_cut_free,
       a_rebalance_undoes_a_repair, sound_tables_are_adopted_with_or_without_their_tree,
       an_empty_table_is_filled_and_the_rest_stay, unfit_tables_are_refused_and_replaced_safely,
-      random_tables_are_replaced_safely)
+      random_tables_are_replaced_safely, at_the_root_hosts_go_first_and_nothing_that_works_moves,
+      cuts_in_a_torus_move_few_working_entries)
