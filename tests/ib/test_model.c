@@ -112,6 +112,31 @@ START_TEST(routes_share_tables_until_one_changes)
 }
 END_TEST
 
+START_TEST(differing_blocks_are_found_wherever_they_lie)
+{
+	enum { BLOCKS = 70 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (unsigned round = 0; round < 300; round++) {
+		unsigned end = 1 + round % BLOCKS, expected = 0;
+		g_autofree uint8_t *a = g_malloc0_n(end, LFT_BLOCK),
+				   *b = g_malloc0_n(end, LFT_BLOCK);
+		bool differs[BLOCKS + 1] = { false };
+
+		for (unsigned count = round % 5; count--;) {
+			unsigned lid = g_rand_int_range(random, 0, (int)end * LFT_BLOCK);
+
+			b[lid] = differs[lid / LFT_BLOCK] = true;
+		}
+		for (unsigned from = 0; from <= end; from = ++expected) {
+			while (expected < end && !differs[expected])
+				expected++;
+			ck_assert_uint_eq(table_next_difference(a, b, from, end), expected);
+		}
+	}
+}
+END_TEST
+
 SUITE("model", a_field_changes_its_own_bits_only, a_guid_index_agrees_with_an_array,
       rate_codes_are_not_in_order_of_speed, an_index_passes_to_a_newcomer_and_not_to_copies,
-      routes_share_tables_until_one_changes)
+      routes_share_tables_until_one_changes, differing_blocks_are_found_wherever_they_lie)

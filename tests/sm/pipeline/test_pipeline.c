@@ -188,7 +188,30 @@ START_TEST(timeouts_follow_the_round_trip_and_loss_narrows_the_window)
 }
 END_TEST
 
+START_TEST(a_long_queue_goes_ahead_of_many_short_ones)
+{
+	enum { LONG = 30, SHORT = 200 };
+	struct rig *rig = rig_new();
+
+	for (unsigned i = 0; i < LONG; i++)
+		pipeline_add(rig->pipeline, (struct request){ .target = 0 });
+	for (uint32_t target = 1; target <= SHORT; target++)
+		pipeline_add(rig->pipeline, (struct request){ .target = target });
+	step(rig);
+	unsigned early = 0;
+
+	for (unsigned index = 0; index < rig->sent; index++) {
+		early += index < SHORT && !rig->sent_requests[index].target;
+		end(rig, index, true);
+	}
+	ck_assert_uint_eq(rig->answered, LONG + SHORT);
+	ck_assert_uint_ge(early, LONG / 2);
+	rig_free(rig);
+}
+END_TEST
+
 SUITE("pipeline", two_to_a_target_and_a_window_for_all,
       one_that_goes_alone_has_its_target_to_itself, late_and_repeated_replies_are_ignored,
       a_silent_target_fails_its_whole_queue, a_failure_that_the_kernel_hides_ends_too,
-      timeouts_follow_the_round_trip_and_loss_narrows_the_window)
+      timeouts_follow_the_round_trip_and_loss_narrows_the_window,
+      a_long_queue_goes_ahead_of_many_short_ones)

@@ -370,6 +370,41 @@ START_TEST(the_silent_are_probed_even_when_polls_overrun)
 }
 END_TEST
 
+static uint64_t requests_sent(void)
+{
+	uint64_t sent = 0;
+
+	for (node_id node = 0; node < rig->fabric->node_count; node++)
+		sent += rig->agents[node].gets;
+	return sent;
+}
+
+/* Runs while the sweep keeps renewing its claim. */
+static void run_repairing(unsigned tenths_of_a_second)
+{
+	while (tenths_of_a_second--) {
+		subnet_set_repair_deadline(&rig->subnet, rig->puppet->now + MILLISECONDS(500));
+		pm_rig_run(rig, MILLISECONDS(100));
+	}
+}
+
+START_TEST(a_poll_pauses_for_a_repair_but_not_for_ever)
+{
+	start(DIALECT_INFINIBAND, "");
+	pm_rig_run(rig, MILLISECONDS(9900));
+	uint64_t sent = requests_sent(), polls = rig->readings->number;
+
+	run_repairing(10);
+	ck_assert_uint_eq(requests_sent(), sent);
+	subnet_set_repair_deadline(&rig->subnet, 0);
+	pm_rig_run(rig, MILLISECONDS(10));
+	ck_assert_uint_eq(rig->readings->number, polls + 1);
+	run_repairing(160);
+	ck_assert_uint_eq(rig->readings->number, polls + 2);
+	pm_rig_free(rig);
+}
+END_TEST
+
 SUITE("poller", a_poll_gives_way_to_a_busy_sa, every_cabled_port_is_read_with_one_request,
       rates_follow_the_link, only_what_is_about_to_saturate_is_cleared,
       narrow_data_counters_are_left_alone_beside_wide_ones, nothing_is_cleared_without_leave,
@@ -377,4 +412,4 @@ SUITE("poller", a_poll_gives_way_to_a_busy_sa, every_cabled_port_is_read_with_on
       a_newcomer_inherits_no_totals, totals_never_fall_or_overcount,
       a_silent_node_is_flagged_and_delays_nobody, odd_agents_are_still_read,
       an_answer_about_another_port_is_not_taken, only_a_master_or_an_observer_polls,
-      the_silent_are_probed_even_when_polls_overrun)
+      the_silent_are_probed_even_when_polls_overrun, a_poll_pauses_for_a_repair_but_not_for_ever)
