@@ -32,7 +32,8 @@ static struct link_rate infiniband_rate(const struct port *end_port, unsigned wi
 	return rate;
 }
 
-uint8_t ib_vl_count(unsigned code)
+/* InfiniBand's codes for 1, 2, 4, 8 and 15 data VLs. A count is rounded down. */
+static uint8_t ib_vl_count(unsigned code)
 {
 	return code >= 1 && code <= 5 ? MIN(15, 1 << (code - 1)) : 0;
 }

@@ -42,6 +42,4 @@ void attr_read_switch_info(struct fabric *fabric, node_id node, const uint8_t *i
 /* Read a switch's port 0 first: it holds the capabilities that the other ports' speeds need. */
 void attr_read_port_info(struct fabric *fabric, port_id port, const uint8_t *info);
 
-/* InfiniBand's codes for 1, 2, 4, 8 and 15 data VLs. A count is rounded down. */
-uint8_t ib_vl_count(unsigned code);
 uint8_t ib_vl_code(unsigned count);

@@ -47,7 +47,7 @@ void address_to_umad(ib_mad_addr_t *umad, const struct hw_address *address)
 	memcpy(umad->gid, address->grh.gid, sizeof(umad->gid));
 }
 
-void address_from_umad(struct hw_address *address, const ib_mad_addr_t *umad)
+static void address_from_umad(struct hw_address *address, const ib_mad_addr_t *umad)
 {
 	*address = (struct hw_address){
 		.lid = be16toh(umad->lid),

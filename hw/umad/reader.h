@@ -23,4 +23,3 @@ void reader_free(struct reader *reader);
 bool descriptor_is_dead(int fd);
 
 void address_to_umad(ib_mad_addr_t *umad, const struct hw_address *address);
-void address_from_umad(struct hw_address *address, const ib_mad_addr_t *umad);

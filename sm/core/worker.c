@@ -66,7 +66,8 @@ void worker_wake(struct worker *worker)
 	raise_flag(worker, &worker->woken);
 }
 
-void worker_stop(struct worker *worker)
+/* Ends the thread, if there is one, after a last step. */
+static void worker_stop(struct worker *worker)
 {
 	if (!worker->has_thread)
 		return;

@@ -9,12 +9,6 @@
 /* While a table cannot be read nothing is written at all, so this is shorter. */
 #define READING_PATIENCE SECONDS(5)
 
-static void fill(struct sweep *sweep, const struct operation *operation, uint8_t *info)
-{
-	port_start_set(sweep, operation->port, info);
-	field_put(info, sweep->layout->port.physical_state, PHYSICAL_POLLING);
-}
-
 static void retrained(struct sweep *sweep, const struct operation *operation, const uint8_t *info)
 {
 	(void)info;
@@ -24,13 +18,15 @@ static void retrained(struct sweep *sweep, const struct operation *operation, co
 
 static void retrain(struct sweep *sweep, port_id port)
 {
-	static const struct operation_type type = {
-		.set = true, .fill = fill, .answered = retrained, .failed = state_note_failure
-	};
+	static const struct operation_type type = { .set = true,
+						    .fill = port_fill_physical_state,
+						    .answered = retrained,
+						    .failed = state_note_failure };
 	struct operation operation =
 		table_at(sweep, port, UMAD_SM_ATTR_PORT_INFO, 0, sweep->layout->port.size);
 
 	operation.type = &type;
+	operation.value = PHYSICAL_POLLING;
 	exchange_add(sweep, operation, NULL);
 }
 

@@ -43,7 +43,9 @@ void port_control_load(struct sweep *sweep)
 	ledger_each(sweep->subnet->ledger, LEDGER_DISABLED_PORT, recall, sweep->port_orders);
 }
 
-port_id port_control_find(const struct sweep *sweep, uint64_t node_guid, unsigned number)
+/* The switch port that was disabled with this adapter behind it, or NO_PORT. It finds absent ones.
+ */
+static port_id port_control_find(const struct sweep *sweep, uint64_t node_guid, unsigned number)
 {
 	for (unsigned i = 0; i < sweep->port_orders->len; i++) {
 		const struct port_order *order = order_at(sweep, i);
@@ -127,12 +129,6 @@ int port_control_order(struct sweep *sweep, port_id *port, enum port_order_kind 
 }
 
 /* An operation's `value` is the physical state to set. */
-static void fill(struct sweep *sweep, const struct operation *operation, uint8_t *info)
-{
-	port_start_set(sweep, operation->port, info);
-	field_put(info, sweep->layout->port.physical_state, operation->value);
-}
-
 static void carried_out(struct sweep *sweep, const struct operation *operation, const uint8_t *info)
 {
 	struct port_order *order = find_order(sweep, operation->port);
@@ -152,7 +148,7 @@ bool port_control_apply(struct sweep *sweep)
 {
 	static const struct operation_type type = { .set = true,
 						    .alone = true,
-						    .fill = fill,
+						    .fill = port_fill_physical_state,
 						    .answered = carried_out,
 						    .failed = state_note_failure };
 

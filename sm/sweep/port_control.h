@@ -16,6 +16,3 @@ int port_control_order(struct sweep *sweep, port_id *port, enum port_order_kind 
 bool port_control_apply(struct sweep *sweep);
 /* Appends an object for each disabled port. */
 void port_control_describe(const struct sweep *sweep, json_t *held);
-/* The switch port that was disabled with this adapter behind it, or NO_PORT. It finds absent ones.
- */
-port_id port_control_find(const struct sweep *sweep, uint64_t node_guid, unsigned number);

@@ -94,6 +94,12 @@ void port_start_set(const struct sweep *sweep, port_id port, uint8_t *info)
 	clear_requests(sweep, info);
 }
 
+void port_fill_physical_state(struct sweep *sweep, const struct operation *operation, uint8_t *info)
+{
+	port_start_set(sweep, operation->port, info);
+	field_put(info, sweep->layout->port.physical_state, operation->value);
+}
+
 /* Without this a host would never tell a new master of its groups. */
 static bool needs_reregistering(const struct sweep *sweep, port_id port)
 {
