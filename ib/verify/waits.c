@@ -44,7 +44,7 @@ static inline uint32_t first_of(const struct search *search, const uint64_t *row
 		if (!left)
 			continue;
 		unsigned bit = __builtin_ctzll(left), words = search->waits->words;
-		unsigned lane = w < words ? 0 : w / words;
+		unsigned lane = search->waits->lanes == 1 ? 0 : w / words;
 
 		*is_open = search->open[start + w] >> bit & 1;
 		return waits_channel(search->waits,
