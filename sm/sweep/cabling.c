@@ -99,7 +99,7 @@ static void connect_ports(struct sweep *sweep, port_id near, port_id far)
 	}
 	state_mark_dirty(sweep, near);
 	sweep->pending.trunks |= port_joins_switches(sweep->fabric, near);
-	sweep->pending.new_trunks |= !is_end_port(sweep, near) && !is_end_port(sweep, far);
+	sweep->pending.stray_branches |= !is_end_port(sweep, near) && !is_end_port(sweep, far);
 	sweep->pending.freeze = sweep->pending.routes = true;
 	sweep->last_gain = sweep->now;
 	sweep->first_gain = sweep->first_gain ?: sweep->now;

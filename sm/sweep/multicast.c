@@ -209,12 +209,12 @@ static bool follow_waves(struct sweep *sweep)
 	const struct fabric *fabric = sweep->plan->fabric;
 	const uint8_t *uplinks = sweep->plan->routes->tree_uplink;
 	GArray *branches = sweep->multicast->branches;
-	bool strays = sweep->pending.new_trunks;
+	bool strays = sweep->pending.stray_branches;
 
 	if (sweep->multicast->pruned_for == sweep->waves_number)
 		return false;
 	sweep->multicast->pruned_for = sweep->waves_number;
-	sweep->pending.new_trunks = false;
+	sweep->pending.stray_branches = false;
 	for (unsigned i = 0; !strays && i < branches->len; i++)
 		strays = tree_excludes(fabric, routes_in_force(sweep),
 				       g_array_index(branches, port_id, i));

@@ -93,7 +93,8 @@ void planning_forget(struct sweep *sweep)
 	shared_release(g_steal_pointer(&sweep->plan));
 	shared_release(g_steal_pointer(&sweep->waves));
 	sweep->wave_open = sweep->was_draining = false;
-	sweep->pending.routes = true;
+	/* A prune may have been cut short. */
+	sweep->pending.routes = sweep->pending.stray_branches = true;
 }
 
 static int make_first_plan(struct sweep *sweep, const struct fabric *fabric, struct plan **plan,

@@ -89,7 +89,7 @@ struct pending {
 	bool address_records; /* some LID or its lane may differ from what is stored */
 	bool routes, waves;
 	bool trunks; /* the cables between switches, or their use, have changed */
-	bool new_trunks; /* a multicast mask may name the port of a new cable to a switch */
+	bool stray_branches; /* any multicast mask may name a cable off the tree */
 	bool loss; /* paths between switches are broken now, so nothing may wait */
 	bool switch_trap; /* one waits for the next look */
 	bool ports; /* some are dirty */

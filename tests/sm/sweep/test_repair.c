@@ -377,6 +377,39 @@ START_TEST(a_new_description_is_noticed)
 }
 END_TEST
 
+static uint64_t count_sets(struct testbed *bed, uint16_t attribute)
+{
+	struct sim_stats stats;
+
+	sim_stats(bed->sim, &stats);
+	return stats.sets[attribute];
+}
+
+START_TEST(a_branch_that_a_lost_term_left_unpruned_holds_up_the_waves)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", "damping: {error_traps: 1}");
+	struct testbed *bed = master->bed;
+	const struct snapshot *snapshot = testbed_snapshot(master);
+	node_id leaf = testbed_node(bed, "leaf3");
+	node_id modelled = fabric_find_node(snapshot->fabric, bed->fabric->nodes[leaf].guid);
+	port_id branch = port_of(bed->fabric, leaf, snapshot->routes->tree_uplink[modelled])->peer;
+
+	sim_silence(bed->sim, leaf, true);
+	sim_raise_trap(bed->sim, branch, UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP);
+	ck_assert(testbed_run_until(bed, count_sets(bed, UMAD_SM_ATTR_MCAST_FT), SECONDS(2)));
+	master->paused = true;
+	testbed_run_for(bed, SECONDS(4));
+	master->paused = false;
+	testbed_run_for(bed, SECONDS(20));
+	ck_assert_uint_eq(master->subnet->term, 2);
+	ck_assert_uint_eq(count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
+	sim_silence(bed->sim, leaf, false);
+	testbed_run_for(bed, SECONDS(11));
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch,
       a_briefly_silent_switch_keeps_its_routes, a_switch_that_blocks_a_repair_is_given_up,
       a_reboot_at_any_point_of_bring_up, a_flapping_link_is_held_out_and_comes_back,
@@ -384,4 +417,4 @@ SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch,
       a_drained_switch_can_be_replaced, a_cable_is_drained_and_undrained_by_either_end,
       stranding_hosts_needs_force, a_disabled_port_stays_so, cables_swapped_between_two_looks,
       a_new_master_cuts_off_a_switch_that_never_answers, our_own_link_returns_to_a_silent_switch,
-      a_new_description_is_noticed)
+      a_new_description_is_noticed, a_branch_that_a_lost_term_left_unpruned_holds_up_the_waves)
