@@ -51,7 +51,7 @@ struct subnet {
 	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
 	_Atomic uint64_t settled_sweeps;
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
-	/* Paths may be broken and the sweep is at work: until then at most, the PM sends nothing.
+	/* Paths may be broken and the sweep is at work: until then at most, the PM starts nothing.
 	 */
 	_Atomic uint64_t repair_deadline;
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */

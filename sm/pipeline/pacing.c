@@ -21,7 +21,7 @@ void pacing_set_limits(struct pacing *pacing, const struct pipeline_limits *limi
 void pacing_note_reply(struct pacing *pacing, uint64_t round_trip, unsigned attempts, uint64_t now)
 {
 	double error = (double)round_trip - pacing->round_trip;
-	double narrowest = MAX(1, pacing->limits.window / 4);
+	double narrowest = MIN(pacing->limits.window, MAX(1, pacing->limits.window / 4));
 
 	pacing->round_trip =
 		pacing->round_trip ? pacing->round_trip + error / 8 : (double)round_trip + 1;

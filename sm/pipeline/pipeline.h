@@ -37,7 +37,8 @@ struct pipeline_owner {
 };
 
 struct pipeline_limits {
-	unsigned window, per_target;
+	unsigned window; /* with 0, only retries are sent */
+	unsigned per_target;
 	uint64_t timeout; /* the longest wait for one attempt */
 	unsigned attempts; /* on a quiet fabric; more are made as the loss rises */
 };

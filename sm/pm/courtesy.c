@@ -1,5 +1,7 @@
 #include "sm/pm/courtesy.h"
 
+#include <glib.h>
+
 #include "sm/core/manager.h"
 
 #define SAMPLE MILLISECONDS(10)
@@ -41,5 +43,5 @@ uint64_t courtesy_pause(struct courtesy *courtesy, const struct subnet *subnet, 
 	if (courtesy->last_paused)
 		courtesy->paused_for += now - courtesy->last_paused;
 	courtesy->last_paused = now < deadline && courtesy->paused_for < patience ? now : 0;
-	return courtesy->last_paused ? deadline : NEVER;
+	return courtesy->last_paused ? MIN(deadline, now + patience - courtesy->paused_for) : NEVER;
 }

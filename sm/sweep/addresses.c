@@ -144,7 +144,8 @@ void addresses_record(struct sweep *sweep)
 
 	if (!sweep->pending.address_records)
 		return;
-	sweep->pending.address_records = false;
+	/* A rebalanced plan may be for an earlier model, and lack the newest LIDs. */
+	sweep->pending.address_records = sweep->plan->fabric != sweep->frozen;
 	for (port_id port = 0; port < sweep->fabric->port_count; port++) {
 		const struct port *model = &sweep->fabric->ports[port];
 

@@ -130,7 +130,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 		.duration = sweep->now - report->started,
 		.inactive_links = count_inactive_links(sweep),
 	};
-	json_t *held = json_array();
+	json_t *held = json_array(), *routing = describe_routing(sweep);
 
 	if (sweep->term) {
 		damping_describe(sweep, held);
@@ -145,7 +145,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 	pthread_mutex_lock(&report->lock);
 	report->figures = figures;
 	set_member(report->status, "held", held);
-	set_member(report->status, "routing", describe_routing(sweep));
+	set_member(report->status, "routing", routing);
 	if (wrote || sweep->deep || sweep->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));
 	pthread_mutex_unlock(&report->lock);

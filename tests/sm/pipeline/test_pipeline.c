@@ -210,8 +210,25 @@ START_TEST(a_long_queue_goes_ahead_of_many_short_ones)
 }
 END_TEST
 
-SUITE("pipeline", two_to_a_target_and_a_window_for_all,
-      one_that_goes_alone_has_its_target_to_itself, late_and_repeated_replies_are_ignored,
-      a_silent_target_fails_its_whole_queue, a_failure_that_the_kernel_hides_ends_too,
+START_TEST(a_closed_window_stays_closed_through_a_retry)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	pipeline_set_limits(rig->pipeline, &(struct pipeline_limits){ 0, 2, TIMEOUT, ATTEMPTS });
+	add(rig, (struct request){ .target = 1 }, 3);
+	rig->puppet->now += TIMEOUT;
+	end(rig, 0, false);
+	end(rig, 1, true);
+	ck_assert_uint_eq(rig->answered, 1);
+	ck_assert_uint_eq(rig->sent, 2);
+	rig_free(rig);
+}
+END_TEST
+
+SUITE("pipeline", a_closed_window_stays_closed_through_a_retry,
+      two_to_a_target_and_a_window_for_all, one_that_goes_alone_has_its_target_to_itself,
+      late_and_repeated_replies_are_ignored, a_silent_target_fails_its_whole_queue,
+      a_failure_that_the_kernel_hides_ends_too,
       timeouts_follow_the_round_trip_and_loss_narrows_the_window,
       a_long_queue_goes_ahead_of_many_short_ones)
