@@ -75,6 +75,9 @@ static void note_progress(struct ha *ha, struct peer *peer, const struct packet 
 {
 	struct journal *journal = ha->subnet->journal;
 
+	/* Only a standby asks for a copy, and the next poll may be a while off. */
+	if (peer_is(peer, SM_DISCOVERING))
+		peer_assume_state(peer, SM_STANDBY);
 	peer->copy.serial = request->serial;
 	peer->copy.at = ha->now;
 	peer->copy.sequence = request->cursor.sequence;

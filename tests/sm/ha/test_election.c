@@ -286,10 +286,37 @@ START_TEST(an_adapter_may_come_late_and_be_reset)
 }
 END_TEST
 
+static bool lists_a_standby(struct testbed_daemon *master)
+{
+	json_auto_t *status = testbed_call(master, "status", NULL, NULL);
+
+	return json_integer_value(
+		json_object_get(json_object_get(status, "replication"), "standbys"));
+}
+
+START_TEST(a_standby_can_take_the_fabric_as_soon_as_it_is_listed)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *first = managers_add(bed, FIRST_HOST, 9, NULL);
+	struct error err;
+
+	/* Its slow link keeps it discovering until the master has asked it. */
+	sim_set_noise(bed->sim, LAST_HOST, &(struct sim_noise){ .delay = 300 });
+	testbed_start(bed, &(struct testbed_options){ .host = LAST_HOST, .priority = 4 });
+	ck_assert(testbed_run_until(bed, lists_a_standby(first), SECONDS(10)));
+	ck_assert_uint_eq(testbed_count_events(first, NULL, "it is discovering"), 1);
+	json_auto_t *to = testbed_call(first, "handover", NULL, &err);
+
+	ck_assert_msg(to, "%s", err.text);
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("election", those_who_start_together_elect_the_best,
       a_better_newcomer_is_handed_the_fabric_untouched, a_standby_replaces_a_dead_master_within_3_s,
       a_busy_master_a_lossy_link_or_a_cut_cause_no_takeover,
       a_hung_master_is_replaced_and_writes_nothing_on_waking,
       a_handover_on_request_holds_against_priority, a_handover_that_fails_leaves_the_fabric_managed,
       a_clean_stop_hands_over_first, fabrics_cabled_together_end_with_one_master,
-      a_master_that_loses_its_link_steps_down, an_adapter_may_come_late_and_be_reset)
+      a_master_that_loses_its_link_steps_down, an_adapter_may_come_late_and_be_reset,
+      a_standby_can_take_the_fabric_as_soon_as_it_is_listed)
