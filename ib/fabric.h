@@ -121,8 +121,7 @@ static inline struct node *node_of(const struct fabric *fabric, port_id port)
 	return &fabric->nodes[fabric->ports[port].node];
 }
 
-/* For a walk over all cables: their far ends lie anywhere in memory, so ask for them a node ahead.
- */
+/* Cables' far ends lie anywhere in memory, so a walk over all asks for them a node ahead. */
 static inline void fabric_prefetch_peers(const struct fabric *fabric, node_id node)
 {
 	const struct port *ports = port_of(fabric, node, 0);

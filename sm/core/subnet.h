@@ -51,8 +51,7 @@ struct subnet {
 	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
 	_Atomic uint64_t settled_sweeps;
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
-	/* Paths may be broken and the sweep is at work: until then at most, the PM starts nothing.
-	 */
+	/* While the sweep mends paths, but until then at most, the PM starts no request. */
 	_Atomic uint64_t repair_deadline;
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */

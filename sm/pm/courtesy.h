@@ -15,7 +15,6 @@ struct courtesy {
 };
 
 bool courtesy_others_are_busy(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now);
-/* Until when a poll is to send nothing, or NEVER if it may go on. All its pauses last `patience` at
- * most. */
+/* When a poll's pause ends, or NEVER if it may go on. Its pauses add up to `patience` at most. */
 uint64_t courtesy_pause(struct courtesy *courtesy, const struct subnet *subnet, uint64_t now,
 			uint64_t patience);

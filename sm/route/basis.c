@@ -6,6 +6,7 @@
 #include "ib/verify/verify.h"
 #include "sm/route/span.h"
 
+/* A smaller fabric is surveyed in no time. */
 #define LOOKS_WORTH_SPARING 1e5
 #define SLIGHT_CHANGE 0.05
 

@@ -228,7 +228,7 @@ static void offer_around(struct grower *grower, uint32_t v, float cost)
 	}
 }
 
-/* Start a new round after any change to the paths that are there. */
+/* Answers hold for a round, so start a new one after any change to a settled path. */
 static float path_cost(struct grower *grower, uint32_t from)
 {
 	uint32_t u = from;

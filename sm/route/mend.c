@@ -200,8 +200,7 @@ static bool regrow(struct mender *mender, struct tree *tree, const struct target
 	if (mender->mode == REPAIR_GENTLY && mender->stage == STAGE_COUNTING &&
 	    is_intact(mender, tree))
 		growth.safe_tree = mender->before;
-	/* Until now each old turn had a spare hold; one that was evicted and taken again has none.
-	 */
+	/* Old turns had a spare hold, but one that was evicted and taken again has none. */
 	if (mender->stage >= STAGE_EVICTING)
 		tree_hold(tree);
 	return grower_grow(mender->grower, tree, &growth);

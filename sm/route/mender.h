@@ -16,6 +16,7 @@ enum lid_state {
 /* So many LIDs' entries are fetched in one pass over the tables. */
 enum { MEND_BATCH = 128 };
 
+/* Beyond these, forced turns have begun to get in each other's way. */
 enum { FORCED_TURNS_MAX = 64 };
 
 struct mender {
@@ -55,8 +56,7 @@ static inline uint32_t counterpart(const struct graph *graph, uint32_t u, const 
 	return other->switch_of[node];
 }
 
-/* Sets `usable`, `wounded` and `state` from what has changed, or with no old plan from the tables.
- */
+/* Sets `usable`, `wounded` and `state`: from what has changed, or else from the tables. */
 void mender_find_suspects(struct mender *mender);
 
 /* Copies these LIDs' entries from the tables into as many columns, one after another. */

@@ -73,6 +73,7 @@ void ranks_forget_refusals(struct ranks *ranks);
 
 /* Makes a turn fit, unless it would close a cycle of held turns. */
 bool ranks_reorder(struct ranks *ranks, port_id a, port_id b);
+
 /* More uses than tables can give a turn, so that eviction never picks one held that often. */
 enum { USES_FOR_GOOD = 1 << 26 };
 
