@@ -80,6 +80,13 @@ static inline const struct target *graph_target(const struct graph *graph, lid_t
 	return lid <= graph->top ? graph->target_of[lid] : NULL;
 }
 
+static inline bool graph_is_host_lid(const struct graph *graph, lid_t lid)
+{
+	const struct target *target = graph_target(graph, lid);
+
+	return target && target->port;
+}
+
 uint32_t graph_count_parts(const struct graph *graph);
 
 /* The size of a routing job: every channel, looked at for every LID. */

@@ -215,7 +215,7 @@ static uint64_t host_lids_in(const struct graph *graph, unsigned band)
 	uint64_t lids = 0;
 
 	for (lid_t lid = band * BAND; lid < band_end(band, graph->top + 1); lid++)
-		if (graph->target_of[lid] && graph->target_of[lid]->port)
+		if (graph_is_host_lid(graph, lid))
 			lids |= 1ULL << lid % BAND;
 	return lids;
 }

@@ -77,18 +77,11 @@ static uint32_t find_followers(struct mender *mender, uint32_t count)
 	return count;
 }
 
-static bool carries_load(const struct plan_basis *basis, lid_t lid)
-{
-	const struct target *target = graph_target(basis->graph, lid);
-
-	return target && target->port;
-}
-
 /* Adds the load of one switch's paths, `sign` times over, as they run in `basis`. */
 static void add_load(const struct mender *mender, const struct plan_basis *basis, uint32_t u,
 		     lid_t lid, int sign)
 {
-	if (!mender->graph->vertex[u].hosts || !carries_load(basis, lid))
+	if (!mender->graph->vertex[u].hosts || !graph_is_host_lid(basis->graph, lid))
 		return;
 	uint32_t from = counterpart(mender->graph, u, basis->graph);
 
@@ -105,7 +98,7 @@ static void store(struct mender *mender, lid_t lid)
 		mender->old && !mender->mended[lid] ? mender->old : mender->draft;
 	uint32_t count = find_changed(mender);
 
-	if (carries_load(loaded, lid) || carries_load(mender->draft, lid))
+	if (graph_is_host_lid(loaded->graph, lid) || graph_is_host_lid(mender->draft->graph, lid))
 		count = find_followers(mender, count);
 	for (uint32_t i = 0; i < count; i++)
 		add_load(mender, loaded, mender->moved[i], lid, -1);

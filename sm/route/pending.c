@@ -96,11 +96,8 @@ void pending_retire(struct scheduler *scheduler)
 
 bool block_serves_hosts(const struct scheduler *scheduler, struct block block)
 {
-	for_each_difference(scheduler, block, lid) {
-		const struct target *target = graph_target(scheduler->graph, lid);
-
-		if (target && target->port)
+	for_each_difference(scheduler, block, lid)
+		if (graph_is_host_lid(scheduler->graph, lid))
 			return true;
-	}
 	return false;
 }

@@ -9,6 +9,12 @@ void agenda_add_port(struct sweep *sweep, port_id port)
 		agenda_add(sweep, node_id_of(sweep, peer));
 }
 
+void agenda_add_with_neighbours(struct sweep *sweep, node_id node)
+{
+	for (unsigned number = 0; number <= sweep->fabric->nodes[node].port_count; number++)
+		agenda_add_port(sweep, port_id_of(sweep->fabric, node, number));
+}
+
 void agenda_add_all(struct sweep *sweep)
 {
 	for (node_id node = 0; node < sweep->fabric->node_count; node++)

@@ -15,6 +15,7 @@ static inline void agenda_add(struct sweep *sweep, node_id node)
 
 /* The nodes at both ends of its cable. */
 void agenda_add_port(struct sweep *sweep, port_id port);
+void agenda_add_with_neighbours(struct sweep *sweep, node_id node);
 void agenda_add_all(struct sweep *sweep);
 void agenda_tidy(struct sweep *sweep);
 

@@ -87,7 +87,6 @@ static void connect_ports(struct sweep *sweep, port_id near, port_id far)
 	const port_id ends[] = { near, far };
 
 	cabling_cut(sweep, far, "has been moved");
-	agenda_add_port(sweep, near);
 	fabric_connect(sweep->fabric, near, far);
 	agenda_add_port(sweep, near);
 	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {

@@ -88,15 +88,10 @@ static void clear_requests(const struct sweep *sweep, uint8_t *info)
 	sweep->dialect->prepare_port_set(info);
 }
 
-void port_start_set(const struct sweep *sweep, port_id port, uint8_t *info)
-{
-	memcpy(info, port_info_of(sweep, port), sweep->layout->port.size);
-	clear_requests(sweep, info);
-}
-
 void port_fill_physical_state(struct sweep *sweep, const struct operation *operation, uint8_t *info)
 {
-	port_start_set(sweep, operation->port, info);
+	memcpy(info, port_info_of(sweep, operation->port), sweep->layout->port.size);
+	clear_requests(sweep, info);
 	field_put(info, sweep->layout->port.physical_state, operation->value);
 }
 

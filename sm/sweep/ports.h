@@ -15,8 +15,6 @@ bool ports_await_neighbours(struct sweep *sweep);
 bool ports_activate(struct sweep *sweep);
 bool ports_finish(struct sweep *sweep);
 
-/* The start of any Set: what the port holds, with every "no change" field cleared. */
-void port_start_set(const struct sweep *sweep, port_id port, uint8_t *info);
 /* An operation's fill() call, for a Set of the physical state that is its `value`. */
 void port_fill_physical_state(struct sweep *sweep, const struct operation *operation,
 			      uint8_t *info);

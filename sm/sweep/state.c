@@ -121,8 +121,7 @@ void state_remove_node(struct sweep *sweep, node_id node)
 	if (sweep->nodes[node].silent)
 		journal_close_problem(sweep->subnet->journal, "silent_node",
 				      state_subject(sweep, fabric->nodes[node].first_port).text);
-	for (unsigned number = 0; number <= fabric->nodes[node].port_count; number++)
-		agenda_add_port(sweep, port_id_of(fabric, node, number));
+	agenda_add_with_neighbours(sweep, node);
 	fabric_remove_node(fabric, node);
 	forget_unicast_table(sweep, node);
 	shared_release(g_steal_pointer(&sweep->devices[node]));

@@ -44,9 +44,7 @@ static void heed(struct sweep *sweep, node_id node)
 		return;
 	}
 	sweep->pending.pass = true;
-	for (port_id port = model->first_port; port <= model->first_port + model->port_count;
-	     port++)
-		agenda_add_port(sweep, port);
+	agenda_add_with_neighbours(sweep, node);
 	if (is_live_switch(sweep, node)) {
 		status->wants_examining = sweep->pending.switch_trap = true;
 		return;

@@ -316,6 +316,15 @@ static void destroy_listener(void *state G_GNUC_UNUSED)
 {
 }
 
+static uint64_t requests_sent(void)
+{
+	uint64_t sent = 0;
+
+	for (node_id node = 0; node < rig->fabric->node_count; node++)
+		sent += rig->agents[node].gets;
+	return sent;
+}
+
 /* How many requests a poll opens with, when the SA has just had this many. */
 static unsigned opening_requests(unsigned sa_requests)
 {
@@ -324,7 +333,6 @@ static unsigned opening_requests(unsigned sa_requests)
 						      .create = create_listener,
 						      .destroy = destroy_listener };
 	struct manager *sa;
-	unsigned sent = 0;
 
 	start(DIALECT_INFINIBAND, "pm: {window: 12}");
 	sa = manager_new(&listener, &rig->subnet, NULL);
@@ -335,8 +343,8 @@ static unsigned opening_requests(unsigned sa_requests)
 	for (node_id node = 0; node < rig->fabric->node_count; node++)
 		rig->agents[node] = (struct rig_agent){ .silent = true };
 	pm_rig_run(rig, MILLISECONDS(50));
-	for (node_id node = 0; node < rig->fabric->node_count; node++)
-		sent += rig->agents[node].gets;
+	unsigned sent = requests_sent();
+
 	manager_free(sa);
 	pm_rig_free(rig);
 	return sent;
@@ -369,15 +377,6 @@ START_TEST(the_silent_are_probed_even_when_polls_overrun)
 	pm_rig_free(rig);
 }
 END_TEST
-
-static uint64_t requests_sent(void)
-{
-	uint64_t sent = 0;
-
-	for (node_id node = 0; node < rig->fabric->node_count; node++)
-		sent += rig->agents[node].gets;
-	return sent;
-}
 
 /* Runs while the sweep keeps renewing its claim. */
 static void run_repairing(unsigned tenths_of_a_second)

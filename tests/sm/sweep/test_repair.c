@@ -377,14 +377,6 @@ START_TEST(a_new_description_is_noticed)
 }
 END_TEST
 
-static uint64_t count_sets(struct testbed *bed, uint16_t attribute)
-{
-	struct sim_stats stats;
-
-	sim_stats(bed->sim, &stats);
-	return stats.sets[attribute];
-}
-
 START_TEST(a_branch_that_a_lost_term_left_unpruned_holds_up_the_waves)
 {
 	struct testbed_daemon *master = bring_up("fattree2:8", "damping: {error_traps: 1}");
@@ -396,13 +388,14 @@ START_TEST(a_branch_that_a_lost_term_left_unpruned_holds_up_the_waves)
 
 	sim_silence(bed->sim, leaf, true);
 	sim_raise_trap(bed->sim, branch, UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP);
-	ck_assert(testbed_run_until(bed, count_sets(bed, UMAD_SM_ATTR_MCAST_FT), SECONDS(2)));
+	ck_assert(
+		testbed_run_until(bed, traffic_count_sets(bed, UMAD_SM_ATTR_MCAST_FT), SECONDS(2)));
 	master->paused = true;
 	testbed_run_for(bed, SECONDS(4));
 	master->paused = false;
 	testbed_run_for(bed, SECONDS(20));
 	ck_assert_uint_eq(master->subnet->term, 2);
-	ck_assert_uint_eq(count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
+	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
 	sim_silence(bed->sim, leaf, false);
 	testbed_run_for(bed, SECONDS(11));
 	traffic_assert_sound(master);
