@@ -106,7 +106,7 @@ static int read_message(struct reader *reader, int length)
 }
 
 /* Waits for one packet, and takes those behind it. Returns a negative errno if none came. */
-static int drain(struct reader *reader)
+static int receive_all(struct reader *reader)
 {
 	struct ring *ring = &reader->ring;
 	uint64_t before = ring->sequence;
@@ -133,7 +133,7 @@ static void *read_until_stopped(void *context)
 	struct reader *reader = context;
 
 	while (!reader->stopping) {
-		int code = drain(reader);
+		int code = receive_all(reader);
 
 		if (code >= 0 || code == -ETIMEDOUT || code == -EAGAIN)
 			continue;

@@ -1,7 +1,7 @@
 /* Reads a generator's sizes and options, and turns its shape into nodes and cables. */
 #include <errno.h>
 
-#include "ib/topology/draft.h"
+#include "ib/topology/builder.h"
 #include "ib/topology/shapes.h"
 #include "ib/topology/topology.h"
 

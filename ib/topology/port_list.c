@@ -9,7 +9,7 @@
  */
 #include <stdio.h>
 
-#include "ib/topology/draft.h"
+#include "ib/topology/builder.h"
 #include "ib/topology/scan.h"
 
 struct listed_port {
@@ -80,39 +80,39 @@ static bool scan_row(struct scan *scan, struct row *row)
 	return row->description_end;
 }
 
-static int add_row(struct draft *draft, const struct row *row, uint32_t port_count)
+static int add_row(struct builder *builder, const struct row *row, uint32_t port_count)
 {
-	struct fabric *fabric = draft->fabric;
+	struct fabric *fabric = builder->fabric;
 	node_id node = fabric_find_node(fabric, row->near.guid);
 	bool is_switch = row->near.type == NODE_SWITCH;
 
 	if (node == NO_NODE || !is_switch || !node_is_switch(&fabric->nodes[node])) {
-		int result = draft_add_node(draft, row->line, row->near.type,
+		int result = builder_add_node(builder, row->line, row->near.type,
 					    (struct node_key){ .guid = row->near.guid }, port_count,
 					    &node) ?:
-			     draft_address(draft, row->line,
+			     builder_address(builder, row->line,
 					   port_id_of(fabric, node, is_switch ? 0 : row->near.number),
 					   row->near.guid, row->near.lid, 0);
 
 		if (result)
 			return result;
-		draft_describe(draft, node, row->description, row->description_end);
+		builder_describe(builder, node, row->description, row->description_end);
 	}
 	if (!row->far.type)
 		return 0;
 	if (!row->near.number)
-		return draft_error(draft, row->line, "port 0 cannot hold a cable");
+		return builder_error(builder, row->line, "port 0 cannot hold a cable");
 	struct cable_end end = { .far_node.guid = row->far.guid,
 				 .far_number = row->far.number,
 				 .port = port_id_of(fabric, node, row->near.number),
 				 .line = row->line };
 
 	fabric->ports[end.port].rate = row->rate;
-	g_array_append_val(draft->ends, end);
+	g_array_append_val(builder->ends, end);
 	return 0;
 }
 
-static int add_rows(struct draft *draft, const struct row *rows, unsigned count)
+static int add_rows(struct builder *builder, const struct row *rows, unsigned count)
 {
 	g_autoptr(GHashTable) highest = g_hash_table_new(g_int64_hash, g_int64_equal);
 	int result = 0;
@@ -126,12 +126,12 @@ static int add_rows(struct draft *draft, const struct row *rows, unsigned count)
 	}
 	for (unsigned i = 0; !result && i < count; i++)
 		result =
-			add_row(draft, &rows[i],
+			add_row(builder, &rows[i],
 				GPOINTER_TO_UINT(g_hash_table_lookup(highest, &rows[i].near.guid)));
 	return result;
 }
 
-int read_port_list(struct draft *draft, const char *text)
+int read_port_list(struct builder *builder, const char *text)
 {
 	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct row));
 
@@ -142,11 +142,11 @@ int read_port_list(struct draft *draft, const char *text)
 		if (!scan_port(&scan, &row.near))
 			continue;
 		if (!scan_row(&scan, &row))
-			return draft_error(draft, row.line,
-					   "this line of the port list is incomplete; if it was "
-					   "wrapped or cut, or its quotes were changed, mend it");
+			return builder_error(builder, row.line,
+					     "this line of the port list is incomplete; if it was "
+					     "wrapped or cut, or its quotes were changed, mend it");
 		if (row.far.type || row.near.type == NODE_SWITCH)
 			g_array_append_val(rows, row);
 	}
-	return add_rows(draft, (struct row *)rows->data, rows->len);
+	return add_rows(builder, (struct row *)rows->data, rows->len);
 }

@@ -12,7 +12,7 @@
  * Other lines are banners, prompts and warnings. Passing over them loses no cable unnoticed, since
  * its other end is then left over.
  */
-#include "ib/topology/draft.h"
+#include "ib/topology/builder.h"
 #include "ib/topology/scan.h"
 
 enum { GUID_NAME_LENGTH = 18, FIRST_ADAPTER_GUID = 0x100000, FIRST_SWITCH_GUID = 0x200000 };
@@ -23,7 +23,7 @@ struct preamble {
 };
 
 struct reader {
-	struct draft *draft;
+	struct builder *builder;
 	struct scan scan;
 	node_id node;
 	struct preamble next;
@@ -59,7 +59,7 @@ static const struct {
 
 static int fail(const struct reader *reader, const char *cause)
 {
-	return draft_error(reader->draft, reader->scan.line, "%s", cause);
+	return builder_error(reader->builder, reader->scan.line, "%s", cause);
 }
 
 static bool scan_key(struct scan *scan, struct node_key *key)
@@ -126,11 +126,11 @@ static int read_node(struct reader *reader, enum node_type type, uint32_t port_c
 	if (key.name)
 		key.guid = given.guid ?: invent_guid(reader, type, port_count);
 	int result =
-		draft_add_node(reader->draft, scan->line, type, key, port_count, &reader->node);
+		builder_add_node(reader->builder, scan->line, type, key, port_count, &reader->node);
 
 	if (result)
 		return result;
-	struct node *node = &reader->draft->fabric->nodes[reader->node];
+	struct node *node = &reader->builder->fabric->nodes[reader->node];
 
 	node->vendor_id = given.vendor;
 	node->device_id = given.device;
@@ -141,9 +141,9 @@ static int read_node(struct reader *reader, enum node_type type, uint32_t port_c
 		if (!scan_past_last(scan, '"'))
 			return fail(reader, "the description has no closing quote; if the line was "
 					    "wrapped or cut, mend it");
-		draft_describe(reader->draft, reader->node, description, scan->at - 1);
+		builder_describe(reader->builder, reader->node, description, scan->at - 1);
 	} else if (key.name) {
-		draft_describe(reader->draft, reader->node, key.name, key.name + key.length);
+		builder_describe(reader->builder, reader->node, key.name, key.name + key.length);
 	}
 	if (type != NODE_SWITCH)
 		return 0;
@@ -152,8 +152,8 @@ static int read_node(struct reader *reader, enum node_type type, uint32_t port_c
 	if (scan_word(scan, "port"))
 		scan_number(scan, &zero);
 	scan_address(scan, &lid, &lmc);
-	return draft_address(
-		reader->draft, scan->line, node->first_port,
+	return builder_address(
+		reader->builder, scan->line, node->first_port,
 		(given.guid == key.guid && given.port_guid) ? given.port_guid : key.guid, lid, lmc);
 }
 
@@ -210,23 +210,23 @@ static void scan_rate(struct reader *reader, struct link_rate *rate)
 static int read_port(struct reader *reader, uint32_t number)
 {
 	struct scan *scan = &reader->scan;
-	struct fabric *fabric = reader->draft->fabric;
+	struct fabric *fabric = reader->builder->fabric;
 	const struct node *node = &fabric->nodes[reader->node];
 	struct cable_end end = { .port = node->first_port + number, .line = scan->line };
 	uint64_t guid = node->guid + number, far_guid;
 	uint32_t lid = 0, lmc = 0;
 
 	if (!number || number > node->port_count)
-		return draft_error(reader->draft, scan->line,
-				   "there is no port %u: the node at line %u has ports 1 to %u",
-				   number,
-				   g_array_index(reader->draft->lines, unsigned, reader->node),
-				   node->port_count);
+		return builder_error(reader->builder, scan->line,
+				     "there is no port %u: the node at line %u has ports 1 to %u",
+				     number,
+				     g_array_index(reader->builder->lines, unsigned, reader->node),
+				     node->port_count);
 	scan_port_guid(scan, &guid);
 	if (!scan_key(scan, &end.far_node) || !scan_index(scan, &end.far_number))
 		return fail(reader,
 			    "the cable's far end is unreadable; write it as in: [1] \"name\"[2]");
-	g_array_append_val(reader->draft->ends, end);
+	g_array_append_val(reader->builder->ends, end);
 	scan_port_guid(scan, &far_guid);
 	if (!scan_char(scan, '#')) {
 		fabric->ports[end.port].rate = scan_rate_masks(scan);
@@ -237,7 +237,7 @@ static int read_port(struct reader *reader, uint32_t number)
 	scan_rate(reader, &fabric->ports[end.port].rate);
 	return node_is_switch(node) ?
 		       0 :
-		       draft_address(reader->draft, scan->line, end.port, guid, lid, lmc);
+		       builder_address(reader->builder, scan->line, end.port, guid, lid, lmc);
 }
 
 static bool read_preamble(struct reader *reader)
@@ -284,9 +284,9 @@ static int read_line(struct reader *reader)
 	return 0;
 }
 
-int read_records(struct draft *draft, const char *text)
+int read_records(struct builder *builder, const char *text)
 {
-	struct reader reader = { .draft = draft,
+	struct reader reader = { .builder = builder,
 				 .scan = scan_start(text),
 				 .node = NO_NODE,
 				 .spare_guid = { FIRST_ADAPTER_GUID, FIRST_SWITCH_GUID },

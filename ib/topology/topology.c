@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "ib/base/text.h"
-#include "ib/topology/draft.h"
+#include "ib/topology/builder.h"
 
 /* An HFI's port GUID is its node's, with the port's index in these bits. Managers check that. */
 enum { HFI_PORT_SHIFT = 30, HFI_PORTS = 4 };
@@ -67,20 +67,20 @@ int topology_parse(const char *name, const char *text, enum dialect dialect, str
 	g_autoptr(GArray) ends = g_array_new(false, false, sizeof(struct cable_end));
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(unsigned));
 	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct draft draft = { name, err, fabric_new(dialect), ends, lines, named };
-	int result = read_records(&draft, text);
+	struct builder builder = { name, err, fabric_new(dialect), ends, lines, named };
+	int result = read_records(&builder, text);
 
-	if (!result && !draft.fabric->node_count)
-		result = read_port_list(&draft, text);
-	if (!result && !draft.fabric->node_count)
+	if (!result && !builder.fabric->node_count)
+		result = read_port_list(&builder, text);
+	if (!result && !builder.fabric->node_count)
 		result = error_set(err, -EINVAL,
 				   "%s: it describes no node; give the output of ibnetdiscover "
 				   "(plain, -f, -g or -p) or an ibsim net file",
 				   name);
-	return hand_over(result			      ?:
-				 draft_finish(&draft) ?:
-							settle_dialect(draft.fabric, name, err),
-			 draft.fabric, fabric);
+	return hand_over(result				  ?:
+				 builder_finish(&builder) ?:
+							    settle_dialect(builder.fabric, name, err),
+			 builder.fabric, fabric);
 }
 
 int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,

@@ -6,7 +6,7 @@ enum { SLS = 16 };
 
 struct walk {
 	const struct fabric *fabric;
-	const struct chart *chart;
+	const struct switch_map *map;
 	const struct traffic *traffic;
 	struct waits waits;
 	uint8_t *fates;
@@ -24,7 +24,7 @@ static unsigned lane_through(const struct walk *walk, uint32_t s, unsigned in, u
 	const struct traffic *traffic = walk->traffic;
 
 	return traffic->lane ?
-		       traffic->lane(traffic->context, walk->chart->switches[s].node, in, out, sl) :
+		       traffic->lane(traffic->context, walk->map->switches[s].node, in, out, sl) :
 		       sl;
 }
 
@@ -40,10 +40,10 @@ static void note_turn(struct walk *walk, uint32_t channel, uint32_t next, lid_t 
 /* Returns the switch that has no lane for the packet, or NOWHERE. */
 static uint32_t follow(struct walk *walk, uint32_t s, unsigned in, unsigned sl, lid_t lid)
 {
-	const struct chart *chart = walk->chart;
+	const struct switch_map *map = walk->map;
 
 	for (uint32_t channel = NOWHERE; s != NOWHERE;) {
-		const struct chart_switch *at = &chart->switches[s];
+		const struct mapped_switch *at = &map->switches[s];
 		unsigned out = at->table[lid];
 
 		if (!out || out > at->port_count)
@@ -62,8 +62,8 @@ static uint32_t follow(struct walk *walk, uint32_t s, unsigned in, unsigned sl, 
 			break;
 		walk->cleared[s][sl] |= 1 << lane;
 		channel = next;
-		in = chart->exits[at->first_exit + out].far_port;
-		s = chart->exits[at->first_exit + out].to;
+		in = map->exits[at->first_exit + out].far_port;
+		s = map->exits[at->first_exit + out].to;
 	}
 	return NOWHERE;
 }
@@ -71,23 +71,23 @@ static uint32_t follow(struct walk *walk, uint32_t s, unsigned in, unsigned sl, 
 /* Returns a switch that drops some of what this one's senders send, or NOWHERE. */
 static uint32_t send_from(struct walk *walk, uint32_t s, lid_t lid)
 {
-	const struct chart_switch *at = &walk->chart->switches[s];
+	const struct mapped_switch *at = &walk->map->switches[s];
 	const struct traffic *traffic = walk->traffic;
 	uint32_t dropper = NOWHERE;
 
 	for (unsigned in = traffic->hosts_only; in <= at->port_count; in++) {
-		const struct chart_exit *exit = &walk->chart->exits[at->first_exit + in];
+		const struct mapped_exit *exit = &walk->map->exits[at->first_exit + in];
 		port_id port = port_id_of(walk->fabric, at->node, in);
 
 		if (in && (exit->to != NOWHERE || !exit->far_port))
 			continue;
-		if (walk->chart->home[lid] == s && walk->chart->home_port[lid] == in)
+		if (walk->map->home[lid] == s && walk->map->home_port[lid] == in)
 			continue;
 		unsigned levels =
 			traffic->levels ?
 				traffic->levels(traffic->context,
 						in ? walk->fabric->ports[port].peer : port, lid) :
-				1U << walk->chart->lane[lid];
+				1U << walk->map->lane[lid];
 
 		for (; levels; levels &= levels - 1) {
 			uint32_t dropped = follow(walk, s, in, __builtin_ctz(levels), lid);
@@ -102,25 +102,25 @@ static uint32_t send_from(struct walk *walk, uint32_t s, lid_t lid)
 
 static void walk_all(struct walk *walk, struct lid_losses *losses)
 {
-	const struct chart *chart = walk->chart;
+	const struct switch_map *map = walk->map;
 	bool hosts_only = walk->traffic->hosts_only;
 
-	for (lid_t lid = 0; lid < chart->size; lid++) {
-		if (chart->unheld[lid] || (hosts_only && !chart->home_port[lid]))
+	for (lid_t lid = 0; lid < map->size; lid++) {
+		if (map->unheld[lid] || (hosts_only && !map->home_port[lid]))
 			continue;
 		losses[lid] = (struct lid_losses){ 0 };
-		losses_trace(chart, lid, hosts_only, walk->fates, &losses[lid]);
-		memset(walk->cleared, 0, chart->switch_count * sizeof(*walk->cleared));
-		for (uint32_t s = 0; s < chart->switch_count; s++) {
+		losses_trace(map, lid, hosts_only, walk->fates, &losses[lid]);
+		memset(walk->cleared, 0, map->switch_count * sizeof(*walk->cleared));
+		for (uint32_t s = 0; s < map->switch_count; s++) {
 			uint32_t dropper = send_from(walk, s, lid);
 
 			if (dropper == NOWHERE)
 				continue;
 			/* Those who come later must meet the drop too. */
 			if (walk->fates[s] == FATE_ARRIVES) {
-				losses_add(chart, lid, s, dropper, LOSS_NO_LANE, &losses[lid]);
+				losses_add(map, lid, s, dropper, LOSS_NO_LANE, &losses[lid]);
 				memset(walk->cleared, 0,
-				       chart->switch_count * sizeof(*walk->cleared));
+				       map->switch_count * sizeof(*walk->cleared));
 			}
 		}
 	}
@@ -129,30 +129,30 @@ static void walk_all(struct walk *walk, struct lid_losses *losses)
 bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
 		    const struct traffic *traffic, struct verdict *verdict)
 {
-	struct chart *chart = chart_new(fabric, routes);
-	unsigned lanes = traffic->levels || traffic->lane ? LANES_MAX : chart->lane_count;
-	g_autofree struct lid_losses *losses = g_new0(struct lid_losses, chart->size);
-	g_autofree uint8_t *fates = g_malloc(chart->switch_count + 1);
-	g_autofree void *cleared = g_malloc_n(chart->switch_count + 1, SLS);
-	g_autofree uint32_t *place = g_new0(uint32_t, chart->exit_count * lanes + 1);
-	struct walk walk = { fabric, chart, traffic, waits_new(chart, lanes), fates, cleared,
+	struct switch_map *map = switch_map_new(fabric, routes);
+	unsigned lanes = traffic->levels || traffic->lane ? LANES_MAX : map->lane_count;
+	g_autofree struct lid_losses *losses = g_new0(struct lid_losses, map->size);
+	g_autofree uint8_t *fates = g_malloc(map->switch_count + 1);
+	g_autofree void *cleared = g_malloc_n(map->switch_count + 1, SLS);
+	g_autofree uint32_t *place = g_new0(uint32_t, map->exit_count * lanes + 1);
+	struct walk walk = { fabric, map,   traffic, waits_new(map, lanes), fates, cleared,
 			     NULL,   place, verdict };
 
-	*verdict = (struct verdict){ .clash_count = chart->clash_count,
-				     .clash = { chart->clash[0], chart->clash[1] } };
+	*verdict = (struct verdict){ .clash_count = map->clash_count,
+				     .clash = { map->clash[0], map->clash[1] } };
 	walk_all(&walk, losses);
-	losses_report(chart, fabric, losses, verdict);
+	losses_report(map, fabric, losses, verdict);
 
-	g_autoptr(GArray) loop = waits_find_loop(&walk.waits, chart);
+	g_autoptr(GArray) loop = waits_find_loop(&walk.waits, map);
 
 	if (loop) {
-		waits_report(&walk.waits, chart, fabric, loop, 0, verdict);
+		waits_report(&walk.waits, map, fabric, loop, 0, verdict);
 		for (unsigned i = 0; i < loop->len; i++)
 			place[g_array_index(loop, uint32_t, i)] = i + 1;
 		walk.loop = loop;
 		walk_all(&walk, losses);
 	}
 	g_free(walk.waits.rows);
-	chart_free(chart);
+	switch_map_free(map);
 	return verdict_is_sound(verdict);
 }

@@ -22,7 +22,7 @@ struct scratch {
 
 struct job {
 	struct turns *turns;
-	const struct chart *chart;
+	const struct switch_map *map;
 	const uint32_t *switches; /* NULL for all */
 	uint32_t count;
 	struct scratch *scratch[PARALLEL_THREADS_MAX];
@@ -73,58 +73,59 @@ static uint64_t collect(uint8_t *bytes)
 }
 
 /* Returns whether the switch is doubtful. */
-static bool harvest(struct job *job, struct scratch *scratch, const struct chart_switch *at)
+static bool harvest(struct job *job, struct scratch *scratch, const struct mapped_switch *at)
 {
-	const struct chart *chart = job->chart;
+	const struct switch_map *map = job->map;
 	bool doubtful = false;
 
-	for (unsigned lane = 0; lane < chart->lane_count; lane++)
+	for (unsigned lane = 0; lane < map->lane_count; lane++)
 		for (unsigned p = 0; p <= at->port_count; p++) {
-			uint32_t exit = at->first_exit + p, to = chart->exits[exit].to;
+			uint32_t exit = at->first_exit + p, to = map->exits[exit].to;
 			uint64_t *row = waits_row(&job->turns->lanes[lane], exit);
 			uint8_t *seen = scratch->seen[lane][p];
 
 			if (to == NOWHERE)
 				doubtful |= seen[1];
-			else if (chart->switches[to].part != at->part)
+			else if (map->switches[to].part != at->part)
 				doubtful = true;
-			for (unsigned w = 0; w < chart->words; w++)
+			for (unsigned w = 0; w < map->words; w++)
 				row[w] = collect(seen + 64 * w);
 		}
 	return doubtful;
 }
 
-static void aim(struct scratch *scratch, const struct chart *chart, const struct chart_switch *at)
+static void aim(struct scratch *scratch, const struct switch_map *map,
+		const struct mapped_switch *at)
 {
 	if (scratch->owed_part != at->part)
-		for (lid_t lid = 0; lid < chart->size; lid++)
-			scratch->owed[lid] = chart->part[lid] == at->part;
+		for (lid_t lid = 0; lid < map->size; lid++)
+			scratch->owed[lid] = map->part[lid] == at->part;
 	scratch->owed_part = at->part;
 	scratch->next[SKIP] = scratch->owed;
 	for (unsigned p = 0; p <= at->port_count; p++) {
-		uint32_t to = chart->exits[at->first_exit + p].to;
+		uint32_t to = map->exits[at->first_exit + p].to;
 
-		scratch->next[p] = to == NOWHERE ? scratch->owed : chart->switches[to].table;
+		scratch->next[p] = to == NOWHERE ? scratch->owed : map->switches[to].table;
 	}
 }
 
 static void read_switch(struct job *job, struct scratch *scratch, uint32_t s)
 {
-	const struct chart *chart = job->chart;
-	const struct chart_switch *at = &chart->switches[s];
+	const struct switch_map *map = job->map;
+	const struct mapped_switch *at = &map->switches[s];
 
-	aim(scratch, chart, at);
-	for (lid_t lid = 0; lid < chart->size; lid += LFT_BLOCK)
-		filter_block(scratch->ports + lid, at->table + lid, chart->unheld + lid,
+	aim(scratch, map, at);
+	for (lid_t lid = 0; lid < map->size; lid += LFT_BLOCK)
+		filter_block(scratch->ports + lid, at->table + lid, map->unheld + lid,
 			     at->port_count);
-	for (lid_t lid = at->first_lid; lid != NOWHERE; lid = chart->next_lid[lid])
-		if (at->table[lid] == chart->home_port[lid])
+	for (lid_t lid = at->first_lid; lid != NOWHERE; lid = map->next_lid[lid])
+		if (at->table[lid] == map->home_port[lid])
 			scratch->ports[lid] = SKIP;
-	for (lid_t lid = 0; lid < chart->size; lid += LFT_BLOCK) {
-		if (chart->lane_count == 1)
+	for (lid_t lid = 0; lid < map->size; lid += LFT_BLOCK) {
+		if (map->lane_count == 1)
 			mark_block(scratch, lid, NULL);
 		else
-			mark_block(scratch, lid, chart->lane);
+			mark_block(scratch, lid, map->lane);
 	}
 	job->turns->doubtful[s] = harvest(job, scratch, at);
 }
@@ -137,36 +138,36 @@ static void read_item(void *context, unsigned item, unsigned worker)
 	if (!job->scratch[worker]) {
 		job->scratch[worker] = g_new(struct scratch, 1);
 		job->scratch[worker]->owed_part = NOWHERE;
-		memset(job->scratch[worker]->seen, 0, job->chart->lane_count * PORTS * PORTS);
+		memset(job->scratch[worker]->seen, 0, job->map->lane_count * PORTS * PORTS);
 	}
 	for (uint32_t i = item * SWITCHES_PER_ITEM; i < end; i++)
 		read_switch(job, job->scratch[worker], job->switches ? job->switches[i] : i);
 }
 
-unsigned turns_threads(const struct chart *chart, uint32_t tables, unsigned threads)
+unsigned turns_threads(const struct switch_map *map, uint32_t tables, unsigned threads)
 {
-	return MIN(threads, 1 + (uint64_t)tables * chart->size / ENTRIES_PER_THREAD);
+	return MIN(threads, 1 + (uint64_t)tables * map->size / ENTRIES_PER_THREAD);
 }
 
-void turns_read(struct turns *turns, const struct chart *chart, const uint32_t *switches,
+void turns_read(struct turns *turns, const struct switch_map *map, const uint32_t *switches,
 		uint32_t count, unsigned threads)
 {
-	struct job job = { .turns = turns, .chart = chart, .switches = switches, .count = count };
+	struct job job = { .turns = turns, .map = map, .switches = switches, .count = count };
 
-	threads = turns_threads(chart, count, threads);
+	threads = turns_threads(map, count, threads);
 	parallel_for(threads, (count + SWITCHES_PER_ITEM - 1) / SWITCHES_PER_ITEM, read_item, &job);
 	for (unsigned worker = 0; worker < threads; worker++)
 		g_free(job.scratch[worker]);
 }
 
-struct turns *turns_new(const struct chart *chart, unsigned threads)
+struct turns *turns_new(const struct switch_map *map, unsigned threads)
 {
 	struct turns *turns = g_new0(struct turns, 1);
 
-	for (unsigned lane = 0; lane < chart->lane_count; lane++)
-		turns->lanes[lane] = waits_new(chart, 1);
-	turns->doubtful = g_new0(bool, chart->switch_count + 1);
-	turns_read(turns, chart, NULL, chart->switch_count, threads);
+	for (unsigned lane = 0; lane < map->lane_count; lane++)
+		turns->lanes[lane] = waits_new(map, 1);
+	turns->doubtful = g_new0(bool, map->switch_count + 1);
+	turns_read(turns, map, NULL, map->switch_count, threads);
 	return turns;
 }
 

@@ -3,30 +3,30 @@
 /* The sets have one row for each switch, so that a whole word of turns is tested at once. */
 struct search {
 	const struct waits *waits;
-	const struct chart *chart;
+	const struct switch_map *map;
 	unsigned width; /* of a row, in words */
 	uint64_t *closed, *open;
 	uint32_t *stack;
 };
 
-struct waits waits_new(const struct chart *chart, unsigned lanes)
+struct waits waits_new(const struct switch_map *map, unsigned lanes)
 {
-	size_t words = (size_t)chart->exit_count * lanes * lanes * chart->words;
+	size_t words = (size_t)map->exit_count * lanes * lanes * map->words;
 
-	return (struct waits){ lanes, chart->words, g_new0(uint64_t, words + 1) };
+	return (struct waits){ lanes, map->words, g_new0(uint64_t, words + 1) };
 }
 
-static inline const struct chart_exit *exit_of(const struct search *search, uint32_t channel)
+static inline const struct mapped_exit *exit_of(const struct search *search, uint32_t channel)
 {
 	/* A division would be the slowest step of the search. */
-	return &search->chart->exits[search->waits->lanes == 1 ? channel :
-								 channel / search->waits->lanes];
+	return &search->map->exits[search->waits->lanes == 1 ? channel :
+							       channel / search->waits->lanes];
 }
 
 static inline void flip(const struct search *search, uint64_t *set, uint32_t channel)
 {
-	const struct chart_exit *exit = exit_of(search, channel);
-	unsigned lane = channel - (exit - search->chart->exits) * search->waits->lanes;
+	const struct mapped_exit *exit = exit_of(search, channel);
+	unsigned lane = channel - (exit - search->map->exits) * search->waits->lanes;
 
 	set[(size_t)exit->from * search->width + lane * search->waits->words + exit->port / 64] ^=
 		UINT64_C(1) << exit->port % 64;
@@ -47,10 +47,9 @@ static inline uint32_t first_of(const struct search *search, const uint64_t *row
 		unsigned lane = search->waits->lanes == 1 ? 0 : w / words;
 
 		*is_open = search->open[start + w] >> bit & 1;
-		return waits_channel(search->waits,
-				     search->chart->switches[at].first_exit +
-					     (w - lane * words) * 64 + bit,
-				     lane);
+		return waits_channel(
+			search->waits,
+			search->map->switches[at].first_exit + (w - lane * words) * 64 + bit, lane);
 	}
 	return NOWHERE;
 }
@@ -64,14 +63,13 @@ static uint32_t next_after(const struct search *search, uint32_t channel, bool *
 /* Leaves only the channels between switches to be visited. */
 static void reset(struct search *search)
 {
-	size_t size = (size_t)search->chart->switch_count * search->width * sizeof(uint64_t);
+	size_t size = (size_t)search->map->switch_count * search->width * sizeof(uint64_t);
 
 	memset(search->closed, 0xff, size);
 	memset(search->open, 0, size);
-	for (uint32_t exit = 0; exit < search->chart->exit_count; exit++)
+	for (uint32_t exit = 0; exit < search->map->exit_count; exit++)
 		for (unsigned lane = 0;
-		     search->chart->exits[exit].to != NOWHERE && lane < search->waits->lanes;
-		     lane++)
+		     search->map->exits[exit].to != NOWHERE && lane < search->waits->lanes; lane++)
 			flip(search, search->closed, waits_channel(search->waits, exit, lane));
 }
 
@@ -122,18 +120,18 @@ static GArray *shortest_through(struct search *search, uint32_t start, size_t ch
 	return g_array_prepend_val(loop, start);
 }
 
-GArray *waits_find_loop(const struct waits *waits, const struct chart *chart)
+GArray *waits_find_loop(const struct waits *waits, const struct switch_map *map)
 {
 	unsigned width = waits->lanes * waits->words;
-	size_t channels = (size_t)chart->exit_count * waits->lanes + 1;
-	g_autofree uint64_t *closed = g_new(uint64_t, (size_t)chart->switch_count * width + 1);
-	g_autofree uint64_t *open = g_new(uint64_t, (size_t)chart->switch_count * width + 1);
+	size_t channels = (size_t)map->exit_count * waits->lanes + 1;
+	g_autofree uint64_t *closed = g_new(uint64_t, (size_t)map->switch_count * width + 1);
+	g_autofree uint64_t *open = g_new(uint64_t, (size_t)map->switch_count * width + 1);
 	g_autofree uint32_t *stack = g_new(uint32_t, channels);
-	struct search search = { waits, chart, width, closed, open, stack };
+	struct search search = { waits, map, width, closed, open, stack };
 	bool is_open;
 
 	reset(&search);
-	for (uint32_t at = 0; at < chart->switch_count; at++)
+	for (uint32_t at = 0; at < map->switch_count; at++)
 		for (uint32_t start; (start = first_of(&search, NULL, at, &is_open)) != NOWHERE;) {
 			uint32_t looped = descend(&search, start);
 
@@ -143,16 +141,17 @@ GArray *waits_find_loop(const struct waits *waits, const struct chart *chart)
 	return NULL;
 }
 
-void waits_report(const struct waits *waits, const struct chart *chart, const struct fabric *fabric,
-		  const GArray *loop, unsigned lane, struct verdict *verdict)
+void waits_report(const struct waits *waits, const struct switch_map *map,
+		  const struct fabric *fabric, const GArray *loop, unsigned lane,
+		  struct verdict *verdict)
 {
 	verdict->loop_length = loop->len;
 	for (unsigned i = 0; i < MIN(loop->len, VERDICT_LOOP_MAX); i++) {
 		uint32_t channel = g_array_index(loop, uint32_t, i), exit = channel / waits->lanes;
 
 		verdict->loop[i] = (struct loop_link){
-			.exit = port_id_of(fabric, chart->switches[chart->exits[exit].from].node,
-					   chart_exit_port(chart, exit)),
+			.exit = port_id_of(fabric, map->switches[map->exits[exit].from].node,
+					   map_exit_port(map, exit)),
 			.lane = lane + channel % waits->lanes,
 		};
 	}

@@ -10,14 +10,14 @@
 
 #include <glib.h>
 
-#include "ib/verify/chart.h"
+#include "ib/verify/switch_map.h"
 
 struct waits {
 	unsigned lanes, words;
 	uint64_t *rows;
 };
 
-struct waits waits_new(const struct chart *chart, unsigned lanes);
+struct waits waits_new(const struct switch_map *map, unsigned lanes);
 
 static inline uint32_t waits_channel(const struct waits *waits, uint32_t exit, unsigned lane)
 {
@@ -36,7 +36,8 @@ static inline void waits_add(struct waits *waits, uint32_t channel, unsigned lan
 
 /* The channels of a loop, in order, as uint32_t; or NULL. Turns that lead to no switch are
  * harmless. */
-GArray *waits_find_loop(const struct waits *waits, const struct chart *chart);
+GArray *waits_find_loop(const struct waits *waits, const struct switch_map *map);
 /* Fills in all but each link's LID. `lane` is the graph's first. */
-void waits_report(const struct waits *waits, const struct chart *chart, const struct fabric *fabric,
-		  const GArray *loop, unsigned lane, struct verdict *verdict);
+void waits_report(const struct waits *waits, const struct switch_map *map,
+		  const struct fabric *fabric, const GArray *loop, unsigned lane,
+		  struct verdict *verdict);

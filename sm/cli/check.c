@@ -5,8 +5,8 @@
 #include "sm/cli/command.h"
 #include "sm/cli/table.h"
 #include "sm/core/json.h"
-#include "sm/policy/load.h"
-#include "sm/policy/reference.h"
+#include "sm/policy/file/load.h"
+#include "sm/policy/file/reference.h"
 #include "sm/policy/review.h"
 
 enum { OPTION_OMNIPATH = 256, OPTION_JSON, OPTION_PRINT };

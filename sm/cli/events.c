@@ -5,7 +5,7 @@
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
 #include "sm/daemon/client.h"
-#include "sm/policy/values.h"
+#include "sm/policy/file/values.h"
 
 #define FOLLOW_INTERVAL MILLISECONDS(250)
 

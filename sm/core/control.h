@@ -11,8 +11,8 @@ struct control_command {
 	const char *name;
 	bool changes; /* only root, the daemon's own user and its group may call it */
 	/* Otherwise it runs on another thread, and reads only what is published. */
-	bool on_manager_thread;
-	/* `state` is its manager's, or NULL. It ends the call, now or later. */
+	bool on_task_thread;
+	/* `state` is its task's, or NULL. It ends the call, now or later. */
 	void (*run)(struct subnet *subnet, void *state, struct control_call *call);
 };
 

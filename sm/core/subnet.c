@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 
 #define SLOTS(subnet)                                                                              \
 	{                                                                                          \
@@ -29,9 +29,9 @@ void subnet_destroy(struct subnet *subnet)
 
 static void announce(struct subnet *subnet)
 {
-	for (unsigned id = 0; id < MANAGER_COUNT; id++)
-		if (subnet->managers[id])
-			manager_wake(subnet->managers[id]);
+	for (unsigned id = 0; id < TASK_COUNT; id++)
+		if (subnet->tasks[id])
+			task_wake(subnet->tasks[id]);
 	if (subnet->changed)
 		subnet->changed(subnet->listener);
 }
@@ -70,8 +70,8 @@ void subnet_request_sweep(struct subnet *subnet, enum sweep_request request)
 void subnet_set_repair_deadline(struct subnet *subnet, uint64_t deadline)
 {
 	if (atomic_exchange(&subnet->repair_deadline, deadline) && !deadline &&
-	    subnet->managers[MANAGER_PM])
-		manager_wake(subnet->managers[MANAGER_PM]);
+	    subnet->tasks[TASK_PM])
+		task_wake(subnet->tasks[TASK_PM]);
 }
 
 void subnet_report_settled(struct subnet *subnet, bool sound)

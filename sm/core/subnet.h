@@ -1,5 +1,5 @@
 /*
- * subnet: all that one daemon's managers share. They never call each other: one publishes, and the
+ * subnet: all that one daemon's tasks share. They never call each other: one publishes, and the
  * others are woken to look.
  *
  *   daemon --policy--> all       sweep --snapshot--> all      SA --membership--> sweep
@@ -15,7 +15,7 @@
 #include "ib/base/time.h"
 #include "ib/types.h"
 
-enum manager_id { MANAGER_HA, MANAGER_SWEEP, MANAGER_SA, MANAGER_PM, MANAGER_COUNT };
+enum task_id { TASK_HA, TASK_SWEEP, TASK_SA, TASK_PM, TASK_COUNT };
 
 enum sweep_request {
 	SWEEP_SURVEY = 1, /* look afresh for other managers, and publish a survey */
@@ -23,7 +23,7 @@ enum sweep_request {
 };
 
 struct subnet {
-	/* Fixed before any manager is created. */
+	/* Fixed before any task is created. */
 	int device, port; /* for mai_open() */
 	enum dialect dialect;
 	uint64_t port_guid;
@@ -33,7 +33,7 @@ struct subnet {
 	struct journal *journal;
 	struct ledger *ledger;
 	struct store *store; /* NULL if nothing is kept on disk */
-	struct manager *managers[MANAGER_COUNT]; /* NULL where one does not run */
+	struct task *tasks[TASK_COUNT]; /* NULL where one does not run */
 
 	struct slot policy, snapshot, survey, membership;
 	struct slot peers; /* the SMInfo of every manager seen, from HA for the SA */
@@ -63,7 +63,7 @@ struct subnet {
 void subnet_init(struct subnet *subnet);
 void subnet_destroy(struct subnet *subnet);
 
-/* Takes over the caller's reference, and wakes every manager. */
+/* Takes over the caller's reference, and wakes every task. */
 void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object);
 /* Becoming master starts a new term; leaving ends the write lease. */
 void subnet_set_role(struct subnet *subnet, enum sm_state role);

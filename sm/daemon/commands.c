@@ -3,7 +3,7 @@
 
 #include "sm/daemon/protocol.h"
 #include "sm/daemon/state.h"
-#include "sm/policy/export.h"
+#include "sm/view/export.h"
 #include "sm/view/view.h"
 
 struct job {
@@ -37,41 +37,41 @@ static void run_job(G_GNUC_UNUSED void *state, void *argument)
 	job->command->run(job->subnet, job->state, job->call);
 }
 
-static uint64_t run_lane(void *context, G_GNUC_UNUSED uint64_t now)
+static uint64_t run_queue(void *context, G_GNUC_UNUSED uint64_t now)
 {
-	struct lane *lane = context;
+	struct command_queue *queue = context;
 
 	for (;;) {
-		pthread_mutex_lock(&lane->lock);
-		struct job *job = g_queue_pop_head(&lane->jobs);
+		pthread_mutex_lock(&queue->lock);
+		struct job *job = g_queue_pop_head(&queue->jobs);
 
-		pthread_mutex_unlock(&lane->lock);
+		pthread_mutex_unlock(&queue->lock);
 		if (!job)
 			return NEVER;
 		run_job(NULL, job);
 	}
 }
 
-static void queue_job(struct lane *lane, struct job *job)
+static void queue_job(struct command_queue *queue, struct job *job)
 {
-	pthread_mutex_lock(&lane->lock);
-	g_queue_push_tail(&lane->jobs, job);
-	pthread_mutex_unlock(&lane->lock);
-	worker_wake(&lane->worker);
+	pthread_mutex_lock(&queue->lock);
+	g_queue_push_tail(&queue->jobs, job);
+	pthread_mutex_unlock(&queue->lock);
+	worker_wake(&queue->worker);
 }
 
 /* Returns the manager that it belongs to, if any. */
-static struct manager *find_command(struct daemon *daemon, const char *name, struct job *job)
+static struct task *find_command(struct daemon *daemon, const char *name, struct job *job)
 {
 	for (size_t i = 0; view_tables[i] && !job->command; i++)
 		job->command = find_in(view_tables[i], name);
-	for (enum manager_id id = 0; id < MANAGER_COUNT && !job->command; id++) {
-		struct manager *manager = daemon->subnet.managers[id];
+	for (enum task_id id = 0; id < TASK_COUNT && !job->command; id++) {
+		struct task *task = daemon->subnet.tasks[id];
 
-		job->command = manager ? find_in(manager_type(manager)->commands, name) : NULL;
+		job->command = task ? find_in(task_type(task)->commands, name) : NULL;
 		if (job->command) {
-			job->state = manager_state(manager);
-			return manager;
+			job->state = task_state(task);
+			return task;
 		}
 	}
 	return NULL;
@@ -81,14 +81,14 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 {
 	struct daemon *daemon = context;
 	struct job job = { find_in(own_commands, name), &daemon->subnet, NULL, call };
-	enum lane_id lane = job.command ? LANE_DAEMON : LANE_VIEWS;
-	struct manager *manager = NULL;
+	enum queue_id queue = job.command ? QUEUE_DAEMON : QUEUE_VIEWS;
+	struct task *task = NULL;
 	bool attached = daemon->attached;
 
 	if (job.command)
 		job.state = daemon;
 	else if (attached)
-		manager = find_command(daemon, name, &job);
+		task = find_command(daemon, name, &job);
 
 	/* A health check waits behind nothing. */
 	if (strcmp(name, "status") == 0)
@@ -100,38 +100,40 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 			     name);
 	else if (job.command->changes && !privileged)
 		control_fail(call, "only root, the daemon's user and its group may use `%s`", name);
-	else if (manager && job.command->on_manager_thread)
-		manager_call(manager, run_job, g_memdup2(&job, sizeof(job)));
+	else if (task && job.command->on_task_thread)
+		task_call(task, run_job, g_memdup2(&job, sizeof(job)));
 	else
-		queue_job(&daemon->lanes[lane], g_memdup2(&job, sizeof(job)));
+		queue_job(&daemon->queues[queue], g_memdup2(&job, sizeof(job)));
 }
 
 void commands_init(struct daemon *daemon)
 {
-	for (struct lane *lane = daemon->lanes; lane < daemon->lanes + LANE_COUNT; lane++) {
-		worker_init(&lane->worker, run_lane, lane);
-		pthread_mutex_init(&lane->lock, NULL);
+	for (struct command_queue *queue = daemon->queues; queue < daemon->queues + QUEUE_COUNT;
+	     queue++) {
+		worker_init(&queue->worker, run_queue, queue);
+		pthread_mutex_init(&queue->lock, NULL);
 	}
 }
 
 int commands_start(struct daemon *daemon, struct error *err)
 {
-	return worker_start(&daemon->lanes[LANE_DAEMON].worker, "commands", err) ?:
-		       worker_start(&daemon->lanes[LANE_VIEWS].worker, "views", err);
+	return worker_start(&daemon->queues[QUEUE_DAEMON].worker, "commands", err) ?:
+		       worker_start(&daemon->queues[QUEUE_VIEWS].worker, "views", err);
 }
 
 void commands_run(struct daemon *daemon)
 {
-	for (enum lane_id id = 0; id < LANE_COUNT; id++)
-		run_lane(&daemon->lanes[id], 0);
+	for (enum queue_id id = 0; id < QUEUE_COUNT; id++)
+		run_queue(&daemon->queues[id], 0);
 }
 
 void commands_destroy(struct daemon *daemon)
 {
-	for (struct lane *lane = daemon->lanes; lane < daemon->lanes + LANE_COUNT; lane++) {
-		worker_destroy(&lane->worker);
-		run_lane(lane, 0);
-		pthread_mutex_destroy(&lane->lock);
+	for (struct command_queue *queue = daemon->queues; queue < daemon->queues + QUEUE_COUNT;
+	     queue++) {
+		worker_destroy(&queue->worker);
+		run_queue(queue, 0);
+		pthread_mutex_destroy(&queue->lock);
 	}
 }
 

@@ -22,12 +22,12 @@ void daemon_nudge(struct daemon *daemon)
 	ev_async_send(daemon->loop, &daemon->news);
 }
 
-void daemon_wake_managers(struct daemon *daemon)
+void daemon_wake_tasks(struct daemon *daemon)
 {
 	pthread_mutex_lock(&daemon->attachment);
-	for (enum manager_id id = 0; daemon->attached && id < MANAGER_COUNT; id++)
-		if (daemon->subnet.managers[id])
-			manager_wake(daemon->subnet.managers[id]);
+	for (enum task_id id = 0; daemon->attached && id < TASK_COUNT; id++)
+		if (daemon->subnet.tasks[id])
+			task_wake(daemon->subnet.tasks[id]);
 	pthread_mutex_unlock(&daemon->attachment);
 }
 
@@ -50,7 +50,7 @@ static void ledger_changed(void *context, bool stored)
 	struct daemon *daemon = context;
 
 	if (stored)
-		daemon_wake_managers(daemon);
+		daemon_wake_tasks(daemon);
 	else if (daemon->subnet.store)
 		store_wake(daemon->subnet.store);
 }
@@ -93,7 +93,7 @@ static void judge_single_run(struct daemon *daemon)
 			daemon->outcome = error_set(&daemon->failure, -EIO,
 						    "not every link is Active on verified routes; "
 						    "the log says why");
-	} else if (role == SM_MASTER || !ha_knows_role(subnet->managers[MANAGER_HA]) ||
+	} else if (role == SM_MASTER || !ha_knows_role(subnet->tasks[TASK_HA]) ||
 		   (role == SM_DISCOVERING && !has_lost_link(subnet))) {
 		return;
 	} else {
@@ -108,7 +108,7 @@ static void judge_single_run(struct daemon *daemon)
 
 static void go_on_stopping(struct daemon *daemon, uint64_t now)
 {
-	struct manager *ha = daemon->attached ? daemon->subnet.managers[MANAGER_HA] : NULL;
+	struct task *ha = daemon->attached ? daemon->subnet.tasks[TASK_HA] : NULL;
 
 	if (!daemon->stop_deadline) {
 		daemon->stop_deadline = now + STOP_PATIENCE;
@@ -232,7 +232,7 @@ void daemon_free(struct daemon *daemon)
 
 	port_stop(daemon);
 	commands_destroy(daemon);
-	port_free_managers(daemon);
+	port_free_tasks(daemon);
 	server_free(daemon->server);
 	/* The port goes last: ibsim's preload library crashes if a MAD arrives while the disk is
 	 * awaited. */
@@ -288,13 +288,13 @@ uint64_t daemon_step(struct daemon *daemon)
 		ev_run(daemon->loop, EVRUN_NOWAIT);
 	supervise(daemon);
 	commands_run(daemon);
-	for (enum manager_id id = 0; id < MANAGER_COUNT && !daemon->stopped; id++) {
-		struct manager *manager = subnet->managers[id];
+	for (enum task_id id = 0; id < TASK_COUNT && !daemon->stopped; id++) {
+		struct task *task = subnet->tasks[id];
 
-		if (manager && (manager_has_work(manager) || now >= daemon->due[id])) {
-			daemon->due[id] = manager_step(manager);
+		if (task && (task_has_work(task) || now >= daemon->due[id])) {
+			daemon->due[id] = task_step(task);
 			next = 0;
-		} else if (manager) {
+		} else if (task) {
 			next = MIN(next, daemon->due[id]);
 		}
 	}

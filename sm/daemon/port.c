@@ -9,17 +9,17 @@
 #include "sm/sa/sa.h"
 #include "sm/sweep/sweep.h"
 
-static const struct manager_type *const types[MANAGER_COUNT] = {
-	[MANAGER_HA] = &ha_manager,
-	[MANAGER_SWEEP] = &sweep_manager,
-	[MANAGER_SA] = &sa_manager,
-	[MANAGER_PM] = &pm_manager,
+static const struct task_type *const types[TASK_COUNT] = {
+	[TASK_HA] = &ha_task,
+	[TASK_SWEEP] = &sweep_task,
+	[TASK_SA] = &sa_task,
+	[TASK_PM] = &pm_task,
 };
 
-static bool is_wanted(const struct daemon *daemon, enum manager_id id)
+static bool is_wanted(const struct daemon *daemon, enum task_id id)
 {
-	return types[id] && !(id == MANAGER_PM && daemon->options.once) &&
-	       !(id == MANAGER_SA && daemon->options.observe);
+	return types[id] && !(id == TASK_PM && daemon->options.once) &&
+	       !(id == TASK_SA && daemon->options.observe);
 }
 
 static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_port_info *port,
@@ -95,8 +95,8 @@ int port_attach(struct daemon *daemon, struct error *err)
 	journal_event(subnet->journal, SEVERITY_INFO, "started",
 		      "maism " MAISM_VERSION " is on %s port %u, GUID 0x%016" PRIx64,
 		      daemon->port.device, daemon->port.number, daemon->port.guid);
-	for (enum manager_id id = 0; id < MANAGER_COUNT; id++)
-		if (is_wanted(daemon, id) && !manager_new(types[id], subnet, err))
+	for (enum task_id id = 0; id < TASK_COUNT; id++)
+		if (is_wanted(daemon, id) && !task_new(types[id], subnet, err))
 			return -EIO;
 	set_attached(daemon, true);
 	return 0;
@@ -106,24 +106,24 @@ int port_start(struct daemon *daemon, struct error *err)
 {
 	int status = 0;
 
-	for (enum manager_id id = 0; id < MANAGER_COUNT && !status; id++)
-		if (daemon->subnet.managers[id])
-			status = manager_start(daemon->subnet.managers[id], err);
+	for (enum task_id id = 0; id < TASK_COUNT && !status; id++)
+		if (daemon->subnet.tasks[id])
+			status = task_start(daemon->subnet.tasks[id], err);
 	return status;
 }
 
 void port_stop(struct daemon *daemon)
 {
-	for (enum manager_id id = 0; id < MANAGER_COUNT; id++)
-		manager_stop(daemon->subnet.managers[id]);
+	for (enum task_id id = 0; id < TASK_COUNT; id++)
+		task_stop(daemon->subnet.tasks[id]);
 }
 
 /* The PM goes first: until then its HTTP thread may call on the others. */
-void port_free_managers(struct daemon *daemon)
+void port_free_tasks(struct daemon *daemon)
 {
 	set_attached(daemon, false);
-	for (unsigned id = MANAGER_COUNT; id-- > 0;)
-		manager_free(daemon->subnet.managers[id]);
+	for (unsigned id = TASK_COUNT; id-- > 0;)
+		task_free(daemon->subnet.tasks[id]);
 }
 
 void port_detach(struct daemon *daemon)

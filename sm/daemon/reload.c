@@ -87,7 +87,7 @@ void reload_command(struct subnet *subnet, void *state, struct control_call *cal
 		report(subnet->journal, next, changes);
 		if (next->from_file) {
 			slot_publish(&subnet->policy, shared_hold(next));
-			daemon_wake_managers(daemon);
+			daemon_wake_tasks(daemon);
 		}
 	}
 	if (changes) {

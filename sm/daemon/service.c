@@ -14,11 +14,11 @@
 enum { TICKS_PER_WATCHDOG = 4 };
 
 /* The longest that one step may take. Routing a large fabric is one step. */
-static const uint64_t longest_step[MANAGER_COUNT] = {
-	[MANAGER_HA] = SECONDS(5),
-	[MANAGER_SWEEP] = SECONDS(300),
-	[MANAGER_SA] = SECONDS(30),
-	[MANAGER_PM] = SECONDS(60),
+static const uint64_t longest_step[TASK_COUNT] = {
+	[TASK_HA] = SECONDS(5),
+	[TASK_SWEEP] = SECONDS(300),
+	[TASK_SA] = SECONDS(30),
+	[TASK_PM] = SECONDS(60),
 };
 
 static sigset_t our_signals(void)
@@ -49,7 +49,7 @@ static void reloaded(void *context, json_t *answer)
 
 	json_decref(answer);
 	daemon->subnet.sweep_requests |= SWEEP_FULL;
-	daemon_wake_managers(daemon);
+	daemon_wake_tasks(daemon);
 	daemon->service.reloads_pending--;
 	daemon_nudge(daemon);
 }
@@ -110,7 +110,7 @@ void service_end(struct daemon *daemon)
 
 static bool knows_role(const struct daemon *daemon)
 {
-	return daemon->attached && ha_knows_role(daemon->subnet.managers[MANAGER_HA]);
+	return daemon->attached && ha_knows_role(daemon->subnet.tasks[TASK_HA]);
 }
 
 static void notify_status(struct daemon *daemon)
@@ -144,7 +144,7 @@ void service_update(struct daemon *daemon)
 	sd_notify(0, "READY=1");
 }
 
-bool managers_make_progress(struct daemon *daemon, uint64_t now)
+bool tasks_make_progress(struct daemon *daemon, uint64_t now)
 {
 	/* If the whole process stood still, no thread is to blame. */
 	uint64_t elapsed = MIN(now - daemon->service.last_check, SECONDS(2));
@@ -152,17 +152,17 @@ bool managers_make_progress(struct daemon *daemon, uint64_t now)
 	bool all = true;
 
 	daemon->service.last_check = now;
-	for (enum manager_id id = 0; id < MANAGER_COUNT; id++) {
-		struct manager *manager = daemon->subnet.managers[id];
+	for (enum task_id id = 0; id < TASK_COUNT; id++) {
+		struct task *task = daemon->subnet.tasks[id];
 		struct pulse *pulse = &daemon->service.pulses[id];
 
-		if (!manager)
+		if (!task)
 			continue;
-		const char *name = manager_type(manager)->name;
+		const char *name = task_type(task)->name;
 
 		pulse->still_for += elapsed;
-		if (manager_heartbeat(manager) != pulse->beats) {
-			*pulse = (struct pulse){ .beats = manager_heartbeat(manager) };
+		if (task_heartbeat(task) != pulse->beats) {
+			*pulse = (struct pulse){ .beats = task_heartbeat(task) };
 			journal_close_problem(journal, "manager_stuck", name);
 		} else if (pulse->still_for > longest_step[id]) {
 			all = false;
@@ -177,7 +177,7 @@ bool managers_make_progress(struct daemon *daemon, uint64_t now)
 
 void service_tick(struct daemon *daemon)
 {
-	bool alive = managers_make_progress(daemon, g_get_monotonic_time());
+	bool alive = tasks_make_progress(daemon, g_get_monotonic_time());
 
 	if (!daemon->options.service)
 		return;

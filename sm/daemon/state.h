@@ -6,20 +6,20 @@
 #include <glib.h>
 
 #include "sm/core/journal.h"
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 #include "sm/core/worker.h"
 #include "sm/daemon/daemon.h"
 #include "sm/policy/policy.h"
 
 /* Commands that wait for one thread. */
-struct lane {
+struct command_queue {
 	struct worker worker;
 	pthread_mutex_t lock;
 	GQueue jobs;
 };
 
-/* The daemon's own commands have a lane, so that no view of a large fabric delays a reload. */
-enum lane_id { LANE_DAEMON, LANE_VIEWS, LANE_COUNT };
+/* The daemon's own commands have a queue, so that no view of a large fabric delays a reload. */
+enum queue_id { QUEUE_DAEMON, QUEUE_VIEWS, QUEUE_COUNT };
 
 struct service {
 	ev_io signals;
@@ -30,7 +30,7 @@ struct service {
 	uint64_t last_check;
 	struct pulse {
 		uint64_t beats, still_for;
-	} pulses[MANAGER_COUNT];
+	} pulses[TASK_COUNT];
 };
 
 struct daemon {
@@ -44,13 +44,13 @@ struct daemon {
 	bool holds_port;
 	MaiPortInfo_t port;
 	uint64_t next_attach, next_report;
-	uint64_t due[MANAGER_COUNT]; /* when stepped */
+	uint64_t due[TASK_COUNT]; /* when stepped */
 
 	struct ev_loop *loop;
 	ev_async news;
 	ev_timer tick;
 	struct server *server;
-	struct lane lanes[LANE_COUNT];
+	struct command_queue queues[QUEUE_COUNT];
 	struct worker logger;
 	uint64_t logged; /* the logger's: the last event that it wrote */
 	struct service service;
@@ -65,7 +65,7 @@ struct daemon {
 /* Makes the loop look at everything again. From any thread. */
 void daemon_nudge(struct daemon *daemon);
 /* From any thread, whether or not there are any yet. */
-void daemon_wake_managers(struct daemon *daemon);
+void daemon_wake_tasks(struct daemon *daemon);
 
 /* port.c: the adapter, and the managers on it. */
 
@@ -73,7 +73,7 @@ void daemon_wake_managers(struct daemon *daemon);
 int port_attach(struct daemon *daemon, struct error *err);
 int port_start(struct daemon *daemon, struct error *err);
 void port_stop(struct daemon *daemon);
-void port_free_managers(struct daemon *daemon);
+void port_free_tasks(struct daemon *daemon);
 void port_detach(struct daemon *daemon);
 
 /* commands.c */
@@ -102,7 +102,7 @@ void events_command(struct subnet *subnet, void *state, struct control_call *cal
 int service_start(struct daemon *daemon, struct error *err);
 void service_update(struct daemon *daemon);
 /* False while one has been inside a step for longer than it may. */
-bool managers_make_progress(struct daemon *daemon, uint64_t now);
+bool tasks_make_progress(struct daemon *daemon, uint64_t now);
 void service_tick(struct daemon *daemon);
 void service_stopping(struct daemon *daemon);
 void service_end(struct daemon *daemon);

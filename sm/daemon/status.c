@@ -41,11 +41,11 @@ static bool add_port(struct daemon *daemon, json_t *status)
 			    json_pack("{ss si so ss}", "device", daemon->port.device, "number",
 				      daemon->port.number, "guid", json_guid(subnet->port_guid),
 				      "dialect", dialects[subnet->dialect]));
-	for (enum manager_id id = 0; id < MANAGER_COUNT; id++) {
-		struct manager *manager = subnet->managers[id];
+	for (enum task_id id = 0; id < TASK_COUNT; id++) {
+		struct task *task = subnet->tasks[id];
 
-		if (manager && manager_type(manager)->status)
-			manager_type(manager)->status(manager_state(manager), status);
+		if (task && task_type(task)->status)
+			task_type(task)->status(task_state(task), status);
 	}
 	bool programmed = add_fabric(subnet, status);
 

@@ -12,13 +12,6 @@
 
 enum { STANDBY_LOOK_INTERVALS = 6, IDLE_PER_LOOK = 20 };
 
-const char *sm_state_name(enum sm_state state)
-{
-	static const char *const names[] = { "inactive", "discovering", "standby", "master" };
-
-	return names[state];
-}
-
 struct candidate election_self(const struct ha *ha)
 {
 	return (struct candidate){

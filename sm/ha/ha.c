@@ -26,9 +26,9 @@ static Status_t set_filters(struct ha *ha)
 
 static int open_channels(struct ha *ha, struct error *err)
 {
-	int failure = manager_open(ha->manager, MAI_SMI_QP, &ha->smi, err)	     ?:
-			      manager_open(ha->manager, MAI_SMI_QP, &ha->traps, err) ?:
-			      manager_open(ha->manager, MAI_GSI_QP, &ha->gsi, err);
+	int failure = task_open(ha->task, MAI_SMI_QP, &ha->smi, err)	       ?:
+			      task_open(ha->task, MAI_SMI_QP, &ha->traps, err) ?:
+			      task_open(ha->task, MAI_GSI_QP, &ha->gsi, err);
 	Status_t status = failure || ha->subnet->observe ? VSTATUS_OK : set_filters(ha);
 
 	if (status)
@@ -60,13 +60,13 @@ static void take_policy(struct ha *ha)
 	ha->policy = policy;
 }
 
-static void *create(struct manager *manager, struct subnet *subnet, struct error *err)
+static void *create(struct task *task, struct subnet *subnet, struct error *err)
 {
 	struct ha *ha = g_new0(struct ha, 1);
 	MaiPortInfo_t port;
 
 	pthread_mutex_init(&ha->lock, NULL);
-	ha->manager = manager;
+	ha->task = task;
 	ha->subnet = subnet;
 	ha->peers = g_ptr_array_new_full(PEERS_MAX, g_free);
 	ha->look_requested = true; /* the sweep takes the first look unasked */
@@ -128,8 +128,8 @@ static void watch_adapter(struct ha *ha)
 	subnet_request_sweep(ha->subnet, SWEEP_SURVEY);
 }
 
-static void drain(struct ha *ha, IBhandle_t channel, void (*serve)(struct ha *ha, Mai_t *mad),
-		  void (*take_answer)(struct ha *ha, const Mai_t *mad))
+static void receive_all(struct ha *ha, IBhandle_t channel, void (*serve)(struct ha *ha, Mai_t *mad),
+			void (*take_answer)(struct ha *ha, const Mai_t *mad))
 {
 	Mai_t mad;
 	uint32_t count;
@@ -164,9 +164,9 @@ static uint64_t step(void *state, uint64_t now)
 	take_policy(ha);
 	watch_adapter(ha);
 	take_survey(ha);
-	drain(ha, ha->traps, traps_serve, NULL);
-	drain(ha, ha->smi, requests_serve, roster_take_answer);
-	drain(ha, ha->gsi, feed_serve, replica_take_answer);
+	receive_all(ha, ha->traps, traps_serve, NULL);
+	receive_all(ha, ha->smi, requests_serve, roster_take_answer);
+	receive_all(ha, ha->gsi, feed_serve, replica_take_answer);
 	roster_poll(ha);
 	election_step(ha);
 	requests_release(ha);
@@ -180,30 +180,30 @@ static uint64_t step(void *state, uint64_t now)
 	return next;
 }
 
-void ha_retire(struct manager *manager)
+void ha_retire(struct task *task)
 {
-	((struct ha *)manager_state(manager))->retiring = true;
-	manager_wake(manager);
+	((struct ha *)task_state(task))->retiring = true;
+	task_wake(task);
 }
 
-bool ha_has_retired(const struct manager *manager)
+bool ha_has_retired(const struct task *task)
 {
-	return ((const struct ha *)manager_state(manager))->retired;
+	return ((const struct ha *)task_state(task))->retired;
 }
 
-bool ha_knows_role(const struct manager *manager)
+bool ha_knows_role(const struct task *task)
 {
-	return ((const struct ha *)manager_state(manager))->knows_role;
+	return ((const struct ha *)task_state(task))->knows_role;
 }
 
 static const struct control_command commands[] = {
-	{ "handover", .changes = true, .on_manager_thread = true, .run = handover_command },
+	{ "handover", .changes = true, .on_task_thread = true, .run = handover_command },
 	{ 0 },
 };
 
-const struct manager_type ha_manager = {
+const struct task_type ha_task = {
 	.name = "ha",
-	.id = MANAGER_HA,
+	.id = TASK_HA,
 	.create = create,
 	.destroy = destroy,
 	.step = step,

@@ -13,17 +13,6 @@ enum {
 	MARK_VALUE = 0x6d61736d,
 };
 
-void sm_info_write(enum dialect dialect, const struct sm_info *info, uint8_t *data)
-{
-	const struct attr_layout *layout = attr_layout(dialect);
-
-	field_put(data, layout->sm.guid, info->port_guid);
-	field_put(data, layout->sm.key, info->sm_key);
-	field_put(data, layout->sm.activity, info->activity);
-	field_put(data, layout->sm.priority, info->priority);
-	field_put(data, layout->sm.state, info->state);
-}
-
 bool candidate_outranks(const struct candidate *a, const struct candidate *b)
 {
 	if (a->yielded != b->yielded)

@@ -82,7 +82,7 @@ struct replica {
 
 struct ha {
 	pthread_mutex_t lock;
-	struct manager *manager;
+	struct task *task;
 	struct subnet *subnet;
 	/* Traps have their own queue, so that a storm of them drops no SMInfo. */
 	IBhandle_t smi, traps, gsi;

@@ -5,7 +5,6 @@
 #include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/pm/ack.h"
-#include "sm/pm/courtesy.h"
 #include "sm/pm/exporter.h"
 #include "sm/pm/pa/pa.h"
 #include "sm/pm/poller.h"
@@ -13,6 +12,7 @@
 #include "sm/pm/ranking.h"
 #include "sm/pm/recorder.h"
 #include "sm/pm/scrape.h"
+#include "sm/pm/throttle.h"
 
 #define LISTEN_RETRY SECONDS(10)
 #define LISTEN_PROBLEM "metrics_listen"
@@ -24,7 +24,7 @@ struct pm {
 	struct health_watch *health;
 	struct problems *problems;
 	struct recorder recorder;
-	struct courtesy courtesy;
+	struct throttle throttle;
 	struct pa *pa; /* NULL where the dialect has none */
 
 	struct exporter *exporter;
@@ -167,7 +167,7 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 	snapshot = slot_hold(&pm->subnet->snapshot);
 	if (can_poll(pm, snapshot)) {
 		pm->began = now;
-		pm->courtesy.paused_for = 0;
+		pm->throttle.paused_for = 0;
 		pm->began_at = g_get_real_time();
 		poller_begin(pm->poller, snapshot, pm->policy, now);
 	}
@@ -179,8 +179,8 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 static uint64_t give_way(struct pm *pm, uint64_t now)
 {
 	uint64_t patience = pm->policy->pm.interval / 2;
-	uint64_t pause_end = courtesy_pause(&pm->courtesy, pm->subnet, now, patience);
-	bool yields = courtesy_others_are_busy(&pm->courtesy, pm->subnet, now) &&
+	uint64_t pause_end = throttle_pause(&pm->throttle, pm->subnet, now, patience);
+	bool yields = throttle_others_are_busy(&pm->throttle, pm->subnet, now) &&
 		      now < pm->began + patience;
 
 	poller_set_window(pm->poller, pause_end != NEVER ? 0 : yields ? 1 : pm->policy->pm.window);
@@ -228,15 +228,15 @@ static void destroy(void *state)
 	g_free(pm);
 }
 
-static void *create(struct manager *manager, struct subnet *subnet, struct error *err)
+static void *create(struct task *task, struct subnet *subnet, struct error *err)
 {
 	struct pa *pa = NULL;
 	IBhandle_t channel;
 	struct pm *pm;
 
-	if (manager_open(manager, MAI_GSI_QP, &channel, err))
+	if (task_open(task, MAI_GSI_QP, &channel, err))
 		return NULL;
-	if (subnet->dialect == DIALECT_OMNIPATH && !(pa = pa_new(manager, subnet, err)))
+	if (subnet->dialect == DIALECT_OMNIPATH && !(pa = pa_new(task, subnet, err)))
 		return NULL;
 	pm = g_new0(struct pm, 1);
 	pm->subnet = subnet;
@@ -369,14 +369,14 @@ static const struct control_command commands[] = {
 	{ .name = "metrics", .run = show_metrics },
 	{ .name = "top", .run = ranking_command },
 	{ .name = "findings", .run = findings_command },
-	{ .name = "ack", .changes = true, .on_manager_thread = true, .run = acknowledge },
-	{ .name = "history", .on_manager_thread = true, .run = show_history },
+	{ .name = "ack", .changes = true, .on_task_thread = true, .run = acknowledge },
+	{ .name = "history", .on_task_thread = true, .run = show_history },
 	{ 0 },
 };
 
-const struct manager_type pm_manager = {
+const struct task_type pm_task = {
 	.name = "pm",
-	.id = MANAGER_PM,
+	.id = TASK_PM,
 	.create = create,
 	.destroy = destroy,
 	.step = step,

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 #include "sm/pm/readings.h"
 
-extern const struct manager_type pm_manager;
+extern const struct task_type pm_task;

@@ -5,7 +5,7 @@
 
 #include "sm/pipeline/pipeline.h"
 #include "sm/pm/tally.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 enum { CLASS_PORT_INFO_USED = 40, SOURCE_BITS = 0xff, SECOND_TRY = 0x100 };
 

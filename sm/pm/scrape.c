@@ -4,7 +4,7 @@
 
 #include "ib/names.h"
 #include "sm/core/json.h"
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 #include "sm/pm/dialect.h"
 #include "sm/pm/readings.h"
 
@@ -198,7 +198,7 @@ static bool write_family(struct scrape *scrape, GString *text, size_t size)
 }
 
 struct queue {
-	const char *manager;
+	const char *task;
 	char channel[12];
 	double values[7];
 };
@@ -216,10 +216,10 @@ static const struct {
 	{ METRIC_GAUGE, "maism_mai_queue_limit", "MADs that its queue can hold." },
 };
 
-static void gather_queues(const struct manager *manager, GArray *queues)
+static void gather_queues(const struct task *task, GArray *queues)
 {
 	unsigned count;
-	const IBhandle_t *channels = manager_channels(manager, &count);
+	const IBhandle_t *channels = task_channels(task, &count);
 	MaiStats_t stats;
 
 	for (unsigned i = 0; i < count; i++) {
@@ -227,7 +227,7 @@ static void gather_queues(const struct manager *manager, GArray *queues)
 
 		if (mai_get_stats(channels[i], &stats))
 			continue;
-		queue = (struct queue){ .manager = manager_type(manager)->name,
+		queue = (struct queue){ .task = task_type(task)->name,
 					.values = { stats.sent, stats.send_failures, stats.received,
 						    stats.errors, stats.dropped, stats.queued,
 						    stats.queue_limit } };
@@ -243,14 +243,14 @@ static void write_managers(const struct subnet *subnet, GString *text)
 
 	metrics_family(&metrics, METRIC_GAUGE, "maism_build_info", "The daemon's version.");
 	metrics_sample(&metrics, 1, "version", MAISM_VERSION, NULL);
-	for (unsigned id = 0; id < MANAGER_COUNT; id++) {
-		const struct manager *manager = subnet->managers[id];
+	for (unsigned id = 0; id < TASK_COUNT; id++) {
+		const struct task *task = subnet->tasks[id];
 
-		if (!manager)
+		if (!task)
 			continue;
-		if (manager_type(manager)->metrics)
-			manager_type(manager)->metrics(manager_state(manager), &metrics);
-		gather_queues(manager, queues);
+		if (task_type(task)->metrics)
+			task_type(task)->metrics(task_state(task), &metrics);
+		gather_queues(task, queues);
 	}
 	for (size_t f = 0; f < G_N_ELEMENTS(queue_families); f++) {
 		metrics_family(&metrics, queue_families[f].type, queue_families[f].name,
@@ -258,7 +258,7 @@ static void write_managers(const struct subnet *subnet, GString *text)
 		for (unsigned i = 0; i < queues->len; i++) {
 			const struct queue *queue = &g_array_index(queues, struct queue, i);
 
-			metrics_sample(&metrics, queue->values[f], "manager", queue->manager,
+			metrics_sample(&metrics, queue->values[f], "manager", queue->task,
 				       "channel", queue->channel, NULL);
 		}
 	}

@@ -4,9 +4,9 @@
 #include "sm/core/json.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/change.h"
-#include "sm/policy/dump.h"
+#include "sm/policy/file/dump.h"
+#include "sm/policy/file/values.h"
 #include "sm/policy/review.h"
-#include "sm/policy/values.h"
 
 enum { PORTS_LISTED_MAX = 50000, VALUE_SHOWN_MAX = 60 };
 

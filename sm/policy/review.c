@@ -1,8 +1,8 @@
 #include "sm/policy/review.h"
 #include "ib/names.h"
 #include "sm/core/json.h"
-#include "sm/policy/grants_private.h"
-#include "sm/policy/values.h"
+#include "sm/policy/file/values.h"
+#include "sm/policy/grants/grants_private.h"
 
 enum { PORTS_NAMED_MAX = 12 };
 

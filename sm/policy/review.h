@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "sm/policy/faults.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 /* Warnings that need no fabric. */
 void review_policy(const struct policy *policy, struct faults *faults);

@@ -4,10 +4,10 @@
 
 #include "ib/base/parallel.h"
 #include "ib/verify/verify.h"
-#include "sm/route/span.h"
+#include "sm/route/graph/span.h"
 
-/* A smaller fabric is surveyed in no time. */
-#define LOOKS_WORTH_SPARING 1e5
+/* A smaller fabric is shapeed in no time. */
+#define VISITS_WORTH_SPARING 1e5
 #define SLIGHT_CHANGE 0.05
 
 struct judge {
@@ -35,102 +35,106 @@ static struct judge *judge_new(unsigned threads)
 	return judge;
 }
 
-static struct bearings take_bearings(const struct survey *survey)
+static struct shape_summary summarise_shape(const struct shape *shape)
 {
-	survey_complete(survey);
-	return (struct bearings){ survey->limits, survey->levels != NULL,
-				  graph_looks(survey->graph), graph_count_parts(survey->graph) };
+	shape_complete(shape);
+	return (struct shape_summary){ shape->limits, shape->levels != NULL,
+				       graph_visits(shape->graph),
+				       graph_count_parts(shape->graph) };
 }
 
-static bool bearings_suit(const struct bearings *bearings, const struct graph *graph)
+static bool summary_suits(const struct shape_summary *summary, const struct graph *graph)
 {
-	return graph_looks(graph) > LOOKS_WORTH_SPARING &&
-	       fabs(graph_looks(graph) / bearings->looks - 1) < SLIGHT_CHANGE &&
-	       graph_count_parts(graph) == bearings->parts;
+	return graph_visits(graph) > VISITS_WORTH_SPARING &&
+	       fabs(graph_visits(graph) / summary->visits - 1) < SLIGHT_CHANGE &&
+	       graph_count_parts(graph) == summary->parts;
 }
 
-static struct plan_basis *new_draft(const struct survey *survey, unsigned threads,
-				    struct bearings bearings)
+static struct plan_basis *new_candidate(const struct shape *shape, unsigned threads,
+					struct shape_summary summary)
 {
-	struct plan_basis *draft = g_new(struct plan_basis, 1);
+	struct plan_basis *candidate = g_new(struct plan_basis, 1);
 
-	*draft = (struct plan_basis){
-		.survey = shared_hold(survey),
-		.graph = survey->graph,
+	*candidate = (struct plan_basis){
+		.shape = shared_hold(shape),
+		.graph = shape->graph,
 		.threads = parallel_threads(threads),
-		.bearings = bearings,
+		.summary = summary,
 	};
-	return draft;
+	return candidate;
 }
 
-struct plan_basis *basis_new(const struct survey *survey, unsigned threads)
+struct plan_basis *basis_new(const struct shape *shape, unsigned threads)
 {
-	struct plan_basis *draft = new_draft(survey, threads, take_bearings(survey));
+	struct plan_basis *candidate = new_candidate(shape, threads, summarise_shape(shape));
 
-	draft->routes = routes_new(survey->fabric->node_count, survey->graph->top);
-	draft->loads = loads_new(survey->graph, NULL, 0);
-	return draft;
+	candidate->routes = routes_new(shape->fabric->node_count, shape->graph->top);
+	candidate->loads = loads_new(shape->graph, NULL, 0);
+	return candidate;
 }
 
-void basis_free(struct plan_basis *draft)
+void basis_free(struct plan_basis *candidate)
 {
 	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		ranks_free(draft->ranks[lane]);
-	loads_free(draft->loads);
-	shared_release(draft->routes);
-	shared_release(draft->judge);
-	shared_release(draft->survey);
-	g_free(draft);
+		ranks_free(candidate->ranks[lane]);
+	loads_free(candidate->loads);
+	shared_release(candidate->routes);
+	shared_release(candidate->judge);
+	shared_release(candidate->shape);
+	g_free(candidate);
 }
 
-void basis_hold_all(struct plan_basis *draft, unsigned times)
+void basis_hold_all(struct plan_basis *candidate, unsigned times)
 {
-	g_autofree uint8_t *tree = span_of_routes(draft->graph, draft->routes);
+	g_autofree uint8_t *tree = span_of_routes(candidate->graph, candidate->routes);
 
-	for (unsigned lane = 0; draft->ranks[lane]; lane++) {
-		ranks_count(draft->ranks[lane]);
-		ranks_hold_tables(draft->ranks[lane], draft->routes, lane, times, draft->threads);
+	for (unsigned lane = 0; candidate->ranks[lane]; lane++) {
+		ranks_count(candidate->ranks[lane]);
+		ranks_hold_tables(candidate->ranks[lane], candidate->routes, lane, times,
+				  candidate->threads);
 	}
-	span_hold(draft->ranks[0], tree);
+	span_hold(candidate->ranks[0], tree);
 }
 
-void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
+void basis_take_tables(struct plan_basis *candidate, const struct routes *routes,
 		       const struct fabric *fabric)
 {
-	const struct fabric *now = draft->survey->fabric;
+	const struct fabric *now = candidate->shape->fabric;
 
-	shared_release(draft->routes);
-	draft->routes = routes_copy(routes, now->node_count, MAX(routes->top, draft->graph->top));
+	shared_release(candidate->routes);
+	candidate->routes =
+		routes_copy(routes, now->node_count, MAX(routes->top, candidate->graph->top));
 	for (node_id node = 0; node < MIN(now->node_count, fabric->node_count); node++) {
-		if (draft->graph->switch_of[node] != NO_SWITCH &&
+		if (candidate->graph->switch_of[node] != NO_SWITCH &&
 		    fabric->nodes[node].guid == now->nodes[node].guid)
 			continue;
-		g_clear_pointer(&draft->routes->lft[node], shared_release);
-		draft->routes->tree_uplink[node] = NO_ROUTE;
+		g_clear_pointer(&candidate->routes->lft[node], shared_release);
+		candidate->routes->tree_uplink[node] = NO_ROUTE;
 	}
 }
 
-struct plan_basis *basis_after(const struct plan *old, const struct survey *survey)
+struct plan_basis *basis_after(const struct plan *old, const struct shape *shape)
 {
 	const struct plan_basis *basis = old->basis;
-	struct plan_basis *draft =
-		new_draft(survey, basis->threads,
-			  bearings_suit(&basis->bearings, survey->graph) ? basis->bearings :
-									   take_bearings(survey));
+	struct plan_basis *candidate = new_candidate(shape, basis->threads,
+						     summary_suits(&basis->summary, shape->graph) ?
+							     basis->summary :
+							     summarise_shape(shape));
 
-	basis_take_tables(draft, old->routes, old->fabric);
+	basis_take_tables(candidate, old->routes, old->fabric);
 	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
-		draft->ranks[lane] = ranks_new(draft->graph, NULL);
-		ranks_inherit(draft->ranks[lane], basis->graph, basis->ranks[lane]->rank);
+		candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
+		ranks_inherit(candidate->ranks[lane], basis->graph, basis->ranks[lane]->rank);
 	}
-	draft->loads = loads_new(draft->graph, basis->loads->paths, old->fabric->port_count);
-	draft->judge = shared_hold(basis->judge);
-	return draft;
+	candidate->loads =
+		loads_new(candidate->graph, basis->loads->paths, old->fabric->port_count);
+	candidate->judge = shared_hold(basis->judge);
+	return candidate;
 }
 
-static uint64_t count_unmoved(const struct plan_basis *draft)
+static uint64_t count_unmoved(const struct plan_basis *candidate)
 {
-	const struct graph *graph = draft->graph;
+	const struct graph *graph = candidate->graph;
 	uint64_t count = 0;
 
 	for (uint32_t u = 0; u < graph->count; u++) {
@@ -139,31 +143,31 @@ static uint64_t count_unmoved(const struct plan_basis *draft)
 		for (port_id c = vertex->first; c < vertex->end; c++) {
 			if (graph->routable[c] || graph->to[c] == graph->count)
 				continue;
-			count += draft->routes->tree_uplink[vertex->node] == graph->number[c];
+			count += candidate->routes->tree_uplink[vertex->node] == graph->number[c];
 			for (lid_t lid = 1; lid <= graph->top; lid++)
-				count += routes_port(draft->routes, vertex->node, lid) ==
+				count += routes_port(candidate->routes, vertex->node, lid) ==
 					 graph->number[c];
 		}
 	}
 	return count;
 }
 
-static int verify(struct plan_basis *draft, struct error *err)
+static int verify(struct plan_basis *candidate, struct error *err)
 {
-	const struct fabric *fabric = draft->survey->fabric;
+	const struct fabric *fabric = candidate->shape->fabric;
 	struct verdict verdict;
 
 	/* A switch that has no LID to reach has a table all the same. */
-	for (uint32_t u = 0; u < draft->graph->count; u++)
-		if (!draft->routes->lft[draft->graph->vertex[u].node])
-			routes_edit(draft->routes, draft->graph->vertex[u].node);
-	if (!draft->judge)
-		draft->judge = judge_new(draft->threads);
-	pthread_mutex_lock(&draft->judge->lock);
-	bool sound =
-		verifier_check(draft->judge->verifier, fabric, draft->routes, VERIFY_ALL, &verdict);
+	for (uint32_t u = 0; u < candidate->graph->count; u++)
+		if (!candidate->routes->lft[candidate->graph->vertex[u].node])
+			routes_edit(candidate->routes, candidate->graph->vertex[u].node);
+	if (!candidate->judge)
+		candidate->judge = judge_new(candidate->threads);
+	pthread_mutex_lock(&candidate->judge->lock);
+	bool sound = verifier_check(candidate->judge->verifier, fabric, candidate->routes,
+				    VERIFY_ALL, &verdict);
 
-	pthread_mutex_unlock(&draft->judge->lock);
+	pthread_mutex_unlock(&candidate->judge->lock);
 	return sound ? 0 : verdict_error(&verdict, fabric, err);
 }
 
@@ -175,48 +179,48 @@ static void destroy_plan(void *object)
 	g_free(plan);
 }
 
-int basis_finish(struct plan_basis *draft, const struct plan_options *options, enum router router,
-		 const char *reason, struct plan **result, struct error *err)
+int basis_finish(struct plan_basis *candidate, const struct plan_options *options,
+		 enum router router, const char *reason, struct plan **result, struct error *err)
 {
-	int status = verify(draft, err);
+	int status = verify(candidate, err);
 
 	if (status) {
-		basis_free(draft);
+		basis_free(candidate);
 		return status;
 	}
 	/* Counts are large, and the tables give them back when a repair needs them. */
-	for (struct ranks **ranks = draft->ranks; *ranks; ranks++)
+	for (struct ranks **ranks = candidate->ranks; *ranks; ranks++)
 		ranks_fix(*ranks);
 	struct plan *plan = *result = g_new(struct plan, 1);
 
-	*plan = (struct plan){ .fabric = draft->survey->fabric,
-			       .routes = draft->routes,
+	*plan = (struct plan){ .fabric = candidate->shape->fabric,
+			       .routes = candidate->routes,
 			       .options = *options,
 			       .router = router,
-			       .unmoved_entries = count_unmoved(draft),
-			       .basis = draft };
+			       .unmoved_entries = count_unmoved(candidate),
+			       .basis = candidate };
 	shared_init(plan, destroy_plan);
-	plan->busiest_load = loads_busiest(draft->loads, &plan->busiest_port);
+	plan->busiest_load = loads_busiest(candidate->loads, &plan->busiest_port);
 	g_strlcpy(plan->reason, reason, sizeof(plan->reason));
 	return 0;
 }
 
-bool basis_needs_blanking(const struct plan_basis *draft, const struct routes *have)
+bool basis_needs_blanking(const struct plan_basis *candidate, const struct routes *have)
 {
-	struct waves *waves = waves_to(draft, have);
+	struct waves *waves = waves_to(candidate, have);
 	bool blanks = waves->blanked > 0;
 
 	shared_release(waves);
 	return blanks;
 }
 
-bool basis_repair_fully(struct plan_basis *draft, const struct plan_basis *old)
+bool basis_repair_fully(struct plan_basis *candidate, const struct plan_basis *old)
 {
-	struct routes *have =
-		routes_copy(draft->routes, draft->routes->node_count, draft->routes->top);
-	bool draining = count_unmoved(draft) > 0;
-	bool harmful = basis_repair(draft, old, REPAIR_FULLY) && draining &&
-		       basis_needs_blanking(draft, have);
+	struct routes *have = routes_copy(candidate->routes, candidate->routes->node_count,
+					  candidate->routes->top);
+	bool flushing = count_unmoved(candidate) > 0;
+	bool harmful = basis_repair(candidate, old, REPAIR_FULLY) && flushing &&
+		       basis_needs_blanking(candidate, have);
 
 	shared_release(have);
 	return !harmful;

@@ -1,46 +1,46 @@
 /*
  * basis: the working state behind a plan, and the routers and repairs that work on it.
  *
- * It is a draft until the verifier has passed it. Then it stays with its plan, unchanged, for the
- * next repair to start from.
+ * It is a candidate until the verifier has passed it. Then it stays with its plan, unchanged, for
+ * the next repair to start from.
  */
 #pragma once
 
-#include "sm/route/ranks.h"
-#include "sm/route/survey.h"
+#include "sm/route/graph/ranks.h"
+#include "sm/route/graph/shape.h"
 
-/* What a repair needs of a complete survey. Slight changes of the fabric leave it good enough. */
-struct bearings {
+/* What a repair needs of a complete shape. Slight changes of the fabric leave it good enough. */
+struct shape_summary {
 	struct load_limits limits;
 	bool is_fat_tree;
-	double looks;
+	double visits;
 	uint32_t parts;
 };
 
 struct plan_basis {
-	const struct survey *survey;
+	const struct shape *shape;
 	const struct graph *graph;
 	unsigned threads;
-	struct bearings bearings;
+	struct shape_summary summary;
 	struct routes *routes;
 	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */
 	struct loads *loads;
 	struct judge *judge; /* a verifier, which the plans of one fabric share */
 };
 
-/* With empty routes, no ranks and no load. It completes the survey. */
-struct plan_basis *basis_new(const struct survey *survey, unsigned threads);
-void basis_free(struct plan_basis *draft);
+/* With empty routes, no ranks and no load. It completes the shape. */
+struct plan_basis *basis_new(const struct shape *shape, unsigned threads);
+void basis_free(struct plan_basis *candidate);
 /* The old plan's tables, ranks and loads, on a fabric that may have changed. */
-struct plan_basis *basis_after(const struct plan *old, const struct survey *survey);
-/* Starts a draft from the tables that its switches have in `routes`, made for `fabric`. */
-void basis_take_tables(struct plan_basis *draft, const struct routes *routes,
+struct plan_basis *basis_after(const struct plan *old, const struct shape *shape);
+/* Starts a candidate from the tables that its switches have in `routes`, made for `fabric`. */
+void basis_take_tables(struct plan_basis *candidate, const struct routes *routes,
 		       const struct fabric *fabric);
-/* Makes a plan of the draft, or frees it if the verifier refuses it. */
-int basis_finish(struct plan_basis *draft, const struct plan_options *options, enum router router,
-		 const char *reason, struct plan **result, struct error *err);
+/* Makes a plan of the candidate, or frees it if the verifier refuses it. */
+int basis_finish(struct plan_basis *candidate, const struct plan_options *options,
+		 enum router router, const char *reason, struct plan **result, struct error *err);
 /* Makes the ranks count, and hold all the turns of the tables and of the multicast tree. */
-void basis_hold_all(struct plan_basis *draft, unsigned times);
+void basis_hold_all(struct plan_basis *candidate, unsigned times);
 
 static inline unsigned lanes_allowed(const struct plan_options *options)
 {
@@ -49,14 +49,14 @@ static inline unsigned lanes_allowed(const struct plan_options *options)
 
 enum { GENERAL_VARIANTS = 4 };
 
-/* Routers fill a new draft. Any of them routes every LID. */
-void route_fat_tree(struct plan_basis *draft);
-void route_dimension(struct plan_basis *draft, unsigned lanes);
-void route_general(struct plan_basis *draft, unsigned lanes, unsigned variant);
-void route_up_down(struct plan_basis *draft);
+/* Routers fill a new candidate. Any of them routes every LID. */
+void route_fat_tree(struct plan_basis *candidate);
+void route_dimension(struct plan_basis *candidate, unsigned lanes);
+void route_general(struct plan_basis *candidate, unsigned lanes, unsigned variant);
+void route_up_down(struct plan_basis *candidate);
 
-/* Improves the draft's tables where they stand. Its ranks must hold all turns. */
-void basis_polish(struct plan_basis *draft);
+/* Improves the candidate's tables where they stand. Its ranks must hold all turns. */
+void basis_polish(struct plan_basis *candidate);
 
 enum repair_mode {
 	REPAIR_FULLY,
@@ -64,15 +64,16 @@ enum repair_mode {
 };
 
 /*
- * Mends the draft's routes and tree, which are those of `old` so far, and brings its ranks and
+ * Mends the candidate's routes and tree, which are those of `old` so far, and brings its ranks and
  * loads along. With no `old`, the ranks must hold the tables twice, and all entries are checked.
  * Returns true if it had to take turns away from working paths.
  */
-bool basis_repair(struct plan_basis *draft, const struct plan_basis *old, enum repair_mode mode);
+bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old,
+		  enum repair_mode mode);
 
 /* Repairs fully. False if that blanks a working entry for the sake of an unrouted cable. */
-bool basis_repair_fully(struct plan_basis *draft, const struct plan_basis *old);
-bool basis_needs_blanking(const struct plan_basis *draft, const struct routes *have);
+bool basis_repair_fully(struct plan_basis *candidate, const struct plan_basis *old);
+bool basis_needs_blanking(const struct plan_basis *candidate, const struct routes *have);
 
-/* As plan_waves(), to a draft. */
-struct waves *waves_to(const struct plan_basis *draft, const struct routes *have);
+/* As plan_waves(), to a candidate. */
+struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have);

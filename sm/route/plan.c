@@ -9,7 +9,7 @@
 static const struct {
 	const char *name, *reason;
 	/* Above this multiple of the bound, so much work goes into second opinions. */
-	double good_enough, spare_looks;
+	double good_enough, spare_visits;
 } routers[ROUTER_COUNT] = {
 	[ROUTER_AUTO] = { .name = "auto" },
 	[ROUTER_FAT_TREE] = { "fat-tree", "the switches form levels, with the hosts at the bottom",
@@ -26,31 +26,31 @@ const char *router_name(enum router router)
 	return routers[router].name;
 }
 
-static bool suits(const struct survey *survey, enum router router)
+static bool suits(const struct shape *shape, enum router router)
 {
-	return router == ROUTER_FAT_TREE  ? survey->levels != NULL :
-	       router == ROUTER_DIMENSION ? survey->dimension != NULL :
+	return router == ROUTER_FAT_TREE  ? shape->levels != NULL :
+	       router == ROUTER_DIMENSION ? shape->dimension != NULL :
 					    router == ROUTER_GENERAL || router == ROUTER_UP_DOWN;
 }
 
-static struct plan_basis *route(const struct survey *survey, const struct plan_options *options,
+static struct plan_basis *route(const struct shape *shape, const struct plan_options *options,
 				enum router router, unsigned variant)
 {
-	struct plan_basis *draft = basis_new(survey, options->threads);
+	struct plan_basis *candidate = basis_new(shape, options->threads);
 
 	if (router == ROUTER_FAT_TREE)
-		route_fat_tree(draft);
+		route_fat_tree(candidate);
 	else if (router == ROUTER_DIMENSION)
-		route_dimension(draft, lanes_allowed(options));
+		route_dimension(candidate, lanes_allowed(options));
 	else if (router == ROUTER_GENERAL)
-		route_general(draft, lanes_allowed(options), variant);
+		route_general(candidate, lanes_allowed(options), variant);
 	else
-		route_up_down(draft);
-	return draft;
+		route_up_down(candidate);
+	return candidate;
 }
 
 /* Adds to `reason` why it failed, if it did. */
-static struct plan *try_router(const struct survey *survey, const struct plan_options *options,
+static struct plan *try_router(const struct shape *shape, const struct plan_options *options,
 			       enum router router, GString *reason)
 {
 	g_autofree char *why = g_strconcat(
@@ -59,14 +59,14 @@ static struct plan *try_router(const struct survey *survey, const struct plan_op
 	struct plan *plan = NULL;
 	struct error err;
 
-	if (basis_finish(route(survey, options, router, 0), options, router, why, &plan, &err))
+	if (basis_finish(route(shape, options, router, 0), options, router, why, &plan, &err))
 		g_string_append_printf(reason, "the %s router's tables were refused (%.160s); ",
 				       router_name(router), err.text);
 	return plan;
 }
 
 struct contest {
-	const struct survey *survey;
+	const struct shape *shape;
 	struct plan_options options;
 	unsigned first;
 	struct plan_basis *drafts[GENERAL_VARIANTS];
@@ -78,16 +78,16 @@ static void compete(void *context, unsigned item, unsigned worker)
 
 	(void)worker;
 	contest->drafts[item] =
-		route(contest->survey, &contest->options, ROUTER_GENERAL, contest->first + item);
+		route(contest->shape, &contest->options, ROUTER_GENERAL, contest->first + item);
 }
 
 /* Where it is cheap and there is room to gain, variants of the general router try to do better. */
-static struct plan *second_opinions(const struct survey *survey, struct plan *plan)
+static struct plan *second_opinions(const struct shape *shape, struct plan *plan)
 {
 	bool same = plan->router == ROUTER_GENERAL;
-	struct contest contest = { survey, plan->options, .first = same };
+	struct contest contest = { shape, plan->options, .first = same };
 	unsigned count =
-		(unsigned)MIN(routers[plan->router].spare_looks / graph_looks(survey->graph),
+		(unsigned)MIN(routers[plan->router].spare_visits / graph_visits(shape->graph),
 			      GENERAL_VARIANTS - contest.first);
 	double to_beat = (double)plan->busiest_load * (same ? 0.97 : 0.9);
 	const char *why = same ? plan->reason :
@@ -101,13 +101,13 @@ static struct plan *second_opinions(const struct survey *survey, struct plan *pl
 	contest.options.threads = count > 1 ? 1 : plan->options.threads;
 	parallel_for(plan->basis->threads, count, compete, &contest);
 	for (unsigned i = 0; i < count; i++) {
-		struct plan_basis *draft = contest.drafts[i];
+		struct plan_basis *candidate = contest.drafts[i];
 		struct plan *other;
 
-		draft->threads = plan->basis->threads;
-		if ((double)loads_busiest(draft->loads, NULL) >= to_beat) {
-			basis_free(draft);
-		} else if (!basis_finish(draft, &plan->options, ROUTER_GENERAL, reason, &other,
+		candidate->threads = plan->basis->threads;
+		if ((double)loads_busiest(candidate->loads, NULL) >= to_beat) {
+			basis_free(candidate);
+		} else if (!basis_finish(candidate, &plan->options, ROUTER_GENERAL, reason, &other,
 					 NULL)) {
 			shared_release(plan);
 			plan = other;
@@ -117,57 +117,57 @@ static struct plan *second_opinions(const struct survey *survey, struct plan *pl
 	return plan;
 }
 
-static int make(const struct survey *survey, const struct plan_options *options,
-		struct plan **result, struct error *err)
+static int make(const struct shape *shape, const struct plan_options *options, struct plan **result,
+		struct error *err)
 {
 	g_autoptr(GString) reason = g_string_new("");
 	struct plan *plan = NULL;
 
-	if (suits(survey, options->router))
-		plan = try_router(survey, options, options->router, reason);
+	if (suits(shape, options->router))
+		plan = try_router(shape, options, options->router, reason);
 	else if (options->router != ROUTER_AUTO)
 		g_string_printf(reason, "the %s router does not suit this fabric; ",
 				router_name(options->router));
 	for (enum router router = ROUTER_FAT_TREE; !plan && router < ROUTER_COUNT; router++)
-		if (router != options->router && suits(survey, router))
-			plan = try_router(survey, options, router, reason);
+		if (router != options->router && suits(shape, router))
+			plan = try_router(shape, options, router, reason);
 	if (!plan)
 		return error_set(
 			err, -EINVAL,
 			"%sso there are no sound routes. Check that no two ports share a LID",
 			reason->str);
-	*result = second_opinions(survey, plan);
+	*result = second_opinions(shape, plan);
 	return 0;
 }
 
 int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,
 	      struct error *err)
 {
-	struct survey *survey = survey_new(fabric, options->threads);
-	int status = make(survey_complete(survey), options, plan, err);
+	struct shape *shape = shape_new(fabric, options->threads);
+	int status = make(shape_complete(shape), options, plan, err);
 
-	shared_release(survey);
+	shared_release(shape);
 	return status;
 }
 
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err)
 {
-	struct survey *survey = survey_new(fabric, old->basis->threads);
-	struct plan_basis *draft = basis_after(old, survey);
+	struct shape *shape = shape_new(fabric, old->basis->threads);
+	struct plan_basis *candidate = basis_after(old, shape);
 
-	if (!basis_repair_fully(draft, old->basis)) {
-		basis_free(draft);
-		draft = basis_after(old, survey);
-		basis_repair(draft, old->basis, REPAIR_GENTLY);
+	if (!basis_repair_fully(candidate, old->basis)) {
+		basis_free(candidate);
+		candidate = basis_after(old, shape);
+		basis_repair(candidate, old->basis, REPAIR_GENTLY);
 	}
-	shared_release(survey);
-	return basis_finish(draft, &old->options, old->router, old->reason, plan, err);
+	shared_release(shape);
+	return basis_finish(candidate, &old->options, old->router, old->reason, plan, err);
 }
 
 const struct plan_outline *plan_outline(const struct plan *plan)
 {
-	return &survey_complete(plan->basis->survey)->outline;
+	return &shape_complete(plan->basis->shape)->outline;
 }
 
 /* A fresh plan is best, if it keeps the lanes and can be reached with no path lost. */
@@ -178,7 +178,7 @@ static struct plan *rebalance_afresh(const struct plan *old)
 	struct plan *plan;
 
 	options.lanes = old->routes->lane_count;
-	if (make(old->basis->survey, &options, &plan, NULL))
+	if (make(old->basis->shape, &options, &plan, NULL))
 		return NULL;
 	plan->options = old->options;
 	bool usable = plan->busiest_load < old->busiest_load;
@@ -195,17 +195,17 @@ static struct plan *rebalance_afresh(const struct plan *old)
 /* With every old turn held a second time, old and new entries are sure to share ranks. */
 static struct plan *rebalance_in_place(const struct plan *old)
 {
-	struct plan_basis *draft = basis_after(old, old->basis->survey);
+	struct plan_basis *candidate = basis_after(old, old->basis->shape);
 	struct plan *plan = NULL;
 
 	/* It runs beside repairs, and must not hold up their verifier. */
-	g_clear_pointer(&draft->judge, shared_release);
-	basis_hold_all(draft, 2);
-	basis_polish(draft);
-	if (loads_busiest(draft->loads, NULL) < old->busiest_load)
-		basis_finish(draft, &old->options, old->router, old->reason, &plan, NULL);
+	g_clear_pointer(&candidate->judge, shared_release);
+	basis_hold_all(candidate, 2);
+	basis_polish(candidate);
+	if (loads_busiest(candidate->loads, NULL) < old->busiest_load)
+		basis_finish(candidate, &old->options, old->router, old->reason, &plan, NULL);
 	else
-		basis_free(draft);
+		basis_free(candidate);
 	return plan;
 }
 

@@ -103,7 +103,7 @@ struct plan *plan_rebalance(const struct plan *old, double *gain);
 struct wave {
 	struct routes
 		*routes; /* the tables to reach; it shares unchanged ones with the last wave */
-	bool drain_first; /* wait out the packet lifetime before writing; never set on the first */
+	bool flush_first; /* wait out the packet lifetime before writing; never set on the first */
 };
 
 struct waves {

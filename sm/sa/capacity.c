@@ -16,7 +16,7 @@ struct place {
 	bool needs_trace;
 };
 
-struct gauge {
+struct capacity_map {
 	struct shared shared;
 	const struct fabric *fabric;
 	const struct routes *routes;
@@ -56,138 +56,142 @@ static const uint8_t *table_of(const struct routes *routes, node_id node)
 	return node < routes->node_count && routes->lft[node] ? routes->lft[node]->port : NULL;
 }
 
-static void find_extremes(struct gauge *gauge)
+static void find_extremes(struct capacity_map *capacities)
 {
-	const struct fabric *fabric = gauge->fabric;
+	const struct fabric *fabric = capacities->fabric;
 
-	gauge->worst = (struct capacity){ MTU_LARGEST, UINT32_MAX };
+	capacities->worst = (struct capacity){ MTU_LARGEST, UINT32_MAX };
 	for (node_id node = 0; node < fabric->node_count; node++)
 		for (unsigned number = 1;
-		     table_of(gauge->routes, node) && number <= fabric->nodes[node].port_count;
+		     table_of(capacities->routes, node) && number <= fabric->nodes[node].port_count;
 		     number++) {
 			port_id port = port_id_of(fabric, node, number);
 
 			if (!port_joins_switches(fabric, port))
 				continue;
-			gauge->best.mtu = MAX(gauge->best.mtu, fabric->ports[port].mtu);
-			gauge->best.mbps =
-				MAX(gauge->best.mbps, rate_mbps(fabric->ports[port].rate));
-			capacity_lower(&gauge->worst, fabric->ports[port].mtu,
+			capacities->best.mtu = MAX(capacities->best.mtu, fabric->ports[port].mtu);
+			capacities->best.mbps =
+				MAX(capacities->best.mbps, rate_mbps(fabric->ports[port].rate));
+			capacity_lower(&capacities->worst, fabric->ports[port].mtu,
 				       rate_mbps(fabric->ports[port].rate));
 		}
 }
 
 /* Marks a switch's ports whose cable to another switch is not of the best kind. */
-static bool find_worse(const struct gauge *gauge, node_id node, bool *worse)
+static bool find_worse(const struct capacity_map *capacities, node_id node, bool *worse)
 {
 	bool any = false;
 
-	for (unsigned number = 1; number <= gauge->fabric->nodes[node].port_count; number++) {
-		port_id id = port_id_of(gauge->fabric, node, number);
-		const struct port *port = &gauge->fabric->ports[id];
+	for (unsigned number = 1; number <= capacities->fabric->nodes[node].port_count; number++) {
+		port_id id = port_id_of(capacities->fabric, node, number);
+		const struct port *port = &capacities->fabric->ports[id];
 
-		worse[number] = (port->mtu != gauge->best.mtu ||
-				 rate_mbps(port->rate) != gauge->best.mbps) &&
-				port_joins_switches(gauge->fabric, id);
+		worse[number] = (port->mtu != capacities->best.mtu ||
+				 rate_mbps(port->rate) != capacities->best.mbps) &&
+				port_joins_switches(capacities->fabric, id);
 		any |= worse[number];
 	}
 	return any;
 }
 
-static void mark_worse_routes(struct gauge *gauge)
+static void mark_worse_routes(struct capacity_map *capacities)
 {
-	const struct routes *routes = gauge->routes;
+	const struct routes *routes = capacities->routes;
 	unsigned tables = 0;
 
-	for (node_id node = 0; node < gauge->fabric->node_count && tables <= TABLES_READ_MAX;
+	for (node_id node = 0; node < capacities->fabric->node_count && tables <= TABLES_READ_MAX;
 	     node++) {
 		const uint8_t *table = table_of(routes, node);
 		bool worse[UINT8_MAX + 1] = { 0 };
 
-		if (!table || !find_worse(gauge, node, worse))
+		if (!table || !find_worse(capacities, node, worse))
 			continue;
 		tables++;
 		for (lid_t lid = 1; lid <= routes->top; lid++)
-			gauge->places[lid].needs_trace |=
+			capacities->places[lid].needs_trace |=
 				worse[table[lid]] || tables > TABLES_READ_MAX;
 	}
 }
 
 static void destroy(void *object)
 {
-	struct gauge *gauge = object;
+	struct capacity_map *capacities = object;
 
-	shared_release(gauge->fabric);
-	shared_release(gauge->routes);
-	g_free(gauge);
+	shared_release(capacities->fabric);
+	shared_release(capacities->routes);
+	g_free(capacities);
 }
 
-struct gauge *gauge_new(const struct snapshot *snapshot)
+struct capacity_map *capacity_map_new(const struct snapshot *snapshot)
 {
 	const struct fabric *fabric = snapshot->fabric;
 	lid_t top = snapshot->routes->top;
-	struct gauge *gauge = g_malloc0(sizeof(*gauge) + (top + 1) * sizeof(struct place));
+	struct capacity_map *capacities =
+		g_malloc0(sizeof(*capacities) + (top + 1) * sizeof(struct place));
 
-	shared_init(gauge, destroy);
-	gauge->fabric = shared_hold(fabric);
-	gauge->routes = shared_hold(snapshot->routes);
+	shared_init(capacities, destroy);
+	capacities->fabric = shared_hold(fabric);
+	capacities->routes = shared_hold(snapshot->routes);
 	for (lid_t lid = 1; lid <= top; lid++) {
 		port_id port = snapshot_port_by_lid(snapshot, lid);
 
 		if (port != NO_PORT && fabric->ports[port].number)
 			port = fabric->ports[port].peer;
 		if (port != NO_PORT)
-			gauge->places[lid].table =
-				table_of(gauge->routes, fabric->ports[port].node);
+			capacities->places[lid].table =
+				table_of(capacities->routes, fabric->ports[port].node);
 	}
-	find_extremes(gauge);
-	mark_worse_routes(gauge);
-	return gauge;
+	find_extremes(capacities);
+	mark_worse_routes(capacities);
+	return capacities;
 }
 
-bool gauge_fits(const struct gauge *gauge, const struct snapshot *snapshot)
+bool capacity_map_fits(const struct capacity_map *capacities, const struct snapshot *snapshot)
 {
-	return gauge && gauge->fabric == snapshot->fabric && gauge->routes == snapshot->routes;
+	return capacities && capacities->fabric == snapshot->fabric &&
+	       capacities->routes == snapshot->routes;
 }
 
-static bool follow(const struct gauge *gauge, port_id from, lid_t to, struct capacity *capacity)
+static bool follow(const struct capacity_map *capacities, port_id from, lid_t to,
+		   struct capacity *capacity)
 {
 	struct route_trace trace;
 
-	if (!routes_trace(gauge->routes, gauge->fabric, from, to, &trace))
+	if (!routes_trace(capacities->routes, capacities->fabric, from, to, &trace))
 		return false;
 	for (unsigned hop = 0; hop < trace.count; hop++) {
-		const struct port *exit = &gauge->fabric->ports[trace.exits[hop]];
+		const struct port *exit = &capacities->fabric->ports[trace.exits[hop]];
 
 		capacity_lower(capacity, exit->mtu, rate_mbps(exit->rate));
 	}
 	return true;
 }
 
-void gauge_prefetch(const struct gauge *gauge, lid_t a, lid_t b)
+void capacity_map_prefetch(const struct capacity_map *capacities, lid_t a, lid_t b)
 {
-	if (MAX(a, b) > gauge->routes->top || !gauge->places[a].table || !gauge->places[b].table)
+	if (MAX(a, b) > capacities->routes->top || !capacities->places[a].table ||
+	    !capacities->places[b].table)
 		return;
-	__builtin_prefetch(&gauge->places[a].table[b]);
-	__builtin_prefetch(&gauge->places[b].table[a]);
+	__builtin_prefetch(&capacities->places[a].table[b]);
+	__builtin_prefetch(&capacities->places[b].table[a]);
 }
 
-bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_t to,
-		   struct capacity *capacity)
+bool capacity_map_measure(const struct capacity_map *capacities, port_id from, lid_t from_lid,
+			  lid_t to, struct capacity *capacity)
 {
-	if (MAX(from_lid, to) > gauge->routes->top)
-		return follow(gauge, from, to, capacity);
-	const uint8_t *table = gauge->places[from_lid].table;
-	const struct place *end = &gauge->places[to];
+	if (MAX(from_lid, to) > capacities->routes->top)
+		return follow(capacities, from, to, capacity);
+	const uint8_t *table = capacities->places[from_lid].table;
+	const struct place *end = &capacities->places[to];
 
 	if (!table || !end->table || table == end->table)
-		return follow(gauge, from, to, capacity);
+		return follow(capacities, from, to, capacity);
 	if (table[to] == NO_ROUTE)
 		return false;
 	/* A route that breaks off is being repaired, and may then take any cable. */
 	if (!end->needs_trace)
-		capacity_lower(capacity, gauge->best.mtu, gauge->best.mbps);
-	else if (!follow(gauge, from, to, capacity))
-		capacity_lower(capacity, gauge->worst.mtu, gauge->worst.mbps);
+		capacity_lower(capacity, capacities->best.mtu, capacities->best.mbps);
+	else if (!follow(capacities, from, to, capacity))
+		capacity_lower(capacity, capacities->worst.mtu, capacities->worst.mbps);
 	return true;
 }

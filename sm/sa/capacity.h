@@ -2,8 +2,8 @@
  * capacity: the MTU and rate that a route can carry.
  *
  * Following a route costs a cache miss at every switch. But most fabrics have one kind of cable
- * between switches, and a few worse ones. So a gauge notes, once a snapshot, which LIDs some table
- * sends over a worse cable, and follows only the routes to those.
+ * between switches, and a few worse ones. So a capacity map notes, once a snapshot, which LIDs some
+ * table sends over a worse cable, and follows only the routes to those.
  */
 #pragma once
 
@@ -31,17 +31,17 @@ struct capacity port_capacity(const struct fabric *fabric, port_id id);
 /* The best code up to `mbps` that an end port understands. */
 uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps);
 
-struct gauge;
+struct capacity_map;
 
 /* It holds the snapshot's fabric and routes. Release it with shared_release(). */
-struct gauge *gauge_new(const struct snapshot *snapshot);
-/* Whether it serves that snapshot too. `gauge` may be NULL. */
-bool gauge_fits(const struct gauge *gauge, const struct snapshot *snapshot);
-/* Starts loading what gauge_measure() needs for both ways. */
-void gauge_prefetch(const struct gauge *gauge, lid_t a, lid_t b);
+struct capacity_map *capacity_map_new(const struct snapshot *snapshot);
+/* Whether it serves that snapshot too. `capacities` may be NULL. */
+bool capacity_map_fits(const struct capacity_map *capacities, const struct snapshot *snapshot);
+/* Starts loading what capacity_map_measure() needs for both ways. */
+void capacity_map_prefetch(const struct capacity_map *capacities, lid_t a, lid_t b);
 /*
  * Lowers `capacity` to that of the cables between two end ports' switches. False if there is no
  * route. One that breaks off between switches passes: that is a repair under way.
  */
-bool gauge_measure(const struct gauge *gauge, port_id from, lid_t from_lid, lid_t to,
-		   struct capacity *capacity);
+bool capacity_map_measure(const struct capacity_map *capacities, port_id from, lid_t from_lid,
+			  lid_t to, struct capacity *capacity);

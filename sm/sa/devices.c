@@ -5,7 +5,7 @@
 #include "ib/attr.h"
 #include "ib/attr_opa.h"
 #include "sm/core/device.h"
-#include "sm/ha/ha.h"
+#include "sm/core/peers.h"
 
 enum { RESPONSE_TIME = 18 }; /* about a second */
 

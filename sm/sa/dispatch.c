@@ -184,9 +184,9 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 void request_pause(struct sa_request *request)
 {
 	shared_release(request->snapshot);
-	shared_release(request->gauge);
+	shared_release(request->capacities);
 	request->snapshot = NULL;
-	request->gauge = NULL;
+	request->capacities = NULL;
 	request->reply = NULL;
 }
 

@@ -39,9 +39,10 @@ static bool measure(const struct sa_request *request, const struct end *from, co
 
 	*capacity = port_capacity(request->snapshot->fabric, from->port);
 	capacity_lower(capacity, far.mtu, far.mbps);
-	if (!gauge_measure(request->gauge, from->port, from->lid, to->lid, capacity))
+	if (!capacity_map_measure(request->capacities, from->port, from->lid, to->lid, capacity))
 		return false;
-	*reversible = gauge_measure(request->gauge, to->port, to->lid, from->lid, capacity);
+	*reversible =
+		capacity_map_measure(request->capacities, to->port, to->lid, from->lid, capacity);
 	if (capacity->mbps == UINT32_MAX) /* no link is on the way, or none has told its rate */
 		capacity_lower(capacity, MODEST_MTU, MODEST_MBPS);
 	return true;
@@ -294,7 +295,7 @@ void paths_prefetch(const struct sa *sa, struct sa_request *const *requests, uns
 	uint32_t ends[2 * PATHS_PREFETCH_MAX]; /* ports, and then their LIDs */
 	unsigned used = 0;
 
-	for (unsigned at = 0; sa->gauge && at < count; at++) {
+	for (unsigned at = 0; sa->capacities && at < count; at++) {
 		if (!requests[at] || requests[at]->status || requests[at]->type != SA_PATH)
 			continue;
 		ends[used++] =
@@ -308,16 +309,16 @@ void paths_prefetch(const struct sa *sa, struct sa_request *const *requests, uns
 		ends[at] = ends[at] == NO_PORT ? 0 : sa->snapshot->fabric->ports[ends[at]].lid;
 	}
 	for (unsigned at = 0; at < used; at += 2)
-		gauge_prefetch(sa->gauge, ends[at], ends[at + 1]);
+		capacity_map_prefetch(sa->capacities, ends[at], ends[at + 1]);
 }
 
-/* A long request keeps the gauge of its own snapshot. */
-static void lend_gauge(struct sa *sa, struct sa_request *request)
+/* A long request keeps the capacities of its own snapshot. */
+static void lend_capacities(struct sa *sa, struct sa_request *request)
 {
-	if (request->gauge)
+	if (request->capacities)
 		return;
-	sa->gauge = sa->gauge ?: gauge_new(sa->snapshot);
-	request->gauge = shared_hold(sa->gauge);
+	sa->capacities = sa->capacities ?: capacity_map_new(sa->snapshot);
+	request->capacities = shared_hold(sa->capacities);
 }
 
 bool list_paths(struct sa *sa, struct sa_request *request)
@@ -340,7 +341,7 @@ bool list_paths(struct sa *sa, struct sa_request *request)
 	query.pair_limit = asked(&query, ASKS_COUNT, PATH_COUNT);
 	if (request->base.method == UMAD_METHOD_GET)
 		query.total_limit = 1;
-	lend_gauge(sa, request);
+	lend_capacities(sa, request);
 	return add_pairs(&query, &from, &to);
 }
 
@@ -383,7 +384,7 @@ bool list_multipaths(struct sa *sa, struct sa_request *request)
 				&ends[at]))
 			return sa_fail(request, SA_STATUS(INVALID_GID));
 	}
-	lend_gauge(sa, request);
+	lend_capacities(sa, request);
 	/* Here the count is of all paths, so each pair gets its share. */
 	query.total_limit = asked(&query, ASKS_COUNT, PATH_COUNT) ?: UINT_MAX;
 	query.pair_limit = (query.total_limit - 1) / (sources * targets) + 1;

@@ -1,6 +1,6 @@
 #include "sm/sa/request.h"
 
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 /* Anybody can send the key that managers have by default, so it unlocks no other key. */
 enum { WELL_KNOWN_KEY = 1 };

@@ -30,7 +30,7 @@ struct sa_request {
 
 	/* Known while it is being answered. */
 	const struct snapshot *snapshot;
-	const struct gauge *gauge; /* if it asks for paths */
+	const struct capacity_map *capacities; /* if it asks for paths */
 	port_id from;
 	bool has_key; /* it carries the SA key */
 	bool sees_all; /* it comes from an Omni-Path management host */

@@ -6,8 +6,8 @@
 #include "sm/core/json.h"
 #include "sm/core/metrics.h"
 #include "sm/sa/aliases.h"
+#include "sm/sa/backlog.h"
 #include "sm/sa/capacity.h"
-#include "sm/sa/desk.h"
 #include "sm/sa/groups.h"
 #include "sm/sa/notices.h"
 #include "sm/sa/services.h"
@@ -20,7 +20,7 @@ enum { REQUEST_QUEUE = 65536, MADS_PER_STEP = 256 };
 
 struct server {
 	struct sa sa;
-	struct desk *desk;
+	struct backlog *backlog;
 	uint64_t next_publication;
 	atomic_bool serving;
 };
@@ -86,7 +86,7 @@ static void end_term(struct server *server)
 	struct sa *sa = &server->sa;
 
 	server->serving = false;
-	desk_clear(server->desk);
+	backlog_clear(server->backlog);
 	subscriptions_stop(sa);
 	services_stop(sa);
 	groups_stop(sa);
@@ -95,7 +95,7 @@ static void end_term(struct server *server)
 	g_clear_pointer(&sa->quotas, g_hash_table_destroy);
 	shared_release(sa->snapshot);
 	sa->snapshot = NULL;
-	g_clear_pointer(&sa->gauge, shared_release);
+	g_clear_pointer(&sa->capacities, shared_release);
 	for (enum sa_count count = SA_GROUPS; count < SA_COUNT_COUNT; count++)
 		sa->counts[count] = 0;
 }
@@ -116,8 +116,8 @@ static void follow_snapshot(struct server *server)
 	bool same_ports = old && old->fabric == latest->fabric && old->grants == latest->grants;
 
 	sa->snapshot = latest;
-	if (!gauge_fits(sa->gauge, latest))
-		g_clear_pointer(&sa->gauge, shared_release);
+	if (!capacity_map_fits(sa->capacities, latest))
+		g_clear_pointer(&sa->capacities, shared_release);
 	if (!same_ports)
 		sa->router = find_router(latest);
 	if (!old) {
@@ -128,12 +128,12 @@ static void follow_snapshot(struct server *server)
 		aliases_review(sa, old);
 		groups_review(sa);
 	}
-	desk_reconsider(server->desk);
+	backlog_reconsider(server->backlog);
 	shared_release(old);
 }
 
 /* Returns whether more may be waiting. */
-static bool drain(struct sa *sa, IBhandle_t channel, void (*hear)(struct sa *, const Mai_t *))
+static bool receive_all(struct sa *sa, IBhandle_t channel, void (*hear)(struct sa *, const Mai_t *))
 {
 	Mai_t mad;
 
@@ -153,13 +153,13 @@ static uint64_t step(void *state, uint64_t now)
 
 	sa->now = now;
 	/* A request is never judged by a snapshot that was already out of date when it came. */
-	bool more = desk_receive(server->desk);
+	bool more = backlog_receive(server->backlog);
 
 	follow_snapshot(server);
-	uint64_t next = desk_serve(server->desk);
+	uint64_t next = backlog_serve(server->backlog);
 
-	more |= drain(sa, sa->traps, notices_hear_trap);
-	more |= drain(sa, sa->reports, notices_hear_answer);
+	more |= receive_all(sa, sa->traps, notices_hear_trap);
+	more |= receive_all(sa, sa->reports, notices_hear_answer);
 	if (sa->snapshot) {
 		uint64_t due[] = { services_expire(sa), notices_deliver(sa), publish(server) };
 
@@ -169,7 +169,7 @@ static uint64_t step(void *state, uint64_t now)
 	return more ? 0 : next;
 }
 
-static int open_channels(struct manager *manager, struct sa *sa, struct error *err)
+static int open_channels(struct task *task, struct sa *sa, struct error *err)
 {
 	Filter_t requests = {
 		.active = MAI_ACT_TYPE | MAI_ACT_FMASK,
@@ -178,9 +178,9 @@ static int open_channels(struct manager *manager, struct sa *sa, struct error *e
 		.mask = { .mclass = UINT8_MAX, .method = UMAD_METHOD_RESP_MASK },
 	};
 
-	if (manager_open(manager, MAI_GSI_QP, &sa->requests, err) ||
-	    manager_open(manager, MAI_GSI_QP, &sa->reports, err) ||
-	    manager_open(manager, MAI_SMI_QP, &sa->traps, err))
+	if (task_open(task, MAI_GSI_QP, &sa->requests, err) ||
+	    task_open(task, MAI_GSI_QP, &sa->reports, err) ||
+	    task_open(task, MAI_SMI_QP, &sa->traps, err))
 		return -ENODEV;
 	MAI_SET_FILTER_NAME(&requests, "sa requests");
 	Status_t status =
@@ -199,17 +199,17 @@ static void destroy(void *state)
 
 	if (server->sa.snapshot)
 		end_term(server);
-	desk_free(server->desk);
+	backlog_free(server->backlog);
 	g_free(server);
 }
 
-static void *create(struct manager *manager, struct subnet *subnet, struct error *err)
+static void *create(struct task *task, struct subnet *subnet, struct error *err)
 {
 	struct server *server = g_new0(struct server, 1);
 
 	server->sa.subnet = subnet;
-	server->desk = desk_new(&server->sa);
-	if (!open_channels(manager, &server->sa, err))
+	server->backlog = backlog_new(&server->sa);
+	if (!open_channels(task, &server->sa, err))
 		return server;
 	destroy(server);
 	return NULL;
@@ -294,9 +294,9 @@ static void metrics(void *state, struct metrics *out)
 	metrics_sample(out, channel.dropped, "reason", "overflow", NULL);
 }
 
-const struct manager_type sa_manager = {
+const struct task_type sa_task = {
 	.name = "sa",
-	.id = MANAGER_SA,
+	.id = TASK_SA,
 	.create = create,
 	.destroy = destroy,
 	.step = step,

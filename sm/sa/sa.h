@@ -7,6 +7,6 @@
  */
 #pragma once
 
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 
-extern const struct manager_type sa_manager;
+extern const struct task_type sa_task;

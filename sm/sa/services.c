@@ -159,7 +159,7 @@ static void offer_pa(const struct sa *sa, struct sa_request *request)
 	const struct sa_layout *layout = request->layout;
 	uint8_t record[SERVICE_SIZE] = { 0 };
 
-	if (sa->subnet->dialect != DIALECT_OMNIPATH || !sa->subnet->managers[MANAGER_PM])
+	if (sa->subnet->dialect != DIALECT_OMNIPATH || !sa->subnet->tasks[TASK_PM])
 		return;
 	sa_put(layout, record, "service_id", PA_SERVICE_ID);
 	sa_write_gid(request->snapshot, sa->subnet->port_guid, sa_bytes(layout, record, "gid"));

@@ -3,7 +3,7 @@
 
 #include "sm/core/ledger.h"
 #include "sm/core/subnet.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/sa/request.h"
 
 enum sa_count {
@@ -43,7 +43,7 @@ struct sa {
 	/* The rest is NULL unless it is serving. */
 	const struct snapshot *snapshot;
 	port_id router; /* the way to other subnets, or NO_PORT */
-	struct gauge *gauge; /* made when a path is first asked for */
+	struct capacity_map *capacities; /* made when a path is first asked for */
 	GHashTable *quotas;
 	struct aliases *aliases;
 	struct groups *groups;

@@ -209,8 +209,8 @@ static void control_port(struct subnet *subnet, void *state, struct control_call
 }
 
 const struct control_command sweep_commands[] = {
-	{ "drain", .changes = true, .on_manager_thread = true, .run = drain },
-	{ "undrain", .changes = true, .on_manager_thread = true, .run = undrain },
-	{ "port", .changes = true, .on_manager_thread = true, .run = control_port },
+	{ "drain", .changes = true, .on_task_thread = true, .run = drain },
+	{ "undrain", .changes = true, .on_task_thread = true, .run = undrain },
+	{ "port", .changes = true, .on_task_thread = true, .run = control_port },
 	{ 0 },
 };

@@ -14,14 +14,14 @@ static uint64_t no_time(void *context)
 	return 0;
 }
 
-static int await_snapshot(struct subnet *subnet, struct manager *manager,
-			  struct snapshot **snapshot, struct error *err)
+static int await_snapshot(struct subnet *subnet, struct task *task, struct snapshot **snapshot,
+			  struct error *err)
 {
 	unsigned count;
-	const IBhandle_t *channels = manager_channels(manager, &count);
+	const IBhandle_t *channels = task_channels(task, &count);
 
 	for (;;) {
-		uint64_t next = manager_step(manager), now = manager_now(manager);
+		uint64_t next = task_step(task), now = task_now(task);
 		const struct survey *survey = slot_hold(&subnet->survey);
 		bool link_down = survey && !survey->link_up;
 
@@ -60,10 +60,10 @@ int sweep_inspect(int device, int port, const struct policy *policy, struct snap
 	subnet.journal = journal_new(&(struct journal_hooks){ .now = no_time });
 	slot_publish(&subnet.policy, shared_hold(policy));
 
-	struct manager *manager = manager_new(&sweep_manager, &subnet, err);
-	int failure = manager ? await_snapshot(&subnet, manager, snapshot, err) : -EIO;
+	struct task *task = task_new(&sweep_task, &subnet, err);
+	int failure = task ? await_snapshot(&subnet, task, snapshot, err) : -EIO;
 
-	manager_free(manager);
+	task_free(task);
 	journal_free(subnet.journal);
 	ledger_free(subnet.ledger);
 	subnet_destroy(&subnet);

@@ -9,7 +9,7 @@
 struct rebalancer {
 	uint64_t due;
 	uint64_t not_before; /* the delay after the last change between switches */
-	struct manager *manager;
+	struct task *task;
 	struct plan *from, *found; /* `from` is set while a search runs */
 	double gain;
 	atomic_bool finished;
@@ -57,7 +57,7 @@ static void *search(void *argument)
 
 	rebalancer->found = plan_rebalance(rebalancer->from, &rebalancer->gain);
 	rebalancer->finished = true;
-	manager_wake(rebalancer->manager);
+	task_wake(rebalancer->task);
 	return NULL;
 }
 
@@ -66,10 +66,10 @@ static void start_search(struct sweep *sweep)
 	struct rebalancer *rebalancer = sweep->rebalancer;
 
 	rebalancer->due = NEVER;
-	rebalancer->manager = sweep->manager;
+	rebalancer->task = sweep->task;
 	rebalancer->from = shared_hold(sweep->plan);
 	rebalancer->finished = false;
-	rebalancer->has_thread = manager_has_thread(sweep->manager) &&
+	rebalancer->has_thread = task_has_thread(sweep->task) &&
 				 pthread_create(&rebalancer->thread, NULL, search, rebalancer) == 0;
 	if (!rebalancer->has_thread)
 		search(rebalancer);

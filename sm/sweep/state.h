@@ -12,8 +12,8 @@
 #include "ib/names.h"
 #include "sm/core/device.h"
 #include "sm/core/journal.h"
-#include "sm/core/manager.h"
-#include "sm/policy/grants.h"
+#include "sm/core/task.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/route/plan.h"
 #include "sm/sweep/dialect.h"
 
@@ -99,7 +99,7 @@ struct pending {
 
 struct sweep {
 	struct subnet *subnet;
-	struct manager *manager;
+	struct task *task;
 	const struct sweep_dialect *dialect;
 	const struct attr_layout *layout;
 	IBhandle_t channel, trap_channel;

@@ -46,17 +46,17 @@ static void sweep_destroy(void *state)
 	g_free(sweep);
 }
 
-static void *sweep_create(struct manager *manager, struct subnet *subnet, struct error *err)
+static void *sweep_create(struct task *task, struct subnet *subnet, struct error *err)
 {
 	IBhandle_t channel;
 
-	if (manager_open(manager, MAI_SMI_QP, &channel, err))
+	if (task_open(task, MAI_SMI_QP, &channel, err))
 		return NULL;
 	struct sweep *sweep = g_new(struct sweep, 1);
 
 	*sweep = (struct sweep){
 		.subnet = subnet,
-		.manager = manager,
+		.task = task,
 		.dialect = dialects[subnet->dialect],
 		.layout = attr_layout(subnet->dialect),
 		.channel = channel,
@@ -180,9 +180,9 @@ static uint64_t sweep_step(void *state, uint64_t now)
 	return MIN(MIN(next, pass), MIN(holds, rebalance));
 }
 
-const struct manager_type sweep_manager = {
+const struct task_type sweep_task = {
 	.name = "sweep",
-	.id = MANAGER_SWEEP,
+	.id = TASK_SWEEP,
 	.create = sweep_create,
 	.destroy = sweep_destroy,
 	.step = sweep_step,

@@ -11,10 +11,10 @@
  */
 #pragma once
 
-#include "sm/core/manager.h"
 #include "sm/core/snapshot.h"
+#include "sm/core/task.h"
 
-extern const struct manager_type sweep_manager;
+extern const struct task_type sweep_task;
 
 /* Reads a live fabric and its tables through a port that MAI has, and writes nothing. Blocks. */
 int sweep_inspect(int device, int port, const struct policy *policy, struct snapshot **snapshot,

@@ -16,7 +16,7 @@ enum { TRAPS_PER_STEP = 1024, TRAP_QUEUE = 8192, TRAP_BURST = 4 };
 
 int traps_listen(struct sweep *sweep, struct error *err)
 {
-	int failure = manager_open(sweep->manager, MAI_SMI_QP, &sweep->trap_channel, err);
+	int failure = task_open(sweep->task, MAI_SMI_QP, &sweep->trap_channel, err);
 
 	if (failure)
 		return failure;

@@ -309,7 +309,7 @@ uint64_t unicast_next_wave(const struct sweep *sweep)
 		return NEVER;
 	/* A new plan may build on a wave that is still draining. Only broken paths are worth the
 	 * risk. */
-	if (sweep->wave ? sweep->waves->wave[sweep->wave].drain_first :
+	if (sweep->wave ? sweep->waves->wave[sweep->wave].flush_first :
 			  sweep->was_draining && !sweep->pending.loss)
 		return sweep->drained_at;
 	return 0;

@@ -5,7 +5,7 @@
 
 #include "ib/names.h"
 #include "sm/core/json.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 /* An adapter that is named without a port means its first that has a cable. */
 static int resolve_end(const struct fabric *fabric, const char *name, port_id *end,

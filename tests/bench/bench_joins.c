@@ -4,7 +4,7 @@
  */
 #include <time.h>
 
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 #include "tests/support/testbed.h"
 
 static unsigned reached(struct testbed *bed, lid_t mlid)

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "sm/policy/change.h"
-#include "sm/policy/dump.h"
-#include "sm/policy/load.h"
+#include "sm/policy/file/dump.h"
+#include "sm/policy/file/load.h"
 #include "sm/policy/review.h"
 #include "tests/support/policies.h"
 

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return -1;
 	bool to_standby = data[0] & TO_STANDBY;
 	struct testbed_daemon *daemon = managers_lasting(DIALECT_INFINIBAND, to_standby);
-	struct ha *ha = manager_state(daemon->subnet->managers[MANAGER_HA]);
+	struct ha *ha = task_state(daemon->subnet->tasks[TASK_HA]);
 	const struct peer *peer = ha->peers->pdata[0];
 	struct packet packet = {
 		.flags = data[1],

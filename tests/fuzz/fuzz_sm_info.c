@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return -1;
 	enum dialect dialect = data[0] & 1;
 	struct testbed_daemon *daemon = managers_lasting(dialect, data[0] & 2);
-	struct ha *ha = manager_state(daemon->subnet->managers[MANAGER_HA]);
+	struct ha *ha = task_state(daemon->subnet->tasks[TASK_HA]);
 	struct peer *peer = ha->peers->pdata[0];
 	Mai_t mad;
 
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		requests_serve(ha, &mad);
 	}
 	ha->snapshot = NULL;
-	manager_wake(ha->manager);
+	task_wake(ha->task);
 	/* A step may sweep the whole fabric, so most inputs only add to the state. */
 	if (++inputs % 64 == 0)
 		testbed_run_for(daemon->bed, MILLISECONDS(100));

@@ -77,7 +77,7 @@ static inline MaiStats_t stats_of(IBhandle_t fd)
 }
 
 /* Empties the queue, and returns how much was in it. */
-static inline unsigned drain(IBhandle_t fd)
+static inline unsigned receive_all(IBhandle_t fd)
 {
 	unsigned count = 0;
 	Mai_t mad;

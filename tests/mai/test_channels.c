@@ -74,7 +74,7 @@ START_TEST(stale_and_invented_handles_are_errors)
 	assert_ok(mai_close(stale));
 	fresh = open_channel();
 	puppet_deliver(puppet, header(SA, GET, 2), 0);
-	ck_assert_uint_eq(drain(fresh), 0);
+	ck_assert_uint_eq(receive_all(fresh), 0);
 	assert_every_call_fails(stale, VSTATUS_INVALID_HANDL);
 	for (size_t i = 0; i < G_N_ELEMENTS(invented); i++)
 		assert_every_call_fails(invented[i], VSTATUS_INVALID_HANDL);
@@ -157,12 +157,12 @@ START_TEST(queues_scale_to_the_fabric)
 	fd = open_listener(0, MAI_TYPE_ANY, SA);
 	for (unsigned tid = 0; tid < 3001; tid++)
 		puppet_deliver(puppet, header(SA, GET, tid), 0);
-	ck_assert_uint_eq(drain(fd), 3000);
+	ck_assert_uint_eq(receive_all(fd), 3000);
 	ck_assert_int_eq(mai_set_queue_limit(fd, 0), VSTATUS_ILLPARM);
 	assert_ok(mai_set_queue_limit(fd, 1));
 	puppet_deliver(puppet, header(SA, GET, 1), 0);
 	puppet_deliver(puppet, header(SA, GET, 2), 0);
-	ck_assert_uint_eq(drain(fd), 1);
+	ck_assert_uint_eq(receive_all(fd), 1);
 	finish(puppet);
 }
 END_TEST
@@ -239,11 +239,11 @@ START_TEST(the_descriptor_follows_the_queue)
 
 	puppet_deliver(puppet, header(SA, GET, 1), 0);
 	assert_ok(mai_get_descriptor(fd, &descriptor));
-	ck_assert(is_readable(descriptor) && drain(fd) == 1 && !is_readable(descriptor));
+	ck_assert(is_readable(descriptor) && receive_all(fd) == 1 && !is_readable(descriptor));
 	puppet_deliver(puppet, header(SA, GET, 2), 0);
-	ck_assert(is_readable(descriptor) && drain(fd) == 1 && !is_readable(descriptor));
+	ck_assert(is_readable(descriptor) && receive_all(fd) == 1 && !is_readable(descriptor));
 	assert_ok(mai_wake(fd));
-	ck_assert(is_readable(descriptor) && drain(fd) == 0 && !is_readable(descriptor));
+	ck_assert(is_readable(descriptor) && receive_all(fd) == 0 && !is_readable(descriptor));
 	finish(puppet);
 }
 END_TEST

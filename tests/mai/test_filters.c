@@ -14,9 +14,9 @@ START_TEST(each_matching_channel_gets_one_copy)
 
 	assert_ok(mai_filter_tid(twice, 0, MAI_TYPE_ANY, NULL, SA, 5));
 	puppet_deliver(puppet, header(SA, GET, 5), 0);
-	ck_assert_uint_eq(drain(twice), 1);
-	ck_assert_uint_eq(drain(once), 1);
-	ck_assert_uint_eq(drain(bare) + drain(other), 0);
+	ck_assert_uint_eq(receive_all(twice), 1);
+	ck_assert_uint_eq(receive_all(once), 1);
+	ck_assert_uint_eq(receive_all(bare) + receive_all(other), 0);
 	finish(puppet);
 }
 END_TEST
@@ -39,7 +39,7 @@ START_TEST(each_shorthand_adds_a_field)
 	base.amod = 0x56789a;
 	puppet_deliver(puppet, base, 0);
 	for (unsigned i = 0; i < 4; i++)
-		ck_assert_uint_eq(drain(fds[i]), 4 - i);
+		ck_assert_uint_eq(receive_all(fds[i]), 4 - i);
 	finish(puppet);
 }
 END_TEST
@@ -59,8 +59,8 @@ START_TEST(place_comes_from_the_channel_unless_given)
 	puppet_deliver(puppet, header(UMAD_CLASS_SUBN_LID_ROUTED, GET, 2), 0);
 	assert_ok(mai_open(MAI_GSI_QP, 0, 2, &second));
 	puppet_deliver(puppet, header(SA, GET, 3), 0);
-	ck_assert_uint_eq(drain(here), 1);
-	ck_assert_uint_eq(drain(anywhere), 3);
+	ck_assert_uint_eq(receive_all(here), 1);
+	ck_assert_uint_eq(receive_all(anywhere), 3);
 	finish(puppet);
 }
 END_TEST
@@ -77,8 +77,8 @@ START_TEST(an_error_reaches_only_error_filters)
 	assert_ok(mai_recv(errors, &mad, 0));
 	ck_assert(mad.type == MAI_TYPE_ERROR && mad.base.tid == 1 && mad.datasize == 0);
 	ck_assert_uint_eq(stats_of(errors).errors, 1);
-	ck_assert_uint_eq(drain(errors), 0);
-	ck_assert_uint_eq(drain(any), 1);
+	ck_assert_uint_eq(receive_all(errors), 0);
+	ck_assert_uint_eq(receive_all(any), 1);
 	finish(puppet);
 }
 END_TEST
@@ -91,10 +91,10 @@ START_TEST(once_goes_after_one_match_on_the_low_half_of_a_tid)
 	assert_ok(mai_filter_once(fd, 0, MAI_TYPE_EXTERNAL, &fh, SA, 0x1100000009));
 	puppet_deliver(puppet, header(SA, RESPONSE, 8), 0);
 	puppet_deliver(puppet, header(PM, RESPONSE, 9), 0);
-	ck_assert_uint_eq(drain(fd), 0);
+	ck_assert_uint_eq(receive_all(fd), 0);
 	puppet_deliver(puppet, header(SA, RESPONSE, 0x2200000009), 0);
 	puppet_deliver(puppet, header(SA, RESPONSE, 0x2200000009), 0);
-	ck_assert_uint_eq(drain(fd), 1);
+	ck_assert_uint_eq(receive_all(fd), 1);
 	ck_assert_int_eq(mai_filter_hdelete(fd, fh), VSTATUS_NOT_FOUND);
 	finish(puppet);
 }
@@ -119,7 +119,7 @@ START_TEST(a_filter_added_twice_is_removed_twice)
 	puppet_deliver(puppet, header(SA, GET, 1), 0);
 	assert_ok(mai_filter_hdelete(fd, first));
 	puppet_deliver(puppet, header(SA, GET, 2), 0);
-	ck_assert_uint_eq(drain(fd), 1);
+	ck_assert_uint_eq(receive_all(fd), 1);
 	/* The slot is reused, but not the handle. */
 	assert_ok(mai_filter_hcreate(fd, &filter, 0, &second));
 	ck_assert_int_eq(mai_filter_hdelete(fd, first), VSTATUS_NOT_FOUND);
@@ -160,22 +160,23 @@ START_TEST(an_absorber_takes_over_and_says_so_once)
 	assert_ok(mai_filter_method(taker, VFILTER_ABSORB, MAI_TYPE_EXTERNAL, &fh, SA, SET));
 	ck_assert_int_eq(mai_recv(loser, &mad, 0), VSTATUS_FILTER);
 	ck_assert(mad.base.mclass == SA && mad.base.method == SET);
-	ck_assert_uint_eq(drain(loser) + drain(taker) + drain(bystander), 0);
+	ck_assert_uint_eq(receive_all(loser) + receive_all(taker) + receive_all(bystander), 0);
 
 	puppet_deliver(puppet, header(SA, SET, 1), 0);
-	ck_assert(drain(taker) == 1 && drain(loser) == 0 && stats_of(loser).filters == 2);
+	ck_assert(receive_all(taker) == 1 && receive_all(loser) == 0 &&
+		  stats_of(loser).filters == 2);
 	puppet_deliver(puppet, header(SA, GET, 2), 0);
-	ck_assert(drain(taker) == 0 && drain(loser) == 1);
+	ck_assert(receive_all(taker) == 0 && receive_all(loser) == 1);
 
 	later = open_listener(VFILTER_ABSORB, MAI_TYPE_ANY, SA);
-	ck_assert(mai_recv(taker, &mad, 0) == VSTATUS_FILTER && drain(loser) == 1);
+	ck_assert(mai_recv(taker, &mad, 0) == VSTATUS_FILTER && receive_all(loser) == 1);
 	puppet_deliver(puppet, header(SA, SET, 3), 0);
-	ck_assert(drain(later) == 1 && drain(taker) == 0);
+	ck_assert(receive_all(later) == 1 && receive_all(taker) == 0);
 
 	assert_ok(mai_close(later));
 	assert_ok(mai_filter_hdelete(taker, fh));
 	puppet_deliver(puppet, header(SA, SET, 4), 0);
-	ck_assert_uint_eq(drain(loser), 1);
+	ck_assert_uint_eq(receive_all(loser), 1);
 	finish(puppet);
 }
 END_TEST
@@ -271,7 +272,7 @@ START_TEST(random_filters_match_as_the_rule_says)
 							!((base.amod ^ filters[i].value.amod) &
 							  filters[i].mask.amod);
 			for (unsigned i = 0; i < CHANNELS; i++)
-				ck_assert_msg(drain(fds[i]) == wanted[i], "seed %u", seed);
+				ck_assert_msg(receive_all(fds[i]) == wanted[i], "seed %u", seed);
 		}
 		for (unsigned i = 0; i < CHANNELS; i++)
 			assert_ok(mai_close(fds[i]));

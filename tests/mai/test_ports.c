@@ -140,7 +140,7 @@ START_TEST(a_device_that_goes_is_found_again_by_its_guid)
 	ck_assert_contains(why, "0x0000000000000101, last seen as dev0 port 1");
 	ck_assert_uint_eq(puppet->open_ports, 0);
 	mad.type = MAI_TYPE_INTERNAL;
-	ck_assert(!mai_send(fd, &mad) && drain(fd) == 1);
+	ck_assert(!mai_send(fd, &mad) && receive_all(fd) == 1);
 
 	puppet_add_port(puppet, "dev7", 2)->guid = info.guid;
 	assert_ok(mai_reattach(fd, why, sizeof(why)));
@@ -149,7 +149,7 @@ START_TEST(a_device_that_goes_is_found_again_by_its_guid)
 	ck_assert(info.present && info.generation == 2 && info.number == 2 && info.port == 1);
 	ck_assert(!strcmp(info.device, "dev7") && puppet->holds_sm);
 	puppet_deliver(puppet, header(SA, GET, 1), 0);
-	ck_assert_uint_eq(drain(fd), 1);
+	ck_assert_uint_eq(receive_all(fd), 1);
 	finish(puppet);
 }
 END_TEST

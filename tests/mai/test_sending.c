@@ -169,7 +169,9 @@ START_TEST(an_internal_mad_stays_in_the_process)
 	ck_assert(got.datasize == 2 && got.data[1] == 42 && got.data[2] == 99 && got.port == 1);
 	mad.active |= MAI_ACT_QP;
 	assert_ok(mai_send(from, &mad));
-	ck_assert_uint_eq(drain(to) + drain(from) + drain(wire_only) + puppet->posted->len, 0);
+	ck_assert_uint_eq(receive_all(to) + receive_all(from) + receive_all(wire_only) +
+				  puppet->posted->len,
+			  0);
 	finish(puppet);
 }
 END_TEST
@@ -190,18 +192,18 @@ START_TEST(answers_find_their_requester_without_a_filter)
 	puppet_deliver(puppet, header(PM, RESPONSE, 0x500000000 | mads[2].base.tid), 0);
 	puppet_deliver(puppet, header(PM, GET, mads[0].base.tid), ETIMEDOUT);
 	ck_assert(!mai_recv(first, &got, 0) && got.type == MAI_TYPE_ERROR);
-	ck_assert(drain(first) == 0 && drain(second) == 1 && drain(spy) == 1);
+	ck_assert(receive_all(first) == 0 && receive_all(second) == 1 && receive_all(spy) == 1);
 
 	/* A peer's request, and the failure of our reply to it, may bear any TID. */
 	puppet_deliver(puppet, header(PM, GET, mads[1].base.tid), 0);
 	puppet_deliver(puppet, header(PM, RESPONSE, mads[1].base.tid), ETIMEDOUT);
-	ck_assert_uint_eq(drain(first), 0);
+	ck_assert_uint_eq(receive_all(first), 0);
 
 	assert_ok(mai_close(first));
 	first = open_channel();
 	assert_ok(mai_request(first, &mads[0], 1000, 0));
 	puppet_deliver(puppet, header(PM, RESPONSE, mads[1].base.tid), 0);
-	ck_assert_uint_eq(drain(first), 0);
+	ck_assert_uint_eq(receive_all(first), 0);
 	finish(puppet);
 }
 END_TEST

@@ -200,7 +200,7 @@ static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
 	return false;
 }
 
-/* `states` are the tables since the last drain; the switches now hold a mix of the last two. */
+/* `states` are the tables since the last flush; the switches now hold a mix of the last two. */
 static bool union_has_loop(const struct fabric *fabric, const struct routes *const *states,
 			   unsigned count)
 {
@@ -270,25 +270,25 @@ void assert_waves(const struct plan *plan, const struct routes *have, const stru
 		  GRand *random, const char *label)
 {
 	g_autofree const struct routes **states = g_new(const struct routes *, waves->count + 1);
-	unsigned drained = 0;
+	unsigned flushed = 0;
 
 	require(waves->wave[waves->count - 1].routes == plan->routes, "%s: it ends elsewhere",
 		label);
-	require(!waves->wave[0].drain_first, "%s: the first wave waits", label);
+	require(!waves->wave[0].flush_first, "%s: the first wave waits", label);
 	states[0] = have;
 	for (unsigned i = 0; i < waves->count; i++) {
 		g_autofree char *place =
 			g_strdup_printf("%s, wave %u of %u", label, i + 1, waves->count);
 
 		states[i + 1] = waves->wave[i].routes;
-		if (waves->wave[i].drain_first)
-			drained = i;
+		if (waves->wave[i].flush_first)
+			flushed = i;
 		/* Blanking makes nothing worse, whatever was wrong before. */
-		if (!i && waves->count > 1 && waves->wave[1].drain_first &&
+		if (!i && waves->count > 1 && waves->wave[1].flush_first &&
 		    only_blanks(have, states[1]) &&
 		    (waves->blanked || !table_changes(plan->fabric, have, states[1]).moved))
 			continue;
-		require(!union_has_loop(plan->fabric, states + drained, i + 2 - drained),
+		require(!union_has_loop(plan->fabric, states + flushed, i + 2 - flushed),
 			"%s: old and new entries make a loop", place);
 		assert_mixes(plan->fabric, states[i], states[i + 1], !waves->blanked, random,
 			     place);
@@ -314,11 +314,11 @@ uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, uns
 	return lost;
 }
 
-unsigned waves_drains(const struct waves *waves)
+unsigned waves_flushes(const struct waves *waves)
 {
-	unsigned drains = 0;
+	unsigned flushes = 0;
 
 	for (unsigned i = 0; i < waves->count; i++)
-		drains += waves->wave[i].drain_first;
-	return drains;
+		flushes += waves->wave[i].flush_first;
+	return flushes;
 }

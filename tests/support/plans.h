@@ -32,10 +32,10 @@ void assert_plan(const struct plan *plan, const char *label);
 
 /*
  * The waves end in the plan. No mix of blocks holds a credit loop, even with packets still under
- * way from before the last drain, and none loses a working path unless the waves say so.
+ * way from before the last flush, and none loses a working path unless the waves say so.
  */
 void assert_waves(const struct plan *plan, const struct routes *have, const struct waves *waves,
 		  GRand *random, const char *label);
 /* How many paths between hosts are missing once the first `count` waves are written. */
 uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, unsigned count);
-unsigned waves_drains(const struct waves *waves);
+unsigned waves_flushes(const struct waves *waves);

@@ -12,7 +12,7 @@
 #include "sm/core/ledger.h"
 #include "sm/core/snapshot.h"
 #include "sm/daemon/protocol.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 enum { METHOD = FIELD(3, 0, 8), STATUS = FIELD(4, 0, 16), ATTRIBUTE = FIELD(16, 0, 16) };
 
@@ -170,14 +170,14 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 	subnet->write_lease = NEVER;
 	subnet->settled_sweeps = 1;
 	pm_rig_set_policy(rig, policy);
-	rig->pm = manager_new(&pm_manager, subnet, &err);
+	rig->pm = task_new(&pm_task, subnet, &err);
 	require(rig->pm, &err);
 	return rig;
 }
 
 void pm_rig_free(struct pm_rig *rig)
 {
-	manager_free(rig->pm);
+	task_free(rig->pm);
 	ledger_free(rig->subnet.ledger);
 	journal_free(rig->subnet.journal);
 	subnet_destroy(&rig->subnet);
@@ -223,7 +223,7 @@ static uint64_t step(struct pm_rig *rig)
 	uint64_t next;
 
 	do
-		next = manager_step(rig->pm);
+		next = task_step(rig->pm);
 	while (next <= rig->puppet->now);
 	shared_release(rig->readings);
 	rig->readings = slot_hold(&rig->subnet.counters);
@@ -266,12 +266,12 @@ static void keep_answer(void *place, json_t *answer)
 
 json_t *pm_rig_call(struct pm_rig *rig, const char *name, const char *arguments, struct error *err)
 {
-	const struct control_command *command = pm_manager.commands;
+	const struct control_command *command = pm_task.commands;
 	json_auto_t *reply = NULL;
 
 	while (strcmp(command->name, name) != 0)
 		command++;
-	command->run(&rig->subnet, manager_state(rig->pm),
+	command->run(&rig->subnet, task_state(rig->pm),
 		     control_call_new(json_loads(arguments, 0, NULL), keep_answer, &reply));
 	step(rig);
 	g_assert(reply);

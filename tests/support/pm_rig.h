@@ -28,7 +28,7 @@ struct pm_rig {
 	unsigned responses; /* that the PA has sent */
 
 	struct subnet subnet;
-	struct manager *pm;
+	struct task *pm;
 	const struct readings *readings; /* the latest, or NULL */
 };
 

@@ -1,7 +1,7 @@
 #include <check.h>
 
 #include "ib/topology/topology.h"
-#include "sm/policy/load.h"
+#include "sm/policy/file/load.h"
 #include "tests/support/policies.h"
 
 struct policy *policy_with_keys(const char *yaml, const char *keys)

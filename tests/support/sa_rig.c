@@ -12,8 +12,8 @@
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
 #include "sm/core/ledger.h"
-#include "sm/ha/ha.h"
-#include "sm/policy/grants.h"
+#include "sm/core/peers.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/route/plan.h"
 #include "sm/sa/query/values.h"
 #include "sm/sa/sa.h"
@@ -214,10 +214,10 @@ void sa_rig_restart(struct sa_rig *rig)
 {
 	struct error err;
 
-	manager_free(rig->manager);
+	task_free(rig->task);
 	subnet_set_role(&rig->subnet, SM_STANDBY);
-	rig->manager = manager_new(&sa_manager, &rig->subnet, &err);
-	must(rig->manager, &err);
+	rig->task = task_new(&sa_task, &rig->subnet, &err);
+	must(rig->task, &err);
 	subnet_set_role(&rig->subnet, SM_MASTER);
 	sa_rig_publish(rig);
 }
@@ -250,8 +250,8 @@ struct sa_rig *sa_rig_new(const char *topology, enum dialect dialect, const char
 
 void sa_rig_free(struct sa_rig *rig)
 {
-	manager_stop(rig->manager);
-	manager_free(rig->manager);
+	task_stop(rig->task);
+	task_free(rig->task);
 	mai_shut_down();
 	puppet_free(rig->server.puppet);
 	g_clear_pointer(&rig->client.puppet, puppet_free);
@@ -268,14 +268,14 @@ void sa_rig_free(struct sa_rig *rig)
 
 void sa_rig_run(struct sa_rig *rig)
 {
-	while (manager_step(rig->manager) <= tell_time(rig))
+	while (task_step(rig->task) <= tell_time(rig))
 		continue;
 }
 
 void sa_rig_wait(struct sa_rig *rig, uint64_t duration)
 {
 	for (uint64_t end = tell_time(rig) + duration; tell_time(rig) < end;) {
-		uint64_t next = manager_step(rig->manager);
+		uint64_t next = task_step(rig->task);
 
 		rig->server.puppet->now = CLAMP(next, tell_time(rig), end);
 	}
@@ -391,7 +391,7 @@ uint64_t sa_rig_figure(struct sa_rig *rig, const char *name)
 {
 	json_auto_t *status = json_object();
 
-	sa_manager.status(manager_state(rig->manager), status);
+	sa_task.status(task_state(rig->task), status);
 	g_assert(json_object_get(json_object_get(status, "sa"), name));
 	return json_integer_at(json_object_get(status, "sa"), name);
 }
@@ -420,6 +420,6 @@ struct sa_client sa_rig_connect(struct sa_rig *rig, unsigned host)
 	attach(rig, &rig->client, host);
 	must(!mai_open(MAI_GSI_QP, rig->client.info.dev, rig->client.info.port, &client.channel),
 	     &err);
-	must(!manager_start(rig->manager, &err), &err);
+	must(!task_start(rig->task, &err), &err);
 	return client;
 }

@@ -8,9 +8,9 @@
 
 #include <inttypes.h>
 
-#include "sm/core/manager.h"
 #include "sm/core/membership.h"
 #include "sm/core/snapshot.h"
+#include "sm/core/task.h"
 #include "sm/policy/policy.h"
 #include "sm/sa/query/client.h"
 #include "tests/support/puppet.h"
@@ -49,7 +49,7 @@ struct rig_port {
 struct sa_rig {
 	struct rig_port server, client;
 	struct subnet subnet;
-	struct manager *manager;
+	struct task *task;
 	/* A test may change these three, and then publishes. */
 	struct fabric *fabric;
 	struct routes *routes;

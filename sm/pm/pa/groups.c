@@ -2,7 +2,7 @@
 #include "ib/attr_opa.h"
 #include "ib/pma_opa.h"
 #include "sm/pm/pa/query.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 
 static const struct pa_group groups[] = {
 	{ "All", 1 << NODE_ADAPTER | 1 << NODE_SWITCH | 1 << NODE_ROUTER, 0 },

@@ -12,13 +12,13 @@ struct pa {
 	struct pa_state state;
 };
 
-struct pa *pa_new(struct manager *manager, struct subnet *subnet, struct error *err)
+struct pa *pa_new(struct task *task, struct subnet *subnet, struct error *err)
 {
 	IBhandle_t channel;
 	Status_t status;
 	struct pa *pa;
 
-	if (manager_open(manager, MAI_GSI_QP, &channel, err))
+	if (task_open(task, MAI_GSI_QP, &channel, err))
 		return NULL;
 	status = mai_filter_mclass(channel, VFILTER_SHARE, MAI_TYPE_EXTERNAL, NULL, PA_CLASS);
 	if (status) {

@@ -6,13 +6,13 @@
  */
 #pragma once
 
-#include "sm/core/manager.h"
+#include "sm/core/task.h"
 #include "sm/pm/readings.h"
 
 struct pa;
 
 /* Opens a channel of its own. */
-struct pa *pa_new(struct manager *manager, struct subnet *subnet, struct error *err);
+struct pa *pa_new(struct task *task, struct subnet *subnet, struct error *err);
 void pa_free(struct pa *pa);
 
 void pa_add_image(struct pa *pa, const struct readings *readings);

@@ -1,5 +1,5 @@
 /* What sums up a whole image, group or virtual fabric. */
-#include "sm/ha/ha.h"
+#include "sm/core/peers.h"
 #include "sm/pm/pa/query.h"
 
 struct spread {
@@ -66,7 +66,7 @@ static void add_to_categories(struct side *side, const struct pa_scores *scores)
 	}
 }
 
-static void survey(const struct pa_query *query, struct side *inner, struct side *outer)
+static void sum_ports(const struct pa_query *query, struct side *inner, struct side *outer)
 {
 	for (port_id id = 0; id < query->fabric->port_count; id++) {
 		const struct port *port = &query->fabric->ports[id];
@@ -132,7 +132,7 @@ uint16_t pa_group_info(struct pa_query *query)
 	struct side inner = { 0 }, outer = { 0 };
 	uint8_t *record = pa_add_record(query);
 
-	survey(query, &inner, &outer);
+	sum_ports(query, &inner, &outer);
 	pa_write_name(record, query->group.name);
 	image_write_id(query->image, record + PA_GROUP_IMAGE_AT);
 	field_put(record, PA_GROUP_INNER_PORTS, inner.ports);
@@ -152,7 +152,7 @@ uint16_t pa_vf_info(struct pa_query *query)
 	uint8_t *record = pa_add_record(query);
 	struct side all = { 0 };
 
-	survey(query, &all, &all);
+	sum_ports(query, &all, &all);
 	pa_write_name(record, query->group.name);
 	image_write_id(query->image, record + PA_VF_IMAGE_AT);
 	field_put(record, PA_VF_PORTS, all.ports);

@@ -1,8 +1,8 @@
 /* draft: a policy being put together by an importer, as the JSON that its YAML is made from. */
 #pragma once
 
+#include "sm/policy/file/values.h"
 #include "sm/policy/import/import.h"
-#include "sm/policy/values.h"
 
 struct draft {
 	const struct import_request *request;

@@ -1,8 +1,8 @@
 #include "sm/policy/import/draft.h"
 
 #include "ib/base/text.h"
-#include "sm/policy/dump.h"
-#include "sm/policy/load.h"
+#include "sm/policy/file/dump.h"
+#include "sm/policy/file/load.h"
 
 /* In an order in which each finds what it needs from those before it. */
 static void (*const importers[SOURCE_COUNT])(struct draft *draft, const char *text) = {

@@ -4,8 +4,8 @@
  */
 #include <arpa/inet.h>
 
+#include "sm/policy/file/validate.h"
 #include "sm/policy/import/draft.h"
-#include "sm/policy/validate.h"
 
 enum standing { OUTSIDE, LIMITED, FULL };
 

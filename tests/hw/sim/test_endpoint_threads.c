@@ -34,7 +34,7 @@ struct tally {
 	unsigned answered, timed_out, reordered;
 };
 
-static struct tally drain(struct probe *probe)
+static struct tally receive_all(struct probe *probe)
 {
 	struct tally tally = { 0 };
 	uint32_t last = 0;
@@ -64,14 +64,14 @@ START_TEST(requests_are_resent_and_time_out)
 	probe_frame(probe, mad, spine, UMAD_METHOD_GET, UMAD_SM_ATTR_NODE_INFO, 0, 0);
 	ck_assert_int_eq(sim_send(probe->endpoint, &message), -EINVAL);
 	sim_advance(probe->sim, MILLISECONDS(29));
-	ck_assert_int_eq(drain(probe).timed_out, 0);
+	ck_assert_int_eq(receive_all(probe).timed_out, 0);
 	sim_advance(probe->sim, MILLISECONDS(1));
-	ck_assert_int_eq(drain(probe).timed_out, 1);
+	ck_assert_int_eq(receive_all(probe).timed_out, 1);
 	ck_assert_int_eq(probe_stats(probe).lost, 3);
 
 	sim_set_noise(probe->sim, NO_NODE, &(struct sim_noise){ 0 });
 	ck_assert_int_eq(sim_send(probe->endpoint, &message), 0);
-	ck_assert_int_eq(drain(probe).answered, 0); /* it had no timeout */
+	ck_assert_int_eq(receive_all(probe).answered, 0); /* it had no timeout */
 	message.length = 35;
 	ck_assert_int_eq(sim_send(probe->endpoint, &message), -EINVAL);
 	message.length = 257;
@@ -92,26 +92,26 @@ START_TEST(noise_delays_reorders_and_duplicates)
 	sim_set_noise(probe->sim, id, &(struct sim_noise){ .delay = 100, .jitter = 1000 });
 	send_gets(probe, spine, SIM_SMP_BUFFER, 0);
 	send_gets(probe, probe_port(probe, "spine1", 0), 1, 0);
-	ck_assert_int_eq(drain(probe).answered, 1);
+	ck_assert_int_eq(receive_all(probe).answered, 1);
 	sim_advance(probe->sim, SECONDS(1));
-	ck_assert_int_gt(drain(probe).reordered, 0);
+	ck_assert_int_gt(receive_all(probe).reordered, 0);
 
 	sim_set_noise(probe->sim, id, &(struct sim_noise){ .delay = 100 });
 	send_gets(probe, spine, SIM_SMP_BUFFER + 3, 0);
 	sim_advance(probe->sim, SECONDS(1));
-	ck_assert_int_eq(drain(probe).timed_out, 3);
+	ck_assert_int_eq(receive_all(probe).timed_out, 3);
 	ck_assert_int_eq(probe_stats(probe).refused_for[SIM_REFUSED_OVERFLOW], 3);
 
 	sim_reset_stats(probe->sim);
 	sim_set_noise(probe->sim, id, &(struct sim_noise){ .duplication = 1 });
 	send_gets(probe, spine, 1, 0);
-	ck_assert_int_eq(drain(probe).answered, 1);
+	ck_assert_int_eq(receive_all(probe).answered, 1);
 	ck_assert_int_eq(probe_stats(probe).smps, 2);
 
 	sim_set_noise(probe->sim, id, &(struct sim_noise){ .delay = SECONDS(1) });
 	send_gets(probe, spine, 1, 0);
 	sim_advance(probe->sim, MILLISECONDS(1500));
-	ck_assert_int_eq(drain(probe).timed_out, 1);
+	ck_assert_int_eq(receive_all(probe).timed_out, 1);
 	probe_free(probe);
 }
 END_TEST

@@ -97,18 +97,18 @@ START_TEST(the_watchdog_allows_for_routing_but_not_for_a_hang)
 	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 0, NULL);
 
 	for (unsigned second = 1; second < 400; second++) {
-		for (enum manager_id id = 0; id < MANAGER_COUNT; id++)
-			if (id != MANAGER_SWEEP)
-				manager_step(master->subnet->managers[id]);
-		ck_assert_int_eq(managers_make_progress(master->daemon, SECONDS(second)),
+		for (enum task_id id = 0; id < TASK_COUNT; id++)
+			if (id != TASK_SWEEP)
+				task_step(master->subnet->tasks[id]);
+		ck_assert_int_eq(tasks_make_progress(master->daemon, SECONDS(second)),
 				 second <= 301);
 	}
 	ck_assert_status(master, "the sweep thread has been stuck");
-	manager_step(master->subnet->managers[MANAGER_SWEEP]);
-	ck_assert(managers_make_progress(master->daemon, SECONDS(400)));
-	ck_assert_msg(managers_make_progress(master->daemon, SECONDS(900)), "after SIGSTOP");
-	ck_assert(managers_make_progress(master->daemon, SECONDS(902)));
-	ck_assert(!managers_make_progress(master->daemon, SECONDS(903)));
+	task_step(master->subnet->tasks[TASK_SWEEP]);
+	ck_assert(tasks_make_progress(master->daemon, SECONDS(400)));
+	ck_assert_msg(tasks_make_progress(master->daemon, SECONDS(900)), "after SIGSTOP");
+	ck_assert(tasks_make_progress(master->daemon, SECONDS(902)));
+	ck_assert(!tasks_make_progress(master->daemon, SECONDS(903)));
 	ck_assert_status(master, "the ha thread has been stuck");
 	testbed_free(bed);
 }

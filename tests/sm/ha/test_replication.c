@@ -140,8 +140,8 @@ START_TEST(replayed_packets_change_nothing)
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
 	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 9, NULL);
 	struct testbed_daemon *standby = managers_add(bed, LAST_HOST, 4, NULL);
-	struct ha *feeder = manager_state(master->subnet->managers[MANAGER_HA]);
-	struct ha *follower = manager_state(standby->subnet->managers[MANAGER_HA]);
+	struct ha *feeder = task_state(master->subnet->tasks[TASK_HA]);
+	struct ha *follower = task_state(standby->subnet->tasks[TASK_HA]);
 	struct peer *peer = roster_find(feeder, standby->subnet->port_guid);
 	struct packet old = { .flags = PACKET_RESTART | PACKET_WHOLE,
 			      .serial = follower->replica.serial,

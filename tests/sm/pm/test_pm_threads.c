@@ -23,7 +23,7 @@ static void *keep_scraping(void *argument)
 
 		scrape_write(scrape, text, SIZE_MAX);
 		scrape_free(scrape);
-		pm_manager.status(manager_state(reader->rig->pm), status);
+		pm_task.status(task_state(reader->rig->pm), status);
 		total = strtoull(strstr(strstr(text->str, "\nmaism_port_rcv_errors_total"), "} ") +
 					 2,
 				 NULL, 10);

@@ -303,11 +303,11 @@ START_TEST(only_a_master_or_an_observer_polls)
 }
 END_TEST
 
-static void *create_listener(struct manager *manager, struct subnet *subnet, struct error *err)
+static void *create_listener(struct task *task, struct subnet *subnet, struct error *err)
 {
 	IBhandle_t channel;
 
-	ck_assert(!manager_open(manager, MAI_GSI_QP, &channel, err));
+	ck_assert(!task_open(task, MAI_GSI_QP, &channel, err));
 	ck_assert(!mai_filter_mclass(channel, 0, MAI_TYPE_EXTERNAL, NULL, UMAD_CLASS_SUBN_ADM));
 	return subnet;
 }
@@ -328,14 +328,13 @@ static uint64_t requests_sent(void)
 /* How many requests a poll opens with, when the SA has just had this many. */
 static unsigned opening_requests(unsigned sa_requests)
 {
-	static const struct manager_type listener = { .name = "sa",
-						      .id = MANAGER_SA,
-						      .create = create_listener,
-						      .destroy = destroy_listener };
-	struct manager *sa;
+	static const struct task_type listener = {
+		.name = "sa", .id = TASK_SA, .create = create_listener, .destroy = destroy_listener
+	};
+	struct task *sa;
 
 	start(DIALECT_INFINIBAND, "pm: {window: 12}");
-	sa = manager_new(&listener, &rig->subnet, NULL);
+	sa = task_new(&listener, &rig->subnet, NULL);
 	pm_rig_run(rig, MILLISECONDS(9950));
 	pm_rig_run(rig, 0);
 	for (unsigned i = 0; i < sa_requests; i++)
@@ -345,7 +344,7 @@ static unsigned opening_requests(unsigned sa_requests)
 	pm_rig_run(rig, MILLISECONDS(50));
 	unsigned sent = requests_sent();
 
-	manager_free(sa);
+	task_free(sa);
 	pm_rig_free(rig);
 	return sent;
 }

@@ -3,7 +3,7 @@
 
 #include "ib/attr_ib.h"
 #include "sm/core/json.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 #include "tests/support/policies.h"
 #include "tests/support/suite.h"
 #include "tests/support/testbed.h"

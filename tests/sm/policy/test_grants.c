@@ -1,6 +1,6 @@
 #include <glib.h>
 
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 #include "tests/support/policies.h"
 #include "tests/support/suite.h"
 

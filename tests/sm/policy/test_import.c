@@ -1,8 +1,8 @@
 #include "ib/lids.h"
 #include "sm/core/json.h"
-#include "sm/policy/export.h"
-#include "sm/policy/grants.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/policy/import/import.h"
+#include "sm/view/export.h"
 #include "tests/support/policies.h"
 #include "tests/support/suite.h"
 

@@ -161,7 +161,7 @@ static void change_lids(struct run *run)
 	run->fabric->ports[b].lid = lid;
 }
 
-static void toggle_drain(struct run *run)
+static void toggle_flush(struct run *run)
 {
 	port_id id = any_port(run, run->fabric, port_joins_switches);
 	struct port *ports = run->fabric->ports;
@@ -173,7 +173,7 @@ static void toggle_drain(struct run *run)
 static void (*const changes[])(struct run *) = {
 	cut_cable,   cut_cable,	   cut_cable,	 remove_switch, remove_host,
 	restore,     restore,	   swap_cables,	 add_switch,	replace_switch,
-	change_lids, toggle_drain, toggle_drain, toggle_drain,
+	change_lids, toggle_flush, toggle_flush, toggle_flush,
 };
 
 /* Both ends of a cable agree, as they do in a fabric that was discovered. */
@@ -204,7 +204,7 @@ static void change(struct run *run)
 		void (*apply)(struct run *) = changes[below(run, G_N_ELEMENTS(changes))];
 
 		apply(run);
-		run->physical |= apply != toggle_drain;
+		run->physical |= apply != toggle_flush;
 	}
 	even_out(run->fabric, run->random);
 	lids_assign(run->fabric, &(struct lid_rules){ .lmc = run->lmc });

@@ -1,5 +1,5 @@
 /* Which turns ranks hold, and which they give up, on random graphs. */
-#include "sm/route/ranks.h"
+#include "sm/route/graph/ranks.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 

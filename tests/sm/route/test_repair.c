@@ -105,7 +105,7 @@ static struct plan *plan_drained(const struct plan *old, port_id id)
 	return plan;
 }
 
-START_TEST(a_drain_loses_no_path_and_makes_the_cut_free)
+START_TEST(a_flush_loses_no_path_and_makes_the_cut_free)
 {
 	static const char *const topologies[] = { "fattree2:8", "fattree3:4", "torus:6:1",
 						  "torus:4x4:1" };
@@ -117,20 +117,20 @@ START_TEST(a_drain_loses_no_path_and_makes_the_cut_free)
 			if (!port_joins_switches(whole->fabric, id) ||
 			    whole->fabric->ports[id].peer < id)
 				continue;
-			struct plan *drained = plan_drained(whole, id),
-				    *cut = plan_without(drained, id);
-			struct waves *waves = checked_waves(drained, whole->routes);
+			struct plan *flushed = plan_drained(whole, id),
+				    *cut = plan_without(flushed, id);
+			struct waves *waves = checked_waves(flushed, whole->routes);
 
 			ck_assert_uint_eq(waves->blanked, 0);
-			ck_assert_msg(!drained->unmoved_entries || whole->router != ROUTER_FAT_TREE,
+			ck_assert_msg(!flushed->unmoved_entries || whole->router != ROUTER_FAT_TREE,
 				      "%s, port %u", topologies[i], id);
-			ck_assert(!drained->unmoved_entries ==
-				  (!table_changes(cut->fabric, drained->routes, cut->routes)
+			ck_assert(!flushed->unmoved_entries ==
+				  (!table_changes(cut->fabric, flushed->routes, cut->routes)
 					    .changed &&
-				   !is_branch(drained, id)));
+				   !is_branch(flushed, id)));
 			shared_release(waves);
 			shared_release(cut);
-			shared_release(drained);
+			shared_release(flushed);
 		}
 		shared_release(whole);
 	}
@@ -251,7 +251,7 @@ START_TEST(unfit_tables_are_refused_and_replaced_safely)
 	struct waves *waves = checked_waves(plan, looped);
 
 	ck_assert_uint_gt(waves->blanked, 0);
-	ck_assert(waves->wave[1].drain_first);
+	ck_assert(waves->wave[1].flush_first);
 	ck_assert(verify_routes(plan->fabric, waves->wave[0].routes, VERIFY_LOOPS, NULL));
 	shared_release(waves);
 	shared_release(looped);
@@ -332,7 +332,7 @@ START_TEST(at_the_root_hosts_go_first_and_nothing_that_works_moves)
 			ck_assert_uint_gt(blocks_for_switches(plan->fabric, old->routes,
 							      waves->wave[1].routes),
 					  0);
-			ck_assert(!waves->wave[1].drain_first);
+			ck_assert(!waves->wave[1].flush_first);
 		}
 		shared_release(waves);
 		shared_release(old);
@@ -370,7 +370,7 @@ START_TEST(cuts_in_a_torus_move_few_working_entries)
 END_TEST
 
 SUITE("route repair", any_cut_in_a_fat_tree_is_healed_by_the_first_wave,
-      a_host_costs_only_its_own_entries, a_drain_loses_no_path_and_makes_the_cut_free,
+      a_host_costs_only_its_own_entries, a_flush_loses_no_path_and_makes_the_cut_free,
       a_rebalance_undoes_a_repair, sound_tables_are_adopted_with_or_without_their_tree,
       an_empty_table_is_filled_and_the_rest_stay, unfit_tables_are_refused_and_replaced_safely,
       random_tables_are_replaced_safely, at_the_root_hosts_go_first_and_nothing_that_works_moves,

@@ -33,7 +33,7 @@ static unsigned steps_until_joined(struct sa_rig *rig)
 	unsigned steps = 0;
 
 	for (; sa_rig_figure(rig, "members") == before && steps < 1000; steps++)
-		manager_step(rig->manager);
+		task_step(rig->task);
 	return steps;
 }
 
@@ -41,7 +41,7 @@ static void assert_metric(struct sa_rig *rig, const char *line)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	sa_manager.metrics(manager_state(rig->manager), &(struct metrics){ .text = text });
+	sa_task.metrics(task_state(rig->task), &(struct metrics){ .text = text });
 	ck_assert_contains(text->str, line);
 }
 
@@ -69,7 +69,7 @@ START_TEST(asking_for_every_path_holds_up_nobody)
 
 	send_many(rig, 1, 10, GET_TABLE, "");
 	for (unsigned step = 0; step < 5; step++)
-		manager_step(rig->manager);
+		task_step(rig->task);
 	send_join(rig, 2);
 	ck_assert_uint_eq(steps_until_joined(rig), 1);
 	send_join(rig, 1);
@@ -92,7 +92,7 @@ START_TEST(a_long_answer_is_of_one_snapshot_and_made_once)
 	struct sa_rig *rig = sa_rig_new(MEDIUM, DIALECT_INFINIBAND, NULL);
 
 	send_many(rig, 1, 1, GET_TABLE, "");
-	manager_step(rig->manager);
+	task_step(rig->task);
 	rig->tid--;
 	send_many(rig, 1, 1, GET_TABLE, "");
 	fabric_remove_node(rig->fabric, 100);
@@ -165,7 +165,7 @@ START_TEST(only_a_master_with_its_own_snapshot_answers)
 	struct sa_rig *rig = sa_rig_new(MEDIUM, DIALECT_INFINIBAND, NULL);
 
 	send_many(rig, 1, 1, GET_TABLE, "");
-	manager_step(rig->manager);
+	task_step(rig->task);
 	subnet_set_role(&rig->subnet, SM_STANDBY);
 	ck_assert_ptr_null(sa_rig_ask(rig, 1, GET, SA_CLASS_PORT_INFO));
 	subnet_set_role(&rig->subnet, SM_MASTER);

@@ -272,7 +272,7 @@ START_TEST(omnipath_counts_its_links_and_names_its_pa)
 			  CABLES);
 	ck_assert_uint_eq(rig_field(mad, 0, "degraded_host_links"), 1);
 	ck_assert_uint_eq(sa_rig_ask(rig, 0, GET_TABLE, SA_SERVICE)->table.count, 0);
-	rig->subnet.managers[MANAGER_PM] = rig->manager;
+	rig->subnet.tasks[TASK_PM] = rig->task;
 	ck_assert_uint_eq(rig_field(sa_rig_ask(rig, 0, GET, SA_SERVICE), 0, "service_id"),
 			  PA_SERVICE_ID);
 	mad = sa_rig_ask(rig, 1, GET, SA_PATH, "service_id=%#" PRIx64 " gid=%s to_gid=%s",

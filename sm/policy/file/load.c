@@ -1,0 +1,266 @@
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "ib/base/text.h"
+#include "ib/name_map.h"
+#include "sm/policy/arena.h"
+#include "sm/policy/file/load.h"
+#include "sm/policy/file/reader.h"
+#include "sm/policy/file/validate.h"
+
+static void policy_destroy(void *object)
+{
+	struct policy *policy = object;
+
+	shared_release(policy->arena);
+	shared_release(policy->names);
+	g_free(policy);
+}
+
+static struct policy *policy_new(void)
+{
+	struct policy *policy = g_new0(struct policy, 1);
+
+	shared_init(policy, policy_destroy);
+	policy->arena = arena_new();
+	reader_set_defaults(&policy_section, policy, policy->arena);
+	reader_set_defaults(&secrets_section, &policy->secrets, policy->arena);
+	return policy;
+}
+
+struct policy *policy_default(void)
+{
+	struct policy *policy = policy_new();
+	FAULTS(faults);
+
+	validate_policy(policy, NULL, &faults);
+	return policy;
+}
+
+struct policy *policy_copy(const struct policy *policy)
+{
+	struct policy *copy = g_new(struct policy, 1);
+	size_t start = offsetof(struct policy, arena);
+
+	/* Other threads may be changing the original's count of references. */
+	memcpy((char *)copy + start, (const char *)policy + start, sizeof(*copy) - start);
+	shared_init(copy, policy_destroy);
+	shared_hold(copy->arena);
+	shared_hold(copy->names);
+	return copy;
+}
+
+static const char *beside_policy(struct policy *policy, const char *name)
+{
+	if (!name || g_path_is_absolute(name))
+		return name;
+	g_autofree char *folder = g_path_get_dirname(policy->path);
+	g_autofree char *path = g_build_filename(folder, name, NULL);
+
+	return arena_string(policy->arena, path);
+}
+
+static int by_guid(const void *a, const void *b)
+{
+	uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+
+	return (left > right) - (left < right);
+}
+
+static void read_secrets(struct policy *policy, const char *text, struct faults *faults)
+{
+	struct arena *scratch = arena_new();
+	struct policy_secrets *secrets = &policy->secrets;
+	unsigned errors_before = faults->errors;
+
+	faults->file = policy->keys.file;
+
+	const struct item *root = document_read(text, scratch, faults);
+
+	if (root)
+		reader_read(&(struct reader){ policy->arena, faults, .secret = true },
+			    &secrets_section, root, secrets);
+	if (faults->errors > errors_before)
+		faults_explain_blanks(faults, text);
+	secrets->sm_key_given = item_find(root, "sm_key");
+	if (secrets->port_m_keys.count)
+		qsort((void *)secrets->port_m_keys.at, secrets->port_m_keys.count,
+		      sizeof(struct port_m_key), by_guid);
+	shared_release(scratch);
+}
+
+static void read_keys_file(struct policy *policy, struct place place, struct faults *faults)
+{
+	g_autofree char *text = NULL;
+	struct stat status;
+	struct error err;
+
+	if (text_read_file(policy->keys.file, DOCUMENT_BYTES_MAX, &text, NULL, &err))
+		faults_error(faults, place, "the keys cannot be read: %s", err.text);
+	else if (stat(policy->keys.file, &status) == 0 && status.st_mode & (S_IROTH | S_IWOTH))
+		faults_error(faults, place,
+			     "%s is open to every user; run `chmod o-rw` on it, and let the "
+			     "daemon's group read it",
+			     policy->keys.file);
+	else
+		read_secrets(policy, text, faults);
+}
+
+static void read_name_map(struct policy *policy, struct place place, struct faults *faults)
+{
+	struct error err;
+
+	policy->names = name_map_load(policy->manager.node_name_map, &err);
+	if (!policy->names)
+		faults_error(faults, place, "the node names cannot be read: %s", err.text);
+}
+
+static void read_policy(struct policy *policy, const struct item *root, const char *keys,
+			struct faults *faults)
+{
+	reader_read(&(struct reader){ policy->arena, faults, .secret = false }, &policy_section,
+		    root, policy);
+	validate_policy(policy, root, faults);
+	policy->manager.node_name_map = beside_policy(policy, policy->manager.node_name_map);
+	policy->keys.file = beside_policy(policy, policy->keys.file);
+	if (!keys && policy->manager.node_name_map)
+		read_name_map(policy, item_place(root, "manager", "node_name_map"), faults);
+	if (keys && *keys)
+		read_secrets(policy, keys, faults);
+	else if (!keys && policy->keys.file)
+		read_keys_file(policy, item_place(root, "keys", "file"), faults);
+}
+
+struct policy *policy_read_text(const char *text, const char *path, const char *keys,
+				struct faults *faults)
+{
+	struct policy *policy = policy_new();
+	struct arena *scratch = arena_new();
+	unsigned errors_before = faults->errors;
+
+	policy->path = arena_string(policy->arena, path);
+	policy->from_file = true;
+	faults->file = path;
+
+	const struct item *root = document_read(text, scratch, faults);
+
+	if (root)
+		read_policy(policy, root, keys, faults);
+	faults->file = path;
+	shared_release(scratch);
+	if (faults->errors == errors_before)
+		return policy;
+	faults_explain_blanks(faults, text);
+	shared_release(policy);
+	return NULL;
+}
+
+struct policy *policy_read_file(const char *path, struct faults *faults)
+{
+	g_autofree char *text = NULL;
+	struct error err;
+
+	if (text_read_file(path, DOCUMENT_BYTES_MAX, &text, NULL, &err) == 0)
+		return policy_read_text(text, path, NULL, faults);
+	faults->file = NULL;
+	faults_error(faults, (struct place){ 0 }, "%s", err.text);
+	return NULL;
+}
+
+struct policy *policy_parse(const char *text, const char *path, struct error *err)
+{
+	FAULTS(faults);
+	struct policy *policy = policy_read_text(text, path, NULL, &faults);
+
+	faults_summarize(&faults, err);
+	return policy;
+}
+
+struct policy *policy_load(const char *path, struct error *err)
+{
+	FAULTS(faults);
+	struct policy *policy = policy_read_file(path, &faults);
+
+	faults_summarize(&faults, err);
+	return policy;
+}
+
+int policy_check_lanes(const struct policy *policy, struct error *err)
+{
+	FAULTS(faults);
+
+	faults.file = policy->path;
+	validate_lanes(policy, &faults);
+	return faults_summarize(&faults, err);
+}
+
+void policy_name_nodes(const struct policy *policy, struct fabric *fabric)
+{
+	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {
+		const char *name = name_map_find(policy->names, node->guid);
+
+		if (name)
+			g_strlcpy(node->description, name, sizeof(node->description));
+	}
+}
+
+bool policy_allows_manager(const struct policy *policy, uint64_t port_guid)
+{
+	for (unsigned i = 0; i < policy->manager.allowed.count; i++)
+		if (policy->manager.allowed.at[i] == port_guid)
+			return true;
+	return !policy->manager.allowed.count;
+}
+
+uint64_t policy_sm_key(const struct policy *policy, enum dialect dialect)
+{
+	static const uint64_t defaults[DIALECT_COUNT] = {
+		[DIALECT_INFINIBAND] = 1, [DIALECT_OMNIPATH] = 0
+	};
+
+	return policy->secrets.sm_key_given ? policy->secrets.sm_key : defaults[dialect];
+}
+
+static const struct port_m_key *own_key(const struct policy_secrets *secrets, uint64_t port_guid)
+{
+	if (!secrets->port_m_keys.count)
+		return NULL;
+	return bsearch(&port_guid, secrets->port_m_keys.at, secrets->port_m_keys.count,
+		       sizeof(struct port_m_key), by_guid);
+}
+
+uint64_t policy_m_key(const struct policy *policy, uint64_t port_guid)
+{
+	const struct port_m_key *own = own_key(&policy->secrets, port_guid);
+
+	return policy->secrets.m_key || !own ? policy->secrets.m_key : own->m_key;
+}
+
+bool policy_m_key_guess(const struct policy *policy, uint64_t port_guid, unsigned attempt,
+			uint64_t *m_key)
+{
+	const struct policy_secrets *secrets = &policy->secrets;
+	const struct port_m_key *own = own_key(secrets, port_guid);
+
+	*m_key = policy_m_key(policy, port_guid);
+	if (!attempt)
+		return true;
+
+	g_autoptr(GHashTable) offered = g_hash_table_new(g_int64_hash, g_int64_equal);
+	g_autoptr(GPtrArray) keys = g_ptr_array_new();
+
+	g_hash_table_add(offered, m_key);
+	if (own)
+		g_ptr_array_add(keys, (void *)&own->m_key);
+	for (unsigned i = 0; i < secrets->previous_m_keys.count; i++)
+		g_ptr_array_add(keys, (void *)&secrets->previous_m_keys.at[i]);
+	for (unsigned i = 0; !port_guid && i < secrets->port_m_keys.count; i++)
+		g_ptr_array_add(keys, (void *)&secrets->port_m_keys.at[i].m_key);
+	for (unsigned i = 0; i < keys->len; i++) {
+		if (g_hash_table_add(offered, keys->pdata[i]) && !--attempt) {
+			*m_key = *(const uint64_t *)keys->pdata[i];
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,230 @@
+/*
+ * Partitions are handed out one at a time. A port's keys so far are a path in a trie, so ports that
+ * agree share a node, and the work is one step for each membership.
+ */
+#include <stdlib.h>
+
+#include "sm/policy/arena.h"
+#include "sm/policy/grants/grants_private.h"
+
+struct trie_node {
+	uint32_t parent;
+	uint16_t key;
+	uint16_t claim; /* the first key on the path that claims index 0 */
+	uint32_t depth;
+	uint32_t children_round; /* the round for which `children` holds */
+	uint32_t children[2]; /* limited, full */
+	struct key_list *list;
+};
+
+/* A port's standing in this round: the most specific mention wins, and then the full one. */
+enum { STANDING_FULL = 1, STANDING_STEP = 2, STANDING_FORCED = 0xfe };
+
+static const uint8_t precedence[] = {
+	[MEMBER_ALL] = 1,   [MEMBER_HOSTS] = 2,	   [MEMBER_SWITCHES] = 2, [MEMBER_ROUTERS] = 2,
+	[MEMBER_GROUP] = 3, [MEMBER_MANAGERS] = 4, [MEMBER_PORT] = 5,
+};
+
+struct builder {
+	struct grants *grants;
+	const struct fabric *fabric;
+	struct members *members;
+	GArray *trie;
+	uint32_t round;
+	uint32_t *node_of_port;
+	uint8_t *standing; /* by port; 0 if it is no member */
+	port_id *mentioned;
+	unsigned mentioned_count;
+};
+
+static struct trie_node *trie_at(const struct builder *b, uint32_t index)
+{
+	return &g_array_index(b->trie, struct trie_node, index);
+}
+
+static const GArray *ports_of_kind(struct builder *b, enum member_kind kind)
+{
+	return members_ports(b->members, &(struct policy_member){ .kind = kind });
+}
+
+static void mention(struct builder *b, const GArray *ports, uint8_t standing)
+{
+	for (unsigned i = 0; i < ports->len; i++) {
+		port_id port = g_array_index(ports, port_id, i);
+
+		if (!b->standing[port])
+			b->mentioned[b->mentioned_count++] = port;
+		b->standing[port] = MAX(b->standing[port], standing);
+	}
+}
+
+static void mention_members(struct builder *b, const struct policy_members *members, bool full)
+{
+	for (unsigned i = 0; i < members->count; i++)
+		mention(b, members_ports(b->members, &members->at[i]),
+			precedence[members->at[i].kind] * STANDING_STEP + full);
+}
+
+static uint32_t trie_child(struct builder *b, uint32_t index, uint16_t key, bool claims)
+{
+	struct trie_node *node = trie_at(b, index);
+	bool full = key & PKEY_FULL;
+
+	if (node->children_round != b->round) {
+		node->children_round = b->round;
+		node->children[0] = node->children[1] = 0;
+	}
+	if (node->children[full])
+		return node->children[full];
+
+	struct trie_node child = { .parent = index, .key = key, .depth = node->depth + 1 };
+
+	child.claim = node->claim ?: claims ? key : 0;
+	node->children[full] = b->trie->len;
+	g_array_append_val(b->trie, child);
+	return b->trie->len - 1;
+}
+
+/* Gives the key to every port that was mentioned, and ends the round. */
+static void hand_out(struct builder *b, uint16_t pkey, bool claims)
+{
+	b->round++;
+	for (unsigned i = 0; i < b->mentioned_count; i++) {
+		port_id port = b->mentioned[i];
+		uint16_t key = b->standing[port] & STANDING_FULL ? pkey | PKEY_FULL : pkey;
+
+		b->node_of_port[port] = trie_child(b, b->node_of_port[port], key, claims);
+		b->standing[port] = 0;
+	}
+	b->mentioned_count = 0;
+}
+
+/* Every port needs this key to reach the SA, and a manager needs it in full to answer. */
+static void manage_infiniband(struct builder *b)
+{
+	mention(b, ports_of_kind(b, MEMBER_ALL), STANDING_STEP);
+	mention(b, ports_of_kind(b, MEMBER_MANAGERS), STANDING_FORCED | STANDING_FULL);
+}
+
+/*
+ * Every port holds the limited key. The full one comes beside it, for switches, managers, and those
+ * of the hosts that their switch port allows to manage and the policy makes full members.
+ */
+static void manage_omnipath(struct builder *b)
+{
+	unsigned kept = 0;
+
+	for (unsigned i = 0; i < b->mentioned_count; i++) {
+		port_id port = b->mentioned[i];
+
+		if (b->standing[port] & STANDING_FULL && b->fabric->ports[port].may_manage)
+			b->mentioned[kept++] = port;
+		else
+			b->standing[port] = 0;
+	}
+	b->mentioned_count = kept;
+	mention(b, ports_of_kind(b, MEMBER_SWITCHES), STANDING_FORCED | STANDING_FULL);
+	mention(b, ports_of_kind(b, MEMBER_MANAGERS), STANDING_FORCED | STANDING_FULL);
+	hand_out(b, PKEY_DEFAULT, false);
+	mention(b, ports_of_kind(b, MEMBER_ALL), STANDING_STEP);
+}
+
+static void fix_infiniband(struct key_list *list)
+{
+	list->fixed[0] = list->fixed[0] ?: key_list_find(list, PKEY_DEFAULT);
+}
+
+static void fix_omnipath(struct key_list *list)
+{
+	if (!list->fixed[0] || pkey_base(list->fixed[0]) == PKEY_DEFAULT) {
+		list->index0_claimed = false;
+		list->fixed[0] = pkey_base(list->keys[0]) == PKEY_DEFAULT ? 0 : list->keys[0];
+	}
+	list->fixed[1] = PKEY_DEFAULT;
+	if (key_list_find(list, PKEY_DEFAULT) & PKEY_FULL)
+		list->fixed[2] = PKEY_DEFAULT | PKEY_FULL;
+}
+
+static const struct {
+	/* Adds to the policy's own mentions for the key 0x7fff, before that is handed out. */
+	void (*manage)(struct builder *b);
+	void (*fix_indexes)(struct key_list *list);
+} dialects[DIALECT_COUNT] = {
+	[DIALECT_INFINIBAND] = { manage_infiniband, fix_infiniband },
+	[DIALECT_OMNIPATH] = { manage_omnipath, fix_omnipath },
+};
+
+static int by_base(const void *left, const void *right)
+{
+	uint16_t a = *(const uint16_t *)left, b = *(const uint16_t *)right;
+
+	return pkey_base(a) - pkey_base(b) ?: a - b;
+}
+
+static struct key_list *list_of(struct builder *b, struct trie_node *end)
+{
+	if (end->list)
+		return end->list;
+
+	struct key_list *list =
+		arena_alloc(b->grants->arena, sizeof(*list) + end->depth * sizeof(uint16_t));
+
+	for (const struct trie_node *node = end; node->depth; node = trie_at(b, node->parent))
+		list->keys[list->count++] = node->key;
+	qsort(list->keys, list->count, sizeof(uint16_t), by_base);
+	list->fixed[0] = end->claim;
+	list->index0_claimed = end->claim;
+	dialects[b->fabric->dialect].fix_indexes(list);
+	return end->list = list;
+}
+
+static void mention_partition(struct builder *b, const struct policy_partition *partition)
+{
+	mention_members(b, &partition->full, true);
+	mention_members(b, &partition->limited, false);
+}
+
+/* Unless 0x7fff is declared, it follows the default partition, as it does where they are one. */
+static void hand_out_partitions(struct builder *b)
+{
+	unsigned count;
+	const struct policy_partition *partitions = grants_partitions(b->grants, &count),
+				      *model = NULL;
+	bool management_declared = false;
+
+	for (unsigned i = 0; i < count; i++) {
+		uint16_t pkey = grants_pkey_of(b->grants, &partitions[i]);
+
+		mention_partition(b, &partitions[i]);
+		if (pkey == b->grants->default_pkey)
+			model = &partitions[i];
+		if (pkey == PKEY_DEFAULT) {
+			management_declared = true;
+			dialects[b->fabric->dialect].manage(b);
+		}
+		hand_out(b, pkey, partitions[i].index0);
+	}
+	if (management_declared)
+		return;
+	if (model)
+		mention_partition(b, model);
+	dialects[b->fabric->dialect].manage(b);
+	hand_out(b, PKEY_DEFAULT, false);
+}
+
+void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members)
+{
+	g_autoptr(GArray) trie = g_array_new(FALSE, TRUE, sizeof(struct trie_node));
+	g_autofree uint32_t *node_of_port = g_new0(uint32_t, fabric->port_count);
+	g_autofree uint8_t *standing = g_new0(uint8_t, fabric->port_count);
+	g_autofree port_id *mentioned = g_new(port_id, fabric->port_count);
+	struct builder b = {
+		grants, fabric, members, trie, 0, node_of_port, standing, mentioned, 0
+	};
+
+	g_array_set_size(trie, 1);
+	hand_out_partitions(&b);
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (node_of_port[port])
+			grants->keys[port] = list_of(&b, trie_at(&b, node_of_port[port]));
+}

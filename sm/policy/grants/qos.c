@@ -1,0 +1,269 @@
+/*
+ * SLs come in blocks of `routing.lanes`, one block a class, so an SL keeps its meaning whatever the
+ * routes use just now. VLs come in tiers of the routes' lane count: VL = tier * lanes + lane.
+ */
+#include "sm/policy/arena.h"
+#include "sm/policy/file/validate.h"
+#include "sm/policy/grants/grants_private.h"
+
+enum {
+	VL_DISCARD = 15,
+	DATA_VLS_MAX = 15,
+	WEIGHT_MAX = 255,
+	PACKET_WEIGHT = 64, /* a turn sends at least one packet, so less than 4 KiB buys as much */
+};
+
+static void mark_ends(struct grants *grants, struct members *members, unsigned rule,
+		      const struct policy_members *named, uint8_t flag)
+{
+	if (named->count && !grants->rule_ends[rule])
+		grants->rule_ends[rule] = arena_alloc(grants->arena, grants->port_count + 1);
+	for (unsigned i = 0; i < named->count; i++) {
+		const GArray *ports = members_ports(members, &named->at[i]);
+
+		for (unsigned j = 0; j < ports->len; j++)
+			grants->rule_ends[rule][g_array_index(ports, port_id, j)] |= flag;
+	}
+}
+
+void grant_qos(struct grants *grants, struct members *members)
+{
+	const struct policy_qos *qos = &grants->policy->qos;
+
+	policy_class_sls(grants->policy, grants->first_sl);
+	grants->rule_ends = arena_alloc(grants->arena, qos->rules.count * sizeof(uint8_t *));
+	for (unsigned i = 0; i < qos->rules.count; i++) {
+		mark_ends(grants, members, i, &qos->rules.at[i].sources, END_SOURCE);
+		mark_ends(grants, members, i, &qos->rules.at[i].destinations, END_DESTINATION);
+		mark_ends(grants, members, i, &qos->rules.at[i].either_end, END_EITHER);
+	}
+}
+
+/* No ranges is no condition. */
+static bool in_ranges(const struct policy_range *ranges, unsigned count, bool known, uint64_t value)
+{
+	for (unsigned i = 0; known && i < count; i++)
+		if (value >= ranges[i].first && value <= ranges[i].last)
+			return true;
+	return !count;
+}
+
+static bool in_partitions(const struct grants *grants, const struct policy_rule *rule,
+			  uint16_t pkey)
+{
+	for (unsigned i = 0; i < rule->partitions.count; i++)
+		if (grants_pkey_of(grants,
+				   &grants->policy->partitions.at[rule->partitions.at[i].index]) ==
+		    pkey)
+			return true;
+	return !rule->partitions.count;
+}
+
+static bool rule_matches(const struct grants *grants, unsigned index,
+			 const struct path_query *query)
+{
+	const struct policy_rule *rule = &grants->policy->qos.rules.at[index];
+	const uint8_t *ends = grants->rule_ends[index];
+	uint8_t from = ends ? ends[MIN(query->from, grants->port_count)] : 0;
+	uint8_t to = ends ? ends[MIN(query->to, grants->port_count)] : 0;
+
+	return (!rule->sources.count || from & END_SOURCE) &&
+	       (!rule->destinations.count || to & END_DESTINATION) &&
+	       (!rule->either_end.count || (from | to) & END_EITHER) &&
+	       in_partitions(grants, rule, pkey_base(query->pkey)) &&
+	       in_ranges(rule->pkeys.at, rule->pkeys.count, true, pkey_base(query->pkey)) &&
+	       in_ranges(rule->service_ids.at, rule->service_ids.count, query->has_service_id,
+			 query->service_id) &&
+	       in_ranges(rule->qos_classes.at, rule->qos_classes.count, query->has_qos_class,
+			 query->qos_class);
+}
+
+struct path_grant grants_path(const struct grants *grants, const struct path_query *query)
+{
+	const struct policy_qos *qos = &grants->policy->qos;
+	unsigned rule = 0;
+
+	while (rule < qos->rules.count && !rule_matches(grants, rule, query))
+		rule++;
+
+	unsigned index = rule < qos->rules.count ? qos->rules.at[rule].class.index : 0;
+	const struct policy_class *class = &qos->classes.at[index];
+
+	return (struct path_grant){ grants->first_sl[index] + query->lane, class->mtu,
+				    class->rate_mbps };
+}
+
+uint8_t grants_group_sl(const struct grants *grants, uint8_t sl)
+{
+	return sl - sl % grants->policy->routing.lanes;
+}
+
+enum port_role port_role_of(const struct fabric *fabric, port_id port)
+{
+	const struct node *node = node_of(fabric, port);
+
+	if (node_is_switch(node))
+		return port == node->first_port ? ROLE_SWITCH_PORT0 : ROLE_SWITCH_EXTERNAL;
+	return node->type == NODE_ROUTER ? ROLE_ROUTER : ROLE_HOST;
+}
+
+bool grants_need_vl_tables(const struct grants *grants, unsigned lane_count)
+{
+	return lane_count > 1 || grants->policy->qos.classes.count > 1 ||
+	       policy_has_raw_tables(grants->policy);
+}
+
+/* Returns how many entries it wrote. Weights keep the shares' ratio as far as `cap` allows. */
+static unsigned arbitrate(const unsigned share[DATA_VLS_MAX], unsigned cap,
+			  struct arbitration_entry *entries)
+{
+	unsigned least = UINT_MAX, most = 0, used = 0, count = 0, left[DATA_VLS_MAX];
+
+	for (unsigned vl = 0; vl < DATA_VLS_MAX; vl++) {
+		least = share[vl] ? MIN(least, share[vl]) : least;
+		most = MAX(most, share[vl]);
+		used += share[vl] != 0;
+	}
+	if (!used)
+		return 0;
+	cap = MIN(cap, ARBITRATION_MAX);
+
+	/* The weight of the largest share: enough for the least to get a packet, if that fits. */
+	for (unsigned top = PACKET_WEIGHT * most / least;; top -= MAX(top / 16, 1)) {
+		unsigned needed = 0;
+
+		for (unsigned vl = 0; vl < DATA_VLS_MAX; vl++) {
+			left[vl] = (top * share[vl] + most - 1) / most;
+			needed += (left[vl] + WEIGHT_MAX - 1) / WEIGHT_MAX;
+		}
+		if (needed <= MAX(cap, used))
+			break;
+	}
+	for (unsigned vl = 0; used && count < cap; vl = (vl + 1) % DATA_VLS_MAX) {
+		if (!left[vl])
+			continue;
+		entries[count] = (struct arbitration_entry){ vl, MIN(left[vl], WEIGHT_MAX) };
+		left[vl] -= entries[count++].weight;
+		used -= !left[vl];
+	}
+	return count;
+}
+
+/* A VL that no table serves would never send, so a port gets no more VLs than entries. */
+static unsigned usable_vls(const struct vl_query *query)
+{
+	return CLAMP(query->low_cap ? MIN(query->vls, MAX(query->low_cap, query->lane_count)) :
+				      query->vls,
+		     1, DATA_VLS_MAX);
+}
+
+/* Gives each class its tier, and returns the first tier of the priority classes. */
+static unsigned assign_tiers(const struct policy_qos *qos, unsigned tiers, uint8_t tier[SL_COUNT])
+{
+	unsigned urgent = 0, next[2] = { 0, 0 };
+
+	for (unsigned i = 0; i < qos->classes.count; i++)
+		urgent += qos->classes.at[i].priority;
+
+	unsigned sharing = qos->classes.count - urgent;
+	unsigned urgent_tiers = tiers == 1 ? 0 : MIN(urgent, tiers > sharing ? tiers - sharing : 1);
+	unsigned sharing_tiers = MIN(sharing, tiers - urgent_tiers);
+
+	for (unsigned i = 0; i < qos->classes.count; i++) {
+		bool priority = qos->classes.at[i].priority && urgent_tiers;
+		unsigned rank = next[priority]++;
+
+		tier[i] = priority ? sharing_tiers + MIN(rank, urgent_tiers - 1) :
+				     MIN(rank, sharing_tiers - 1);
+	}
+	return sharing_tiers;
+}
+
+/* The share of each class that gives none. */
+static unsigned leftover_share(const struct policy_qos *qos)
+{
+	unsigned left = 100, takers = 0;
+
+	for (unsigned i = 0; i < qos->classes.count; i++) {
+		left -= qos->classes.at[i].share;
+		takers += !qos->classes.at[i].share && !qos->classes.at[i].priority;
+	}
+	return takers ? left / takers : 0;
+}
+
+static void compile_classes(const struct grants *grants, const struct vl_query *query,
+			    struct vl_tables *tables)
+{
+	const struct policy_qos *qos = &grants->policy->qos;
+	unsigned vls = usable_vls(query), lanes = CLAMP(query->lane_count, 1, vls);
+	unsigned block = MAX(grants->policy->routing.lanes, query->lane_count);
+	unsigned low[DATA_VLS_MAX] = { 0 }, high[DATA_VLS_MAX] = { 0 };
+	uint8_t tier[SL_COUNT] = { 0 };
+	unsigned first_urgent = assign_tiers(qos, vls / lanes, tier);
+
+	/* An SL that no class has travels with the default class, on tier 0. */
+	for (unsigned sl = 0; sl < SL_COUNT; sl++)
+		tables->sl_to_vl[sl] = sl % block % lanes;
+	for (unsigned i = 0; i < qos->classes.count; i++) {
+		bool has_high = query->high_cap >= (vls / lanes - first_urgent) * lanes;
+		bool urgent = tier[i] >= first_urgent;
+		unsigned share = urgent ? 100 : qos->classes.at[i].share ?: leftover_share(qos);
+
+		for (unsigned sl = grants->first_sl[i];
+		     sl < MIN(grants->first_sl[i] + block, SL_COUNT); sl++)
+			tables->sl_to_vl[sl] += tier[i] * lanes;
+		for (unsigned vl = tier[i] * lanes; vl < (tier[i] + 1) * lanes; vl++)
+			(urgent && has_high ? high : low)[vl] += MAX(share, 1);
+	}
+	tables->high_count = arbitrate(high, query->high_cap, tables->high);
+	tables->low_count = arbitrate(low, query->low_cap, tables->low);
+}
+
+static unsigned copy_arbitration(const struct arbitration_entry *from, unsigned count, unsigned cap,
+				 unsigned vls, struct arbitration_entry *to)
+{
+	count = MIN(count, cap);
+	for (unsigned i = 0; i < count; i++)
+		to[i] = (struct arbitration_entry){ from[i].vl % vls, from[i].weight };
+	return count;
+}
+
+/* VLs that the link lacks wrap around. */
+static void copy_raw_tables(const struct policy_raw_tables *raw, const struct vl_query *query,
+			    struct vl_tables *tables)
+{
+	const struct policy_tables *own = &raw->by_role[query->role], *all = &raw->all;
+	const unsigned *map = own->sl_to_vl.at ?: all->sl_to_vl.at;
+	const struct policy_tables *high = own->high.at ? own : all, *low = own->low.at ? own : all;
+	unsigned vls = low->low.at ? CLAMP(query->vls, 1, DATA_VLS_MAX) : usable_vls(query);
+	unsigned equal[DATA_VLS_MAX] = { 0 };
+
+	for (unsigned sl = 0; sl < SL_COUNT; sl++)
+		tables->sl_to_vl[sl] = !map		     ? sl % vls :
+				       map[sl] == VL_DISCARD ? VL_DISCARD :
+							       map[sl] % vls;
+	for (unsigned vl = 0; vl < vls; vl++)
+		equal[vl] = 1;
+	tables->high_count = copy_arbitration(high->high.at, high->high.count, query->high_cap, vls,
+					      tables->high);
+	tables->low_count = low->low.at ? copy_arbitration(low->low.at, low->low.count,
+							   query->low_cap, vls, tables->low) :
+					  arbitrate(equal, query->low_cap, tables->low);
+	if (own->high_limit != POLICY_UNSET || all->high_limit != POLICY_UNSET)
+		tables->high_limit =
+			own->high_limit != POLICY_UNSET ? own->high_limit : all->high_limit;
+}
+
+void grants_vl_tables(const struct grants *grants, const struct vl_query *query,
+		      struct vl_tables *tables)
+{
+	memset(tables, 0, sizeof(*tables));
+	tables->high_limit = grants->policy->qos.high_limit;
+	if (policy_has_raw_tables(grants->policy))
+		copy_raw_tables(&grants->policy->qos.tables, query, tables);
+	else
+		compile_classes(grants, query, tables);
+	for (unsigned sl = 0; sl < SL_COUNT; sl++)
+		if (tables->sl_to_vl[sl] != VL_DISCARD)
+			tables->vls_used = MAX(tables->vls_used, tables->sl_to_vl[sl] + 1);
+}

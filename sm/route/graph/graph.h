@@ -1,0 +1,133 @@
+/*
+ * graph: the switches of a fabric, the cables between them and the LIDs to reach, laid out for the
+ * routers.
+ *
+ * Switches are numbered in GUID order, so that no result depends on the order of discovery. A
+ * channel is one direction of a cable between two switches, and is named by the port_id that sends:
+ * what is kept by channel therefore carries over from one fabric to the next.
+ */
+#pragma once
+
+#include "ib/base/union_find.h"
+#include "ib/routes.h"
+
+#define NO_CHANNEL NO_PORT
+#define NO_SWITCH UINT32_MAX
+
+struct vertex {
+	node_id node;
+	port_id base; /* of port 0 */
+	port_id first, end; /* a range that holds all of its channels, and maybe other ports */
+	uint32_t part; /* the lowest switch that it is connected to */
+	uint32_t first_target, end_target;
+	uint16_t hosts, host_lids;
+	uint16_t workers; /* hosts that are not aggregation nodes */
+	uint8_t ports;
+};
+
+/* A LID to route to. */
+struct target {
+	lid_t lid;
+	uint32_t root; /* the last switch on the way */
+	uint8_t port; /* by which it leaves that switch; 0 for the switch's own */
+	uint8_t offset; /* from the first LID of its port */
+};
+
+struct graph {
+	const struct fabric *fabric;
+	uint32_t count; /* of switches */
+	struct vertex *vertex;
+	uint32_t *switch_of; /* by node; NO_SWITCH for the rest */
+
+	/* By port. For one that is no channel, `to` is `count`. */
+	uint32_t *from, *to;
+	port_id *reverse;
+	uint8_t *number, *far_number; /* the port numbers at its two ends */
+	bool *routable; /* a channel that new routes may use */
+	float *slowness; /* 1 on the fastest cables, 2 on those of half that speed */
+	uint32_t channel_count; /* routable ones */
+	uint8_t radix;
+
+	/* By switch, and there by port. */
+	struct target *targets;
+	uint32_t target_count;
+	lid_t top;
+	const struct target **target_of; /* by LID */
+};
+
+/* The graph does not outlive the fabric. Unrouted cables stay routable where nothing else joins. */
+struct graph *graph_new(const struct fabric *fabric);
+/* Sets `workers`, which repairs do without. */
+void graph_count_workers(struct graph *graph);
+void graph_free(struct graph *graph);
+
+#define for_each_channel(graph, u, c)                                                              \
+	for (port_id c = (graph)->vertex[u].first; (c) < (graph)->vertex[u].end; (c)++)            \
+		if ((graph)->routable[c])
+
+/* The channel that a table entry of switch `u` names, routable or not, or NO_CHANNEL. */
+static inline port_id graph_channel(const struct graph *graph, uint32_t u, uint8_t entry)
+{
+	const struct vertex *vertex = &graph->vertex[u];
+
+	return entry <= vertex->ports && graph->to[vertex->base + entry] < graph->count ?
+		       vertex->base + entry :
+		       NO_CHANNEL;
+}
+
+static inline const struct target *graph_target(const struct graph *graph, lid_t lid)
+{
+	return lid <= graph->top ? graph->target_of[lid] : NULL;
+}
+
+static inline bool graph_is_host_lid(const struct graph *graph, lid_t lid)
+{
+	const struct target *target = graph_target(graph, lid);
+
+	return target && target->port;
+}
+
+uint32_t graph_count_parts(const struct graph *graph);
+
+/* The size of a routing job: every channel, looked at for every LID. */
+static inline double graph_visits(const struct graph *graph)
+{
+	return (double)graph->target_count * graph->channel_count + 1;
+}
+
+/*
+ * Breadth first from the `count` switches in `queue`, over those whose `distance` is UINT32_MAX.
+ * Returns how many are in the queue at the end.
+ */
+uint32_t graph_flood(const struct graph *graph, uint32_t *queue, uint32_t count,
+		     uint32_t *distance);
+/* All switches: breadth first from `seed`, and then each other part. Free with g_free(). */
+uint32_t *graph_order_from(const struct graph *graph, uint32_t seed);
+/* The position of each switch in such an order. Free with g_free(). */
+uint32_t *graph_positions(const struct graph *graph, const uint32_t *order);
+
+/* Each switch's table, or an empty one. It is stale once a table is replaced. Free with g_free().
+ */
+const uint8_t **graph_rows(const struct graph *graph, const struct routes *routes);
+
+/* Threads take switches or LIDs a band at a time. */
+enum { BAND = 64 };
+
+static inline unsigned band_count(uint32_t count)
+{
+	return (count + BAND - 1) / BAND;
+}
+
+static inline uint32_t band_end(unsigned band, uint32_t count)
+{
+	return (band + 1) * BAND < count ? (band + 1) * BAND : count;
+}
+
+/* An array of `count` times `value`. Free with g_free(). */
+uint32_t *numbers_new(uint32_t count, uint32_t value);
+
+/* 0, 1, 2 and so on. Free with g_free(). */
+static inline uint32_t *numbers_in_order(uint32_t count)
+{
+	return union_find_new(count + 1);
+}

@@ -1,0 +1,31 @@
+/*
+ * span: a spanning tree whose turns, in both directions, fit one lane's ranks.
+ *
+ * On lane 0 it is the multicast tree. On any lane it is also a way from every switch to every other
+ * that can always be taken. A tree is each switch's port towards its root, 0 on a root.
+ */
+#pragma once
+
+#include "sm/route/graph/ranks.h"
+
+/* How far span_fit() may go when nothing else joins a switch to the tree. */
+enum span_effort {
+	SPAN_FIT, /* no further */
+	SPAN_STAY, /* it keeps a wanted branch on an unrouted cable */
+	SPAN_FORCE, /* it evicts held turns; the ranks must be counting */
+};
+
+/* The tree in which each switch hangs from an earlier one, in its highest dimension if given. */
+uint8_t *span_along(const struct graph *graph, const uint32_t *order, const uint8_t *dimension);
+/* The multicast tree of some routes, which may be partial or no tree at all. */
+uint8_t *span_of_routes(const struct graph *graph, const struct routes *routes);
+void span_store(const struct graph *graph, const uint8_t *tree, struct routes *routes);
+
+/*
+ * A tree with as much of `wanted` as fits, and with its turns held. NULL, with nothing held, if it
+ * finds none. Free trees with g_free().
+ */
+uint8_t *span_fit(struct ranks *ranks, const uint8_t *wanted, enum span_effort effort);
+/* Holds the turns of as many of these branches as fit. False if some do not. */
+bool span_hold(struct ranks *ranks, const uint8_t *branches);
+void span_drop(struct ranks *ranks, const uint8_t *tree);

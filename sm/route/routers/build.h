@@ -1,0 +1,19 @@
+/*
+ * build: a first tree for every LID of a forest, each grown along the channels that the earlier
+ * ones left cheapest.
+ */
+#pragma once
+
+#include "sm/route/routers/forest.h"
+
+/* Prices, as multiples of the mean load. */
+struct build_recipe {
+	float hop;
+	float new_turn; /* of a turn against the ranks, which shuts out others for good */
+};
+
+/* For hosts, and for switches that have none. `spans` are held, one for each lane. */
+void build_trees(struct forest *forest, const struct build_recipe *recipe, float mean,
+		 uint8_t *const *spans);
+/* Any other switch's LID follows one of its hosts, and so needs no turn of its own. */
+void build_switch_trees(struct forest *forest);

@@ -1,0 +1,161 @@
+/* The routers: each chooses starting ranks, and settings for the steps that they share. */
+#include <glib.h>
+
+#include "sm/route/basis.h"
+#include "sm/route/graph/span.h"
+#include "sm/route/routers/build.h"
+#include "sm/route/routers/fill.h"
+#include "sm/route/routers/lanes.h"
+#include "sm/route/routers/polish.h"
+
+static const struct polish_recipe tree_polish = {
+	.hop = 1,
+	.depth = { 0.9F, 0.05F },
+	.steepness = { 64, 1000 },
+	.least_passes = 5,
+	.most_passes = 8,
+	.most_full_passes = 1,
+};
+
+static const struct polish_recipe graph_polish = {
+	.hop = 0.25F,
+	.depth = { 0.25F, 0.04F },
+	.steepness = { 8, 64 },
+	.least_passes = 2,
+	.most_passes = 8,
+	.most_full_passes = 8,
+};
+
+/* Near the bound, the last few paths are worth moving even where they would rather converge. */
+#define NEAR_BOUND 1.06
+
+static const struct polish_recipe final_polish = {
+	.hop = 0.25F,
+	.depth = { 0.1F, 0.1F },
+	.steepness = { 2000, 2000 },
+	.unrest = 0.3F,
+	.least_passes = 1,
+	.most_passes = 20,
+};
+
+static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
+static const struct build_recipe up_down_build = { .hop = 1 };
+
+/* The first trees settle which turns the rest may use, and small changes here can matter much. */
+static const struct build_recipe general_builds[GENERAL_VARIANTS] = {
+	{ .hop = 0.25F, .new_turn = 7 },
+	{ .hop = 0.25F, .new_turn = 14 },
+	{ .hop = 0.25F, .new_turn = 4 },
+	{ .hop = 0.5F, .new_turn = 9 },
+};
+
+/* Gives a lane up/down ranks, and returns the spanning tree that goes with them. */
+static uint8_t *start_lane(struct plan_basis *candidate, unsigned lane, const uint32_t *order,
+			   const uint8_t *dimension)
+{
+	candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
+	ranks_set_up_down(candidate->ranks[lane], order, dimension);
+	uint8_t *span = span_along(candidate->graph, order, dimension);
+
+	if (!lane)
+		span_store(candidate->graph, span, candidate->routes);
+	return span;
+}
+
+static void polish_graph(struct forest *forest, const struct load_limits *limits)
+{
+	polish_forest(forest, &graph_polish, limits);
+	uint64_t busiest = loads_busiest(forest->loads, NULL);
+	double bound = (double)limits->bound;
+
+	/* A bound that is only the mean load is hardly ever within reach. */
+	if (busiest <= limits->bound || (double)busiest > NEAR_BOUND * bound ||
+	    bound < limits->mean + 1)
+		return;
+	struct forest_copy *copy = forest_save(forest);
+
+	polish_forest(forest, &final_polish, limits);
+	if (loads_busiest(forest->loads, NULL) >= busiest)
+		forest_restore(forest, copy);
+	forest_copy_free(copy);
+}
+
+void basis_polish(struct plan_basis *candidate)
+{
+	const struct shape *shape = candidate->shape;
+	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
+					   candidate->routes->lane, candidate->threads);
+
+	forest_read(forest, candidate->routes);
+	if (shape->levels)
+		polish_forest(forest, &tree_polish, &shape->limits);
+	else
+		polish_graph(forest, &shape->limits);
+	forest_write(forest, candidate->routes);
+	forest_free(forest);
+}
+
+void route_fat_tree(struct plan_basis *candidate)
+{
+	const struct shape *shape = candidate->shape;
+	g_autofree uint32_t *order = levels_height_order(shape->levels, candidate->graph);
+
+	g_free(start_lane(candidate, 0, order, NULL));
+	fill_tables(candidate->graph, shape->levels, order, shape->outline.host_order,
+		    shape->outline.host_count, candidate->routes, candidate->threads);
+	loads_measure(candidate->loads, candidate->graph, candidate->routes, NULL,
+		      candidate->threads);
+	if (loads_busiest(candidate->loads, NULL) > shape->limits.bound) {
+		basis_hold_all(candidate, 1);
+		basis_polish(candidate);
+	}
+}
+
+/* With no `balance`, the ranks stay as they start and nothing is polished. */
+static void route_graph(struct plan_basis *candidate, unsigned lanes, const uint8_t *dimension,
+			const struct build_recipe *recipe, bool balance)
+{
+	const struct load_limits *limits = &candidate->shape->limits;
+	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
+					   candidate->routes->lane, candidate->threads);
+	uint32_t *orders[LANES_MAX];
+	uint8_t *spans[LANES_MAX] = { 0 };
+
+	lanes_deal(candidate->graph, lanes, candidate->routes, orders);
+	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++) {
+		spans[lane] = start_lane(candidate, lane, orders[lane], dimension);
+		g_free(orders[lane]);
+		if (balance)
+			ranks_count(candidate->ranks[lane]);
+		span_hold(candidate->ranks[lane], spans[lane]);
+	}
+	build_trees(forest, recipe, (float)limits->mean, spans);
+	for (unsigned lane = 0; lane < LANES_MAX && spans[lane]; lane++) {
+		/* Only multicast needs its span from here on. */
+		if (lane)
+			span_drop(candidate->ranks[lane], spans[lane]);
+		if (balance)
+			ranks_forget_refusals(candidate->ranks[lane]);
+		g_free(spans[lane]);
+	}
+	if (balance)
+		polish_graph(forest, limits);
+	build_switch_trees(forest);
+	forest_write(forest, candidate->routes);
+	forest_free(forest);
+}
+
+void route_dimension(struct plan_basis *candidate, unsigned lanes)
+{
+	route_graph(candidate, lanes, candidate->shape->dimension, &dimension_build, true);
+}
+
+void route_general(struct plan_basis *candidate, unsigned lanes, unsigned variant)
+{
+	route_graph(candidate, lanes, NULL, &general_builds[variant], true);
+}
+
+void route_up_down(struct plan_basis *candidate)
+{
+	route_graph(candidate, 1, NULL, &up_down_build, false);
+}

@@ -1,0 +1,103 @@
+/* Keeps track of the entries that have yet to reach the goal. */
+#include "sm/route/waves/scheduler.h"
+
+void tables_set(const struct graph *graph, struct tables *tables, const struct routes *routes)
+{
+	struct routes *copy = routes ? routes_copy(routes, routes->node_count, routes->top) : NULL;
+
+	shared_release(tables->routes);
+	g_free(tables->rows);
+	*tables = (struct tables){ copy, copy ? graph_rows(graph, copy) : NULL };
+}
+
+void tables_share(const struct graph *graph, struct tables *tables, const struct routes *routes)
+{
+	tables_set(graph, tables, NULL);
+	*tables = (struct tables){ shared_hold(routes), graph_rows(graph, routes) };
+}
+
+void pending_set(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t entry)
+{
+	uint8_t *row = routes_edit(scheduler->after.routes, scheduler->graph->vertex[u].node);
+
+	row[lid] = entry;
+	scheduler->after.rows[u] = row;
+	scheduler->changed++;
+}
+
+static bool block_is_pending(const struct scheduler *scheduler, struct block block)
+{
+	return next_difference(scheduler, &block);
+}
+
+static void find_pending_at(struct scheduler *scheduler, uint32_t u)
+{
+	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
+	lid_t top = scheduler->after.routes->top;
+	unsigned end = top / LFT_BLOCK + 1;
+
+	for (unsigned at = 0; (at = table_next_difference(row, goal, at, end)) < end; at++) {
+		struct block block = { u, at * LFT_BLOCK, 0 };
+
+		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
+		     lid++)
+			block.entries |= (uint64_t)(row[lid] != goal[lid]) << lid % LFT_BLOCK;
+		if (block.entries)
+			g_array_append_val(scheduler->pending, block);
+	}
+}
+
+void pending_find(struct scheduler *scheduler)
+{
+	g_array_set_size(scheduler->pending, 0);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		find_pending_at(scheduler, u);
+}
+
+void pending_visit(struct scheduler *scheduler, visitor *visit)
+{
+	for (unsigned i = 0; i < scheduler->pending->len; i++) {
+		struct block block = g_array_index(scheduler->pending, struct block, i);
+
+		for_each_difference(scheduler, block, lid)
+			visit(scheduler, block.at, lid);
+	}
+}
+
+void pending_take_goal(struct scheduler *scheduler, uint32_t u)
+{
+	node_id node = scheduler->graph->vertex[u].node;
+	struct lft **table = &scheduler->after.routes->lft[node];
+
+	if (*table == scheduler->candidate->routes->lft[node])
+		return;
+	shared_release(*table);
+	*table = shared_hold(scheduler->candidate->routes->lft[node]);
+	scheduler->after.rows[u] = scheduler->goal[u];
+}
+
+void pending_retire(struct scheduler *scheduler)
+{
+	struct block *blocks = (struct block *)scheduler->pending->data;
+	g_autofree bool *unfinished = g_new0(bool, scheduler->graph->count + 1);
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < scheduler->pending->len; i++) {
+		if (block_is_pending(scheduler, blocks[i])) {
+			unfinished[blocks[i].at] = true;
+			blocks[count++] = blocks[i];
+		}
+	}
+	g_array_set_size(scheduler->pending, count);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		if (!unfinished[u])
+			pending_take_goal(scheduler, u);
+}
+
+bool block_serves_hosts(const struct scheduler *scheduler, struct block block)
+{
+	for_each_difference(scheduler, block, lid)
+		if (graph_is_host_lid(scheduler->graph, lid))
+			return true;
+	return false;
+}

@@ -1,0 +1,354 @@
+/*
+ * Entries move in rounds of waves, with a flush between one round and the next.
+ *
+ * If old and new turns fit the same ranks, some entry can always move, so that is the state to be
+ * in. A lane that is not first tries a few rounds on ranks of the moment, and then blanks the old
+ * entries that are still in the way.
+ */
+#include "sm/route/graph/span.h"
+#include "sm/route/waves/scheduler.h"
+
+enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000, BLOCKS_WORTH_A_WAVE = 8 };
+
+/* Counting turns lets more entries move before a flush, but reads all of the tables. */
+enum { COUNTED_ENTRIES_MAX = 1 << 22 };
+
+static void blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	scheduler->blanked += entry_delivers(scheduler->graph, scheduler->before.rows, u, lid);
+	pending_set(scheduler, u, lid, NO_ROUTE);
+}
+
+/* The channel of an old entry that is still in force on the lane in hand, or NO_CHANNEL. */
+static port_id old_channel(const struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	return scheduler->after.routes->lane[lid] == scheduler->lane ?
+		       graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) :
+		       NO_CHANNEL;
+}
+
+static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL && scheduler->lanes[scheduler->lane].common)
+		scheduler->lanes[scheduler->lane].common = moves_take_turns(scheduler, c, lid);
+}
+
+static void admit_if_fitting(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL)
+		moves_take_turns(scheduler, c, lid);
+}
+
+static void admit_or_blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	port_id c = old_channel(scheduler, u, lid);
+
+	if (c != NO_CHANNEL && !moves_take_turns(scheduler, c, lid))
+		blank(scheduler, u, lid);
+}
+
+/* An entry that leads nowhere only keeps others waiting. */
+static void blank_if_broken(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct graph *graph = scheduler->graph;
+
+	if (graph_channel(graph, u, scheduler->after.rows[u][lid]) != NO_CHANNEL &&
+	    !entry_delivers(graph, scheduler->after.rows, u, lid))
+		pending_set(scheduler, u, lid, NO_ROUTE);
+}
+
+/* A cable that was moved may now lead back into its own switch, and so to the same entry. */
+static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct vertex *vertex = &scheduler->graph->vertex[u];
+	const struct port *ports = scheduler->graph->fabric->ports;
+	uint8_t entry = scheduler->after.rows[u][lid];
+	port_id peer = entry <= vertex->ports ? ports[vertex->base + entry].peer : NO_PORT;
+
+	if (peer != NO_PORT && ports[peer].node == vertex->node)
+		pending_set(scheduler, u, lid, NO_ROUTE);
+}
+
+/* Ranks for the lane in hand that start as the goal's, and hold the tables that are given. */
+static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
+			const struct routes *second)
+{
+	const struct plan_basis *candidate = scheduler->candidate;
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	ranks_free(lane->ranks);
+	lane->ranks = ranks_new(scheduler->graph, candidate->ranks[scheduler->lane]->rank);
+	if (!first)
+		return true;
+	g_autofree uint8_t *tree = span_of_routes(scheduler->graph, first);
+
+	ranks_count(lane->ranks);
+	if (!scheduler->lane)
+		span_hold(lane->ranks, tree);
+	lane->ranks->effort = (int64_t)EFFORT_PER_CHANNEL * scheduler->graph->channel_count;
+	ranks_hold_tables(lane->ranks, first, scheduler->lane, 1, candidate->threads);
+	if (second)
+		ranks_hold_tables(lane->ranks, second, scheduler->lane, 1, candidate->threads);
+	return ranks_sort(lane->ranks);
+}
+
+/* Blanks as few old entries as it can find, so that the rest share ranks with the goal. */
+static void clear_the_way(struct scheduler *scheduler)
+{
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	reset_ranks(scheduler, scheduler->candidate->routes, NULL);
+	lane->ranks->flexible = false;
+	pending_visit(scheduler, admit_if_fitting);
+	lane->ranks->flexible = true;
+	pending_visit(scheduler, admit_or_blank);
+	lane->common = true;
+}
+
+/* Chooses the lane's ranks for a round. False if the tables of the moment hold a loop. */
+static bool prepare_lane(struct scheduler *scheduler)
+{
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
+
+	if (!scheduler->counted) {
+		reset_ranks(scheduler, NULL, NULL);
+		lane->common = true;
+		pending_visit(scheduler, admit);
+	}
+	lane->common = lane->common || reset_ranks(scheduler, scheduler->candidate->routes,
+						   scheduler->after.routes);
+	return lane->common || reset_ranks(scheduler, scheduler->after.routes, NULL);
+}
+
+static void add_wave(struct scheduler *scheduler, const struct routes *routes)
+{
+	struct wave wave = { shared_hold(routes), scheduler->flush && scheduler->waves->len };
+
+	g_array_append_val(scheduler->waves, wave);
+	scheduler->flush = false;
+}
+
+/* Ends the wave in hand. Blanking is safe at any time, so blanks join the wave before them. */
+static void commit(struct scheduler *scheduler, bool only_blanks)
+{
+	GArray *waves = scheduler->waves;
+
+	if (!scheduler->changed)
+		return;
+	pending_retire(scheduler);
+	tables_set(scheduler->graph, &scheduler->before, scheduler->after.routes);
+	if (only_blanks && waves->len && !scheduler->flush) {
+		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
+
+		shared_release(last->routes);
+		last->routes = shared_hold(scheduler->before.routes);
+	} else {
+		add_wave(scheduler, scheduler->before.routes);
+	}
+	scheduler->changed = 0;
+}
+
+static void flush(struct scheduler *scheduler)
+{
+	commit(scheduler, true);
+	tables_share(scheduler->graph, &scheduler->flushed, scheduler->before.routes);
+	scheduler->flush = true;
+}
+
+/* Hosts cache a LID's lane, so a LID that changes lanes is out of reach for one flush. */
+static void change_lanes(struct scheduler *scheduler)
+{
+	const struct routes *goal = scheduler->candidate->routes;
+	struct routes *routes = scheduler->after.routes;
+
+	for (lid_t lid = 1; lid <= goal->top; lid++)
+		for (uint32_t u = 0;
+		     routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
+			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
+			    NO_CHANNEL)
+				blank(scheduler, u, lid);
+	if (scheduler->changed) {
+		tables_set(scheduler->graph, &scheduler->flushed, routes);
+		pending_find(scheduler);
+	}
+	memcpy(routes->lane, goal->lane, goal->top + 1);
+	routes->lane_count = goal->lane_count;
+}
+
+/* Whether the hosts would wait noticeably for blocks that only change the ways to switches. */
+static bool hosts_go_first(const struct scheduler *scheduler)
+{
+	unsigned others = 0;
+
+	for (unsigned i = 0; !scheduler->waves->len && i < scheduler->pending->len; i++)
+		others += !block_serves_hosts(scheduler,
+					      g_array_index(scheduler->pending, struct block, i));
+	return others >= BLOCKS_WORTH_A_WAVE && 5 * others >= scheduler->pending->len;
+}
+
+/* Waves that need no flush between them. Returns whether any entry moved. */
+static bool run_round(struct scheduler *scheduler)
+{
+	bool moved = false;
+
+	for (bool hosts_only = hosts_go_first(scheduler);; hosts_only = false) {
+		moves_make(scheduler, hosts_only);
+		if (!scheduler->changed && !hosts_only)
+			return moved;
+		moved |= scheduler->changed > 0;
+		commit(scheduler, false);
+		if (!scheduler->waiting)
+			return moved;
+	}
+}
+
+#define for_each_loose_lane(scheduler)                                                             \
+	for ((scheduler)->lane = 0;                                                                \
+	     (scheduler)->lane < (scheduler)->candidate->routes->lane_count; (scheduler)->lane++)  \
+		if (!(scheduler)->lanes[(scheduler)->lane].common)
+
+static void run(struct scheduler *scheduler)
+{
+	pending_visit(scheduler, blank_if_circling);
+	change_lanes(scheduler);
+	for (unsigned round = 1;; round++) {
+		for_each_loose_lane(scheduler)
+			if (!prepare_lane(scheduler))
+				clear_the_way(scheduler);
+		if (scheduler->changed)
+			flush(scheduler);
+		bool moved = run_round(scheduler);
+
+		if (!scheduler->waiting)
+			return;
+		pending_visit(scheduler, blank_if_broken);
+		if (round >= LOOSE_ROUNDS_MAX || !(moved || scheduler->changed))
+			for_each_loose_lane(scheduler)
+				clear_the_way(scheduler);
+		flush(scheduler);
+	}
+}
+
+/* The branches of the goal's tree that `have` has too. True if that is all of them. */
+static bool keep_branches(struct scheduler *scheduler, struct routes *have)
+{
+	const struct graph *graph = scheduler->graph;
+	g_autofree uint8_t *old = span_of_routes(graph, have);
+	g_autofree uint8_t *tree = span_of_routes(graph, scheduler->candidate->routes);
+	bool all = true;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		port_id c = graph_channel(graph, u, tree[u]);
+
+		if (c != NO_CHANNEL && old[u] != tree[u] &&
+		    old[graph->to[c]] != graph->far_number[c]) {
+			tree[u] = NO_ROUTE;
+			all = false;
+		}
+	}
+	span_store(graph, tree, have);
+	return all;
+}
+
+static void destroy(void *object)
+{
+	struct waves *waves = object;
+
+	for (unsigned i = 0; i < waves->count; i++)
+		shared_release(waves->wave[i].routes);
+	g_free(waves->wave);
+	g_free(waves);
+}
+
+static void count_if_set(struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	scheduler->waiting += scheduler->after.rows[u][lid] != NO_ROUTE;
+}
+
+/* Whether the goal only fills blanks: then every mix is a part of it. */
+static bool only_fills(struct scheduler *scheduler)
+{
+	pending_visit(scheduler, count_if_set);
+	return !scheduler->waiting;
+}
+
+/* `have`, cut to the size of the goal and to the switches that are there. */
+static struct routes *fit_to(const struct plan_basis *candidate, const struct routes *have)
+{
+	const struct routes *goal = candidate->routes;
+	struct routes *routes = have ? routes_copy(have, goal->node_count, goal->top) :
+				       routes_new(goal->node_count, goal->top);
+
+	for (node_id node = 0; node < routes->node_count; node++)
+		if (candidate->graph->switch_of[node] == NO_SWITCH)
+			g_clear_pointer(&routes->lft[node], shared_release);
+	return routes;
+}
+
+static struct waves *schedule(const struct plan_basis *candidate, const struct routes *have,
+			      bool counted)
+{
+	const struct graph *graph = candidate->graph;
+	g_autofree const uint8_t **goal = graph_rows(graph, candidate->routes);
+	struct scheduler scheduler = { .candidate = candidate,
+				       .graph = graph,
+				       .counted = counted,
+				       .goal = goal,
+				       .pending = g_array_new(false, false, sizeof(struct block)),
+				       .waves = g_array_new(false, false, sizeof(struct wave)) };
+	struct routes *start = fit_to(candidate, have);
+	bool same_tree = keep_branches(&scheduler, start);
+	struct tables *tables[] = { &scheduler.flushed, &scheduler.before, &scheduler.after };
+	struct waves *waves = g_new0(struct waves, 1);
+
+	tables_share(graph, &scheduler.flushed, start);
+	tables_share(graph, &scheduler.before, start);
+	tables_set(graph, &scheduler.after, start);
+	if (have)
+		pending_find(&scheduler);
+	if (!only_fills(&scheduler))
+		run(&scheduler);
+	/* New multicast branches may not meet packets that are still on their old way. */
+	if (scheduler.waves->len && !same_tree && !scheduler.lanes[0].common)
+		scheduler.flush = true;
+	if (!scheduler.waves->len || scheduler.flush)
+		add_wave(&scheduler, candidate->routes);
+
+	shared_init(waves, destroy);
+	waves->count = scheduler.waves->len;
+	waves->wave = (struct wave *)g_array_free(scheduler.waves, false);
+	waves->blanked = scheduler.blanked;
+	shared_release(waves->wave[waves->count - 1].routes);
+	waves->wave[waves->count - 1].routes = shared_hold(candidate->routes);
+	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
+		tables_set(graph, tables[i], NULL);
+	for (unsigned lane = 0; lane < LANES_MAX; lane++)
+		ranks_free(scheduler.lanes[lane].ranks);
+	g_array_free(scheduler.pending, true);
+	shared_release(start);
+	return waves;
+}
+
+struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have)
+{
+	struct waves *waves = schedule(candidate, have, false);
+	bool flushes = false;
+
+	for (unsigned i = 0; i < waves->count; i++)
+		flushes |= waves->wave[i].flush_first;
+	if (!flushes || candidate->summary.is_fat_tree ||
+	    (uint64_t)candidate->graph->count * candidate->graph->target_count >
+		    COUNTED_ENTRIES_MAX)
+		return waves;
+	shared_release(waves);
+	return schedule(candidate, have, true);
+}
+
+struct waves *plan_waves(const struct plan *plan, const struct routes *have)
+{
+	return waves_to(plan->basis, have);
+}

@@ -1,0 +1,340 @@
+#include "sm/sa/backlog.h"
+
+#include "sm/sa/dispatch.h"
+#include "sm/sa/paths.h"
+
+enum {
+	BATCH = PATHS_PREFETCH_MAX,
+	/* Taking a request costs far less than answering it, so a flood never fills the channel. */
+	BATCHES_PER_STEP = 32,
+	TURNS_PER_STEP = 64,
+	WORK_PER_STEP = 4096,
+	SHORT_PER_PORT = 4096,
+	LONG_PER_PORT = 64,
+	LONG_AT_ONCE = 4,
+	/* Beyond this many in all, a port gets only its fair few. */
+	WAITING_MAX = 65536,
+	FAIR_FEW = 8,
+	HELD_MAX = 65536,
+	ASKERS_PER_PAGE = 256,
+};
+
+/* By then the asker has given up. */
+#define STALE SECONDS(20)
+#define HELD_STALE SECONDS(4)
+
+enum line { SHORT, LONG, LINES };
+
+struct asker {
+	GQueue requests[LINES];
+	GList links[LINES]; /* in a line while it has requests there */
+	uint64_t rate_debt; /* when it will have paid for the requests that it has made */
+};
+
+struct backlog {
+	struct sa *sa;
+	struct asker
+		*askers[LID_UNICAST_MAX / ASKERS_PER_PAGE + 1]; /* by first LID, made on demand */
+	GQueue lines[LINES];
+	unsigned waiting, long_turn;
+	/* A port asks as soon as it is Active, which may be before a snapshot shows it. */
+	GQueue held;
+	GByteArray *scratch;
+	unsigned answer_count;
+	Mai_t arrivals[BATCH], answers[BATCH];
+};
+
+static void drop(struct backlog *backlog, struct sa_request *request, enum sa_count reason)
+{
+	sa_count(backlog->sa, reason, 1);
+	request_free(backlog->sa, request);
+}
+
+static void enqueue(struct backlog *backlog, struct asker *asker, enum line line,
+		    struct sa_request *request)
+{
+	asker->links[line].data = asker;
+	if (!asker->requests[line].length)
+		g_queue_push_tail_link(&backlog->lines[line], &asker->links[line]);
+	g_queue_push_tail_link(&asker->requests[line], &request->link);
+	backlog->waiting++;
+}
+
+/* Takes the asker's first request, and sends the asker to the back of the line. */
+static struct sa_request *dequeue(struct backlog *backlog, struct asker *asker, enum line line)
+{
+	struct sa_request *request = g_queue_pop_head_link(&asker->requests[line])->data;
+
+	g_queue_unlink(&backlog->lines[line], &asker->links[line]);
+	if (asker->requests[line].length)
+		g_queue_push_tail_link(&backlog->lines[line], &asker->links[line]);
+	backlog->waiting--;
+	return request;
+}
+
+static bool has_room(const struct backlog *backlog, const struct asker *asker, enum line line)
+{
+	unsigned limit = line == SHORT ? SHORT_PER_PORT : LONG_PER_PORT;
+
+	return asker->requests[line].length < (backlog->waiting < WAITING_MAX ? limit : FAIR_FEW);
+}
+
+/* A port may save up one second's worth. The debt is in nanoseconds, for high rates. */
+static bool within_rate(const struct sa *sa, struct asker *asker)
+{
+	uint64_t rate = sa->snapshot->policy->sa.rate, now = sa->now * 1000, second = 1000000000;
+
+	if (!rate)
+		return true;
+	uint64_t debt = MAX(asker->rate_debt, now) + second / rate;
+
+	if (debt > now + second)
+		return false;
+	asker->rate_debt = debt;
+	return true;
+}
+
+/* Only an Active port can ask. A snapshot that shows it otherwise may lack its MTU and routes. */
+static port_id asking_port(const struct sa *sa, const struct sa_request *request)
+{
+	port_id port =
+		sa->snapshot ? snapshot_port_by_lid(sa->snapshot, request->address.slid) : NO_PORT;
+
+	return sa_in_service(sa->snapshot, port) ? port : NO_PORT;
+}
+
+static void hold(struct backlog *backlog, struct sa_request *request)
+{
+	if (backlog->sa->subnet->role != SM_MASTER)
+		drop(backlog, request, SA_DROPPED_STANDBY);
+	else if (backlog->held.length >= HELD_MAX)
+		drop(backlog, request, SA_DROPPED_STRANGER);
+	else
+		g_queue_push_tail_link(&backlog->held, &request->link);
+}
+
+static struct asker *asker_of(struct backlog *backlog, port_id port)
+{
+	lid_t lid = MIN(backlog->sa->snapshot->fabric->ports[port].lid, LID_UNICAST_MAX);
+	struct asker **page = &backlog->askers[lid / ASKERS_PER_PAGE];
+
+	if (!*page)
+		*page = g_new0(struct asker, ASKERS_PER_PAGE);
+	return *page + lid % ASKERS_PER_PAGE;
+}
+
+static void admit(struct backlog *backlog, struct sa_request *request)
+{
+	port_id port = asking_port(backlog->sa, request);
+
+	if (port == NO_PORT) {
+		hold(backlog, request);
+		return;
+	}
+	struct asker *asker = asker_of(backlog, port);
+
+	if (!has_room(backlog, asker, SHORT))
+		drop(backlog, request, SA_DROPPED_BACKLOG);
+	else if (!within_rate(backlog->sa, asker))
+		drop(backlog, request, SA_DROPPED_RATE);
+	else
+		enqueue(backlog, asker, SHORT, request);
+}
+
+/* In a large fabric each asker is a cache miss, and this way a batch waits for them together. */
+static struct sa_request *take(struct backlog *backlog, const Mai_t *mad)
+{
+	const struct snapshot *snapshot = backlog->sa->snapshot;
+	lid_t lid = MIN(mad->addrInfo.slid, LID_UNICAST_MAX);
+	port_id port = snapshot ? snapshot_port_by_lid(snapshot, lid) : NO_PORT;
+	const struct asker *page = backlog->askers[lid / ASKERS_PER_PAGE];
+
+	if (port != NO_PORT && page) {
+		__builtin_prefetch(&snapshot->fabric->ports[port].lid);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].requests[SHORT].length);
+		__builtin_prefetch(&page[lid % ASKERS_PER_PAGE].links[SHORT].prev);
+	}
+	return request_parse(backlog->sa, mad);
+}
+
+bool backlog_receive(struct backlog *backlog)
+{
+	struct sa_request *requests[BATCH];
+	uint32_t count = BATCH;
+
+	for (unsigned batch = 0; batch < BATCHES_PER_STEP && count == BATCH; batch++) {
+		mai_recv_batch(backlog->sa->requests, backlog->arrivals, BATCH, MAI_RECV_NOWAIT,
+			       &count);
+		for (unsigned at = 0; at < count; at++)
+			requests[at] = take(backlog, &backlog->arrivals[at]);
+		paths_prefetch(backlog->sa, requests, count);
+		for (unsigned at = 0; at < count; at++)
+			if (requests[at])
+				admit(backlog, requests[at]);
+	}
+	return count == BATCH;
+}
+
+void backlog_reconsider(struct backlog *backlog)
+{
+	for (unsigned count = backlog->held.length; count; count--)
+		admit(backlog, g_queue_pop_head_link(&backlog->held)->data);
+}
+
+static void flush(struct backlog *backlog)
+{
+	for (unsigned at = 0; at < backlog->answer_count;) {
+		uint32_t sent = 0;
+
+		/* The kernel refuses an answer whose twin, to a repeated request, is under way. */
+		if (mai_send_batch(backlog->sa->requests, &backlog->answers[at],
+				   backlog->answer_count - at, 0, &sent) != VSTATUS_OK) {
+			sa_count(backlog->sa, SA_UNSENT, 1);
+			sent++;
+		}
+		at += sent;
+	}
+	backlog->answer_count = 0;
+}
+
+static void answer(struct backlog *backlog, struct sa_request *request)
+{
+	Mai_t *mad = &backlog->answers[backlog->answer_count++];
+
+	request_answer(request, mad);
+	sa_count(backlog->sa, SA_ANSWERED, 1);
+	sa_count(backlog->sa, SA_FAILED,
+		 request->status && request->status != SA_STATUS(NO_RECORDS));
+	if (backlog->answer_count == BATCH || mad->active & MAI_ACT_PAYLOAD)
+		flush(backlog);
+	request_free(backlog->sa, request);
+}
+
+/* The port that asks, or NO_PORT if the request has been dropped or held instead. */
+static port_id screen(struct backlog *backlog, struct sa_request *request)
+{
+	struct sa *sa = backlog->sa;
+	port_id port = asking_port(sa, request);
+
+	if (sa->now - request->arrived > STALE)
+		drop(backlog, request, SA_DROPPED_STALE);
+	else if (!request_is_authentic(request, sa->snapshot))
+		drop(backlog, request, SA_DROPPED_KEY);
+	else if (port == NO_PORT)
+		hold(backlog, request);
+	else
+		return port;
+	return NO_PORT;
+}
+
+static bool is_repeat(const struct asker *asker, const struct sa_request *request)
+{
+	for (const GList *item = asker->requests[LONG].head; item; item = item->next) {
+		const struct sa_request *other = item->data;
+
+		if (other->base.tid == request->base.tid && other->base.aid == request->base.aid &&
+		    other->address.srcqp == request->address.srcqp)
+			return true;
+	}
+	return false;
+}
+
+/* Returns the work done. */
+static unsigned serve_short(struct backlog *backlog, struct asker *asker)
+{
+	struct sa_request *request = dequeue(backlog, asker, SHORT);
+	port_id port = screen(backlog, request);
+
+	if (port == NO_PORT)
+		return 0;
+	request_begin(backlog->sa, request, port, backlog->scratch);
+	bool done = request_run(backlog->sa, request);
+	unsigned work = request->work;
+
+	if (!done && is_repeat(asker, request)) {
+		drop(backlog, request, SA_DROPPED_REPEAT);
+	} else if (!done && has_room(backlog, asker, LONG)) {
+		request_pause(request);
+		enqueue(backlog, asker, LONG, request);
+	} else {
+		request->status = done ? request->status : SA_STATUS(NO_RESOURCES);
+		answer(backlog, request);
+	}
+	return work;
+}
+
+/* A long request that is being answered owns its reply, and stays first in its asker's queue. */
+static void serve_long(struct backlog *backlog, struct asker *asker)
+{
+	struct sa_request *request = g_queue_peek_head(&asker->requests[LONG]);
+	port_id port = asking_port(backlog->sa, request);
+
+	if (!request->reply && (port == NO_PORT || backlog->sa->now - request->arrived > STALE)) {
+		drop(backlog, dequeue(backlog, asker, LONG), SA_DROPPED_STALE);
+		return;
+	}
+	GByteArray *reply = request->reply ?: g_byte_array_new();
+
+	if (!request->reply)
+		request_begin(backlog->sa, request, port, reply);
+	if (request_run(backlog->sa, request)) {
+		answer(backlog, dequeue(backlog, asker, LONG));
+		g_byte_array_unref(reply);
+	}
+}
+
+uint64_t backlog_serve(struct backlog *backlog)
+{
+	GQueue *lines = backlog->lines;
+	const struct sa_request *oldest;
+
+	for (unsigned turn = 0, work = 0;
+	     lines[SHORT].length && turn < TURNS_PER_STEP && work < WORK_PER_STEP; turn++)
+		work += serve_short(backlog, g_queue_peek_head(&lines[SHORT]));
+	flush(backlog);
+	if (lines[LONG].length) {
+		unsigned place = backlog->long_turn++ % MIN(lines[LONG].length, LONG_AT_ONCE);
+
+		serve_long(backlog, g_queue_peek_nth(&lines[LONG], place));
+		flush(backlog);
+	}
+	while ((oldest = g_queue_peek_head(&backlog->held)) &&
+	       backlog->sa->now - oldest->arrived >= HELD_STALE)
+		drop(backlog, g_queue_pop_head_link(&backlog->held)->data, SA_DROPPED_STRANGER);
+	return backlog->waiting ? 0 : oldest ? oldest->arrived + HELD_STALE : NEVER;
+}
+
+void backlog_clear(struct backlog *backlog)
+{
+	for (enum line line = SHORT; line < LINES; line++)
+		while (backlog->lines[line].length) {
+			struct sa_request *request =
+				dequeue(backlog, g_queue_peek_head(&backlog->lines[line]), line);
+
+			if (request->reply)
+				g_byte_array_unref(request->reply);
+			request_pause(request);
+			hold(backlog, request);
+		}
+	for (size_t page = 0; page < G_N_ELEMENTS(backlog->askers); page++)
+		g_clear_pointer(&backlog->askers[page], g_free);
+}
+
+struct backlog *backlog_new(struct sa *sa)
+{
+	struct backlog *backlog = g_new0(struct backlog, 1);
+
+	backlog->sa = sa;
+	backlog->scratch = g_byte_array_new();
+	return backlog;
+}
+
+void backlog_free(struct backlog *backlog)
+{
+	backlog_clear(backlog);
+	while (backlog->held.length)
+		request_free(backlog->sa, g_queue_pop_head_link(&backlog->held)->data);
+	request_free_spares(backlog->sa);
+	g_byte_array_unref(backlog->scratch);
+	g_free(backlog);
+}
