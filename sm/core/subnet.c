@@ -80,3 +80,9 @@ void subnet_report_settled(struct subnet *subnet, bool sound)
 	subnet->settled_sweeps++;
 	announce(subnet);
 }
+
+void subnet_set_reading_groups(struct subnet *subnet, bool reading)
+{
+	if (atomic_exchange(&subnet->reading_groups, reading) != reading)
+		announce(subnet);
+}

@@ -53,6 +53,11 @@ struct subnet {
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
 	/* While the sweep mends paths, but until then at most, the PM starts no request. */
 	_Atomic uint64_t repair_deadline;
+	/*
+	 * The SA has yet to read the groups of another kind of master, so HA puts off a handover.
+	 * It lasts a few seconds at most beyond the first survey.
+	 */
+	atomic_bool reading_groups;
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */
 	void (*changed)(void *listener);
@@ -72,6 +77,7 @@ void subnet_request_sweep(struct subnet *subnet, enum sweep_request request);
 /* 0 ends the repair. */
 void subnet_set_repair_deadline(struct subnet *subnet, uint64_t deadline);
 void subnet_report_settled(struct subnet *subnet, bool sound);
+void subnet_set_reading_groups(struct subnet *subnet, bool reading);
 
 static inline bool subnet_may_write(const struct subnet *subnet, uint64_t now)
 {
