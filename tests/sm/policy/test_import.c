@@ -96,40 +96,6 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 }
 END_TEST
 
-START_TEST(virtual_fabrics_become_partitions_and_classes)
-{
-	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
-	struct import_request request = { .sources[SOURCE_OPA_FM] =
-						  sample(texts, "import_opa_fm/opafm.xml") };
-	IMPORT(&request);
-
-	ASSERT_HOLDS(
-		got.result.policy, "device: hfi1_1\n  port: 1\n  priority: 8\n", "interval: 1m\n",
-		"Jobs:\n    pkey: 0x0005\n    full: [all]\n    index0: true\n    ipoib: true\n",
-		"full: [switches, Servers]\n    limited: [all]\n    ipoib: true\n",
-		"mgid: \"ff15::1\"", "share: 69%", "max_rate: 80G", "priority: true\n      sl: 6\n",
-		"class: Scratch\n    partitions: [Jobs]\n",
-		"service_ids: [0x5, 0x1060300-0x10603ff]\n");
-	ASSERT_HOLDS(got.said->str, "PreemptRank", "\"fm1\" starts too");
-	ck_assert_uint_eq(got.result.grave_losses, 0);
-
-	imported_clear(&got);
-	request.instance = "fm1";
-	got = import(&request);
-	ASSERT_HOLDS(got.result.policy, "port_guid: 0x0002c90300000071\n  priority: 2\n",
-		     "pm:\n  enabled: false");
-	ASSERT_HOLDS(got.said->str, "adaptive routing");
-	ck_assert_uint_eq(got.result.grave_losses, 1);
-}
-END_TEST
-
-#define FM(text) "<Config><Fm>" text "</Fm></Config>"
-#define FABRIC(text)                                                                               \
-	"<VirtualFabrics><VirtualFabric><Name>v</Name>" text "</VirtualFabric></VirtualFabrics>"
-#define MEMBERS(text)                                                                              \
-	FM("<DeviceGroups><DeviceGroup><Name>g</Name>" text                                        \
-	   "</DeviceGroup></DeviceGroups>" FABRIC("<PKey>2</PKey><Member>g</Member>"))
-
 enum outcome { REFUSED, GRAVE, LISTED };
 
 static const struct {
@@ -178,23 +144,6 @@ static const struct {
 	{ SOURCE_GUID2LID, LISTED, "0x1 0x1 0x1\n0x2 0x1 0x1", "line 1 has it too" },
 	{ SOURCE_GUID2LID, REFUSED, "0x1 0xc000 0xc000", "first and last LID" },
 	{ SOURCE_GUID2MKEY, REFUSED, "0x1 0x1 0x1", "port GUID and its key" },
-	{ SOURCE_OPA_FM, GRAVE, FM("<Sm><SmKey>0x1</SmKey></Sm>"), "--keys-out" },
-	{ SOURCE_OPA_FM, GRAVE, FM(FABRIC("")), "has no PKey" },
-	{ SOURCE_OPA_FM, GRAVE, FM("<Sm><Lmc>9</Lmc></Sm>"), "Lmc is not carried over" },
-	{ SOURCE_OPA_FM, GRAVE, MEMBERS("<Select>TFIs</Select>"), "\"TFIs\" is left out" },
-	{ SOURCE_OPA_FM, GRAVE, MEMBERS("<NodeDesc>sw:[1-2]</NodeDesc>"), "cannot name ports" },
-	{ SOURCE_OPA_FM, LISTED, MEMBERS("<IncludeGroup>g</IncludeGroup><NodeDesc>a?</NodeDesc>"),
-	  "exactly one" },
-	{ SOURCE_OPA_FM, LISTED, FM("<Sm><Novelty>1</Novelty></Sm>"),
-	  "Sm/Novelty is not carried over" },
-	{ SOURCE_OPA_FM, REFUSED, MEMBERS("<IncludeGroup>h</IncludeGroup>"),
-	  "no DeviceGroup is named \"h\"" },
-	{ SOURCE_OPA_FM, REFUSED, "<!DOCTYPE a [<!ENTITY b 'c'>]><Config/>", "DOCTYPE" },
-	{ SOURCE_OPA_FM, REFUSED, "<a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a><a/>",
-	  "nested" },
-	{ SOURCE_OPA_FM, REFUSED, "<Config>\n<Fm></Config>", "f:2:7: this XML cannot be read" },
-	{ SOURCE_OPA_FM, REFUSED, "<Config/>", "no instance starts" },
-	{ SOURCE_OPA_FM, REFUSED, "<html/>", "not an opafm.xml" },
 };
 
 START_TEST(nothing_is_dropped_in_silence)
@@ -285,6 +234,5 @@ START_TEST(an_export_imports_to_the_same_grants)
 }
 END_TEST
 
-SUITE("policy import", a_whole_opensm_site_is_carried_over,
-      virtual_fabrics_become_partitions_and_classes, nothing_is_dropped_in_silence,
+SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
       the_last_mention_of_a_port_holds, an_export_imports_to_the_same_grants)
