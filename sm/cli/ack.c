@@ -61,10 +61,13 @@ static void print_findings(const json_t *ports)
 	json_array_foreach(ports, index, port) {
 		g_autofree char *open = readout_list(json_object_get(port, "open"));
 		g_autofree char *silenced = readout_list(json_object_get(port, "acknowledged"));
+		g_autofree char *names = readout_list(json_object_get(port, "names"));
 
-		table_cell(table, "%s", words_port(json_object_get(port, "from")).text);
-		table_cell(table, "%s", words_port(json_object_get(port, "to")).text);
-		table_cell(table, "%s", json_text_at(port, "rate"));
+		table_cell(table, "%s",
+			   *names ? names : words_port(json_object_get(port, "from")).text);
+		table_cell(table, "%s",
+			   *names ? "-" : words_port(json_object_get(port, "to")).text);
+		table_cell(table, "%s", *names ? "-" : json_text_at(port, "rate"));
 		table_cell(table, "%s", *open ? open : "-");
 		table_cell(table, "%s", *silenced ? silenced : "-");
 	}
@@ -76,10 +79,12 @@ static int run_ack(int argc, char **argv)
 	const struct argp parser = {
 		.options = flags,
 		.parser = parse_option,
-		.args_doc = "[PORT [FINDING]]",
-		.doc = "Silence the health findings on a cable, or start it afresh. With no "
-		       "argument, list the findings.\v"
-		       "PORT is either end, as leaf1[7], or a node for all of its cables. Without "
+		.args_doc = "[NAME [FINDING]]",
+		.doc = "Silence the health findings on a cable, start it afresh, or close a "
+		       "problem "
+		       "that waits to be acknowledged. With no argument, list them all.\v"
+		       "NAME is either end, as leaf1[7], a node for all of its cables, or any name "
+		       "in the list, such as that of a switch that has gone. Without "
 		       "FINDING, those that are open now are silenced. They stay so, through "
 		       "restarts, until --undo or --reset.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
@@ -109,4 +114,4 @@ static int run_ack(int argc, char **argv)
 	return EXIT_DONE;
 }
 
-COMMAND("ack", run_ack, "List or silence health findings, or start a cable afresh");
+COMMAND("ack", run_ack, "List or silence findings and problems, or start a cable afresh");

@@ -11,10 +11,16 @@ enum { SEVERITY_COUNT = SEVERITY_INFO + 1 };
 
 static const uint64_t LINE_COST = SECONDS(1) / JOURNAL_RATE;
 
+struct problem {
+	struct event *event;
+	char *subject;
+	GStrv names; /* NULL unless it may be acknowledged */
+};
+
 struct kind {
 	uint64_t paid_until; /* each line moves this on, and it may lead the clock by one burst */
 	unsigned suppressed;
-	GHashTable *problems; /* subject -> struct event */
+	GHashTable *problems; /* subject -> struct problem */
 };
 
 struct journal {
@@ -31,6 +37,16 @@ const char *severity_name(enum severity severity)
 	static const char *const names[SEVERITY_COUNT] = { "error", "warning", "info" };
 
 	return names[severity];
+}
+
+static void free_problem(void *item)
+{
+	struct problem *problem = item;
+
+	g_free(problem->event);
+	g_free(problem->subject);
+	g_strfreev(problem->names);
+	g_free(problem);
 }
 
 static void free_kind(void *item)
@@ -91,7 +107,7 @@ static struct kind *kind_named(struct journal *journal, const char *name)
 
 	if (!kind) {
 		kind = g_new0(struct kind, 1);
-		kind->problems = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+		kind->problems = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_problem);
 		g_hash_table_insert(journal->kinds, g_strdup(name), kind);
 	}
 	return kind;
@@ -113,19 +129,24 @@ static bool append_within_rate(struct journal *journal, struct kind *kind,
 static bool open_problem(struct journal *journal, struct kind *kind, const char *subject,
 			 const struct event *event)
 {
-	const struct event *old = g_hash_table_lookup(kind->problems, subject);
+	struct problem *problem = g_hash_table_lookup(kind->problems, subject);
+	g_autofree struct event *old = problem ? problem->event : NULL;
 
-	if (!old && g_hash_table_size(kind->problems) >= JOURNAL_PROBLEMS_MAX)
-		return true;
-	struct event *problem = copy_event(event);
-
-	problem->id = old ? old->id : ++journal->problems_opened;
+	if (!problem) {
+		if (g_hash_table_size(kind->problems) >= JOURNAL_PROBLEMS_MAX)
+			return true;
+		problem = g_new0(struct problem, 1);
+		problem->subject = g_strdup(subject);
+		g_hash_table_insert(kind->problems, problem->subject, problem);
+	}
+	problem->event = copy_event(event);
+	problem->event->id = old ? old->id : ++journal->problems_opened;
 	if (old) {
-		problem->time = old->time;
+		problem->event->time = old->time;
 		journal->open[old->severity]--;
 	}
-	journal->open[problem->severity]++;
-	return g_hash_table_insert(kind->problems, g_strdup(subject), problem);
+	journal->open[event->severity]++;
+	return !old;
 }
 
 static void announce(struct journal *journal)
@@ -176,7 +197,7 @@ void journal_open_problem(struct journal *journal, enum severity severity, const
 
 static gboolean uncount(G_GNUC_UNUSED void *subject, void *problem, void *journal)
 {
-	((struct journal *)journal)->open[((struct event *)problem)->severity]--;
+	((struct journal *)journal)->open[((struct problem *)problem)->event->severity]--;
 	return TRUE;
 }
 
@@ -184,7 +205,7 @@ bool journal_close_problem(struct journal *journal, const char *kind, const char
 {
 	pthread_mutex_lock(&journal->lock);
 	GHashTable *problems = kind_named(journal, kind)->problems;
-	struct event *problem = subject ? g_hash_table_lookup(problems, subject) : NULL;
+	struct problem *problem = subject ? g_hash_table_lookup(problems, subject) : NULL;
 	bool closed = false;
 
 	if (!subject)
@@ -202,6 +223,21 @@ bool journal_has_problem(struct journal *journal, const char *kind, const char *
 
 	pthread_mutex_unlock(&journal->lock);
 	return open;
+}
+
+void journal_allow_ack(struct journal *journal, const char *kind, const char *subject,
+		       const char *const *names)
+{
+	pthread_mutex_lock(&journal->lock);
+	struct problem *problem = g_hash_table_lookup(kind_named(journal, kind)->problems, subject);
+
+	if (problem) {
+		g_strfreev(problem->names);
+		problem->names = g_strdupv((GStrv)names);
+		for (size_t i = 0; names[i]; i++)
+			text_clean(problem->names[i], names[i], strlen(names[i]));
+	}
+	pthread_mutex_unlock(&journal->lock);
 }
 
 void journal_restore(struct journal *journal, const struct event *event)
@@ -267,8 +303,8 @@ void journal_report_suppressed(struct journal *journal)
 
 static int gravest_first(const void *first, const void *second)
 {
-	const struct event *a = *(const struct event *const *)first;
-	const struct event *b = *(const struct event *const *)second;
+	const struct event *a = (*(const struct problem *const *)first)->event;
+	const struct event *b = (*(const struct problem *const *)second)->event;
 
 	if (a->severity != b->severity)
 		return (int)a->severity - (int)b->severity;
@@ -285,18 +321,52 @@ static void gather_kind(G_GNUC_UNUSED void *name, void *kind, void *all)
 	g_hash_table_foreach(((struct kind *)kind)->problems, gather_problem, all);
 }
 
+/* Under the lock. */
+static GPtrArray *sorted_problems(struct journal *journal)
+{
+	GPtrArray *all = g_ptr_array_new();
+
+	g_hash_table_foreach(journal->kinds, gather_kind, all);
+	g_ptr_array_sort(all, gravest_first);
+	return all;
+}
+
 json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count)
 {
-	g_autoptr(GPtrArray) all = g_ptr_array_new();
 	json_t *list = json_array();
 
 	pthread_mutex_lock(&journal->lock);
-	g_hash_table_foreach(journal->kinds, gather_kind, all);
-	g_ptr_array_sort(all, gravest_first);
+	g_autoptr(GPtrArray) all = sorted_problems(journal);
+
 	for (unsigned i = 0; i < MIN(all->len, limit); i++)
-		json_array_append_new(list, event_json(all->pdata[i]));
+		json_array_append_new(list, event_json(((struct problem *)all->pdata[i])->event));
 	pthread_mutex_unlock(&journal->lock);
 	*count = all->len;
+	return list;
+}
+
+static json_t *ackable_json(const struct problem *problem)
+{
+	json_t *json = event_json(problem->event), *names = json_array();
+
+	for (char **name = problem->names; *name; name++)
+		json_array_append_new(names, json_string(*name));
+	json_object_set_new(json, "subject", json_string(problem->subject));
+	json_object_set_new(json, "names", names);
+	return json;
+}
+
+json_t *journal_ackable_problems(struct journal *journal)
+{
+	json_t *list = json_array();
+
+	pthread_mutex_lock(&journal->lock);
+	g_autoptr(GPtrArray) all = sorted_problems(journal);
+
+	for (unsigned i = 0; i < all->len; i++)
+		if (((struct problem *)all->pdata[i])->names)
+			json_array_append_new(list, ackable_json(all->pdata[i]));
+	pthread_mutex_unlock(&journal->lock);
 	return list;
 }
 

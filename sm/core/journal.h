@@ -26,6 +26,14 @@ void journal_open_problem(struct journal *journal, enum severity severity, const
 /* A NULL subject closes all of that kind. True if any was open. */
 bool journal_close_problem(struct journal *journal, const char *kind, const char *subject);
 bool journal_has_problem(struct journal *journal, const char *kind, const char *subject);
+/*
+ * Lets `maism ack NAME` close a problem that is open. `names` ends with NULL, and starts with the
+ * one for people: "leaf2" and its GUID, or "leaf4[5]", "0x...[5]" and the other end's. A node's
+ * name also means its ports. Every task is then woken, and the owner finds journal_has_problem()
+ * false; so open such a problem once, and not on each pass.
+ */
+void journal_allow_ack(struct journal *journal, const char *kind, const char *subject,
+		       const char *const *names);
 
 /* The rest is for the daemon. */
 
@@ -69,4 +77,6 @@ void journal_report_suppressed(struct journal *journal);
 
 /* Up to `limit` open problems, the gravest and then the oldest first, and how many there are. */
 json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count);
+/* Those that may be acknowledged, in the same order, each with its "subject" and "names". */
+json_t *journal_ackable_problems(struct journal *journal);
 unsigned journal_count_problems(struct journal *journal, enum severity severity);

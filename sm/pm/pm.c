@@ -5,6 +5,7 @@
 #include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/pm/ack.h"
+#include "sm/pm/dismiss.h"
 #include "sm/pm/exporter.h"
 #include "sm/pm/pa/pa.h"
 #include "sm/pm/poller.h"
@@ -298,29 +299,35 @@ static void report_metrics(void *state, struct metrics *metrics)
 	shared_release(readings);
 }
 
-static void acknowledge(struct subnet *subnet, void *state, struct control_call *call)
+static int silence_findings(struct pm *pm, const json_t *request, json_t *list, struct error *err)
 {
-	const struct readings *readings = readings_for_call(subnet, call);
 	g_autoptr(GArray) changed = NULL;
-	struct pm *pm = state;
-	struct error err;
-	json_t *list;
 
-	if (!readings)
-		return;
-	changed = ack_apply(pm->health, readings, control_arguments(call), subnet->journal, &err);
-	if (changed)
-		judge_and_publish(pm, readings_copy(readings));
-	shared_release(readings);
-	if (!changed) {
-		control_fail(call, "%s", err.text);
-		return;
-	}
-	list = json_array();
+	if (!pm->latest)
+		return error_set(err, -ENOENT, "no open problem goes by that name, and %s",
+				 why_no_readings(pm->subnet));
+	changed = ack_apply(pm->health, pm->latest, request, pm->subnet->journal, err);
+	if (!changed)
+		return -ENOENT;
+	judge_and_publish(pm, readings_copy(pm->latest));
 	for (unsigned i = 0; i < changed->len; i++)
 		json_array_append_new(
 			list, port_findings_json(pm->latest, g_array_index(changed, port_id, i)));
-	control_reply(call, list);
+	return 0;
+}
+
+static void acknowledge(struct subnet *subnet, void *state, struct control_call *call)
+{
+	const json_t *request = control_arguments(call);
+	json_auto_t *list = json_array();
+	struct error err;
+
+	if (dismiss_apply(subnet, request, list, &err) == 0)
+		silence_findings(state, request, list, &err);
+	if (json_array_size(list))
+		control_reply(call, json_incref(list));
+	else
+		control_fail(call, "%s", err.text);
 }
 
 /* An adapter with one cable stands for its port. */

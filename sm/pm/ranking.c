@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "sm/core/json.h"
+#include "sm/pm/dismiss.h"
 #include "sm/policy/policy.h"
 
 struct rank {
@@ -10,7 +11,7 @@ struct rank {
 	port_id port;
 };
 
-static const char *why_no_readings(struct subnet *subnet)
+const char *why_no_readings(struct subnet *subnet)
 {
 	const struct policy *policy = slot_hold(&subnet->policy);
 	bool disabled = policy && !policy->pm.enabled;
@@ -23,7 +24,7 @@ static const char *why_no_readings(struct subnet *subnet)
 	return "the first poll of the counters has not ended; try again in a few seconds";
 }
 
-const struct readings *readings_for_call(struct subnet *subnet, struct control_call *call)
+static const struct readings *readings_for_call(struct subnet *subnet, struct control_call *call)
 {
 	const struct readings *readings = slot_hold(&subnet->counters);
 
@@ -152,16 +153,17 @@ json_t *port_findings_json(const struct readings *readings, port_id port)
 
 void findings_command(struct subnet *subnet, void *state, struct control_call *call)
 {
-	const struct readings *readings = readings_for_call(subnet, call);
-	json_t *list;
+	const struct readings *readings = slot_hold(&subnet->counters);
+	json_auto_t *list = json_array();
 
 	(void)state;
-	if (!readings)
-		return;
-	list = json_array();
-	for (port_id port = 0; port < readings->fabric->port_count; port++)
+	for (port_id port = 0; readings && port < readings->fabric->port_count; port++)
 		if (readings->ports[port].findings || readings->ports[port].acknowledged)
 			json_array_append_new(list, port_findings_json(readings, port));
+	dismiss_list(subnet, list);
+	if (readings || json_array_size(list))
+		control_reply(call, json_incref(list));
+	else
+		control_fail(call, "%s", why_no_readings(subnet));
 	shared_release(readings);
-	control_reply(call, list);
 }

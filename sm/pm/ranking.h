@@ -7,9 +7,6 @@
 
 enum { RANKING_MAX = 1000 };
 
-/* The published readings, to be released. With none, it ends `call` by saying why. */
-const struct readings *readings_for_call(struct subnet *subnet, struct control_call *call);
-
 /*
  * The command "top", which takes "count": {"time", "interval", "ports", "unanswered_ports",
  * "findings", "bytes_per_second", "busiest", "sickest"}. The last two list cables, with a "reading"
@@ -28,3 +25,6 @@ struct readings_summary {
 
 /* All zeros for NULL. */
 struct readings_summary readings_summarize(const struct readings *readings);
+
+/* For an operator who asks while subnet->counters is empty. */
+const char *why_no_readings(struct subnet *subnet);

@@ -194,6 +194,46 @@ START_TEST(a_wrong_ack_says_why)
 }
 END_TEST
 
+static void open_ackable(const char *kind, const char *subject, const char *name, const char *other)
+{
+	journal_open_problem(rig->subnet.journal, SEVERITY_WARNING, kind, subject, "is gone");
+	journal_allow_ack(rig->subnet.journal, kind, subject,
+			  (const char *[]){ name, other, NULL });
+}
+
+START_TEST(an_ack_closes_the_problems_of_others_with_polling_off)
+{
+	struct error err;
+
+	start("fattree2:4");
+	pm_rig_set_policy(rig, "pm: {enabled: false}");
+	pm_rig_run(rig, SECONDS(1));
+	journal_open_problem(rig->subnet.journal, SEVERITY_ERROR, "other", "old", "stays");
+	open_ackable("switch_gone", "1", "twin", "0x00000000000000a1");
+	open_ackable("switch_gone", "2", "twin", "0x00000000000000a2");
+	open_ackable("cable_gone", "3", "old[5]", "top[1]");
+	open_ackable("cable_gone", "4", "old[6]", "top[2]");
+	open_ackable("cable_gone", "5", "old[7]", "top[3]");
+	open_ackable("cable_gone", "6", "older[1]", "top[31]");
+
+	json_auto_t *list = pm_rig_call(rig, "findings", "{}", NULL);
+
+	ck_assert_uint_eq(json_array_size(list), 6);
+	ck_assert_uint_eq(ack("twin", "silence", "", &err), 0);
+	ck_assert_contains(err.text, "give a GUID");
+	ck_assert_uint_eq(ack("0xA1", "silence", "", NULL), 1);
+	ck_assert(!journal_has_problem(rig->subnet.journal, "switch_gone", "1"));
+	ck_assert_uint_eq(ack("twin", "undo", "", &err), 0);
+	ck_assert_uint_eq(ack("twin", "silence", "cable_gone", &err), 0);
+	ck_assert_uint_eq(ack("twin", "silence", "switch_gone", NULL), 1);
+	ck_assert_uint_eq(ack("Top:3", "silence", "", NULL), 1);
+	ck_assert_uint_eq(ack("old", "silence", "", NULL), 2);
+	ck_assert_uint_eq(count_in_problems("is gone"), 1);
+	ck_assert_uint_eq(count_in_problems("stays"), 1);
+	pm_rig_free(rig);
+}
+END_TEST
+
 START_TEST(a_flood_of_findings_is_counted)
 {
 	start("fattree2:8");
@@ -241,5 +281,6 @@ END_TEST
 SUITE("health", a_finding_names_both_ends_and_ages_out, a_threshold_of_zero_finds_nothing,
       a_link_below_what_both_ends_support, omnipath_is_judged_by_link_quality_and_not_by_retries,
       congestion_must_last, an_ack_silences_from_either_end_and_outlives_the_term,
-      a_reset_starts_afresh_but_keeps_totals, a_wrong_ack_says_why, a_flood_of_findings_is_counted,
+      a_reset_starts_afresh_but_keeps_totals, a_wrong_ack_says_why,
+      an_ack_closes_the_problems_of_others_with_polling_off, a_flood_of_findings_is_counted,
       top_lists_each_cable_once_from_its_worse_end)
