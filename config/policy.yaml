@@ -31,10 +31,12 @@ manager:
 # Addresses, and what every port is given.
 subnet:
 
-  # The first half of every GID. A change needs a restart.
+  # The first half of every GID. Unless it is stated, a live fabric keeps its own, and only a new
+  # one gets the default. A change needs a restart.
   #prefix: 0xfe80000000000000
 
-  # Each host port gets 2 to this power of LIDs. A change needs a restart.
+  # Each host port gets 2 to this power of LIDs. Unless it is stated, a live fabric keeps its own,
+  # and only a new one gets the default. A change needs a restart.
   #lmc: 0
 
   # LIDs that these ports always get, and that no other port does.

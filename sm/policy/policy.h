@@ -41,6 +41,8 @@ struct policy_manager {
 struct policy_subnet {
 	uint64_t prefix;
 	unsigned lmc;
+	bool prefix_given,
+		lmc_given; /* if not, they hold the defaults, for a fabric that has none */
 	POLICY_LIST(struct lid_claim) pinned_lids;
 	unsigned mtu_cap; /* no link is given more */
 	unsigned vl_cap; /* no link is given more data VLs */
@@ -169,6 +171,7 @@ struct policy_multicast {
 	uint8_t mgid[16];
 	uint64_t qkey; /* or UINT64_MAX */
 	unsigned mtu, rate_mbps, sl, traffic_class, flow_label, scope;
+	bool traffic_class_given, flow_label_given, scope_given;
 };
 
 struct policy_partition {

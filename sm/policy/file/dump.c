@@ -51,6 +51,8 @@ json_t *setting_to_json(const struct setting *setting, const void *base)
 
 		return list.at ? list_to_json(setting, list) : NULL;
 	}
+	if (setting->given_offset && !*setting_given(setting, base))
+		return NULL;
 	if (!section)
 		return value_show(setting, field);
 	if (section->has_place &&

@@ -82,7 +82,6 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 			    &secrets_section, root, secrets);
 	if (faults->errors > errors_before)
 		faults_explain_blanks(faults, text);
-	secrets->sm_key_given = item_find(root, "sm_key");
 	if (secrets->port_m_keys.count)
 		qsort((void *)secrets->port_m_keys.at, secrets->port_m_keys.count,
 		      sizeof(struct port_m_key), by_guid);

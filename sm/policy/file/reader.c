@@ -139,11 +139,13 @@ static void read_section(const struct reader *reader, const struct section *sect
 		const struct setting *setting =
 			strchr(key->text, '.') ? NULL : schema_find(section, key->text);
 
-		if (setting)
-			read_setting(reader, setting, item_value(map, i),
-				     (char *)base + setting->offset);
-		else
+		if (!setting) {
 			refuse_key(reader, section, key);
+			continue;
+		}
+		read_setting(reader, setting, item_value(map, i), (char *)base + setting->offset);
+		if (setting->given_offset)
+			*setting_given(setting, base) = true;
 	}
 	for (const struct setting *setting = section->settings; setting->key; setting++)
 		if (setting->required && !item_find(map, setting->key))

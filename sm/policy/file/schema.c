@@ -38,6 +38,7 @@
 #define LOCAL .local = true
 #define UNSET .unset = true
 #define FILLED .filled = true
+#define GIVEN(field) .given_offset = offsetof(struct OWNER, field##_given)
 
 #define HOURS(n) SECONDS(3600 * (n))
 
@@ -63,9 +64,11 @@ static const struct section manager_section = { TABLE(
 #define OWNER policy_subnet
 static const struct section subnet_section = { TABLE(
 	VALUE("prefix", prefix, prefix, "0xfe80000000000000",
-	      "The first half of every GID.", RESTART),
+	      "The first half of every GID. Unless it is stated, a live fabric keeps its own, and only a new one gets the default.",
+	      RESTART, GIVEN(prefix)),
 	VALUE("lmc", lmc, number, "0",
-	      "Each host port gets 2 to this power of LIDs.", RANGE(0, 7), RESTART),
+	      "Each host port gets 2 to this power of LIDs. Unless it is stated, a live fabric keeps its own, and only a new one gets the default.",
+	      RANGE(0, 7), RESTART, GIVEN(lmc)),
 	BY_GUID("pinned_lids", pinned_lids, lid, number,
 		"LIDs that these ports always get, and that no other port does.", RANGE(1, LID_UNICAST_MAX)),
 	VALUE("max_mtu", mtu_cap, mtu, "10240",
@@ -222,7 +225,7 @@ const struct section secrets_section = { TABLE(
 	BY_GUID("port_m_keys", port_m_keys, m_key, key,
 		"Keys that single ports hold. They are kept while m_key is 0, and replaced otherwise."),
 	VALUE("sm_key", sm_key, key, "1",
-	      "Managers heed each other only if this is equal. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0."),
+	      "Managers heed each other only if this is equal. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0.", GIVEN(sm_key)),
 	VALUE("sa_key", sa_key, key, "1",
 	      "A query that carries it is trusted.", RANGE(1, UINT64_MAX)),
 	VALUE("replication_secret", replication_secret, secret, NULL,
@@ -247,11 +250,11 @@ static const struct section group_section = { PLACED, TABLE(
 	VALUE("rate", rate_mbps, rate, NULL, "A slower port cannot join. By default the broadcast group's, which is 10G.", UNSET), \
 	VALUE("sl", sl, number, NULL, "By default that of the partition's QoS class.", RANGE(0, SL_COUNT - 1), UNSET), \
 	VALUE("qkey", qkey, hex, NULL, "By default 0x0b1b for IP groups, and 0 for others.", RANGE(0, UINT32_MAX), UNSET), \
-	VALUE("traffic_class", traffic_class, number, "0", "For the global route header.", RANGE(0, 255)), \
-	VALUE("flow_label", flow_label, number, "0", "For the global route header.", RANGE(0, 0xfffff))
+	VALUE("traffic_class", traffic_class, number, "0", "For the global route header.", RANGE(0, 255), GIVEN(traffic_class)), \
+	VALUE("flow_label", flow_label, number, "0", "For the global route header.", RANGE(0, 0xfffff), GIVEN(flow_label))
 static const struct section broadcast_section = { PLACED, TABLE(
 	GROUP_SETTINGS,
-	VALUE("scope", scope, number, "2", "The scope in its MGID. 2 is this subnet.", RANGE(1, 14))
+	VALUE("scope", scope, number, "2", "The scope in its MGID. 2 is this subnet.", RANGE(1, 14), GIVEN(scope))
 ) };
 static const struct section multicast_section = { PLACED, TABLE(
 	VALUE("mgid", mgid, mgid, NULL,

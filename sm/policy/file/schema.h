@@ -52,6 +52,7 @@ struct setting {
 	enum shape shape;
 	size_t offset; /* of the field, in its section's struct */
 	size_t size; /* of one value */
+	size_t given_offset; /* of a bool that tells a stated value from the default, or 0 */
 	const struct value_type *type;
 	const struct section *section;
 	const char *fallback; /* the default, as a user would write it */
@@ -78,6 +79,12 @@ const struct setting *schema_find(const struct section *section, const char *pat
 static inline bool setting_is_list(const struct setting *setting)
 {
 	return setting->shape != SHAPE_VALUE && setting->shape != SHAPE_SECTION;
+}
+
+/* NULL if stating the default means the same as leaving the key out. */
+static inline bool *setting_given(const struct setting *setting, const void *base)
+{
+	return setting->given_offset ? (bool *)((const char *)base + setting->given_offset) : NULL;
 }
 
 /* The distance between two elements of a list. */

@@ -36,6 +36,24 @@ static unsigned first_set(unsigned own, unsigned inherited, unsigned fallback)
 	return own != POLICY_UNSET ? own : inherited != POLICY_UNSET ? inherited : fallback;
 }
 
+/* A group's SL may be stated by way of QoS, and its MTU by way of a cap that lowers it. */
+static uint8_t stated_of(const struct policy *policy, const struct policy_multicast *declared,
+			 const struct policy_multicast *broadcast,
+			 const struct granted_group *group)
+{
+	bool mtu = first_set(declared->mtu, broadcast->mtu, 0) ||
+		   policy->subnet.mtu_cap < mtu_code(IPOIB_MTU_BYTES);
+	bool rate = first_set(declared->rate_mbps, broadcast->rate_mbps, 0);
+	bool qkey = declared->qkey != UINT64_MAX ||
+		    (mgid_is_ip(group->mgid) && broadcast->qkey != UINT64_MAX);
+	bool sl = declared->sl != POLICY_UNSET || policy->qos.classes.count > 1 || group->sl;
+
+	return mtu * STATED_MTU | rate * STATED_RATE | qkey * STATED_QKEY | sl * STATED_SL |
+	       declared->traffic_class_given * STATED_TRAFFIC_CLASS |
+	       declared->flow_label_given * STATED_FLOW_LABEL |
+	       (declared->scope_given || !group->broadcast) * STATED_SCOPE;
+}
+
 static void grant_group(struct grants *grants, const struct policy_partition *partition,
 			const struct policy_multicast *declared)
 {
@@ -60,6 +78,7 @@ static void grant_group(struct grants *grants, const struct policy_partition *pa
 		group->qkey = declared->qkey;
 	else if (mgid_is_ip(group->mgid))
 		group->qkey = broadcast->qkey != UINT64_MAX ? broadcast->qkey : IPOIB_QKEY;
+	group->stated = stated_of(grants->policy, declared, broadcast, group);
 }
 
 static void grant_groups(struct grants *grants)

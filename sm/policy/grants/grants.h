@@ -79,6 +79,16 @@ struct key_layout key_list_lay(const struct key_list *want, const uint16_t *have
 
 /* Multicast */
 
+enum {
+	STATED_MTU = 1 << 0,
+	STATED_RATE = 1 << 1,
+	STATED_QKEY = 1 << 2,
+	STATED_SL = 1 << 3,
+	STATED_TRAFFIC_CLASS = 1 << 4,
+	STATED_FLOW_LABEL = 1 << 5,
+	STATED_SCOPE = 1 << 6,
+};
+
 /* A group that exists without members: an IPoIB broadcast group, or a declared one. */
 struct granted_group {
 	uint8_t mgid[16];
@@ -86,6 +96,7 @@ struct granted_group {
 	uint16_t pkey; /* with PKEY_FULL */
 	uint8_t mtu, rate; /* codes */
 	uint8_t sl, traffic_class, scope;
+	uint8_t stated; /* STATED_ flags: what the policy decides; the rest are mere defaults */
 	bool broadcast;
 };
 

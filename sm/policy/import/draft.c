@@ -63,8 +63,8 @@ bool draft_number(json_t *object, const struct section *section, const char *pat
 	    !type->parse(value_format(type, number).text, &read_back) || read_back != number)
 		return false;
 
-	bool is_default = setting->fallback && type->parse(setting->fallback, &fallback) &&
-			  fallback == number;
+	bool is_default = setting->fallback && !setting->given_offset &&
+			  type->parse(setting->fallback, &fallback) && fallback == number;
 
 	draft_put(object, path, is_default ? NULL : value_show_number(type, number));
 	return true;

@@ -30,8 +30,8 @@ json_t *draft_array(json_t *root, const char *path);
 /* Takes over `value`; NULL removes the key. */
 void draft_put(json_t *root, const char *path, json_t *value);
 /*
- * Sets a number, in the units of policy.h, below the object of a section, or leaves it out if it is
- * the default. False if the setting cannot hold it.
+ * Sets a number, in the units of policy.h, below the object of a section, or leaves it out if that
+ * means the same. False if the setting cannot hold it.
  */
 bool draft_number(json_t *object, const struct section *section, const char *path, uint64_t number);
 const struct section *draft_section(const char *path);

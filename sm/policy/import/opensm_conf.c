@@ -198,7 +198,7 @@ static const struct conversion conversions[] = {
 	{ "m_key_protection_level", "keys.m_key_level", .convert = number },
 	{ "m_key_lease_period", "keys.m_key_lease", number, .scale = SECONDS(1) },
 	{ "m_key", "m_key", .convert = secret },
-	{ "sm_key", "sm_key", .convert = secret },
+	{ "sm_key", "sm_key", secret, .their_default = "1" },
 	{ "sa_key", "sa_key", .convert = secret },
 	{ "partition_config_file", "--partitions", named_file, SOURCE_PARTITIONS, NULL_TEXT },
 	{ "qos_policy_file", "--qos-policy", named_file, SOURCE_QOS_POLICY, NULL_TEXT },

@@ -184,6 +184,23 @@ static struct key_layout relay(const struct granted *g, port_id port, const uint
 
 #define HAVE(...) (const uint16_t[]){ __VA_ARGS__ }, sizeof((uint16_t[]){ __VA_ARGS__ }) / 2
 
+START_TEST(a_group_tells_what_the_policy_states)
+{
+	GRANT("partitions:\n"
+	      "  default: {ipoib: true}\n"
+	      "  a: {pkey: 2, ipoib: true, broadcast: {mtu: 2048, flow_label: 0, sl: 0},\n"
+	      "      multicast: [{mgid: 'ff12::1', qkey: 0, traffic_class: 0, rate: 10G}]}",
+	      INFINIBAND);
+	unsigned count;
+	const struct granted_group *groups = grants_groups(g.grants, &count);
+
+	ck_assert_uint_eq(groups[0].stated, 0);
+	ck_assert_uint_eq(groups[1].stated, STATED_MTU | STATED_FLOW_LABEL | STATED_SL);
+	ck_assert_uint_eq(groups[2].stated, STATED_MTU | STATED_RATE | STATED_QKEY |
+						    STATED_TRAFFIC_CLASS | STATED_SCOPE);
+}
+END_TEST
+
 START_TEST(keys_in_use_stay_where_they_are)
 {
 	GRANT(tenants, INFINIBAND);
@@ -373,6 +390,7 @@ END_TEST
 SUITE("policy grants", without_partitions_the_fabric_is_open, tenants_share_no_key,
       the_most_specific_mention_wins, omnipath_has_its_management_keys_in_place,
       omnipath_management_can_be_narrowed_but_not_forced, groups_follow_their_partition,
-      keys_in_use_stay_where_they_are, any_layout_is_sound_and_stable,
-      a_path_takes_the_first_rule_that_matches, shares_become_weights_and_fold_when_vls_are_few,
-      a_vl_carries_one_lane_and_is_always_served, raw_tables_are_cut_to_the_port)
+      a_group_tells_what_the_policy_states, keys_in_use_stay_where_they_are,
+      any_layout_is_sound_and_stable, a_path_takes_the_first_rule_that_matches,
+      shares_become_weights_and_fold_when_vls_are_few, a_vl_carries_one_lane_and_is_always_served,
+      raw_tables_are_cut_to_the_port)

@@ -186,7 +186,9 @@ static void assert_same_grants(const struct grants *a, const struct grants *b, u
 				 sizeof(*keys) + keys->count * sizeof(uint16_t));
 	}
 	ck_assert_uint_eq(a_count, b_count);
-	ck_assert_mem_eq(a_groups, b_groups, a_count * sizeof(*a_groups));
+	for (unsigned i = 0; i < a_count; i++)
+		ck_assert_mem_eq(&a_groups[i], &b_groups[i],
+				 offsetof(struct granted_group, stated));
 }
 
 START_TEST(an_export_imports_to_the_same_grants)

@@ -107,6 +107,26 @@ START_TEST(a_printed_policy_reads_back_the_same)
 }
 END_TEST
 
+START_TEST(a_stated_default_is_told_from_none)
+{
+	g_autofree char *shipped = reference_default_policy();
+	const char *texts[] = { shipped, "subnet: {prefix: 0xfe80000000000000}",
+				"subnet: {lmc: 0}" };
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(texts); i++) {
+		struct policy *policy = policy_from(texts[i]);
+		json_auto_t *json = policy_to_json(policy);
+		g_autofree char *yaml = yaml_from_json(json);
+		struct policy *again = policy_from(yaml);
+
+		ck_assert_int_eq(again->subnet.prefix_given, i == 1);
+		ck_assert_int_eq(again->subnet.lmc_given, i == 2);
+		shared_release(policy);
+		shared_release(again);
+	}
+}
+END_TEST
+
 START_TEST(the_digest_is_of_what_the_fabric_gets)
 {
 	g_autofree char *shipped = reference_default_policy();
@@ -329,6 +349,7 @@ START_TEST(every_key_that_a_port_may_hold_is_tried_once)
 END_TEST
 
 SUITE("policy load", defaults_are_ready_to_use, the_table_is_sound, human_units_become_plain_ones,
-      a_printed_policy_reads_back_the_same, the_digest_is_of_what_the_fabric_gets,
-      each_fault_is_named, costly_documents_are_refused, files_beside_the_policy_are_read_with_it,
-      no_message_quotes_a_key, every_key_that_a_port_may_hold_is_tried_once)
+      a_printed_policy_reads_back_the_same, a_stated_default_is_told_from_none,
+      the_digest_is_of_what_the_fabric_gets, each_fault_is_named, costly_documents_are_refused,
+      files_beside_the_policy_are_read_with_it, no_message_quotes_a_key,
+      every_key_that_a_port_may_hold_is_tried_once)
