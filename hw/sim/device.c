@@ -98,6 +98,7 @@ void sim_device_reset(struct sim *sim, node_id id)
 	struct sim_node *device = &sim->nodes[id];
 
 	sim_watch_forget(sim);
+	sim_backlog_clear(&device->backlog);
 	for (unsigned number = 0; number <= node->port_count; number++)
 		reset_port(sim, node->first_port + number);
 	if (!node_is_switch(node))

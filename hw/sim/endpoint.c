@@ -156,6 +156,17 @@ static bool take_request(struct sim_endpoint *endpoint, const struct mad_packet 
 	return agent >= 0;
 }
 
+/* A reply has a GRH if its request had one, and else comes to the very LID that asked. */
+static bool comes_back_as_sent(const struct request *request, const struct mad_packet *packet)
+{
+	const struct sim_address *sent = &request->message.address;
+	unsigned lmc = live_port(request->endpoint->sim, request->endpoint->port)->lmc;
+
+	return request->class == UMAD_CLASS_SUBN_DIRECTED_ROUTE ||
+	       (sent->has_grh == packet->has_grh &&
+		(sent->has_grh || !((sent->path_bits ^ packet->dlid) & ((1U << lmc) - 1))));
+}
+
 static bool take_response(struct sim_endpoint *endpoint, const struct mad_packet *packet)
 {
 	struct request key = { .tid = field_get(packet->mad, MAD_TID),
@@ -166,9 +177,10 @@ static bool take_response(struct sim_endpoint *endpoint, const struct mad_packet
 	bool segment = agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1 &&
 		       !endpoint->agents[agent].rmpp && hw_is_rmpp(packet->mad, packet->length);
 
-	if (!request && !segment)
+	if (request && comes_back_as_sent(request, packet))
+		g_hash_table_remove(endpoint->requests, &key);
+	else if (!segment)
 		return false;
-	g_hash_table_remove(endpoint->requests, &key);
 	receive(endpoint, agent, packet);
 	return true;
 }

@@ -50,6 +50,13 @@ struct sim_port {
 	uint64_t neighbor_normal_at; /* Omni-Path; NEVER until the far end is armed */
 };
 
+/* The SMPs that a slow device has taken in, the one that it works on first. */
+struct sim_backlog {
+	struct sim_timer timer;
+	GQueue packets;
+	struct sim_service service;
+};
+
 struct sim_node {
 	char description[DESCRIPTION_SIZE];
 	uint8_t *switch_info;
@@ -61,6 +68,7 @@ struct sim_node {
 	/* SMPs in its buffer: those that came in one burst, and those whose reply is delayed. */
 	uint64_t burst;
 	unsigned burst_smps, slow_smps;
+	struct sim_backlog backlog;
 	bool silent, unplugged;
 };
 
@@ -275,8 +283,15 @@ bool sim_wire_path_is_valid(const struct sim *sim, port_id port, const uint8_t *
 /* Frees the packets that are still on their way. */
 void sim_wire_discard(struct sim_timer *timer);
 
+/* backlog.c */
+/* Keeps a copy, for sim_sma_serve() when its turn has come. */
+void sim_backlog_add(struct sim *sim, struct sim_backlog *backlog, const struct mad_packet *packet);
+void sim_backlog_clear(struct sim_backlog *backlog);
+
 /* sma.c */
 void sim_sma_receive(struct sim *sim, struct mad_packet *packet);
+/* For an SMP that the device has taken in. */
+void sim_sma_serve(struct sim *sim, struct mad_packet *packet);
 /* False, and a refusal counted, if the SMP is dropped for its P_Key. */
 bool sim_sma_admits_pkey(struct sim *sim, const struct mad_packet *packet);
 uint16_t sim_sma_handle(struct sma_request *request);

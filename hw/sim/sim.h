@@ -24,7 +24,7 @@ enum sim_clock {
 	SIM_CLOCK_REAL,
 };
 
-enum { SIM_SMP_BUFFER = 8 };
+enum { SIM_SMP_BUFFER = 8, SIM_SMP_BUFFER_MAX = 1 << 16 };
 
 /* All zeros is a good choice for a test. */
 struct sim_options {
@@ -89,6 +89,15 @@ struct sim_noise {
 
 /* For MADs to or from one node, or for all with NO_NODE. All zeros ends it. */
 void sim_set_noise(struct sim *sim, node_id node, const struct sim_noise *noise);
+
+/* How a device deals with SMPs from other nodes. */
+struct sim_service {
+	uint64_t time; /* for each, one after the other; a Set takes effect at its end */
+	unsigned queue; /* how many it holds, counting the one in hand; 0 for `smp_buffer` */
+};
+
+/* For one node, or for every node with NO_NODE. It outlasts a reboot, and all zeros ends it. */
+void sim_set_service(struct sim *sim, node_id node, struct sim_service service);
 
 void sim_set_counter(struct sim *sim, port_id port, enum counter counter, uint64_t value);
 /* From now on it grows by this much every second. */

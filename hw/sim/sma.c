@@ -114,6 +114,11 @@ static bool admits_m_key(struct sma_request *request, uint64_t key)
 	return false;
 }
 
+static bool is_slow(const struct sim_node *device)
+{
+	return device->backlog.service.time || device->backlog.packets.length;
+}
+
 /* VL15 has no flow control. */
 static bool has_room(struct sma_request *request)
 {
@@ -123,8 +128,9 @@ static bool has_room(struct sma_request *request)
 	if (device->burst != sim->burst)
 		device->burst_smps = 0;
 	device->burst = sim->burst;
-	if (device->burst_smps + device->slow_smps < sim->options.smp_buffer) {
-		device->burst_smps++;
+	if (device->burst_smps + device->slow_smps + device->backlog.packets.length <
+	    (device->backlog.service.queue ?: sim->options.smp_buffer)) {
+		device->burst_smps += !is_slow(device);
 		return true;
 	}
 	sim_count(sim, request->entry, COUNTER_VL15_DROPPED, 1);
@@ -175,20 +181,36 @@ static uint16_t serve(struct sma_request *request, struct mad_packet *packet)
 	return status;
 }
 
-void sim_sma_receive(struct sim *sim, struct mad_packet *packet)
+static bool is_repress(const struct mad_packet *packet)
+{
+	return field_get(packet->mad, MAD_METHOD) == UMAD_METHOD_TRAP_REPRESS;
+}
+
+void sim_sma_serve(struct sim *sim, struct mad_packet *packet)
 {
 	struct sma_request request = read_request(sim, packet);
-	bool repress = field_get(packet->mad, MAD_METHOD) == UMAD_METHOD_TRAP_REPRESS;
 
-	sim->stats.smps += !repress;
-	if (!sim_sma_admits_pkey(sim, packet) ||
-	    (!repress && !packet->local && !has_room(&request)) ||
-	    !admits_m_key(&request, field_get(packet->mad + HEADER_SIZE, SMP_M_KEY)))
+	if (!admits_m_key(&request, field_get(packet->mad + HEADER_SIZE, SMP_M_KEY)))
 		return;
-	if (repress) {
+	if (is_repress(packet)) {
 		sim_trap_repress(sim, packet->to, field_get(packet->mad, MAD_TID));
 		return;
 	}
 	packet->fills_buffer = true;
 	sim_wire_reply(sim, packet, serve(&request, packet));
+}
+
+void sim_sma_receive(struct sim *sim, struct mad_packet *packet)
+{
+	struct sma_request request = read_request(sim, packet);
+	struct sim_node *device = device_of(sim, packet->to);
+	bool needs_room = !is_repress(packet) && !packet->local;
+
+	sim->stats.smps += !is_repress(packet);
+	if (!sim_sma_admits_pkey(sim, packet) || (needs_room && !has_room(&request)))
+		return;
+	if (needs_room && is_slow(device))
+		sim_backlog_add(sim, &device->backlog, packet);
+	else
+		sim_sma_serve(sim, packet);
 }

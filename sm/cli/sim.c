@@ -28,7 +28,7 @@ enum {
 	OPTION_WATCH,
 };
 
-enum { SMP_BUFFER_MAX = 1 << 16, CALL_SECONDS = 60, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND };
+enum { CALL_SECONDS = 60, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND };
 
 struct request {
 	const struct action *action;
@@ -270,7 +270,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		request->options.seed = parse_number(state, value, 0, UINT32_MAX);
 		return 0;
 	case OPTION_SMP_BUFFER:
-		request->options.smp_buffer = parse_number(state, value, 1, SMP_BUFFER_MAX);
+		request->options.smp_buffer = parse_number(state, value, 1, SIM_SMP_BUFFER_MAX);
 		return 0;
 	case OPTION_IPOIB:
 		request->options.ipoib = true;

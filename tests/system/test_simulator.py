@@ -96,6 +96,16 @@ def test_a_silent_node_times_out(idle):
     assert "leaf0" in idle.run(0, *query).stdout
 
 
+def test_a_slow_node_answers_late(idle):
+    query = ("-D", "nodedesc", "0,1")
+    idle.ctl("delay", "all", 0.05, 0.01)
+    idle.ctl("slow", "leaf0", 400.5, 16)
+    assert "leaf0" in idle.run(0, "smpquery", "-t", 30000, *query).stdout
+    idle.ctl("slow", "leaf0", 600000, 1)
+    assert idle.run(0, "smpquery", "-t", 20, *query).returncode != 0
+    assert idle.ctl("refusals")["reasons"]["overflow"] > 0
+
+
 def test_a_refusal_is_listed(idle):
     idle.run(0, "smpdump", "-D", "0,1", "0x15", "99")
     refusals = idle.ctl("refusals")
@@ -190,6 +200,9 @@ def test_mistakes_are_named(idle, tmp_path):
         (2, "--host", "exec", *at, "true"),
         (2, "no command", "ctl", *at, "dance"),
         (2, "cut PORT", "ctl", *at, "cut"),
+        (2, "milliseconds", "ctl", *at, "delay", "all", "0,5"),
+        (2, "milliseconds", "ctl", *at, "slow", "all", "nan"),
+        (2, "QUEUE", "ctl", *at, "slow", "all", "0.5", "70000"),
         (1, "nobody", "ctl", *at, "cut", "nobody"),
         (1, "nobody", "exec", *at, "--host", "nobody", "true"),
         (127, "cannot run", "exec", *at, "--host", "node00000", "no-such-program"),

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <glib.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "ib/base/text.h"
 #include "ib/names.h"
@@ -106,6 +107,18 @@ static bool parse_number(struct order *order G_GNUC_UNUSED, const struct kind *k
 					  NULL);
 }
 
+static bool parse_milliseconds(struct order *order G_GNUC_UNUSED, const struct kind *kind,
+			       const char *word, union argument *out)
+{
+	char *end;
+	double time = g_ascii_strtod(word, &end) * MILLISECONDS(1);
+
+	if (end == word || *end || !(time >= 0 && time <= (double)kind->max))
+		return false;
+	out->duration = llround(time);
+	return true;
+}
+
 static bool parse_share(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
 			const char *word, union argument *out)
 {
@@ -157,6 +170,8 @@ static bool parse_mgid(struct order *order G_GNUC_UNUSED, const struct kind *kin
 	return inet_pton(AF_INET6, word, out->gid) == 1 && out->gid[0] == 0xff;
 }
 
+#define A_TIME "a number of milliseconds from 0 to 3600000, such as 20 or 0.05"
+
 static const struct kind kinds[] = {
 	{ "NODE", parse_node, NULL, 0 },
 	{ "NODE|all", parse_node_or_all, NULL, 0 },
@@ -170,8 +185,9 @@ static const struct kind kinds[] = {
 	{ "COUNTER", parse_counter, "a counter's name; `counters PORT` lists them", 0 },
 	{ "MGID", parse_mgid, "a multicast GID such as ff12:401b:ffff::ffff:ffff", 0 },
 	{ "VALUE", parse_number, NULL, UINT64_MAX },
-	{ "MILLISECONDS", parse_number, NULL, 3600000 },
-	{ "JITTER", parse_number, NULL, 3600000 },
+	{ "MILLISECONDS", parse_milliseconds, A_TIME, SECONDS(3600) },
+	{ "JITTER", parse_milliseconds, A_TIME, SECONDS(3600) },
+	{ "QUEUE", parse_number, NULL, SIM_SMP_BUFFER_MAX },
 	{ "TRAP", parse_number, NULL, UINT16_MAX },
 	{ "PKEY", parse_number, NULL, UINT16_MAX },
 	{ "LID", parse_number, NULL, UINT16_MAX },

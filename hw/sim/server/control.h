@@ -35,7 +35,7 @@ enum { ARGUMENTS_MAX = 5 };
 union argument {
 	node_id node;
 	port_id port;
-	uint64_t number;
+	uint64_t number, duration;
 	double share;
 	bool on;
 	const char *text;

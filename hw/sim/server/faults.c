@@ -129,9 +129,17 @@ static json_t *duplicate(struct order *order)
 
 static json_t *delay(struct order *order)
 {
-	noise_of(order)->delay = MILLISECONDS(order->arguments[1].number);
-	noise_of(order)->jitter = MILLISECONDS(order->arguments[2].number);
+	noise_of(order)->delay = order->arguments[1].duration;
+	noise_of(order)->jitter = order->arguments[2].duration;
 	return apply_noise(order);
+}
+
+static json_t *slow(struct order *order)
+{
+	sim_set_service(order->sim, order->arguments[0].node,
+			(struct sim_service){ .time = order->arguments[1].duration,
+					      .queue = order->arguments[2].number });
+	return json_null();
 }
 
 static json_t *set_counter(struct order *order)
@@ -194,6 +202,8 @@ const struct sim_command sim_fault_commands[] = {
 	{ "duplicate", "NODE|all SHARE", "Deliver this share of MADs twice.", duplicate },
 	{ "delay", "NODE|all MILLISECONDS [JITTER]",
 	  "Delay MADs, and by up to JITTER ms more, which reorders them.", delay },
+	{ "slow", "NODE|all MILLISECONDS [QUEUE]",
+	  "It takes this long over each SMP, one at a time, and holds at most QUEUE.", slow },
 	{ "set-counter", "PORT COUNTER VALUE", "Set a port counter.", set_counter },
 	{ "grow-counter", "PORT COUNTER VALUE", "Let it grow by VALUE each second.", grow_counter },
 	{ "join", "HOST MGID [PKEY]", "The host asks the SA to join a group.", join },

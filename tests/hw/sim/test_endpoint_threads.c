@@ -116,6 +116,79 @@ START_TEST(noise_delays_reorders_and_duplicates)
 }
 END_TEST
 
+START_TEST(a_late_reply_needs_a_request_that_waits)
+{
+	struct probe *probe = tree(SIM_CLOCK_VIRTUAL);
+	port_id spine = probe_port(probe, "spine0", 0);
+
+	sim_set_service(probe->sim, NO_NODE, (struct sim_service){ .time = MILLISECONDS(15) });
+	for (unsigned resends = 0; resends <= 1; resends++) {
+		send_gets(probe, spine, 1, 0);
+		sim_advance(probe->sim, MILLISECONDS(12));
+		ck_assert_int_eq(receive_all(probe).timed_out, 1);
+		probe->tid -= resends;
+		send_gets(probe, spine, resends, 0);
+		sim_advance(probe->sim, SECONDS(1));
+		ck_assert_int_eq(receive_all(probe).answered, resends);
+	}
+	probe_free(probe);
+}
+END_TEST
+
+START_TEST(a_reply_must_come_back_as_its_request_went)
+{
+	struct probe *probe = tree(SIM_CLOCK_VIRTUAL);
+	port_id host = probe_host(probe, 7);
+	struct sim_endpoint *peer = sim_attach(probe->sim, host, NULL, NULL);
+	struct sim_agent sa = { UMAD_CLASS_SUBN_ADM, 1, .methods = { 1 << UMAD_METHOD_GET } };
+	uint8_t mad[PROBE_MAD_SIZE];
+	struct sim_message sent = { .address = { .lid = probe_lid(host) },
+				    .timeout = SECONDS(1),
+				    .length = 256,
+				    .mad = mad },
+			   *request;
+
+	probe_bring_up(probe);
+	ck_assert_int_eq(sim_register(peer, &sa), 0);
+	probe_header(probe, mad, UMAD_CLASS_SUBN_ADM, UMAD_METHOD_GET, 1, 0);
+	ck_assert_int_eq(sim_send(probe->endpoint, &sent), 0);
+	ck_assert_int_eq(sim_receive(peer, 0, &request), 0);
+	memcpy(mad, request->mad, 256);
+	((struct umad_hdr *)(void *)mad)->method = UMAD_METHOD_GET_RESP;
+	sent.address = request->address;
+	for (unsigned fits = 0; fits <= 1; fits++) {
+		sent.address.has_grh = !fits;
+		ck_assert_int_eq(sim_send(peer, &sent), 0);
+		ck_assert_int_eq(receive_all(probe).answered, fits);
+	}
+	g_free(request);
+	sim_detach(peer);
+	probe_free(probe);
+}
+END_TEST
+
+START_TEST(a_slow_device_serves_one_at_a_time_from_a_bounded_queue)
+{
+	struct probe *probe = tree(SIM_CLOCK_VIRTUAL);
+	port_id spine = probe_port(probe, "spine0", 0);
+	node_id id = probe->fabric->ports[spine].node;
+
+	sim_set_service(probe->sim, id, (struct sim_service){ MILLISECONDS(2), 3 });
+	send_gets(probe, spine, 5, 0);
+	ck_assert_int_eq(probe_stats(probe).refused_for[SIM_REFUSED_OVERFLOW], 2);
+	for (unsigned served = 0; served < 2; served++) {
+		sim_advance(probe->sim, MILLISECONDS(2));
+		ck_assert_int_eq(receive_all(probe).answered, 1);
+	}
+	sim_reboot(probe->sim, id);
+	sim_advance(probe->sim, SECONDS(1));
+	ck_assert_int_eq(receive_all(probe).timed_out, 3);
+	send_gets(probe, spine, 1, 0);
+	ck_assert_int_eq(receive_all(probe).answered, 0);
+	probe_free(probe);
+}
+END_TEST
+
 START_TEST(managers_talk_by_mixed_routes_and_whole_messages)
 {
 	struct probe *probe = tree(SIM_CLOCK_VIRTUAL);
@@ -256,5 +329,7 @@ START_TEST(a_real_clock_runs_by_itself)
 END_TEST
 
 SUITE("simulated kernel", requests_are_resent_and_time_out, noise_delays_reorders_and_duplicates,
+      a_late_reply_needs_a_request_that_waits, a_reply_must_come_back_as_its_request_went,
+      a_slow_device_serves_one_at_a_time_from_a_bounded_queue,
       managers_talk_by_mixed_routes_and_whole_messages, the_back_end_bursts_and_is_unplugged,
       a_real_clock_runs_by_itself)
