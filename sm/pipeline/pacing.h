@@ -12,10 +12,25 @@ struct pacing {
 	uint64_t shrunk_at;
 };
 
+/* What one target has shown. */
+struct pace {
+	uint32_t slowest; /* of its recent replies to requests that were sent once */
+	uint32_t allowance; /* its least wait, until there is such a reply again */
+};
+
+/* The tries that share a TID. A reply does not say which of them it answers. */
+struct copies {
+	uint64_t first_sent, last_sent;
+	unsigned count;
+};
+
+/* Until its own first reply, a target is taken to be as slow as another. */
+void pace_inherit(struct pace *pace, const struct pace *other);
+
 void pacing_set_limits(struct pacing *pacing, const struct pipeline_limits *limits);
-/* A reply came to the last of `attempts`. Only that proves loss, as opposed to a dead device. */
-void pacing_note_reply(struct pacing *pacing, uint64_t round_trip, unsigned attempts, uint64_t now);
-/* For the next attempt. `slowest` is the longest that its target has lately taken. */
-uint64_t pacing_timeout(const struct pacing *pacing, const struct request *request,
-			uint64_t slowest);
-unsigned pacing_attempts(const struct pacing *pacing);
+void pacing_note_reply(struct pacing *pacing, struct pace *pace, const struct copies *copies,
+		       uint64_t arrival);
+/* For the next attempt of a request that was first sent `age` ago. */
+uint64_t pacing_timeout(const struct pacing *pacing, const struct pace *pace,
+			const struct request *request, bool is_set, uint64_t age);
+bool pacing_gives_up(const struct pacing *pacing, const struct request *request, uint64_t age);

@@ -1,6 +1,7 @@
 #include "sm/pipeline/pipeline.h"
 
 #include <glib.h>
+#include <infiniband/umad_types.h>
 
 #include "ib/base/time.h"
 #include "sm/pipeline/pacing.h"
@@ -20,7 +21,7 @@ struct target {
 	uint32_t first, last, queued; /* its queue */
 	uint32_t next_ready;
 	uint32_t replies;
-	uint32_t slowest;
+	struct pace pace;
 	uint16_t in_flight;
 	bool ready, barred;
 };
@@ -28,7 +29,9 @@ struct target {
 struct flight {
 	uint32_t tid;
 	uint32_t replies_before; /* its target's, when it was first sent */
-	uint64_t sent, deadline;
+	uint64_t started, deadline;
+	struct copies copies;
+	GByteArray *contents; /* what its TID stands for; NULL if the next try needs a new one */
 	struct request request;
 };
 
@@ -47,6 +50,8 @@ struct pipeline {
 	/* A retry stays outside the window, so that silent devices cannot fill it. */
 	uint32_t flight_count, flight_room, retrying;
 	uint64_t now;
+	/* During done() for an indirect request. A new target is then the device that answered. */
+	const struct pace *guide;
 	Mai_t request, reply;
 };
 
@@ -67,6 +72,7 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	if (!pipeline)
 		return;
+	pipeline_cancel(pipeline);
 	g_free(pipeline->entries);
 	g_free(pipeline->targets);
 	g_free(pipeline->flights);
@@ -142,6 +148,8 @@ void pipeline_add(struct pipeline *pipeline, struct request request)
 	struct target *target = &pipeline->targets[request.target];
 	uint32_t index = new_entry(pipeline);
 
+	if (pipeline->guide && !target->replies)
+		pace_inherit(&target->pace, pipeline->guide);
 	request.attempts = 0;
 	pipeline->entries[index] = (struct entry){ request, NONE };
 	if (target->first == NONE)
@@ -181,10 +189,16 @@ static void leave_target(struct pipeline *pipeline, const struct request *reques
 	offer(pipeline, request->target);
 }
 
+static void retire_tid(struct flight *flight)
+{
+	g_clear_pointer(&flight->contents, g_byte_array_unref);
+}
+
 static struct request end_flight(struct pipeline *pipeline, struct flight *flight)
 {
 	struct request request = flight->request;
 
+	retire_tid(flight);
 	pipeline->retrying -= request.attempts > 1;
 	*flight = pipeline->flights[--pipeline->flight_count];
 	if (occupies_target(&request))
@@ -198,11 +212,45 @@ static void fail(struct pipeline *pipeline, struct request request)
 	pipeline->calls->done(pipeline->owner, &request, NULL);
 }
 
+static GByteArray *contents_of(const Mai_t *mad)
+{
+	const MaiAddrInfo_t *to = &mad->addrInfo;
+	const uint32_t address[] = { to->dlid, to->sl, to->pkey, to->destqp, to->qkey };
+	GByteArray *contents =
+		g_byte_array_sized_new(sizeof(mad->base) + sizeof(address) + mad->datasize);
+
+	g_byte_array_append(contents, (const uint8_t *)&mad->base, sizeof(mad->base));
+	g_byte_array_append(contents, (const uint8_t *)address, sizeof(address));
+	return g_byte_array_append(contents, mad->data, mad->datasize);
+}
+
+/*
+ * The kernel passes a reply on only while a request with its TID is waiting, and refuses a second
+ * such request. So a copy goes out under the same TID once the kernel has given the last one back.
+ * The kernel's own resends would not do: they go on after the owner has lost the right to send.
+ */
+static Status_t post(struct pipeline *pipeline, struct flight *flight, Mai_t *mad, uint64_t timeout)
+{
+	g_autoptr(GByteArray) before = flight->contents;
+
+	flight->contents = contents_of(mad);
+	if (before && before->len == flight->contents->len &&
+	    !memcmp(before->data, flight->contents->data, before->len)) {
+		mad->base.tid = flight->tid;
+		flight->copies.count++;
+		flight->copies.last_sent = pipeline->now;
+		return mai_send_timeout(pipeline->channel, mad, timeout);
+	}
+	Status_t status = mai_request(pipeline->channel, mad, timeout, 0);
+
+	flight->tid = MAI_MASK_TID(mad->base.tid);
+	flight->copies = (struct copies){ pipeline->now, pipeline->now, 1 };
+	return status;
+}
+
 static void transmit(struct pipeline *pipeline, struct flight *flight)
 {
 	struct request *request = &flight->request;
-	uint64_t timeout = pacing_timeout(&pipeline->pacing, request,
-					  pipeline->targets[request->target].slowest);
 	Mai_t *mad = &pipeline->request;
 
 	memset(mad, 0, offsetof(Mai_t, data));
@@ -213,13 +261,15 @@ static void transmit(struct pipeline *pipeline, struct flight *flight)
 		end_flight(pipeline, flight);
 		return;
 	}
-	if (mai_request(pipeline->channel, mad, timeout, 0) != VSTATUS_OK) {
+	uint64_t timeout = pacing_timeout(
+		&pipeline->pacing, &pipeline->targets[request->target].pace, request,
+		mad->base.method == UMAD_METHOD_SET, pipeline->now - flight->started);
+
+	if (post(pipeline, flight, mad, timeout) != VSTATUS_OK) {
 		fail(pipeline, end_flight(pipeline, flight));
 		return;
 	}
 	pipeline->totals.sent++;
-	flight->tid = MAI_MASK_TID(mad->base.tid);
-	flight->sent = pipeline->now;
 	flight->deadline = pipeline->now + timeout + BACKSTOP;
 	if (++request->attempts == 2) {
 		pipeline->retrying++;
@@ -242,6 +292,7 @@ static void fill_window(struct pipeline *pipeline)
 		struct flight *flight = &pipeline->flights[pipeline->flight_count++];
 
 		*flight = (struct flight){ .replies_before = target->replies,
+					   .started = pipeline->now,
 					   .request = take_entry(pipeline, &target->first) };
 		target->queued--;
 		target->in_flight++;
@@ -254,7 +305,8 @@ static void fill_window(struct pipeline *pipeline)
 static void retry_or_fail(struct pipeline *pipeline, struct flight *flight)
 {
 	pipeline->totals.lost++;
-	if (flight->request.attempts < pacing_attempts(&pipeline->pacing)) {
+	if (!pacing_gives_up(&pipeline->pacing, &flight->request,
+			     pipeline->now - flight->started)) {
 		transmit(pipeline, flight);
 		return;
 	}
@@ -284,20 +336,16 @@ static void take_reply(struct pipeline *pipeline, const Mai_t *reply)
 		return;
 	}
 	struct target *target = &pipeline->targets[flight->request.target];
-	uint64_t round_trip = reply->intime > flight->sent ? reply->intime - flight->sent : 0;
-
-	/* One slow device's timeouts are not the fabric's loss. */
-	bool merely_slow = round_trip > 2 * target->slowest + MILLISECONDS(10);
 
 	target->replies++;
-	target->slowest = MIN(UINT32_MAX, MAX(round_trip, target->slowest - target->slowest / 8));
-	if (!merely_slow || flight->request.attempts == 1)
-		pacing_note_reply(&pipeline->pacing, round_trip, flight->request.attempts,
-				  pipeline->now);
+	pacing_note_reply(&pipeline->pacing, &target->pace, &flight->copies, reply->intime);
 
+	struct pace pace = target->pace;
 	struct request request = end_flight(pipeline, flight);
 
+	pipeline->guide = request.indirect ? &pace : NULL;
 	pipeline->calls->done(pipeline->owner, &request, reply);
+	pipeline->guide = NULL;
 }
 
 static void forget_entries(struct pipeline *pipeline)
@@ -314,7 +362,7 @@ uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 {
 	uint64_t next = NEVER;
 
-	pipeline->now = now;
+	pipeline->now = MAX(pipeline->now, now);
 	for (unsigned replies = 0;; replies++) {
 		if (replies % 16 == 15)
 			pipeline->now = mai_now(pipeline->channel);
@@ -327,6 +375,8 @@ uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 	}
 	for (uint32_t at = 0; at < pipeline->flight_count; at++) {
 		if (pipeline->flights[at].deadline <= pipeline->now) {
+			/* The kernel may still hold it. */
+			retire_tid(&pipeline->flights[at]);
 			retry_or_fail(pipeline, &pipeline->flights[at]);
 			return 0;
 		}
@@ -346,8 +396,9 @@ void pipeline_cancel(struct pipeline *pipeline)
 {
 	for (uint32_t index = 0; index < pipeline->target_count; index++)
 		pipeline->targets[index] =
-			(struct target){ .first = NONE,
-					 .slowest = pipeline->targets[index].slowest };
+			(struct target){ .first = NONE, .pace = pipeline->targets[index].pace };
+	for (uint32_t at = 0; at < pipeline->flight_count; at++)
+		retire_tid(&pipeline->flights[at]);
 	pipeline->first_ready = NONE;
 	pipeline->flight_count = pipeline->retrying = 0;
 	forget_entries(pipeline);

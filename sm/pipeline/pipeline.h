@@ -2,11 +2,11 @@
  * pipeline: many requests in flight to many devices, over a fabric that loses some.
  *
  * Each target has its own queue, served in turn and in order, under a limit for each target and a
- * window for all, which shrinks on loss. Timeouts follow the measured round trip. Each attempt has
- * its own TID, so late and repeated replies are ignored. A target that stays silent fails all its
- * requests at once, and holds up nobody.
+ * window for all, which shrinks on loss. Timeouts follow the measured round trip, and a slow
+ * target's own. A target that stays silent fails all its requests at once, and holds up nobody.
  *
- * A request is only a few numbers. Its MAD is built when it is sent, anew for each attempt.
+ * A request is only a few numbers. Its MAD is built when it is sent, anew for each attempt. While
+ * that comes out the same it keeps its TID, so a late reply to any attempt counts.
  */
 #pragma once
 
@@ -39,7 +39,8 @@ struct pipeline_owner {
 struct pipeline_limits {
 	unsigned window; /* with 0, only retries are sent */
 	unsigned per_target;
-	uint64_t timeout; /* the longest wait for one attempt */
+	uint64_t timeout; /* the longest wait for one attempt, but for the last and a slow target's
+			   */
 	unsigned attempts; /* on a quiet fabric; more are made as the loss rises */
 };
 

@@ -18,6 +18,7 @@ struct rig {
 	unsigned sent;
 	struct request sent_requests[REQUESTS_MAX];
 	unsigned answered, failed;
+	uint64_t m_key;
 };
 
 static bool build(void *owner, const struct request *request, Mai_t *mad)
@@ -25,10 +26,11 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 	struct rig *rig = owner;
 
 	rig->sent_requests[rig->sent++] = *request;
-	smp_request_build(
-		DIALECT_INFINIBAND,
-		&(struct smp_request){ .path = &(struct smp_path){ 0 }, .method = UMAD_METHOD_GET },
-		mad);
+	smp_request_build(DIALECT_INFINIBAND,
+			  &(struct smp_request){ .path = &(struct smp_path){ 0 },
+						 .m_key = rig->m_key,
+						 .method = request->kind ?: UMAD_METHOD_GET },
+			  mad);
 	return true;
 }
 
@@ -79,6 +81,16 @@ static void add(struct rig *rig, struct request request, unsigned count)
 	step(rig);
 }
 
+static uint64_t tid_of(const struct rig *rig, unsigned index)
+{
+	return field_get(puppet_posted(rig->puppet, index)->data, FIELD(8, 0, 64));
+}
+
+static uint64_t wait_of(const struct rig *rig, unsigned index)
+{
+	return puppet_posted(rig->puppet, index)->timeout;
+}
+
 /* Answers the MAD that was sent at that place in the order, or gives it back as timed out. */
 static void end(struct rig *rig, unsigned index, bool answered)
 {
@@ -86,8 +98,7 @@ static void end(struct rig *rig, unsigned index, bool answered)
 			 .mclass = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
 			 .cversion = 1,
 			 .method = answered ? UMAD_METHOD_GET_RESP : UMAD_METHOD_GET,
-			 .tid = field_get(puppet_posted(rig->puppet, index)->data,
-					  FIELD(8, 0, 64)) };
+			 .tid = tid_of(rig, index) };
 
 	rig->puppet->now += 100;
 	puppet_deliver(rig->puppet, header, answered ? 0 : ETIMEDOUT);
@@ -127,17 +138,94 @@ START_TEST(one_that_goes_alone_has_its_target_to_itself)
 }
 END_TEST
 
-START_TEST(late_and_repeated_replies_are_ignored)
+static void time_out(struct rig *rig, unsigned index)
+{
+	rig->puppet->now += wait_of(rig, index);
+	end(rig, index, false);
+}
+
+/* Its first request has shown that the fabric is quick. */
+static struct rig *quick_rig(void)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	ck_assert_uint_eq(wait_of(rig, 0), TIMEOUT);
+	end(rig, 0, true);
+	return rig;
+}
+
+START_TEST(a_late_reply_counts_once)
 {
 	struct rig *rig = rig_new();
 
 	add(rig, (struct request){ 0 }, 1);
 	end(rig, 0, false);
+	ck_assert_uint_eq(tid_of(rig, 1), tid_of(rig, 0));
+	end(rig, 0, true);
+	ck_assert_uint_eq(rig->answered, 1);
+	end(rig, 1, true);
+	ck_assert_uint_eq(rig->answered, 1);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(new_contents_get_a_new_tid)
+{
+	struct rig *rig = rig_new();
+
+	add(rig, (struct request){ 0 }, 1);
+	rig->m_key++;
+	end(rig, 0, false);
 	end(rig, 0, true);
 	ck_assert_uint_eq(rig->answered, 0);
 	end(rig, 1, true);
-	end(rig, 1, true);
 	ck_assert_uint_eq(rig->answered, 1);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(no_policy_makes_a_first_wait_short)
+{
+	struct rig *rig = quick_rig();
+
+	pipeline_set_limits(rig->pipeline,
+			    &(struct pipeline_limits){ WINDOW, 2, MILLISECONDS(1), ATTEMPTS });
+	add(rig, (struct request){ 0 }, 1);
+	add(rig, (struct request){ .kind = UMAD_METHOD_SET }, 1);
+	ck_assert_uint_eq(wait_of(rig, 1), MILLISECONDS(35));
+	ck_assert_uint_eq(wait_of(rig, 2), MILLISECONDS(60));
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(short_first_waits_cost_no_patience)
+{
+	struct rig *rig = quick_rig();
+	uint64_t began = rig->puppet->now;
+
+	add(rig, (struct request){ 0 }, 1);
+	for (unsigned index = 1; !rig->failed; index++)
+		time_out(rig, index);
+	ck_assert_uint_ge(rig->puppet->now - began, ATTEMPTS * TIMEOUT);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_slow_target_gets_longer_waits_and_the_others_do_not)
+{
+	struct rig *rig = quick_rig();
+
+	add(rig, (struct request){ 0 }, 1);
+	time_out(rig, 1);
+	time_out(rig, 2);
+	rig->puppet->now += MILLISECONDS(115);
+	end(rig, 1, true);
+	add(rig, (struct request){ 0 }, 1);
+	ck_assert_uint_ge(wait_of(rig, 4), 3 * MILLISECONDS(220));
+	for (uint32_t target = 1; target < WINDOW; target++)
+		add(rig, (struct request){ .target = target }, 1);
+	ck_assert_uint_eq(wait_of(rig, 3 + WINDOW), MILLISECONDS(35));
 	rig_free(rig);
 }
 END_TEST
@@ -165,21 +253,18 @@ START_TEST(a_failure_that_the_kernel_hides_ends_too)
 		step(rig);
 	}
 	ck_assert_uint_eq(rig->failed, 1);
+	ck_assert_uint_ne(tid_of(rig, 1), tid_of(rig, 0));
 	rig_free(rig);
 }
 END_TEST
 
 START_TEST(timeouts_follow_the_round_trip_and_loss_narrows_the_window)
 {
-	struct rig *rig = rig_new();
+	struct rig *rig = quick_rig();
 
 	add(rig, (struct request){ 0 }, 1);
-	ck_assert_uint_eq(puppet_posted(rig->puppet, 0)->timeout, TIMEOUT);
-	end(rig, 0, true);
-	add(rig, (struct request){ 0 }, 1);
-	ck_assert_uint_eq(puppet_posted(rig->puppet, 1)->timeout, MILLISECONDS(10));
-	rig->puppet->now += MILLISECONDS(10);
-	end(rig, 1, false);
+	ck_assert_uint_eq(wait_of(rig, 1), MILLISECONDS(35));
+	time_out(rig, 1);
 	end(rig, 2, true);
 	for (uint32_t target = 0; target < WINDOW; target++)
 		add(rig, (struct request){ .target = target }, 1);
@@ -228,7 +313,8 @@ END_TEST
 
 SUITE("pipeline", a_closed_window_stays_closed_through_a_retry,
       two_to_a_target_and_a_window_for_all, one_that_goes_alone_has_its_target_to_itself,
-      late_and_repeated_replies_are_ignored, a_silent_target_fails_its_whole_queue,
-      a_failure_that_the_kernel_hides_ends_too,
+      a_late_reply_counts_once, new_contents_get_a_new_tid, no_policy_makes_a_first_wait_short,
+      short_first_waits_cost_no_patience, a_slow_target_gets_longer_waits_and_the_others_do_not,
+      a_silent_target_fails_its_whole_queue, a_failure_that_the_kernel_hides_ends_too,
       timeouts_follow_the_round_trip_and_loss_narrows_the_window,
       a_long_queue_goes_ahead_of_many_short_ones)
