@@ -107,8 +107,11 @@ static uint64_t usual_wait(const struct pacing *pacing, const struct request *re
 	if (request->slow || !pacing->round_trip)
 		return full;
 	uint64_t first = MAX(shortest, (uint64_t)(pacing->round_trip + 4 * pacing->deviation));
+	/* The tries that loss has added come first, and need no longer waits. */
+	int doublings =
+		request->attempts - (int)(attempts_allowed(pacing) - pacing->limits.attempts);
 
-	return MIN(full, first << MIN(request->attempts, ATTEMPTS_MAX));
+	return MIN(full, first << CLAMP(doublings, 0, ATTEMPTS_MAX));
 }
 
 uint64_t pacing_timeout(const struct pacing *pacing, const struct pace *pace,

@@ -102,7 +102,7 @@ def test_a_slow_node_answers_late(idle):
     idle.ctl("slow", "leaf0", 400.5, 16)
     assert "leaf0" in idle.run(0, "smpquery", "-t", 30000, *query).stdout
     idle.ctl("slow", "leaf0", 600000, 1)
-    assert idle.run(0, "smpquery", "-t", 20, *query).returncode != 0
+    assert all(idle.run(0, "smpquery", "-t", 20, *query).returncode for _ in range(2))
     assert idle.ctl("refusals")["reasons"]["overflow"] > 0
 
 
