@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "sm/cli/command.h"
+#include "sm/core/headroom.h"
 #include "sm/daemon/client.h"
 #include "sm/daemon/daemon.h"
 #include "sm/policy/policy.h"
-#include "sm/sweep/headroom.h"
 
 #define DEFAULT_STATE_DIRECTORY "/var/lib/maism"
 

@@ -1,11 +1,6 @@
-#include "sm/sweep/commands.h"
-
+/* The sweep's part of the control socket. */
 #include "ib/base/text.h"
-#include "sm/core/json.h"
-#include "sm/sweep/avoidance.h"
-#include "sm/sweep/drains.h"
-#include "sm/sweep/port_control.h"
-#include "sm/sweep/waiters.h"
+#include "sm/sweep/private.h"
 
 enum { STRANDED_NAMED = 20 };
 
@@ -42,20 +37,20 @@ static int resolve(const struct fabric *fabric, const char *target, port_id *por
 }
 
 /* What is to be brought back may well be away, so absent nodes count too. */
-static int resolve_even_absent(const struct sweep *sweep, const char *target, port_id *port,
+static int resolve_even_absent(const struct model *model, const char *target, port_id *port,
 			       struct error *err)
 {
-	int failure = resolve(sweep->fabric, target, port, err);
+	int failure = resolve(model->fabric, target, port, err);
 
 	if (!failure)
 		return 0;
-	struct fabric *all = fabric_copy(sweep->fabric);
+	struct fabric *all = fabric_copy(model->fabric);
 	node_id node;
 
 	for (node = 0; node < all->node_count; node++)
 		all->nodes[node].absent = false;
 	if (names_resolve(all, target, &node, port, NULL) == 0 &&
-	    sweep->fabric->nodes[node].absent) {
+	    model->fabric->nodes[node].absent) {
 		*port = *port == NO_PORT ? port_id_of(all, node, 0) : *port;
 		failure = 0;
 	}
@@ -69,16 +64,16 @@ static bool find_target(struct sweep *sweep, struct control_call *call, bool eve
 	const char *target = json_text_at(control_arguments(call), "target");
 	struct error err;
 
-	if (!sweep->plan) {
+	if (!sweep->intent.plan) {
 		control_fail(
 			call,
-			sweep->term ?
+			sweep->model->term ?
 				"the fabric is still being brought up; try again in a moment" :
 				"this manager is not the master; `maism status` says which is");
 		return false;
 	}
-	if (even_absent ? resolve_even_absent(sweep, target, port, &err) :
-			  resolve(sweep->fabric, target, port, &err)) {
+	if (even_absent ? resolve_even_absent(sweep->model, target, port, &err) :
+			  resolve(sweep->model->fabric, target, port, &err)) {
 		control_fail(call, "%s", err.text);
 		return false;
 	}
@@ -90,26 +85,27 @@ static void confirm(struct sweep *sweep, struct control_call *call, port_id port
 {
 	g_autofree char *kind = g_strconcat("operator_", done, NULL);
 
-	journal_event(sweep->subnet->journal, SEVERITY_INFO, kind,
+	journal_event(sweep->model->journal, SEVERITY_INFO, kind,
 		      "%s is %s, on an operator's order", name, done);
 	waiters_add(sweep, call,
-		    json_pack("{so so}", "port", json_port(sweep->fabric, port), "text",
+		    json_pack("{so so}", "port", json_port(sweep->model->fabric, port), "text",
 			      json_sprintf("%s is %s", name, done)));
 }
 
 /* NULL if the drain cuts off no host that earlier ones do not. */
 static char *name_stranded(const struct sweep *sweep, port_id port)
 {
-	g_autofree bool *avoid = g_new0(bool, sweep->fabric->port_count);
-	g_autofree bool *known = g_new0(bool, sweep->fabric->port_count);
+	struct model *model = sweep->model;
+	g_autofree bool *avoid = g_new0(bool, model->fabric->port_count);
+	g_autofree bool *known = g_new0(bool, model->fabric->port_count);
 	GString *names = g_string_new(NULL);
 	unsigned count = 0;
 
-	drains_mark(sweep, avoid);
-	g_autoptr(GArray) before = avoidance_stranded(sweep, avoid);
+	drains_mark(sweep->holds, avoid);
+	g_autoptr(GArray) before = holds_stranded(model, avoid);
 
-	drain_mark_one(sweep->fabric, port, avoid);
-	g_autoptr(GArray) after = avoidance_stranded(sweep, avoid);
+	drain_mark_one(model->fabric, port, avoid);
+	g_autoptr(GArray) after = holds_stranded(model, avoid);
 
 	for (unsigned i = 0; i < before->len; i++)
 		known[g_array_index(before, port_id, i)] = true;
@@ -118,22 +114,21 @@ static char *name_stranded(const struct sweep *sweep, port_id port)
 
 		if (!known[host] && ++count <= STRANDED_NAMED)
 			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
-					       port_name(sweep->fabric, host).text);
+					       port_name(model->fabric, host).text);
 	}
 	if (count > STRANDED_NAMED)
 		g_string_append_printf(names, " and %u more", count - STRANDED_NAMED);
 	return g_string_free(names, !count);
 }
 
-static void drain(struct subnet *subnet, void *state, struct control_call *call)
+static void drain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
 {
 	struct sweep *sweep = state;
 	port_id port;
 
-	(void)subnet;
 	if (!find_target(sweep, call, false, &port))
 		return;
-	g_autofree char *name = drain_name(sweep->fabric, port),
+	g_autofree char *name = drain_name(sweep->model->fabric, port),
 			*stranded = name_stranded(sweep, port);
 
 	if (stranded && !json_is_true(json_object_get(control_arguments(call), "force"))) {
@@ -143,24 +138,23 @@ static void drain(struct subnet *subnet, void *state, struct control_call *call)
 			     name, stranded);
 		return;
 	}
-	drains_add(sweep, port);
+	drains_add(sweep->holds, port);
 	confirm(sweep, call, port, name, "drained");
 }
 
-static void undrain(struct subnet *subnet, void *state, struct control_call *call)
+static void undrain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
 {
 	struct sweep *sweep = state;
-	struct socket_name away = { { 0 }, 0 };
+	struct port_key away = { { 0 }, 0 };
 	uint64_t guid;
 	port_id port;
 
-	(void)subnet;
 	/* A switch that left before this manager started is known by its GUID alone. */
-	if (sweep->plan &&
+	if (sweep->intent.plan &&
 	    text_parse_guid(json_text_at(control_arguments(call), "target"), &guid) &&
-	    fabric_find_node(sweep->fabric, guid) == NO_NODE) {
+	    fabric_find_node(sweep->model->fabric, guid) == NO_NODE) {
 		field_put(away.guid, FIELD(0, 0, 64), guid);
-		if (drains_remove(sweep, &away)) {
+		if (drains_remove(sweep->holds, &away)) {
 			waiters_add(sweep, call,
 				    json_pack("{sn ss}", "port", "text",
 					      "the absent switch is undrained"));
@@ -169,17 +163,19 @@ static void undrain(struct subnet *subnet, void *state, struct control_call *cal
 	}
 	if (!find_target(sweep, call, true, &port))
 		return;
-	struct socket_name near = socket_name_of(sweep->fabric, port),
-			   far = socket_name_of(sweep->fabric, sweep->fabric->ports[port].peer);
-	g_autofree char *name = drain_name(sweep->fabric, port);
+	struct port_key near = port_key_of(sweep->model->fabric, port),
+			far = port_key_of(sweep->model->fabric,
+					  sweep->model->fabric->ports[port].peer);
+	g_autofree char *name = drain_name(sweep->model->fabric, port);
 
-	if (drains_remove(sweep, &near) || (far.number && drains_remove(sweep, &far)))
+	if (drains_remove(sweep->holds, &near) || (far.number && drains_remove(sweep->holds, &far)))
 		confirm(sweep, call, port, name, "undrained");
 	else
 		control_fail(call, "%s is not drained; `maism status` lists what is", name);
 }
 
-static void control_port(struct subnet *subnet, void *state, struct control_call *call)
+static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
+			 struct control_call *call)
 {
 	static const struct {
 		const char *verb, *done;
@@ -191,7 +187,6 @@ static void control_port(struct subnet *subnet, void *state, struct control_call
 	struct error err;
 	port_id port;
 
-	(void)subnet;
 	while (kind < G_N_ELEMENTS(actions) &&
 	       strcmp(actions[kind].verb, json_text_at(control_arguments(call), "action")) != 0)
 		kind++;
@@ -201,10 +196,10 @@ static void control_port(struct subnet *subnet, void *state, struct control_call
 	}
 	if (!find_target(sweep, call, kind == ORDER_ENABLE, &port))
 		return;
-	if (port_control_order(sweep, &port, kind, &err))
+	if (port_control_order(sweep->program, &port, kind, &err))
 		control_fail(call, "%s", err.text);
 	else
-		confirm(sweep, call, port, cable_name(sweep->fabric, port).text,
+		confirm(sweep, call, port, cable_name(sweep->model->fabric, port).text,
 			actions[kind].done);
 }
 

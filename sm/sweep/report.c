@@ -1,12 +1,6 @@
-#include "sm/sweep/report.h"
-
-#include "sm/core/json.h"
+/* What the sweep tells people: its part of `status`, its metrics, and lines in the log. */
 #include "sm/core/metrics.h"
-#include "sm/sweep/damping.h"
-#include "sm/sweep/drains.h"
-#include "sm/sweep/links.h"
-#include "sm/sweep/port_control.h"
-#include "sm/sweep/unicast.h"
+#include "sm/sweep/private.h"
 
 /* Passes that follow each other this closely are reported as one piece of work. */
 #define SAME_EFFORT SECONDS(6)
@@ -22,6 +16,7 @@ struct report {
 	pthread_mutex_t lock; /* for the two members that other threads read */
 	json_t *status;
 	struct figures figures;
+	_Atomic(const char *) phase;
 
 	uint64_t started, smps_before;
 	const char *kind;
@@ -50,27 +45,33 @@ void report_free(struct report *report)
 
 void report_start(struct sweep *sweep, bool periodic)
 {
+	struct model *model = sweep->model;
 	struct report *report = sweep->report;
 
-	report->started = sweep->now;
+	report->started = model->now;
 	report->smps_before = exchange_totals(sweep->exchange).sent;
-	report->kind = sweep->pending.deep_look ? "full" : periodic ? "periodic" : "partial";
-	if (sweep->now < report->busy_until)
+	report->kind = agenda_wants(model, WORK_FULL) ? "full" : periodic ? "periodic" : "partial";
+	if (model->now < report->busy_until)
 		return;
 	report->busy_since = report->started;
 	report->first_written = 0;
 	report->busy_smps_before = report->smps_before;
-	report->busy_blocks_before = sweep->blocks_written;
+	report->busy_blocks_before = unicast_blocks_written(sweep->program);
+}
+
+void report_phase(struct sweep *sweep, const char *name)
+{
+	sweep->report->phase = name;
 }
 
 /* Cables that are not Active at both ends, and links that lead to nothing usable. */
-static unsigned count_inactive_links(const struct sweep *sweep)
+static unsigned count_inactive_links(const struct model *model)
 {
-	const struct port *ports = sweep->fabric->ports;
+	const struct port *ports = model->fabric->ports;
 	unsigned count = 0;
 
-	for (port_id port = 0; port < sweep->fabric->port_count; port++)
-		count += sweep->ports[port].mute ||
+	for (port_id port = 0; port < model->fabric->port_count; port++)
+		count += model->ports[port].mute ||
 			 (ports[port].peer < port &&
 			  MIN(ports[port].state, ports[ports[port].peer].state) != PORT_ACTIVE);
 	return count;
@@ -78,21 +79,22 @@ static unsigned count_inactive_links(const struct sweep *sweep)
 
 static json_t *describe_routing(const struct sweep *sweep)
 {
-	const struct plan *plan = sweep->plan;
+	const struct plan *plan = sweep->intent.plan;
 
 	if (!plan)
 		return NULL;
 	unsigned lanes = plan->routes->lane_count;
 
-	return json_pack("{ss ss ss si so so sb so}", "router", router_name(plan->router), "reason",
-			 plan->reason, "shape", plan_outline(plan)->shape, "lanes", lanes,
-			 "busiest_load", json_count(plan->busiest_load), "load_bound",
-			 json_count(plan_outline(plan)->load_bound), "written",
-			 unicast_is_complete(sweep), "text",
-			 json_sprintf("%s, on %u lane%s, verified%s: %s", router_name(plan->router),
-				      lanes, lanes == 1 ? "" : "s",
-				      unicast_is_complete(sweep) ? "" : " and being written",
-				      plan->reason));
+	return json_pack(
+		"{ss ss ss si so so sb so}", "router", router_name(plan->router), "reason",
+		plan->reason, "shape", plan_outline(plan)->shape, "lanes", lanes, "busiest_load",
+		json_count(plan->busiest_load), "load_bound",
+		json_count(plan_outline(plan)->load_bound), "written",
+		unicast_is_complete(sweep->program), "text",
+		json_sprintf("%s, on %u lane%s, verified%s: %s", router_name(plan->router), lanes,
+			     lanes == 1 ? "" : "s",
+			     unicast_is_complete(sweep->program) ? "" : " and being written",
+			     plan->reason));
 }
 
 static json_t *describe_pass(const struct sweep *sweep, const struct figures *figures)
@@ -119,54 +121,57 @@ static void set_member(json_t *status, const char *key, json_t *value)
 
 void report_pass(struct sweep *sweep, bool wrote)
 {
+	struct model *model = sweep->model;
 	struct report *report = sweep->report;
 	struct figures figures = {
 		.smps = exchange_totals(sweep->exchange),
-		.size = fabric_size(sweep->fabric),
+		.size = fabric_size(model->fabric),
 		.passes = report->figures.passes + 1,
-		.blocks_written = sweep->blocks_written,
-		.traps_heard = sweep->traps_heard,
-		.traps_merged = sweep->traps_merged,
-		.duration = sweep->now - report->started,
-		.inactive_links = count_inactive_links(sweep),
+		.blocks_written = unicast_blocks_written(sweep->program),
+		.traps_heard = sweep->traps.heard,
+		.traps_merged = sweep->traps.merged,
+		.duration = model->now - report->started,
+		.inactive_links = count_inactive_links(model),
 	};
 	json_t *held = json_array(), *routing = describe_routing(sweep);
 
-	if (sweep->term) {
-		damping_describe(sweep, held);
-		drains_describe(sweep, held);
-		port_control_describe(sweep, held);
+	if (model->term) {
+		damping_describe(sweep->holds, held);
+		drains_describe(sweep->holds, held);
+		port_control_describe(sweep->program, held);
 	}
 	figures.held = json_array_size(held);
-	if (wrote || (sweep->deep && !sweep->term && report->figures.passes == 0))
-		report->busy_until = sweep->now + SAME_EFFORT;
-	if (!report->first_written && sweep->blocks_written != report->busy_blocks_before)
-		report->first_written = sweep->now;
+	if (wrote || (sweep->pass.full && !model->term && report->figures.passes == 0))
+		report->busy_until = model->now + SAME_EFFORT;
+	if (!report->first_written &&
+	    unicast_blocks_written(sweep->program) != report->busy_blocks_before)
+		report->first_written = model->now;
 	pthread_mutex_lock(&report->lock);
 	report->figures = figures;
 	set_member(report->status, "held", held);
 	set_member(report->status, "routing", routing);
-	if (wrote || sweep->deep || sweep->subnet->observe)
+	if (wrote || sweep->pass.full || model->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));
 	pthread_mutex_unlock(&report->lock);
 }
 
 static bool is_sound(const struct sweep *sweep)
 {
-	return !sweep->report->figures.inactive_links && unicast_is_complete(sweep) &&
-	       !sweep->plan_refused && !sweep->pending.ports;
+	return !sweep->report->figures.inactive_links && unicast_is_complete(sweep->program) &&
+	       !sweep->intent.refused && !model_is_stale(sweep->model, STALE_PORTS);
 }
 
 void report_settled(struct sweep *sweep)
 {
+	struct model *model = sweep->model;
 	struct report *report = sweep->report;
 	const struct figures *figures = &report->figures;
-	struct journal *journal = sweep->subnet->journal;
+	struct journal *journal = model->journal;
 	uint64_t smps = figures->smps.sent - report->busy_smps_before,
-		 blocks = sweep->blocks_written - report->busy_blocks_before;
-	double seconds = (sweep->now - report->busy_since) / 1e6;
+		 blocks = unicast_blocks_written(sweep->program) - report->busy_blocks_before;
+	double seconds = (model->now - report->busy_since) / 1e6;
 
-	if (report->announced_term != sweep->term)
+	if (report->announced_term != model->term)
 		journal_event(journal, SEVERITY_INFO, "fabric_up",
 			      "the fabric is up: %s, after %s and %.3f s",
 			      size_in_words(figures->size).text, counted(smps, "SMP", "SMPs").text,
@@ -184,9 +189,9 @@ void report_settled(struct sweep *sweep)
 				     "says why, and each sweep tries again");
 	else
 		journal_close_problem(journal, "links_inactive", "");
-	report->announced_term = sweep->term;
+	report->announced_term = model->term;
 	report->busy_until = 0;
-	subnet_report_settled(sweep->subnet, is_sound(sweep));
+	subnet_report_settled(model->subnet, is_sound(sweep));
 }
 
 void report_takeover(struct sweep *sweep, json_t *takeover)
@@ -203,6 +208,7 @@ void sweep_status(void *state, json_t *status)
 	pthread_mutex_lock(&report->lock);
 	json_object_update_new(status, json_deep_copy(report->status));
 	pthread_mutex_unlock(&report->lock);
+	json_object_set_new(status, "sweep_phase", json_pack("s?", report->phase));
 }
 
 void sweep_metrics(void *state, struct metrics *metrics)
@@ -227,7 +233,7 @@ void sweep_metrics(void *state, struct metrics *metrics)
 	metrics_counter(metrics, "maism_sweep_traps_total", "Traps heard as master.",
 			figures.traps_heard);
 	metrics_counter(metrics, "maism_sweep_traps_merged_total",
-			"Traps that shared a look with an earlier one.", figures.traps_merged);
+			"Traps that shared a read with an earlier one.", figures.traps_merged);
 	metrics_gauge(metrics, "maism_fabric_switches", "Switches in reach.",
 		      figures.size.switches);
 	metrics_gauge(metrics, "maism_fabric_host_ports", "Cabled ports of adapters and routers.",

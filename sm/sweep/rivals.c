@@ -1,10 +1,6 @@
-#include "sm/sweep/rivals.h"
-
+/* Tells HA of the other managers, and holds writes back until it has judged each new one. */
 #include "ib/attr_ib.h"
-#include "sm/core/survey.h"
-#include "sm/sweep/look.h"
-#include "sm/sweep/partitions.h"
-#include "sm/sweep/paths.h"
+#include "sm/sweep/private.h"
 
 /* Any host can claim IsSM, and HA has to ask each one. */
 enum { RIVALS_MAX = 256 };
@@ -14,39 +10,40 @@ static void find_objection(struct sweep *sweep, struct survey *survey)
 	port_id example;
 	uint16_t key;
 
-	if (sweep->policy->partitions.count || sweep->term)
+	if (sweep->model->policy->partitions.count || sweep->model->term)
 		return;
-	partitions_update_grants(sweep);
-	unsigned losers = partitions_count_losers(sweep, &example, &key);
+	planner_update_grants(sweep->planner);
+	unsigned losers = partitions_count_losers(sweep->program, &example, &key);
 
 	if (losers)
 		snprintf(survey->objection, sizeof(survey->objection),
 			 "%u active port%s in partitions that no policy gives, such as 0x%04x on "
 			 "%.80s",
 			 losers, losers == 1 ? " is" : "s are", key,
-			 port_name(sweep->fabric, example).text);
+			 port_name(sweep->model->fabric, example).text);
 }
 
-static struct survey *make_survey(struct sweep *sweep)
+static struct survey *make_survey(struct model *model)
 {
-	const struct fabric *fabric = sweep->fabric;
+	const struct fabric *fabric = model->fabric;
 	struct survey *survey = g_malloc0(sizeof(*survey) + RIVALS_MAX * sizeof(struct rival));
 
 	shared_init(survey, g_free);
-	survey->link_up = own_link_is_up(sweep);
+	survey->link_up = own_link_is_up(model);
 	if (!survey->link_up)
 		return survey;
-	survey->own_lid = field_get(port_info_of(sweep, sweep->self), sweep->layout->port.lid);
-	survey->sm_lid = field_get(port_info_of(sweep, sweep->self), sweep->layout->port.sm_lid);
+	survey->own_lid = field_get(port_info_of(model, model->self), model->layout->port.lid);
+	survey->sm_lid = field_get(port_info_of(model, model->self), model->layout->port.sm_lid);
 	for (port_id port = 0; port < fabric->port_count && survey->rival_count < RIVALS_MAX;
 	     port++) {
 		struct rival *rival = &survey->rivals[survey->rival_count];
 
-		if (!(fabric->ports[port].capabilities & IB_CAP_IS_SM) || port == sweep->self ||
-		    !port_is_addressable(fabric, port) || !path_to(sweep, port, &rival->path))
+		if (!(fabric->ports[port].capabilities & IB_CAP_IS_SM) || port == model->self ||
+		    !port_is_addressable(fabric, port) ||
+		    !directed_route_to(model, port, &rival->path))
 			continue;
 		rival->port_guid = fabric->ports[port].guid;
-		rival->m_key = sweep->ports[port].m_key;
+		rival->m_key = model->ports[port].m_key;
 		rival->lid = fabric->ports[port].lid;
 		g_strlcpy(rival->name.text, node_name(fabric, fabric->ports[port].node).text,
 			  sizeof(rival->name.text));
@@ -61,12 +58,14 @@ static struct survey *make_survey(struct sweep *sweep)
  */
 static bool may_be_master(const struct sweep *sweep, const struct rival *rival)
 {
-	port_id port = fabric_find_port(sweep->fabric, rival->port_guid);
+	struct model *model = sweep->model;
+	port_id port = fabric_find_port(model->fabric, rival->port_guid);
 
-	return !sweep->plan || (sweep->ports[port].found_in == sweep->look_number &&
-				field_get(port_info_of(sweep, port), sweep->layout->port.lid) &&
-				(sweep->fabric->ports[port].state == PORT_ACTIVE ||
-				 !sweep->fabric->ports[port].number));
+	return !sweep->intent.plan ||
+	       (discovery_just_found(sweep->discovery, port) &&
+		field_get(port_info_of(model, port), model->layout->port.lid) &&
+		(model->fabric->ports[port].state == PORT_ACTIVE ||
+		 !model->fabric->ports[port].number));
 }
 
 static bool has_newcomer(const struct sweep *sweep, const struct survey *survey,
@@ -94,36 +93,38 @@ static bool says_the_same(const struct survey *a, const struct survey *b)
 
 void rivals_update(struct sweep *sweep)
 {
+	struct model *model = sweep->model;
 	const struct survey *old = sweep->survey;
+	bool asked = agenda_take(model, WORK_SURVEY);
 
-	if (old && !sweep->pending.survey && !sweep->pending.rivals &&
-	    old->link_up == own_link_is_up(sweep))
+	if (!model_take_stale(model, STALE_SURVEY) && old && !asked &&
+	    old->link_up == own_link_is_up(model))
 		return;
-	struct survey *survey = make_survey(sweep);
-	bool needs_verdict = !old || sweep->pending.survey || old->link_up != survey->link_up ||
+	struct survey *survey = make_survey(model);
+	bool needs_verdict = !old || asked || old->link_up != survey->link_up ||
 			     has_newcomer(sweep, survey, old);
 
-	sweep->pending.survey = sweep->pending.rivals = false;
 	if (!needs_verdict && says_the_same(survey, old)) {
 		shared_release(survey);
 		return;
 	}
-	/* With our link down nothing was known, so the look that finds it up again sees all afresh.
+	/* With our link down nothing was known, so the round that finds it up again sees all
+	 * afresh.
 	 */
 	if (!old || !old->link_up)
-		sweep->all_read_since = sweep->look_started;
+		sweep->pass.all_read_since = sweep->pass.discovery_started;
 	survey->number = old ? old->number + 1 : 1;
-	survey->started = sweep->all_read_since;
+	survey->started = sweep->pass.all_read_since;
 	if (survey->link_up)
 		find_objection(sweep, survey);
 	if (needs_verdict)
 		sweep->verdict_needed = survey->number;
 	shared_release(old);
 	sweep->survey = shared_hold(survey);
-	subnet_publish(sweep->subnet, &sweep->subnet->survey, survey);
+	subnet_publish(model->subnet, &model->subnet->survey, survey);
 }
 
 bool rivals_are_cleared(const struct sweep *sweep)
 {
-	return sweep->survey && sweep->subnet->survey_cleared >= sweep->verdict_needed;
+	return sweep->survey && sweep->model->subnet->survey_cleared >= sweep->verdict_needed;
 }

@@ -1,26 +1,10 @@
-#include "sm/sweep/sweep.h"
-
-#include <errno.h>
-
-#include "sm/core/ledger.h"
+/* The task: builds the layers, and follows the role, the policy and the SA. */
 #include "sm/core/membership.h"
-#include "sm/sweep/addresses.h"
-#include "sm/sweep/commands.h"
-#include "sm/sweep/damping.h"
-#include "sm/sweep/drains.h"
-#include "sm/sweep/look.h"
-#include "sm/sweep/m_keys.h"
-#include "sm/sweep/multicast.h"
-#include "sm/sweep/pass.h"
-#include "sm/sweep/planning.h"
-#include "sm/sweep/port_control.h"
-#include "sm/sweep/rebalance.h"
-#include "sm/sweep/report.h"
-#include "sm/sweep/traps.h"
-#include "sm/sweep/waiters.h"
+#include "sm/sweep/dialect/dialect.h"
+#include "sm/sweep/private.h"
 
-/* A new master reads the fabric again, unless the look that elected it ended within this time. */
-#define LOOK_STAYS_FRESH SECONDS(2)
+/* A new master reads the fabric again, unless it finished doing so within this time. */
+#define DISCOVERY_STAYS_FRESH SECONDS(2)
 
 static const struct sweep_dialect *const dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = &infiniband_dialect,
@@ -34,47 +18,42 @@ static void sweep_destroy(void *state)
 	waiters_fail(sweep, "the daemon is stopping");
 	g_array_unref(sweep->waiters);
 	exchange_free(sweep->exchange);
-	rebalancer_free(sweep->rebalancer);
-	pass_free(sweep->pass);
-	address_book_free(sweep->addresses);
-	multicast_free(sweep->multicast);
-	damping_free(sweep->damping);
-	g_array_unref(sweep->drains);
-	g_array_unref(sweep->port_orders);
+	model_free(sweep->model);
+	planner_free(sweep->planner);
+	program_free(sweep->program);
+	g_free(sweep->discovery);
+	holds_free(sweep->holds);
 	report_free(sweep->report);
-	state_destroy(sweep);
+	shared_release(sweep->intent.membership);
+	shared_release(sweep->survey);
 	g_free(sweep);
 }
 
 static void *sweep_create(struct task *task, struct subnet *subnet, struct error *err)
 {
+	const struct sweep_dialect *dialect = dialects[subnet->dialect];
 	IBhandle_t channel;
 
 	if (task_open(task, MAI_SMI_QP, &channel, err))
 		return NULL;
+	struct model *model = model_new(subnet, dialect->port_tables);
 	struct sweep *sweep = g_new(struct sweep, 1);
 
 	*sweep = (struct sweep){
-		.subnet = subnet,
 		.task = task,
-		.dialect = dialects[subnet->dialect],
-		.layout = attr_layout(subnet->dialect),
-		.channel = channel,
-		.policy = slot_hold(&subnet->policy),
-		.pending = { .deep_look = true },
-		.pass = pass_new(),
-		.addresses = address_book_new(),
-		.rebalancer = rebalancer_new(),
-		.multicast = multicast_new(),
-		.damping = damping_new(),
-		.drains = drains_new(),
-		.port_orders = port_orders_new(),
-		.waiters = waiters_new(),
+		.model = model,
+		.exchange = exchange_new(model, dialect, channel),
+		.holds = holds_new(model),
+		.pass = { .retry_at = NEVER, .batch_at = NEVER },
+		.waiters = g_array_new(false, false, sizeof(struct waiter)),
 		.report = report_new(),
 	};
-	state_init(sweep);
-	sweep->exchange = exchange_new(sweep, channel);
-	sweep->likely_key = sweep->policy->secrets.m_key;
+	sweep->writer =
+		(struct writer){ model, model->fabric, sweep->exchange, dialect, &sweep->intent };
+	sweep->discovery = discovery_new(model, sweep->exchange, sweep->holds);
+	sweep->planner = planner_new(model, sweep->holds, &sweep->intent, task);
+	sweep->program = program_new(&sweep->writer);
+	agenda_ask(model, WORK_FULL);
 	if (traps_listen(sweep, err) == 0)
 		return sweep;
 	sweep_destroy(sweep);
@@ -83,97 +62,101 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 
 static void change_term(struct sweep *sweep, uint64_t term)
 {
-	bool is_fresh = !sweep->term && sweep->all_read_until &&
-			sweep->now - sweep->all_read_until < LOOK_STAYS_FRESH;
+	struct model *model = sweep->model;
+	bool is_fresh = !model->term && sweep->pass.all_read_until &&
+			model->now - sweep->pass.all_read_until < DISCOVERY_STAYS_FRESH;
 
 	pass_abort(sweep);
 	waiters_fail(sweep, "this manager is no longer master");
-	sweep->term = term;
-	sweep->all_read_until = 0;
-	shared_release(g_steal_pointer(&sweep->membership));
-	planning_forget(sweep);
-	addresses_reset(sweep);
-	sweep->pending.pass = true;
+	model->term = term;
+	sweep->pass.all_read_until = 0;
+	shared_release(g_steal_pointer(&sweep->intent.membership));
+	planner_reset(sweep->planner);
+	program_follow(sweep->program);
+	agenda_ask(model, WORK_PASS);
 	if (!term)
 		return;
-	m_keys_register(sweep);
-	drains_load(sweep);
-	port_control_load(sweep);
-	for (port_id port = 0; port < sweep->fabric->port_count; port++)
-		sweep->ports[port].reregistered = false;
-	sweep->pending.deep_look |= !is_fresh;
-	sweep->pending.clears = true;
-	sweep->announced = false;
+	m_keys_register(sweep->exchange);
+	drains_load(sweep->holds);
+	port_control_load(sweep->program);
+	for (port_id port = 0; port < model->fabric->port_count; port++)
+		model->ports[port].reregistered = false;
+	agenda_ask(model, WORK_CLEAR_FLAGS | (is_fresh ? 0 : WORK_FULL));
+	model->established = false;
 }
 
 static void follow_role(struct sweep *sweep)
 {
-	uint64_t term = sweep->subnet->role == SM_MASTER ? sweep->subnet->term : 0;
+	const struct model *model = sweep->model;
+	uint64_t term = model->subnet->role == SM_MASTER ? model->subnet->term : 0;
 
-	/* A master stops at once. A look that writes nothing may as well be finished. */
-	if (term != sweep->term && (sweep->term || !pass_is_running(sweep)))
+	/* A master stops at once. A discovery that writes nothing may as well be finished. */
+	if (term != model->term && (model->term || !sweep->pass.running))
 		change_term(sweep, term);
 }
 
 static void follow_policy(struct sweep *sweep)
 {
-	const struct policy *old = sweep->policy;
+	struct model *model = sweep->model;
+	const struct policy *old = model->policy;
 
-	sweep->policy = slot_hold(&sweep->subnet->policy);
-	if (sweep->policy != old) {
+	model->policy = slot_hold(&model->subnet->policy);
+	if (model->policy != old) {
 		exchange_configure(sweep->exchange);
-		m_keys_register(sweep);
-		for (node_id node = 0; node < sweep->fabric->node_count; node++)
-			state_note_description(sweep, node);
-		state_mark_all_dirty(sweep);
-		sweep->pending.pass = sweep->pending.grants = sweep->pending.addresses =
-			sweep->pending.waves = true;
-		sweep->pending.routes |= sweep->policy->routing.router != old->routing.router;
-		sweep->pending.survey |= !sweep->term;
+		m_keys_register(sweep->exchange);
+		for (node_id node = 0; node < model->fabric->node_count; node++)
+			model_note_description(model, node);
+		model_mark_all_dirty(model);
+		model_changed(model, CHANGE_POLICY);
+		if (model->policy->routing.router != old->routing.router)
+			model_changed(model, CHANGE_ROUTER);
+		agenda_ask(model, WORK_PASS | (model->term ? 0 : WORK_SURVEY));
 	}
 	shared_release(old);
 }
 
 static void follow_membership(struct sweep *sweep)
 {
-	const struct membership *latest = slot_hold(&sweep->subnet->membership);
+	struct model *model = sweep->model;
+	const struct membership *old = sweep->intent.membership,
+				*latest = slot_hold(&model->subnet->membership);
 
-	if (!latest || latest == sweep->membership || !sweep->term || latest->term != sweep->term) {
+	if (!latest || latest == old || !model->term || latest->term != model->term) {
 		shared_release(latest);
 		return;
 	}
-	shared_release(sweep->membership);
-	sweep->membership = latest;
-	sweep->pending.pass = true;
+	shared_release(old);
+	sweep->intent.membership = latest;
+	agenda_ask(model, WORK_PASS);
 }
 
-static void follow_requests(struct sweep *sweep)
+static void follow_requests(struct model *model)
 {
-	unsigned requests = atomic_exchange(&sweep->subnet->sweep_requests, 0);
+	unsigned requests = atomic_exchange(&model->subnet->sweep_requests, 0);
 
-	sweep->pending.deep_look |= requests != 0;
-	sweep->pending.survey |= (requests & SWEEP_SURVEY) != 0;
+	if (requests)
+		agenda_ask(model, WORK_FULL | (requests & SWEEP_SURVEY ? WORK_SURVEY : 0));
 }
 
 static uint64_t sweep_step(void *state, uint64_t now)
 {
 	struct sweep *sweep = state;
 
-	sweep->now = now;
-	if (!sweep->look_number && !pass_is_running(sweep)) {
-		m_keys_register(sweep);
-		addresses_reset(sweep);
+	sweep->model->now = now;
+	if (!sweep->model->agenda.round && !sweep->pass.running) {
+		m_keys_register(sweep->exchange);
+		planner_reset(sweep->planner);
 	}
 	follow_role(sweep);
 
 	uint64_t next = traps_step(sweep), holds = NEVER, rebalance = NEVER;
 
-	if (!pass_is_running(sweep)) {
+	if (!sweep->pass.running) {
 		follow_policy(sweep);
 		follow_membership(sweep);
-		follow_requests(sweep);
-		holds = damping_step(sweep);
-		rebalance = rebalance_step(sweep);
+		follow_requests(sweep->model);
+		holds = damping_step(sweep->holds);
+		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
 	}
 	uint64_t pass = pass_step(sweep);
 

@@ -1,13 +1,20 @@
 /*
  * sweep: finds the fabric, plans it, and is the only writer of its devices.
  *
- * In any role it answers SWEEP_SURVEY with a look that writes nothing, followed by a survey and a
- * snapshot. It takes the first look unasked, and keeps looking while our own link is down. As
+ *                 this folder: the role, the timers and the order of work
+ *           discover/            plan/            program/       dialect/
+ *                 smp/ (requests)     holds/ (cables to keep off)
+ *                                 model/
+ *
+ * A layer includes only what is below it, and only this folder sees `struct sweep`. Events raise
+ * flags in the model, and each phase of a pass does what they ask for, so a pass costs what has
+ * changed: bring-up, a repair, a reload and a takeover are the same code.
+ *
+ * In any role it answers SWEEP_SURVEY with a discovery that writes nothing, followed by a survey
+ * and a snapshot. It makes the first unasked, and keeps trying while our own link is down. As
  * master it writes once HA has cleared its latest survey, and makes a new one whenever the set of
  * other managers changes. It hears traps itself, and logs those about links; HA represses them.
  * An observer reads the tables too, and reports what a takeover would change.
- *
- * Its commands are "drain", "undrain" and "port".
  */
 #pragma once
 

@@ -1,11 +1,5 @@
-#include "sm/sweep/takeover.h"
-
-#include "sm/core/json.h"
-#include "sm/sweep/addresses.h"
-#include "sm/sweep/partitions.h"
-#include "sm/sweep/planning.h"
-#include "sm/sweep/report.h"
-#include "sm/sweep/unicast.h"
+/* For an observer: works out what becoming master would change, and writes nothing. */
+#include "sm/sweep/private.h"
 
 struct changes {
 	unsigned lids_moved, lids_given, key_tables, losers;
@@ -19,18 +13,18 @@ static void count_port_changes(const struct sweep *sweep, const struct fabric *p
 	uint16_t have[PKEYS_MAX], table[PKEYS_MAX];
 
 	for (port_id port = 0; port < planned->port_count; port++) {
-		const struct port *now = &sweep->fabric->ports[port];
+		const struct port *now = &sweep->model->fabric->ports[port];
 
 		if (!port_is_addressable(planned, port))
 			continue;
 		changes->lids_given += !now->lid;
 		changes->lids_moved += now->lid && now->lid != planned->ports[port].lid;
 
-		unsigned capacity = partitions_held(sweep, port, have);
+		unsigned capacity = partitions_held(sweep->model, port, have);
 
 		changes->key_tables +=
-			capacity && key_list_lay(grants_keys(sweep->grants, port), have, capacity,
-						 now->state == PORT_ACTIVE, table)
+			capacity && key_list_lay(grants_keys(sweep->intent.grants, port), have,
+						 capacity, now->state == PORT_ACTIVE, table)
 					    .changed;
 	}
 }
@@ -53,23 +47,21 @@ static json_t *describe(const struct changes *changes)
 
 void takeover_rehearse(struct sweep *sweep)
 {
-	bool has_changed = sweep->pending.routes || sweep->pending.waves;
-
-	sweep->pending.routes = sweep->pending.waves = false;
-	if (!has_changed || sweep->subnet->inspect)
+	if (!model_take_stale(sweep->model, STALE_PLAN | STALE_WAVES) ||
+	    sweep->model->subnet->inspect)
 		return;
-	struct fabric *planned = fabric_copy(sweep->fabric);
+	struct fabric *planned = fabric_copy(sweep->model->fabric);
 	struct changes changes = { 0 };
 	struct plan *plan;
 	port_id example;
 	uint16_t key;
 
-	addresses_plan(sweep, planned);
+	addresses_plan(sweep->planner, planned);
 	count_port_changes(sweep, planned, &changes);
-	changes.losers = partitions_count_losers(sweep, &example, &key);
-	if (planning_take_over(sweep, planned, &plan, &changes.why_not_kept,
-			       &changes.why_not_kept) == 0) {
-		changes.blocks = unicast_count_differences(sweep, plan->routes);
+	changes.losers = partitions_count_losers(sweep->program, &example, &key);
+	if (planner_take_over(sweep->planner, planned, &plan, &changes.why_not_kept,
+			      &changes.why_not_kept) == 0) {
+		changes.blocks = unicast_count_differences(sweep->model, plan->routes);
 		shared_release(plan);
 	}
 	shared_release(planned);

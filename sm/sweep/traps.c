@@ -1,12 +1,8 @@
-#include "sm/sweep/traps.h"
-
+/* Turns what devices report into reads, at a rate that a storm cannot exploit. */
 #include <errno.h>
 
 #include "ib/attr_opa.h"
-#include "sm/sweep/addresses.h"
-#include "sm/sweep/agenda.h"
-#include "sm/sweep/damping.h"
-#include "sm/sweep/look.h"
+#include "sm/sweep/private.h"
 
 enum { TRAPS_PER_STEP = 1024, TRAP_QUEUE = 8192, TRAP_BURST = 4 };
 
@@ -16,89 +12,81 @@ enum { TRAPS_PER_STEP = 1024, TRAP_QUEUE = 8192, TRAP_BURST = 4 };
 
 int traps_listen(struct sweep *sweep, struct error *err)
 {
-	int failure = task_open(sweep->task, MAI_SMI_QP, &sweep->trap_channel, err);
+	int failure = task_open(sweep->task, MAI_SMI_QP, &sweep->traps.channel, err);
 
 	if (failure)
 		return failure;
-	Status_t status = mai_filter_method(sweep->trap_channel, VFILTER_SHARE, MAI_TYPE_EXTERNAL,
+	Status_t status = mai_filter_method(sweep->traps.channel, VFILTER_SHARE, MAI_TYPE_EXTERNAL,
 					    NULL, UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP);
 
 	if (status != VSTATUS_OK)
 		return error_set(err, -EIO, "the sweep cannot listen for traps: %s",
 				 mai_status_text(status));
-	mai_set_queue_limit(sweep->trap_channel, TRAP_QUEUE);
-	sweep->traps_due = NEVER;
+	mai_set_queue_limit(sweep->traps.channel, TRAP_QUEUE);
+	model_keep_by_node(sweep->model, sweep->traps.turns, NULL);
+	sweep->traps.due = NEVER;
 	return 0;
 }
 
-/* Only a switch joins a running look, and only a few times, so that every look comes to an end. */
 static void heed(struct sweep *sweep, node_id node)
 {
-	const struct node *model = &sweep->fabric->nodes[node];
-	struct node_status *status = &sweep->nodes[node];
+	struct model *model = sweep->model;
 
-	status->trap_due = 0;
-	if (is_live_switch(sweep, node) && sweep->looking && status->traps_joined < TRAP_BURST) {
-		status->traps_joined++;
-		look_request(sweep, model->first_port);
+	sweep->traps.turns[node].due = 0;
+	if (discovery_join(sweep->discovery, node))
 		return;
-	}
-	sweep->pending.pass = true;
-	agenda_add_with_neighbours(sweep, node);
-	if (is_live_switch(sweep, node)) {
-		status->wants_examining = sweep->pending.switch_trap = true;
-		return;
-	}
-	for (port_id port = model->first_port + 1; port <= model->first_port + model->port_count;
-	     port++)
-		if (sweep->fabric->ports[port].peer != NO_PORT)
-			sweep->ports[port == sweep->self ? port : sweep->fabric->ports[port].peer]
-				.wants_probe = true;
+	agenda_ask(model, WORK_PASS | (is_live_switch(model->fabric, node) ? WORK_SWITCH_TRAP : 0));
+	for (unsigned number = 0; number <= model->fabric->nodes[node].port_count; number++)
+		if (port_is_addressable(model->fabric, port_id_of(model->fabric, node, number)))
+			agenda_read(model, port_id_of(model->fabric, node, number), READ_EXAMINE);
 }
 
-/* Each look moves the device's credit on by one interval; it may run a few ahead of the clock. */
+/* Each round moves the device's credit on by one interval; it may run a few ahead of the clock. */
 static void heed_in_turn(struct sweep *sweep, node_id node)
 {
-	struct node_status *status = &sweep->nodes[node];
-	bool noisy = sweep->now < status->noisy_until;
+	struct model *model = sweep->model;
+	struct trap_turn *turn = &sweep->traps.turns[node];
+	bool noisy = damping_is_noisy(sweep->holds, node);
 	uint64_t interval =
-		noisy ? NOISY_INTERVAL : SECONDS(1) / MAX(1, sweep->policy->damping.trap_rate);
+		noisy ? NOISY_INTERVAL : SECONDS(1) / MAX(1, model->policy->damping.trap_rate);
 	uint64_t lead = noisy ? 0 : TRAP_BURST * interval,
-		 credit = MAX(status->trap_credit_at, sweep->now);
+		 credit = MAX(turn->credit_at, model->now);
 
-	if (status->trap_due || status->examining ||
-	    (status->wants_examining && sweep->pending.pass)) {
-		sweep->traps_merged++;
+	if (turn->due || discovery_is_examining(sweep->discovery, node) ||
+	    (model->nodes[node].wants_examining && agenda_wants(model, WORK_PASS))) {
+		sweep->traps.merged++;
 		return;
 	}
-	status->trap_credit_at = credit + interval;
-	if (credit <= sweep->now + lead) {
+	turn->credit_at = credit + interval;
+	if (credit <= model->now + lead) {
 		heed(sweep, node);
 		return;
 	}
-	status->trap_due = credit - lead;
-	sweep->traps_due = MIN(sweep->traps_due, status->trap_due);
+	turn->due = credit - lead;
+	sweep->traps.due = MIN(sweep->traps.due, turn->due);
 }
 
 static void take_trap(struct sweep *sweep, const Mai_t *mad)
 {
-	const struct attr_layout *layout = sweep->layout;
-	const uint8_t *notice = smp_data(sweep->fabric->dialect, mad, layout->notice.size);
+	struct model *model = sweep->model;
+	const struct attr_layout *layout = model->layout;
+	const uint8_t *notice = smp_data(model->fabric->dialect, mad, layout->notice.size);
 
 	if (!notice || mad->base.aid != UMAD_ATTR_NOTICE ||
 	    !field_get(notice, layout->notice.is_generic))
 		return;
 	unsigned number = field_get(notice, layout->notice.number);
-	port_id issuer = addresses_find(sweep, field_get(notice, layout->notice.issuer_lid) ?:
-						       mad->addrInfo.slid);
+	port_id issuer = addresses_find(
+		sweep->planner, field_get(notice, layout->notice.issuer_lid) ?: mad->addrInfo.slid);
 
-	port_id sender = addresses_find(sweep, mad->addrInfo.slid);
+	port_id sender = addresses_find(sweep->planner, mad->addrInfo.slid);
 
-	sweep->traps_heard++;
+	sweep->traps.heard++;
 	if (issuer == NO_PORT || (sender != NO_PORT && sender != issuer))
 		return;
 	/* Our own tries at a port whose key we lack raise these. */
-	if (number == UMAD_SM_BAD_MKEY_TRAP && sweep->nodes[node_id_of(sweep, issuer)].silent)
+	if (number == UMAD_SM_BAD_MKEY_TRAP &&
+	    model->nodes[node_id_of(model->fabric, issuer)].silent)
 		return;
 	switch (number) {
 	case UMAD_SM_LINK_INTEGRITY_THRESHOLD_TRAP:
@@ -107,9 +95,10 @@ static void take_trap(struct sweep *sweep, const Mai_t *mad)
 		unsigned port = field_get(notice, layout->notice.port_number);
 
 		/* A device speaks for its own ports only. */
-		if (port <= node_of(sweep->fabric, issuer)->port_count)
+		if (port <= node_of(model->fabric, issuer)->port_count)
 			damping_note_error(
-				sweep, port_id_of(sweep->fabric, node_id_of(sweep, issuer), port));
+				sweep->holds,
+				port_id_of(model->fabric, node_id_of(model->fabric, issuer), port));
 		break;
 	}
 	case UMAD_SM_LINK_STATE_CHANGED_TRAP:
@@ -118,7 +107,7 @@ static void take_trap(struct sweep *sweep, const Mai_t *mad)
 	case UMAD_SM_BAD_MKEY_TRAP: /* a request with the right key renews the lease that has begun
 				       to run */
 	case OPA_TRAP_LINK_WIDTH:
-		heed_in_turn(sweep, node_id_of(sweep, issuer));
+		heed_in_turn(sweep, node_id_of(model->fabric, issuer));
 		break;
 	default:
 		break;
@@ -127,14 +116,14 @@ static void take_trap(struct sweep *sweep, const Mai_t *mad)
 
 static void heed_due(struct sweep *sweep)
 {
-	sweep->traps_due = NEVER;
-	for (node_id node = 0; node < sweep->fabric->node_count; node++) {
-		uint64_t due = sweep->nodes[node].trap_due;
+	sweep->traps.due = NEVER;
+	for (node_id node = 0; node < sweep->model->fabric->node_count; node++) {
+		uint64_t due = sweep->traps.turns[node].due;
 
-		if (due && due <= sweep->now)
+		if (due && due <= sweep->model->now)
 			heed(sweep, node);
 		else if (due)
-			sweep->traps_due = MIN(sweep->traps_due, due);
+			sweep->traps.due = MIN(sweep->traps.due, due);
 	}
 }
 
@@ -142,14 +131,14 @@ uint64_t traps_step(struct sweep *sweep)
 {
 	Mai_t mad;
 
-	for (unsigned count = 0; mai_recv(sweep->trap_channel, &mad, MAI_RECV_NOWAIT) == VSTATUS_OK;
-	     count++) {
-		if (sweep->term)
+	for (unsigned count = 0;
+	     mai_recv(sweep->traps.channel, &mad, MAI_RECV_NOWAIT) == VSTATUS_OK; count++) {
+		if (sweep->model->term)
 			take_trap(sweep, &mad);
 		if (count == TRAPS_PER_STEP)
 			break;
 	}
-	if (sweep->traps_due <= sweep->now)
+	if (sweep->traps.due <= sweep->model->now)
 		heed_due(sweep);
-	return sweep->traps_due;
+	return sweep->traps.due;
 }

@@ -1,29 +1,18 @@
-#include "sm/sweep/waiters.h"
-
-#include "sm/sweep/unicast.h"
-
-struct waiter {
-	struct control_call *call;
-	json_t *result;
-};
-
-GArray *waiters_new(void)
-{
-	return g_array_new(false, false, sizeof(struct waiter));
-}
+/* Commands that are answered only when the fabric has followed them. */
+#include "sm/sweep/private.h"
 
 void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result)
 {
 	g_array_append_vals(sweep->waiters, &(struct waiter){ call, result }, 1);
-	sweep->pending.pass = true;
+	agenda_ask(sweep->model, WORK_PASS);
 }
 
 static const char *shortfall(const struct sweep *sweep)
 {
-	if (!unicast_is_complete(sweep) || sweep->unfinished)
+	if (!unicast_is_complete(sweep->program) || agenda_wants(sweep->model, WORK_RETRY))
 		return "not every device has followed yet, and each sweep tries again; see `maism "
 		       "status`";
-	if (sweep->plan->unmoved_entries)
+	if (sweep->intent.plan->unmoved_entries)
 		return "some routes cannot leave a drained cable without a break; they will be "
 		       "repaired when it goes down";
 	return NULL;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "ib/attr_opa.h"
-#include "sm/sweep/omnipath/omnipath.h"
+#include "sm/sweep/dialect/private.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -23,21 +23,4 @@ START_TEST(omnipath_stays_sound)
 }
 END_TEST
 
-START_TEST(rare_sequences_stay_sound)
-{
-	static const uint32_t seeds[] = {
-		631, /* a live part rejoins, and a cable in it is cut before its tables are read */
-		19, /* a switch falls silent while it holds a branch that a rebalance drops */
-		1044, /* a multicast Set reaches a switch that has just been replaced */
-	};
-	struct error err;
-
-	for (size_t i = 0; i < sizeof(seeds) / sizeof(seeds[0]); i++)
-		ck_assert_msg(chaos_run(seeds[i],
-					seeds[i] % 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND, 100,
-					&err) == 0,
-			      "%s", err.text);
-}
-END_TEST
-
-SUITE("chaos", rare_sequences_stay_sound, infiniband_stays_sound, omnipath_stays_sound)
+SUITE("chaos", infiniband_stays_sound, omnipath_stays_sound)

@@ -1,5 +1,5 @@
 #include "ib/attr_opa.h"
-#include "sm/sweep/omnipath/omnipath.h"
+#include "sm/sweep/dialect/private.h"
 #include "tests/support/probe.h"
 #include "tests/support/suite.h"
 #include "tests/support/testbed.h"

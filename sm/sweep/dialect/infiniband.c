@@ -1,0 +1,217 @@
+/* The sweep's InfiniBand dialect. */
+#include "ib/attr_ib.h"
+#include "sm/sweep/dialect/dialect.h"
+
+enum {
+	SL2VL_ALL_OUTPUTS = 0x10000,
+	SL2VL_ALL_INPUTS = 0x20000,
+	MFT_POSITION_SHIFT = 28,
+	ARBITRATION_LOW = 1,
+	ARBITRATION_HIGH = 3,
+	FIRST_SL = FIELD(0, 0, 4),
+};
+
+#define KNOWS_EXTENDED_SPEEDS (UINT32_C(1) << 31)
+
+static uint32_t capabilities_of(const struct model *model, port_id port)
+{
+	return model->fabric->ports[end_port_of(model->fabric, port)].capabilities;
+}
+
+static uint32_t sl2vl_modifier(unsigned out, unsigned in)
+{
+	return (out == DEVICE_ANY_PORT ? SL2VL_ALL_OUTPUTS : out) |
+	       (in == DEVICE_ANY_PORT ? SL2VL_ALL_INPUTS : in << 8);
+}
+
+static uint32_t modifier(const struct model *model, const struct operation *operation)
+{
+	if (operation->port == NO_PORT || operation->type->probe)
+		return 0;
+	unsigned switch_port =
+		node_is_switch(node_of(model->fabric, operation->port)) ? operation->index : 0;
+
+	switch (operation->attribute) {
+	case UMAD_SM_ATTR_PORT_INFO:
+		return operation->index |
+		       (capabilities_of(model, operation->port) & IB_CAP_EXTENDED_SPEEDS ?
+				KNOWS_EXTENDED_SPEEDS :
+				0);
+	case UMAD_SM_ATTR_PKEY_TABLE:
+		return switch_port << 16 | operation->block;
+	case UMAD_SM_ATTR_SLVL_TABLE:
+		return sl2vl_modifier(switch_port, operation->block);
+	case UMAD_SM_ATTR_VL_ARB_TABLE:
+		return (uint32_t)operation->block << 16 | operation->index;
+	case UMAD_SM_ATTR_MCAST_FT:
+		return (uint32_t)operation->index << MFT_POSITION_SHIFT | operation->block;
+	default:
+		return operation->block;
+	}
+}
+
+static void vl_tables_of(const struct writer *writer, port_id port, const uint8_t *info,
+			 struct vl_tables *tables)
+{
+	struct vl_query query = { .role = port_role_of(writer->fabric, port),
+				  .vls = link_vls(writer->model, port),
+				  .lane_count = writer->intent->plan->routes->lane_count,
+				  .high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP),
+				  .low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP) };
+
+	grants_vl_tables(writer->intent->grants, &query, tables);
+}
+
+static void want_port_info(const struct writer *writer, port_id port, uint8_t *info)
+{
+	const struct policy_subnet *wanted = &writer->model->policy->subnet;
+	struct vl_tables tables;
+
+	field_put(info, IB_PORT_NEIGHBOR_MTU, link_mtu(writer->model, port));
+	field_put(info, IB_PORT_OPERATIONAL_VLS, ib_vl_code(link_vls(writer->model, port)));
+	if (writer->intent->manages_vls) {
+		vl_tables_of(writer, port, info, &tables);
+		field_put(info, IB_PORT_VL_HIGH_LIMIT, tables.high_limit);
+	}
+	if (!writer->fabric->ports[port].number)
+		return;
+	field_put(info, IB_PORT_PHYSICAL_ERROR_THRESHOLD, wanted->physical_error_threshold);
+	field_put(info, IB_PORT_OVERRUN_THRESHOLD, wanted->overrun_threshold);
+	field_put(info, IB_PORT_DOWN_DEFAULT_STATE, PHYSICAL_POLLING);
+	if (is_end_port(writer->fabric, port))
+		return;
+	const uint8_t *switch_info =
+		switch_info_of(writer->model, node_id_of(writer->fabric, port));
+
+	field_put(info, IB_PORT_HOQ_LIFE, link_hoq_lifetime(writer, port));
+	field_put(info, IB_PORT_VL_STALL_COUNT, wanted->vl_stall_count);
+	if (!field_get(switch_info, IB_SWITCH_INBOUND_ENFORCEMENT_CAP))
+		field_put(info, IB_PORT_ENFORCE_INBOUND, 0);
+	if (!field_get(switch_info, IB_SWITCH_OUTBOUND_ENFORCEMENT_CAP))
+		field_put(info, IB_PORT_ENFORCE_OUTBOUND, 0);
+}
+
+static void prepare_port_set(uint8_t *info)
+{
+	field_put(info, IB_PORT_WIDTH_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_EXT_ENABLED, 0);
+	field_put(info, IB_PORT_SPEED_EXT2_ENABLED, 0);
+}
+
+static void configure_arbitration(struct writer *writer, port_id port, unsigned first_block,
+				  const struct arbitration_entry *entries, unsigned capacity)
+{
+	for (unsigned first = 0; first < MIN(capacity, ARBITRATION_MAX);
+	     first += IB_ARBITRATION_PER_BLOCK)
+		table_ensure(writer->exchange,
+			     table_at(writer->model, port, UMAD_SM_ATTR_VL_ARB_TABLE,
+				      first_block + first / IB_ARBITRATION_PER_BLOCK,
+				      IB_SMP_DATA_SIZE),
+			     entries + first);
+}
+
+static bool has_sl2vl(const struct model *model, port_id port)
+{
+	return !is_end_port(model->fabric, port) ||
+	       capabilities_of(model, port) & IB_CAP_SL_MAPPING;
+}
+
+static void configure_sl2vl(struct writer *writer, port_id port, const uint8_t *sl_to_vl)
+{
+	struct operation place =
+		table_at(writer->model, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE);
+	const struct node *node = node_of(writer->fabric, port);
+	uint8_t map[IB_SL2VL_SIZE] = { 0 };
+
+	for (unsigned sl = 0; sl < SL_COUNT; sl++)
+		field_put(map, field_at(FIRST_SL, sl), sl_to_vl[sl]);
+	if (!node_is_switch(node)) {
+		table_ensure(writer->exchange, place, map);
+	} else if (field_get(switch_info_of(writer->model, node_id_of(writer->fabric, port)),
+			     IB_SWITCH_OPTIMIZED_SL2VL) &
+		   1) {
+		/* The maps of single inputs that were read earlier are about to be overwritten. */
+		cache_doubt(writer->model, node_id_of(writer->fabric, port), place.attribute,
+			    place.index, 0);
+		place.block = DEVICE_ANY_PORT;
+		place.slow = true;
+		table_ensure(writer->exchange, place, map);
+	} else {
+		for (; place.block <= node->port_count; place.block++)
+			table_ensure(writer->exchange, place, map);
+	}
+}
+
+static void configure_vls(struct writer *writer, port_id port)
+{
+	struct vl_tables tables;
+
+	if (!writer->intent->manages_vls || !port_has_link(writer->model, port))
+		return;
+	const uint8_t *info = port_info_of(writer->model, port);
+	unsigned low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP),
+		 high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP);
+
+	vl_tables_of(writer, port, info, &tables);
+	if (has_sl2vl(writer->model, port))
+		configure_sl2vl(writer, port, tables.sl_to_vl);
+	if (link_vls(writer->model, port) > 1) {
+		configure_arbitration(writer, port, ARBITRATION_LOW, tables.low, low_cap);
+		configure_arbitration(writer, port, ARBITRATION_HIGH, tables.high, high_cap);
+	}
+}
+
+static void read_blocks(struct writer *writer, port_id port, uint16_t attribute,
+			unsigned first_block, unsigned entries, unsigned per_block)
+{
+	for (unsigned block = 0; block * per_block < entries; block++)
+		table_read(writer->exchange, table_at(writer->model, port, attribute,
+						      first_block + block, IB_SMP_DATA_SIZE));
+}
+
+/* Of a switch's SL2VL maps, which number the square of its ports, only those from port 0 are read.
+ */
+static void take_inventory(struct writer *writer, port_id port)
+{
+	struct model *model = writer->model;
+	const uint8_t *info = port_info_of(model, port);
+	const struct port *near = &model->fabric->ports[port];
+
+	if (is_end_port(model->fabric, port))
+		read_blocks(writer, port, UMAD_SM_ATTR_GUID_INFO, 0,
+			    MIN(IB_GUIDS_PER_BLOCK, field_get(info, IB_PORT_GUID_CAP)),
+			    IB_GUIDS_PER_BLOCK);
+	if (!port_has_link(model, port))
+		return;
+	if (has_sl2vl(model, port) &&
+	    !device_get_map(model->devices[near->node], UMAD_SM_ATTR_SLVL_TABLE, near->number, 0))
+		table_read(writer->exchange,
+			   table_at(model, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE));
+	if (near->vl_cap <= 1)
+		return;
+	read_blocks(writer, port, UMAD_SM_ATTR_VL_ARB_TABLE, ARBITRATION_LOW,
+		    MIN(ARBITRATION_MAX, field_get(info, IB_PORT_ARBITRATION_LOW_CAP)),
+		    IB_ARBITRATION_PER_BLOCK);
+	read_blocks(writer, port, UMAD_SM_ATTR_VL_ARB_TABLE, ARBITRATION_HIGH,
+		    MIN(ARBITRATION_MAX, field_get(info, IB_PORT_ARBITRATION_HIGH_CAP)),
+		    IB_ARBITRATION_PER_BLOCK);
+}
+
+const struct sweep_dialect infiniband_dialect = {
+	.switch_lifetime = 18,
+	.hoq_lifetime = 18,
+	.host_hoq_lifetime = 16,
+	.mlids_per_block = IB_MLIDS_PER_BLOCK,
+	.ports_per_mask = IB_PORTS_PER_MFT_MASK,
+	.first_mlid = MLID_FIRST,
+	.multicast_top_capability = IB_CAP_MULTICAST_TOP,
+	.modifier = modifier,
+	.want_port_info = want_port_info,
+	.prepare_port_set = prepare_port_set,
+	.configure_vls = configure_vls,
+	.take_inventory = take_inventory,
+	.port_tables = (const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, UMAD_SM_ATTR_SLVL_TABLE,
+					   UMAD_SM_ATTR_VL_ARB_TABLE, UMAD_SM_ATTR_GUID_INFO, 0 },
+	.has_alias_guids = true,
+};

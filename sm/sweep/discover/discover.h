@@ -1,0 +1,30 @@
+/*
+ * discover: brings the model up to date with the devices, in rounds that read what the agenda
+ * lists. It changes nothing on them, except that a master clears PortStateChange.
+ *
+ * reading.c asks the devices, and escalates when one is silent. cabling.c turns what probes find
+ * into nodes and cables. A cable to a known node counts only when nothing contradicts it: a switch
+ * must see the same cable from its own end, and a host port must have left its old one. What stays
+ * contradicted is a duplicate GUID.
+ */
+#pragma once
+
+#include "sm/sweep/holds/holds.h"
+#include "sm/sweep/smp/smp.h"
+
+/* Free it with g_free(). */
+struct discovery *discovery_new(struct model *model, struct exchange *exchange,
+				struct holds *holds);
+/* A full round doubts and reads everything. */
+void discovery_start(struct discovery *discovery, bool full);
+/* Call it whenever the exchange is idle, until it returns true. */
+bool discovery_conclude(struct discovery *discovery);
+/* Forgets what was in progress, after exchange_cancel(). */
+void discovery_abandon(struct discovery *discovery);
+
+/* A switch may join the running round, but only a few times, so that every round ends. */
+bool discovery_join(struct discovery *discovery, node_id node);
+/* Its ports are about to be read. */
+bool discovery_is_examining(const struct discovery *discovery, node_id node);
+/* This end port came into reach in the latest round. */
+bool discovery_just_found(const struct discovery *discovery, port_id port);

@@ -1,0 +1,49 @@
+/* What reading.c and cabling.c share. */
+#pragma once
+
+#include "sm/sweep/discover/discover.h"
+
+struct node_reading {
+	uint32_t examined_in; /* a round's number */
+	bool examining;
+	bool missed; /* it did not answer in this round */
+	uint8_t escalation, joins;
+};
+
+struct port_reading {
+	port_id sees; /* what the last probe through it found */
+	uint32_t probed_in, found_in; /* rounds' numbers */
+	bool probing;
+	uint8_t doubts; /* how often in this round its claim has gone unconfirmed */
+	bool is_new; /* its cable was found in this round */
+};
+
+struct discovery {
+	struct model *model;
+	struct fabric *fabric;
+	struct exchange *exchange;
+	struct holds *holds;
+	struct node_reading *nodes;
+	struct port_reading *ports;
+	bool full;
+};
+
+/* Reads this port in the running round, and finds what is behind it. */
+void discovery_probe(struct discovery *discovery, port_id port);
+/* A probe has reached this port, and so its node needs reading. */
+void discovery_read_found(struct discovery *discovery, port_id port, bool is_new);
+
+/* Our own device's NodeInfo. */
+void cabling_found_self(struct discovery *discovery, const uint8_t *node_info);
+/* The NodeInfo that came back through `port`. */
+void cabling_found(struct discovery *discovery, port_id port, const uint8_t *node_info,
+		   uint64_t m_key);
+/* The port's cable, if it has one, no longer leads where it did. */
+void cabling_cut(struct discovery *discovery, port_id port, const char *why);
+
+/* These are for when no request is left. The first returns true if it has made new ones. */
+bool cabling_settle_claims(struct discovery *discovery);
+/* Removes the nodes that are out of reach. */
+void cabling_prune(struct model *model);
+/* Takes out what was found but could not be read, and reports the links that lead nowhere. */
+void cabling_drop_unread(struct discovery *discovery);

@@ -1,0 +1,583 @@
+/* Asks the devices on the agenda, and goes on from what they answer. */
+#include "ib/attr_ib.h"
+#include "sm/sweep/discover/private.h"
+
+/* What is tried, in turn, when a switch does not answer. */
+enum escalation { ASK_AROUND, ASK_AGAIN, GIVE_UP };
+
+/* An operation's `value`. A light round spares a switch's ports in Init, and a host port's tables.
+ */
+enum extent { THOROUGH, LIGHT };
+
+enum { JOINS_MAX = 4 };
+
+static void examine_switch(struct discovery *discovery, node_id node);
+static void read_port(struct discovery *discovery, port_id port, enum extent extent);
+
+struct discovery *discovery_new(struct model *model, struct exchange *exchange, struct holds *holds)
+{
+	static const struct port_reading blank = { .sees = NO_PORT };
+	struct discovery *discovery = g_new(struct discovery, 1);
+
+	*discovery = (struct discovery){ model, model->fabric, exchange, .holds = holds };
+	model_keep_by_node(model, discovery->nodes, NULL);
+	model_keep_by_port(model, discovery->ports, &blank);
+	return discovery;
+}
+
+static void request(struct discovery *discovery, port_id port, uint16_t attribute,
+		    const struct operation_type *type, uint32_t value)
+{
+	exchange_add(discovery->exchange, discovery,
+		     info_at(discovery->model, port, attribute, type, value), NULL);
+}
+
+static void request_switch_info(struct discovery *discovery, node_id node,
+				const struct operation_type *type, enum extent extent)
+{
+	request(discovery, port_id_of(discovery->fabric, node, 0), UMAD_SM_ATTR_SWITCH_INFO, type,
+		extent);
+}
+
+/* A host port that was never read, or our adapter's other one, says nothing of its node. */
+static void note_missed(struct discovery *discovery, port_id port)
+{
+	struct model *model = discovery->model;
+	node_id node = node_id_of(model->fabric, port);
+
+	discovery->nodes[node].missed |=
+		is_live_switch(model->fabric, node) || port == model->self ||
+		(port_info_of(model, port) && node != node_id_of(model->fabric, model->self));
+}
+
+static void missed(struct model *model, const struct operation *operation, int status)
+{
+	struct discovery *discovery = operation->owner;
+
+	discovery->nodes[operation->node].examining = false;
+	note_missed(discovery, operation->port);
+	/* The switch's change flag is cleared by now, so nothing else would lead back to this port.
+	 */
+	if (!is_end_port(model->fabric, operation->port) &&
+	    !node_of(model->fabric, operation->port)->absent) {
+		agenda_read(model, operation->port, READ_PROBE);
+		agenda_ask(model, WORK_RETRY);
+	}
+	if (status != STATUS_SILENT)
+		operation_failed(model, operation, status);
+}
+
+static void heard_from(struct discovery *discovery, node_id node)
+{
+	struct model *model = discovery->model;
+
+	discovery->nodes[node].missed = false;
+	if (!model->nodes[node].silent)
+		return;
+	model->nodes[node].silent = false;
+	model_changed(model, CHANGE_NODE_ANSWERS);
+	if (port_problem_close(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE))
+		journal_event(model->journal, SEVERITY_INFO, "node_answers", "%s answers again",
+			      node_name(model->fabric, node).text);
+}
+
+static bool probe_needed(struct model *model, const struct operation *operation)
+{
+	struct discovery *discovery = operation->owner;
+	const struct port_reading *status = &discovery->ports[operation->port];
+
+	/* The far end may have seen this cable meanwhile. */
+	return status->probed_in != model->agenda.round || status->sees == NO_PORT ||
+	       status->sees != model->fabric->ports[operation->port].peer;
+}
+
+static void probe_answered(struct model *model, const struct operation *operation,
+			   const uint8_t *info)
+{
+	struct discovery *discovery = operation->owner;
+
+	discovery->ports[operation->port].probing = false;
+	discovery->ports[operation->port].probed_in = model->agenda.round;
+	cabling_found(discovery, operation->port, info, operation->m_key);
+}
+
+static void probe_failed(struct model *model, const struct operation *operation, int status)
+{
+	struct discovery *discovery = operation->owner;
+	port_id port = operation->port, peer = model->fabric->ports[port].peer;
+
+	discovery->ports[port].probing = false;
+	if (status == STATUS_UNSENT)
+		return;
+	discovery->ports[port].probed_in = model->agenda.round;
+	discovery->ports[port].sees = NO_PORT;
+	if (peer == NO_PORT)
+		return;
+	/* A link that has stayed up has the same device at its far end, even if that says nothing.
+	 */
+	if (model->fabric->ports[port].state == PORT_INIT)
+		cabling_cut(discovery, port, "has retrained, and its far end does not answer");
+	else if (is_end_port(model->fabric, peer))
+		note_missed(discovery, peer);
+}
+
+static void probe(struct discovery *discovery, port_id port)
+{
+	static const struct operation_type type = { .probe = true,
+						    .needed = probe_needed,
+						    .answered = probe_answered,
+						    .failed = probe_failed };
+	struct port_reading *status = &discovery->ports[port];
+
+	if (status->probing || status->probed_in == discovery->model->agenda.round)
+		return;
+	status->probing = true;
+	request(discovery, port, UMAD_SM_ATTR_NODE_INFO, &type, 0);
+}
+
+/* For a port out of which we can send: a switch's, or our own. */
+static void follow_link(struct discovery *discovery, port_id port, bool retrained)
+{
+	const struct port *near = &discovery->fabric->ports[port];
+	struct port_status *status = &discovery->model->ports[port];
+	bool asked = status->wants_probe || retrained || discovery->full;
+
+	status->wants_probe = false;
+	if (retrained && near->peer != NO_PORT) {
+		damping_note_flap(discovery->holds, port);
+		if (port_joins_switches(discovery->fabric, port))
+			agenda_ask(discovery->model, WORK_REPAIR);
+	}
+	if (near->state <= PORT_DOWN)
+		cabling_cut(discovery, port, "is down");
+	/* A repair does not wait for a link that is known to lead nowhere. */
+	else if (asked || (!status->mute && (near->peer == NO_PORT || near->state != PORT_ACTIVE)))
+		probe(discovery, port);
+}
+
+static void description_read(struct model *model, const struct operation *operation,
+			     const uint8_t *data)
+{
+	operation_cache(model, operation, data);
+	model_note_description(model, operation->node);
+}
+
+static void read_end_port_tables(struct discovery *discovery, port_id port)
+{
+	static const struct operation_type description = { .answered = description_read,
+							   .failed = missed };
+	static const struct operation_type keys = { .answered = operation_cache, .failed = missed };
+	unsigned blocks = (MIN(node_of(discovery->fabric, port)->partition_cap, PKEYS_MAX) +
+			   IB_PKEYS_PER_BLOCK - 1) /
+			  IB_PKEYS_PER_BLOCK;
+
+	exchange_add(discovery->exchange, discovery,
+		     (struct operation){ .type = &description,
+					 .port = port,
+					 .attribute = UMAD_SM_ATTR_NODE_DESC,
+					 .size = DESCRIPTION_SIZE },
+		     NULL);
+	for (unsigned block = 0; block < blocks; block++) {
+		struct operation operation =
+			table_at(discovery->model, port, UMAD_SM_ATTR_PKEY_TABLE, block,
+				 2 * IB_PKEYS_PER_BLOCK);
+
+		operation.type = &keys;
+		if (!cache_get(discovery->model, port, operation.attribute, block))
+			exchange_add(discovery->exchange, discovery, operation, NULL);
+	}
+}
+
+static void read_external_ports(struct discovery *discovery, node_id node, enum extent extent)
+{
+	unsigned count = discovery->fabric->nodes[node].port_count;
+
+	/* Each starts elsewhere, so that a row of leaves does not probe one spine all at once. */
+	for (unsigned i = 0; i < count; i++) {
+		port_id port = port_id_of(discovery->fabric, node, 1 + (i + node) % count);
+
+		if (extent == THOROUGH || discovery->fabric->ports[port].state != PORT_INIT)
+			read_port(discovery, port, extent);
+	}
+}
+
+static bool has_lost_its_lid(const struct model *model, port_id port, const uint8_t *info)
+{
+	const uint8_t *known = port_info_of(model, port);
+
+	return is_end_port(model->fabric, port) && known &&
+	       field_get(known, model->layout->port.lid) &&
+	       !field_get(info, model->layout->port.lid);
+}
+
+static void port_read(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	struct discovery *discovery = operation->owner;
+	port_id port = operation->port;
+	node_id node = node_id_of(model->fabric, port);
+	bool was_reset = is_live_switch(model->fabric, node) && has_lost_its_lid(model, port, info);
+	bool retrained = model_note_port_info(model, port, info);
+
+	if (retrained)
+		discovery->ports[port].probed_in = 0;
+	if (was_reset)
+		cache_doubt_node(model, node);
+	heard_from(discovery, node);
+	if (!is_end_port(model->fabric, port)) {
+		follow_link(discovery, port, retrained);
+	} else if (node_is_switch(&model->fabric->nodes[node])) {
+		read_end_port_tables(discovery, port);
+		read_external_ports(discovery, node, THOROUGH);
+	} else {
+		if (port == model->self)
+			follow_link(discovery, port, retrained);
+		if (operation->value == THOROUGH ||
+		    !cache_get(model, port, UMAD_SM_ATTR_PKEY_TABLE, 0))
+			read_end_port_tables(discovery, port);
+	}
+}
+
+static void read_port(struct discovery *discovery, port_id port, enum extent extent)
+{
+	static const struct operation_type type = { .answered = port_read, .failed = missed };
+
+	request(discovery, port, UMAD_SM_ATTR_PORT_INFO, &type, extent);
+}
+
+/* Port 0 goes first, since it holds the M_Key and the capabilities that the others need. */
+static void read_ports(struct discovery *discovery, node_id node, enum extent extent)
+{
+	discovery->nodes[node].examining = false;
+	if (extent == THOROUGH)
+		read_port(discovery, port_id_of(discovery->fabric, node, 0), extent);
+	else
+		read_external_ports(discovery, node, extent);
+}
+
+static void fill_clear(struct model *model, const struct operation *operation, uint8_t *info)
+{
+	memcpy(info, switch_info_of(model, operation->node), operation->size);
+	field_put(info, model->layout->sw.port_state_change, 1);
+}
+
+static void cleared(struct model *model, const struct operation *operation,
+		    const uint8_t *info G_GNUC_UNUSED)
+{
+	model->nodes[operation->node].change_left_set = false;
+	read_ports(operation->owner, operation->node, operation->value);
+}
+
+static void not_cleared(struct model *model, const struct operation *operation, int status)
+{
+	if (!model->fabric->nodes[operation->node].absent)
+		read_ports(operation->owner, operation->node, THOROUGH);
+	if (status != STATUS_UNSENT)
+		agenda_ask(model, WORK_RETRY);
+}
+
+/* The flag is cleared before the ports are read, so that no change can fall between the two. */
+static void clear_and_read(struct discovery *discovery, node_id node, enum extent extent)
+{
+	static const struct operation_type type = { .set = true,
+						    .alone = true,
+						    .fill = fill_clear,
+						    .answered = cleared,
+						    .failed = not_cleared };
+
+	request_switch_info(discovery, node, &type, extent);
+}
+
+static bool has_lost_its_table(const struct model *model, node_id node, const uint8_t *info)
+{
+	const uint8_t *known = switch_info_of(model, node);
+
+	return known && field_get(known, model->layout->sw.linear_top) !=
+				field_get(info, model->layout->sw.linear_top);
+}
+
+static void switch_read(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	struct discovery *discovery = operation->owner;
+	node_id node = operation->node;
+	bool changed = field_get(info, model->layout->sw.port_state_change);
+
+	if (has_lost_its_table(model, node, info)) {
+		if (model->term && model->established &&
+		    !field_get(info, model->layout->sw.linear_top))
+			journal_event(model->journal, SEVERITY_WARNING, "switch_reset",
+				      "switch %s has lost its tables",
+				      node_name(model->fabric, node).text);
+		cache_doubt_node(model, node);
+		agenda_ask(model, WORK_REPAIR);
+	}
+	model_note_switch_info(model, node, info);
+	model->nodes[node].change_left_set = changed;
+	if (changed && may_write(model))
+		clear_and_read(discovery, node, THOROUGH);
+	else
+		read_ports(discovery, node, THOROUGH);
+}
+
+static void read_switch(struct discovery *discovery, node_id node)
+{
+	static const struct operation_type type = { .answered = switch_read, .failed = missed };
+
+	discovery->nodes[node].examining = true;
+	discovery->nodes[node].examined_in = discovery->model->agenda.round;
+	request_switch_info(discovery, node, &type, THOROUGH);
+}
+
+static void examine_once(struct discovery *discovery, node_id node)
+{
+	if (is_live_switch(discovery->fabric, node) &&
+	    discovery->nodes[node].examined_in != discovery->model->agenda.round)
+		examine_switch(discovery, node);
+}
+
+/* The fault may lie on the way there. */
+static void examine_route(struct model *model, const struct operation *operation)
+{
+	node_id node = operation->node;
+
+	if (model->nodes[node].silent)
+		return;
+	for (port_id via = model->nodes[node].via; via != NO_PORT;
+	     via = model->nodes[node_id_of(model->fabric, via)].via)
+		examine_once(operation->owner, node_id_of(model->fabric, via));
+}
+
+static void identity_read(struct model *model, const struct operation *operation,
+			  const uint8_t *info)
+{
+	struct discovery *discovery = operation->owner;
+	node_id node = operation->node;
+
+	if (field_get(info, model->layout->node.guid) == model->fabric->nodes[node].guid) {
+		read_switch(discovery, node);
+		return;
+	}
+	missed(model, operation, STATUS_SILENT);
+	if (model->nodes[node].via != NO_PORT)
+		discovery_probe(discovery, model->nodes[node].via);
+}
+
+/* After cables were moved its route may lead to another switch, so it is asked who it is. */
+static void examine_switch(struct discovery *discovery, node_id node)
+{
+	static const struct operation_type type = { .delayed = examine_route,
+						    .answered = identity_read,
+						    .failed = missed };
+	struct model *model = discovery->model;
+	struct node_reading *status = &discovery->nodes[node];
+
+	model->nodes[node].wants_examining = model->nodes[node].wants_poll = false;
+	if (status->examining)
+		return;
+	status->examining = true;
+	status->examined_in = model->agenda.round;
+	request(discovery, port_id_of(model->fabric, node, 0), UMAD_SM_ATTR_NODE_INFO, &type, 0);
+}
+
+static void polled(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	node_id node = operation->node;
+
+	if (field_get(info, model->layout->sw.port_state_change) ||
+	    has_lost_its_table(model, node, info) || model->nodes[node].silent)
+		examine_switch(operation->owner, node);
+}
+
+static void poll_switch(struct discovery *discovery, node_id node)
+{
+	static const struct operation_type type = { .answered = polled, .failed = missed };
+
+	discovery->model->nodes[node].wants_poll = false;
+	request_switch_info(discovery, node, &type, THOROUGH);
+}
+
+void discovery_read_found(struct discovery *discovery, port_id port, bool is_new)
+{
+	node_id node = node_id_of(discovery->fabric, port);
+
+	if (!node_is_switch(&discovery->fabric->nodes[node])) {
+		if (is_new || port != discovery->model->self)
+			read_port(discovery, port, THOROUGH);
+	} else if (is_new) {
+		read_switch(discovery, node);
+	} else if (discovery->nodes[node].examined_in != discovery->model->agenda.round) {
+		examine_switch(discovery, node);
+	}
+}
+
+static void start_probe(struct discovery *discovery, port_id port)
+{
+	/* Only our own port is polled so often that its tables are worth sparing. */
+	if (!node_of(discovery->fabric, port)->absent)
+		read_port(discovery, port,
+			  port == discovery->model->self && !discovery->full ? LIGHT : THOROUGH);
+}
+
+void discovery_probe(struct discovery *discovery, port_id port)
+{
+	agenda_read(discovery->model, port, READ_PROBE);
+	start_probe(discovery, port);
+}
+
+bool discovery_join(struct discovery *discovery, node_id node)
+{
+	if (!discovery->model->agenda.discovering || !is_live_switch(discovery->fabric, node) ||
+	    discovery->nodes[node].joins == JOINS_MAX)
+		return false;
+	discovery->nodes[node].joins++;
+	agenda_read(discovery->model, port_id_of(discovery->fabric, node, 0), READ_EXAMINE);
+	examine_switch(discovery, node);
+	return true;
+}
+
+bool discovery_is_examining(const struct discovery *discovery, node_id node)
+{
+	return discovery->nodes[node].examining;
+}
+
+bool discovery_just_found(const struct discovery *discovery, port_id port)
+{
+	return discovery->ports[port].found_in == discovery->model->agenda.round;
+}
+
+static void self_read(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+		      const uint8_t *info)
+{
+	cabling_found_self(operation->owner, info);
+}
+
+static void start_requested(struct discovery *discovery, bool clears)
+{
+	struct model *model = discovery->model;
+
+	for_each_agenda_node(model, node) {
+		const struct node_status *status = &model->nodes[node];
+
+		if (!is_live_switch(model->fabric, node))
+			continue;
+		if (status->wants_examining || discovery->full)
+			examine_switch(discovery, node);
+		else if (status->change_left_set && model->term && clears)
+			/* It was read a moment ago, and a port in Init will show itself when it is
+			 * set up. */
+			clear_and_read(discovery, node, LIGHT);
+		else if (status->wants_poll)
+			poll_switch(discovery, node);
+	}
+	for_each_agenda_port(model, port)
+		if (model->ports[port].wants_probe && port != model->self &&
+		    !model->nodes[node_id_of(model->fabric, port)].silent)
+			start_probe(discovery, port);
+}
+
+void discovery_start(struct discovery *discovery, bool full)
+{
+	static const struct operation_type first = { .answered = self_read };
+	struct model *model = discovery->model;
+
+	model->agenda.discovering = true;
+	model->agenda.round++;
+	discovery->full = full;
+	if (model->self == NO_PORT) {
+		request(discovery, NO_PORT, UMAD_SM_ATTR_NODE_INFO, &first, 0);
+		return;
+	}
+	bool clears = agenda_take(model, WORK_CLEAR_FLAGS);
+
+	if (full || clears)
+		agenda_list_all(model);
+	for_each_agenda_node(model, node)
+		if (discovery->full || model->nodes[node].suspect)
+			cache_doubt_node(model, node);
+	/* Some adapters discard the traps of their own port, so every round reads it. */
+	if (is_live_switch(model->fabric, node_id_of(model->fabric, model->self)))
+		agenda_read(model, model->self, READ_POLL);
+	else if (model->fabric->ports[model->self].peer == NO_PORT)
+		discovery_probe(discovery, model->self);
+	else
+		start_probe(discovery, model->self);
+	start_requested(discovery, clears);
+}
+
+static void declare_silent(struct discovery *discovery, node_id node)
+{
+	struct model *model = discovery->model;
+	struct node_status *status = &model->nodes[node];
+
+	status->silent_rounds = status->silent ? MIN(status->silent_rounds + 1, EAGER_TRIES) : 0;
+	if (status->silent_rounds < EAGER_TRIES)
+		agenda_ask(model, WORK_RETRY);
+	discovery->nodes[node].missed = false;
+	if (status->silent)
+		return;
+	status->silent = true;
+	model_changed(model, CHANGE_REACH);
+	/* The daemon has better words for an adapter that has gone. */
+	if (node == node_id_of(model->fabric, model->self))
+		return;
+	port_problem_open(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE,
+			  "%s does not answer, though its links are up; it keeps its routes, "
+			  "and is asked again at each sweep",
+			  node_name(model->fabric, node).text);
+}
+
+static void ask_around(struct discovery *discovery, node_id node)
+{
+	const struct fabric *fabric = discovery->fabric;
+
+	examine_route(discovery->model, &(struct operation){ .owner = discovery, .node = node });
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
+		if (port_joins_switches(fabric, port_id_of(fabric, node, number)))
+			examine_once(discovery,
+				     node_id_of(fabric, port_of(fabric, node, number)->peer));
+}
+
+static bool escalate(struct discovery *discovery)
+{
+	bool again = false;
+
+	for_each_agenda_node(discovery->model, node) {
+		struct node_reading *status = &discovery->nodes[node];
+
+		if (!status->missed || discovery->fabric->nodes[node].absent)
+			continue;
+		if (discovery->model->nodes[node].silent || status->escalation == GIVE_UP ||
+		    !is_live_switch(discovery->fabric, node)) {
+			declare_silent(discovery, node);
+			continue;
+		}
+		again = true;
+		if (status->escalation++ == ASK_AROUND)
+			ask_around(discovery, node);
+		else
+			examine_switch(discovery, node);
+	}
+	return again;
+}
+
+bool discovery_conclude(struct discovery *discovery)
+{
+	if (discovery->model->self != NO_PORT) {
+		cabling_prune(discovery->model);
+		if (escalate(discovery) || cabling_settle_claims(discovery))
+			return false;
+		cabling_drop_unread(discovery);
+	}
+	discovery_abandon(discovery);
+	agenda_tidy(discovery->model);
+	return true;
+}
+
+void discovery_abandon(struct discovery *discovery)
+{
+	discovery->model->agenda.discovering = false;
+	for_each_agenda_node(discovery->model, node)
+		discovery->nodes[node] =
+			(struct node_reading){ .examined_in = discovery->nodes[node].examined_in };
+	for_each_agenda_port(discovery->model, port)
+		discovery->ports[port].probing = false;
+}

@@ -1,0 +1,25 @@
+/* What drains and damping share. */
+#pragma once
+
+#include "sm/core/json.h"
+#include "sm/sweep/holds/holds.h"
+
+enum { NEIGHBOURS_MAX = LEDGER_VALUE_MAX / sizeof(struct port_key) };
+
+struct drain {
+	struct port_key name;
+	unsigned neighbour_count;
+	struct port_key neighbours[NEIGHBOURS_MAX]; /* the far ends of its cables */
+};
+
+struct holds {
+	struct model *model;
+	struct fabric *fabric;
+	GArray *drains;
+	GHashTable *offenders;
+	uint64_t *noisy_until; /* by node */
+	uint64_t next_step;
+};
+
+void drains_recognise_replacements(struct holds *holds);
+void damping_mark(const struct holds *holds, bool *avoid);

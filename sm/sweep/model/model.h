@@ -1,0 +1,356 @@
+/*
+ * model: what the sweep knows of the fabric, and what it has yet to do about it. It is the bottom
+ * layer, sends nothing, and is for the sweep's thread alone.
+ *
+ * Beside the nodes and cables it keeps three things, so that no layer need know another's business:
+ *   changes   A layer says what has happened. One table says which products that makes stale, and
+ *             the maker of each product remakes it when its phase comes.
+ *   agenda    The only way to ask for a device to be read, or for a pass.
+ *   cache     What each device holds, block by block, and which of that is in doubt.
+ */
+#pragma once
+
+#include <glib.h>
+#include <infiniband/umad_sm.h>
+
+#include "ib/attr.h"
+#include "ib/names.h"
+#include "ib/smp.h"
+#include "sm/core/device.h"
+#include "sm/core/journal.h"
+#include "sm/core/ledger.h"
+#include "sm/core/subnet.h"
+#include "sm/policy/grants/grants.h"
+#include "sm/route/plan.h"
+
+enum {
+	PKEYS_MAX = 1024, /* the most that are managed on one port, whatever it claims to hold */
+	EAGER_TRIES = 3, /* what stays silent is asked again so often, and then once a sweep */
+	SMP_DATA_MAX = 2048,
+};
+
+struct node_status {
+	port_id via; /* a switch's directed route leaves the node before it by this port */
+	bool reachable;
+	bool wants_poll, wants_examining; /* raised by agenda_read() */
+	bool silent;
+	uint8_t silent_rounds;
+	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
+	bool suspect; /* it may have rebooted, and our own Set may have hidden that */
+	bool inventory_taken;
+	uint64_t absent_since;
+	uint8_t *lft_blocks, *mft_blocks; /* ask cache_blocks() */
+};
+
+struct port_status {
+	uint64_t m_key; /* end ports: the key that works */
+	lid_t lid; /* end ports: what we assigned in this term, or 0 */
+	uint8_t lmc;
+	bool wants_probe; /* raised by agenda_read() */
+	bool refused; /* what is behind it has a GUID that cannot be used */
+	bool mute; /* its link is up, but leads to nothing that we can use */
+	uint8_t mute_rounds;
+	bool dirty; /* it has to be set up */
+	bool failed; /* that went wrong in this pass */
+	bool reregistered;
+	uint8_t problems; /* a bit for each enum port_problem that is open */
+};
+
+struct agenda {
+	unsigned work; /* enum work */
+	bool *listed; /* by node */
+	bool discovering;
+	uint32_t round; /* discoveries so far */
+	bool patient; /* in this pass, what has long been silent gets the full timeout too */
+	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
+};
+
+struct model {
+	struct subnet *subnet;
+	struct journal *journal;
+	struct ledger *ledger;
+	const struct attr_layout *layout;
+	const uint16_t *port_tables; /* what a port may lose with its link; the list ends with 0 */
+	const struct policy *policy;
+	uint64_t now;
+	uint64_t term; /* 0 unless it is master */
+	bool routed; /* this term has a plan */
+	bool established; /* the fabric has been seen whole, so whatever differs is news */
+
+	struct fabric *fabric;
+	const struct fabric *frozen;
+	port_id self; /* NO_PORT until our own device has answered */
+	struct node_status *nodes;
+	struct port_status *ports;
+	struct device **devices;
+	struct routes *have; /* the unicast entries that switches acknowledged */
+	struct agenda agenda;
+
+	unsigned stale; /* enum product */
+	bool has_unreachable; /* the last search for directed routes left nodes out */
+	GArray *arrays;
+	uint32_t node_room, port_room;
+};
+
+/* All that the writers know of the plan. The planner fills it in, and they only read it. */
+struct intent {
+	const struct grants *grants;
+	const struct plan *plan; /* NULL until this term has one */
+	const struct waves *waves;
+	uint64_t waves_number; /* how often they have been worked out */
+	const struct membership *membership; /* from the SA */
+	bool refused; /* no plan passed the verifier: activate nothing */
+	bool manages_vls; /* QoS or several lanes are in use, or were since we started */
+};
+
+/* model.c */
+
+struct model *model_new(struct subnet *subnet, const uint16_t *port_tables);
+/* Free it before the layers that have arrays in it. */
+void model_free(struct model *model);
+
+/*
+ * A layer's own data, by node or by port: the model makes the array, grows it and frees it. An
+ * element is set to `blank`, or to zeros if that is NULL, when its node comes and when it goes.
+ */
+void model_keep_array(struct model *model, void *array, size_t size, bool by_port,
+		      const void *blank);
+#define model_keep_by_node(model, at, blank)                                                       \
+	model_keep_array(model, &(at), sizeof(*(at)), false, blank)
+#define model_keep_by_port(model, at, blank)                                                       \
+	model_keep_array(model, &(at), sizeof(*(at)), true, blank)
+
+/* It takes the index of a node that is long gone, if there is one. NO_NODE if the model is full. */
+node_id model_add_node(struct model *model, enum node_type type, uint64_t guid,
+		       unsigned port_count);
+/* It is out of reach. All that was known of it is void, but it keeps its index and its LIDs. */
+void model_remove_node(struct model *model, node_id node);
+/* A copy of the fabric that will not change. The model keeps the reference. */
+const struct fabric *model_freeze(struct model *model);
+
+/* Takes in the PortInfo from any reply. True if the link has gone down or retrained. */
+bool model_note_port_info(struct model *model, port_id port, const uint8_t *info);
+/* PortStateChange is cached as 0, so that an echo never clears it by accident. */
+void model_note_switch_info(struct model *model, node_id node, const uint8_t *info);
+void model_note_description(struct model *model, node_id node);
+/* It and the far end of its cable have to be set up. */
+void model_mark_dirty(struct model *model, port_id port);
+void model_mark_all_dirty(struct model *model);
+
+/* changes.c */
+
+enum change {
+	CHANGE_END_PORT_FOUND,
+	CHANGE_END_PORT, /* one has lost its cable, or its right to manage has changed */
+	CHANGE_NODE_GONE,
+	CHANGE_NODE_ANSWERS,
+	CHANGE_REACH, /* the way to some node is broken, or unfit */
+	CHANGE_CABLE_FOUND,
+	CHANGE_CABLE_LOST,
+	CHANGE_TRUNK_FOUND, /* a trunk is a cable between switches */
+	CHANGE_TRUNK_LOST,
+	CHANGE_TRUNK_USE, /* routes are to keep off one, or may return to it */
+	CHANGE_DETAIL, /* something in the fabric that no other change covers */
+	CHANGE_CAPABILITIES, /* IsSM is one */
+	CHANGE_RATE,
+	CHANGE_NAME,
+	CHANGE_LID,
+	CHANGE_ADDRESSING, /* LIDs or their lanes have been given out afresh */
+	CHANGE_PORT_SETTINGS, /* some may differ from what is wanted */
+	CHANGE_TABLES, /* what a switch forwards by is in doubt, or short of the plan */
+	CHANGE_PUBLISHED, /* a part of the snapshot */
+	CHANGE_PLAN,
+	CHANGE_HOLDS,
+	CHANGE_POLICY,
+	CHANGE_ROUTER,
+	CHANGE_TERM,
+};
+
+enum product {
+	STALE_DIRECTED_ROUTES = 1 << 0,
+	STALE_COPY = 1 << 1, /* model->frozen */
+	STALE_SURVEY = 1 << 2,
+	STALE_LIDS = 1 << 3,
+	STALE_LID_RECORDS = 1 << 4,
+	STALE_GRANTS = 1 << 5,
+	STALE_PLAN = 1 << 6,
+	STALE_BALANCE = 1 << 7, /* the wait before a rebalance starts again */
+	STALE_WAVES = 1 << 8,
+	STALE_TRUNK_ROUTES = 1 << 9, /* switches may still send over a trunk that is down */
+	STALE_BRANCHES = 1 << 10, /* any multicast mask may name a cable off the tree */
+	STALE_PORTS = 1 << 11,
+	STALE_SNAPSHOT = 1 << 12,
+};
+
+void model_changed(struct model *model, enum change change);
+/* Whether any of them is. */
+bool model_is_stale(const struct model *model, unsigned products);
+/* The same, for their maker, after which they count as fresh. */
+bool model_take_stale(struct model *model, unsigned products);
+
+/* agenda.c */
+
+enum depth {
+	READ_POLL, /* asks a switch only whether anything has changed */
+	READ_PROBE, /* one port of a switch, or our own, and what is behind it */
+	READ_EXAMINE, /* all the ports of a switch, or one host port and its cable */
+};
+
+enum work {
+	WORK_RETRY = 1 << 0, /* something failed in this pass, and is worth another try */
+	WORK_PASS = 1 << 1, /* one is called for now */
+	WORK_FULL = 1 << 2, /* a pass that reads every device */
+	WORK_SURVEY = 1 << 3, /* publish one, even if the managers are the same */
+	WORK_CLEAR_FLAGS = 1 << 4, /* the PortStateChange that was left set before we were master */
+	WORK_SWITCH_TRAP = 1 << 5, /* one waits for the next discovery */
+	WORK_REPAIR = 1 << 6, /* paths between switches are broken now, so nothing may wait */
+};
+
+/* The next discovery reads it. This does not ask for a pass. */
+void agenda_read(struct model *model, port_id port, enum depth depth);
+void agenda_read_silent(struct model *model);
+void agenda_ask(struct model *model, unsigned work);
+bool agenda_wants(const struct model *model, unsigned work);
+bool agenda_take(struct model *model, unsigned work);
+
+/*
+ * A discovery goes through the listed nodes only. Whoever sends a node something, or changes its
+ * cables, lists it; agenda_tidy() takes off those with nothing left to read.
+ */
+void agenda_list_cable(struct model *model, port_id port);
+void agenda_list_all(struct model *model);
+void agenda_tidy(struct model *model);
+node_id agenda_node_from(const struct model *model, node_id node);
+port_id agenda_port_from(const struct model *model, port_id port);
+
+#define for_each_agenda_node(model, node)                                                          \
+	for (node_id node = agenda_node_from(model, 0); (node) != NO_NODE;                         \
+	     (node) = agenda_node_from(model, (node) + 1))
+
+#define for_each_agenda_port(model, port)                                                          \
+	for (port_id port = agenda_port_from(model, 0); (port) != NO_PORT;                         \
+	     (port) = agenda_port_from(model, (port) + 1))
+
+/*
+ * cache.c. Blocks are addressed as in `struct device`, and DEVICE_ANY_PORT and CACHE_ALL doubt many
+ * at once. A block in doubt is forgotten, and so is read before it is next compared. But a switch
+ * goes on forwarding by something, so its forwarding tables keep their last known contents, and
+ * have a state for each block.
+ */
+
+enum { CACHE_ALL = UINT16_MAX };
+
+enum block_state {
+	BLOCK_KNOWN,
+	BLOCK_UNREAD, /* it is in force, and may hold anything */
+	BLOCK_DORMANT, /* it lies above the table's top, and is written before that is raised */
+	BLOCK_REQUESTED, /* it is being read, or written */
+};
+
+void cache_put(struct model *model, node_id node, struct device_entry entry);
+void cache_doubt(struct model *model, node_id node, uint16_t attribute, unsigned port,
+		 unsigned block);
+/* Its link has retrained, or its host is gone: whatever it was told may be lost. */
+void cache_doubt_port(struct model *model, port_id port);
+void cache_doubt_node(struct model *model, node_id node);
+/* Of the unicast or the multicast table. NULL while all of it is in doubt. */
+uint8_t *cache_blocks(const struct model *model, node_id node, uint16_t attribute);
+/* Starts such a table afresh, with every block in one state. */
+uint8_t *cache_reset_blocks(struct model *model, node_id node, uint16_t attribute, unsigned count,
+			    enum block_state state);
+
+/* These are NULL while it is unknown. */
+static inline const uint8_t *cache_get(const struct model *model, port_id port, uint16_t attribute,
+				       unsigned block)
+{
+	const struct port *which = &model->fabric->ports[port];
+
+	return device_get(model->devices[which->node], attribute, which->number, block);
+}
+
+static inline const uint8_t *port_info_of(const struct model *model, port_id port)
+{
+	return cache_get(model, port, UMAD_SM_ATTR_PORT_INFO, 0);
+}
+
+static inline const uint8_t *switch_info_of(const struct model *model, node_id node)
+{
+	return device_get(model->devices[node], UMAD_SM_ATTR_SWITCH_INFO, 0, 0);
+}
+
+lid_t switch_unicast_top(const struct model *model, node_id node);
+
+/* problems.c: those of one port, which end when its cable goes. */
+
+enum port_problem {
+	PROBLEM_SILENT_NODE, /* on port 0 */
+	PROBLEM_SILENT_LINK,
+	PROBLEM_DUPLICATE_GUID,
+	PROBLEM_INVALID_DEVICE,
+	PROBLEM_PARTITIONS_UNFIT,
+	PROBLEM_FIXED_LANES,
+	PROBLEM_BUFFER_SPACE,
+	PORT_PROBLEM_COUNT
+};
+
+void port_problem_open(struct model *model, port_id port, enum port_problem problem,
+		       const char *format, ...) G_GNUC_PRINTF(4, 5);
+/* True if it was open. */
+bool port_problem_close(struct model *model, port_id port, enum port_problem problem);
+void port_problems_close(struct model *model, port_id port);
+/* Names a port among the open problems, whatever its node is called. */
+struct name port_subject(const struct model *model, port_id port);
+
+/* directed_routes.c */
+
+/* Finds which nodes are in reach and by which way, if that may have changed. */
+void directed_routes_update(struct model *model);
+/* Whether the route to some node leaves by this cabled port. */
+bool directed_routes_use(const struct model *model, port_id exit);
+/* To the device that has this port, arriving by it if that is an adapter. False if none does. */
+bool directed_route_to(struct model *model, port_id port, struct smp_path *path);
+/* One hop further, out of the port. */
+bool directed_route_through(struct model *model, port_id port, struct smp_path *path);
+
+/* links.c: what both ends of a cable agree on. A switch's port 0 is both ends of its own. */
+
+bool own_link_is_up(const struct model *model);
+port_id link_peer(const struct model *model, port_id port);
+/* False for a base port 0, which has no state, MTU or VLs of its own. */
+bool port_has_link(const struct model *model, port_id port);
+/* A link that is Armed or Active keeps what it has, since a change would take it down. */
+uint8_t link_mtu(const struct model *model, port_id port);
+uint8_t link_vls(const struct model *model, port_id port);
+
+/* port_key.c: a port by its node's GUID and its number, as the ledger stores it. */
+
+struct port_key {
+	uint8_t guid[8], number;
+};
+
+/* All zeros for NO_PORT. */
+struct port_key port_key_of(const struct fabric *fabric, port_id port);
+/* NO_PORT unless its node is present. */
+port_id port_key_find(const struct fabric *fabric, const struct port_key *key);
+uint64_t port_key_guid(const struct port_key *key);
+bool port_key_equal(const struct port_key *a, const struct port_key *b);
+
+static inline node_id node_id_of(const struct fabric *fabric, port_id port)
+{
+	return fabric->ports[port].node;
+}
+
+static inline bool is_live_switch(const struct fabric *fabric, node_id node)
+{
+	return node_is_switch(&fabric->nodes[node]) && !fabric->nodes[node].absent;
+}
+
+static inline bool is_end_port(const struct fabric *fabric, port_id port)
+{
+	return end_port_of(fabric, port) == port;
+}
+
+static inline bool may_write(const struct model *model)
+{
+	return model->term && subnet_may_write(model->subnet, model->now);
+}

@@ -1,0 +1,232 @@
+/* The order of a pass. A phase starts its requests and returns; the next runs when all have ended.
+ */
+#include "sm/sweep/private.h"
+
+/* Links that come up close together are set up together: a rack boots as one batch. */
+#define BATCH_GAP MILLISECONDS(100)
+#define BATCH_LONGEST SECONDS(1)
+#define REPAIR_PRECEDENCE MILLISECONDS(500)
+
+enum mode {
+	MODE_SURVEY = 1, /* a standby, or before the election */
+	MODE_OBSERVE = 2,
+	MODE_MASTER = 4,
+	MODE_ANY = MODE_SURVEY | MODE_OBSERVE | MODE_MASTER,
+};
+
+enum outcome { PHASE_AGAIN, PHASE_NEXT, PHASE_END };
+
+void publish_snapshot(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+
+	planner_update_grants(sweep->planner);
+	model_freeze(model);
+	if (!model_take_stale(model, STALE_SNAPSHOT) && sweep->pass.published_term == model->term)
+		return;
+	struct routes *routes =
+		routes_copy(model->have, model->fabric->node_count, model->have->top);
+	struct snapshot *snapshot = snapshot_new(model->frozen, routes, model->devices,
+						 model->policy, sweep->intent.grants, model->self);
+
+	shared_release(routes);
+	snapshot->generation = ++sweep->pass.generation;
+	snapshot->term = sweep->pass.published_term = model->term;
+	subnet_publish(model->subnet, &model->subnet->snapshot, snapshot);
+}
+
+static void claim_precedence(const struct model *model, bool claimed)
+{
+	subnet_set_repair_deadline(model->subnet,
+				   claimed && model->routed ? model->now + REPAIR_PRECEDENCE : 0);
+}
+
+static enum outcome begin_discovery(struct sweep *sweep)
+{
+	struct pass *pass = &sweep->pass;
+
+	claim_precedence(sweep->model, agenda_take(sweep->model, WORK_SWITCH_TRAP));
+	pass->full = agenda_take(sweep->model, WORK_FULL);
+	pass->discovery_started = sweep->model->now;
+	if (pass->full)
+		pass->all_read_since = pass->discovery_started;
+	discovery_start(sweep->discovery, pass->full);
+	return PHASE_NEXT;
+}
+
+static enum outcome discover(struct sweep *sweep)
+{
+	if (!discovery_conclude(sweep->discovery))
+		return PHASE_AGAIN;
+	if (sweep->pass.full)
+		sweep->pass.all_read_until = sweep->model->now;
+	return PHASE_NEXT;
+}
+
+static enum outcome survey(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+
+	rivals_update(sweep);
+	sweep->pass.writes_due |= !sweep->pass.is_own_poll || model_is_stale(model, STALE_COPY);
+	sweep->pass.blocked = false;
+	sweep->pass.batch_at = NEVER;
+	model->established = own_link_is_up(model) && (model->established || !model->term);
+	return own_link_is_up(model) ? PHASE_NEXT : PHASE_END;
+}
+
+static uint64_t batch_end(const struct model *model)
+{
+	if (!model->routed || agenda_wants(model, WORK_REPAIR) || !model->agenda.first_gain)
+		return 0;
+	return MIN(model->agenda.last_gain + BATCH_GAP, model->agenda.first_gain + BATCH_LONGEST);
+}
+
+static enum outcome await_leave_to_write(struct sweep *sweep)
+{
+	const struct model *model = sweep->model;
+	struct pass *pass = &sweep->pass;
+
+	pass->blocked = !rivals_are_cleared(sweep) || !may_write(model);
+	claim_precedence(model, !pass->blocked && agenda_wants(model, WORK_REPAIR));
+	if (!pass->blocked && batch_end(model) > model->now)
+		pass->batch_at = batch_end(model);
+	return !pass->writes_due || pass->blocked || pass->batch_at != NEVER ? PHASE_END :
+									       PHASE_NEXT;
+}
+
+static enum outcome assign_lids(struct sweep *sweep)
+{
+	addresses_assign(sweep->planner);
+	return PHASE_NEXT;
+}
+
+static enum outcome isolate_hidden_switches(struct sweep *sweep)
+{
+	return blockers_isolate_hidden(sweep->program) ? PHASE_NEXT : PHASE_END;
+}
+
+static enum outcome rehearse(struct sweep *sweep)
+{
+	planner_update_grants(sweep->planner);
+	takeover_rehearse(sweep);
+	return PHASE_NEXT;
+}
+
+static enum outcome plan(struct sweep *sweep)
+{
+	sweep->pass.writes_due = false;
+	sweep->model->agenda.first_gain = 0;
+	planner_update(sweep->planner);
+	program_follow(sweep->program);
+	return sweep->intent.plan ? PHASE_NEXT : PHASE_END;
+}
+
+/* A takeover that changes no route has the hosts pointed at the new SA first. */
+static enum outcome read_multicast_early(struct sweep *sweep)
+{
+	if (sweep->model->established ||
+	    unicast_count_differences(sweep->model, sweep->intent.plan->routes))
+		multicast_read(sweep->program);
+	return PHASE_NEXT;
+}
+
+static enum outcome write_waves(struct sweep *sweep)
+{
+	return unicast_write(sweep->program) ? PHASE_NEXT : PHASE_AGAIN;
+}
+
+/* On a fabric that is up, the SA must be able to answer before hosts are told to rejoin. */
+static enum outcome end_repair(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+
+	agenda_take(model, WORK_REPAIR);
+	claim_precedence(model, false);
+	if (sweep->pass.published_term != model->term &&
+	    model->fabric->ports[model->self].state == PORT_ACTIVE)
+		publish_snapshot(sweep);
+	return PHASE_NEXT;
+}
+
+static enum outcome conclude(struct sweep *sweep)
+{
+	sweep->model->established = sweep->pass.has_inventory = sweep->pass.wants_headroom = true;
+	sweep->pass.next_inventory = 0;
+	/* The replies to our Sets hold the LIDs that a survey gives. */
+	if (model_is_stale(sweep->model, STALE_COPY))
+		model_changed(sweep->model, CHANGE_CAPABILITIES);
+	rivals_update(sweep);
+	return PHASE_NEXT;
+}
+
+static enum outcome publish(struct sweep *sweep)
+{
+	publish_snapshot(sweep);
+	return PHASE_END;
+}
+
+/* Each has `run`, or else `request`, which never ends the pass. */
+static const struct phase {
+	const char *name;
+	unsigned modes;
+	enum outcome (*run)(struct sweep *sweep);
+	void (*request)(struct program *program);
+} phases[] = {
+	{ "discover", MODE_ANY, .run = begin_discovery },
+	{ "discover", MODE_ANY, .run = discover },
+	{ "survey managers", MODE_ANY, .run = survey },
+	{ "await leave to write", MODE_MASTER, .run = await_leave_to_write },
+	{ "assign LIDs", MODE_MASTER, .run = assign_lids },
+	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_read },
+	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_end_reading },
+	{ "rehearse a takeover", MODE_OBSERVE, .run = rehearse },
+	{ "isolate hidden switches", MODE_MASTER, .run = isolate_hidden_switches },
+	{ "plan", MODE_MASTER, .run = plan },
+	{ "read multicast tables", MODE_MASTER, .run = read_multicast_early },
+	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
+	{ "write unicast tables", MODE_MASTER, .run = write_waves },
+	{ "end the repair", MODE_MASTER, .run = end_repair },
+	{ "begin ports", MODE_MASTER, .request = ports_begin },
+	{ "write P_Keys", MODE_MASTER, .request = ports_write_keys },
+	{ "write PortInfo", MODE_MASTER, .request = ports_write_info },
+	{ "write VL tables", MODE_MASTER, .request = ports_write_vls },
+	{ "write alias GUIDs", MODE_MASTER, .request = aliases_write },
+	{ "read multicast tables", MODE_MASTER, .request = multicast_read },
+	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
+	{ "write multicast tables", MODE_MASTER, .request = multicast_write },
+	{ "arm", MODE_MASTER, .request = ports_arm },
+	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours },
+	{ "activate", MODE_MASTER, .request = ports_activate },
+	{ "finish ports", MODE_MASTER, .request = ports_finish },
+	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
+	{ "conclude", MODE_MASTER, .run = conclude },
+	{ "publish", MODE_ANY, .run = publish },
+};
+
+void phases_run(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+	enum mode mode = model->term		? MODE_MASTER :
+			 model->subnet->observe ? MODE_OBSERVE :
+						  MODE_SURVEY;
+
+	while (sweep->pass.running && exchange_is_idle(sweep->exchange)) {
+		const struct phase *phase = &phases[sweep->pass.phase];
+		enum outcome outcome = PHASE_NEXT;
+
+		report_phase(sweep, phase->name);
+		if (phase->modes & mode && phase->run)
+			outcome = phase->run(sweep);
+		else if (phase->modes & mode)
+			phase->request(sweep->program);
+		sweep->pass.phase += outcome != PHASE_AGAIN;
+		sweep->pass.running = outcome != PHASE_END;
+		model->now = task_now(sweep->task);
+	}
+}
+
+bool phases_are_done(const struct sweep *sweep)
+{
+	return sweep->pass.phase == G_N_ELEMENTS(phases);
+}

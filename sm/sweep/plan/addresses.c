@@ -1,0 +1,193 @@
+/* Assigns LIDs, and remembers each port's LID and lane in the ledger. */
+#include "ib/guid_index.h"
+#include "sm/sweep/plan/private.h"
+
+enum {
+	RECORD_GUID = FIELD(0, 0, 64),
+	RECORD_LID = FIELD(0, 0, 32),
+	RECORD_LANE = FIELD(4, 0, 8),
+	RECORD_SIZE = 5
+};
+
+/* One port a LID, so that it stays bounded however many ports come and go. */
+struct address_book {
+	uint64_t holders[LID_UNICAST_MAX + 1];
+	uint8_t lanes[LID_UNICAST_MAX + 1];
+	struct guid_index *lids;
+};
+
+void address_book_free(struct address_book *book)
+{
+	shared_release(book ? book->lids : NULL);
+	g_free(book);
+}
+
+static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t lane)
+{
+	lid_t old = guid_index_find(book->lids, guid);
+
+	if (old <= LID_UNICAST_MAX)
+		book->holders[old] = 0;
+	guid_index_set(&book->lids, book->holders[lid], UINT32_MAX);
+	guid_index_set(&book->lids, guid, lid);
+	book->holders[lid] = guid;
+	book->lanes[lid] = lane;
+}
+
+static void recall(void *context, const struct ledger_record *record)
+{
+	if (record->key_size != sizeof(uint64_t) || record->value_size < RECORD_SIZE)
+		return;
+	lid_t lid = field_get(record->value, RECORD_LID);
+
+	if (lid && lid <= LID_UNICAST_MAX)
+		enter(context, field_get(record->key, RECORD_GUID), lid,
+		      field_get(record->value, RECORD_LANE) % LANES_MAX);
+}
+
+void addresses_reset(struct planner *planner)
+{
+	struct model *model = planner->model;
+
+	address_book_free(planner->addresses);
+	planner->addresses = g_new0(struct address_book, 1);
+	ledger_each(model->ledger, LEDGER_LID, recall, planner->addresses);
+	for (port_id port = 0; port < model->fabric->port_count; port++) {
+		if (model->ports[port].lid && port_info_of(model, port))
+			attr_read_port_info(model->fabric, port, port_info_of(model, port));
+		model->ports[port].lid = 0;
+	}
+}
+
+unsigned addresses_plan(const struct planner *planner, struct fabric *fabric)
+{
+	const struct policy_subnet *wanted = &planner->model->policy->subnet;
+	g_autofree struct lid_claim *remembered = g_new(struct lid_claim, LID_UNICAST_MAX);
+	struct lid_rules rules = { .lmc = wanted->lmc,
+				   .pinned = wanted->pinned_lids.at,
+				   .pinned_count = wanted->pinned_lids.count,
+				   .remembered = remembered };
+
+	for (lid_t lid = 1; lid <= LID_UNICAST_MAX; lid++)
+		if (planner->addresses->holders[lid])
+			remembered[rules.remembered_count++] =
+				(struct lid_claim){ planner->addresses->holders[lid], lid };
+	return lids_assign(fabric, &rules);
+}
+
+static void report_shortage(struct model *model, unsigned lidless_ports)
+{
+	if (lidless_ports)
+		journal_open_problem(model->journal, SEVERITY_ERROR, "lids_exhausted", "",
+				     "%u ports get no LID and stay inactive, because the smallest "
+				     "switch table is full. Lower subnet.lmc, or split the fabric",
+				     lidless_ports);
+	else
+		journal_close_problem(model->journal, "lids_exhausted", "");
+}
+
+/* A LID that a booting host brings from elsewhere is not worth longer tables on every switch. */
+static void drop_far_lids(struct planner *planner)
+{
+	for (port_id port = 0; planner->intent->plan && port < planner->fabric->port_count;
+	     port++) {
+		struct port *near = &planner->fabric->ports[port];
+
+		if (!planner->model->ports[port].lid && near->number &&
+		    near->state != PORT_ACTIVE &&
+		    near->lid > planner->intent->plan->routes->top + LFT_BLOCK)
+			near->lid = 0;
+	}
+}
+
+void addresses_assign(struct planner *planner)
+{
+	struct model *model = planner->model;
+
+	if (!model_take_stale(model, STALE_LIDS))
+		return;
+	model_changed(model, CHANGE_ADDRESSING);
+	drop_far_lids(planner);
+	report_shortage(model, addresses_plan(planner, model->fabric));
+	for (port_id port = 0; port < model->fabric->port_count; port++) {
+		const struct port *near = &model->fabric->ports[port];
+		struct port_status *status = &model->ports[port];
+
+		if (!port_is_addressable(model->fabric, port) ||
+		    (status->lid == near->lid && status->lmc == near->lmc))
+			continue;
+		lid_t held = field_get(port_info_of(model, port), model->layout->port.lid);
+
+		if (held && held <= LID_UNICAST_MAX && held != near->lid)
+			journal_event(model->journal, SEVERITY_WARNING, "lid_moved",
+				      "%s moves from LID %u to %u, since the old one is taken or "
+				      "does not suit this fabric",
+				      port_name(model->fabric, port).text, held, near->lid);
+		status->lid = near->lid;
+		status->lmc = near->lmc;
+		model_changed(model, CHANGE_LID);
+		if (port == model->self)
+			model_mark_all_dirty(model);
+		model_mark_dirty(model, port);
+	}
+}
+
+void addresses_record(struct planner *planner)
+{
+	struct model *model = planner->model;
+	struct address_book *book = planner->addresses;
+	const struct routes *routes = planner->intent->plan->routes;
+
+	if (!model_take_stale(model, STALE_LID_RECORDS))
+		return;
+	/* A rebalanced plan may be for an earlier near, and lack the newest LIDs. */
+	if (planner->intent->plan->fabric != model->frozen)
+		model_changed(model, CHANGE_ADDRESSING);
+	for (port_id port = 0; port < model->fabric->port_count; port++) {
+		const struct port *near = &model->fabric->ports[port];
+
+		if (!near->lid || near->lid > routes->top ||
+		    !port_is_addressable(model->fabric, port))
+			continue;
+		uint64_t key = htobe64(near->guid), ousted = htobe64(book->holders[near->lid]);
+		uint8_t lane = routes->lane[near->lid], value[RECORD_SIZE] = { 0 };
+
+		if (ousted == key && book->lanes[near->lid] == lane)
+			continue;
+		if (ousted && ousted != key)
+			ledger_delete(model->ledger, LEDGER_LID, &ousted, sizeof(ousted));
+		enter(book, near->guid, near->lid, lane);
+		field_put(value, RECORD_LID, near->lid);
+		field_put(value, RECORD_LANE, lane);
+		ledger_put(model->ledger, LEDGER_LID, &key, sizeof(key), value, sizeof(value));
+	}
+}
+
+void addresses_recall_lanes(const struct planner *planner, const struct fabric *fabric,
+			    struct routes *routes)
+{
+	const struct address_book *book = planner->addresses;
+
+	memset(routes->lane, 0, routes->top + 1);
+	routes->lane_count = 1;
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		const struct port *near = &fabric->ports[port];
+
+		if (!near->lid || !port_is_addressable(fabric, port) ||
+		    book->holders[near->lid] != near->guid)
+			continue;
+		for (lid_t lid = near->lid;
+		     lid < near->lid + (1U << near->lmc) && lid <= routes->top; lid++)
+			routes->lane[lid] = book->lanes[near->lid];
+		routes->lane_count = MAX(routes->lane_count, book->lanes[near->lid] + 1U);
+	}
+}
+
+port_id addresses_find(const struct planner *planner, lid_t lid)
+{
+	port_id port = lid <= LID_UNICAST_MAX ?
+			       fabric_find_port(planner->fabric, planner->addresses->holders[lid]) :
+			       NO_PORT;
+
+	return port != NO_PORT && port_is_addressable(planner->fabric, port) ? port : NO_PORT;
+}

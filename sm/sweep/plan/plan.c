@@ -1,0 +1,195 @@
+/* Keeps a verified plan that fits the model, and the waves that lead to it. */
+#include "sm/sweep/plan/private.h"
+
+struct recalled_tree {
+	const struct fabric *fabric;
+	struct routes *routes;
+};
+
+static void recall_uplink(void *context, const struct ledger_record *record)
+{
+	struct recalled_tree *tree = context;
+	node_id node =
+		record->key_size == sizeof(uint64_t) ?
+			fabric_find_node(tree->fabric, field_get(record->key, FIELD(0, 0, 64))) :
+			NO_NODE;
+
+	if (node != NO_NODE && record->value_size && tree->routes->lft[node] &&
+	    record->value[0] <= tree->fabric->nodes[node].port_count)
+		tree->routes->tree_uplink[node] = record->value[0];
+}
+
+static void record_tree(const struct model *model, const struct routes *old,
+			const struct routes *new)
+{
+	for (node_id node = 0; node < new->node_count; node++) {
+		uint64_t key = htobe64(model->fabric->nodes[node].guid);
+		uint8_t before = old && node < old->node_count ? old->tree_uplink[node] : NO_ROUTE;
+
+		if (new->tree_uplink[node] == before)
+			continue;
+		if (new->tree_uplink[node] == NO_ROUTE)
+			ledger_delete(model->ledger, LEDGER_TREE, &key, sizeof(key));
+		else
+			ledger_put(model->ledger, LEDGER_TREE, &key, sizeof(key),
+				   &new->tree_uplink[node], 1);
+	}
+}
+
+/* Lanes must be kept apart on every cable between switches. Hosts' cables close no loop. */
+static struct plan_options options_for(const struct model *model)
+{
+	const struct policy_routing *wanted = &model->policy->routing;
+	struct plan_options options = { .lanes = wanted->lanes,
+					.threads = wanted->threads,
+					.router = wanted->router };
+
+	for (port_id port = 0; options.lanes > 1 && port < model->fabric->port_count; port++)
+		if (port_joins_switches(model->fabric, port))
+			options.lanes = MIN(options.lanes, link_vls(model, port));
+	return options;
+}
+
+int planner_take_over(const struct planner *planner, const struct fabric *fabric,
+		      struct plan **plan, struct error *why_not_kept, struct error *err)
+{
+	struct model *model = planner->model;
+	struct plan_options options = options_for(model);
+	struct recalled_tree tree = { fabric, model->have };
+	bool has_tables = false;
+
+	why_not_kept->text[0] = '\0';
+	for (node_id node = 0; node < model->have->node_count; node++)
+		has_tables |= model->have->lft[node] != NULL;
+	addresses_recall_lanes(planner, fabric, model->have);
+	memset(model->have->tree_uplink, NO_ROUTE, model->have->node_count);
+	ledger_each(model->ledger, LEDGER_TREE, recall_uplink, &tree);
+	if (has_tables && plan_adopt(fabric, model->have, &options, plan, why_not_kept) == 0)
+		return 0;
+	return plan_make(fabric, &options, plan, err);
+}
+
+void planner_adopt(struct planner *planner, struct plan *plan)
+{
+	const struct plan *old = planner->intent->plan;
+
+	if (!old || old->routes->lane_count != plan->routes->lane_count)
+		model_mark_all_dirty(planner->model);
+	record_tree(planner->model, old ? old->routes : NULL, plan->routes);
+	planner->intent->plan = plan;
+	planner->model->routed = true;
+	shared_release(old);
+	addresses_record(planner);
+	model_changed(planner->model, CHANGE_PLAN);
+}
+
+struct planner *planner_new(struct model *model, struct holds *holds, struct intent *intent,
+			    struct task *task)
+{
+	struct planner *planner = g_new(struct planner, 1);
+
+	*planner = (struct planner){ model, model->fabric, holds, intent,
+				     .rebalancer = { .due = NEVER, .task = task } };
+	return planner;
+}
+
+void planner_free(struct planner *planner)
+{
+	rebalance_end_search(&planner->rebalancer);
+	address_book_free(planner->addresses);
+	shared_release(planner->intent->grants);
+	shared_release(planner->intent->plan);
+	shared_release(planner->intent->waves);
+	g_free(planner);
+}
+
+void planner_reset(struct planner *planner)
+{
+	shared_release(g_steal_pointer(&planner->intent->plan));
+	shared_release(g_steal_pointer(&planner->intent->waves));
+	planner->model->routed = false;
+	addresses_reset(planner);
+	model_changed(planner->model, CHANGE_TERM);
+}
+
+void planner_update_grants(struct planner *planner)
+{
+	if (!model_take_stale(planner->model, STALE_GRANTS) && planner->intent->grants)
+		return;
+	shared_release(planner->intent->grants);
+	planner->intent->grants =
+		grants_make(planner->model->policy, planner->fabric, planner->model->self);
+	model_changed(planner->model, CHANGE_PUBLISHED);
+}
+
+static int make_first_plan(struct planner *planner, const struct fabric *fabric, struct plan **plan,
+			   struct error *err)
+{
+	struct error why_not_kept;
+	int failure = planner_take_over(planner, fabric, plan, &why_not_kept, err);
+
+	if (why_not_kept.text[0] && !failure)
+		journal_event(planner->model->journal, SEVERITY_WARNING, "tables_replaced",
+			      "the switches' tables will be replaced: %s", why_not_kept.text);
+	return failure;
+}
+
+static int make_plan(struct planner *planner, struct plan **plan, struct error *err)
+{
+	const struct fabric *fabric = model_freeze(planner->model);
+	struct plan_options options = options_for(planner->model);
+	const struct plan *old = planner->intent->plan;
+	int failure;
+
+	if (old && old->options.router == options.router &&
+	    old->routes->lane_count <= options.lanes && plan_repair(old, fabric, plan, err) == 0) {
+		rebalance_schedule(planner);
+		return 0;
+	}
+	model_changed(planner->model, CHANGE_ADDRESSING);
+	failure = old ? plan_make(fabric, &options, plan, err) :
+			make_first_plan(planner, fabric, plan, err);
+	if (!failure)
+		journal_event(planner->model->journal, SEVERITY_INFO, "routed",
+			      "routes by the %s router are verified, on %u lane%s: %s",
+			      router_name((*plan)->router), (*plan)->routes->lane_count,
+			      (*plan)->routes->lane_count == 1 ? "" : "s", (*plan)->reason);
+	return failure;
+}
+
+static void update_plan(struct planner *planner)
+{
+	struct plan *plan;
+	struct error err;
+
+	holds_apply(planner->holds);
+	planner->intent->refused = make_plan(planner, &plan, &err) != 0;
+	model_take_stale(planner->model, STALE_BALANCE);
+	if (planner->intent->refused) {
+		journal_open_problem(planner->model->journal, SEVERITY_ERROR, "routes_refused", "",
+				     "no routes passed the verifier, so the switches keep their "
+				     "tables and no new link is activated: %s. Please report this, "
+				     "with the output of `maism topology`",
+				     err.text);
+		shared_release(g_steal_pointer(&planner->intent->waves));
+		return;
+	}
+	journal_close_problem(planner->model->journal, "routes_refused", "");
+	planner_adopt(planner, plan);
+}
+
+void planner_update(struct planner *planner)
+{
+	planner_update_grants(planner);
+	if (model_take_stale(planner->model, STALE_PLAN))
+		update_plan(planner);
+	if (!planner->intent->plan)
+		return;
+	planner->intent->manages_vls |= grants_need_vl_tables(
+		planner->intent->grants, planner->intent->plan->routes->lane_count);
+	if (planner->intent->refused || !model_take_stale(planner->model, STALE_WAVES))
+		return;
+	shared_release(planner->intent->waves);
+	planner->intent->waves = plan_waves(planner->intent->plan, planner->model->have);
+	planner->intent->waves_number++;
+}

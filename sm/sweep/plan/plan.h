@@ -1,0 +1,34 @@
+/*
+ * plan: keeps the intent in step with the model: LIDs, grants, a verified plan and the waves that
+ * lead to it. It sends nothing, and leaves the routing itself to sm/route.
+ *
+ * A repair keeps working routes, so load drifts. Once the fabric has been quiet for a while, a
+ * better plan is sought on another thread, which never delays the next repair.
+ */
+#pragma once
+
+#include "sm/core/task.h"
+#include "sm/sweep/holds/holds.h"
+
+/* It alone changes `intent`, but for the membership. `task` is woken when a search ends. */
+struct planner *planner_new(struct model *model, struct holds *holds, struct intent *intent,
+			    struct task *task);
+void planner_free(struct planner *planner);
+/* When the role changes: forgets the plan and the LIDs that we assigned. */
+void planner_reset(struct planner *planner);
+void planner_update_grants(struct planner *planner);
+/* If no plan passes the verifier the last good tables stay, and nothing is activated. */
+void planner_update(struct planner *planner);
+/* What a new master would do on `fabric`: keep the switches' tables if they are sound, or route. */
+int planner_take_over(const struct planner *planner, const struct fabric *fabric,
+		      struct plan **plan, struct error *why_not_kept, struct error *err);
+
+/* Assigns LIDs in `fabric`, which is the model's or a copy. Returns how many ports get none. */
+unsigned addresses_plan(const struct planner *planner, struct fabric *fabric);
+/* Gives the model's ports their LIDs, and marks those dirty that have to change. */
+void addresses_assign(struct planner *planner);
+/* The port that was given this base LID, if it is present. */
+port_id addresses_find(const struct planner *planner, lid_t lid);
+
+/* Between passes: starts a search that is due, or adopts its result. Returns when to call again. */
+uint64_t rebalance_step(struct planner *planner, bool waves_are_done);

@@ -1,0 +1,111 @@
+/* The sweep as a whole, for this folder alone. */
+#pragma once
+
+#include "sm/core/json.h"
+#include "sm/core/survey.h"
+#include "sm/sweep/discover/discover.h"
+#include "sm/sweep/plan/plan.h"
+#include "sm/sweep/program/program.h"
+#include "sm/sweep/sweep.h"
+
+struct pass {
+	bool running;
+	unsigned phase;
+	bool full; /* it reads every device */
+	bool is_own_poll; /* nothing but our own port's timer started it */
+	bool includes_retries;
+	bool writes_due; /* a discovery's results have not been acted on yet */
+	bool blocked; /* HA has not allowed them yet */
+	bool has_inventory, wants_headroom;
+	node_id next_inventory;
+	unsigned retries, sweeps;
+	uint64_t next_poll, next_sweep, retry_at, batch_at;
+	uint64_t discovery_started;
+	uint64_t all_read_since, all_read_until; /* the last full discovery */
+	uint64_t published_term, generation;
+};
+
+struct trap_turn {
+	uint64_t credit_at;
+	uint64_t due; /* when a postponed trap is heeded, or 0 */
+};
+
+struct traps {
+	IBhandle_t channel;
+	struct trap_turn *turns; /* by node */
+	uint64_t due, heard, merged;
+};
+
+/* A command that is answered only when the fabric has followed it. */
+struct waiter {
+	struct control_call *call;
+	json_t *result;
+};
+
+struct sweep {
+	struct task *task;
+	struct model *model;
+	struct exchange *exchange;
+	struct holds *holds;
+	struct discovery *discovery;
+	struct planner *planner;
+	struct program *program;
+	struct intent intent;
+	struct writer writer;
+
+	struct pass pass;
+	struct traps traps;
+	const struct survey *survey;
+	uint64_t verdict_needed; /* the survey that HA must have cleared */
+	GArray *waiters;
+	struct report *report;
+};
+
+/* Starts a pass that is due, or takes the running one further. Returns when to call again. */
+uint64_t pass_step(struct sweep *sweep);
+/* Stops at once, with no further request. */
+void pass_abort(struct sweep *sweep);
+/* Runs the phases until one has requests in flight, or the pass ends. */
+void phases_run(struct sweep *sweep);
+/* Whether the pass that has ended got to the last of them. */
+bool phases_are_done(const struct sweep *sweep);
+void publish_snapshot(struct sweep *sweep);
+
+int traps_listen(struct sweep *sweep, struct error *err);
+/* Takes the traps that have come, and heeds those put off. Returns when the next is due. */
+uint64_t traps_step(struct sweep *sweep);
+
+/* After a discovery: publishes a survey if one was asked for, or if it would say something new. */
+void rivals_update(struct sweep *sweep);
+/* HA has judged each new manager, so writes may go on. */
+bool rivals_are_cleared(const struct sweep *sweep);
+
+/* For an observer: works out what becoming master would change. */
+void takeover_rehearse(struct sweep *sweep);
+
+/*
+ *   drain {"target", "force"}     undrain {"target"}     port {"target", "action"}
+ * Each result has "port", "text" and "complete".
+ */
+extern const struct control_command sweep_commands[];
+
+/* Takes over `result`, and asks for a pass. */
+void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result);
+/* The sweep has settled. Each result gains "complete", and "warning" if that is false. */
+void waiters_answer(struct sweep *sweep);
+void waiters_fail(struct sweep *sweep, const char *why);
+
+/* What the sweep tells people: its part of `status`, its metrics, and lines in the log. */
+struct report *report_new(void);
+void report_free(struct report *report);
+void report_start(struct sweep *sweep, bool periodic);
+/* NULL between passes. */
+void report_phase(struct sweep *sweep, const char *name);
+void report_pass(struct sweep *sweep, bool wrote);
+/* Nothing is left to try for now. */
+void report_settled(struct sweep *sweep);
+/* Takes over `takeover`. */
+void report_takeover(struct sweep *sweep, json_t *takeover);
+/* The task's hooks, for any thread. */
+void sweep_status(void *state, json_t *status);
+void sweep_metrics(void *state, struct metrics *metrics);

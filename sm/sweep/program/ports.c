@@ -1,0 +1,304 @@
+/* Takes the dirty ports through set-up to Active. */
+#include "ib/attr_ib.h"
+#include "sm/sweep/program/private.h"
+
+enum { NEIGHBOUR_READS = 4 };
+
+static bool is_usable(const struct model *model, port_id port)
+{
+	const struct port *near = &model->fabric->ports[port];
+
+	if (model->ports[port].failed || model->nodes[near->node].silent ||
+	    !port_info_of(model, port))
+		return false;
+	return is_end_port(model->fabric, port) ?
+		       near->lid && port_is_addressable(model->fabric, port) :
+		       near->peer != NO_PORT;
+}
+
+/* Our own port goes first, since every other is about to be pointed at its LID. */
+static void for_each_dirty(struct program *program,
+			   void (*act)(struct program *program, port_id port))
+{
+	if (!model_is_stale(program->model, STALE_PORTS))
+		return;
+	for (port_id at = 0; at < program->fabric->port_count; at++) {
+		port_id port = (at + program->model->self) % program->fabric->port_count;
+
+		if (program->model->ports[port].dirty && is_usable(program->model, port))
+			act(program, port);
+	}
+}
+
+static void begin(struct program *program, port_id port)
+{
+	program->dialect->begin_port(&program->writer, port);
+}
+
+void ports_begin(struct program *program)
+{
+	program->keys_are_stored = m_keys_check_stored(program->exchange);
+	if (program->dialect->begin_port)
+		for_each_dirty(program, begin);
+}
+
+void ports_write_keys(struct program *program)
+{
+	for_each_dirty(program, partitions_configure);
+}
+
+static void want_end_port(const struct program *program, port_id port, uint8_t *info)
+{
+	const struct attr_layout *layout = program->model->layout;
+	const struct policy *policy = program->model->policy;
+	uint64_t m_key = m_key_wanted(program->exchange, port);
+
+	field_put(info, layout->port.lid, program->fabric->ports[port].lid);
+	field_put(info, layout->port.lmc, program->fabric->ports[port].lmc);
+	field_put(info, layout->port.sm_lid, program->fabric->ports[program->model->self].lid);
+	field_put(info, layout->port.sm_sl, 0);
+	field_put(info, layout->port.gid_prefix, policy->subnet.prefix);
+	field_put(info, layout->port.subnet_timeout, policy->subnet.timeout);
+	if (!program->keys_are_stored)
+		return;
+	field_put(info, layout->port.m_key, m_key);
+	field_put(info, layout->port.m_key_protection, m_key ? policy->keys.m_key_level : 0);
+	field_put(info, layout->port.m_key_lease,
+		  m_key ? policy->keys.m_key_lease / SECONDS(1) : 0);
+}
+
+static void want_info(const struct program *program, port_id port, uint8_t *info)
+{
+	const struct attr_layout *layout = program->model->layout;
+
+	memcpy(info, port_info_of(program->model, port), layout->port.size);
+	if (is_end_port(program->fabric, port)) {
+		want_end_port(program, port, info);
+	} else {
+		field_put(info, layout->port.enforce_inbound,
+			  partitions_are_enforced(program, port));
+		field_put(info, layout->port.enforce_outbound,
+			  partitions_are_enforced(program, port));
+	}
+	if (port_has_link(program->model, port))
+		program->dialect->want_port_info(&program->writer, port, info);
+}
+
+static void clear_requests(const struct program *program, uint8_t *info)
+{
+	field_put(info, program->model->layout->port.state, 0);
+	field_put(info, program->model->layout->port.physical_state, 0);
+	program->dialect->prepare_port_set(info);
+}
+
+void port_fill_physical_state(struct model *model, const struct operation *operation, uint8_t *info)
+{
+	memcpy(info, port_info_of(model, operation->port), model->layout->port.size);
+	clear_requests(operation->owner, info);
+	field_put(info, model->layout->port.physical_state, operation->value);
+}
+
+/* Without this a host would never tell a new master of its groups. */
+static bool needs_reregistering(const struct program *program, port_id port)
+{
+	struct model *model = program->model;
+	const struct port *near = &model->fabric->ports[port];
+
+	return near->number && is_end_port(model->fabric, port) &&
+	       (program->dialect->always_reregisters ||
+		near->capabilities & IB_CAP_CLIENT_REREGISTER) &&
+	       (!model->ports[port].reregistered ||
+		field_get(port_info_of(model, port), model->layout->port.sm_lid) !=
+			model->fabric->ports[model->self].lid);
+}
+
+/* An operation's `value` is the state to reach, or 0 for the settings alone. */
+static void fill(struct model *model, const struct operation *operation, uint8_t *info)
+{
+	struct program *program = operation->owner;
+
+	want_info(program, operation->port, info);
+	clear_requests(program, info);
+	field_put(info, model->layout->port.state, operation->value);
+	if (!operation->value && needs_reregistering(program, operation->port))
+		field_put(info, model->layout->port.client_reregister, 1);
+}
+
+static void note_reply(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	port_id port = operation->port;
+	bool retrained = model_note_port_info(model, port, info);
+
+	model->ports[port].reregistered |= operation->type->set && !operation->value;
+	if (retrained || model->fabric->ports[port].state < operation->value) {
+		operation_failed(model, operation, STATUS_SILENT);
+	} else if (operation->value == PORT_ACTIVE && !is_end_port(model->fabric, port)) {
+		/* A switch that rebooted meanwhile, or whose traps had no route yet, would go
+		 * unnoticed. */
+		agenda_read(model, port, READ_POLL);
+		agenda_ask(model, WORK_PASS);
+	}
+}
+
+void port_request_info(struct program *program, port_id port, const struct operation_type *type,
+		       unsigned value)
+{
+	exchange_add(program->exchange, program,
+		     info_at(program->model, port, UMAD_SM_ATTR_PORT_INFO, type, value), NULL);
+}
+
+static void write_info(struct program *program, port_id port)
+{
+	/* An end port's Set may change the key that the device's other requests carry. */
+	static const struct operation_type end_port = { .set = true,
+							.alone = true,
+							.fill = fill,
+							.answered = note_reply,
+							.failed = operation_failed };
+	static const struct operation_type external = {
+		.set = true, .fill = fill, .answered = note_reply, .failed = operation_failed
+	};
+	uint8_t wanted[SMP_DATA_MAX];
+
+	want_info(program, port, wanted);
+	if (needs_reregistering(program, port) || memcmp(wanted, port_info_of(program->model, port),
+							 program->model->layout->port.size) != 0)
+		port_request_info(program, port,
+				  is_end_port(program->fabric, port) ? &end_port : &external, 0);
+}
+
+void ports_write_info(struct program *program)
+{
+	for_each_dirty(program, write_info);
+}
+
+static void write_vls(struct program *program, port_id port)
+{
+	program->dialect->configure_vls(&program->writer, port);
+}
+
+void ports_write_vls(struct program *program)
+{
+	for_each_dirty(program, write_vls);
+}
+
+static const struct operation_type read_back = { .answered = note_reply,
+						 .failed = operation_failed };
+
+/* A resend after a lost reply is refused too, although the state was reached. */
+static void state_refused(struct model *model, const struct operation *operation, int status)
+{
+	if (status == SMP_STATUS_BAD_VALUE)
+		port_request_info(operation->owner, operation->port, &read_back, operation->value);
+	else
+		operation_failed(model, operation, status);
+}
+
+static const struct operation_type change_state = {
+	.set = true, .fill = fill, .answered = note_reply, .failed = state_refused
+};
+
+static bool has_routes(const struct program *program, port_id port)
+{
+	node_id node = node_id_of(program->fabric, port);
+
+	return !is_live_switch(program->fabric, node) ||
+	       (program->nodes[node].tables_current &&
+		is_usable(program->model, port_id_of(program->fabric, node, 0)));
+}
+
+static bool link_is_ready(const struct program *program, port_id port, enum port_state state)
+{
+	if (!port_has_link(program->model, port) || program->fabric->ports[port].state != state ||
+	    program->intent->refused)
+		return false;
+	port_id peer = link_peer(program->model, port);
+
+	return is_usable(program->model, peer) && program->fabric->ports[peer].state >= state &&
+	       has_routes(program, port) && has_routes(program, peer);
+}
+
+static void arm(struct program *program, port_id port)
+{
+	if (link_is_ready(program, port, PORT_INIT))
+		port_request_info(program, port, &change_state, PORT_ARMED);
+}
+
+void ports_arm(struct program *program)
+{
+	for_each_dirty(program, arm);
+}
+
+static bool may_activate(const struct program *program, port_id port)
+{
+	return !program->dialect->may_activate ||
+	       program->dialect->may_activate(port_info_of(program->model, port));
+}
+
+/* The far end's word takes a moment to arrive. Here `value` counts the reads that are left. */
+static void neighbour_read(struct model *model, const struct operation *operation,
+			   const uint8_t *info)
+{
+	struct program *program = operation->owner;
+	struct operation again = *operation;
+
+	if (model_note_port_info(model, operation->port, info))
+		operation_failed(model, operation, STATUS_SILENT);
+	else if (!may_activate(program, operation->port) && --again.value)
+		exchange_add(program->exchange, program, again, NULL);
+}
+
+static void await_neighbour(struct program *program, port_id port)
+{
+	static const struct operation_type poll = { .answered = neighbour_read,
+						    .failed = operation_failed };
+
+	if (link_is_ready(program, port, PORT_ARMED) && !may_activate(program, port))
+		port_request_info(program, port, &poll, NEIGHBOUR_READS);
+}
+
+void ports_await_neighbours(struct program *program)
+{
+	for_each_dirty(program, await_neighbour);
+}
+
+static void activate(struct program *program, port_id port)
+{
+	if (!link_is_ready(program, port, PORT_ARMED))
+		return;
+	if (may_activate(program, port))
+		port_request_info(program, port, &change_state, PORT_ACTIVE);
+	else
+		agenda_ask(program->model, WORK_RETRY);
+}
+
+void ports_activate(struct program *program)
+{
+	for_each_dirty(program, activate);
+}
+
+static bool is_finished(const struct program *program, port_id port)
+{
+	if (!port_is_addressable(program->fabric, port) &&
+	    program->fabric->ports[port].peer == NO_PORT)
+		return true;
+	return is_usable(program->model, port) &&
+	       (program->keys_are_stored || !is_end_port(program->fabric, port)) &&
+	       (!port_has_link(program->model, port) ||
+		program->fabric->ports[port].state == PORT_ACTIVE);
+}
+
+void ports_finish(struct program *program)
+{
+	bool any_dirty = model_take_stale(program->model, STALE_PORTS);
+
+	for (port_id port = 0; any_dirty && port < program->fabric->port_count; port++) {
+		struct port_status *status = &program->model->ports[port];
+
+		status->dirty = status->dirty && !is_finished(program, port);
+		if (status->dirty)
+			model_changed(program->model, CHANGE_PORT_SETTINGS);
+	}
+	if (!program->keys_are_stored)
+		agenda_ask(program->model, WORK_RETRY);
+}

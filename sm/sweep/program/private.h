@@ -1,0 +1,81 @@
+/* The progress of the writes. */
+#pragma once
+
+#include "sm/core/membership.h"
+#include "sm/sweep/program/program.h"
+
+struct switch_progress {
+	bool blocks_in_doubt;
+	uint64_t unknown_since; /* it forwards by a table that we have yet to see whole; else 0 */
+	uint16_t next_block, blocks_in_flight;
+	bool in_wave, top_failed;
+	bool tables_current; /* it holds the present plan's first wave, or a later one */
+	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
+	bool off_tree; /* it still forwards multicast over a branch that the plan has dropped */
+	bool multicast_stale; /* its table may differ from the wanted one in any block */
+};
+
+struct multicast {
+	const struct membership *written;
+	uint64_t pruned_for, written_for; /* the numbers of sets of waves */
+	GArray *branches; /* a port of each cable between switches that a mask may name */
+	bool pruning;
+	unsigned top; /* how many MLIDs the switches were last told of */
+	unsigned blocks_used; /* no switch has a mask in a later block */
+};
+
+/* One to disable stands. The others go when they have been carried out. */
+struct port_order {
+	struct port_key port, far_end;
+	enum port_order_kind kind;
+};
+
+struct program {
+	struct writer writer; /* for the dialect; the next five are the same */
+	struct model *model;
+	struct fabric *fabric;
+	struct exchange *exchange;
+	const struct sweep_dialect *dialect;
+	const struct intent *intent;
+	struct switch_progress *nodes;
+
+	const struct waves *waves; /* the intent's, or NULL once a switch has failed one */
+	uint64_t waves_number;
+	unsigned wave;
+	bool wave_open, was_flushing;
+	uint64_t blocks_written, blocks_before_wave;
+	uint64_t flushed_at; /* when packets sent before the last wave are gone */
+
+	struct multicast multicast;
+	bool keys_are_stored;
+	GHashTable *alias_ports; /* those that have held an alias */
+	GArray *port_orders;
+};
+
+/* A switch has failed a wave once more. It holds up every later one, so in the end it is cut off.
+ */
+void blocker_note(struct program *program, node_id node);
+
+/* These set one field, and the policy's lifetime with it, unless the switch has them already. */
+void switch_set_unicast_top(struct program *program, node_id node, lid_t top);
+void switch_set_multicast_top(struct program *program, node_id node, unsigned mlid_count);
+bool switch_has_multicast_top(const struct program *program, node_id node);
+
+void partitions_configure(struct program *program, port_id port);
+/* An external switch port should check keys, and has room for them. */
+bool partitions_are_enforced(const struct program *program, port_id port);
+
+void port_request_info(struct program *program, port_id port, const struct operation_type *type,
+		       unsigned value);
+/* An operation's fill() call, for a Set of the physical state that is its `value`. */
+void port_fill_physical_state(struct model *model, const struct operation *operation,
+			      uint8_t *info);
+
+/* multicast_tree.c prunes the plan's spanning tree to a group's members. */
+struct tree_pruner *tree_pruner_new(const struct fabric *fabric, const struct routes *routes);
+void tree_pruner_free(struct tree_pruner *pruner);
+/* Calls `output` for each switch port by which the group's packets must leave. */
+void tree_prune(struct tree_pruner *pruner, const struct mlid_members *group,
+		void (*output)(void *context, port_id port), void *context);
+/* The port's cable joins two switches, or one to itself, and is no branch of the tree. */
+bool tree_excludes(const struct fabric *fabric, const struct routes *routes, port_id port);

@@ -1,0 +1,72 @@
+/*
+ * program: makes the devices hold the intent, and writes only what differs from the cache.
+ *
+ * Most calls are phases of a pass. They only start their requests, and the next is called when all
+ * have ended. So each step of a port's set-up is finished for the whole fabric before the next; a
+ * port that fails at one is left out of the rest, and stays dirty.
+ *
+ * Multicast branches that the waves do not count on go before the first wave of unicast writes, and
+ * new ones come after the last, so that the two kinds of route never close a loop between them.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "sm/sweep/smp/smp.h"
+
+struct program *program_new(const struct writer *writer);
+void program_free(struct program *program);
+/* Takes up the intent's waves. Call it whenever they may have changed. */
+void program_follow(struct program *program);
+
+/* A block whose Set went unanswered is read again before anything is planned on it. */
+void unicast_read(struct program *program);
+void unicast_end_reading(struct program *program);
+/*
+ * Call it until it returns true. It stops early at a wave that must wait for packets to be flushed,
+ * or that a switch did not take.
+ */
+bool unicast_write(struct program *program);
+bool unicast_is_complete(const struct program *program);
+/* When unicast_write() can go on, or NEVER. */
+uint64_t unicast_next_wave(const struct program *program);
+uint64_t unicast_blocks_written(const struct program *program);
+/* How many blocks would have to be written for the switches to hold these routes. */
+uint64_t unicast_count_differences(const struct model *model, const struct routes *routes);
+/*
+ * Cuts off the switches that forward but have never answered us, before tables change around them.
+ * False if one of those, or a switch whose table could not be read, first gets another chance.
+ */
+bool blockers_isolate_hidden(struct program *program);
+
+void multicast_read(struct program *program);
+void multicast_prune(struct program *program);
+void multicast_write(struct program *program);
+
+void ports_begin(struct program *program);
+void ports_write_keys(struct program *program);
+void ports_write_info(struct program *program);
+void ports_write_vls(struct program *program);
+void ports_arm(struct program *program);
+void ports_await_neighbours(struct program *program);
+void ports_activate(struct program *program);
+void ports_finish(struct program *program);
+/* Those that the SA has granted, into their ports' GUID tables. */
+void aliases_write(struct program *program);
+
+/* What an end port holds, into PKEYS_MAX entries. Returns how many, or 0 if that is unknown. */
+unsigned partitions_held(const struct model *model, port_id port, uint16_t *keys);
+/* Counts the end ports that hold a key which the grants would take away. Names one in `example`. */
+unsigned partitions_count_losers(const struct program *program, port_id *example,
+				 uint16_t *example_key);
+
+/* An operator's orders for a link. A disabled one stays so through reboots. */
+enum port_order_kind { ORDER_DISABLE, ORDER_ENABLE, ORDER_RESET };
+
+void port_control_load(struct program *program);
+/* `port` is either end of the cable. It becomes the switch port that will be acted on. */
+int port_control_order(struct program *program, port_id *port, enum port_order_kind kind,
+		       struct error *err);
+void port_control_apply(struct program *program);
+/* Appends an object for each disabled port. */
+void port_control_describe(const struct program *program, json_t *held);

@@ -1,0 +1,379 @@
+/* Reads the switches' forwarding tables, and writes the plan's waves to them. */
+#include "sm/sweep/program/private.h"
+
+enum { BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1, BLOCKS_QUEUED = 52 };
+
+/* The subnet timeout's unit is 4.096 us. */
+#define LIFETIME(code) ((UINT64_C(4096) << (code)) / 1000)
+#define LONGEST_FLUSH SECONDS(5)
+
+static uint8_t *blocks_of(const struct model *model, node_id node)
+{
+	return cache_blocks(model, node, UMAD_SM_ATTR_LINEAR_FT);
+}
+
+static void queue_blocks(struct program *program, node_id node, const struct operation_type *type)
+{
+	struct switch_progress *status = &program->nodes[node];
+	const uint8_t *blocks = blocks_of(program->model, node);
+
+	for (; status->next_block < BLOCKS_MAX && status->blocks_in_flight < BLOCKS_QUEUED;
+	     status->next_block++) {
+		const uint8_t *wanted = memchr(blocks + status->next_block, BLOCK_REQUESTED,
+					       BLOCKS_MAX - status->next_block);
+
+		if (!wanted)
+			return;
+		status->next_block = wanted - blocks;
+		status->blocks_in_flight++;
+		exchange_add(program->exchange, program,
+			     (struct operation){ .type = type,
+						 .port = port_id_of(program->fabric, node, 0),
+						 .attribute = UMAD_SM_ATTR_LINEAR_FT,
+						 .block = status->next_block,
+						 .size = LFT_BLOCK },
+			     NULL);
+	}
+}
+
+static void start_blocks(struct program *program, node_id node, const struct operation_type *type)
+{
+	program->nodes[node].next_block = program->nodes[node].blocks_in_flight = 0;
+	program->nodes[node].in_wave = true;
+	if (!program->model->nodes[node].silent)
+		queue_blocks(program, node, type);
+}
+
+static void block_done(struct program *program, const struct operation *operation,
+		       enum block_state state)
+{
+	node_id node = operation->node;
+	struct switch_progress *status = &program->nodes[node];
+
+	blocks_of(program->model, node)[operation->block] = state;
+	if (--status->blocks_in_flight)
+		return;
+	queue_blocks(program, node, operation->type);
+	if (!status->blocks_in_flight && operation->type->set)
+		switch_set_unicast_top(program, node, program->intent->plan->routes->top);
+}
+
+static void block_failed(struct model *model, const struct operation *operation, int status)
+{
+	struct program *program = operation->owner;
+	node_id node = operation->node;
+
+	/* Some switches may refuse a block above their top: raise it for the next try. */
+	if (program->nodes[node].next_block <= BLOCKS_MAX && status > 0 && operation->type->set)
+		switch_set_unicast_top(program, node, program->intent->plan->routes->top);
+	program->nodes[node].next_block = BLOCKS_MAX + 1;
+	operation_failed(model, operation, status);
+}
+
+static void take_block(struct model *model, const struct operation *operation, const uint8_t *data)
+{
+	node_id node = operation->node;
+	lid_t first = operation->block * LFT_BLOCK, top = switch_unicast_top(model, node);
+	uint8_t in_force[LFT_BLOCK];
+	const struct lft *have = model->have->lft[node];
+
+	memset(in_force, NO_ROUTE, sizeof(in_force));
+	memcpy(in_force, data, MIN(LFT_BLOCK, top + 1 - first));
+	if (!have || memcmp(have->port + first, in_force, LFT_BLOCK) != 0)
+		memcpy(routes_edit(model->have, node) + first, in_force, LFT_BLOCK);
+	block_done(operation->owner, operation,
+		   memcmp(in_force, data, LFT_BLOCK) == 0 ? BLOCK_KNOWN : BLOCK_DORMANT);
+}
+
+static const uint8_t *wanted_block(const struct program *program, const struct operation *operation)
+{
+	return program->waves->wave[program->wave].routes->lft[operation->node]->port +
+	       operation->block * LFT_BLOCK;
+}
+
+static void fill_block(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+		       uint8_t *data)
+{
+	memcpy(data, wanted_block(operation->owner, operation), LFT_BLOCK);
+}
+
+static void block_written(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+			  const uint8_t *data G_GNUC_UNUSED)
+{
+	struct program *program = operation->owner;
+
+	program->blocks_written++;
+	block_done(program, operation, BLOCK_KNOWN);
+}
+
+static const struct operation_type block_read = { .answered = take_block, .failed = block_failed };
+static const struct operation_type block_write = {
+	.set = true, .fill = fill_block, .answered = block_written, .failed = block_failed
+};
+
+/* Makes `have` the sweep's own to change, and large enough. */
+static void cover_fabric(struct model *model, lid_t top)
+{
+	struct routes *old = model->have;
+
+	model->have = routes_copy(old, model->fabric->node_count, MAX(top, old->top));
+	shared_release(old);
+	for (node_id node = 0; node < model->fabric->node_count; node++)
+		if (!is_live_switch(model->fabric, node))
+			shared_release(g_steal_pointer(&model->have->lft[node]));
+}
+
+static bool carries_traffic(const struct model *model, node_id node)
+{
+	for (unsigned number = 1; number <= model->fabric->nodes[node].port_count; number++)
+		if (port_of(model->fabric, node, number)->state == PORT_ACTIVE)
+			return true;
+	return false;
+}
+
+/* Entries above the fabric's highest LID are of no interest: the first wave lowers the top. */
+static void start_reading(struct program *program, node_id node)
+{
+	struct model *model = program->model;
+	struct switch_progress *status = &program->nodes[node];
+	lid_t top = MIN(switch_unicast_top(model, node), model->have->top);
+	unsigned in_force = top ? top / LFT_BLOCK + 1 : 0;
+	uint8_t *blocks = blocks_of(model, node);
+
+	if (!blocks) {
+		blocks = cache_reset_blocks(model, node, UMAD_SM_ATTR_LINEAR_FT, BLOCKS_MAX,
+					    BLOCK_UNREAD);
+		if (top < model->have->top)
+			shared_release(g_steal_pointer(&model->have->lft[node]));
+		if (!model->have->lft[node] && carries_traffic(model, node))
+			status->unknown_since = model->now;
+	}
+	for (unsigned block = 0; block < BLOCKS_MAX; block++)
+		if (blocks[block] == BLOCK_UNREAD)
+			blocks[block] = block < in_force ? BLOCK_REQUESTED : BLOCK_DORMANT;
+	start_blocks(program, node, &block_read);
+}
+
+/* True if it has answered for every block. */
+static bool close_blocks(struct program *program, node_id node)
+{
+	struct switch_progress *status = &program->nodes[node];
+	const uint8_t *blocks = blocks_of(program->model, node);
+
+	status->in_wave = status->blocks_in_doubt = false;
+	for (const uint8_t *at = blocks;
+	     (at = memchr(at, BLOCK_REQUESTED, blocks + BLOCKS_MAX - at));) {
+		cache_doubt(program->model, node, UMAD_SM_ATTR_LINEAR_FT, 0, at - blocks);
+		status->blocks_in_doubt = true;
+	}
+	if (!status->blocks_in_doubt)
+		status->unknown_since = 0;
+	return !status->blocks_in_doubt;
+}
+
+void unicast_read(struct program *program)
+{
+	if (!model_is_stale(program->model, STALE_PLAN | STALE_WAVES))
+		return;
+	cover_fabric(program->model, fabric_top_lid(program->fabric));
+	for (node_id node = 0; node < program->fabric->node_count; node++)
+		if (is_live_switch(program->fabric, node) &&
+		    (!blocks_of(program->model, node) || program->nodes[node].blocks_in_doubt))
+			start_reading(program, node);
+	model_changed(program->model, CHANGE_PUBLISHED);
+}
+
+void unicast_end_reading(struct program *program)
+{
+	if (!model_is_stale(program->model, STALE_PLAN | STALE_WAVES))
+		return;
+	for (node_id node = 0; node < program->fabric->node_count; node++)
+		if (program->nodes[node].in_wave)
+			close_blocks(program, node);
+}
+
+static bool block_differs(const struct model *model, node_id node, const struct lft *want,
+			  unsigned block)
+{
+	const struct lft *have = model->have->lft[node];
+	size_t first = block * LFT_BLOCK;
+
+	return blocks_of(model, node)[block] != BLOCK_KNOWN ||
+	       (have != want && (!have || first >= have->size ||
+				 memcmp(have->port + first, want->port + first, LFT_BLOCK) != 0));
+}
+
+uint64_t unicast_count_differences(const struct model *model, const struct routes *routes)
+{
+	uint64_t count = 0;
+
+	for (node_id node = 0; node < routes->node_count; node++)
+		for (unsigned block = 0; routes->lft[node] && blocks_of(model, node) &&
+					 block <= routes->top / LFT_BLOCK;
+		     block++)
+			count += block_differs(model, node, routes->lft[node], block);
+	return count;
+}
+
+/* True if there are any. */
+static bool mark_differences(struct program *program, node_id node, const struct lft *want)
+{
+	static const uint8_t all_known[BLOCKS_MAX] = { BLOCK_KNOWN };
+	const struct lft *have = program->model->have->lft[node];
+	uint8_t *blocks = blocks_of(program->model, node);
+	unsigned count = program->intent->plan->routes->top / LFT_BLOCK + 1;
+	bool is_known =
+		have && have->size >= count * LFT_BLOCK && !memcmp(blocks, all_known, count);
+	bool any = false;
+
+	for (unsigned block = 0; block < count; block++) {
+		if (is_known)
+			block = table_next_difference(have->port, want->port, block, count);
+		if (block < count && block_differs(program->model, node, want, block)) {
+			blocks[block] = BLOCK_REQUESTED;
+			any = true;
+		}
+	}
+	return any;
+}
+
+static void start_writing(struct program *program, node_id node, const struct lft *want)
+{
+	struct model *model = program->model;
+	struct switch_progress *status = &program->nodes[node];
+	lid_t top = program->intent->plan->routes->top;
+	bool differs = mark_differences(program, node, want);
+	status->top_failed = model->nodes[node].silent && switch_unicast_top(model, node) != top;
+	/* Where packets flow, the top is raised last, so that stale entries never come into force.
+	 */
+	if (!model->nodes[node].silent && (!differs || !carries_traffic(model, node)))
+		switch_set_unicast_top(program, node, top);
+	start_blocks(program, node, &block_write);
+}
+
+/* Keeps the old entries of the blocks that the switch did not acknowledge. */
+static void keep_unwritten(struct model *model, node_id node, struct routes *reached)
+{
+	const struct lft *old = model->have->lft[node];
+
+	for (lid_t first = 0; first <= reached->top; first += LFT_BLOCK) {
+		if (blocks_of(model, node)[first / LFT_BLOCK] != BLOCK_UNREAD)
+			continue;
+		uint8_t *entries = routes_edit(reached, node) + first;
+
+		if (old && first < old->size)
+			memcpy(entries, old->port + first, LFT_BLOCK);
+		else
+			memset(entries, NO_ROUTE, LFT_BLOCK);
+	}
+}
+
+static bool close_wave(struct program *program)
+{
+	struct model *model = program->model;
+	const struct routes *wave = program->waves->wave[program->wave].routes;
+	lid_t top = program->intent->plan->routes->top;
+	struct routes *reached = routes_copy(wave, model->fabric->node_count, top);
+	bool whole = true;
+
+	for (node_id node = 0; node < model->fabric->node_count; node++) {
+		struct switch_progress *status = &program->nodes[node];
+
+		if (!status->in_wave)
+			continue;
+		memset(blocks_of(model, node) + top / LFT_BLOCK + 1, BLOCK_DORMANT,
+		       BLOCKS_MAX - 1 - top / LFT_BLOCK);
+		status->tables_current = close_blocks(program, node) && !status->top_failed;
+		if (status->tables_current) {
+			status->blocking_since = 0;
+			continue;
+		}
+		whole = false;
+		keep_unwritten(model, node, reached);
+		blocker_note(program, node);
+	}
+	/* The last wave's tree has branches that only all of its tables make safe. */
+	for (node_id node = 0; !whole && node < reached->node_count; node++)
+		if (reached->tree_uplink[node] != model->have->tree_uplink[node])
+			reached->tree_uplink[node] = NO_ROUTE;
+	shared_release(model->have);
+	model->have = reached;
+	program->wave_open = false;
+	model_changed(model, CHANGE_PUBLISHED);
+	return whole;
+}
+
+bool unicast_is_complete(const struct program *program)
+{
+	return program->waves && program->wave == program->waves->count;
+}
+
+uint64_t unicast_blocks_written(const struct program *program)
+{
+	return program->blocks_written;
+}
+
+uint64_t unicast_next_wave(const struct program *program)
+{
+	if (!program->waves || unicast_is_complete(program))
+		return NEVER;
+	/* A new plan may build on a wave that is still being flushed. Only broken paths are worth
+	 * the risk. */
+	if (program->wave ? program->waves->wave[program->wave].flush_first :
+			    program->was_flushing && !agenda_wants(program->model, WORK_REPAIR))
+		return program->flushed_at;
+	return 0;
+}
+
+/* The next pass works them out anew, from what the switches then hold. */
+static bool give_up_waves(struct program *program)
+{
+	program->waves = NULL;
+	model_changed(program->model, CHANGE_TABLES);
+	agenda_ask(program->model, WORK_RETRY);
+	return true;
+}
+
+static bool tree_is_pruned(struct program *program)
+{
+	bool pruned = true;
+
+	for (node_id node = 0; node < program->fabric->node_count; node++) {
+		if (program->nodes[node].off_tree) {
+			blocker_note(program, node);
+			pruned = false;
+		}
+	}
+	return pruned;
+}
+
+bool unicast_write(struct program *program)
+{
+	if (program->wave_open) {
+		bool whole = close_wave(program);
+
+		if (whole || program->blocks_written != program->blocks_before_wave) {
+			program->flushed_at = program->model->now +
+					      MIN(LONGEST_FLUSH,
+						  LIFETIME(program->model->policy->subnet.timeout));
+			program->was_flushing = program->wave + 1 < program->waves->count;
+		}
+		if (!whole)
+			return give_up_waves(program);
+		program->wave++;
+		if (!program->was_flushing)
+			model_take_stale(program->model, STALE_TRUNK_ROUTES);
+	}
+	if (unicast_next_wave(program) > program->model->now)
+		return true;
+	if (!tree_is_pruned(program))
+		return give_up_waves(program);
+	const struct routes *wave = program->waves->wave[program->wave].routes;
+
+	for (node_id node = 0; node < wave->node_count; node++)
+		if (wave->lft[node] && is_live_switch(program->fabric, node))
+			start_writing(program, node, wave->lft[node]);
+	program->wave_open = true;
+	program->blocks_before_wave = program->blocks_written;
+	return false;
+}
