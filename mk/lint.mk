@@ -6,7 +6,8 @@ ANNOTATED_FILES = $(filter-out tests/system/%,$(PYTHON_FILES))
 
 .PHONY: lint format
 
-lint: $(addprefix tidy/,$(filter %.c,$(FILES))) ## Run clang-format, clang-tidy, flake8 and mypy
+lint: $(addprefix tidy/,$(filter %.c,$(FILES))) ## Run clang-format, clang-tidy, flake8 and mypy, and check the layers
+	@$(PYTHON) -B mk/layers.py $(filter %.c %.h,$(FILES))
 	@clang-format --dry-run --Werror $(filter %.c %.h,$(FILES)) </dev/null
 	@$(if $(PYTHON_FILES),$(PYTHON) -m flake8 --max-line-length 100 $(PYTHON_FILES))
 	@$(if $(ANNOTATED_FILES),MYPYPATH=tests $(PYTHON) -m mypy --strict --cache-dir build/mypy --explicit-package-bases $(ANNOTATED_FILES))
