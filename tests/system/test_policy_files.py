@@ -78,6 +78,14 @@ def test_a_no_break_space_is_pointed_out_where_it_does_harm(folder):
                                     cwd=folder).stderr
 
 
+@pytest.mark.parametrize("encoding, place", [("latin-1", "2:4"), ("utf-16", "1:1")])
+def test_what_is_not_utf8_is_refused(folder, encoding, place):
+    (folder / "keys").touch(0o600)
+    (folder / "keys").write_bytes("version: 1\n# n\u00f6de\n".encode(encoding))
+    for done in capture(MAISM, "check", "keys", cwd=folder), check(folder, "keys: {file: keys}"):
+        assert done.returncode == 1 and f"keys:{place}: this is not UTF-8" in done.stderr
+
+
 def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
     text = (ROOT / "config/examples/tenants.yaml").read_text()
     plain = check(folder, text, "--topology", "fattree2:4")

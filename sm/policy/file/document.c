@@ -1,3 +1,5 @@
+#include <errno.h>
+#include <stdio.h>
 #include <yaml.h>
 
 #include "sm/policy/arena.h"
@@ -238,6 +240,32 @@ static const struct item *load_stream(struct loader *loader)
 		return NULL;
 	}
 	return root;
+}
+
+char *document_read_file(const char *path, struct place named_at, struct faults *faults)
+{
+	g_autofree char *text = g_malloc(DOCUMENT_BYTES_MAX + 1);
+	FILE *file = fopen(path, "re");
+	size_t size = file ? fread(text, 1, DOCUMENT_BYTES_MAX + 1, file) : 0;
+	int failure = !file || ferror(file) ? errno : 0;
+	const char *end;
+
+	if (file)
+		fclose(file);
+	if (failure) {
+		faults_error(faults, named_at, "%s: cannot read it: %s", path, g_strerror(failure));
+	} else if (size > DOCUMENT_BYTES_MAX) {
+		faults_error(faults, named_at,
+			     "%s: it is larger than the limit of %d bytes; is it the right file?",
+			     path, DOCUMENT_BYTES_MAX);
+	} else if (!g_utf8_validate_len(text, size, &end)) {
+		faults->file = path;
+		faults_error(faults, place_at_offset(text, end - text),
+			     "this is not UTF-8 text; save the file as UTF-8");
+	} else {
+		return g_strndup(text, size);
+	}
+	return NULL;
 }
 
 const struct item *document_read(const char *text, struct arena *arena, struct faults *faults)

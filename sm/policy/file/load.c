@@ -1,7 +1,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "ib/base/text.h"
 #include "ib/name_map.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/file/load.h"
@@ -90,13 +89,12 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 
 static void read_keys_file(struct policy *policy, struct place place, struct faults *faults)
 {
-	g_autofree char *text = NULL;
+	g_autofree char *text = document_read_file(policy->keys.file, place, faults);
 	struct stat status;
-	struct error err;
 
-	if (text_read_file(policy->keys.file, DOCUMENT_BYTES_MAX, &text, NULL, &err))
-		faults_error(faults, place, "the keys cannot be read: %s", err.text);
-	else if (stat(policy->keys.file, &status) == 0 && status.st_mode & (S_IROTH | S_IWOTH))
+	if (!text)
+		return;
+	if (stat(policy->keys.file, &status) == 0 && status.st_mode & (S_IROTH | S_IWOTH))
 		faults_error(faults, place,
 			     "%s is open to every user; run `chmod o-rw` on it, and let the "
 			     "daemon's group read it",
@@ -156,14 +154,11 @@ struct policy *policy_read_text(const char *text, const char *path, const char *
 
 struct policy *policy_read_file(const char *path, struct faults *faults)
 {
-	g_autofree char *text = NULL;
-	struct error err;
-
-	if (text_read_file(path, DOCUMENT_BYTES_MAX, &text, NULL, &err) == 0)
-		return policy_read_text(text, path, NULL, faults);
 	faults->file = NULL;
-	faults_error(faults, (struct place){ 0 }, "%s", err.text);
-	return NULL;
+
+	g_autofree char *text = document_read_file(path, (struct place){ 0 }, faults);
+
+	return text ? policy_read_text(text, path, NULL, faults) : NULL;
 }
 
 struct policy *policy_parse(const char *text, const char *path, struct error *err)
