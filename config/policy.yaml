@@ -212,6 +212,10 @@ sa:
   # Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out.
   #share_solicited_node_mlids: true
 
+  # Which shared key a path gets if its query names none: that at the source's index 0, or else the
+  # lowest; or, as under OpenSM, that with the lowest low byte.
+  #path_pkey: index0
+
 # Management keys.
 keys:
 
@@ -240,6 +244,9 @@ qos:
 
   # A path takes the first rule whose conditions all hold.
   #rules: []
+
+  # Whether a query that names an SL gets it whatever its class, provided that routes use one lane.
+  #any_sl: false
 
   # How many 4 KiB of priority traffic may pass before another packet gets a turn. 255 is no limit.
   #high_limit: 16

@@ -99,11 +99,14 @@ struct policy_metrics {
 	const char *listen; /* "192.0.2.1:9315" or "[::1]:9315", always numeric; NULL is off */
 };
 
+enum path_key { PATH_KEY_INDEX0, PATH_KEY_OPENSM };
+
 struct policy_sa {
 	unsigned groups_per_port, services_per_port, subscriptions_per_port;
 	uint64_t reply_size; /* bytes */
 	unsigned rate; /* requests a second from one port; 0 for no limit */
 	bool share_solicited_node_mlids;
+	unsigned path_key; /* enum path_key; ask grants_shared_key() */
 };
 
 struct port_m_key {
@@ -178,7 +181,7 @@ struct policy_partition {
 	const char *name;
 	struct place place;
 	unsigned pkey; /* without the membership bit; 0 for the dialect's default partition */
-	struct policy_members full, limited;
+	struct policy_members full, limited, index0_for;
 	bool index0, ipoib;
 	struct policy_multicast broadcast;
 	POLICY_LIST(struct policy_multicast) multicast;
@@ -207,8 +210,12 @@ struct policy_rule {
 	struct place place;
 	struct policy_reference class;
 	POLICY_LIST(struct policy_reference) partitions;
-	POLICY_LIST(struct policy_range) pkeys, service_ids, qos_classes;
+	POLICY_LIST(struct policy_range) pkeys, asked_pkeys, service_ids, qos_classes;
 	struct policy_members sources, destinations, either_end;
+	/* What its paths get besides their class. */
+	POLICY_LIST(struct policy_range) use_pkeys;
+	unsigned mtu, rate_mbps; /* caps, or 0 */
+	unsigned timeout; /* or POLICY_UNSET */
 };
 
 struct arbitration_entry {
@@ -227,6 +234,7 @@ enum port_role { ROLE_HOST, ROLE_ROUTER, ROLE_SWITCH_PORT0, ROLE_SWITCH_EXTERNAL
 struct policy_qos {
 	POLICY_LIST(struct policy_class) classes; /* the first is always "default" */
 	POLICY_LIST(struct policy_rule) rules;
+	bool any_sl;
 	unsigned high_limit;
 	struct policy_raw_tables {
 		struct place place;

@@ -48,10 +48,16 @@ static bool measure(const struct sa_request *request, const struct end *from, co
 	return true;
 }
 
+/* Raw packets have no P_Key, but the ends must share one all the same. */
+static uint16_t asked_pkey(const struct query *query)
+{
+	return asked(query, ASKS_RAW, PATH_RAW) ? 0 : asked(query, ASKS_PKEY, PATH_PKEY);
+}
+
 static uint16_t choose_pkey(const struct query *query, port_id from, port_id to)
 {
 	const struct snapshot *snapshot = query->request->snapshot;
-	uint16_t pkey = asked(query, ASKS_PKEY, PATH_PKEY);
+	uint16_t pkey = asked_pkey(query);
 
 	if (!pkey && to == snapshot->self &&
 	    asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID) == PA_SERVICE_ID)
@@ -70,6 +76,7 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 		.from = from->port,
 		.to = to->port,
 		.pkey = pkey,
+		.pkey_asked = asked_pkey(query),
 		.has_service_id = asks(query, ASKS_SERVICE_ID),
 		.has_qos_class = asks(query, ASKS_QOS_CLASS),
 		.service_id = asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID),
@@ -79,10 +86,21 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 	};
 	struct path_grant grant = grants_path(snapshot->grants, &wish);
 
-	/* With one lane and no QoS, every SL is as good as another. */
-	if (asks(query, ASKS_SL) && !grants_need_vl_tables(snapshot->grants, routes->lane_count))
+	if (asks(query, ASKS_SL) && grants_any_sl(snapshot->grants, routes->lane_count))
 		grant.sl = asked(query, ASKS_SL, PATH_SL);
 	return grant;
+}
+
+/* Only an adapter that talks to itself, or to one at its cable's other end, passes no switch. */
+static bool is_discarded(const struct snapshot *snapshot, port_id from, port_id to, uint8_t sl)
+{
+	enum port_role role = port_role_of(snapshot->fabric, from);
+
+	if (role == ROLE_SWITCH_PORT0)
+		role = ROLE_SWITCH_EXTERNAL;
+	return grants_discard(snapshot->grants, role, sl) ||
+	       (grants_discard(snapshot->grants, ROLE_SWITCH_EXTERNAL, sl) && from != to &&
+		snapshot->fabric->ports[from].peer != to);
 }
 
 static bool put_selected(const struct query *query, uint8_t *record, enum sa_kind kind,
@@ -113,7 +131,8 @@ static bool make_path(const struct query *query, const struct end *from, const s
 	struct capacity capacity;
 	bool reversible;
 
-	if ((asks(query, ASKS_SL) && asked(query, ASKS_SL, PATH_SL) != grant.sl) ||
+	if (!grant.pkey || (asks(query, ASKS_SL) && asked(query, ASKS_SL, PATH_SL) != grant.sl) ||
+	    is_discarded(snapshot, from->port, to->port, grant.sl) ||
 	    !measure(query->request, from, to, &capacity, &reversible) ||
 	    (!reversible && asked(query, ASKS_REVERSIBLE, PATH_REVERSIBLE)))
 		return false;
@@ -129,13 +148,13 @@ static bool make_path(const struct query *query, const struct end *from, const s
 	field_put(record, PATH_HOP_LIMIT, to->routed ? HOP_LIMIT_ROUTED : 0);
 	field_put(record, PATH_TRAFFIC_CLASS, asked(query, ASKS_TRAFFIC_CLASS, PATH_TRAFFIC_CLASS));
 	field_put(record, PATH_REVERSIBLE, reversible);
-	field_put(record, PATH_PKEY, pkey);
+	field_put(record, PATH_PKEY, asked(query, ASKS_RAW, PATH_RAW) ? 0 : grant.pkey);
 	field_put(record, PATH_QOS_CLASS, asked(query, ASKS_QOS_CLASS, PATH_QOS_CLASS));
 	field_put(record, PATH_SL, grant.sl);
 	return put_selected(query, record, SA_MTU, ASKS_MTU, PATH_MTU, capacity.mtu) &&
 	       put_selected(query, record, SA_RATE, ASKS_RATE, PATH_RATE, rate) &&
 	       put_selected(query, record, SA_LIFETIME, ASKS_LIFETIME, PATH_LIFETIME,
-			    from->port == to->port ? 0 : snapshot->policy->subnet.timeout);
+			    from->port == to->port ? 0 : grant.timeout);
 }
 
 static bool is_full(const struct query *query)
@@ -329,8 +348,6 @@ bool list_paths(struct sa *sa, struct sa_request *request)
 
 	if (asks(&query, ASKS_SERVICE_ID) != asks(&query, ASKS_SERVICE_ID_HIGH))
 		return sa_fail(request, SA_STATUS(INSUF_COMPS));
-	if (asked(&query, ASKS_RAW, PATH_RAW))
-		return true;
 	if (!status && names_group(&query)) {
 		add_group_path(sa, &query, &from);
 		return true;

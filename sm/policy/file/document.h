@@ -28,7 +28,8 @@ struct item {
 
 /*
  * A file's text, to be freed with g_free(); or NULL, with the reason among `faults`. It is never
- * mended, since a "?" in place of a byte would be a wildcard. `named_at` is where the file is named.
+ * mended, since a "?" in place of a byte would be a wildcard. `named_at` is where the file is
+ * named.
  */
 char *document_read_file(const char *path, struct place named_at, struct faults *faults);
 /* The root, which lives as long as `arena`; or NULL, with the reason among `faults`. */

@@ -199,7 +199,9 @@ static const struct section sa_section = { TABLE(
 	VALUE("rate", rate, number, "0",
 	      "Requests answered each second for one port. 0 is no limit.", RANGE(0, 100000000)),
 	VALUE("share_solicited_node_mlids", share_solicited_node_mlids, boolean, "true",
-	      "Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out.")
+	      "Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out."),
+	VALUE("path_pkey", path_key, path_key, "index0",
+	      "Which shared key a path gets if its query names none: that at the source's index 0, or else the lowest; or, as under OpenSM, that with the lowest low byte.")
 ) };
 #undef OWNER
 
@@ -271,6 +273,8 @@ static const struct section partition_section = { PLACED, TABLE(
 	LIST("limited", limited, member, "Members that can talk to full members only."),
 	VALUE("index0", index0, boolean, "false",
 	      "Whether its key goes first in its members' tables, which is where most applications look.", BOUNCE),
+	LIST("index0_for", index0_for, member,
+	     "The same for these members only, unless they are in a partition with index0.", BOUNCE),
 	VALUE("ipoib", ipoib, boolean, "false",
 	      "Whether it has the broadcast group that IPoIB needs."),
 	SECTION("broadcast", broadcast, broadcast, "The IPoIB broadcast group. Its MTU sets the interfaces' MTU."),
@@ -296,11 +300,17 @@ static const struct section rule_section = { PLACED, TABLE(
 	VALUE("class", class, reference, NULL, "The class of the paths that match.", .required = true),
 	LIST("partitions", partitions, reference, "The path is in one of these partitions.", FILLED),
 	LIST("pkeys", pkeys, range, "The path has one of these P_Keys, without the top bit.", FILLED),
+	LIST("asked_pkeys", asked_pkeys, range, "The query names one of these P_Keys.", FILLED),
 	LIST("service_ids", service_ids, range, "The query names one of these services.", FILLED),
 	LIST("qos_classes", qos_classes, range, "The query holds one of these QoSClass values.", FILLED),
 	LIST("from", sources, member, "The path starts at one of these.", FILLED),
 	LIST("to", destinations, member, "The path ends at one of these.", FILLED),
-	LIST("either_end", either_end, member, "The path starts or ends at one of these.", FILLED)
+	LIST("either_end", either_end, member, "The path starts or ends at one of these.", FILLED),
+	LIST("use_pkeys", use_pkeys, range,
+	     "Paths that match may have only these P_Keys, and get the first that both ends share.", FILLED),
+	VALUE("max_mtu", mtu, mtu, NULL, "The largest MTU that they are given."),
+	VALUE("max_rate", rate_mbps, rate, NULL, "The highest rate that they are given."),
+	VALUE("timeout", timeout, time_code, NULL, "Their packet lifetime, in place of subnet.timeout.", UNSET)
 ) };
 #undef OWNER
 
@@ -330,6 +340,8 @@ static const struct section qos_section = { TABLE(
 	       "Kinds of traffic. The class named default always exists, and takes what no rule matches."),
 	NESTED(SHAPE_SECTIONS, "rules", rules, rule,
 	       "A path takes the first rule whose conditions all hold."),
+	VALUE("any_sl", any_sl, boolean, "false",
+	      "Whether a query that names an SL gets it whatever its class, provided that routes use one lane."),
 	VALUE("high_limit", high_limit, number, "16",
 	      "How many 4 KiB of priority traffic may pass before another packet gets a turn. 255 is no limit.", RANGE(0, 255)),
 	SECTION("tables", tables, raw,

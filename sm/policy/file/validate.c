@@ -191,6 +191,7 @@ static void check_partitions(struct validator *v, const struct item *written)
 		check_pkey(v, partition, item_value(written, i), by_pkey);
 		resolve_members(v, &partition->full);
 		resolve_members(v, &partition->limited);
+		resolve_members(v, &partition->index0_for);
 		refuse_full_and_limited(v, partition);
 		check_multicast(v, partition, mgids);
 	}
@@ -281,15 +282,23 @@ static void resolve_reference(struct validator *v, GHashTable *names, const char
 			&EDITABLE(policy_reference, reference)->index);
 }
 
+static void check_rule_pkeys(struct validator *v, const struct policy_rule *rule, const char *key,
+			     const struct policy_range *ranges, unsigned count)
+{
+	for (unsigned i = 0; i < count; i++)
+		if (ranges[i].last > PKEY_DEFAULT)
+			faults_error(v->faults, rule->place,
+				     "this rule's %s go above 0x7fff; leave out the top bit", key);
+}
+
 static void check_rule(struct validator *v, const struct policy_rule *rule)
 {
 	resolve_reference(v, v->classes, "class", &rule->class);
 	for (unsigned i = 0; i < rule->partitions.count; i++)
 		resolve_reference(v, v->partitions, "partition", &rule->partitions.at[i]);
-	for (unsigned i = 0; i < rule->pkeys.count; i++)
-		if (rule->pkeys.at[i].last > PKEY_DEFAULT)
-			faults_error(v->faults, rule->place,
-				     "this rule's pkeys go above 0x7fff; leave out the top bit");
+	check_rule_pkeys(v, rule, "pkeys", rule->pkeys.at, rule->pkeys.count);
+	check_rule_pkeys(v, rule, "asked_pkeys", rule->asked_pkeys.at, rule->asked_pkeys.count);
+	check_rule_pkeys(v, rule, "use_pkeys", rule->use_pkeys.at, rule->use_pkeys.count);
 	resolve_members(v, &rule->sources);
 	resolve_members(v, &rule->destinations);
 	resolve_members(v, &rule->either_end);

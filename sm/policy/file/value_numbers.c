@@ -340,6 +340,12 @@ const struct value_type type_node_type = {
 	.words = (const char *const[]){ "", "host", "switch", "router", NULL },
 };
 
+/* In the order of enum path_key. */
+const struct value_type type_path_key = {
+	"word",
+	.words = (const char *const[]){ "index0", "opensm", NULL },
+};
+
 /* In the order of enum router. */
 const struct value_type type_router = {
 	"word",

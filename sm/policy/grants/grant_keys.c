@@ -10,10 +10,11 @@
 struct trie_node {
 	uint32_t parent;
 	uint16_t key;
-	uint16_t claim; /* the first key on the path that claims index 0 */
+	uint16_t claim; /* the first key on the path whose partition has index0 */
+	uint16_t named; /* the key on the path that index0_for gives index 0 */
 	uint32_t depth;
 	uint32_t children_round; /* the round for which `children` holds */
-	uint32_t children[2]; /* limited, full */
+	uint32_t children[2][2]; /* by whether the key is full, and is named */
 	struct key_list *list;
 };
 
@@ -33,6 +34,7 @@ struct builder {
 	uint32_t round;
 	uint32_t *node_of_port;
 	uint8_t *standing; /* by port; 0 if it is no member */
+	uint16_t *named; /* by port: the key that index0_for chooses, or 0 */
 	port_id *mentioned;
 	unsigned mentioned_count;
 };
@@ -65,22 +67,23 @@ static void mention_members(struct builder *b, const struct policy_members *memb
 			precedence[members->at[i].kind] * STANDING_STEP + full);
 }
 
-static uint32_t trie_child(struct builder *b, uint32_t index, uint16_t key, bool claims)
+static uint32_t trie_child(struct builder *b, uint32_t index, uint16_t key, bool claims, bool named)
 {
 	struct trie_node *node = trie_at(b, index);
 	bool full = key & PKEY_FULL;
 
 	if (node->children_round != b->round) {
 		node->children_round = b->round;
-		node->children[0] = node->children[1] = 0;
+		memset(node->children, 0, sizeof(node->children));
 	}
-	if (node->children[full])
-		return node->children[full];
+	if (node->children[full][named])
+		return node->children[full][named];
 
 	struct trie_node child = { .parent = index, .key = key, .depth = node->depth + 1 };
 
 	child.claim = node->claim ?: claims ? key : 0;
-	node->children[full] = b->trie->len;
+	child.named = named ? key : node->named;
+	node->children[full][named] = b->trie->len;
 	g_array_append_val(b->trie, child);
 	return b->trie->len - 1;
 }
@@ -93,7 +96,8 @@ static void hand_out(struct builder *b, uint16_t pkey, bool claims)
 		port_id port = b->mentioned[i];
 		uint16_t key = b->standing[port] & STANDING_FULL ? pkey | PKEY_FULL : pkey;
 
-		b->node_of_port[port] = trie_child(b, b->node_of_port[port], key, claims);
+		b->node_of_port[port] =
+			trie_child(b, b->node_of_port[port], key, claims, b->named[port] == pkey);
 		b->standing[port] = 0;
 	}
 	b->mentioned_count = 0;
@@ -172,8 +176,8 @@ static struct key_list *list_of(struct builder *b, struct trie_node *end)
 	for (const struct trie_node *node = end; node->depth; node = trie_at(b, node->parent))
 		list->keys[list->count++] = node->key;
 	qsort(list->keys, list->count, sizeof(uint16_t), by_base);
-	list->fixed[0] = end->claim;
-	list->index0_claimed = end->claim;
+	list->fixed[0] = end->claim ?: end->named;
+	list->index0_claimed = list->fixed[0];
 	dialects[b->fabric->dialect].fix_indexes(list);
 	return end->list = list;
 }
@@ -182,6 +186,26 @@ static void mention_partition(struct builder *b, const struct policy_partition *
 {
 	mention_members(b, &partition->full, true);
 	mention_members(b, &partition->limited, false);
+}
+
+/* The most specific mention holds, and then the first. */
+static void name_index0_keys(struct builder *b)
+{
+	const struct policy *policy = b->grants->policy;
+	g_autofree uint8_t *best = g_new0(uint8_t, b->fabric->port_count);
+
+	for (unsigned i = 0; i < policy->partitions.count; i++) {
+		mention_members(b, &policy->partitions.at[i].index0_for, false);
+		while (b->mentioned_count) {
+			port_id port = b->mentioned[--b->mentioned_count];
+
+			if (b->standing[port] > best[port])
+				b->named[port] =
+					grants_pkey_of(b->grants, &policy->partitions.at[i]);
+			best[port] = MAX(best[port], b->standing[port]);
+			b->standing[port] = 0;
+		}
+	}
 }
 
 /* Unless 0x7fff is declared, it follows the default partition, as it does where they are one. */
@@ -217,12 +241,13 @@ void grant_keys(struct grants *grants, const struct fabric *fabric, struct membe
 	g_autoptr(GArray) trie = g_array_new(FALSE, TRUE, sizeof(struct trie_node));
 	g_autofree uint32_t *node_of_port = g_new0(uint32_t, fabric->port_count);
 	g_autofree uint8_t *standing = g_new0(uint8_t, fabric->port_count);
+	g_autofree uint16_t *named = g_new0(uint16_t, fabric->port_count);
 	g_autofree port_id *mentioned = g_new(port_id, fabric->port_count);
-	struct builder b = {
-		grants, fabric, members, trie, 0, node_of_port, standing, mentioned, 0
-	};
+	struct builder b = { grants,	   fabric,   members, trie,	 0,
+			     node_of_port, standing, named,   mentioned, 0 };
 
 	g_array_set_size(trie, 1);
+	name_index0_keys(&b);
 	hand_out_partitions(&b);
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (node_of_port[port])

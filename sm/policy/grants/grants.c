@@ -175,10 +175,36 @@ bool grants_share(const struct grants *grants, port_id a, port_id b, uint16_t pk
 	return at_a && at_b && (a == b || (at_a | at_b) & PKEY_FULL);
 }
 
+/* OpenSM sorts keys as they lie on the wire, and a port's limited keys do not match themselves. */
+static uint16_t key_as_opensm(const struct key_list *own, const struct key_list *other)
+{
+	uint16_t best = 0;
+
+	for (unsigned i = 0; i < own->count; i++) {
+		uint16_t key = own->keys[i];
+
+		if (best &&
+		    GUINT16_SWAP_LE_BE(pkey_base(key)) > GUINT16_SWAP_LE_BE(pkey_base(best)))
+			continue;
+
+		uint16_t theirs = key_list_find(other, key);
+
+		if (theirs && (key | theirs) & PKEY_FULL)
+			best = key;
+	}
+	return best;
+}
+
 uint16_t grants_shared_key(const struct grants *grants, port_id a, port_id b)
 {
 	const struct key_list *list = grants_keys(grants, a);
 
+	if (grants->policy->sa.path_key == PATH_KEY_OPENSM) {
+		uint16_t key = key_as_opensm(list, grants_keys(grants, b));
+
+		if (key || a != b)
+			return key;
+	}
 	if (grants_share(grants, a, b, list->fixed[0]))
 		return list->fixed[0];
 	for (unsigned i = 0; i < list->count; i++)

@@ -57,7 +57,7 @@ uint16_t grants_default_pkey(const struct grants *grants);
 uint16_t grants_membership(const struct grants *grants, port_id port, uint16_t pkey);
 /* Both are members and one is full, or they are the same member. */
 bool grants_share(const struct grants *grants, port_id a, port_id b, uint16_t pkey);
-/* A key that they share, as `a` holds it, or 0. The one at a's index 0 is preferred. */
+/* A key that they share, as `a` holds it, or 0. Among several, sa.path_pkey chooses. */
 uint16_t grants_shared_key(const struct grants *grants, port_id a, port_id b);
 /* The policy's name for a partition, or NULL. */
 const char *grants_partition_name(const struct grants *grants, uint16_t pkey);
@@ -113,6 +113,7 @@ uint8_t grants_group_sl(const struct grants *grants, uint8_t sl);
 struct path_query {
 	port_id from, to; /* end ports */
 	uint16_t pkey;
+	bool pkey_asked; /* the query names it, and so no rule may choose another */
 	bool has_service_id, has_qos_class;
 	uint64_t service_id;
 	uint16_t qos_class;
@@ -123,9 +124,15 @@ struct path_grant {
 	uint8_t sl; /* without QoS classes, the lane */
 	uint8_t mtu; /* a cap, as a code, or 0 */
 	uint32_t rate_mbps; /* a cap, or 0 */
+	uint16_t pkey; /* 0 if its rule allows the path none */
+	uint8_t timeout; /* a code */
 };
 
 struct path_grant grants_path(const struct grants *grants, const struct path_query *query);
+/* Whether a query that names an SL may have it, in place of its class's. */
+bool grants_any_sl(const struct grants *grants, unsigned lane_count);
+/* Whether ports of this role drop the SL's packets. */
+bool grants_discard(const struct grants *grants, enum port_role role, uint8_t sl);
 
 struct vl_query {
 	enum port_role role;

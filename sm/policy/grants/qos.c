@@ -72,25 +72,81 @@ static bool rule_matches(const struct grants *grants, unsigned index,
 	       (!rule->either_end.count || (from | to) & END_EITHER) &&
 	       in_partitions(grants, rule, pkey_base(query->pkey)) &&
 	       in_ranges(rule->pkeys.at, rule->pkeys.count, true, pkey_base(query->pkey)) &&
+	       in_ranges(rule->asked_pkeys.at, rule->asked_pkeys.count, query->pkey_asked,
+			 pkey_base(query->pkey)) &&
 	       in_ranges(rule->service_ids.at, rule->service_ids.count, query->has_service_id,
 			 query->service_id) &&
 	       in_ranges(rule->qos_classes.at, rule->qos_classes.count, query->has_qos_class,
 			 query->qos_class);
 }
 
+static uint16_t pkey_under(const struct grants *grants, const struct policy_rule *rule,
+			   const struct path_query *query)
+{
+	if (query->pkey_asked || !rule->use_pkeys.count) {
+		bool allowed = in_ranges(rule->use_pkeys.at, rule->use_pkeys.count, true,
+					 pkey_base(query->pkey));
+
+		return allowed ? query->pkey : 0;
+	}
+
+	const struct key_list *own = grants_keys(grants, query->from);
+
+	for (unsigned range = 0; range < rule->use_pkeys.count; range++)
+		for (unsigned i = 0; i < own->count; i++)
+			if (in_ranges(&rule->use_pkeys.at[range], 1, true,
+				      pkey_base(own->keys[i])) &&
+			    grants_share(grants, query->from, query->to, own->keys[i]))
+				return pkey_base(own->keys[i]);
+	return 0;
+}
+
+/* 0 is no cap. */
+static unsigned lower_cap(unsigned a, unsigned b)
+{
+	return a && b ? MIN(a, b) : a | b;
+}
+
 struct path_grant grants_path(const struct grants *grants, const struct path_query *query)
 {
+	static const struct policy_rule no_rule = { .timeout = POLICY_UNSET };
 	const struct policy_qos *qos = &grants->policy->qos;
-	unsigned rule = 0;
+	unsigned index = 0;
 
-	while (rule < qos->rules.count && !rule_matches(grants, rule, query))
-		rule++;
+	while (index < qos->rules.count && !rule_matches(grants, index, query))
+		index++;
 
-	unsigned index = rule < qos->rules.count ? qos->rules.at[rule].class.index : 0;
-	const struct policy_class *class = &qos->classes.at[index];
+	const struct policy_rule *rule =
+		index < qos->rules.count ? &qos->rules.at[index] : &no_rule;
+	const struct policy_class *class = &qos->classes.at[rule->class.index];
 
-	return (struct path_grant){ grants->first_sl[index] + query->lane, class->mtu,
-				    class->rate_mbps };
+	return (struct path_grant){
+		.sl = grants->first_sl[rule->class.index] + query->lane,
+		.mtu = lower_cap(class->mtu, rule->mtu),
+		.rate_mbps = lower_cap(class->rate_mbps, rule->rate_mbps),
+		.pkey = pkey_under(grants, rule, query),
+		.timeout = rule->timeout != POLICY_UNSET ? rule->timeout :
+							   grants->policy->subnet.timeout,
+	};
+}
+
+/* With one lane and no QoS, every SL is as good as another. */
+bool grants_any_sl(const struct grants *grants, unsigned lane_count)
+{
+	return grants->policy->qos.any_sl ? lane_count <= 1 :
+					    !grants_need_vl_tables(grants, lane_count);
+}
+
+static const unsigned *raw_map(const struct policy_raw_tables *raw, enum port_role role)
+{
+	return raw->by_role[role].sl_to_vl.at ?: raw->all.sl_to_vl.at;
+}
+
+bool grants_discard(const struct grants *grants, enum port_role role, uint8_t sl)
+{
+	const unsigned *map = raw_map(&grants->policy->qos.tables, role);
+
+	return map && map[sl] == VL_DISCARD;
 }
 
 uint8_t grants_group_sl(const struct grants *grants, uint8_t sl)
@@ -233,7 +289,7 @@ static void copy_raw_tables(const struct policy_raw_tables *raw, const struct vl
 			    struct vl_tables *tables)
 {
 	const struct policy_tables *own = &raw->by_role[query->role], *all = &raw->all;
-	const unsigned *map = own->sl_to_vl.at ?: all->sl_to_vl.at;
+	const unsigned *map = raw_map(raw, query->role);
 	const struct policy_tables *high = own->high.at ? own : all, *low = own->low.at ? own : all;
 	unsigned vls = low->low.at ? CLAMP(query->vls, 1, DATA_VLS_MAX) : usable_vls(query);
 	unsigned equal[DATA_VLS_MAX] = { 0 };

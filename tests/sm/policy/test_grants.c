@@ -184,6 +184,22 @@ static struct key_layout relay(const struct granted *g, port_id port, const uint
 
 #define HAVE(...) (const uint16_t[]){ __VA_ARGS__ }, sizeof((uint16_t[]){ __VA_ARGS__ }) / 2
 
+START_TEST(index0_may_be_given_to_some_members)
+{
+	GRANT("groups: {g: {descriptions: 'node0000[2-3]'}}\n"
+	      "partitions:\n"
+	      "  a: {pkey: 2, full: hosts, index0_for: hosts}\n"
+	      "  b: {pkey: 3, limited: all, index0_for: g}\n"
+	      "  c: {pkey: 4, full: 0x2c903000000a1, index0: true}",
+	      INFINIBAND);
+
+	assert_keys(&g, HOST(1), "8002 3 7fff 0");
+	assert_keys(&g, HOST(2), "3 8002 7fff 0");
+	assert_keys(&g, HOST(3), "8004 8002 3 7fff");
+	assert_keys(&g, FIRST_SWITCH, "7fff 3 0 0");
+}
+END_TEST
+
 START_TEST(a_group_tells_what_the_policy_states)
 {
 	GRANT("partitions:\n"
@@ -390,7 +406,7 @@ END_TEST
 SUITE("policy grants", without_partitions_the_fabric_is_open, tenants_share_no_key,
       the_most_specific_mention_wins, omnipath_has_its_management_keys_in_place,
       omnipath_management_can_be_narrowed_but_not_forced, groups_follow_their_partition,
-      a_group_tells_what_the_policy_states, keys_in_use_stay_where_they_are,
-      any_layout_is_sound_and_stable, a_path_takes_the_first_rule_that_matches,
-      shares_become_weights_and_fold_when_vls_are_few, a_vl_carries_one_lane_and_is_always_served,
-      raw_tables_are_cut_to_the_port)
+      a_group_tells_what_the_policy_states, index0_may_be_given_to_some_members,
+      keys_in_use_stay_where_they_are, any_layout_is_sound_and_stable,
+      a_path_takes_the_first_rule_that_matches, shares_become_weights_and_fold_when_vls_are_few,
+      a_vl_carries_one_lane_and_is_always_served, raw_tables_are_cut_to_the_port)

@@ -275,7 +275,7 @@ START_TEST(files_beside_the_policy_are_read_with_it)
 	ck_assert(!policy_load(path, &err));
 	put(folder, "p", "\xef\xbb\xbfkeys:\r\n  file: k\r\nmanager: {node_name_map: n}\r\n", 0644);
 	ck_assert(!policy_load(path, &err));
-	ck_assert_contains(err.text, "p:2:9: the keys cannot be read");
+	ck_assert_contains(err.text, "/k: cannot read it");
 	put(folder, "n", "0x5 \"five\"\n", 0644);
 	put(folder, "k", "m_key: 0x1234", 0644);
 	ck_assert(!policy_load(path, &err));

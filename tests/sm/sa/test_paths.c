@@ -36,12 +36,51 @@ START_TEST(the_kernels_question_gets_a_whole_path)
 	ck_assert_mem_eq(mad->table.records + 54, ((uint8_t[]){ 0x85, 0x90, 0x92 }), 3);
 	ck_assert_uint_eq(rig_field(path(rig, 1, 1, ""), 0, "lifetime"), 0);
 	ck_assert_uint_eq(rig_field(path(rig, 1, 6, "sl=3"), 0, "sl"), 3);
-	ck_assert_uint_eq(path(rig, 1, 6, "raw=1")->status, 0x300);
 	ck_assert_uint_eq(path(rig, 1, 6, "to_lid=1")->status, 0x300);
 	ck_assert_uint_eq(path(rig, 1, 6, "to_gid=fe80::77")->status, 0x300);
 	ck_assert_uint_eq(path(rig, 1, 6, "to_gid=2001:db8::77")->status, 0x500);
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH)->table.count, PORTS * PORTS);
 	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "to_lid=2")->table.count, PORTS);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_raw_path_has_no_key_and_stays_within_a_partition)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_INFINIBAND,
+					"groups: {g: {descriptions: 'node0000[1,6]'}}\npartitions: "
+					"{a: {pkey: 2, full: g}}");
+	const struct rig_mad *mad = path(rig, 1, 6, "raw=1 pkey=0xffff");
+
+	ck_assert_uint_eq(rig_field(mad, 0, "to_lid"), sa_rig_host(rig, 6)->lid);
+	ck_assert_uint_eq(rig_field(mad, 0, "pkey"), 0);
+	ck_assert_uint_eq(path(rig, 1, 5, "raw=1")->status, 0x300);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(a_rule_may_choose_a_paths_key_and_limits)
+{
+	struct sa_rig *rig = sa_rig_new(
+		SMALL, DIALECT_INFINIBAND,
+		"sa: {path_pkey: opensm}\n"
+		"partitions: {default: {pkey: 0x7fff, full: all}, a: {pkey: 0x30, full: all},\n"
+		"  b: {pkey: 0x101, full: all}}\n"
+		"qos: {classes: {x: {sl: 2}}, any_sl: true, rules: [\n"
+		"  {class: x, asked_pkeys: 0x101},\n"
+		"  {class: x, service_ids: 1, use_pkeys: 0x20-0x40, max_mtu: 512, timeout: 4ms}],\n"
+		"  tables: {switch_ports: {sl_to_vl: [0,0,0,0,15,0,0,0,0,0,0,0,0,0,0,0]}}}");
+	const struct rig_mad *mad = path(rig, 1, 6, "");
+
+	ck_assert(rig_field(mad, 0, "pkey") == 0x8101 && rig_field(mad, 0, "sl") == 0);
+	ck_assert_uint_eq(rig_field(path(rig, 1, 6, "pkey=0x8101"), 0, "sl"), 2);
+	mad = path(rig, 1, 6, "service_id=1");
+	ck_assert(rig_field(mad, 0, "pkey") == 0x30 && rig_field(mad, 0, "sl") == 2);
+	ck_assert(rig_field(mad, 0, "mtu") == 2 && rig_field(mad, 0, "lifetime") == 10);
+	ck_assert_uint_eq(path(rig, 1, 6, "service_id=1 pkey=0xffff")->status, 0x300);
+	ck_assert_uint_eq(rig_field(path(rig, 1, 6, "sl=3"), 0, "sl"), 3);
+	ck_assert_uint_eq(path(rig, 1, 6, "sl=4")->status, 0x300);
+	ck_assert_uint_eq(rig_field(path(rig, 1, 1, "sl=4"), 0, "sl"), 4);
 	sa_rig_free(rig);
 }
 END_TEST
@@ -292,4 +331,5 @@ SUITE("sa paths", any_slow_cable_shows_in_the_paths_that_cross_it,
       selectors_lower_a_value_or_find_nothing, an_older_adapter_gets_a_rate_that_it_knows,
       the_sl_is_the_destinations_lane, several_lids_give_distinct_paths_first,
       other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets,
+      a_raw_path_has_no_key_and_stays_within_a_partition, a_rule_may_choose_a_paths_key_and_limits,
       a_route_under_repair_gets_what_any_cable_can_carry)
