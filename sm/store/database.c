@@ -1,13 +1,14 @@
 #include "sm/store/database.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
-#include <unistd.h>
 
 #include "sm/core/journal.h"
+#include "sm/store/damage.h"
 
 enum { BUSY_WAIT_MS = 500 };
+/* Beside SQLite's own results. */
+enum { NEWER = -1, NO_FILE = -2 };
 
 void database_init(struct database *database, const struct database_format *format,
 		   const char *directory, struct journal *journal)
@@ -44,117 +45,142 @@ static int ask(sqlite3 *db, const char *query, int *answer)
 	return sqlite3_finalize(statement) ?: status;
 }
 
-/* `version` is 0 for a file that holds nothing yet. */
-static int connect_and_identify(struct database *database, int *version)
+/* SQLITE_ERROR: our own statements do not fit its tables. */
+static int check_and_load(struct database *database, void *into)
 {
 	const struct database_format *format = database->format;
-	int id = 0, tables = 0;
+	int id = 0, version = 0;
+	int status = ask(database->db, "PRAGMA application_id", &id) ?:
+			     ask(database->db, "PRAGMA user_version", &version);
+
+	if (!status && (id != format->application_id || version < 1))
+		return SQLITE_NOTADB;
+	if (!status && version > format->version) {
+		g_snprintf(database->cause, sizeof(database->cause),
+			   "it has format version %d, from a newer maism; this one reads up to %d",
+			   version, format->version);
+		return NEWER;
+	}
+	status = status ?: format->load(database->db, into);
+	return status == SQLITE_ERROR ? SQLITE_CORRUPT : status;
+}
+
+static int connect_and_load(struct database *database, void *into)
+{
+	const char *damage = damage_at_a_glance(database->path);
+
+	g_strlcpy(database->cause, damage ?: "", sizeof(database->cause));
+	if (damage)
+		return SQLITE_CORRUPT;
+	if (lstat(database->path, &(struct stat){ 0 }) && errno == ENOENT)
+		return NO_FILE;
 	int status = sqlite3_open_v2(database->path, &database->db, SQLITE_OPEN_READWRITE, NULL);
 
 	if (status)
 		return status;
 	sqlite3_busy_timeout(database->db, BUSY_WAIT_MS);
-	status = ask(database->db, "PRAGMA application_id", &id) ?:
-			 ask(database->db, "PRAGMA user_version", version);
-	if (!status && id == format->application_id && *version > format->version)
-		return DATABASE_NEWER;
-	status = status ?: ask(database->db, "SELECT count(*) FROM sqlite_schema", &tables);
-	if (status || (!id && !*version && !tables))
-		return status;
-	return id == format->application_id && *version > 0 ? SQLITE_OK : SQLITE_NOTADB;
+	return check_and_load(database, into);
 }
 
-/* SQLITE_ERROR: our own statements do not fit its tables. */
-static bool is_damage(int status)
+/* It appears whole or not at all, so that no crash leaves a file that looks damaged. */
+static int create(struct database *database)
 {
-	return status == SQLITE_CORRUPT || status == SQLITE_NOTADB || status == SQLITE_ERROR;
+	const struct database_format *format = database->format;
+	g_autofree char *script =
+		g_strdup_printf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d",
+				format->schema, format->application_id, format->version);
+	g_autoptr(GError) error = NULL;
+	sqlite3_int64 size;
+	sqlite3 *db;
+	int status = sqlite3_open(":memory:", &db) ?: sqlite3_exec(db, script, NULL, NULL, NULL);
+	void *image = status ? NULL : sqlite3_serialize(db, "main", &size, 0);
+
+	if (!image) {
+		status = status ?: SQLITE_NOMEM;
+	} else if (!g_file_set_contents_full(database->path, image, size,
+					     G_FILE_SET_CONTENTS_CONSISTENT |
+						     G_FILE_SET_CONTENTS_DURABLE,
+					     format->mode, &error)) {
+		g_strlcpy(database->cause, error->message, sizeof(database->cause));
+		status = SQLITE_IOERR;
+	}
+	sqlite3_free(image);
+	sqlite3_close(db);
+	return status;
 }
 
-static void note_failure(struct database *database, int status)
+static int connect_to_write(struct database *database)
+{
+	int status = connect_and_load(database, NULL);
+
+	if (status == NO_FILE)
+		status = create(database) ?: connect_and_load(database, NULL);
+	return status ?: sqlite3_exec(database->db, database->format->settings, NULL, NULL, NULL);
+}
+
+/* Closes it without copying the log into a file that is in doubt. */
+static void abandon(struct database *database)
+{
+	if (database->db)
+		sqlite3_db_config(database->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+	disconnect(database);
+}
+
+/* Returns the remedy, or NULL if the file was damaged and has been set aside. */
+static const char *handle_failure(struct database *database, int status, const char *loss)
 {
 	int system_error = status == SQLITE_IOERR || status == SQLITE_CANTOPEN ?
 				   sqlite3_system_errno(database->db) :
 				   0;
 
-	g_strlcpy(database->cause,
-		  status == DATABASE_NEWER ? "a newer version of maism wrote it" :
-		  system_error		   ? g_strerror(system_error) :
-					     sqlite3_errstr(status),
-		  sizeof(database->cause));
-	disconnect(database);
+	if (!database->cause[0])
+		g_strlcpy(database->cause,
+			  status == SQLITE_BUSY ? "it is locked by another program" :
+			  system_error		? g_strerror(system_error) :
+						  sqlite3_errstr(status),
+			  sizeof(database->cause));
+	if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB) {
+		abandon(database);
+		return damage_set_aside(database, loss) ?
+			       "It is damaged, and cannot be set aside; move it away" :
+			       NULL;
+	}
+	disconnect(database); /* which rolls back */
+	return status == NEWER	     ? "Run the newer maism, or move the file away" :
+	       status == SQLITE_BUSY ? "Close that program" :
+				       "Check its owner and its disk";
 }
 
-static int set_aside(struct database *database, struct error *err)
+static void report_failure(struct database *database, const char *remedy)
 {
-	static const char *const suffixes[] = { "", "-journal", "-wal", "-shm" };
-	g_autofree char *aside = NULL;
+	journal_open_problem(database->journal, SEVERITY_WARNING, "store_failing", database->path,
+			     "cannot write %s: %s. %s. The fabric is still managed, and writing is "
+			     "tried again",
+			     database->path, database->cause, remedy);
+}
 
-	for (unsigned n = 1; !aside || access(aside, F_OK) == 0; n++) {
-		g_free(aside);
-		aside = g_strdup_printf("%s.damaged-%u", database->path, n);
-	}
-	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-		g_autofree char *from = g_strconcat(database->path, suffixes[i], NULL);
-		g_autofree char *to = g_strconcat(aside, suffixes[i], NULL);
-
-		if (rename(from, to) && errno != ENOENT)
-			return error_set(err, -errno,
-					 "%s is damaged, and cannot be set aside: %s. Move it away",
-					 from, g_strerror(errno));
-	}
-	journal_event(database->journal, SEVERITY_WARNING, "store_damaged",
-		      "%s is damaged (%s), and was set aside as %s. %s", database->path,
-		      database->cause, aside, database->format->loss);
-	return 0;
+static void look_at_file(const struct database *database, struct stat *facts)
+{
+	if (stat(database->path, facts))
+		*facts = (struct stat){ 0 };
 }
 
 int database_load(struct database *database, void *into, struct error *err)
 {
-	int version = 0;
-
-	if (access(database->path, F_OK) && errno == ENOENT)
-		return 0;
-	int status = connect_and_identify(database, &version);
-
-	if (!status && version)
-		status = database->format->load(database->db, into);
-	note_failure(database, status);
-	if (is_damage(status))
-		return set_aside(database, err);
-	if (status == DATABASE_NEWER)
-		return error_set(
-			err, -ENOTSUP,
-			"%s has format version %d, from a newer maism; this one reads up to "
-			"%d. Run the newer maism, or move the file away",
-			database->path, version, database->format->version);
-	if (status == SQLITE_BUSY)
-		return error_set(err, -EBUSY, "%s is locked by another program; close that first",
-				 database->path);
-	if (status && status != SQLITE_FULL && !database->format->dispensable)
-		return error_set(err, -EIO, "cannot read %s: %s. Check its owner and its disk",
-				 database->path, database->cause);
-	return 0;
-}
-
-static int connect_to_write(struct database *database)
-{
 	const struct database_format *format = database->format;
-	/* Made here, since SQLite would let everybody read it. */
-	int fd = open(database->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, format->mode);
-	int version = 0;
+	int status = connect_and_load(database, into);
+	const char *remedy =
+		status && status != NO_FILE ? handle_failure(database, status, format->loss) : NULL;
 
-	if (fd >= 0)
-		close(fd);
-	int status = connect_and_identify(database, &version) ?:
-			     sqlite3_exec(database->db, format->settings, NULL, NULL, NULL);
-
-	if (status || version)
-		return status;
-	g_autofree char *creation = g_strdup_printf(
-		"BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s; COMMIT",
-		format->application_id, format->version, format->schema);
-
-	return sqlite3_exec(database->db, creation, NULL, NULL, NULL);
+	disconnect(database);
+	if (remedy && !format->dispensable)
+		return error_set(err, -EIO, "cannot read %s: %s. %s", database->path,
+				 database->cause, remedy);
+	if (remedy)
+		report_failure(database, remedy);
+	damage_recall(database);
+	look_at_file(database, &database->seen);
+	return 0;
 }
 
 bool database_write(struct database *database, int (*work)(sqlite3 *db, void *argument),
@@ -165,18 +191,54 @@ bool database_write(struct database *database, int (*work)(sqlite3 *db, void *ar
 	status = status ?: sqlite3_exec(database->db, "BEGIN IMMEDIATE", NULL, NULL, NULL);
 	status = status ?: work(database->db, argument);
 	status = status ?: sqlite3_exec(database->db, "COMMIT", NULL, NULL, NULL);
-	if (status == SQLITE_OK) {
-		if (journal_close_problem(database->journal, "store_failing", database->path))
-			journal_event(database->journal, SEVERITY_INFO, "store_recovered",
-				      "%s is being written again", database->path);
-		return true;
+
+	const char *remedy =
+		status ? handle_failure(database, status, database->format->later_loss) : NULL;
+
+	if (remedy)
+		report_failure(database, remedy);
+	if (!status && journal_close_problem(database->journal, "store_failing", database->path))
+		journal_event(database->journal, SEVERITY_INFO, "store_recovered",
+			      "%s is being written again", database->path);
+	look_at_file(database, &database->seen);
+	return !status;
+}
+
+bool database_was_touched(struct database *database)
+{
+	struct stat before = database->seen, *now = &database->seen;
+
+	look_at_file(database, now);
+	if (now->st_ino == before.st_ino && now->st_size == before.st_size &&
+	    now->st_mtim.tv_sec == before.st_mtim.tv_sec &&
+	    now->st_mtim.tv_nsec == before.st_mtim.tv_nsec)
+		return false;
+	abandon(database);
+	return true;
+}
+
+bool database_trim_log(struct database *database, uint64_t limit)
+{
+	g_autofree char *log = g_strconcat(database->path, "-wal", NULL);
+	struct stat facts;
+	bool held = false;
+
+	if (database->db && stat(log, &facts) == 0 && (uint64_t)facts.st_size > limit) {
+		sqlite3_busy_timeout(database->db, 0);
+		held = sqlite3_wal_checkpoint_v2(database->db, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+						 NULL, NULL) == SQLITE_BUSY;
+		sqlite3_busy_timeout(database->db, BUSY_WAIT_MS);
+		look_at_file(database, &database->seen);
 	}
-	note_failure(database, status); /* closing rolls back */
-	if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB)
-		set_aside(database, NULL);
-	journal_open_problem(database->journal, SEVERITY_WARNING, "store_failing", database->path,
-			     "cannot write %s: %s. The fabric is still managed, and writing is "
-			     "tried again; check the disk",
-			     database->path, database->cause);
-	return false;
+	if (held)
+		journal_open_problem(
+			database->journal, SEVERITY_WARNING, "store_log_held", database->path,
+			"another program has a read open on %s, so its write-ahead log "
+			"cannot be emptied and %s. Close that program",
+			database->path,
+			database->format->dispensable ? "new history has to wait" :
+							"keeps growing");
+	else
+		journal_close_problem(database->journal, "store_log_held", database->path);
+	return !held;
 }

@@ -3,13 +3,12 @@
 
 #include <sqlite3.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
 
 #include "ib/base/error.h"
 
 struct journal;
-
-/* Beside SQLite's own results. */
-enum { DATABASE_NEWER = -1 };
 
 struct database_format {
 	const char *name;
@@ -18,8 +17,9 @@ struct database_format {
 	bool dispensable; /* the daemon starts even if it cannot be read */
 	const char *settings; /* for each connection that writes */
 	const char *schema;
-	const char *loss; /* what its damage costs, as a sentence */
-	/* Reads it at start, or returns SQLITE_CORRUPT having kept nothing. */
+	/* What its damage costs at start and later on, as sentences. */
+	const char *loss, *later_loss;
+	/* Reads it, or with a NULL `into` only checks it. SQLITE_CORRUPT if it is unsound. */
 	int (*load)(sqlite3 *db, void *into);
 };
 
@@ -29,14 +29,15 @@ struct database {
 	char *path;
 	sqlite3 *db; /* NULL after a failure */
 	char cause[256]; /* of the last failure */
+	struct stat seen; /* the file as we left it */
+	bool awaits_ack; /* of its damage */
 };
 
 void database_init(struct database *database, const struct database_format *format,
 		   const char *directory, struct journal *journal);
 void database_destroy(struct database *database);
 
-/* Writes nothing. Fails only for a file that is sound, but that this daemon must not or cannot use.
- */
+/* Fails only for a file that is needed, and that this daemon must not or cannot use. */
 int database_load(struct database *database, void *into, struct error *err);
 /*
  * Runs `work` in one transaction, opening or creating the file if need be. A failure is a problem
@@ -44,6 +45,14 @@ int database_load(struct database *database, void *into, struct error *err);
  */
 bool database_write(struct database *database, int (*work)(sqlite3 *db, void *argument),
 		    void *argument);
+
+/* True if another hand has changed or removed the file. The next write then checks it first. */
+bool database_was_touched(struct database *database);
+/*
+ * Empties a write-ahead log of over `limit` bytes. False, with an open problem, while another
+ * program's read prevents that.
+ */
+bool database_trim_log(struct database *database, uint64_t limit);
 
 /* Runs a statement that has its values bound, and readies it for the next. */
 int database_run(sqlite3_stmt *statement);

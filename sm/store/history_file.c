@@ -11,6 +11,8 @@ static int load(sqlite3 *db, void *journal)
 		db, "SELECT time, severity, kind, text FROM events ORDER BY id", -1, &rows, NULL);
 
 	while (!status && sqlite3_step(rows) == SQLITE_ROW) {
+		if (!journal)
+			continue;
 		struct event event = {
 			.time = MAX(sqlite3_column_int64(rows, 0), 0),
 			.severity = MIN((unsigned)sqlite3_column_int(rows, 1), SEVERITY_INFO),
@@ -29,11 +31,13 @@ static const struct database_format format = {
 	.version = 1,
 	.mode = 0640,
 	.dispensable = true,
-	.settings = "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-		    "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304",
-	.schema = "CREATE TABLE events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
+	.settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+		    "PRAGMA journal_size_limit = 4194304",
+	.schema = "PRAGMA auto_vacuum = INCREMENTAL;"
+		  "CREATE TABLE events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
 		  " severity INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL)",
 	.loss = "History starts afresh",
+	.later_loss = "History starts afresh",
 	.load = load,
 };
 

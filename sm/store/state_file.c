@@ -50,11 +50,14 @@ static int expect_ok(G_GNUC_UNUSED void *context, G_GNUC_UNUSED int count, char 
 
 static int load(sqlite3 *db, void *ledger)
 {
-	int status = sqlite3_exec(db, "BEGIN; PRAGMA integrity_check(1)", expect_ok, NULL, NULL);
+	int status = sqlite3_exec(db, "BEGIN; PRAGMA integrity_check(1)", expect_ok, NULL, NULL) ?:
+			     read_rows(db, NULL);
 
+	if (!status && ledger)
+		status = read_rows(db, ledger);
 	if (status)
 		return status == SQLITE_ABORT ? SQLITE_CORRUPT : status;
-	return read_rows(db, NULL) ?: read_rows(db, ledger);
+	return sqlite3_exec(db, "COMMIT", NULL, NULL, NULL);
 }
 
 /* A rollback journal, so that it is one file, and can be read on a full disk. */
@@ -67,7 +70,11 @@ static const struct database_format format = {
 	.schema = "CREATE TABLE records (kind INTEGER NOT NULL, key BLOB NOT NULL,"
 		  " value BLOB NOT NULL, checksum INTEGER NOT NULL,"
 		  " PRIMARY KEY (kind, key)) WITHOUT ROWID",
-	.loss = "LIDs, routes and groups are rebuilt from the fabric; drains are forgotten",
+	.loss = "LIDs, routes and groups are rebuilt from the fabric, but orders such as drains "
+		"and "
+		"disabled ports may be forgotten: give them again, or stop maism and restore a "
+		"backup",
+	.later_loss = "It is written anew from memory, so nothing is lost",
 	.load = load,
 };
 
@@ -142,8 +149,9 @@ static int write_batch(sqlite3 *db, void *argument)
 	return status;
 }
 
-bool state_file_save(struct state_file *file)
+static bool save(struct state_file *file)
 {
+	file->rewrite |= database_was_touched(&file->database);
 	if (!file->rewrite && file->cursor.sequence == ledger_sequence(file->ledger))
 		return true;
 	g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(g_free);
@@ -161,4 +169,10 @@ bool state_file_save(struct state_file *file)
 	if (!file->rewrite)
 		ledger_set_stored(file->ledger, file->cursor.sequence);
 	return !file->rewrite;
+}
+
+/* One that was just set aside is written anew at once, since this may be the last chance. */
+bool state_file_save(struct state_file *file)
+{
+	return save(file) || (!file->database.seen.st_ino && save(file));
 }

@@ -3,15 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <stdatomic.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "ib/base/time.h"
 #include "sm/core/worker.h"
+#include "sm/store/damage.h"
 #include "sm/store/history_file.h"
 #include "sm/store/state_file.h"
 
 #define RETRY_PAUSE SECONDS(2)
+#define WATCH_INTERVAL SECONDS(10)
+#define USUAL_LOG_LIMIT (4 << 20)
 
 struct job {
 	int (*run)(sqlite3 *history, void *argument);
@@ -24,6 +28,8 @@ struct store {
 	struct state_file state;
 	struct history_file history;
 	uint64_t state_retry, history_retry;
+	_Atomic uint64_t history_size;
+	atomic_bool history_waits;
 	struct worker worker;
 	pthread_mutex_t lock; /* of the jobs */
 	GQueue jobs;
@@ -49,9 +55,12 @@ static int lock_directory(const char *path, struct error *err)
 			 cause == EWOULDBLOCK ? "another maism is using it" : g_strerror(cause));
 }
 
+/* Even with nothing to write, it sees in time whether the files are still there. */
 static uint64_t work(void *store, uint64_t now)
 {
-	return store_step(store, now);
+	uint64_t due = store_step(store, now);
+
+	return MIN(due, now + WATCH_INTERVAL);
 }
 
 struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
@@ -97,13 +106,30 @@ void store_close(struct store *store)
 	g_free(store);
 }
 
+/* False while a reader holds the log above its limit. */
+static bool tend(struct store *store, struct database *database)
+{
+	uint64_t size = store->history_size;
+
+	damage_follow_ack(database);
+	return database_trim_log(database, size ? size / 4 : USUAL_LOG_LIMIT);
+}
+
+static bool save_history(struct store *store)
+{
+	database_was_touched(&store->history.database);
+	store->history_waits = !tend(store, &store->history.database);
+	return !store->history_waits && history_file_save(&store->history);
+}
+
 /* One job a step, so that the state is never long behind. */
 uint64_t store_step(struct store *store, uint64_t now)
 {
 	if (now >= store->state_retry)
 		store->state_retry = state_file_save(&store->state) ? 0 : now + RETRY_PAUSE;
+	tend(store, &store->state.database);
 	if (now >= store->history_retry)
-		store->history_retry = history_file_save(&store->history) ? 0 : now + RETRY_PAUSE;
+		store->history_retry = save_history(store) ? 0 : now + RETRY_PAUSE;
 
 	pthread_mutex_lock(&store->lock);
 	struct job *job = g_queue_pop_head(&store->jobs);
@@ -124,6 +150,16 @@ int store_start(struct store *store, struct error *err)
 void store_wake(struct store *store)
 {
 	worker_wake(&store->worker);
+}
+
+void store_set_history_size(struct store *store, uint64_t size)
+{
+	store->history_size = size;
+}
+
+bool store_history_waits(const struct store *store)
+{
+	return store->history_waits;
 }
 
 bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),

@@ -4,6 +4,10 @@
  * state.db follows the ledger. history.db follows the journal, and runs the jobs that others queue.
  * Nobody waits for either: a full or failing disk is an open problem, and the ledger's changes are
  * written once it recovers.
+ *
+ * A file is created whole, so one that is empty or partial is damaged. It is then kept aside and
+ * begun again, at start or later (damage.h). database.c holds all that the two files share; they
+ * differ in that the daemon can do without history.db, and never guesses at state.db.
  */
 #pragma once
 
@@ -21,7 +25,8 @@ struct store;
 
 /*
  * Creates and locks the directory, and fills the ledger and the journal from it. A damaged file is
- * set aside. Returns NULL if another daemon has the directory, or a newer version wrote it.
+ * set aside. Returns NULL if another daemon has the directory, or state.db is locked, unreadable or
+ * from a newer version.
  */
 struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
 			 struct error *err);
@@ -33,6 +38,13 @@ uint64_t store_step(struct store *store, uint64_t now);
 int store_start(struct store *store, struct error *err);
 /* There is news in the ledger or the journal. From any thread. */
 void store_wake(struct store *store);
+
+/*
+ * A quarter of this cap is the limit of each write-ahead log. While a reader holds history.db's
+ * above that, history waits: queue no job that writes. Both are for any thread.
+ */
+void store_set_history_size(struct store *store, uint64_t size);
+bool store_history_waits(const struct store *store);
 
 /*
  * Runs `job` on the store's thread, in one transaction on history.db, which is rolled back unless

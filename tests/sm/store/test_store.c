@@ -70,7 +70,7 @@ static void write_bytes(const char *path, const void *bytes, size_t size)
 {
 	FILE *file = fopen(path, "w");
 
-	ck_assert(file && fwrite(bytes, size, 1, file) == 1 && fclose(file) == 0);
+	ck_assert(file && fwrite(bytes, 1, size, file) == size && fclose(file) == 0);
 }
 
 static void assert_holds(const char *directory, struct ledger *expected)
@@ -80,6 +80,58 @@ static void assert_holds(const char *directory, struct ledger *expected)
 	ck_assert_msg(again.store, "%s", again.err.text);
 	ck_assert_ledgers_eq(again.ledger, expected);
 	close_opened(&again);
+}
+
+static int run_sql(sqlite3 *db, void *statement)
+{
+	return sqlite3_exec(db, statement, NULL, NULL, NULL);
+}
+
+/* As an operator's shell: it stays open. */
+static sqlite3 *shell(const char *directory, const char *name, const char *statement)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+	sqlite3 *db;
+
+	ck_assert_msg(!sqlite3_open(path, &db) && !run_sql(db, (void *)statement), "%s",
+		      sqlite3_errmsg(db));
+	return db;
+}
+
+static char *problems_of(const struct opened *opened)
+{
+	json_auto_t *problems = journal_problems(opened->journal, UINT_MAX, &(unsigned){ 0 });
+
+	return json_dumps(problems, 0);
+}
+
+static void assert_problem(const struct opened *opened, const char *kind, const char *text)
+{
+	g_autofree char *problems = problems_of(opened);
+
+	ck_assert_msg(opened->store, "%s", opened->err.text);
+	ck_assert_contains(problems, kind);
+	ck_assert_contains(problems, text);
+}
+
+static void assert_no_problem(const struct opened *opened)
+{
+	g_autofree char *problems = problems_of(opened);
+
+	ck_assert_str_eq(problems, "[]");
+}
+
+/* Leaves both files as a run with one event does. */
+static scratch *used_scratch(void)
+{
+	scratch *directory = new_scratch();
+	struct opened first = open_in(directory);
+
+	journal_event(first.journal, SEVERITY_INFO, "kind", "text");
+	store_step(first.store, 0);
+	assert_no_problem(&first);
+	close_opened(&first);
+	return directory;
 }
 
 static void change(struct opened *opened, unsigned count, GRand *random)
@@ -158,9 +210,17 @@ START_TEST(a_damaged_file_is_set_aside)
 	size_t size = g_bytes_get_size(fixture);
 	const struct {
 		size_t size, flipped;
-	} damages[] = { { size, 3 },	     { size, 69 },	 { size, size - 6 },
-			{ size, size - 12 }, { size, size / 2 }, { size - 1000, 99 },
-			{ 200, 99 } };
+	} damages[] = { { size, 3 },
+			{ size, 69 },
+			{ size, size - 6 },
+			{ size, size - 12 },
+			{ size, size / 2 },
+			{ size - 1000, 99 },
+			{ 200, 99 },
+			{ size / 2, size - 1 },
+			{ size - 1, size - 1 },
+			{ 1, 99 },
+			{ 0, 99 } };
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(damages); i++) {
 		g_autofree uint8_t *bytes = g_memdup2(g_bytes_get_data(fixture, NULL), size);
@@ -173,6 +233,7 @@ START_TEST(a_damaged_file_is_set_aside)
 
 		ck_assert_msg(opened.store, "damage %u: %s", i, opened.err.text);
 		ck_assert_msg(!ledger_count(opened.ledger), "damage %u went unnoticed", i);
+		ck_assert(journal_close_problem(opened.journal, "store_damaged", "state.db"));
 		ledger_mirror(opened.ledger, expected);
 		store_step(opened.store, 0);
 		close_opened(&opened);
@@ -189,16 +250,9 @@ END_TEST
 
 static void assert_refused(const char *name, const char *statement, const char *cause)
 {
-	g_autoptr(scratch) directory = new_scratch();
+	g_autoptr(scratch) directory = used_scratch();
 	g_autofree char *path = g_build_filename(directory, name, NULL);
-	struct opened first = open_in(directory);
-	sqlite3 *db;
-
-	journal_event(first.journal, SEVERITY_INFO, "kind", "text");
-	store_step(first.store, 0);
-	close_opened(&first);
-	ck_assert(!sqlite3_open(path, &db) && !sqlite3_exec(db, statement, NULL, NULL, NULL));
-
+	sqlite3 *db = shell(directory, name, statement);
 	g_autoptr(GBytes) before = read_bytes(path);
 	struct opened second = open_in(directory);
 	g_autoptr(GBytes) after = read_bytes(path);
@@ -213,7 +267,6 @@ static void assert_refused(const char *name, const char *statement, const char *
 START_TEST(a_newer_or_locked_file_is_refused_and_left_alone)
 {
 	assert_refused("state.db", "PRAGMA user_version = 2", "format version 2, from a newer");
-	assert_refused("history.db", "PRAGMA user_version = 7", "format version 7, from a newer");
 	assert_refused("state.db", "BEGIN EXCLUSIVE", "locked by another program");
 
 	struct opened opened = open_in(FIXTURE "/below");
@@ -277,6 +330,197 @@ START_TEST(a_file_lost_while_running_is_written_anew)
 }
 END_TEST
 
+static const char *const names[] = { "state.db", "history.db" };
+
+enum harm { EMPTIED, HALVED, DROPPED, ORPHANED, HARM_COUNT };
+
+static void harm(const char *directory, const char *name, enum harm how)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	bool is_state = name == names[0];
+
+	if (how == DROPPED)
+		sqlite3_close(shell(directory, name,
+				    is_state ? "DROP TABLE records" : "DROP TABLE events"));
+	else if (how == ORPHANED)
+		ck_assert_int_eq(rename(path, log), 0);
+	else
+		ck_assert_int_eq(truncate(path, how == HALVED ? 4096 : 0), 0);
+}
+
+static void assert_kept_aside(const char *directory, const char *name, enum harm how)
+{
+	g_autofree char *aside = g_strdup_printf("%s/%s.damaged-1%s", directory, name,
+						 how == ORPHANED ? "-wal" : "");
+
+	ck_assert_msg(access(aside, F_OK) == 0, "there is no %s", aside);
+}
+
+START_TEST(damage_is_a_problem_through_restarts_until_acknowledged)
+{
+	for (unsigned i = 0; i < 2 * HARM_COUNT; i++) {
+		g_autoptr(scratch) directory = used_scratch();
+		const char *name = names[i % 2];
+		g_autofree char *remedy = g_strdup_printf("`maism ack %s`", name);
+
+		harm(directory, name, i / 2);
+		for (unsigned run = 0; run < 3; run++) {
+			struct opened opened = open_in(directory);
+
+			if (run < 2)
+				assert_problem(&opened, "store_damaged", remedy);
+			if (run == 1)
+				journal_close_problem(opened.journal, "store_damaged", name);
+			ck_assert_uint_eq(store_step(opened.store, 0), NEVER);
+			if (run)
+				assert_no_problem(&opened);
+			close_opened(&opened);
+		}
+		assert_kept_aside(directory, name, i / 2);
+	}
+}
+END_TEST
+
+START_TEST(damage_while_running_is_seen_and_costs_no_state)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(5);
+
+	for (unsigned i = 0; i < 2 * HARM_COUNT; i++) {
+		g_autoptr(scratch) directory = used_scratch();
+		struct opened opened = open_in(directory);
+		uint64_t now = 0;
+
+		change(&opened, 100, random);
+		journal_event(opened.journal, SEVERITY_INFO, "kind", "before");
+		store_step(opened.store, 0);
+		harm(directory, names[i % 2], i / 2);
+		if (i % 2)
+			journal_event(opened.journal, SEVERITY_INFO, "kind", "after");
+		for (unsigned step = 0; step < 4 && now != NEVER; step++)
+			now = store_step(opened.store, now);
+		ck_assert_uint_eq(now, NEVER);
+		store_close(g_steal_pointer(&opened.store));
+		assert_holds(directory, opened.ledger);
+		/* The log still has every page that the cut took from history.db. */
+		if (i != 2 * HALVED + 1) {
+			ck_assert_msg(
+				journal_has_problem(opened.journal, "store_damaged", names[i % 2]),
+				"harm %u went unnoticed", i);
+			assert_kept_aside(directory, names[i % 2], i / 2);
+		}
+		close_opened(&opened);
+	}
+}
+END_TEST
+
+static void assert_starts_without_history(const char *directory, const char *remedy)
+{
+	struct opened opened = open_in(directory);
+
+	assert_problem(&opened, "store_failing", remedy);
+	ledger_put(opened.ledger, LEDGER_GROUP, "key", 3, NULL, 0);
+	ck_assert_uint_lt(store_step(opened.store, 0), NEVER);
+	ck_assert(ledger_is_stored(opened.ledger, ledger_sequence(opened.ledger)));
+	assert_problem(&opened, "store_failing", remedy);
+	close_opened(&opened);
+}
+
+START_TEST(no_history_file_stops_a_start)
+{
+	g_autoptr(scratch) directory = used_scratch();
+	g_autofree char *path = g_build_filename(directory, "history.db", NULL);
+	sqlite3 *db =
+		shell(directory, "history.db", "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE");
+
+	assert_starts_without_history(directory, "Close that program");
+	sqlite3_close(db);
+	sqlite3_close(shell(directory, "history.db", "PRAGMA user_version = 7"));
+
+	g_autoptr(GBytes) before = read_bytes(path);
+
+	assert_starts_without_history(directory, "Run the newer maism");
+
+	g_autoptr(GBytes) after = read_bytes(path);
+
+	ck_assert(g_bytes_equal(before, after));
+	ck_assert(unlink(path) == 0 && mkdir(path, 0700) == 0);
+	assert_starts_without_history(directory, "Check its owner and its disk");
+}
+END_TEST
+
+static off_t log_size(const char *directory, const char *name)
+{
+	g_autofree char *log = g_strdup_printf("%s/%s-wal", directory, name);
+	struct stat facts;
+
+	return stat(log, &facts) ? 0 : facts.st_size;
+}
+
+START_TEST(a_reader_cannot_grow_a_log_unreported)
+{
+	enum { CAP = 200000 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(6);
+
+	for (unsigned i = 0; i < 2; i++) {
+		g_autoptr(scratch) directory = used_scratch();
+		struct opened opened = open_in(directory);
+		sqlite3 *reader =
+			shell(directory, names[i],
+			      "PRAGMA journal_mode = WAL; BEGIN; SELECT * FROM sqlite_schema");
+		uint64_t now = 0;
+
+		store_set_history_size(opened.store, CAP);
+		for (unsigned round = 0; round < 60; round++) {
+			change(&opened, 5, random);
+			journal_event(opened.journal, SEVERITY_INFO, "kind", "%u", round);
+			store_step(opened.store, now += SECONDS(3));
+		}
+		assert_problem(&opened, "store_log_held", "Close that program");
+		ck_assert_int_eq(store_history_waits(opened.store), i);
+		ck_assert_int_lt(log_size(directory, "history.db"), CAP / 2);
+		ck_assert(ledger_is_stored(opened.ledger, ledger_sequence(opened.ledger)));
+		sqlite3_close(reader);
+		store_step(opened.store, now + SECONDS(3));
+		assert_no_problem(&opened);
+		ck_assert_int_lt(log_size(directory, names[i]), CAP / 2);
+		store_close(g_steal_pointer(&opened.store));
+
+		struct opened again = open_in(directory);
+
+		ck_assert_uint_eq(journal_last(again.journal), journal_last(opened.journal));
+		close_opened(&again);
+		close_opened(&opened);
+	}
+}
+END_TEST
+
+START_TEST(a_crash_in_the_first_start_is_no_damage)
+{
+	for (unsigned round = 0; round < 30; round++) {
+		g_autoptr(scratch) directory = new_scratch();
+		struct opened opened = open_in(directory);
+		pid_t writer;
+
+		journal_event(opened.journal, SEVERITY_INFO, "kind", "text");
+		writer = fork();
+		ck_assert_int_ge(writer, 0);
+		if (!writer) {
+			store_step(opened.store, 0);
+			pause();
+		}
+		g_usleep(round * round * 20);
+		kill(writer, SIGKILL);
+		waitpid(writer, NULL, 0);
+		close_opened(&opened);
+		opened = open_in(directory);
+		ck_assert_uint_eq(store_step(opened.store, 0), NEVER);
+		assert_no_problem(&opened);
+		close_opened(&opened);
+	}
+}
+END_TEST
+
 enum { RECORDS = 300 };
 
 /* Each commit gives every record the same new number, and then reports it. */
@@ -331,10 +575,21 @@ START_TEST(it_survives_sigkill_at_any_moment)
 }
 END_TEST
 
-static int run_sql(sqlite3 *history, void *statement)
+START_TEST(freed_pages_go_back_to_the_disk)
 {
-	return sqlite3_exec(history, statement, NULL, NULL, NULL);
+	g_autoptr(scratch) directory = new_scratch();
+	g_autofree char *path = g_build_filename(directory, "history.db", NULL);
+	struct opened opened = open_in(directory);
+	struct stat facts;
+
+	store_queue(opened.store, run_sql, NULL,
+		    "CREATE TABLE big AS SELECT zeroblob(1000000); DELETE FROM big");
+	store_step(opened.store, 0);
+	assert_no_problem(&opened);
+	close_opened(&opened);
+	ck_assert(stat(path, &facts) == 0 && facts.st_size < 100000);
 }
+END_TEST
 
 START_TEST(jobs_are_bounded_and_whole)
 {
@@ -364,4 +619,8 @@ END_TEST
 SUITE("store", records_and_events_outlive_the_daemon, a_version_1_file_is_read,
       a_damaged_file_is_set_aside, a_newer_or_locked_file_is_refused_and_left_alone,
       changes_wait_for_a_full_disk, a_file_lost_while_running_is_written_anew,
-      it_survives_sigkill_at_any_moment, jobs_are_bounded_and_whole)
+      damage_is_a_problem_through_restarts_until_acknowledged,
+      damage_while_running_is_seen_and_costs_no_state, no_history_file_stops_a_start,
+      a_reader_cannot_grow_a_log_unreported, a_crash_in_the_first_start_is_no_damage,
+      it_survives_sigkill_at_any_moment, freed_pages_go_back_to_the_disk,
+      jobs_are_bounded_and_whole)
