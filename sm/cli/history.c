@@ -98,8 +98,8 @@ static int run_history(int argc, char **argv)
 		.parser = parse_option,
 		.args_doc = "PORT",
 		.doc = "Show one port's traffic and errors over time.\v"
-		       "Minutes are kept for a day, hours for 30 days and days for two years, as "
-		       "far as the policy's history size allows.",
+		       "A day of minutes, 30 days of hours and two years of days are kept, as far "
+		       "as the policy's history size allows. PORT may be on a node that has gone.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
 	};
 	struct options options = { .by = "minute", .count = 30 };

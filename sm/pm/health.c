@@ -4,6 +4,7 @@
 
 #include "ib/base/time.h"
 #include "sm/pm/dialect.h"
+#include "sm/pm/outage.h"
 
 enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, USUAL_WIDTH = 4, KEY_SIZE = 9 };
 #define SLOT_LENGTH (SECONDS(3600) / SLOTS)
@@ -45,6 +46,8 @@ struct port_key {
 struct record {
 	struct port_key key; /* first, as the key of the table */
 	uint32_t errors[SLOTS][ERROR_FINDING_COUNT];
+	uint32_t held[ERROR_FINDING_COUNT]; /* since the link went, until the cause is known */
+	uint64_t held_slot;
 	uint16_t open, acknowledged;
 	uint8_t streak; /* rises with each congested poll, and falls with each other */
 };
@@ -179,25 +182,53 @@ static void age(struct health_watch *health, uint64_t slot)
 
 		for (uint64_t i = 0; i < MIN(slot - health->slot, SLOTS); i++)
 			memset(record->errors[(slot - i) % SLOTS], 0, sizeof(record->errors[0]));
-		if (!record->acknowledged && !record->streak && !recent_errors(record))
+		if (slot - record->held_slot >= SLOTS)
+			memset(record->held, 0, sizeof(record->held));
+		if (!record->acknowledged && !record->streak && !recent_errors(record) &&
+		    !record->held[FINDING_LINK_DOWNS])
 			g_hash_table_iter_remove(&each);
 	}
 	health->slot = slot;
 }
 
-static void count_errors(struct health_watch *health, struct port_key key, uint32_t routine,
-			 const struct port_reading *before, const struct port_reading *after)
+static void add_to(uint32_t *count, uint64_t rise)
 {
-	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
-		uint64_t rise = 0;
-		uint32_t *count;
+	*count = MIN(*count + rise, UINT32_MAX);
+}
 
-		for (uint32_t left = rules[finding].counters & ~routine; left; left &= left - 1)
-			rise += MIN(reading_rise(before, after, __builtin_ctz(left)), UINT32_MAX);
-		if (!rise)
-			continue;
-		count = &find_or_add(health, key)->errors[health->slot % SLOTS][finding];
-		*count = MIN(*count + rise, UINT32_MAX);
+static void count_errors(struct health_watch *health, const struct readings *before,
+			 const struct readings *after, port_id port)
+{
+	const struct port_reading *earlier = readings_find(before, after->fabric, port);
+	uint32_t routine = pma_dialect(after->fabric->dialect)->routine_errors;
+	struct port_key key = key_of(after->fabric, port);
+	struct record *record = find(health, key);
+
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++)
+		for (uint32_t left = rules[finding].counters & ~routine; left; left &= left - 1) {
+			uint64_t rise =
+				reading_rise(earlier, &after->ports[port], __builtin_ctz(left));
+
+			if (!rise)
+				continue;
+			record = find_or_add(health, key);
+			record->held_slot = health->slot;
+			add_to(&record->held[finding], MIN(rise, UINT32_MAX));
+		}
+	if (!record || !earlier)
+		return;
+
+	enum outage outage = outage_judge(before, after, port, record->held[FINDING_LINK_DOWNS]);
+
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
+		/* No reset makes a port refuse packets for their P_Key. */
+		bool counts = outage == OUTAGE_NO_RESET || finding == FINDING_CONSTRAINT_ERRORS;
+
+		if (counts)
+			add_to(&record->errors[health->slot % SLOTS][finding],
+			       record->held[finding]);
+		if (counts || outage == OUTAGE_RESET)
+			record->held[finding] = 0;
 	}
 }
 
@@ -219,7 +250,6 @@ void health_observe(struct health_watch *health, const struct readings *before,
 		    const struct readings *after, const struct policy_thresholds *thresholds)
 {
 	const struct fabric *fabric = after->fabric;
-	uint32_t routine = pma_dialect(fabric->dialect)->routine_errors;
 
 	age(health, after->clock / SLOT_LENGTH);
 	for (port_id port = 0; port < fabric->port_count; port++) {
@@ -227,8 +257,7 @@ void health_observe(struct health_watch *health, const struct readings *before,
 
 		if (!reading->counters)
 			continue;
-		count_errors(health, key_of(fabric, port), routine,
-			     readings_find(before, fabric, port), reading);
+		count_errors(health, before, after, port);
 		count_congestion(health, key_of(fabric, port),
 				 thresholds->congestion && reading->congestion * 100 >=
 								   (float)thresholds->congestion);

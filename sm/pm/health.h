@@ -3,7 +3,7 @@
  *
  * It remembers the last hour's errors of each port that had any, and which findings an operator has
  * acknowledged; the ledger keeps those. A finding about errors opens at its threshold and closes at
- * half of it.
+ * half of it. Errors that come with a reset of either end are left out (outage.h).
  */
 #pragma once
 

@@ -1,8 +1,9 @@
 /*
  * history: each port's traffic and errors in history.db, by the minute, the hour and the day.
  *
- * Every rise is added to all three, so thinning is only deleting: first what is too old, and then,
- * while the file is above its cap, the oldest period of whichever kind holds the most. These
+ * Every rise is added to all three, so thinning is only deleting: first the periods beyond the
+ * number kept, and then, while the file is above its cap, the oldest period of whichever kind holds
+ * the most. Age is the order of writing and never the date, since a clock may jump. These
  * functions return SQLite's codes, and belong in a job on the store's thread.
  */
 #pragma once
@@ -19,10 +20,19 @@ struct history_span {
 /* "minute", "hour" or "day"; NULL for any other name. */
 const struct history_span *history_span(const char *name);
 
-/* Adds what rose between two polls to the periods in which the first began. */
+/*
+ * Notes the nodes' names, and adds what rose between two polls to the periods in which the first
+ * began. `before` may be NULL.
+ */
 int history_add(sqlite3 *db, const struct readings *before, const struct readings *after);
-/* `now` is in seconds since 1970, and `size` is the cap in bytes for the whole file. */
-int history_thin(sqlite3 *db, int64_t now, uint64_t size);
+/* `size` is the cap in bytes for the whole file. */
+int history_thin(sqlite3 *db, uint64_t size);
+
+/*
+ * Fills an empty fabric with the nodes that have history, without cables. Where just one port of a
+ * node has any, that port is PORT_DOWN.
+ */
+int history_nodes(sqlite3 *db, struct fabric *fabric);
 
 /*
  * Appends the latest `count` periods, oldest first, each as {"start", "seconds", "xmit_bytes",

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/pm/ack.h"
 #include "sm/pm/dismiss.h"
@@ -48,7 +47,7 @@ static void follow_policy(struct pm *pm)
 	shared_release(pm->policy);
 	pm->policy = policy;
 	if (policy)
-		pm->recorder.size = policy->pm.history_size;
+		recorder_set_size(&pm->recorder, policy->pm.history_size);
 }
 
 static uint64_t keep_listening(struct pm *pm, uint64_t now)
@@ -330,40 +329,15 @@ static void acknowledge(struct subnet *subnet, void *state, struct control_call 
 		control_fail(call, "%s", err.text);
 }
 
-/* An adapter with one cable stands for its port. */
-static int resolve_port(const struct fabric *fabric, const char *name, port_id *port,
-			struct error *err)
-{
-	unsigned cables = 0;
-	node_id node;
-
-	if (names_resolve(fabric, name, &node, port, err))
-		return -ENOENT;
-	if (*port != NO_PORT)
-		return 0;
-	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
-		if (port_of(fabric, node, number)->peer != NO_PORT && !cables++)
-			*port = port_id_of(fabric, node, number);
-	if (cables == 1)
-		return 0;
-	return error_set(err, -EINVAL, "%s has %u cables; name a port, as \"%s[1]\"",
-			 node_name(fabric, node).text, cables, node_name(fabric, node).text);
-}
-
 static void show_history(struct subnet *subnet, void *state, struct control_call *call)
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
-	const char *name = json_text_at(control_arguments(call), "port");
 	struct pm *pm = state;
-	struct error err;
-	port_id port;
 
 	if (!snapshot)
 		control_fail(call, "this daemon has not read the fabric; ask the master");
-	else if (resolve_port(snapshot->fabric, name, &port, &err))
-		control_fail(call, "%s", err.text);
 	else
-		recorder_answer(&pm->recorder, snapshot->fabric, port, call);
+		recorder_answer(&pm->recorder, snapshot->fabric, call);
 	shared_release(snapshot);
 }
 

@@ -89,9 +89,9 @@ static char *describe(const struct review *review, port_id port, enum finding fi
 	struct name cable = cable_name(fabric, port);
 
 	if (finding == FINDING_SILENT)
-		return g_strdup_printf("%s: %s does not answer for its counters; it may be hung",
-				       cable.text,
-				       node_name(fabric, fabric->ports[port].node).text);
+		return g_strdup_printf(
+			"%s: %s does not answer for its counters; check whether it is hung",
+			cable.text, node_name(fabric, fabric->ports[port].node).text);
 	if (finding == FINDING_LINK_QUALITY)
 		return g_strdup_printf("%s: the first port rates the link %u out of 5; %s",
 				       cable.text, review->readings->ports[port].link_quality,

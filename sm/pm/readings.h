@@ -45,6 +45,7 @@ struct port_reading {
 	bool polled; /* it was due in this poll */
 	bool saturated; /* a counter sticks at its maximum, and so is blind */
 	bool cleared; /* a counter fell in this poll, and not by our doing */
+	bool never_down; /* the device's own count of link losses is 0 */
 };
 
 struct readings {

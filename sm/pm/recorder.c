@@ -1,7 +1,9 @@
 #include "sm/pm/recorder.h"
 
+#include <errno.h>
 #include <glib.h>
 
+#include "ib/names.h"
 #include "sm/core/json.h"
 #include "sm/pm/history.h"
 #include "sm/store/store.h"
@@ -16,9 +18,10 @@ struct addition {
 struct question {
 	struct control_call *call;
 	const struct history_span *span;
-	uint64_t guid;
-	unsigned port, count;
-	json_t *answer;
+	const struct fabric *fabric;
+	unsigned count;
+	json_t *answer; /* NULL if the name is at fault */
+	struct error err;
 	int status;
 };
 
@@ -26,13 +29,12 @@ struct question {
 static int add(sqlite3 *db, void *argument)
 {
 	const struct addition *addition = argument;
-	int64_t now = (int64_t)(addition->after->time / SECONDS(1));
-	int status = history_thin(db, now, addition->size);
+	int status = history_thin(db, addition->size);
 
 	if (status || !addition->size)
 		return status;
 	status = history_add(db, addition->before, addition->after);
-	return status ? status : history_thin(db, now, addition->size);
+	return status ? status : history_thin(db, addition->size);
 }
 
 static void release_addition(void *argument)
@@ -56,7 +58,7 @@ static void flush(struct recorder *recorder)
 {
 	struct addition *addition;
 
-	if (recorder->recorded == recorder->latest)
+	if (recorder->recorded == recorder->latest || store_history_waits(recorder->store))
 		return;
 	addition = g_new(struct addition, 1);
 	*addition = (struct addition){ shared_hold(recorder->recorded),
@@ -65,15 +67,20 @@ static void flush(struct recorder *recorder)
 		replace(&recorder->recorded, recorder->latest);
 }
 
+void recorder_set_size(struct recorder *recorder, uint64_t size)
+{
+	recorder->size = size;
+	if (recorder->store)
+		store_set_history_size(recorder->store, size);
+}
+
 void recorder_take(struct recorder *recorder, const struct readings *readings)
 {
 	if (!recorder->store)
 		return;
 	replace(&recorder->latest, readings);
-	if (!recorder->recorded)
-		replace(&recorder->recorded, readings);
-	else if (readings->time / MINUTE != recorder->recorded->time / MINUTE ||
-		 readings->clock - recorder->recorded->clock >= MINUTE)
+	if (!recorder->recorded || readings->time / MINUTE != recorder->recorded->time / MINUTE ||
+	    readings->clock - recorder->recorded->clock >= MINUTE)
 		flush(recorder);
 }
 
@@ -84,13 +91,53 @@ void recorder_finish(struct recorder *recorder)
 	replace(&recorder->latest, NULL);
 }
 
+/* A node with one cable stands for its port, and so does one that had one and has gone. */
+static int resolve_port(const struct fabric *fabric, const char *name, bool gone, port_id *port,
+			struct error *err)
+{
+	unsigned cables = 0;
+	node_id node;
+	int status = names_resolve(fabric, name, &node, port, err);
+
+	if (status || *port != NO_PORT)
+		return status;
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		const struct port *end = port_of(fabric, node, number);
+
+		if ((gone ? end->state == PORT_DOWN : end->peer != NO_PORT) && !cables++)
+			*port = port_id_of(fabric, node, number);
+	}
+	if (cables == 1)
+		return 0;
+	return error_set(err, -EINVAL, "%s has no single cable; name a port, as \"%s[1]\"",
+			 node_name(fabric, node).text, node_name(fabric, node).text);
+}
+
+static int answer_from(sqlite3 *db, struct question *question, const struct fabric *fabric,
+		       port_id port)
+{
+	question->answer = json_pack("{so ss s[]}", "cable", json_cable(fabric, port), "by",
+				     question->span->name, "periods");
+	return history_read(db, node_of(fabric, port)->guid, fabric->ports[port].number,
+			    question->span, question->count,
+			    json_object_get(question->answer, "periods"));
+}
+
 static int look_up(sqlite3 *db, void *argument)
 {
 	struct question *question = argument;
+	const char *name = json_text_at(control_arguments(question->call), "port");
+	struct fabric *past = fabric_new(question->fabric->dialect);
+	port_id port;
+	int failure = resolve_port(question->fabric, name, false, &port, &question->err);
 
-	question->status =
-		history_read(db, question->guid, question->port, question->span, question->count,
-			     json_object_get(question->answer, "periods"));
+	question->status = failure == -ENOENT ? history_nodes(db, past) : SQLITE_OK;
+	if (!failure)
+		question->status = answer_from(db, question, question->fabric, port);
+	else if (past->node_count && !question->status &&
+		 !resolve_port(past, name, true, &port, &question->err))
+		question->status = answer_from(db, question, past, port);
+	shared_release(past);
 	return question->status;
 }
 
@@ -103,13 +150,16 @@ static void send_answer(void *argument)
 			question->call,
 			"history.db cannot be read now (%s); see `maism status`, and try again",
 			sqlite3_errstr(question->status));
+	else if (!question->answer)
+		control_fail(question->call, "%s", question->err.text);
 	else
 		control_reply(question->call, json_incref(question->answer));
+	shared_release(question->fabric);
 	json_decref(question->answer);
 	g_free(question);
 }
 
-void recorder_answer(struct recorder *recorder, const struct fabric *fabric, port_id port,
+void recorder_answer(struct recorder *recorder, const struct fabric *fabric,
 		     struct control_call *call)
 {
 	const json_t *arguments = control_arguments(call);
@@ -131,11 +181,8 @@ void recorder_answer(struct recorder *recorder, const struct fabric *fabric, por
 	*question = (struct question){
 		.call = call,
 		.span = span,
-		.guid = node_of(fabric, port)->guid,
-		.port = fabric->ports[port].number,
+		.fabric = shared_hold(fabric),
 		.count = MIN(count, span->kept),
-		.answer = json_pack("{so ss s[]}", "cable", json_cable(fabric, port), "by",
-				    span->name, "periods"),
 		.status = SQLITE_BUSY,
 	};
 	flush(recorder);

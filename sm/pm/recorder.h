@@ -15,10 +15,14 @@ struct recorder {
 	const struct readings *recorded, *latest;
 };
 
+void recorder_set_size(struct recorder *recorder, uint64_t size);
 void recorder_take(struct recorder *recorder, const struct readings *readings);
 /* Queues what is still to be recorded, and lets go of the readings. */
 void recorder_finish(struct recorder *recorder);
 
-/* Ends `call`, now or later, with {"cable", "by", "periods"}. It takes "by" and "count". */
-void recorder_answer(struct recorder *recorder, const struct fabric *fabric, port_id port,
+/*
+ * Ends `call`, now or later, with {"cable", "by", "periods"}. It takes "by", "count" and "port",
+ * which may be on a node that has left `fabric`.
+ */
+void recorder_answer(struct recorder *recorder, const struct fabric *fabric,
 		     struct control_call *call);

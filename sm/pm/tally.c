@@ -28,6 +28,8 @@ static void take_value(struct tally *tally, enum counter counter, uint64_t value
 					   total))
 			*total = UINT64_MAX;
 	}
+	if (counter == COUNTER_LINK_DOWNED)
+		reading->never_down = !value;
 	reading->counters |= bit;
 	tally->comparable |= bit;
 	tally->last[counter] = value;

@@ -64,6 +64,38 @@ START_TEST(a_finding_names_both_ends_and_ages_out)
 }
 END_TEST
 
+START_TEST(each_kind_of_error_opens_its_own_problem)
+{
+	static const struct {
+		enum counter counter;
+		const char *kind;
+	} kinds[] = {
+		{ COUNTER_SYMBOL_ERRORS, "port_symbol_errors" },
+		{ COUNTER_LINK_ERROR_RECOVERIES, "port_link_recoveries" },
+		{ COUNTER_LINK_DOWNED, "port_link_downs" },
+		{ COUNTER_RCV_ERRORS, "port_receive_errors" },
+		{ COUNTER_XMIT_DISCARDS, "port_transmit_discards" },
+		{ COUNTER_LOCAL_LINK_INTEGRITY_ERRORS, "port_integrity_errors" },
+		{ COUNTER_EXCESSIVE_BUFFER_OVERRUNS, "port_buffer_overruns" },
+		{ COUNTER_RCV_CONSTRAINT_ERRORS, "port_constraint_errors" },
+	};
+
+	start("fattree2:4");
+	pm_rig_set_policy(rig, "");
+	pm_rig_poll(rig);
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		rig->counters[port][kinds[i].counter] = 200;
+		pm_rig_poll(rig);
+		ck_assert_uint_eq(count_in_problems(kinds[i].kind), 1);
+		ck_assert_uint_eq(count_in_problems("port_"), i + 1);
+	}
+	rig->agents[rig->fabric->ports[peer].node].silent = true;
+	pm_rig_run(rig, SECONDS(30));
+	ck_assert_uint_eq(count_in_problems("port_silent"), 1);
+	pm_rig_free(rig);
+}
+END_TEST
+
 START_TEST(a_threshold_of_zero_finds_nothing)
 {
 	start("fattree2:4");
@@ -93,6 +125,7 @@ START_TEST(a_link_below_what_both_ends_support)
 	ck_assert_uint_eq(add_errors(0), 1 << FINDING_NARROW_LINK | 1 << FINDING_SLOW_LINK);
 	ck_assert_uint_eq(count_in_problems("runs at 1xEDR, narrower than the 4xHDR"), 1);
 	ck_assert_uint_eq(count_in_problems("slower than"), 1);
+	ck_assert_uint_eq(count_in_problems("port_slow_link"), 1);
 	pm_rig_free(rig);
 }
 END_TEST
@@ -112,6 +145,7 @@ START_TEST(omnipath_is_judged_by_link_quality_and_not_by_retries)
 	rig->tamper = rate_poorly;
 	ck_assert_uint_eq(add_errors(0), 1 << FINDING_LINK_QUALITY);
 	ck_assert_uint_eq(count_in_problems("rates the link 2 out of 5"), 32);
+	ck_assert_uint_eq(count_in_problems("port_link_quality"), 32);
 	pm_rig_free(rig);
 }
 END_TEST
@@ -125,6 +159,7 @@ START_TEST(congestion_must_last)
 		ck_assert_uint_eq(add_errors(0),
 				  poll >= 3 && poll < 6 ? 1 << FINDING_CONGESTION : 0);
 		ck_assert_uint_eq(count_in_problems("20% of the time"), poll == 3);
+		ck_assert_uint_eq(count_in_problems("port_congestion"), poll >= 3 && poll < 6);
 	}
 	pm_rig_free(rig);
 }
@@ -243,6 +278,7 @@ START_TEST(a_flood_of_findings_is_counted)
 	pm_rig_poll(rig);
 	ck_assert_uint_eq(count_in_problems("port_symbol_errors"), PROBLEMS_MAX);
 	ck_assert_uint_eq(count_in_problems("28 more findings"), 1);
+	ck_assert_uint_eq(count_in_problems("port_findings"), 1);
 	subnet_set_role(&rig->subnet, SM_STANDBY);
 	pm_rig_run(rig, 0);
 	ck_assert_uint_eq(count_in_problems("port_"), 0);
@@ -278,9 +314,9 @@ START_TEST(top_lists_each_cable_once_from_its_worse_end)
 }
 END_TEST
 
-SUITE("health", a_finding_names_both_ends_and_ages_out, a_threshold_of_zero_finds_nothing,
-      a_link_below_what_both_ends_support, omnipath_is_judged_by_link_quality_and_not_by_retries,
-      congestion_must_last, an_ack_silences_from_either_end_and_outlives_the_term,
-      a_reset_starts_afresh_but_keeps_totals, a_wrong_ack_says_why,
-      an_ack_closes_the_problems_of_others_with_polling_off, a_flood_of_findings_is_counted,
-      top_lists_each_cable_once_from_its_worse_end)
+SUITE("health", a_finding_names_both_ends_and_ages_out, each_kind_of_error_opens_its_own_problem,
+      a_threshold_of_zero_finds_nothing, a_link_below_what_both_ends_support,
+      omnipath_is_judged_by_link_quality_and_not_by_retries, congestion_must_last,
+      an_ack_silences_from_either_end_and_outlives_the_term, a_reset_starts_afresh_but_keeps_totals,
+      a_wrong_ack_says_why, an_ack_closes_the_problems_of_others_with_polling_off,
+      a_flood_of_findings_is_counted, top_lists_each_cable_once_from_its_worse_end)

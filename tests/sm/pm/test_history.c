@@ -40,8 +40,7 @@ static int pass(unsigned seconds, uint64_t size)
 	for (port_id port = 0; port < fabric->port_count; port++)
 		next->ports[port].totals[COUNTER_XMIT_DATA] += 1000 * seconds;
 	next->ports[1].totals[COUNTER_SYMBOL_ERRORS]++;
-	status = history_add(db, latest, next) ?:
-			 history_thin(db, (int64_t)(next->time / SECONDS(1)), size);
+	status = history_add(db, latest, next) ?: history_thin(db, size);
 	shared_release(latest);
 	latest = next;
 	return status;
@@ -85,14 +84,54 @@ START_TEST(minutes_add_up_to_hours)
 }
 END_TEST
 
-START_TEST(age_thins_it)
+static json_int_t start_of(const char *span, size_t index)
+{
+	json_auto_t *periods = periods_by(span);
+
+	return json_integer_at(json_array_get(periods, index), "start");
+}
+
+/* A file without period_order, with a full day of minutes up to MIDNIGHT. */
+static void write_a_day_of_minutes(void)
+{
+	g_autofree char *sql = g_strdup_printf(
+		"CREATE TABLE port_periods (span INTEGER, start INTEGER, seconds REAL,"
+		" ports INTEGER, PRIMARY KEY (span, start)) WITHOUT ROWID;"
+		"WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1440)"
+		" INSERT INTO port_periods SELECT 60, %d - 60 * i, 60, 0 FROM n",
+		MIDNIGHT);
+
+	ck_assert_int_eq(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+}
+
+START_TEST(the_oldest_beyond_the_number_kept_go)
 {
 	start("fattree2:4");
-	for (int i = 0; i < 40 * 4; i++)
-		pass(6 * HOUR, UINT64_MAX);
-	ck_assert_uint_eq(count_by("minute"), 3);
-	ck_assert_uint_eq(count_by("hour"), 30 * 4 - 1);
-	ck_assert_uint_eq(count_by("day"), 40);
+	write_a_day_of_minutes();
+	ck_assert_uint_eq(count_by("minute"), 1440);
+	ck_assert_int_eq(start_of("minute", 0), MIDNIGHT - DAY);
+	pass(MINUTE, UINT64_MAX);
+	ck_assert_uint_eq(count_by("minute"), 1440);
+	ck_assert_int_eq(start_of("minute", 0), MIDNIGHT - DAY + MINUTE);
+	finish();
+}
+END_TEST
+
+/* Each new minute costs the oldest one, whatever its date. */
+START_TEST(a_jump_of_the_clock_deletes_nothing)
+{
+	static const int days[] = { 20000, 24000, 3, 20001 };
+
+	start("fattree2:4");
+	write_a_day_of_minutes();
+	for (int i = 0; i < 4; i++) {
+		latest->time = SECONDS((uint64_t)days[i] * DAY);
+		ck_assert_int_eq(pass(MINUTE, UINT64_MAX), SQLITE_OK);
+		ck_assert_uint_eq(count_by("day"), i + 1);
+		ck_assert_uint_eq(count_by("hour"), i + 1);
+		ck_assert_int_eq(start_of("minute", 0), MIDNIGHT - DAY + (i + 1) * MINUTE);
+		ck_assert_int_eq(start_of("minute", 1439), (json_int_t)days[i] * DAY);
+	}
 	finish();
 }
 END_TEST
@@ -142,5 +181,6 @@ START_TEST(a_full_disk_is_an_error_and_no_more)
 }
 END_TEST
 
-SUITE("history", minutes_add_up_to_hours, age_thins_it, the_cap_takes_minutes_before_days,
+SUITE("history", minutes_add_up_to_hours, the_oldest_beyond_the_number_kept_go,
+      a_jump_of_the_clock_deletes_nothing, the_cap_takes_minutes_before_days,
       a_full_disk_is_an_error_and_no_more)

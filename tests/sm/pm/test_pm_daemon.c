@@ -148,7 +148,8 @@ START_TEST(history_and_acks_outlive_the_daemon)
 	ck_assert_int_eq(errors_recorded(), 900);
 	ck_assert(!testbed_has_problem(master, "port_receive_errors"));
 
-	assert_history_refused("{\"port\": \"leaf0\"}", "as \"leaf0[1]\"");
+	assert_history_refused("{\"port\": \"leaf0\", \"by\": \"day\", \"count\": 1}",
+			       "as \"leaf0[1]\"");
 	assert_history_refused("{\"port\": \"leaf0[1]\"}", "by minute, hour or day");
 	json_decref(testbed_reload(master, "pm: {history_size: 0}", NULL));
 	testbed_run_for(bed, SECONDS(1));
@@ -157,7 +158,124 @@ START_TEST(history_and_acks_outlive_the_daemon)
 }
 END_TEST
 
+START_TEST(a_host_that_has_gone_keeps_its_history)
+{
+	const struct testbed_options options = { .store = true };
+
+	start(DIALECT_INFINIBAND, &options);
+	sim_set_counter(bed->sim, testbed_port(bed, "node00001"), COUNTER_RCV_ERRORS, 5);
+	testbed_run_for(bed, SECONDS(11));
+	sim_power(bed->sim, testbed_node(bed, "node00001"), false);
+	testbed_run_for(bed, SECONDS(11));
+	ck_assert_int_eq(errors_recorded(), 5);
+	testbed_kill(master);
+	master = testbed_start(bed, &options);
+	ck_assert(testbed_settle(bed));
+	ck_assert_int_eq(errors_recorded(), 5);
+	assert_history_refused("{\"port\": \"never\", \"by\": \"day\", \"count\": 1}",
+			       "no node is called");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_damaged_state_file_is_acknowledged_by_name)
+{
+	const struct testbed_options options = { .policy = "pm: {enabled: false}", .store = true };
+
+	start(DIALECT_INFINIBAND, &options);
+
+	g_autofree char *path = g_build_filename(master->state_directory, "state.db", NULL);
+
+	testbed_kill(master);
+	ck_assert(g_file_set_contents(path, "", 0, NULL));
+	master = testbed_start(bed, &options);
+	ck_assert(testbed_has_problem(master, "store_damaged"));
+	json_decref(testbed_call(master, "ack", "{\"port\": \"state.db\", \"action\": \"silence\"}",
+				 NULL));
+	testbed_run_for(bed, SECONDS(1));
+	testbed_kill(master);
+	master = testbed_start(bed, &options);
+	ck_assert(!testbed_has_problem(master, "store_damaged"));
+	testbed_free(bed);
+}
+END_TEST
+
+/* As real ports do, the far end counts noise when the link goes and when it trains. */
+static void add_noise(port_id port)
+{
+	static const enum counter noise[] = { COUNTER_RCV_ERRORS, COUNTER_LINK_ERROR_RECOVERIES,
+					      COUNTER_XMIT_DISCARDS };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(noise); i++)
+		sim_set_counter(bed->sim, port, noise[i],
+				sim_counter(bed->sim, port, noise[i]) + 20);
+}
+
+START_TEST(reboots_blame_no_cable)
+{
+	/* Seen by a poll or not, of a host or of a switch, and busy or idle. */
+	for (unsigned way = 0; way < 8; way++) {
+		start(way % 3 ? DIALECT_INFINIBAND : DIALECT_OMNIPATH, NULL);
+
+		port_id own = testbed_port(bed, way & 2 ? "spine1[3]" : "node00005");
+		port_id far = bed->fabric->ports[own].peer;
+
+		for (unsigned i = 0; i < 4; i++) {
+			sim_set_counter(bed->sim, own, COUNTER_XMIT_DATA, way & 4 ? 1000000 : 0);
+			testbed_run_for(bed, SECONDS(20));
+			sim_power(bed->sim, bed->fabric->ports[own].node, false);
+			add_noise(far);
+			testbed_run_for(bed, way & 1 ? SECONDS(30) : 0);
+			sim_power(bed->sim, bed->fabric->ports[own].node, true);
+			add_noise(far);
+			testbed_run_for(bed, SECONDS(20));
+		}
+		ck_assert_uint_eq(total(master, far, COUNTER_LINK_DOWNED), 4);
+		ck_assert_msg(!testbed_count_events(master, NULL, "within an hour"), "way %u", way);
+		add_noise(far);
+		testbed_run_for(bed, SECONDS(11));
+		ck_assert(testbed_has_problem(master, "port_receive_errors"));
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_host_cable_that_flaps_is_found_at_both_ends)
+{
+	for (unsigned seen = 0; seen < 2; seen++) {
+		start(DIALECT_INFINIBAND, NULL);
+		sim_reboot(bed->sim, testbed_node(bed, "node00005"));
+		for (unsigned i = 0; i < 3; i++) {
+			testbed_run_for(bed, SECONDS(20));
+			ck_assert(!testbed_has_problem(master, "port_link_downs"));
+			sim_cut(bed->sim, testbed_port(bed, "node00005"));
+			testbed_run_for(bed, seen * SECONDS(30));
+			sim_restore(bed->sim, testbed_port(bed, "node00005"));
+		}
+		testbed_run_for(bed, SECONDS(20));
+		ck_assert_uint_eq(testbed_count_events(master, "port_link_downs", "node00005"), 2);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_cable_that_flaps_too_fast_to_poll_its_host_is_found)
+{
+	start(DIALECT_INFINIBAND, NULL);
+	for (unsigned i = 0; i < 12; i++) {
+		sim_restore(bed->sim, testbed_port(bed, "node00005"));
+		sim_cut(bed->sim, testbed_port(bed, "node00005"));
+		testbed_run_for(bed, SECONDS(5));
+	}
+	ck_assert(testbed_has_problem(master, "port_link_downs"));
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("pm in the daemon", totals_survive_a_reboot_in_both_dialects,
       a_degraded_link_is_found_and_a_sound_fabric_has_no_finding,
       an_observer_reads_but_never_clears, loss_makes_no_node_silent,
-      history_and_acks_outlive_the_daemon)
+      history_and_acks_outlive_the_daemon, a_host_that_has_gone_keeps_its_history,
+      a_damaged_state_file_is_acknowledged_by_name, reboots_blame_no_cable,
+      a_host_cable_that_flaps_is_found_at_both_ends,
+      a_cable_that_flaps_too_fast_to_poll_its_host_is_found)
