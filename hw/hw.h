@@ -142,6 +142,8 @@ struct hw_ops {
 	int (*post)(struct hw_port *port, const struct hw_mad *mads, size_t count);
 	/* The local P_Key table as it is now. Returns how many entries it stored. */
 	int (*read_pkeys)(struct hw_port *port, uint16_t *pkeys, size_t room);
+	/* Returns one entry, which is much quicker. NULL if the back end calls pkeys_changed(). */
+	int (*read_pkey)(struct hw_port *port, unsigned index);
 };
 
 /* One row pairs a portable flag with a back end's own. A row of zeros ends a table. */

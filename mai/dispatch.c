@@ -1,4 +1,6 @@
 /* Which channels get a MAD that has arrived, from the wire or from another channel. */
+#include <infiniband/umad_sm.h>
+#include <infiniband/umad_types.h>
 #include <string.h>
 
 #include "mai/state.h"
@@ -113,6 +115,13 @@ static void describe(Mai_t *mad, const struct port *port, const struct hw_mad *a
 	}
 }
 
+/* An answer from our own port, or the lack of one: a Set may have changed its table. */
+static bool concerns_own_pkeys(const Mad_t *header)
+{
+	return header->mclass == UMAD_CLASS_SUBN_DIRECTED_ROUTE && !header->hopCount &&
+	       header->aid == UMAD_SM_ATTR_PKEY_TABLE;
+}
+
 void dispatch_arrivals(void *port, const struct hw_mad *mads, size_t count)
 {
 	const struct port *from = port;
@@ -129,6 +138,8 @@ void dispatch_arrivals(void *port, const struct hw_mad *mads, size_t count)
 		if (mad->length < MAD_BASEHDR_SIZE)
 			continue;
 		describe(&envelope, from, mad);
+		if (concerns_own_pkeys(&envelope.base))
+			pkeys_forget(port);
 		set_size(&envelope, data, mad->length - MAD_BASEHDR_SIZE);
 		sleepers |= dispatch(&envelope, data, requester_of(&envelope));
 	}

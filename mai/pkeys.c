@@ -2,13 +2,16 @@
  * A copy of the local port's P_Key table.
  *
  * Reading the table is slow on real devices, and libibumad does not report changes. So it is read
- * again when the back end says so, when a key is missing, and when the copy has grown old.
+ * again when the back end says so, when this process has written it, when a key is missing, and
+ * when the copy has grown old. Another manager may write it too, so an entry that is in use is
+ * checked by itself, and much more often.
  */
 #include "ib/base/time.h"
 #include "mai/state.h"
 
 #define MAX_AGE SECONDS(2)
 #define MAX_AGE_ON_MISS MILLISECONDS(50)
+#define MAX_AGE_IN_USE MILLISECONDS(50)
 
 void pkeys_forget(void *port)
 {
@@ -70,6 +73,20 @@ static int search(const struct port *port, uint16_t pkey)
 	return -1;
 }
 
+static bool has_changed(struct port *port, unsigned index)
+{
+	const struct hw_ops *ops = port->backend->ops;
+	struct pkey_cache *cache = &port->pkeys;
+
+	if (!ops->read_pkey || !port->hw || is_fresh(port, MAX_AGE_IN_USE) ||
+	    port_now(port) - cache->checked_at[index] < MAX_AGE_IN_USE)
+		return false;
+	int key = ops->read_pkey(port->hw, index);
+
+	cache->checked_at[index] = port_now(port);
+	return key >= 0 && key != cache->keys[index];
+}
+
 int pkeys_find(struct port *port, uint16_t pkey)
 {
 	uint16_t first = pkey ? pkey : PKEY_DEFAULT | PKEY_FULL;
@@ -78,7 +95,7 @@ int pkeys_find(struct port *port, uint16_t pkey)
 
 	refresh(port, MAX_AGE);
 	index = search(port, first);
-	if (index >= 0)
+	if (index >= 0 && !has_changed(port, index))
 		return index;
 	refresh(port, MAX_AGE_ON_MISS);
 	index = search(port, first);

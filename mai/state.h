@@ -45,6 +45,7 @@ struct pkey_cache {
 	_Atomic uint16_t keys[HW_PKEYS_MAX];
 	atomic_uint count, changes;
 	_Atomic uint64_t read_at; /* NEVER: read it at the next chance */
+	_Atomic uint64_t checked_at[HW_PKEYS_MAX]; /* when each was last read by itself */
 };
 
 struct port {

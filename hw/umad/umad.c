@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <infiniband/umad_sm.h>
+#include <infiniband/umad_types.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,8 +15,6 @@
 
 enum {
 	AGENTS_MAX = 2 * UMAD_CA_MAX_AGENTS,
-	OMNIPATH_BASE_VERSION = 0x80,
-	PROBE_TIMEOUT_MS = 500,
 	RETRIES_MAX = 1000,
 };
 
@@ -39,6 +38,31 @@ struct umad_hw_port {
 static struct umad_hw_port *own(struct hw_port *port)
 {
 	return (struct umad_hw_port *)port;
+}
+
+static int open_attribute(const struct hw_port_info *port, const char *group, unsigned index)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), SYS_INFINIBAND "/%s/" SYS_CA_PORTS_DIR "/%u/%s/%u",
+		 port->device, port->number, group, index);
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/*
+ * The port itself is not asked, since an M_Key may guard even its NodeInfo. Omni-Path's drivers
+ * name their devices hfi, and one that was renamed still shows its service channels.
+ */
+static enum dialect dialect_of(const struct hw_port_info *port)
+{
+	if (strncmp(port->device, "hfi", strlen("hfi")) == 0)
+		return DIALECT_OMNIPATH;
+	int fd = open_attribute(port, "sc2vl", 0);
+
+	if (fd < 0)
+		return DIALECT_INFINIBAND;
+	close(fd);
+	return DIALECT_OMNIPATH;
 }
 
 static struct hw_port_info describe(const char *device, const umad_port_t *port)
@@ -105,6 +129,19 @@ static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 	return count;
 }
 
+static int read_pkey(struct hw_port *port, unsigned index)
+{
+	char text[16] = "";
+	int fd = open_attribute(&port->info, "pkeys", index);
+
+	if (fd < 0)
+		return -errno;
+	ssize_t size = read(fd, text, sizeof(text) - 1);
+
+	close(fd);
+	return size > 0 ? (uint16_t)strtoul(text, NULL, 16) : -EIO;
+}
+
 static int cannot_open(const struct hw_port_info *info, const char *kind, int cause,
 		       struct error *err)
 {
@@ -148,48 +185,6 @@ static int open_descriptor(const struct hw_port_info *info, struct error *err)
 	return fd;
 }
 
-/* Every Omni-Path port holds the limited management key, and says what it is in its NodeInfo. */
-static int probe_dialect(struct umad_hw_port *port, struct error *err)
-{
-	struct umad_reg_attr class = { .mgmt_class = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
-				       .mgmt_class_version = 1 };
-	struct umad_buffer buffer = { 0 };
-	struct umad_smp *smp = umad_get_mad(&buffer);
-	uint16_t pkeys[HW_PKEYS_MAX];
-	int count = read_pkeys(&port->base, pkeys, HW_PKEYS_MAX), index = 0;
-	int fd = port->fds[LANE_FABRIC], length = UMAD_PACKET_MAX;
-	uint32_t agent;
-	bool answered;
-
-	port->base.info.dialect = DIALECT_INFINIBAND;
-	while (index < count && pkeys[index] != PKEY_DEFAULT)
-		index++;
-	if (index >= count || umad_register2(fd, &class, &agent))
-		return 0;
-	*smp = (struct umad_smp){ .base_version = UMAD_BASE_VERSION,
-				  .mgmt_class = class.mgmt_class,
-				  .class_version = class.mgmt_class_version,
-				  .method = UMAD_METHOD_GET,
-				  .attr_id = htobe16(UMAD_SM_ATTR_NODE_INFO),
-				  .dr_slid = htobe16(LID_PERMISSIVE),
-				  .dr_dlid = htobe16(LID_PERMISSIVE) };
-	umad_set_addr(&buffer, LID_PERMISSIVE, 0, 0, 0);
-	umad_set_pkey(&buffer, index);
-	answered = !umad_send(fd, agent, &buffer, sizeof(*smp), PROBE_TIMEOUT_MS, 2) &&
-		   umad_recv(fd, &buffer, &length, 4 * PROBE_TIMEOUT_MS) >= 0 &&
-		   !umad_status(&buffer);
-	umad_unregister(fd, agent);
-	if (!answered)
-		return error_set(
-			err, -ENODEV,
-			"%s port %u does not answer a query about itself. Check the kernel's "
-			"log for its driver",
-			port->base.info.device, port->base.info.number);
-	if (smp->data[0] == OMNIPATH_BASE_VERSION)
-		port->base.info.dialect = DIALECT_OMNIPATH;
-	return 0;
-}
-
 static int open_lane(struct umad_hw_port *port, enum lane lane, struct error *err)
 {
 	int code = open_descriptor(&port->base.info, err);
@@ -197,16 +192,11 @@ static int open_lane(struct umad_hw_port *port, enum lane lane, struct error *er
 	if (code < 0)
 		return code;
 	port->fds[lane] = code;
-	code = lane == LANE_FABRIC ? probe_dialect(port, err) : 0;
-	if (!code) {
-		port->readers[lane] = reader_start(port->fds[lane], &port->sink);
-		if (port->readers[lane])
-			return 0;
-		code = error_set(err, -ENOMEM, "cannot start a thread to read %s",
-				 port->base.info.device);
-	}
+	port->readers[lane] = reader_start(port->fds[lane], &port->sink);
+	if (port->readers[lane])
+		return 0;
 	umad_close_port(port->fds[lane]);
-	return code;
+	return error_set(err, -ENOMEM, "cannot start a thread to read %s", port->base.info.device);
 }
 
 static int open_port(struct hw_backend *backend, const struct hw_port_info *which,
@@ -218,6 +208,7 @@ static int open_port(struct hw_backend *backend, const struct hw_port_info *whic
 	if (!port)
 		return error_set(err, -ENOMEM, "out of memory");
 	port->base = (struct hw_port){ backend, *which };
+	port->base.info.dialect = dialect_of(which);
 	port->sink = *sink;
 	port->issm = -1;
 	code = open_lane(port, LANE_FABRIC, err);
@@ -375,6 +366,7 @@ struct hw_backend *hw_umad_backend(void)
 		.hold_sm = hold_sm,
 		.post = post,
 		.read_pkeys = read_pkeys,
+		.read_pkey = read_pkey,
 	};
 	static const struct hw_backend backend = { &ops };
 

@@ -1,3 +1,5 @@
+#include <infiniband/umad_sm.h>
+
 #include "tests/mai/fixture.h"
 
 enum { STL = 0x80, RMPP_FLAGS = offsetof(struct umad_rmpp_hdr, rmpp_rtime_flags) };
@@ -278,7 +280,7 @@ START_TEST(the_pkey_index_follows_the_table)
 	ck_assert_int_eq(index_used(puppet, fd, &mad), 1);
 	ck_assert_uint_eq(last_posted(puppet)->address.lid, LID_PERMISSIVE);
 
-	/* A missing key is looked for again soon, and a moved one later, or when told. */
+	/* A missing key is looked for again soon, and so is a moved one, or when told. */
 	puppet->pkeys[2] = 0xffff;
 	puppet->now += MILLISECONDS(100);
 	ck_assert_int_eq(index_used(puppet, fd, &mad), 2);
@@ -286,8 +288,10 @@ START_TEST(the_pkey_index_follows_the_table)
 	puppet->pkeys[2] = 0;
 	puppet->pkeys[3] = 0xffff;
 	ck_assert(index_used(puppet, fd, &mad) == 2 && puppet->pkey_reads == reads);
-	puppet->now += SECONDS(3);
+	puppet->now += MILLISECONDS(100);
 	ck_assert_int_eq(index_used(puppet, fd, &mad), 3);
+	puppet->now += MILLISECONDS(100);
+	ck_assert(index_used(puppet, fd, &mad) == 3 && puppet->pkey_reads == reads + 1);
 	puppet->pkeys[2] = 0x8009;
 	puppet->sink.pkeys_changed(puppet->sink.context);
 	ck_assert(!mai_pkey_index(fd, 0x0009, &index) && index == 2);
@@ -300,6 +304,27 @@ START_TEST(the_pkey_index_follows_the_table)
 	mad.active |= MAI_ACT_PATH;
 	mad.path.pkey_index = 1;
 	ck_assert_int_eq(index_used(puppet, fd, &mad), 3);
+	finish(puppet);
+}
+END_TEST
+
+START_TEST(writing_the_own_ports_table_is_noticed_at_once)
+{
+	struct puppet *puppet = start();
+	Mai_t mad = message(MAI_TYPE_EXTERNAL, header(UMAD_CLASS_PERF_MGMT, GET, 1));
+	Mad_t answer = header(UMAD_CLASS_SUBN_DIRECTED_ROUTE, UMAD_METHOD_GET_RESP, 2);
+	IBhandle_t fd = open_channel();
+
+	mad.addrInfo.pkey = 0;
+	ck_assert_int_eq(index_used(puppet, fd, &mad), 0);
+	memcpy(puppet->pkeys, (uint16_t[]){ 0x8010, 0xffff, 0, 0 }, sizeof(puppet->pkeys));
+	answer.aid = UMAD_SM_ATTR_PKEY_TABLE;
+	answer.hopCount = 1;
+	puppet_deliver(puppet, answer, 0);
+	ck_assert_int_eq(index_used(puppet, fd, &mad), 0);
+	answer.hopCount = 0;
+	puppet_deliver(puppet, answer, 0);
+	ck_assert_int_eq(index_used(puppet, fd, &mad), 1);
 	finish(puppet);
 }
 END_TEST
@@ -323,4 +348,4 @@ SUITE("mai sending", a_request_goes_out_in_wire_order_and_padded,
       answers_find_their_requester_without_a_filter,
       a_partial_failure_loses_nothing_and_repeats_nothing,
       a_new_class_is_registered_when_first_sent, the_pkey_index_follows_the_table,
-      omnipath_smps_are_taken_apart)
+      writing_the_own_ports_table_is_noticed_at_once, omnipath_smps_are_taken_apart)

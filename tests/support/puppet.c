@@ -114,6 +114,11 @@ static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 	return count;
 }
 
+static int read_pkey(struct hw_port *port, unsigned index)
+{
+	return own(port->backend)->pkeys[index];
+}
+
 static void clear_posted(void *mad)
 {
 	g_free((void *)((struct hw_mad *)mad)->data);
@@ -132,8 +137,8 @@ struct hw_port_info *puppet_add_port(struct puppet *puppet, const char *device, 
 
 struct puppet *puppet_new(void)
 {
-	static const struct hw_ops ops = { list,	   now,	    open_port, close_port,
-					   register_class, hold_sm, post,      read_pkeys };
+	static const struct hw_ops ops = { list,    now,  open_port,  close_port, register_class,
+					   hold_sm, post, read_pkeys, read_pkey };
 	struct puppet *puppet = g_new0(struct puppet, 1);
 
 	puppet->backend.ops = &ops;

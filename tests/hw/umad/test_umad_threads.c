@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 #include <mai.h>
 #include <poll.h>
@@ -31,10 +30,9 @@ static struct {
 	uint16_t pkeys[3];
 	bool no_module;
 	int open_errno, issm_errno, send_errno;
-	uint8_t base_version; /* in NodeInfo; 0: the port does not answer */
 	int fds[OPENS_MAX][2];
 	const struct mock_device *opened;
-	unsigned opens, closes, agent_count;
+	unsigned opens, closes, sends, agent_count;
 	struct umad_reg_attr agents[AGENTS_MAX];
 	int agent_fds[AGENTS_MAX];
 } mock = { .devices = { { .name = "mlx5_0", "InfiniBand", 5 } }, .pkeys = { 0xffff } };
@@ -125,12 +123,6 @@ void *umad_get_mad(void *umad)
 	return (uint8_t *)umad + HEADER;
 }
 
-int umad_set_pkey(void *umad, int pkey_index)
-{
-	((struct ib_user_mad *)umad)->addr.pkey_index = pkey_index;
-	return 0;
-}
-
 int umad_register2(int port_fd, struct umad_reg_attr *attr, uint32_t *agent_id)
 {
 	if (mock.opened->register_errno)
@@ -141,12 +133,6 @@ int umad_register2(int port_fd, struct umad_reg_attr *attr, uint32_t *agent_id)
 	return 0;
 }
 
-int umad_unregister(int portid G_GNUC_UNUSED, int agentid G_GNUC_UNUSED)
-{
-	mock.agent_count--;
-	return 0;
-}
-
 int umad_get_issm_path(const char *ca_name G_GNUC_UNUSED, int portnum G_GNUC_UNUSED, char path[],
 		       int max)
 {
@@ -154,8 +140,24 @@ int umad_get_issm_path(const char *ca_name G_GNUC_UNUSED, int portnum G_GNUC_UNU
 	return 0;
 }
 
+static int open_in_sysfs(const char *file)
+{
+	g_autofree char *key = g_strdup_printf("0x%04x\n", mock.pkeys[2]);
+	int ends[2];
+
+	errno = ENOENT;
+	if (strcmp(file, "/opap59s0/ports/1/sc2vl/0") != 0 &&
+	    strcmp(file, "/mlx5_0/ports/1/pkeys/2") != 0)
+		return -1;
+	ck_assert(!pipe(ends) && write(ends[1], key, strlen(key)) > 0);
+	close(ends[1]);
+	return ends[0];
+}
+
 int open(const char *file, int oflag, ...)
 {
+	if (g_str_has_prefix(file, SYS_INFINIBAND "/"))
+		return open_in_sysfs(file + strlen(SYS_INFINIBAND));
 	if (!strcmp(file, "mock issm"))
 		errno = mock.issm_errno;
 	else if (g_str_has_prefix(file, IB_UMAD_ABI_DIR))
@@ -168,20 +170,12 @@ int open(const char *file, int oflag, ...)
 int umad_send(int portid, int agentid, void *umad, int length, int timeout_ms, int retries)
 {
 	struct ib_user_mad *header = umad;
-	struct umad_smp *smp = umad_get_mad(umad);
 
 	header->agent_id = agentid;
 	header->timeout_ms = timeout_ms;
 	header->retries = retries;
 	header->length = HEADER + length;
-	if (smp->attr_id == htobe16(UMAD_SM_ATTR_NODE_INFO)) {
-		header->status =
-			mock.pkeys[header->addr.pkey_index] == 0x7fff && mock.base_version ?
-				0 :
-				ETIMEDOUT;
-		smp->data[0] = mock.base_version;
-		portid = mock.fds[mock.opens - 1][1];
-	}
+	mock.sends++;
 	errno = mock.send_errno;
 	return errno || send(portid, umad, header->length, MSG_NOSIGNAL) < 0 ? -EIO : 0;
 }
@@ -276,17 +270,30 @@ START_TEST(each_obstacle_is_named_with_its_remedy)
 }
 END_TEST
 
-START_TEST(the_dialect_comes_from_node_info)
+START_TEST(the_dialect_is_known_without_asking_the_port)
 {
 	mock.pkeys[1] = 0x7fff;
-	assert_refused(VSTATUS_NODEV, "does not answer");
-	mock.base_version = 1;
 	ck_assert_int_eq(become_manager().dialect, MAI_DIALECT_INFINIBAND);
 	mai_shut_down();
-	mock.base_version = 0x80;
+	mock.devices[0].name = "hfi1_0";
+	ck_assert_int_eq(become_manager().dialect, MAI_DIALECT_OMNIPATH);
+	mai_shut_down();
+	mock.agent_count = 0;
+	mock.devices[0].name = "opap59s0";
 	ck_assert_int_eq(become_manager().dialect, MAI_DIALECT_OMNIPATH);
 	ck_assert_uint_eq(mock.agents[mock.agent_count - 1].oui, 0x00066a);
+	ck_assert_uint_eq(mock.sends, 0);
 	mai_shut_down();
+}
+END_TEST
+
+START_TEST(one_pkey_is_read_by_itself)
+{
+	struct hw_port port = { hw_umad_backend(), { .device = "mlx5_0", .number = 1 } };
+
+	mock.pkeys[2] = 0x8010;
+	ck_assert_int_eq(port.backend->ops->read_pkey(&port, 2), 0x8010);
+	ck_assert_int_eq(port.backend->ops->read_pkey(&port, 9), -ENOENT);
 }
 END_TEST
 
@@ -394,7 +401,7 @@ START_TEST(flags_come_back_as_they_went)
 END_TEST
 
 SUITE("umad", ethernet_and_cableless_ports_are_passed_over, each_obstacle_is_named_with_its_remedy,
-      the_dialect_comes_from_node_info, the_sa_has_a_descriptor_of_its_own,
-      mads_of_any_length_pass_in_order_with_their_address,
+      the_dialect_is_known_without_asking_the_port, one_pkey_is_read_by_itself,
+      the_sa_has_a_descriptor_of_its_own, mads_of_any_length_pass_in_order_with_their_address,
       a_removed_device_is_noticed_and_found_under_a_new_name,
       umad_is_the_default_and_a_client_claims_nothing, flags_come_back_as_they_went)
