@@ -6,14 +6,21 @@ import socket
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 from system.rig import MAISM, ROOT, capture, eventually
 from system.simrig import Simulator
 
 UNIT = ROOT / "systemd/maism.service"
+TEMPLATE = ROOT / "systemd/maism@.service"
 
 
-def values(key):
-    return re.findall(rf"^{key}=(.*)", UNIT.read_text(), re.M)
+def values(key, unit=UNIT):
+    return re.findall(rf"^{key}=(.*)", unit.read_text(), re.M)
+
+
+def names(key, unit):
+    return set(" ".join(values(key, unit)).split())
 
 
 def calls_in(name):
@@ -31,10 +38,38 @@ def allowed_calls():
     return allowed
 
 
-def test_the_template_differs_only_in_its_names():
-    template = (ROOT / "systemd/maism@.service").read_text().partition("\n")[2]
-    template = template.replace("%i.yaml", "policy.yaml").replace("-%i", "").replace(" (%i)", "")
-    assert template == UNIT.read_text()
+def test_the_template_runs_the_same_service_in_folders_of_its_own():
+    service = UNIT.read_text().partition("[Service]")[2].replace("policy.yaml", "%i.yaml")
+    service = re.sub("(/var/lib/|/run/|Directory=)maism", r"\1maism-%i", service)
+    assert TEMPLATE.read_text().partition("[Service]")[2] == service
+
+
+def test_only_the_plain_unit_stops_other_managers():
+    assert not names("Conflicts", TEMPLATE)
+    assert {"opensm.service", "system-opensm.slice"} <= names("Conflicts", UNIT)
+    assert names("Conflicts", UNIT) <= names("After", UNIT)
+
+
+@pytest.mark.parametrize("unit", [UNIT, TEMPLATE])
+def test_it_comes_before_the_network_and_its_mounts(unit):
+    assert {"network.target", "remote-fs-pre.target"} <= names("Before", unit)
+    assert "remote-fs-pre.target" in names("Wants", unit)
+
+
+def test_a_reload_has_the_daemons_verdict(folder):
+    """The daemon refuses this policy, though `maism check` finds nothing wrong with it."""
+    policy = folder / "policy.yaml"
+    policy.write_text("version: 1\n")
+    with Simulator("fattree2:4", folder) as fabric:
+        fabric.maism("--policy", policy)
+        fabric.await_active()
+        line, = values("ExecReload")
+        command = line.replace("/usr/bin/maism", str(MAISM)).replace(
+            "/run/maism/maism.sock", str(fabric.control_socket())).split()
+        assert capture(*command).returncode == 0
+        policy.write_text("manager: {allowed: [0x1234]}\n")
+        assert capture(MAISM, "check", policy).returncode == 0
+        assert capture(*command).returncode == 1
 
 
 def test_the_unit_is_confined():
