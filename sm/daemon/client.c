@@ -128,7 +128,7 @@ json_t *client_call(const struct client_options *options, const char *command, j
 {
 	json_auto_t *owned = arguments;
 	/* A health check must not hang with a daemon that does. */
-	int seconds = strcmp(command, "status") == 0 ? STATUS_SECONDS : PROTOCOL_CALL_SECONDS;
+	int seconds = protocol_never_waits(command) ? STATUS_SECONDS : PROTOCOL_CALL_SECONDS;
 	int fd = connect_to(options->socket, seconds, err);
 
 	if (fd < 0)

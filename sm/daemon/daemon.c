@@ -60,13 +60,25 @@ static void subnet_changed(void *daemon)
 	daemon_nudge(daemon);
 }
 
+/*
+ * A new device is root's until udev has run, which at boot may be after we have. Only one who has
+ * just typed the command is better served by an exit.
+ */
+static bool may_pass(const struct daemon *daemon, int status)
+{
+	bool has_waited = daemon->next_attach != 0;
+
+	return status == -ENODEV ||
+	       (status == -EACCES && (has_waited || service_is_supervised(daemon)));
+}
+
 /* A missing adapter is no failure, unless there is only one chance. */
 static int try_to_attach(struct daemon *daemon, struct error *err)
 {
 	int status = port_attach(daemon, err);
 
-	daemon->next_attach = daemon_now(daemon) + TICK / 2;
-	if (status == -ENODEV && !daemon->options.once) {
+	if (may_pass(daemon, status) && !daemon->options.once) {
+		daemon->next_attach = daemon_now(daemon) + TICK / 2;
 		journal_open_problem(daemon->subnet.journal, SEVERITY_ERROR, "adapter_missing", "",
 				     "waiting for an adapter: %s", err->text);
 		return 0;

@@ -59,6 +59,8 @@ static int open_port(struct daemon *daemon, const struct policy *policy, struct 
 	}
 	Status_t status = mai_attach(&spec, &daemon->port, err->text, sizeof(err->text));
 
+	if (status == VSTATUS_DENIED)
+		return -EACCES;
 	if (status)
 		return status == VSTATUS_NODEV ? -ENODEV : -EIO;
 	daemon->holds_port = true;

@@ -9,11 +9,19 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
+#include <string.h>
 #include <sys/un.h>
 
 #include "ib/base/error.h"
 
 enum { PROTOCOL_REQUEST_MAX = 1 << 16, PROTOCOL_CALL_SECONDS = 120 };
+
+/* A health check is answered at once, whatever else the daemon is doing. */
+static inline bool protocol_never_waits(const char *command)
+{
+	return strcmp(command, "status") == 0;
+}
 
 int protocol_address(const char *path, struct sockaddr_un *address, struct error *err);
 /* With its newline, and any body. Free with g_free(). */

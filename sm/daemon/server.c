@@ -9,12 +9,17 @@
 
 #include "sm/daemon/protocol.h"
 
+enum stage { STAGE_ASKING, STAGE_WAITING, STAGE_READING };
+
 struct client {
 	struct server *server;
 	ev_io io;
 	ev_timer deadline;
+	enum stage stage;
+	uid_t user;
 	bool privileged;
 	GString *request;
+	char *command; /* once it has been dispatched */
 	_Atomic(char *) ready; /* the answer, from whichever thread ends the call */
 	char *answer;
 	size_t size, sent;
@@ -27,8 +32,7 @@ struct server {
 	ev_async answered;
 	server_dispatch *dispatch;
 	void *context;
-	GPtrArray *clients;
-	unsigned guests;
+	GPtrArray *clients; /* the oldest first */
 };
 
 static void drop(struct client *client)
@@ -38,11 +42,50 @@ static void drop(struct client *client)
 	ev_io_stop(server->loop, &client->io);
 	ev_timer_stop(server->loop, &client->deadline);
 	close(client->io.fd);
-	server->guests -= !client->privileged;
-	g_ptr_array_remove_fast(server->clients, client);
+	g_ptr_array_remove(server->clients, client);
+	g_free(client->command);
 	g_string_free(client->request, TRUE);
 	g_free(client->answer);
 	g_free(client);
+}
+
+static bool competes(const struct client *client, const struct client *other)
+{
+	return other != client && other->stage == client->stage &&
+	       other->privileged == client->privileged &&
+	       (client->stage != STAGE_WAITING || !client->privileged ||
+		g_strcmp0(other->command, client->command) == 0);
+}
+
+/* NULL while its stage has room for it. Otherwise the oldest there, of its own user if possible. */
+static struct client *find_surplus(const struct client *client)
+{
+	GPtrArray *clients = client->server->clients;
+	struct client *oldest = NULL;
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < clients->len; i++) {
+		struct client *other = clients->pdata[i];
+
+		if (!competes(client, other))
+			continue;
+		count++;
+		if (!oldest || (other->user == client->user && oldest->user != client->user))
+			oldest = other;
+	}
+	return count < (client->privileged ? SERVER_CLIENTS_MAX : SERVER_GUESTS_MAX) ? NULL :
+										       oldest;
+}
+
+static void make_room(const struct client *client)
+{
+	static const char busy[] = "{\"error\":\"the daemon has too many clients; try again\"}\n";
+	struct client *surplus = find_surplus(client);
+
+	if (surplus && surplus->stage == STAGE_ASKING)
+		send(surplus->io.fd, busy, strlen(busy), MSG_NOSIGNAL);
+	if (surplus)
+		drop(surplus);
 }
 
 static void on_deadline(G_GNUC_UNUSED struct ev_loop *loop, ev_timer *timer,
@@ -51,15 +94,20 @@ static void on_deadline(G_GNUC_UNUSED struct ev_loop *loop, ev_timer *timer,
 	drop(timer->data);
 }
 
-static void on_writable(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUSED int events)
+/* False once there is no more to do. */
+static bool send_more(struct client *client)
 {
-	struct client *client = io->data;
-	ssize_t sent = send(io->fd, client->answer + client->sent, client->size - client->sent,
-			    MSG_NOSIGNAL);
+	ssize_t sent = send(client->io.fd, client->answer + client->sent,
+			    client->size - client->sent, MSG_NOSIGNAL);
 
 	client->sent += MAX(sent, 0);
-	if (client->sent == client->size || (sent < 0 && errno != EAGAIN))
-		drop(client);
+	return client->sent < client->size && (sent >= 0 || errno == EAGAIN);
+}
+
+static void on_writable(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUSED int events)
+{
+	if (!send_more(io->data))
+		drop(io->data);
 }
 
 static void await(struct client *client, int fd, int events,
@@ -72,22 +120,33 @@ static void await(struct client *client, int fd, int events,
 	ev_timer_start(client->server->loop, &client->deadline);
 }
 
-static void on_answered(struct ev_loop *loop, ev_async *async, G_GNUC_UNUSED int events)
+static void begin_answer(struct client *client)
+{
+	client->answer = atomic_exchange(&client->ready, NULL);
+	client->size = strlen(client->answer);
+	client->stage = STAGE_READING;
+	if (!send_more(client)) {
+		drop(client);
+		return;
+	}
+	await(client, client->io.fd, EV_WRITE, on_writable, SERVER_ANSWER_SECONDS);
+	make_room(client);
+}
+
+static gboolean has_answer(const void *client, G_GNUC_UNUSED const void *unused)
+{
+	return ((const struct client *)client)->ready != NULL;
+}
+
+static void on_answered(G_GNUC_UNUSED struct ev_loop *loop, ev_async *async,
+			G_GNUC_UNUSED int events)
 {
 	struct server *server = async->data;
+	unsigned at;
 
-	/* Backwards, since a client that is done leaves the array. */
-	for (unsigned i = server->clients->len; i-- > 0;) {
-		struct client *client = server->clients->pdata[i];
-		char *answer = atomic_exchange(&client->ready, NULL);
-
-		if (!answer)
-			continue;
-		client->answer = answer;
-		client->size = strlen(answer);
-		await(client, client->io.fd, EV_WRITE, on_writable, SERVER_ANSWER_SECONDS);
-		on_writable(loop, &client->io, EV_WRITE);
-	}
+	/* From the start each time, since any client may have left the array. */
+	while (g_ptr_array_find_with_equal_func(server->clients, NULL, has_answer, &at))
+		begin_answer(server->clients->pdata[at]);
 }
 
 static void take_answer(void *context, json_t *answer)
@@ -105,7 +164,20 @@ static struct control_call *begin_call(struct client *client, json_t *arguments)
 {
 	ev_io_stop(client->server->loop, &client->io);
 	ev_timer_stop(client->server->loop, &client->deadline);
+	client->stage = STAGE_WAITING;
 	return control_call_new(json_incref(arguments), take_answer, client);
+}
+
+static void dispatch_call(struct client *client, const char *command, json_t *arguments)
+{
+	struct server *server = client->server;
+	struct control_call *call = begin_call(client, arguments);
+
+	client->command = g_strdup(command);
+	if (!protocol_never_waits(command) && find_surplus(client))
+		control_fail(call, "too many clients are waiting for an answer; try again");
+	else
+		server->dispatch(server->context, command, client->privileged, call);
 }
 
 static void take_request(struct client *client, size_t size)
@@ -123,8 +195,7 @@ static void take_request(struct client *client, size_t size)
 		control_fail(begin_call(client, NULL),
 			     "a request is {\"command\": NAME, \"arguments\": {...}}");
 	else
-		client->server->dispatch(client->server->context, command, client->privileged,
-					 begin_call(client, arguments));
+		dispatch_call(client, command, arguments);
 }
 
 static void on_readable(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUSED int events)
@@ -165,39 +236,33 @@ static bool is_in_our_group(int fd)
 	return false;
 }
 
-static bool is_privileged(int fd)
+static void identify(struct client *client, int fd)
 {
 	struct ucred peer;
 
+	client->user = (uid_t)-1;
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }))
-		return false;
-	return !peer.uid || peer.uid == geteuid() || peer.gid == getegid() || is_in_our_group(fd);
+		return;
+	client->user = peer.uid;
+	client->privileged =
+		!peer.uid || peer.uid == geteuid() || peer.gid == getegid() || is_in_our_group(fd);
 }
 
 static void on_connection(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUSED int events)
 {
-	static const char busy[] = "{\"error\":\"the daemon has too many clients; try again\"}\n";
 	struct server *server = io->data;
 	int fd = accept4(io->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd < 0)
 		return;
-	bool privileged = is_privileged(fd);
-
-	if (server->clients->len >= SERVER_CLIENTS_MAX ||
-	    (!privileged && server->guests >= SERVER_GUESTS_MAX)) {
-		send(fd, busy, strlen(busy), MSG_NOSIGNAL);
-		close(fd);
-		return;
-	}
 	struct client *client = g_new0(struct client, 1);
 
 	client->server = server;
-	client->privileged = privileged;
 	client->request = g_string_new(NULL);
-	server->guests += !privileged;
+	identify(client, fd);
 	g_ptr_array_add(server->clients, client);
 	await(client, fd, EV_READ, on_readable, SERVER_REQUEST_SECONDS);
+	make_room(client);
 }
 
 /* Only a socket that nobody listens on is removed. */

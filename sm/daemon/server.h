@@ -3,6 +3,10 @@
  *
  * It never blocks. An answer is turned into text by the thread that gives it, so a slow client
  * holds only that text.
+ *
+ * No connection is turned away. Clients that are slow to ask or to read make room for newer ones,
+ * and only a command that would have to wait can be refused. Guests, who may change nothing, are
+ * counted apart from the others.
  */
 #pragma once
 
@@ -12,8 +16,9 @@
 #include "sm/core/control.h"
 
 enum {
+	/* How many may be asking, how many reading, and how many waiting for any one command. */
 	SERVER_CLIENTS_MAX = 64,
-	SERVER_GUESTS_MAX = 16, /* of those, clients that may change nothing */
+	SERVER_GUESTS_MAX = 16, /* the same for guests, whose commands all count as one */
 	SERVER_REQUEST_SECONDS = 5,
 	SERVER_ANSWER_SECONDS = 60,
 };

@@ -80,6 +80,11 @@ static void on_signal(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUS
 		daemon_stop(io->data);
 }
 
+bool service_is_supervised(const struct daemon *daemon)
+{
+	return daemon->options.service && g_getenv("NOTIFY_SOCKET");
+}
+
 int service_start(struct daemon *daemon, struct error *err)
 {
 	struct service *service = &daemon->service;
@@ -108,9 +113,10 @@ void service_end(struct daemon *daemon)
 	close(daemon->service.signals.fd);
 }
 
-static bool knows_role(const struct daemon *daemon)
+/* A wait for the adapter has no end, so it must not hold up the boot. */
+static bool is_electing(const struct daemon *daemon)
 {
-	return daemon->attached && ha_knows_role(daemon->subnet.tasks[TASK_HA]);
+	return daemon->attached && !ha_knows_role(daemon->subnet.tasks[TASK_HA]);
 }
 
 static void notify_status(struct daemon *daemon)
@@ -137,7 +143,7 @@ void service_update(struct daemon *daemon)
 	struct service *service = &daemon->service;
 
 	if (!daemon->options.service || service->ready || service->reloads_pending ||
-	    daemon->stop_requested || !knows_role(daemon))
+	    daemon->stop_requested || is_electing(daemon))
 		return;
 	service->ready = true;
 	notify_status(daemon);
@@ -184,7 +190,7 @@ void service_tick(struct daemon *daemon)
 	if (alive && daemon->service.watchdog)
 		sd_notify(0, "WATCHDOG=1");
 	/* The first look at a large or lossy fabric may outlast the unit's start timeout. */
-	if (alive && daemon->attached && !knows_role(daemon))
+	if (alive && !daemon->service.ready && is_electing(daemon))
 		sd_notify(0, "EXTEND_TIMEOUT_USEC=10000000");
 	notify_status(daemon);
 }

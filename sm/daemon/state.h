@@ -69,7 +69,7 @@ void daemon_wake_tasks(struct daemon *daemon);
 
 /* port.c: the adapter, and the managers on it. */
 
-/* -ENODEV if the adapter is not there yet. */
+/* -ENODEV if the adapter is not there yet, and -EACCES if this user may not open it. */
 int port_attach(struct daemon *daemon, struct error *err);
 int port_start(struct daemon *daemon, struct error *err);
 void port_stop(struct daemon *daemon);
@@ -99,6 +99,8 @@ void events_command(struct subnet *subnet, void *state, struct control_call *cal
 
 /* service.c: systemd, signals and the log. */
 
+/* Whether systemd started this process, and listens to it. */
+bool service_is_supervised(const struct daemon *daemon);
 int service_start(struct daemon *daemon, struct error *err);
 void service_update(struct daemon *daemon);
 /* False while one has been inside a step for longer than it may. */

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from system.rig import MAISM, capture, eventually
+from system.simrig import Simulator
 
 TENANT = "partitions:\n  default: {full: all}\n  tenant: {pkey: 0x10, full: all}\n"
 
@@ -141,12 +142,41 @@ def test_another_user_may_only_read(ibsim):
 
 
 def test_it_waits_for_its_adapter_and_stops_promptly(ibsim):
-    daemon = ibsim("fattree2:4").maism("--device", "late0")
+    fabric = ibsim("fattree2:4")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(fabric.folder / "notify"))
+        systemd.settimeout(30)
+        daemon = fabric.maism("--device", "late0", NOTIFY_SOCKET=str(fabric.folder / "notify"))
+        eventually(lambda: systemd.recv(4096) == b"READY=1", "READY", 30)
     eventually(lambda: "waiting for an adapter" in daemon.command("status").stdout, "the problem")
     time.sleep(1.2)
     daemon.process.send_signal(signal.SIGINT)
     assert daemon.wait(10) == 0
     assert daemon.output().count("waiting for an adapter") == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--omnipath"]])
+def test_an_m_key_that_guards_gets_locks_no_port_out_of_itself(folder, flags):
+    (folder / "keys").write_text("m_key: 0x1111\n")
+    (folder / "keys").chmod(0o600)
+    (folder / "policy.yaml").write_text("keys: {file: keys, m_key_level: 2, m_key_lease: 0}\n"
+                                        "partitions: {default: {limited: all}}\n")
+    with Simulator("fattree2:4", folder, *flags) as fabric:
+        assert fabric.maism("--once", "--policy", "policy.yaml").wait(60) == 0
+        master = fabric.maism("--policy", "policy.yaml")
+        fabric.await_text("node00000", 3, MAISM, "query", "nodes", seconds=30)
+        assert "trap 256" not in fabric.output(master)
+
+
+def test_requests_follow_the_own_ports_new_p_key_table(folder):
+    (folder / "policy.yaml").write_text(
+        "partitions:\n  default: {full: all}\n  tenant: {pkey: 0x10, full: all, index0: true}\n")
+    with Simulator("fattree2:4", folder) as fabric:
+        master = fabric.maism("--policy", "policy.yaml")
+        fabric.await_active()
+        eventually(lambda: "maism_port_" in capture(
+            MAISM, "metrics", "--socket", fabric.control_socket()).stdout, "a poll")
+        assert "trap 257" not in fabric.output(master)
 
 
 @pytest.mark.parametrize("flags", [["--priority", "16"], ["--vls", "0"], ["--port", "x"],
