@@ -10,7 +10,9 @@ static int handover(int argc, char **argv)
 		.doc = "Make the master hand the fabric to its best standby, whatever their "
 		       "priorities.\vIt stays on as a standby, and takes the fabric back only if "
 		       "it "
-		       "is handed back, if no other manager is left, or after a restart.",
+		       "is handed back, if no other manager is left, or by priority after a "
+		       "restart. Once partitions are declared, another kind of manager that is not "
+		       "in manager.allowed is chosen only if there is no other standby.",
 	};
 	struct client_options options = { 0 };
 	struct error err;

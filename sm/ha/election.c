@@ -20,23 +20,26 @@ struct candidate election_self(const struct ha *ha)
 			.sm_key = policy_sm_key(ha->policy, ha->subnet->dialect),
 			/* Some standbys take a count that stands still for a hung master. */
 			.activity = ha->subnet->smps_sent + ha->now / POLL_RETRY,
-			.priority = ha->policy->manager.priority,
+			.priority = ha->reclaiming ? PRIORITY_MAX : ha->policy->manager.priority,
 			.state = ha->subnet->role,
 		},
 		.version = PACKET_VERSION,
 		.yielded = ha->yielded,
+		.lacks_partitions = !ha->policy->partitions.count,
 	};
 }
 
 /*
  * OpenSM steps down as soon as it sees a better manager, without waiting for an answer. So it is
- * shown none that does not want the fabric, or that may yet find a reason to refuse it.
+ * shown none that does not want the fabric, that may yet find a reason to refuse it, or whose
+ * SA still has questions for it.
  */
 enum sm_state election_shown_state(const struct ha *ha)
 {
 	bool may_object = !ha->decided && !ha->policy->partitions.count && !ha->subnet->force;
 
-	if (ha->subnet->role != SM_MASTER && (ha->yielded || ha->retiring || may_object))
+	if (ha->subnet->role != SM_MASTER &&
+	    (ha->yielded || ha->retiring || may_object || ha->subnet->reading_groups))
 		return SM_NOT_ACTIVE;
 	return ha->subnet->role;
 }
@@ -61,7 +64,8 @@ static void change_role(struct ha *ha, enum sm_state role)
 		subnet->write_lease = ha->now + WRITE_LEASE;
 		ha->epoch = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
 		ha->yielded = false;
-		ha->leader = NULL;
+		ha->leader = ha->heir = NULL;
+		strays_read_custody(ha);
 		for_each_peer(ha, peer)
 			peer->copy.whole = false;
 	}
@@ -135,6 +139,8 @@ static struct peer *awaited_peer(const struct ha *ha)
 /* A stranger is passed over on request, or if it is merely unlisted and M_Keys can keep it out. */
 static bool may_override(const struct ha *ha, const struct peer *peer)
 {
+	if (stray_is_overridden(ha, peer))
+		return true;
 	if (ha->subnet->observe || !ha_distrust(ha, &peer->as.info))
 		return false;
 	return ha->subnet->role == SM_MASTER || ha->subnet->force ||
@@ -143,13 +149,16 @@ static bool may_override(const struct ha *ha, const struct peer *peer)
 
 static struct peer *best_master(const struct ha *ha)
 {
-	struct peer *best = NULL;
+	struct peer *best = NULL, *stray = NULL;
 
-	for_each_peer(ha, peer)
+	for_each_peer(ha, peer) {
+		struct peer **place = stray_fault(ha, peer) ? &stray : &best;
+
 		if (peer_is(peer, SM_MASTER) && !may_override(ha, peer) &&
-		    (!best || candidate_outranks(&peer->as, &best->as)))
-			best = peer;
-	return best;
+		    peer_is_better(peer, *place))
+			*place = peer;
+	}
+	return best ?: stray;
 }
 
 struct peer *election_best_other(const struct ha *ha, enum sm_state least)
@@ -158,8 +167,8 @@ struct peer *election_best_other(const struct ha *ha, enum sm_state least)
 
 	for_each_peer(ha, peer)
 		if ((peer_is(peer, SM_STANDBY) || peer_is(peer, least)) &&
-		    !ha_distrust(ha, &peer->as.info) && ha->now >= peer->declined_until &&
-		    (!best || candidate_outranks(&peer->as, &best->as)))
+		    !ha_distrust(ha, &peer->as.info) && !stray_fault(ha, peer) &&
+		    ha->now >= peer->declined_until && peer_is_better(peer, best))
 			best = peer;
 	return best;
 }
@@ -179,7 +188,7 @@ static void contest(struct ha *ha, struct peer *other)
 
 	ha->subnet->write_lease = 0;
 	ha->contested = true;
-	if (candidate_outranks(&other->as, &self)) {
+	if (candidate_outranks(&other->as, &self) && !stray_fault(ha, other)) {
 		handover_begin(ha, other, false, 0);
 		return;
 	}
@@ -198,7 +207,8 @@ static void consider_handover(struct ha *ha)
 	if (ha->retiring && successor)
 		handover_begin(ha, successor, true, RETIREMENT_PATIENCE);
 	else if (ha->retiring)
-		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping, and there is no standby");
+		election_set_role(ha, SM_NOT_ACTIVE,
+				  "it is stopping, and no standby may succeed it");
 	else if (successor && candidate_outranks(&successor->as, &self))
 		handover_begin(ha, successor, false, CATCH_UP_PATIENCE);
 }
@@ -214,7 +224,7 @@ static void reign(struct ha *ha)
 	}
 	if (ha->contested) {
 		/* The other may have written anything, so this term's knowledge is void. */
-		election_set_role(ha, SM_DISCOVERING, "the other master has left the field");
+		election_set_role(ha, SM_DISCOVERING, "its contest with another master is over");
 		return;
 	}
 	ha->subnet->write_lease = ha->now + WRITE_LEASE;
@@ -232,13 +242,13 @@ static void follow(struct ha *ha, struct peer *leader)
 	if (leader->as.info.state != SM_MASTER) {
 		election_set_role(ha, SM_STANDBY, "%s should become master: it has %s",
 				  leader->name, candidate_advantage(&leader->as, &self));
-	} else if (outranked) {
+	} else if (outranked && !stray_fault(ha, leader)) {
 		election_set_role(ha, SM_STANDBY, "%s is master: it has %s", leader->name,
 				  candidate_advantage(&leader->as, &self));
 	} else {
 		election_set_role(ha, SM_STANDBY, "%s was master first, and has yet to hand over",
 				  leader->name);
-		if (!ha->yielded)
+		if (!ha->yielded && !ha->subnet->reading_groups)
 			traps_nudge(ha, leader);
 	}
 }
@@ -255,7 +265,9 @@ static void take_vacant_fabric(struct ha *ha)
 	struct candidate self = election_self(ha);
 	struct peer *runner_up = election_best_other(ha, SM_DISCOVERING);
 
-	if (runner_up)
+	if (ha->reclaiming)
+		election_set_role(ha, SM_MASTER, "it takes the fabric back from a stray master");
+	else if (runner_up)
 		election_set_role(ha, SM_MASTER, "no master was found, and against %s it has %s",
 				  runner_up->name, candidate_advantage(&self, &runner_up->as));
 	else
@@ -313,8 +325,10 @@ static void stand(struct ha *ha)
 	struct peer *leader = best_master(ha) ?: ha->subnet->observe ? NULL : better_candidate(ha);
 
 	if (ha->leader && !leader) {
-		journal_event(ha->subnet->journal, SEVERITY_WARNING, "master_missing",
-			      "%s no longer answers as master; looking for it", ha->leader->name);
+		if (!stray_is_overridden(ha, ha->leader))
+			journal_event(ha->subnet->journal, SEVERITY_WARNING, "master_missing",
+				      "%s no longer answers as master; looking for it",
+				      ha->leader->name);
 		g_snprintf(ha->reason, sizeof(ha->reason), "it is looking for the master");
 		election_doubt(ha);
 	}
@@ -343,8 +357,12 @@ static bool is_cut_off(struct ha *ha)
 {
 	struct journal *journal = ha->subnet->journal;
 	bool link_down = ha->adapter_present && ha->survey && !ha->survey->link_up;
+	/* A survey from before the adapter came back says nothing about its link. */
+	bool is_stale = link_down && ha->survey->started < ha->reattached_at;
 
-	if (link_down)
+	if (is_stale)
+		request_look(ha);
+	if (link_down && !is_stale)
 		journal_open_problem(journal, SEVERITY_ERROR, "own_link_down", "",
 				     "this port's link is down; check its cable and the far end");
 	else
@@ -352,8 +370,11 @@ static bool is_cut_off(struct ha *ha)
 	if (ha->adapter_present && !link_down)
 		return false;
 	handover_abandon(ha, "this port has lost the fabric");
-	election_set_role(ha, SM_DISCOVERING,
-			  link_down ? "its own link is down" : "its adapter has gone");
+	if (ha->retiring)
+		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping");
+	else if (!is_stale)
+		election_set_role(ha, SM_DISCOVERING,
+				  link_down ? "its own link is down" : "its adapter has gone");
 	ha->leader = NULL;
 	announce(ha, &ha->knows_role);
 	return true;

@@ -96,6 +96,8 @@ static void take_survey(struct ha *ha)
 	ha->survey_time = ha->now;
 	ha->look_duration = ha->now - MIN(survey->started, ha->now);
 	roster_take_survey(ha);
+	if (ha->subnet->role != SM_MASTER)
+		strays_read_custody(ha);
 }
 
 static void watch_adapter(struct ha *ha)
@@ -120,6 +122,7 @@ static void watch_adapter(struct ha *ha)
 	if (!port.present || port.generation == ha->adapter_generation)
 		return;
 	ha->adapter_generation = port.generation;
+	ha->reattached_at = ha->now;
 	journal_close_problem(journal, "adapter_missing", "");
 	journal_event(journal, SEVERITY_INFO, "adapter_back", "%s port %u is back", port.device,
 		      port.number);
@@ -168,6 +171,7 @@ static uint64_t step(void *state, uint64_t now)
 	receive_all(ha, ha->smi, requests_serve, roster_take_answer);
 	receive_all(ha, ha->gsi, feed_serve, replica_take_answer);
 	roster_poll(ha);
+	strays_step(ha);
 	election_step(ha);
 	requests_release(ha);
 	replica_step(ha);

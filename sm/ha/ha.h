@@ -3,7 +3,8 @@
  *
  * It serves SMInfo, judges the sweep's surveys by the standard election, holds the write lease,
  * represses traps, and looks after an adapter that goes away. As a standby it watches the master
- * and copies its ledger. Its command is "handover".
+ * and copies its ledger. It keeps a partitioned fabric from managers that would open it. Its
+ * command is "handover".
  */
 #pragma once
 

@@ -41,6 +41,7 @@ void handover_abandon(struct ha *ha, const char *why)
 		control_fail(handover->call, "the handover to %s failed: %s", handover->to->name,
 			     why);
 	ha->yielded = false;
+	ha->heir = NULL;
 	*handover = (struct handover){ 0 };
 	ha_step_by(ha, 0);
 }
@@ -70,6 +71,16 @@ void handover_take_answer(struct ha *ha, struct peer *peer, uint16_t status)
 	peer->next_poll = 0;
 }
 
+/* An heir waits for the disk, so that a restart here does not take the fabric back from it. */
+static bool is_ready(const struct ha *ha, const struct peer *to)
+{
+	uint64_t sequence = ha->handover.sequence;
+
+	if (to->as.version)
+		return feed_has_reached(ha, to, sequence);
+	return to != ha->heir || ledger_is_stored(ha->subnet->ledger, sequence);
+}
+
 static void catch_up(struct ha *ha)
 {
 	struct handover *handover = &ha->handover;
@@ -77,10 +88,12 @@ static void catch_up(struct ha *ha)
 
 	if (ha->subnet->role != SM_MASTER) {
 		handover_abandon(ha, "this manager is master no longer");
+	} else if (to == ha->heir && peer_is(to, SM_NOT_ACTIVE)) {
+		if (ha->now >= handover->deadline)
+			give_up(ha, "it stays inactive; restart it");
 	} else if (!peer_is(to, SM_STANDBY) && !peer_is(to, SM_MASTER)) {
 		handover_abandon(ha, "it is a standby no longer");
-	} else if (!to->as.version || ha->now >= handover->deadline ||
-		   feed_has_reached(ha, to, handover->sequence)) {
+	} else if (ha->now >= handover->deadline || is_ready(ha, to)) {
 		ha->yielded = handover->voluntary;
 		election_set_role(ha, SM_STANDBY, "it is handing over to %s", to->name);
 		handover->phase = HANDOVER_OFFERED;
@@ -118,7 +131,7 @@ void handover_command(struct subnet *subnet, void *state, struct control_call *c
 	struct ha *ha = state;
 
 	pthread_mutex_lock(&ha->lock);
-	struct peer *successor = election_best_other(ha, SM_STANDBY);
+	struct peer *successor = election_best_other(ha, SM_STANDBY) ?: strays_best_heir(ha);
 
 	if (subnet->role != SM_MASTER) {
 		control_fail(call, "this manager is %s; ask the master to hand over",
@@ -127,8 +140,10 @@ void handover_command(struct subnet *subnet, void *state, struct control_call *c
 		control_fail(call, "a handover to %s is already under way", ha->handover.to->name);
 	} else if (!successor) {
 		control_fail(call, "there is no standby to hand over to; start one, and check "
-				   "that `maism status` lists it");
+				   "that `maism status` lists it and finds no fault with it");
 	} else {
+		if (stray_fault(ha, successor))
+			strays_name_heir(ha, successor);
 		handover_begin(ha, successor, true, REQUEST_PATIENCE);
 		ha->handover.call = call;
 	}

@@ -31,7 +31,7 @@ static struct peer *source(const struct ha *ha)
 	struct peer *master = ha->leader;
 
 	return ha->subnet->role == SM_STANDBY && master && peer_is(master, SM_MASTER) &&
-			       master->as.version ?
+			       master->as.version && !stray_fault(ha, master) ?
 		       master :
 		       NULL;
 }
@@ -159,6 +159,7 @@ static void finish_first_copy(struct ha *ha, const struct peer *master)
 	struct replica *replica = &ha->replica;
 
 	ledger_mirror(ha->subnet->ledger, replica->staging);
+	strays_read_custody(ha);
 	journal_event(ha->subnet->journal, SEVERITY_INFO, "replicated",
 		      "copied %zu records from the master on %s, and follows it",
 		      ledger_count(replica->staging), master->name);
@@ -177,10 +178,11 @@ void replica_take_answer(struct ha *ha, const Mai_t *mad)
 	    verdict == PACKET_MALFORMED || answer.serial <= replica->settled ||
 	    answer.serial > replica->serial)
 		return;
-	if (verdict == PACKET_FORGED || mad->base.status) {
+	if (mad->base.status == PACKET_STATUS_DENIED)
 		report_other_secret(ha, master);
+	/* Once the master's process has died, its kernel sends each request back with a status. */
+	if (verdict == PACKET_FORGED || mad->base.status)
 		return;
-	}
 	journal_close_problem(ha->subnet->journal, "replication_refused", master->name);
 	compare_policies(ha, master, answer.policy_digest);
 	if (!take_changes(ha, &answer)) {

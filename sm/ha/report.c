@@ -17,10 +17,10 @@ static json_t *peer_json(const struct ha *ha, const struct peer *peer)
 				 presence(peer));
 
 	if (peer->heard)
-		json_object_update_new(json,
-				       json_pack("{si sb ss?}", "priority", peer->as.info.priority,
-						 "maism", peer->as.version > 0, "stranger",
-						 ha_distrust(ha, &peer->as.info)));
+		json_object_update_new(
+			json, json_pack("{si sb ss?}", "priority", peer->as.info.priority, "maism",
+					peer->as.version > 0, "stranger",
+					ha_distrust(ha, &peer->as.info) ?: stray_fault(ha, peer)));
 	if (ha->subnet->role == SM_MASTER && peer_is(peer, SM_STANDBY))
 		json_object_set_new(json, "in_sync", json_boolean(feed_has_reached(ha, peer, 0)));
 	return json;

@@ -54,6 +54,9 @@ static const char *accept_handover(struct ha *ha, const struct sm_info *from, st
 	if (ha->retiring || ha->subnet->role == SM_NOT_ACTIVE ||
 	    ha->handover.phase == HANDOVER_OFFERED)
 		return "this manager is not standing for election";
+	if (ha->subnet->reading_groups && ha->subnet->role != SM_MASTER &&
+	    !(peer && peer->as.version))
+		return "this manager is still reading the multicast groups";
 	ha->handed_by = from->port_guid;
 	ha->handed_at = ha->now;
 	if (peer) {
@@ -92,7 +95,7 @@ static const char *obey(struct ha *ha, const Mai_t *mad, const struct sm_info *f
 		return accept_handover(ha, from, peer);
 	if (mad->base.amod < SM_DISABLE || mad->base.amod > SM_DISCOVER)
 		return "there is no such request";
-	if (!peer || peer != ha->leader)
+	if (!peer || peer != ha->leader || stray_fault(ha, peer))
 		return "it is not the master that this one follows";
 	ha->disabled = mad->base.amod == SM_DISABLE;
 	if (mad->base.amod == SM_DISCOVER)
@@ -114,7 +117,9 @@ static bool may_be_owed_the_fabric(const struct ha *ha, const struct peer *peer)
 
 	if (!peer->heard)
 		return peer->misses < MISSES_SUSPECT;
-	return peer_is(peer, SM_DISCOVERING) && !peer->as.version &&
+	if (peer == ha->heir)
+		return true;
+	return peer_is(peer, SM_DISCOVERING) && !peer->as.version && !stray_fault(ha, peer) &&
 	       !ha_distrust(ha, &peer->as.info) && candidate_outranks(&peer->as, &self);
 }
 

@@ -45,7 +45,7 @@ static struct peer *add_peer(struct ha *ha, uint64_t port_guid)
 	if (ha->peers->len < PEERS_MAX)
 		g_ptr_array_add(ha->peers, place = g_new(struct peer, 1));
 	for_each_peer(ha, peer)
-		if (!place && peer != ha->leader && peer != ha->handover.to &&
+		if (!place && peer != ha->leader && peer != ha->handover.to && peer != ha->heir &&
 		    peer->misses >= MISSES_GONE)
 			place = peer;
 	if (place)
@@ -107,8 +107,11 @@ static bool is_in_survey(const struct survey *survey, uint64_t port_guid)
 static void note_departure(struct ha *ha, struct peer *peer)
 {
 	journal_close_problem(ha->subnet->journal, "stranger", peer->name);
+	journal_close_problem(ha->subnet->journal, "stray_manager", peer->name);
 	journal_close_problem(ha->subnet->journal, "policy_differs", peer->name);
 	journal_close_problem(ha->subnet->journal, "replication_refused", peer->name);
+	if (peer == ha->heir)
+		ha->heir = NULL;
 	if (peer->heard)
 		journal_event(ha->subnet->journal, SEVERITY_WARNING, "manager_gone",
 			      "the manager on %s has gone", peer->name);
@@ -266,12 +269,17 @@ static void take_sm_info(struct ha *ha, struct peer *peer, const struct candidat
 			      answer->version ? "maism" : "another manager", peer->name,
 			      answer->info.priority, sm_state_name(answer->info.state));
 	if (answer->info.state != peer->as.info.state)
-		peer->nudge_pause = 0;
+		peer->nudges.pause = 0;
+	/* A master drops its partitions only by a forced reload. */
+	if (peer == ha->leader && peer_is(peer, SM_MASTER) && peer->as.version &&
+	    !peer->as.lacks_partitions && answer->lacks_partitions)
+		strays_name_heir(ha, peer);
 	peer->as = *answer;
 	peer->heard = peer->heard_since_survey = true;
 	peer->misses = 0;
 	peer->holds_up = false;
 	peer->next_poll = ha->now + (peer == ha->leader || !ha->leader ? POLL_LEADER : POLL_OTHERS);
+	strays_report(ha, peer);
 }
 
 static void take_answer(struct ha *ha, struct peer *peer, const Mai_t *mad, bool by_lid)

@@ -8,6 +8,7 @@
 enum {
 	MARK = FIELD(26, 0, 32),
 	MARK_VERSION = FIELD(30, 0, 8),
+	MARK_LACKS_PARTITIONS = FIELD(31, 4, 1),
 	MARK_YIELDED = FIELD(31, 5, 1),
 	MARK_STATE = FIELD(31, 6, 2),
 	MARK_VALUE = 0x6d61736d,
@@ -49,6 +50,7 @@ bool candidate_read(enum dialect dialect, const Mai_t *mad, struct candidate *ca
 				    } };
 	if (smp_data(dialect, mad, SM_INFO_ROOM) && field_get(data, MARK) == MARK_VALUE) {
 		candidate->version = field_get(data, MARK_VERSION);
+		candidate->lacks_partitions = field_get(data, MARK_LACKS_PARTITIONS);
 		candidate->yielded = field_get(data, MARK_YIELDED);
 		candidate->info.state = field_get(data, MARK_STATE);
 	}
@@ -70,6 +72,7 @@ void candidate_answer(enum dialect dialect, const struct candidate *candidate, e
 	sm_info_write(dialect, &info, data);
 	field_put(data, MARK, MARK_VALUE);
 	field_put(data, MARK_VERSION, candidate->version);
+	field_put(data, MARK_LACKS_PARTITIONS, candidate->lacks_partitions);
 	field_put(data, MARK_YIELDED, candidate->yielded);
 	field_put(data, MARK_STATE, candidate->info.state);
 }

@@ -25,6 +25,7 @@ struct candidate {
 	struct sm_info info; /* with its true state */
 	uint8_t version; /* of its replication protocol; 0 if it is not maism */
 	bool yielded; /* it handed over on request, and ranks below all who did not */
+	bool lacks_partitions; /* a maism that says that its policy declares none */
 };
 
 bool candidate_outranks(const struct candidate *a, const struct candidate *b);

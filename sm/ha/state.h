@@ -26,6 +26,14 @@ enum {
 
 enum { PEERS_MAX = 64, PEER_TIDS = 16, VIOLATION_SLOTS = 64, HELD_MAX = 8 };
 
+/* One zero byte -> nothing: the last master was a maism with partitions. This number is stored. */
+#define LEDGER_CUSTODY ((enum ledger_kind)32)
+
+/* Something that is repeated at ever longer intervals. A pause of 0 starts it afresh. */
+struct backoff {
+	uint64_t due, pause;
+};
+
 struct peer {
 	struct candidate as; /* as it last answered; before that, only the GUID */
 	char name[sizeof(struct name) + 24];
@@ -39,12 +47,19 @@ struct peer {
 	unsigned misses;
 	uint64_t next_poll;
 	uint64_t declined_until; /* it refused a handover, and is passed over until then */
-	uint64_t nudge_at, nudge_pause;
+	struct backoff nudges;
 	struct poll {
 		uint32_t tid;
 		bool open, by_lid;
 	} polls[PEER_TIDS];
 	unsigned poll_count;
+
+	/* As a stray. */
+	bool kept_out; /* so, if it is inactive, that is taken to be our doing */
+	enum sm_control last_order;
+	uint64_t ordered_at;
+	uint64_t override_at; /* 0 unless it is master */
+	struct backoff audits;
 
 	/* What a standby has told this master. */
 	struct {
@@ -102,6 +117,9 @@ struct ha {
 
 	bool decided; /* its first election is over */
 	bool yielded, disabled, contested;
+	bool has_custody;
+	bool reclaiming; /* a stray is master, and is shown the top priority */
+	struct peer *heir; /* no stray, since an operator gave it the fabric */
 	uint64_t handed_by, handed_at;
 	struct handover handover;
 	char reason[512];
@@ -114,7 +132,7 @@ struct ha {
 
 	bool adapter_present;
 	uint32_t adapter_generation;
-	uint64_t next_reattach;
+	uint64_t next_reattach, reattached_at;
 
 	struct violation {
 		uint64_t quiet_until;
@@ -129,6 +147,19 @@ struct ha {
 static inline void ha_step_by(struct ha *ha, uint64_t time)
 {
 	ha->next_step = MIN(ha->next_step, time);
+}
+
+/* True at once, then after 1 s, and then after four times as long each time, up to 5 minutes. */
+static inline bool backoff_is_due(struct ha *ha, struct backoff *backoff)
+{
+	bool due = !backoff->pause || ha->now >= backoff->due;
+
+	if (due) {
+		backoff->pause = CLAMP(4 * backoff->pause, SECONDS(1), SECONDS(300));
+		backoff->due = ha->now + backoff->pause;
+	}
+	ha_step_by(ha, backoff->due);
+	return due;
 }
 
 #define for_each_peer(ha, peer)                                                                    \
@@ -163,6 +194,26 @@ static inline bool peer_is(const struct peer *peer, enum sm_state state)
 	return peer_is_alive(peer) && peer->as.info.state == state;
 }
 
+/* `than` may be NULL. */
+static inline bool peer_is_better(const struct peer *peer, const struct peer *than)
+{
+	return !than || candidate_outranks(&peer->as, &than->as);
+}
+
+/* strays.c: keeping a partitioned fabric from managers that would open it. */
+
+/* Why it is a stray, to follow its name; NULL if it is none. */
+const char *stray_fault(const struct ha *ha, const struct peer *peer);
+/* A stray master whose time to hand over has run out. */
+bool stray_is_overridden(const struct ha *ha, const struct peer *peer);
+void strays_read_custody(struct ha *ha);
+/* The best stray that an operator may give the fabric to, or NULL. */
+struct peer *strays_best_heir(const struct ha *ha);
+/* Gives up custody. It is no stray until this manager is master again. */
+void strays_name_heir(struct ha *ha, struct peer *peer);
+void strays_report(struct ha *ha, const struct peer *peer);
+void strays_step(struct ha *ha);
+
 /* election.c: the role. */
 
 struct candidate election_self(const struct ha *ha);
@@ -191,7 +242,7 @@ void requests_release(struct ha *ha);
 /* traps.c */
 
 void traps_serve(struct ha *ha, Mai_t *mad);
-/* Makes a master that we outrank look at us again, at ever longer intervals. */
+/* Makes a master that we outrank look at us again. */
 void traps_nudge(struct ha *ha, struct peer *master);
 
 /* feed.c is the master's side of replication, and replica.c the standby's. */

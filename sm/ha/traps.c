@@ -8,8 +8,6 @@
 #include "sm/pipeline/smp_request.h"
 
 #define VIOLATION_PAUSE SECONDS(60)
-#define NUDGE_PAUSE_MIN SECONDS(1)
-#define NUDGE_PAUSE_MAX SECONDS(300)
 
 enum { NOTICE_INFORMATIONAL = 4 };
 
@@ -121,12 +119,9 @@ void traps_nudge(struct ha *ha, struct peer *master)
 	/* maism polls us, and needs no reminder. */
 	if (master->as.version || !master->lid || !ha->survey->own_lid)
 		return;
-	if (!master->nudge_pause || ha->now >= master->nudge_at) {
-		if (master->nudge_pause)
-			send_priority_trap(ha, master);
-		master->nudge_pause =
-			CLAMP(4 * master->nudge_pause, NUDGE_PAUSE_MIN, NUDGE_PAUSE_MAX);
-		master->nudge_at = ha->now + master->nudge_pause;
-	}
-	ha_step_by(ha, master->nudge_at);
+	/* It gets a moment to notice us by itself. */
+	bool is_first = !master->nudges.pause;
+
+	if (backoff_is_due(ha, &master->nudges) && !is_first)
+		send_priority_trap(ha, master);
 }

@@ -21,6 +21,26 @@ struct testbed_daemon *managers_add(struct testbed *bed, node_id host, unsigned 
 	return daemon;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): a tamperer may change the length */
+static void remove_mark(G_GNUC_UNUSED void *context, uint8_t *mad, uint32_t *length)
+{
+	uint8_t *mark = memmem(mad, *length, "masm", 4);
+
+	if (mark)
+		memset(mark, 0, 6);
+}
+
+struct tamperer *managers_unmarker(struct tamperer *place)
+{
+	*place = (struct tamperer){ .change = remove_mark };
+	return place;
+}
+
+uint64_t managers_guid(const struct testbed *bed, node_id host)
+{
+	return port_of(bed->fabric, host, 1)->guid;
+}
+
 uint64_t managers_count_sets(struct testbed *bed, uint16_t attribute)
 {
 	struct sim_stats stats;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/support/suite.h"
+#include "tests/support/tamperer.h"
 #include "tests/support/testbed.h"
 
 /* On "fattree2:4", hosts on three different leaves. */
@@ -13,6 +14,9 @@ struct testbed *managers_bed(enum dialect dialect);
 /* Starts a daemon and lets the fabric settle. `policy` may be NULL. */
 struct testbed_daemon *managers_add(struct testbed *bed, node_id host, unsigned priority,
 				    const char *policy);
+/* Makes every other maism look like another kind of manager to the daemon that is given it. */
+struct tamperer *managers_unmarker(struct tamperer *place);
+uint64_t managers_guid(const struct testbed *bed, node_id host);
 /* The Sets that have reached devices: of one attribute, or with 0 of all but SMInfo. */
 uint64_t managers_count_sets(struct testbed *bed, uint16_t attribute);
 /* Every port's LID, to compare with g_bytes_equal(). */

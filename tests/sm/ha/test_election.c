@@ -1,5 +1,6 @@
 #include <infiniband/umad_sm.h>
 
+#include "sm/ha/ha.h"
 #include "tests/support/managers.h"
 
 static bool is_master(const struct testbed_daemon *daemon)
@@ -78,6 +79,7 @@ START_TEST(a_standby_replaces_a_dead_master_within_3_s)
 		ck_assert_role(spare, SM_STANDBY);
 		ck_assert_uint_eq(spare->subnet->term, 0);
 		ck_assert_status(spare, "\"in_sync\":true");
+		ck_assert_uint_eq(testbed_count_events(heir, "replication_refused", NULL), 0);
 		ck_assert_status(heir, "\"state\":\"gone\"");
 		ck_assert(i >= 2 || !managers_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT));
 		testbed_free(bed);
@@ -281,8 +283,52 @@ START_TEST(an_adapter_may_come_late_and_be_reset)
 			ck_assert_sound(bed);
 			ck_assert_status(daemon, "\"healthy\":true");
 		}
+		ck_assert_uint_eq(testbed_count_events(daemon, NULL, "link is down"), 0);
 		testbed_free(bed);
 	}
+}
+END_TEST
+
+START_TEST(a_stop_with_the_link_down_changes_the_role_once)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *daemon = managers_add(bed, FIRST_HOST, 9, NULL);
+
+	sim_cut(bed->sim, testbed_port(bed, "node00000"));
+	ck_assert(
+		testbed_run_until(bed, testbed_has_problem(daemon, "own_link_down"), SECONDS(12)));
+
+	unsigned before = testbed_count_events(daemon, "role", NULL);
+
+	ha_retire(daemon->subnet->tasks[TASK_HA]);
+	for (unsigned i = 0; i < 20; i++)
+		testbed_step(bed, sim_now(bed->sim) + SECONDS(1));
+	ck_assert_uint_eq(testbed_count_events(daemon, "role", NULL), before + 1);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_master_that_does_not_hand_over_stops_all_writing)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+
+	set_uplinks(bed, "leaf3", false);
+
+	g_autofree char *only_itself = g_strdup_printf(
+		"manager: {allowed: [%#" G_GINT64_MODIFIER "x]}\n", managers_guid(bed, LAST_HOST));
+	struct testbed_daemon *better = managers_add(bed, FIRST_HOST, 9, NULL);
+	struct testbed_daemon *stubborn = testbed_start(
+		bed, &(struct testbed_options){ .host = LAST_HOST, .policy = only_itself });
+
+	testbed_run_for(bed, SECONDS(3));
+	set_uplinks(bed, "leaf3", true);
+	ck_assert(testbed_run_until(bed, testbed_has_problem(better, "two_masters"), SECONDS(15)));
+	ck_assert_status(better, "stop it");
+	ck_assert(!subnet_may_write(better->subnet, sim_now(bed->sim)));
+	testbed_kill(stubborn);
+	ck_assert(testbed_run_until(bed, !testbed_has_problem(better, "two_masters"), SECONDS(15)));
+	ck_assert_sound(bed);
+	testbed_free(bed);
 }
 END_TEST
 
@@ -319,4 +365,6 @@ SUITE("election", those_who_start_together_elect_the_best,
       a_handover_on_request_holds_against_priority, a_handover_that_fails_leaves_the_fabric_managed,
       a_clean_stop_hands_over_first, fabrics_cabled_together_end_with_one_master,
       a_master_that_loses_its_link_steps_down, an_adapter_may_come_late_and_be_reset,
+      a_stop_with_the_link_down_changes_the_role_once,
+      a_master_that_does_not_hand_over_stops_all_writing,
       a_standby_can_take_the_fabric_as_soon_as_it_is_listed)

@@ -2,8 +2,9 @@
 #include <infiniband/umad_sm.h>
 #include <inttypes.h>
 
+#include "hw/sim/backend.h"
 #include "ib/attr.h"
-#include "sm/ha/sm_info.h"
+#include "sm/ha/state.h"
 #include "sm/pipeline/smp_request.h"
 #include "tests/support/managers.h"
 
@@ -11,11 +12,6 @@
 #define WITH_KEYS "keys: {file: keys}\n"
 
 enum { CLIENT_HOST = 5, NO_ANSWER = -1 };
-
-static uint64_t guid_of(const struct testbed *bed, node_id host)
-{
-	return port_of(bed->fabric, host, 1)->guid;
-}
 
 /* Returns the answer's status. With `control` 0 it is a Get. */
 static int send_sm_info(struct testbed *bed, node_id to, enum sm_control control, uint64_t m_key,
@@ -51,7 +47,7 @@ START_TEST(sm_info_is_answered_and_its_count_rises)
 		ck_assert_int_eq(send_sm_info(bed, FIRST_HOST, 0, 0, NULL, &first), 0);
 		testbed_run_for(bed, SECONDS(1));
 		ck_assert_int_eq(send_sm_info(bed, FIRST_HOST, 0, 0, NULL, &second), 0);
-		ck_assert_uint_eq(first.info.port_guid, guid_of(bed, FIRST_HOST));
+		ck_assert_uint_eq(first.info.port_guid, managers_guid(bed, FIRST_HOST));
 		ck_assert(first.info.priority == 9 && first.info.state == SM_MASTER);
 		ck_assert(first.info.sm_key == (dialect == DIALECT_INFINIBAND) &&
 			  first.version == 1);
@@ -69,12 +65,12 @@ START_TEST(a_standby_obeys_only_its_master)
 	managers_add(bed, FIRST_HOST, 9, WITH_KEYS);
 
 	struct testbed_daemon *standby = managers_add(bed, LAST_HOST, 4, WITH_KEYS);
-	struct sm_info master = { guid_of(bed, FIRST_HOST), 0x77, 0, 9, SM_MASTER };
+	struct sm_info master = { managers_guid(bed, FIRST_HOST), 0x77, 0, 9, SM_MASTER };
 	struct sm_info wrong_key = master, not_master = master, other = master;
 
 	wrong_key.sm_key = 1;
 	not_master.state = SM_STANDBY;
-	other.port_guid = guid_of(bed, CLIENT_HOST);
+	other.port_guid = managers_guid(bed, CLIENT_HOST);
 	ck_assert_int_ne(send_sm_info(bed, LAST_HOST, SM_HANDOVER, 0, &master, NULL), 0);
 	ck_assert_int_gt(send_sm_info(bed, LAST_HOST, SM_HANDOVER, 0x1234, &wrong_key, NULL), 0);
 	ck_assert_int_gt(send_sm_info(bed, LAST_HOST, SM_HANDOVER, 0x1234, &not_master, NULL), 0);
@@ -130,6 +126,7 @@ START_TEST(partitions_in_use_are_not_removed_by_accident)
 		testbed_run_for(bed, SECONDS(20));
 		ck_assert_role(careless, SM_NOT_ACTIVE);
 		ck_assert_status(careless, "--force");
+		ck_assert(testbed_has_problem(careless, "fabric_refused"));
 		ck_assert_uint_eq(managers_count_sets(bed, 0), 0);
 		testbed_kill(careless);
 		testbed_start(bed, &(struct testbed_options){ .host = LAST_HOST, .force = true });
@@ -143,10 +140,10 @@ START_TEST(an_unlisted_manager_gets_nothing)
 {
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
 	g_autofree char *policy = g_strdup_printf("manager: {allowed: [0x%016" PRIx64 "]}\n",
-						  guid_of(bed, FIRST_HOST));
+						  managers_guid(bed, FIRST_HOST));
 	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 1, policy);
 	struct testbed_options listed_nowhere = { .host = LAST_HOST, .policy = policy };
-	struct sm_info pretender = { guid_of(bed, LAST_HOST), 1, 0, 15, SM_MASTER };
+	struct sm_info pretender = { managers_guid(bed, LAST_HOST), 1, 0, 15, SM_MASTER };
 	struct error err;
 
 	ck_assert_ptr_null(testbed_try_start(bed, &listed_nowhere, &err));
@@ -216,7 +213,50 @@ START_TEST(traps_are_repressed_and_key_violations_logged_once)
 }
 END_TEST
 
+static void ignore_mads(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct hw_mad *mads,
+			G_GNUC_UNUSED size_t count)
+{
+}
+
+static void ignore_news(G_GNUC_UNUSED void *context)
+{
+}
+
+static struct hw_port *claim_is_sm(struct hw_backend *backend)
+{
+	const struct hw_sink deaf = { ignore_mads, ignore_news, ignore_news, NULL };
+	struct hw_port_info info;
+	struct hw_port *port;
+
+	ck_assert_int_eq(backend->ops->list(backend, &info, 1, NULL), 1);
+	ck_assert(!backend->ops->open(backend, &info, &deaf, &port, NULL) &&
+		  !backend->ops->hold_sm(port, NULL));
+	return port;
+}
+
+START_TEST(managers_beyond_the_limit_are_reported)
+{
+	struct testbed *bed = testbed_new("fattree2:12", NULL);
+	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 1, NULL);
+	struct hw_backend *backends[PEERS_MAX + 1];
+	struct hw_port *ports[PEERS_MAX + 1];
+
+	for (unsigned i = 0; i <= PEERS_MAX; i++)
+		ports[i] = claim_is_sm(backends[i] = sim_backend_new(bed->sim, 1 + i));
+	ck_assert(testbed_run_until(bed, testbed_has_problem(master, "too_many_managers"),
+				    SECONDS(15)));
+	ck_assert_status(master, "stop those that are not needed");
+	for (unsigned i = 0; i <= PEERS_MAX; i++) {
+		backends[i]->ops->close(ports[i]);
+		sim_backend_free(backends[i]);
+	}
+	ck_assert(testbed_run_until(bed, !testbed_has_problem(master, "too_many_managers"),
+				    SECONDS(15)));
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("guards", sm_info_is_answered_and_its_count_rises, a_standby_obeys_only_its_master,
       a_master_with_another_key_is_left_alone, partitions_in_use_are_not_removed_by_accident,
       an_unlisted_manager_gets_nothing, an_observer_never_writes,
-      traps_are_repressed_and_key_violations_logged_once)
+      traps_are_repressed_and_key_violations_logged_once, managers_beyond_the_limit_are_reported)
