@@ -170,7 +170,7 @@ def test_an_m_key_that_guards_gets_locks_no_port_out_of_itself(folder, flags):
 
 def test_requests_follow_the_own_ports_new_p_key_table(folder):
     (folder / "policy.yaml").write_text(
-        "partitions:\n  default: {full: all}\n  tenant: {pkey: 0x10, full: all, index0: true}\n")
+        "partitions:\n  default: {full: all}\n  red: {pkey: 0x10, full: hosts, index0: true}\n")
     with Simulator("fattree2:4", folder) as fabric:
         master = fabric.maism("--policy", "policy.yaml")
         fabric.await_active()
