@@ -63,6 +63,9 @@ static void queue_job(struct command_queue *queue, struct job *job)
 /* Returns the manager that it belongs to, if any. */
 static struct task *find_command(struct daemon *daemon, const char *name, struct job *job)
 {
+	job->command = find_in(exporter_commands, name);
+	if (job->command)
+		job->state = &daemon->exporter;
 	for (size_t i = 0; view_tables[i] && !job->command; i++)
 		job->command = find_in(view_tables[i], name);
 	for (enum task_id id = 0; id < TASK_COUNT && !job->command; id++) {

@@ -140,6 +140,8 @@ static void supervise(struct daemon *daemon)
 		daemon->outcome = try_to_attach(daemon, &daemon->failure);
 		daemon->stop_requested |= daemon->outcome != 0;
 	}
+	if (daemon->attached && !daemon->options.once)
+		exporter_step(&daemon->exporter, &daemon->subnet, now);
 	if (daemon->options.once && !daemon->stop_requested)
 		judge_single_run(daemon);
 	if (daemon->stop_requested)
@@ -244,6 +246,7 @@ void daemon_free(struct daemon *daemon)
 
 	port_stop(daemon);
 	commands_destroy(daemon);
+	exporter_stop(&daemon->exporter);
 	port_free_tasks(daemon);
 	server_free(daemon->server);
 	/* The port goes last: ibsim's preload library crashes if a MAD arrives while the disk is

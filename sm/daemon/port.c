@@ -120,7 +120,6 @@ void port_stop(struct daemon *daemon)
 		task_stop(daemon->subnet.tasks[id]);
 }
 
-/* The PM goes first: until then its HTTP thread may call on the others. */
 void port_free_tasks(struct daemon *daemon)
 {
 	set_attached(daemon, false);

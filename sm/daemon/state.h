@@ -9,6 +9,7 @@
 #include "sm/core/task.h"
 #include "sm/core/worker.h"
 #include "sm/daemon/daemon.h"
+#include "sm/daemon/exporter.h"
 #include "sm/policy/policy.h"
 
 /* Commands that wait for one thread. */
@@ -50,6 +51,7 @@ struct daemon {
 	ev_async news;
 	ev_timer tick;
 	struct server *server;
+	struct exporter exporter;
 	struct command_queue queues[QUEUE_COUNT];
 	struct worker logger;
 	uint64_t logged; /* the logger's: the last event that it wrote */

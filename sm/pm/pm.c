@@ -3,19 +3,15 @@
 #include <errno.h>
 
 #include "sm/core/json.h"
+#include "sm/core/metrics.h"
 #include "sm/pm/ack.h"
 #include "sm/pm/dismiss.h"
-#include "sm/pm/exporter.h"
 #include "sm/pm/pa/pa.h"
 #include "sm/pm/poller.h"
 #include "sm/pm/problems.h"
 #include "sm/pm/ranking.h"
 #include "sm/pm/recorder.h"
-#include "sm/pm/scrape.h"
 #include "sm/pm/throttle.h"
-
-#define LISTEN_RETRY SECONDS(10)
-#define LISTEN_PROBLEM "metrics_listen"
 
 struct pm {
 	struct subnet *subnet;
@@ -27,16 +23,11 @@ struct pm {
 	struct throttle throttle;
 	struct pa *pa; /* NULL where the dialect has none */
 
-	struct exporter *exporter;
-	char *address; /* that it serves, or should */
-	uint64_t listen_at;
-
 	bool active;
 	uint64_t term, active_since;
 	uint64_t began, began_at; /* the latest poll: on the back end's clock, and since 1970 */
 	const struct readings *latest;
 
-	_Atomic(struct scrape *) paged; /* between two pages of `maism metrics` */
 	_Atomic uint64_t polls, requests, lost, clears;
 };
 
@@ -48,33 +39,6 @@ static void follow_policy(struct pm *pm)
 	pm->policy = policy;
 	if (policy)
 		recorder_set_size(&pm->recorder, policy->pm.history_size);
-}
-
-static uint64_t keep_listening(struct pm *pm, uint64_t now)
-{
-	const char *wanted = pm->policy->metrics.listen;
-	struct error err;
-
-	if (g_strcmp0(wanted, pm->address)) {
-		exporter_stop(g_steal_pointer(&pm->exporter));
-		journal_close_problem(pm->subnet->journal, LISTEN_PROBLEM, NULL);
-		g_free(pm->address);
-		pm->address = g_strdup(wanted);
-		pm->listen_at = now;
-	}
-	if (!wanted || pm->exporter)
-		return NEVER;
-	if (now < pm->listen_at)
-		return pm->listen_at;
-	pm->exporter = exporter_start(pm->subnet, wanted, &err);
-	if (pm->exporter) {
-		journal_close_problem(pm->subnet->journal, LISTEN_PROBLEM, NULL);
-		return NEVER;
-	}
-	journal_open_problem(pm->subnet->journal, SEVERITY_WARNING, LISTEN_PROBLEM, "", "%s",
-			     err.text);
-	pm->listen_at = now + LISTEN_RETRY;
-	return pm->listen_at;
 }
 
 /* Takes over `readings`. */
@@ -202,7 +166,7 @@ static uint64_t step(void *state, uint64_t now)
 	if (!pm->policy)
 		return NEVER;
 	follow_role(pm, now);
-	next = earlier(keep_listening(pm, now), begin_due_poll(pm, now));
+	next = begin_due_poll(pm, now);
 	next = earlier(next, give_way(pm, now));
 	next = earlier(next, poller_step(pm->poller, now, &readings));
 	if (readings)
@@ -214,8 +178,6 @@ static void destroy(void *state)
 {
 	struct pm *pm = state;
 
-	exporter_stop(pm->exporter);
-	scrape_free(pm->paged);
 	recorder_finish(&pm->recorder);
 	if (pm->pa)
 		pa_free(pm->pa);
@@ -224,7 +186,6 @@ static void destroy(void *state)
 	health_free(pm->health);
 	shared_release(pm->latest);
 	shared_release(pm->policy);
-	g_free(pm->address);
 	g_free(pm);
 }
 
@@ -332,22 +293,15 @@ static void acknowledge(struct subnet *subnet, void *state, struct control_call 
 static void show_history(struct subnet *subnet, void *state, struct control_call *call)
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
-	struct pm *pm = state;
 
 	if (!snapshot)
 		control_fail(call, "this daemon has not read the fabric; ask the master");
 	else
-		recorder_answer(&pm->recorder, snapshot->fabric, call);
+		recorder_answer(&((struct pm *)state)->recorder, snapshot->fabric, call);
 	shared_release(snapshot);
 }
 
-static void show_metrics(struct subnet *subnet, void *state, struct control_call *call)
-{
-	scrape_answer(subnet, &((struct pm *)state)->paged, call);
-}
-
 static const struct control_command commands[] = {
-	{ .name = "metrics", .run = show_metrics },
 	{ .name = "top", .run = ranking_command },
 	{ .name = "findings", .run = findings_command },
 	{ .name = "ack", .changes = true, .on_task_thread = true, .run = acknowledge },

@@ -1,9 +1,12 @@
 /*
  * pm: the performance manager. It polls every port's counters, judges each cable's health, keeps
- * history, serves /metrics, and on Omni-Path answers as the PA.
+ * history, and on Omni-Path answers as the PA.
  *
- * After each poll it publishes a `struct readings` in subnet->counters. Free it before the other
- * managers: until then its HTTP thread may call their metrics hooks.
+ *   poller -> readings -> health -> problems in the journal
+ *                     \-> recorder -> history.db, on the store's thread
+ *
+ * Only the poller talks to devices. Each poll ends in one immutable `struct readings`, published in
+ * subnet->counters; `top`, scrapes and the PA read that, so none of them delays a poll.
  */
 #pragma once
 

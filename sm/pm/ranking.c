@@ -24,15 +24,6 @@ const char *why_no_readings(struct subnet *subnet)
 	return "the first poll of the counters has not ended; try again in a few seconds";
 }
 
-static const struct readings *readings_for_call(struct subnet *subnet, struct control_call *call)
-{
-	const struct readings *readings = slot_hold(&subnet->counters);
-
-	if (!readings)
-		control_fail(call, "%s", why_no_readings(subnet));
-	return readings;
-}
-
 struct readings_summary readings_summarize(const struct readings *readings)
 {
 	struct readings_summary summary = { 0 };
@@ -126,9 +117,11 @@ void ranking_command(struct subnet *subnet, void *state, struct control_call *ca
 		control_fail(call, "the count must be from 1 to %d", RANKING_MAX);
 		return;
 	}
-	readings = readings_for_call(subnet, call);
-	if (!readings)
+	readings = slot_hold(&subnet->counters);
+	if (!readings) {
+		control_fail(call, "%s", why_no_readings(subnet));
 		return;
+	}
 	summary = readings_summarize(readings);
 	control_reply(call, json_pack("{sf sf si si si sI so so}", "time", readings->time / 1e6,
 				      "interval", readings->interval / 1e6, "ports", summary.ports,

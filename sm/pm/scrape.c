@@ -3,20 +3,14 @@
 #include <inttypes.h>
 
 #include "ib/names.h"
-#include "sm/core/json.h"
-#include "sm/core/task.h"
 #include "sm/pm/dialect.h"
 #include "sm/pm/readings.h"
 
-enum { PAGE_BYTES = 1 << 20 };
-
 struct scrape {
-	struct subnet *subnet;
 	const struct readings *readings;
 	char **labels; /* by port, made when first needed */
 	GStringChunk *label_texts;
 	GString *scratch;
-	bool begun;
 	unsigned family; /* the counters, then the gauges */
 	port_id port;
 };
@@ -161,7 +155,8 @@ static void write_counter(struct scrape *scrape, struct metrics *metrics, port_i
 	if (!(reading->counters >> scrape->family & 1))
 		return;
 	if (counters[scrape->family].bytes_name &&
-	    __builtin_mul_overflow(total, pma_dialect(scrape->subnet->dialect)->data_unit, &total))
+	    __builtin_mul_overflow(total, pma_dialect(scrape->readings->fabric->dialect)->data_unit,
+				   &total))
 		total = UINT64_MAX;
 	metrics_labelled_count(metrics, labels_of(scrape, port), total);
 }
@@ -197,78 +192,10 @@ static bool write_family(struct scrape *scrape, GString *text, size_t size)
 	return true;
 }
 
-struct queue {
-	const char *task;
-	char channel[12];
-	double values[7];
-};
-
-static const struct {
-	enum metric_type type;
-	const char *name, *help;
-} queue_families[] = {
-	{ METRIC_COUNTER, "maism_mai_sent_total", "MADs sent on a channel." },
-	{ METRIC_COUNTER, "maism_mai_send_failures_total", "MADs that could not be sent." },
-	{ METRIC_COUNTER, "maism_mai_received_total", "MADs queued for a channel." },
-	{ METRIC_COUNTER, "maism_mai_timeouts_total", "MADs that came back unanswered." },
-	{ METRIC_COUNTER, "maism_mai_dropped_total", "MADs lost to a full queue." },
-	{ METRIC_GAUGE, "maism_mai_queued", "MADs waiting in a channel's queue." },
-	{ METRIC_GAUGE, "maism_mai_queue_limit", "MADs that its queue can hold." },
-};
-
-static void gather_queues(const struct task *task, GArray *queues)
-{
-	unsigned count;
-	const IBhandle_t *channels = task_channels(task, &count);
-	MaiStats_t stats;
-
-	for (unsigned i = 0; i < count; i++) {
-		struct queue queue;
-
-		if (mai_get_stats(channels[i], &stats))
-			continue;
-		queue = (struct queue){ .task = task_type(task)->name,
-					.values = { stats.sent, stats.send_failures, stats.received,
-						    stats.errors, stats.dropped, stats.queued,
-						    stats.queue_limit } };
-		g_snprintf(queue.channel, sizeof(queue.channel), "%u", i);
-		g_array_append_val(queues, queue);
-	}
-}
-
-static void write_managers(const struct subnet *subnet, GString *text)
-{
-	g_autoptr(GArray) queues = g_array_new(FALSE, FALSE, sizeof(struct queue));
-	struct metrics metrics = { .text = text };
-
-	metrics_family(&metrics, METRIC_GAUGE, "maism_build_info", "The daemon's version.");
-	metrics_sample(&metrics, 1, "version", MAISM_VERSION, NULL);
-	for (unsigned id = 0; id < TASK_COUNT; id++) {
-		const struct task *task = subnet->tasks[id];
-
-		if (!task)
-			continue;
-		if (task_type(task)->metrics)
-			task_type(task)->metrics(task_state(task), &metrics);
-		gather_queues(task, queues);
-	}
-	for (size_t f = 0; f < G_N_ELEMENTS(queue_families); f++) {
-		metrics_family(&metrics, queue_families[f].type, queue_families[f].name,
-			       queue_families[f].help);
-		for (unsigned i = 0; i < queues->len; i++) {
-			const struct queue *queue = &g_array_index(queues, struct queue, i);
-
-			metrics_sample(&metrics, queue->values[f], "manager", queue->task,
-				       "channel", queue->channel, NULL);
-		}
-	}
-}
-
 struct scrape *scrape_new(struct subnet *subnet)
 {
 	struct scrape *scrape = g_new0(struct scrape, 1);
 
-	scrape->subnet = subnet;
 	scrape->readings = slot_hold(&subnet->counters);
 	if (scrape->readings)
 		scrape->labels = g_new0(char *, scrape->readings->fabric->port_count);
@@ -290,9 +217,6 @@ void scrape_free(struct scrape *scrape)
 
 bool scrape_write(struct scrape *scrape, GString *text, size_t size)
 {
-	if (!scrape->begun)
-		write_managers(scrape->subnet, text);
-	scrape->begun = true;
 	for (; scrape->readings && scrape->family < FAMILY_COUNT; scrape->family++) {
 		if (!write_family(scrape, text, size))
 			return true;
@@ -301,26 +225,13 @@ bool scrape_write(struct scrape *scrape, GString *text, size_t size)
 	return false;
 }
 
-/* Ports keep their indexes from poll to poll, so clients that overlap can share one scrape. */
-void scrape_answer(struct subnet *subnet, _Atomic(struct scrape *) *kept, struct control_call *call)
+uint64_t scrape_place(const struct scrape *scrape)
 {
-	uint64_t from = json_integer_at(control_arguments(call), "from");
-	g_autoptr(GString) text = g_string_new(NULL);
-	struct scrape *scrape = atomic_exchange(kept, NULL);
-	json_t *next = json_null();
+	return (uint64_t)scrape->family << 32 | scrape->port;
+}
 
-	if (!scrape || !from) {
-		scrape_free(scrape);
-		scrape = scrape_new(subnet);
-	}
-	scrape->begun = from;
-	scrape->family = from >> 32;
-	scrape->port = (uint32_t)from;
-	if (scrape_write(scrape, text, PAGE_BYTES)) {
-		next = json_count((uint64_t)scrape->family << 32 | scrape->port);
-		scrape = atomic_exchange(kept, scrape);
-	}
-	scrape_free(scrape);
-	control_reply(call, json_pack("{so so}", "body", json_stringn_nocheck(text->str, text->len),
-				      "next", next));
+void scrape_seek(struct scrape *scrape, uint64_t place)
+{
+	scrape->family = place >> 32;
+	scrape->port = (uint32_t)place;
 }

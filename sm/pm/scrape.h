@@ -1,12 +1,9 @@
 /*
- * scrape: all of a daemon's metrics, a piece at a time, since a large fabric's come to over 100 MB.
- *
- * First come every manager's own and MAI's queues, then one family after another for the ports. It
- * reads only what is published, so any thread may run one.
+ * scrape: the ports' metrics from one poll, a piece at a time, since a large fabric's come to over
+ * 100 MB. It reads only what is published, so any thread may run one.
  */
 #pragma once
 
-#include "sm/core/control.h"
 #include "sm/core/metrics.h"
 #include "sm/core/subnet.h"
 
@@ -16,10 +13,6 @@ struct scrape *scrape_new(struct subnet *subnet);
 void scrape_free(struct scrape *scrape);
 /* Appends whole lines until `text` holds `size` bytes. False when there are no more to come. */
 bool scrape_write(struct scrape *scrape, GString *text, size_t size);
-
-/*
- * The command "metrics": {"body", "next"}. While "next" is not null, ask again with it as "from".
- * `kept` starts as NULL and holds a scrape from one page to the next; free it at the end.
- */
-void scrape_answer(struct subnet *subnet, _Atomic(struct scrape *) *kept,
-		   struct control_call *call);
+/* How far it has got, which is 0 only at the start, and a way to go on from there. */
+uint64_t scrape_place(const struct scrape *scrape);
+void scrape_seek(struct scrape *scrape, uint64_t place);

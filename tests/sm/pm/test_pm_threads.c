@@ -23,6 +23,7 @@ static void *keep_scraping(void *argument)
 
 		scrape_write(scrape, text, SIZE_MAX);
 		scrape_free(scrape);
+		pm_task.metrics(task_state(reader->rig->pm), &(struct metrics){ .text = text });
 		pm_task.status(task_state(reader->rig->pm), status);
 		total = strtoull(strstr(strstr(text->str, "\nmaism_port_rcv_errors_total"), "} ") +
 					 2,

@@ -5,9 +5,12 @@
 
 #include "ib/base/text.h"
 #include "sm/core/json.h"
+#include "sm/daemon/exporter.h"
+#include "sm/daemon/protocol.h"
 #include "sm/pm/scrape.h"
 #include "tests/support/pm_rig.h"
 #include "tests/support/suite.h"
+#include "tests/support/testbed.h"
 
 static char *scrape_in_pieces(struct pm_rig *rig, size_t size)
 {
@@ -31,12 +34,11 @@ START_TEST(a_port_has_labels_and_bytes)
 			"\",port=\"3\",name=\"leaf1\"} %d\n",
 			node_of(rig->fabric, port)->guid, dialect == DIALECT_OMNIPATH ? 800 : 400);
 
-		ck_assert_contains(early, "maism_mai_queued{manager=\"pm\",channel=\"0\"} 0\n");
+		ck_assert_str_eq(early, "");
 		rig->counters[port][COUNTER_XMIT_DATA] = 100;
 		pm_rig_poll(rig);
 		text = scrape_in_pieces(rig, 1 << 20);
 		ck_assert(strstr(text, line));
-		ck_assert(strstr(text, "\nmaism_pm_polls_total 1\n"));
 		ck_assert(!strstr(text, "\nmaism_port_link_quality") ==
 			  (dialect != DIALECT_OMNIPATH));
 		pm_rig_free(rig);
@@ -44,11 +46,28 @@ START_TEST(a_port_has_labels_and_bytes)
 }
 END_TEST
 
+static void keep_result(void *place, json_t *answer)
+{
+	*(json_t **)place = protocol_result(answer, NULL);
+	json_decref(answer);
+}
+
+static json_t *page_from(struct pm_rig *rig, struct exporter *exporter, json_int_t from)
+{
+	json_t *page = NULL;
+
+	exporter_commands->run(
+		&rig->subnet, exporter,
+		control_call_new(json_pack("{sI}", "from", from), keep_result, &page));
+	return page;
+}
+
 START_TEST(pieces_and_pages_make_the_same_text)
 {
 	struct pm_rig *rig = pm_rig_new("fattree2:16", DIALECT_OMNIPATH, "");
 	g_autofree char *whole = NULL, *pieces = NULL;
 	g_autoptr(GString) paged = g_string_new(NULL);
+	struct exporter exporter = { 0 };
 	json_int_t from = 0;
 	unsigned pages = 0;
 
@@ -57,8 +76,7 @@ START_TEST(pieces_and_pages_make_the_same_text)
 	pieces = scrape_in_pieces(rig, 1);
 	ck_assert(!strcmp(whole, pieces));
 	do {
-		g_autofree char *arguments = g_strdup_printf("{\"from\": %lld}", from);
-		json_auto_t *page = pm_rig_call(rig, "metrics", arguments, NULL);
+		json_auto_t *page = page_from(rig, &exporter, from);
 
 		g_string_append(paged, json_text_at(page, "body"));
 		from = json_integer_at(page, "next");
@@ -68,9 +86,12 @@ START_TEST(pieces_and_pages_make_the_same_text)
 		pm_rig_poll(rig);
 	} while (from);
 	ck_assert_uint_gt(pages, 1);
-	ck_assert(!strcmp(whole, paged->str));
-	json_decref(pm_rig_call(rig, "metrics", "{\"from\": -1}", NULL));
-	json_decref(pm_rig_call(rig, "metrics", "{\"from\": 4294967295}", NULL));
+	ck_assert(!strcmp(whole, strstr(paged->str, "# HELP maism_port_")));
+	ck_assert(strstr(paged->str, "\nmaism_pm_polls_total 1\n"));
+	ck_assert(strstr(paged->str, "maism_mai_queued{manager=\"pm\",channel=\"0\"} 0\n"));
+	json_decref(page_from(rig, &exporter, -1));
+	json_decref(page_from(rig, &exporter, UINT32_MAX));
+	exporter_stop(&exporter);
 	pm_rig_free(rig);
 }
 END_TEST
@@ -129,27 +150,31 @@ START_TEST(http_follows_the_policy_and_waits_for_its_port)
 	int holder = hold_port(&address);
 	g_autofree char *policy =
 		g_strdup_printf("metrics: {listen: '127.0.0.1:%d'}", ntohs(address.sin_port));
-	struct pm_rig *rig = pm_rig_new("fattree2:8", DIALECT_INFINIBAND, policy);
-	g_autofree char *problems = NULL, *later = NULL;
+	struct testbed *bed = testbed_new("fattree2:4", NULL);
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = policy });
+	g_autofree char *without_pm = g_strconcat(policy, "\npm: {enabled: false}", NULL);
 
-	pm_rig_poll(rig);
-	problems = pm_rig_problems(rig);
-	ck_assert_contains(problems, "already in use");
+	ck_assert(testbed_settle(bed));
+	ck_assert_uint_eq(testbed_count_events(master, "metrics_listen", "already in use"), 1);
 	close(holder);
-	pm_rig_run(rig, SECONDS(11));
-	later = pm_rig_problems(rig);
-	ck_assert_str_eq(later, "[]");
+	testbed_run_for(bed, SECONDS(11));
+	ck_assert(!testbed_has_problem(master, "metrics_listen"));
 	assert_reply(&address, "GET /metrics", "# TYPE maism_port_finding gauge\n");
 	assert_reply(&address, "GET /", " 404 ");
 	assert_reply(&address, "DELETE /metrics", " 405 ");
 
-	pm_rig_set_policy(rig, "");
-	pm_rig_run(rig, 0);
+	json_decref(testbed_reload(master, without_pm, NULL));
+	testbed_run_for(bed, SECONDS(1));
+	assert_reply(&address, "GET /metrics", "\nmaism_sweeps_total ");
+
+	json_decref(testbed_reload(master, "pm: {enabled: false}", NULL));
+	testbed_run_for(bed, SECONDS(1));
 	holder = socket(AF_INET, SOCK_STREAM, 0);
 	setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	ck_assert_int_eq(bind(holder, (struct sockaddr *)&address, sizeof(address)), 0);
 	close(holder);
-	pm_rig_free(rig);
+	testbed_free(bed);
 }
 END_TEST
 

@@ -1,21 +1,21 @@
-#include "sm/pm/exporter.h"
+#include "sm/http/http.h"
 
 #include <errno.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <unistd.h>
 
-#include "sm/pm/scrape.h"
-
-/* Each connection may hold one poll's readings, so there are few and they do not linger. */
 enum { CONNECTIONS_MAX = 16, CONNECTIONS_PER_CLIENT = 4, IDLE_SECONDS = 20, PIECE_BYTES = 1 << 18 };
 
-struct exporter {
-	struct MHD_Daemon *server;
+struct http_server {
+	struct MHD_Daemon *daemon;
+	const struct http_route *routes;
+	void *context;
 };
 
 struct download {
-	struct scrape *scrape;
+	const struct http_route *route;
+	void *context, *body;
 	GString *piece;
 	size_t sent;
 	bool more;
@@ -29,8 +29,9 @@ static ssize_t read_download(void *context, uint64_t position, char *buffer, siz
 	(void)position;
 	if (download->sent == download->piece->len && download->more) {
 		download->sent = 0;
-		download->more = scrape_write(download->scrape,
-					      g_string_truncate(download->piece, 0), PIECE_BYTES);
+		download->more =
+			download->route->write(download->context, download->body,
+					       g_string_truncate(download->piece, 0), PIECE_BYTES);
 	}
 	size = MIN(room, download->piece->len - download->sent);
 	memcpy(buffer, download->piece->str + download->sent, size);
@@ -42,20 +43,19 @@ static void free_download(void *context)
 {
 	struct download *download = context;
 
-	scrape_free(download->scrape);
+	download->route->close(download->body);
 	g_string_free(download->piece, TRUE);
 	g_free(download);
 }
 
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
-			       struct MHD_Response *response)
+			       const char *content_type, struct MHD_Response *response)
 {
 	enum MHD_Result result;
 
 	if (!response)
 		return MHD_NO;
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-				"text/plain; version=0.0.4; charset=utf-8");
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
 	MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
 	MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 	result = MHD_queue_response(connection, status, response);
@@ -65,32 +65,38 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 
 static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status)
 {
-	static const char text[] = "Only GET /metrics is served here.\n";
+	const char *text = MHD_get_reason_phrase_for(status);
 
-	return respond(connection, status,
-		       MHD_create_response_from_buffer(sizeof(text) - 1, (void *)text,
+	return respond(connection, status, "text/plain",
+		       MHD_create_response_from_buffer(strlen(text), (void *)text,
 						       MHD_RESPMEM_PERSISTENT));
 }
 
-static enum MHD_Result serve(void *subnet, struct MHD_Connection *connection, const char *url,
+static enum MHD_Result serve(void *argument, struct MHD_Connection *connection, const char *url,
 			     const char *method, const char *version, const char *upload,
 			     size_t *upload_size, void **request)
 {
+	const struct http_server *server = argument;
+	const struct http_route *route = server->routes;
 	struct MHD_Response *response;
 	struct download *download;
 
 	(void)version, (void)upload, (void)upload_size, (void)request;
-	if (strcmp(url, "/metrics") != 0)
+	while (route->path && strcmp(url, route->path) != 0)
+		route++;
+	if (!route->path)
 		return refuse(connection, MHD_HTTP_NOT_FOUND);
 	if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
 		return refuse(connection, MHD_HTTP_METHOD_NOT_ALLOWED);
 	download = g_new(struct download, 1);
-	*download = (struct download){ scrape_new(subnet), g_string_new(NULL), 0, true };
+	*download = (struct download){
+		route, server->context, route->open(server->context), g_string_new(NULL), 0, true
+	};
 	response = MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, PIECE_BYTES, read_download,
 						     download, free_download);
 	if (!response)
 		free_download(download);
-	return respond(connection, MHD_HTTP_OK, response);
+	return respond(connection, MHD_HTTP_OK, route->content_type, response);
 }
 
 /* Returns the socket, or a negative errno. */
@@ -123,41 +129,35 @@ static int listen_on(const char *address)
 	return listener;
 }
 
-struct exporter *exporter_start(struct subnet *subnet, const char *address, struct error *err)
+struct http_server *http_start(const char *address, const struct http_route *routes, void *context,
+			       struct error *err)
 {
 	int listener = listen_on(address);
-	struct exporter *exporter;
-	struct MHD_Daemon *server;
 
 	if (listener < 0) {
-		error_set(err, listener,
-			  "cannot serve metrics on %s: %s; free that address, or change "
-			  "metrics.listen in the policy and reload",
-			  address, g_strerror(-listener));
+		error_set(err, listener, "%s", g_strerror(-listener));
 		return NULL;
 	}
-	server = MHD_start_daemon(
-		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve, subnet,
+	g_autofree struct http_server *server = g_new(struct http_server, 1);
+
+	*server = (struct http_server){ .routes = routes, .context = context };
+	/* It closes the socket even if it fails. */
+	server->daemon = MHD_start_daemon(
+		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, serve, server,
 		MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 		MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS_PER_CLIENT,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
 		(size_t)2 * PIECE_BYTES, MHD_OPTION_END);
-	/* It has closed the socket even if it failed. */
-	if (!server) {
-		error_set(err, -EAGAIN,
-			  "cannot start the thread that serves metrics on %s; check the "
-			  "service's limits on tasks and files",
-			  address);
-		return NULL;
-	}
-	exporter = g_new(struct exporter, 1);
-	exporter->server = server;
-	return exporter;
+	if (server->daemon)
+		return g_steal_pointer(&server);
+	error_set(err, -EAGAIN,
+		  "its thread cannot start, so check the service's limits on tasks and files");
+	return NULL;
 }
 
-void exporter_stop(struct exporter *exporter)
+void http_stop(struct http_server *server)
 {
-	if (exporter)
-		MHD_stop_daemon(exporter->server);
-	g_free(exporter);
+	if (server)
+		MHD_stop_daemon(server->daemon);
+	g_free(server);
 }
