@@ -98,7 +98,8 @@ static char *describe(const struct review *review, port_id port, enum finding fi
 				       check_cable);
 	if (finding == FINDING_CONGESTION)
 		return g_strdup_printf(
-			"%s: congested; the first port waits to send %.0f%% of the time",
+			"%s: congested; the first port waits to send %.0f%% of the time. "
+			"`maism top` shows what else is busy",
 			cable.text, review->readings->ports[port].congestion * 100.);
 	if (finding == FINDING_NARROW_LINK || finding == FINDING_SLOW_LINK)
 		return g_strdup_printf(
