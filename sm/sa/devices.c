@@ -251,8 +251,8 @@ static void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
 {
 	const struct device *device = device_of(request, end);
 	unsigned number = request->snapshot->fabric->ports[end].number;
-	/* A short arbitration table has no second block, but tools ask for it all the same. */
-	bool pads = request->type == SA_ARBITRATION && sa->subnet->dialect == DIALECT_INFINIBAND;
+	bool pads =
+		request->type == SA_ARBITRATION && sa_format(sa->subnet->dialect)->pads_arbitration;
 	struct device_entry entry;
 
 	for (unsigned at = 0; device_next(device, filed_as[request->type], &at, &entry);) {

@@ -18,44 +18,28 @@ enum {
 
 #define MATCH_CAPABILITY_SUBSET 0x80000000
 
-enum access {
-	/* On Omni-Path, a host without the management key may ask for it, in that format. */
-	OPEN_INFINIBAND = 1 << DIALECT_INFINIBAND,
-	OPEN_OMNIPATH = 1 << DIALECT_OMNIPATH,
-	OPEN = OPEN_INFINIBAND | OPEN_OMNIPATH,
-	FOREIGN = 4, /* Omni-Path serves it in InfiniBand's format too */
-	TRUSTED = 8,
-};
-
 static const struct handler {
-	unsigned access;
 	sa_list_t *list;
 	sa_change_t *set, *delete;
 } handlers[SA_RECORD_COUNT] = {
-	[SA_CLASS_PORT_INFO] = { .access = OPEN | FOREIGN, .list = list_class_port_info },
-	[SA_INFORM_INFO] = { .access = OPEN | FOREIGN, .set = set_inform_info },
-	[SA_NODE] = { .access = OPEN | FOREIGN, .list = list_nodes },
-	[SA_PORT] = { .access = OPEN_INFINIBAND | FOREIGN, .list = list_ports },
+	[SA_CLASS_PORT_INFO] = { .list = list_class_port_info },
+	[SA_INFORM_INFO] = { .set = set_inform_info },
+	[SA_NODE] = { .list = list_nodes },
+	[SA_PORT] = { .list = list_ports },
 	[SA_SWITCH] = { .list = list_filed },
-	[SA_LINK] = { .access = FOREIGN, .list = list_links },
+	[SA_LINK] = { .list = list_links },
 	[SA_MANAGER] = { .list = list_managers },
 	[SA_LFT] = { .list = list_lfts },
 	[SA_MFT] = { .list = list_filed },
-	[SA_PKEYS] = { .access = TRUSTED, .list = list_filed },
+	[SA_PKEYS] = { .list = list_filed },
 	[SA_SL_TO_VL] = { .list = list_maps },
 	[SA_ARBITRATION] = { .list = list_filed },
 	[SA_GUIDS] = { .list = list_guids, .set = set_guids, .delete = delete_guids },
-	[SA_SERVICE] = { .access = OPEN | FOREIGN,
-			 .list = list_services,
-			 .set = set_service,
-			 .delete = delete_service },
-	[SA_SUBSCRIPTION] = { .access = OPEN | FOREIGN, .list = list_subscriptions },
-	[SA_MEMBER] = { .access = OPEN | FOREIGN,
-			.list = list_members,
-			.set = join_group,
-			.delete = leave_group },
-	[SA_PATH] = { .access = OPEN | FOREIGN, .list = list_paths },
-	[SA_MULTIPATH] = { .access = OPEN | FOREIGN, .list = list_multipaths },
+	[SA_SERVICE] = { .list = list_services, .set = set_service, .delete = delete_service },
+	[SA_SUBSCRIPTION] = { .list = list_subscriptions },
+	[SA_MEMBER] = { .list = list_members, .set = join_group, .delete = leave_group },
+	[SA_PATH] = { .list = list_paths },
+	[SA_MULTIPATH] = { .list = list_multipaths },
 	[SA_SC_TO_SC] = { .list = list_maps },
 	[SA_SL_TO_SC] = { .list = list_filed },
 	[SA_SC_TO_SL] = { .list = list_filed },
@@ -64,28 +48,8 @@ static const struct handler {
 	[SA_SC_TO_VLR] = { .list = list_filed },
 	[SA_BUFFERS] = { .list = list_filed },
 	[SA_FABRIC] = { .list = list_fabric },
-	[SA_PARTITION] = { .access = OPEN, .list = list_partitions },
+	[SA_PARTITION] = { .list = list_partitions },
 };
-
-/* Omni-Path takes both formats, and InfiniBand only its own. */
-static enum dialect find_format(enum dialect dialect, const Mad_t *base)
-{
-	for (enum dialect format = 0; format <= dialect; format++)
-		if (sa_format(format)->base_version == base->bversion &&
-		    sa_format(format)->class_version == base->cversion)
-			return format;
-	return DIALECT_COUNT;
-}
-
-static enum sa_record find_type(enum dialect format, uint16_t attribute)
-{
-	const struct sa_layout *layouts = sa_format(format)->layouts;
-	enum sa_record type = 0;
-
-	while (type < SA_RECORD_COUNT && (layouts[type].attribute != attribute || !attribute))
-		type++;
-	return type;
-}
 
 static bool has_method(enum sa_record type, uint8_t method)
 {
@@ -107,14 +71,15 @@ static bool has_method(enum sa_record type, uint8_t method)
 static uint16_t classify(enum dialect dialect, const Mad_t *base, enum dialect *format,
 			 enum sa_record *type)
 {
-	*format = find_format(dialect, base);
-	if (*format == DIALECT_COUNT)
+	*format = base->bversion == sa_format(dialect)->base_version ? dialect : DIALECT_INFINIBAND;
+	if (base->bversion != sa_format(*format)->base_version ||
+	    base->cversion != sa_format(*format)->class_version)
 		return UMAD_STATUS_BAD_VERSION;
-	*type = find_type(*format, base->aid);
-	if (*type == SA_RECORD_COUNT || !has_method(*type, base->method) ||
-	    (*format != dialect && !(handlers[*type].access & FOREIGN)))
-		return UMAD_STATUS_ATTR_NOT_SUPPORTED;
-	return 0;
+	for (*type = 0; *type < SA_RECORD_COUNT; ++*type)
+		if (base->aid && base->aid == sa_format(*format)->layouts[*type].attribute &&
+		    has_method(*type, base->method) && sa_serves(dialect, *format, *type))
+			return 0;
+	return UMAD_STATUS_ATTR_NOT_SUPPORTED;
 }
 
 static bool changes(const struct sa_request *request)
@@ -227,7 +192,7 @@ static bool holds_management_key(const struct snapshot *snapshot, port_id id)
 
 void request_begin(struct sa *sa, struct sa_request *request, port_id from, GByteArray *reply)
 {
-	bool guarded = sa->subnet->dialect == DIALECT_OMNIPATH;
+	bool guarded = sa_format(sa->subnet->dialect)->trusts_management_key;
 
 	request->snapshot = shared_hold(sa->snapshot);
 	request->from = from;
@@ -237,11 +202,10 @@ void request_begin(struct sa *sa, struct sa_request *request, port_id from, GByt
 	request->count = request->cursor = request->work = 0;
 	if (request->status)
 		return;
-	unsigned access = handlers[request->type].access;
-
-	if (guarded && !request->sees_all && !(access & 1U << request->format))
+	if (guarded && !request->sees_all &&
+	    !(sa_format(request->format)->open & SA_BIT(request->type)))
 		request->status = SA_STATUS(REQ_DENIED);
-	else if (access & TRUSTED && !sa_is_trusted(request))
+	else if (request->type == SA_PKEYS && !sa_is_trusted(request))
 		request->status = SA_STATUS(REQ_INVALID);
 }
 

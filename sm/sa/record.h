@@ -69,6 +69,12 @@ enum sa_record {
 	SA_RECORD_COUNT
 };
 
+/* What every host needs. */
+#define SA_HOSTS_RECORDS                                                                           \
+	(SA_BIT(SA_CLASS_PORT_INFO) | SA_BIT(SA_INFORM_INFO) | SA_BIT(SA_NODE) |                   \
+	 SA_BIT(SA_SERVICE) | SA_BIT(SA_SUBSCRIPTION) | SA_BIT(SA_MEMBER) | SA_BIT(SA_PATH) |      \
+	 SA_BIT(SA_MULTIPATH))
+
 /* What a field means, which decides how it is matched and shown. */
 enum sa_kind {
 	SA_NUMBER,
@@ -117,12 +123,19 @@ struct sa_layout {
 	const struct sa_field *fields; /* they end with an empty one */
 };
 
+/* All that differs between the dialects: the format of the packets, and the ways of the SA. */
 struct sa_format {
+	const char *name;
 	uint8_t base_version, class_version;
 	uint16_t capabilities;
 	uint32_t capabilities2;
 	uint8_t notice_gid; /* where the details of notices 64 to 67 hold the GID */
 	uint8_t notice_m_key; /* and those of trap 256 the key that was refused */
+	uint32_t borrowed; /* a bit for each record that is served in InfiniBand's format */
+	uint32_t open; /* and for each in this format that needs no management P_Key */
+	bool trusts_management_key; /* its holders see all, but members only group by group */
+	bool pads_arbitration; /* tools ask for a second block that a short table lacks */
+	bool hides_extended_speeds; /* unless a query for ports says that it knows them */
 	struct sa_layout layouts[SA_RECORD_COUNT];
 };
 
@@ -138,6 +151,12 @@ extern const struct sa_field sa_class_port_info[];
 const struct sa_format *sa_format(enum dialect dialect);
 /* NULL if the format has no such record. */
 const struct sa_layout *sa_layout(enum dialect format, enum sa_record record);
+
+static inline bool sa_serves(enum dialect dialect, enum dialect format, enum sa_record record)
+{
+	return format == dialect ||
+	       (format == DIALECT_INFINIBAND && sa_format(dialect)->borrowed & SA_BIT(record));
+}
 
 static inline unsigned sa_stride(const struct sa_layout *layout)
 {

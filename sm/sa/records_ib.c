@@ -297,6 +297,7 @@ static const struct sa_field multipath[] = {
 enum { CAPABILITY2_SEND_ONLY_FULL_MEMBER = 1 << 12 };
 
 const struct sa_format sa_infiniband_format = {
+	.name = "InfiniBand",
 	.base_version = UMAD_BASE_VERSION,
 	.class_version = UMAD_SA_CLASS_VERSION,
 	.capabilities = UMAD_SA_CAP_MASK_IS_UD_MCAST_SUP | UMAD_SA_CAP_MASK_IS_MULTIPATH_SUP |
@@ -309,6 +310,9 @@ const struct sa_format sa_infiniband_format = {
 			 CAPABILITY2_SEND_ONLY_FULL_MEMBER,
 	.notice_gid = 6,
 	.notice_m_key = 14,
+	.open = SA_HOSTS_RECORDS | SA_BIT(SA_PORT),
+	.pads_arbitration = true,
+	.hides_extended_speeds = true,
 	.layouts = {
 		[SA_CLASS_PORT_INFO] = { UMAD_ATTR_CLASS_PORT_INFO, 72, 0, sa_class_port_info },
 		[SA_NOTICE] = { UMAD_ATTR_NOTICE, 80, 0, notice },

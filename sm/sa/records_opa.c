@@ -262,6 +262,7 @@ static const struct sa_field partition[] = {
 };
 
 const struct sa_format sa_omnipath_format = {
+	.name = "Omni-Path",
 	.base_version = OPA_VERSION,
 	.class_version = OPA_VERSION,
 	.capabilities = UMAD_SA_CAP_MASK_IS_UD_MCAST_SUP | UMAD_SA_CAP_MASK_IS_PA_SERVICES_SUP |
@@ -271,6 +272,9 @@ const struct sa_format sa_omnipath_format = {
 			 UMAD_SA_CAP_MASK2_IS_FULL_PORTINFO_REC_SUP |
 			 UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP,
 	.notice_m_key = 16,
+	.borrowed = SA_HOSTS_RECORDS | SA_BIT(SA_PORT) | SA_BIT(SA_LINK),
+	.open = SA_HOSTS_RECORDS | SA_BIT(SA_PARTITION),
+	.trusts_management_key = true,
 	.layouts = {
 		[SA_CLASS_PORT_INFO] = { UMAD_ATTR_CLASS_PORT_INFO, OPA_CLASS_PORT_INFO_SIZE, 0, sa_class_port_info },
 		[SA_NOTICE] = { UMAD_ATTR_NOTICE, OPA_NOTICE_SIZE, 0, notice },

@@ -157,9 +157,10 @@ static bool is_visible(const struct sa_request *request, const uint8_t *record)
 static void offer_pa(const struct sa *sa, struct sa_request *request)
 {
 	const struct sa_layout *layout = request->layout;
+	uint16_t capabilities = sa_format(sa->subnet->dialect)->capabilities;
 	uint8_t record[SERVICE_SIZE] = { 0 };
 
-	if (sa->subnet->dialect != DIALECT_OMNIPATH || !sa->subnet->tasks[TASK_PM])
+	if (!(capabilities & UMAD_SA_CAP_MASK_IS_PA_SERVICES_SUP) || !sa->subnet->tasks[TASK_PM])
 		return;
 	sa_put(layout, record, "service_id", PA_SERVICE_ID);
 	sa_write_gid(request->snapshot, sa->subnet->port_guid, sa_bytes(layout, record, "gid"));

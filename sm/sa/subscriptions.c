@@ -61,7 +61,7 @@ static bool restore(struct sa *sa, const struct ledger_record *record)
 
 	if (record->key_size != sizeof(*identity) ||
 	    record->value_size < sizeof(struct subscription_address) ||
-	    identity->format > sa->subnet->dialect)
+	    !sa_serves(sa->subnet->dialect, identity->format, SA_INFORM_INFO))
 		return false;
 	put(sa, identity, (const void *)record->value);
 	return true;

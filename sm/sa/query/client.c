@@ -7,7 +7,6 @@
 
 enum { TRIES = 3 };
 
-/* Without this option, an SA may hide the speeds beyond QDR. */
 enum { PORT_OPTIONS = 1 << 2, PORT_KNOWS_EXTENDED_SPEEDS = FIELD(3, 0, 1) };
 
 /* A long answer may have begun in time, and still be arriving. */
@@ -43,10 +42,8 @@ int sa_client_open(const MaiPortInfo_t *info, struct sa_client *client, struct e
 
 bool sa_question_init(struct sa_question *question, enum dialect dialect, enum sa_record type)
 {
-	static const bool on_omnipath[SA_RECORD_COUNT] = {
-		[SA_SERVICE] = true, [SA_MEMBER] = true, [SA_PATH] = true, [SA_MULTIPATH] = true
-	};
-	enum dialect format = on_omnipath[type] ? DIALECT_INFINIBAND : dialect;
+	bool borrows = !sa_layout(dialect, type) && sa_serves(dialect, DIALECT_INFINIBAND, type);
+	enum dialect format = borrows ? DIALECT_INFINIBAND : dialect;
 	const struct sa_layout *layout = sa_layout(format, type);
 
 	*question = (struct sa_question){ type, format, layout, .size = layout ? layout->size : 0 };
@@ -103,7 +100,7 @@ static int send_question(const struct sa_client *client, const struct sa_questio
 	field_put(payload, SA_RECORD_WORDS, (question->size + 7) / 8);
 	field_put(payload, SA_COMPONENTS, question->components);
 	memcpy(payload + SA_HEADER_SIZE, question->record, question->size);
-	if (question->type == SA_PORT && question->format == DIALECT_INFINIBAND) {
+	if (question->type == SA_PORT && format->hides_extended_speeds) {
 		field_put(payload, SA_COMPONENTS, question->components | PORT_OPTIONS);
 		field_put(payload + SA_HEADER_SIZE, PORT_KNOWS_EXTENDED_SPEEDS, 1);
 	}

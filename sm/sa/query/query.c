@@ -305,18 +305,18 @@ int query_run(const struct sa_client *client, struct directory *directory,
 	g_autoptr(GArray) second = g_array_new(false, false, sizeof(struct named_port));
 	struct inquiry inquiry = { client,	   directory, kind, .ends = { first, second },
 				   .table = table, .err = err };
+	const struct sa_format *format = sa_format(client->dialect);
 	/* opa-fm has a MultiPathRecord of its own, and asking pair by pair suits every SA there. */
-	enum sa_record type = kind->type == SA_MULTIPATH && client->dialect == DIALECT_OMNIPATH ?
-				      SA_PATH :
-				      kind->type;
+	enum sa_record type =
+		kind->type == SA_MULTIPATH && !sa_layout(client->dialect, SA_MULTIPATH) ?
+			SA_PATH :
+			kind->type;
 	int failure = 0;
 
 	*table = (struct sa_table){ 0 };
 	if (!sa_question_init(&inquiry.question, client->dialect, type))
-		return error_set(err, -ENOTSUP, "%s has no %s records",
-				 client->dialect == DIALECT_OMNIPATH ? "Omni-Path" : "InfiniBand",
-				 kind->name);
-	if (kind->per_member && !client->key && client->dialect == DIALECT_INFINIBAND)
+		return error_set(err, -ENOTSUP, "%s has no %s records", format->name, kind->name);
+	if (kind->per_member && !client->key && !format->trusts_management_key)
 		return error_set(err, -EDOM,
 				 "the SA names members only to a trusted request; add --trusted");
 	for (; *filters && !failure; filters++)
@@ -325,7 +325,7 @@ int query_run(const struct sa_client *client, struct directory *directory,
 		return failure;
 	if (type == SA_MULTIPATH)
 		return ask_multipaths(&inquiry);
-	if (kind->per_member && client->dialect == DIALECT_OMNIPATH &&
+	if (kind->per_member && format->trusts_management_key &&
 	    !(inquiry.question.components &
 	      sa_field_mask(sa_field(inquiry.question.layout, "mgid"))))
 		return ask_group_by_group(&inquiry);
