@@ -119,7 +119,7 @@ void aliases_review(struct sa *sa, const struct snapshot *old)
 	}
 }
 
-port_id aliases_find_port(struct sa *sa, const struct snapshot *snapshot, uint64_t guid)
+port_id aliases_find_port(const struct sa *sa, const struct snapshot *snapshot, uint64_t guid)
 {
 	port_id port = sa_present_port(snapshot, guid);
 

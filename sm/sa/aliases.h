@@ -10,7 +10,7 @@ void aliases_stop(struct sa *sa);
 void aliases_review(struct sa *sa, const struct snapshot *old);
 
 /* The port that has this GUID, as its own or as an alias, or NO_PORT. */
-port_id aliases_find_port(struct sa *sa, const struct snapshot *snapshot, uint64_t guid);
+port_id aliases_find_port(const struct sa *sa, const struct snapshot *snapshot, uint64_t guid);
 /* Whether any changed since aliases_export(). */
 bool aliases_changed(const struct sa *sa);
 void aliases_export(struct sa *sa, struct membership *membership);

@@ -1,5 +1,6 @@
 #include "sm/sa/backlog.h"
 
+#include "sm/core/transfers.h"
 #include "sm/sa/dispatch.h"
 #include "sm/sa/paths.h"
 
@@ -40,6 +41,7 @@ struct backlog {
 	/* A port asks as soon as it is Active, which may be before a snapshot shows it. */
 	GQueue held;
 	GByteArray *scratch;
+	struct transfers *transfers;
 	unsigned answer_count;
 	Mai_t arrivals[BATCH], answers[BATCH];
 };
@@ -197,17 +199,38 @@ static void flush(struct backlog *backlog)
 	backlog->answer_count = 0;
 }
 
+static lid_t asker_lid(const struct sa_request *request)
+{
+	return request->snapshot->fabric->ports[request->from].lid;
+}
+
+static void begin(struct backlog *backlog, struct sa_request *request, port_id port,
+		  GByteArray *reply)
+{
+	request_begin(backlog->sa, request, port, reply);
+	if (request_gets_table(request) &&
+	    !transfers_have_room(backlog->transfers, asker_lid(request), backlog->sa->now)) {
+		request->status = SA_STATUS(NO_RESOURCES);
+		sa_count(backlog->sa, SA_OVER_LIMIT, 1);
+	}
+}
+
 static void answer(struct backlog *backlog, struct sa_request *request)
 {
-	Mai_t *mad = &backlog->answers[backlog->answer_count++];
+	struct sa *sa = backlog->sa;
+	Mai_t *mad = &backlog->answers[backlog->answer_count];
 
 	request_answer(request, mad);
-	sa_count(backlog->sa, SA_ANSWERED, 1);
-	sa_count(backlog->sa, SA_FAILED,
-		 request->status && request->status != SA_STATUS(NO_RECORDS));
-	if (backlog->answer_count == BATCH || mad->active & MAI_ACT_PAYLOAD)
+	sa_count(sa, SA_ANSWERED, 1);
+	sa_count(sa, SA_FAILED, request->status && request->status != SA_STATUS(NO_RECORDS));
+	if (request_gets_table(request)) {
 		flush(backlog);
-	request_free(backlog->sa, request);
+		if (transfers_send(backlog->transfers, asker_lid(request), mad, sa->now))
+			sa_count(sa, SA_UNSENT, 1);
+	} else if (++backlog->answer_count == BATCH) {
+		flush(backlog);
+	}
+	request_free(sa, request);
 }
 
 /* The port that asks, or NO_PORT if the request has been dropped or held instead. */
@@ -247,7 +270,7 @@ static unsigned serve_short(struct backlog *backlog, struct asker *asker)
 
 	if (port == NO_PORT)
 		return 0;
-	request_begin(backlog->sa, request, port, backlog->scratch);
+	begin(backlog, request, port, backlog->scratch);
 	bool done = request_run(backlog->sa, request);
 	unsigned work = request->work;
 
@@ -276,7 +299,7 @@ static void serve_long(struct backlog *backlog, struct asker *asker)
 	GByteArray *reply = request->reply ?: g_byte_array_new();
 
 	if (!request->reply)
-		request_begin(backlog->sa, request, port, reply);
+		begin(backlog, request, port, reply);
 	if (request_run(backlog->sa, request)) {
 		answer(backlog, dequeue(backlog, asker, LONG));
 		g_byte_array_unref(reply);
@@ -326,6 +349,7 @@ struct backlog *backlog_new(struct sa *sa)
 
 	backlog->sa = sa;
 	backlog->scratch = g_byte_array_new();
+	backlog->transfers = transfers_new(sa->requests);
 	return backlog;
 }
 
@@ -336,5 +360,6 @@ void backlog_free(struct backlog *backlog)
 		request_free(backlog->sa, g_queue_pop_head_link(&backlog->held)->data);
 	request_free_spares(backlog->sa);
 	g_byte_array_unref(backlog->scratch);
+	transfers_free(backlog->transfers);
 	g_free(backlog);
 }

@@ -232,11 +232,16 @@ bool request_run(struct sa *sa, struct sa_request *request)
 	return request->status;
 }
 
+bool request_gets_table(const struct sa_request *request)
+{
+	return !request->status && (request->base.method == UMAD_SA_METHOD_GET_TABLE ||
+				    request->base.method == UMAD_SA_METHOD_GET_MULTI);
+}
+
 void request_answer(struct sa_request *request, Mai_t *mad)
 {
 	uint8_t method = request->base.method;
-	bool is_table = !request->status &&
-			(method == UMAD_SA_METHOD_GET_TABLE || method == UMAD_SA_METHOD_GET_MULTI);
+	bool is_table = request_gets_table(request);
 	bool echoes = request->status || changes(request);
 	const uint8_t *record = echoes ? request->data : request->reply->data + SA_HEADER_SIZE;
 	unsigned size = echoes ? MIN(request->size, UMAD_LEN_SA_DATA) : request->layout->size;
@@ -251,6 +256,8 @@ void request_answer(struct sa_request *request, Mai_t *mad)
 	mad->base.status = request->status;
 	memset(header, 0, SA_HEADER_SIZE);
 	field_put(header, SA_COMPONENTS, request->pattern.components);
+	if (field_get(request->header, SA_MARK) == MARK_ASKS)
+		field_put(header, SA_MARK, MARK_ANSWERS);
 	if (!request->status && (request->count || !is_table))
 		field_put(header, SA_RECORD_WORDS, sa_stride(request->layout) / 8);
 	if (!is_table) {

@@ -19,5 +19,7 @@ void request_begin(struct sa *sa, struct sa_request *request, port_id from, GByt
 bool request_run(struct sa *sa, struct sa_request *request);
 /* Lets go of the snapshot. */
 void request_pause(struct sa_request *request);
+/* Whether its answer, as it stands, goes by RMPP. */
+bool request_gets_table(const struct sa_request *request);
 /* The MAD may point into the reply. */
 void request_answer(struct sa_request *request, Mai_t *mad);

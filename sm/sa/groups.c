@@ -1,13 +1,13 @@
 #include "sm/sa/groups.h"
 
-#include <arpa/inet.h>
 #include <infiniband/umad_sm.h>
 
-#include "sm/core/journal.h"
 #include "sm/sa/aliases.h"
+#include "sm/sa/capacity.h"
+#include "sm/sa/mgid.h"
 #include "sm/sa/notices.h"
 
-/* In the ledger, a group is its record under its MGID. A member is this, under MGID and GUID. */
+/* In the ledger, a member is this, under its MGID and GUID. */
 enum {
 	STORED_GUID = FIELD(GID_SIZE, 0, 64),
 	STORED_SPONSOR = FIELD(0, 0, 64),
@@ -16,29 +16,58 @@ enum {
 
 enum { STORED_KEY_SIZE = GID_SIZE + 8, STORED_SIZE = 9 };
 
-#define NO_MLIDS "mlids_exhausted"
-
-struct mlid {
-	GQueue groups;
-	struct mlid_members *exported;
-	bool changed;
-};
+/* For hosts to join again after a takeover. Linux tries every 16 s at the least. */
+#define GRACE SECONDS(60)
 
 struct groups {
 	GHashTable *by_mgid;
-	GArray *mlids; /* from MLID_FIRST */
-	unsigned first_free; /* none below it is */
-	bool changed, exhausted;
+	uint64_t grace_end; /* NEVER once it is over */
+	unsigned rank; /* of the stored groups that are being restored */
 };
 
-static struct mlid *mlid_at(const struct groups *groups, unsigned index)
+void group_copy_parameters(uint8_t *to, const uint8_t *from, unsigned flags)
 {
-	return &g_array_index(groups->mlids, struct mlid, index);
+	static const struct {
+		unsigned flag;
+		uint32_t field;
+	} parameters[] = {
+		{ STATED_MTU, MEMBER_MTU },
+		{ STATED_RATE, MEMBER_RATE },
+		{ STATED_QKEY, MEMBER_QKEY },
+		{ STATED_SL, MEMBER_SL },
+		{ STATED_TRAFFIC_CLASS, MEMBER_TRAFFIC_CLASS },
+		{ STATED_FLOW_LABEL, MEMBER_FLOW_LABEL },
+		{ FOUND_HOP_LIMIT, MEMBER_HOP_LIMIT },
+	};
+
+	for (size_t at = 0; at < G_N_ELEMENTS(parameters); at++)
+		if (flags & parameters[at].flag)
+			field_put(to, parameters[at].field, field_get(from, parameters[at].field));
 }
 
-static void mark_changed(struct sa *sa, const struct group *group)
+const struct sa_field *group_mismatch(const struct snapshot *snapshot, const struct group *group,
+				      const struct sa_pattern *join)
 {
-	mlid_at(sa->groups, group_mlid(group) - MLID_FIRST)->changed = sa->groups->changed = true;
+	uint8_t asked[MEMBER_SIZE];
+	struct sa_pattern pattern = { asked,
+				      join->components & ~(uint64_t)(ABOUT_MEMBER | ASKS(SCOPE)),
+				      false };
+
+	/* The creator's SL was moved to the tree's lane, and its repeated request must succeed. */
+	memcpy(asked, join->record, MEMBER_SIZE);
+	if (field_get(asked, MEMBER_SL) != field_get(group->record, MEMBER_SL))
+		field_put(asked, MEMBER_SL,
+			  grants_group_sl(snapshot->grants, field_get(asked, MEMBER_SL)));
+	return sa_mismatch(sa_layout(DIALECT_INFINIBAND, SA_MEMBER), &pattern, group->record);
+}
+
+unsigned group_obstacle(const struct snapshot *snapshot, const struct group *group, port_id port)
+{
+	struct capacity most = port_capacity(snapshot->fabric, port);
+
+	if (most.mtu < field_get(group->record, MEMBER_MTU))
+		return STATED_MTU;
+	return most.mbps < rate_code_mbps(field_get(group->record, MEMBER_RATE)) ? STATED_RATE : 0;
 }
 
 struct group *groups_find(const struct sa *sa, const uint8_t *mgid)
@@ -46,88 +75,42 @@ struct group *groups_find(const struct sa *sa, const uint8_t *mgid)
 	return g_hash_table_lookup(sa->groups->by_mgid, mgid);
 }
 
-lid_t groups_mlid_end(const struct sa *sa)
+GList *groups_list(const struct sa *sa)
 {
-	return MLID_FIRST + sa->groups->mlids->len;
+	return g_hash_table_get_keys(sa->groups->by_mgid);
 }
 
-struct group *groups_at_mlid(const struct sa *sa, lid_t mlid)
+void groups_store(struct sa *sa, const struct group *group)
 {
-	return mlid >= MLID_FIRST && mlid < groups_mlid_end(sa) ?
-		       g_queue_peek_head(&mlid_at(sa->groups, mlid - MLID_FIRST)->groups) :
-		       NULL;
-}
+	uint8_t stored[STORED_GROUP_SIZE] = { 0 };
 
-/* IPv6 makes one of these for each address: ff1S:601b:PKEY::1:ffXX:XXXX. */
-static bool is_solicited_node(const uint8_t *mgid)
-{
-	static const uint8_t middle[] = { 0, 0, 0, 0, 0, 1, 0xff };
-
-	return mgid[2] == 0x60 && mgid[3] == 0x1b && memcmp(mgid + 6, middle, sizeof(middle)) == 0;
-}
-
-static bool may_share(const uint8_t *record, const struct group *other)
-{
-	return is_solicited_node(record) && memcmp(record, other->record, GID_SIZE - 3) == 0 &&
-	       field_get(record, MEMBER_PKEY) == group_pkey(other);
-}
-
-/* 0 if none is left. */
-static lid_t choose_mlid(struct sa *sa, const uint8_t *record)
-{
-	struct groups *groups = sa->groups;
-
-	if (sa->snapshot->policy->sa.share_solicited_node_mlids && is_solicited_node(record))
-		for (lid_t mlid = MLID_FIRST; mlid < groups_mlid_end(sa); mlid++)
-			if (groups_at_mlid(sa, mlid) && may_share(record, groups_at_mlid(sa, mlid)))
-				return mlid;
-	while (groups_at_mlid(sa, MLID_FIRST + groups->first_free))
-		groups->first_free++;
-	return groups->first_free < sa->snapshot->mlid_count ? MLID_FIRST + groups->first_free : 0;
-}
-
-static void store_group(struct sa *sa, const struct group *group)
-{
-	ledger_put(sa->subnet->ledger, LEDGER_GROUP, group->record, GID_SIZE, group->record,
-		   MEMBER_SIZE);
+	memcpy(stored, group->record, MEMBER_SIZE);
+	stored[STORED_FOUND] = group->found;
+	stored[STORED_UNCLAIMED] = group->unclaimed;
+	ledger_put(sa->subnet->ledger, LEDGER_GROUP, stored, GID_SIZE, stored, sizeof(stored));
 }
 
 static struct group *add_group(struct sa *sa, const uint8_t *record, lid_t mlid)
 {
-	struct groups *groups = sa->groups;
 	struct group *group = g_new0(struct group, 1);
 
 	memcpy(group->record, record, MEMBER_SIZE);
-	field_put(group->record, MEMBER_MLID, mlid);
 	group->members = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-	group->link.data = group;
-	if (mlid >= groups_mlid_end(sa))
-		g_array_set_size(groups->mlids, mlid - MLID_FIRST + 1);
-	sa_count(sa, SA_MLIDS, !groups_at_mlid(sa, mlid));
+	g_hash_table_add(sa->groups->by_mgid, group);
 	sa_count(sa, SA_GROUPS, 1);
-	g_queue_push_tail_link(&mlid_at(groups, mlid - MLID_FIRST)->groups, &group->link);
-	g_hash_table_add(groups->by_mgid, group);
-	mark_changed(sa, group);
+	mlids_add(sa, group, mlid);
 	return group;
 }
 
-struct group *groups_create(struct sa *sa, const uint8_t *record)
+struct group *groups_create(struct sa *sa, const uint8_t *record, uint64_t sponsor)
 {
-	lid_t mlid = choose_mlid(sa, record);
-	char name[INET6_ADDRSTRLEN];
+	lid_t mlid = mlids_choose(sa, record, sponsor);
 
-	if (!mlid) {
-		sa->groups->exhausted = true;
-		journal_open_problem(
-			sa->subnet->journal, SEVERITY_WARNING, NO_MLIDS, "",
-			"multicast group %s was refused: the smallest switch table holds "
-			"%u MLIDs, and all are in use; `maism query group` lists them",
-			inet_ntop(AF_INET6, record, name, sizeof(name)), sa->snapshot->mlid_count);
+	if (!mlid)
 		return NULL;
-	}
 	struct group *group = add_group(sa, record, mlid);
 
-	store_group(sa, group);
+	groups_store(sa, group);
 	notices_raise_group(sa, UMAD_SM_MGID_CREATED_TRAP, group->record, group_pkey(group));
 	return group;
 }
@@ -151,7 +134,8 @@ static void change_state(struct sa *sa, struct group *group, struct member *memb
 	member->state = state;
 	sa_quota_change(sa, member->sponsor, QUOTA_GROUPS, joined);
 	sa_count(sa, SA_MEMBERS, joined);
-	mark_changed(sa, group);
+	group->guessed = false;
+	mlids_mark_changed(sa, group);
 }
 
 static void drop_members(struct sa *sa, struct group *group,
@@ -177,27 +161,26 @@ static void free_group(void *object)
 	g_free(group);
 }
 
-static void end_if_unused(struct sa *sa, struct group *group)
+/* After a change of what keeps a group. Returns false if nothing does, and it has gone. */
+static bool settle(struct sa *sa, struct group *group)
 {
-	struct groups *groups = sa->groups;
-	unsigned index = group_mlid(group) - MLID_FIRST;
+	bool wanted = group->granted || group->full_members;
 
-	if (group->granted || group->full_members)
-		return;
+	if (wanted && group->unclaimed) {
+		group->unclaimed = false;
+		groups_store(sa, group);
+	}
+	if (wanted || (group->unclaimed && sa->groups->grace_end != NEVER)) {
+		mlids_charge(sa, group);
+		return true;
+	}
 	drop_members(sa, group, NULL);
 	ledger_delete(sa->subnet->ledger, LEDGER_GROUP, group->record, GID_SIZE);
 	notices_raise_group(sa, UMAD_SM_MGID_DESTROYED_TRAP, group->record, group_pkey(group));
-	mark_changed(sa, group);
-	g_queue_unlink(&mlid_at(groups, index)->groups, &group->link);
-	g_hash_table_remove(groups->by_mgid, group);
+	mlids_remove(sa, group);
+	g_hash_table_remove(sa->groups->by_mgid, group);
 	sa_count(sa, SA_GROUPS, -1);
-	if (groups_at_mlid(sa, MLID_FIRST + index))
-		return;
-	sa_count(sa, SA_MLIDS, -1);
-	groups->first_free = MIN(groups->first_free, index);
-	if (groups->exhausted)
-		journal_close_problem(sa->subnet->journal, NO_MLIDS, NULL);
-	groups->exhausted = false;
+	return false;
 }
 
 static void put_member(struct sa *sa, struct group *group, const struct member *wanted)
@@ -225,12 +208,12 @@ static void put_member(struct sa *sa, struct group *group, const struct member *
 void groups_put_member(struct sa *sa, struct group *group, const struct member *member)
 {
 	put_member(sa, group, member);
-	end_if_unused(sa, group);
+	settle(sa, group);
 }
 
 void groups_drop_guid(struct sa *sa, uint64_t guid)
 {
-	g_autoptr(GList) all = g_hash_table_get_keys(sa->groups->by_mgid);
+	g_autoptr(GList) all = groups_list(sa);
 
 	for (GList *item = all; item; item = item->next) {
 		struct group *group = item->data;
@@ -238,32 +221,6 @@ void groups_drop_guid(struct sa *sa, uint64_t guid)
 		if (g_hash_table_contains(group->members, &guid))
 			groups_put_member(sa, group, &(struct member){ .guid = guid });
 	}
-}
-
-static void grant(struct sa *sa, const struct granted_group *granted)
-{
-	struct group *group = groups_find(sa, granted->mgid);
-	uint8_t record[MEMBER_SIZE] = { 0 };
-
-	memcpy(record, granted->mgid, GID_SIZE);
-	field_put(record, MEMBER_QKEY, granted->qkey);
-	field_put(record, MEMBER_TRAFFIC_CLASS, granted->traffic_class);
-	field_put(record, MEMBER_PKEY, granted->pkey);
-	field_put(record, MEMBER_SL, granted->sl);
-	field_put(record, MEMBER_FLOW_LABEL, granted->flow_label);
-	field_put(record, MEMBER_SCOPE, granted->scope);
-	sa_put_exactly(record, MEMBER_MTU, granted->mtu);
-	sa_put_exactly(record, MEMBER_RATE, granted->rate);
-	sa_put_exactly(record, MEMBER_LIFETIME, sa->snapshot->policy->subnet.timeout);
-	if (group) {
-		field_put(record, MEMBER_MLID, group_mlid(group));
-		memcpy(group->record, record, MEMBER_SIZE);
-		store_group(sa, group);
-	} else {
-		group = groups_create(sa, record);
-	}
-	if (group)
-		group->granted = true;
 }
 
 static bool still_belongs(struct sa *sa, const struct group *group, const struct member *member)
@@ -274,33 +231,87 @@ static bool still_belongs(struct sa *sa, const struct group *group, const struct
 	       grants_membership(sa->snapshot->grants, port, group_pkey(group));
 }
 
+/* Members go on using the MLID that they were given, so only a group without any can move. */
+static void move_into_table(struct sa *sa, struct group *group)
+{
+	if (group_mlid(group) - MLID_FIRST < sa->snapshot->mlid_count ||
+	    g_hash_table_size(group->members) || !mlids_free(sa))
+		return;
+	mlids_remove(sa, group);
+	mlids_add(sa, group, mlids_choose(sa, group->record, 0));
+	groups_store(sa, group);
+}
+
 void groups_review(struct sa *sa)
 {
-	g_autoptr(GList) all = g_hash_table_get_keys(sa->groups->by_mgid);
-	unsigned count;
-	const struct granted_group *granted = grants_groups(sa->snapshot->grants, &count);
+	g_autoptr(GList) all = groups_list(sa);
 
-	for (GList *item = all; item; item = item->next)
-		((struct group *)item->data)->granted = false;
-	for (unsigned at = 0; at < count; at++)
-		grant(sa, &granted[at]);
 	for (GList *item = all; item; item = item->next) {
 		drop_members(sa, item->data, still_belongs);
-		end_if_unused(sa, item->data);
+		if (!settle(sa, item->data))
+			item->data = NULL;
+	}
+	for (GList *item = all; item; item = item->next)
+		if (item->data && ((struct group *)item->data)->granted)
+			move_into_table(sa, item->data);
+}
+
+void groups_end_grace(struct sa *sa)
+{
+	g_autoptr(GList) all = groups_list(sa);
+
+	sa->groups->grace_end = NEVER;
+	for (GList *item = all; item; item = item->next) {
+		((struct group *)item->data)->guessed = false;
+		settle(sa, item->data);
 	}
 }
 
-static bool restore_group(struct sa *sa, const struct ledger_record *record)
+uint64_t groups_expire(struct sa *sa)
+{
+	if (sa->now >= sa->groups->grace_end)
+		groups_end_grace(sa);
+	return sa->groups->grace_end;
+}
+
+bool group_read_stored(const struct ledger_record *record, uint8_t *stored)
 {
 	if (record->key_size != GID_SIZE || record->value_size < MEMBER_SIZE ||
 	    record->key[0] != GID_MULTICAST || memcmp(record->key, record->value, GID_SIZE) != 0)
 		return false;
-	lid_t mlid = field_get(record->value, MEMBER_MLID);
-	const struct group *other = groups_at_mlid(sa, mlid);
+	memset(stored, 0, STORED_GROUP_SIZE);
+	memcpy(stored, record->value, MIN(record->value_size, STORED_GROUP_SIZE));
+	return true;
+}
 
-	if (mlid - MLID_FIRST >= MLID_COUNT || (other && !may_share(record->value, other)))
+/* Where two want one MLID, what was last seen on the fabric wins, and then a broadcast group. */
+enum { RANK_PLAIN = 1, RANK_OURS = 2, RANKS = 4 };
+
+static bool restore_group(struct sa *sa, const struct ledger_record *record)
+{
+	uint8_t stored[STORED_GROUP_SIZE];
+
+	if (!group_read_stored(record, stored))
 		return false;
-	add_group(sa, record->value, mlid);
+	bool unclaimed = stored[STORED_UNCLAIMED], broadcast = mgid_is_broadcast(stored);
+	lid_t mlid = field_get(stored, MEMBER_MLID);
+
+	if (sa->groups->rank != (broadcast ? 0U : RANK_PLAIN) + (unclaimed ? 0U : RANK_OURS))
+		return true;
+	if (!mlids_may_keep(sa, stored) ||
+	    (unclaimed && mlid - MLID_FIRST >= sa->snapshot->mlid_count))
+		mlid = broadcast ? mlids_choose(sa, stored, 0) : 0;
+	if (!mlid)
+		return false;
+	struct group *group = add_group(sa, stored, mlid);
+
+	group->found = stored[STORED_FOUND];
+	group->unclaimed = unclaimed;
+	if (unclaimed)
+		field_put(group->record, MEMBER_SL,
+			  grants_group_sl(sa->snapshot->grants, field_get(stored, MEMBER_SL)));
+	if (memcmp(group->record, stored, MEMBER_SIZE) != 0)
+		groups_store(sa, group);
 	return true;
 }
 
@@ -322,81 +333,20 @@ static bool restore_member(struct sa *sa, const struct ledger_record *record)
 	return true;
 }
 
-static guint hash_mgid(gconstpointer mgid)
-{
-	return sa_hash_bytes(mgid, GID_SIZE);
-}
-
-static gboolean same_mgid(gconstpointer a, gconstpointer b)
-{
-	return memcmp(a, b, GID_SIZE) == 0;
-}
-
 void groups_start(struct sa *sa)
 {
 	sa->groups = g_new0(struct groups, 1);
-	sa->groups->by_mgid = g_hash_table_new_full(hash_mgid, same_mgid, free_group, NULL);
-	sa->groups->mlids = g_array_new(false, true, sizeof(struct mlid));
-	sa->groups->changed = true;
-	sa_restore(sa, LEDGER_GROUP, restore_group);
+	sa->groups->by_mgid = mgid_set_new(free_group);
+	sa->groups->grace_end = sa->now + GRACE;
+	mlids_start(sa);
+	for (; sa->groups->rank < RANKS; sa->groups->rank++)
+		sa_restore(sa, LEDGER_GROUP, restore_group);
 	sa_restore(sa, LEDGER_MEMBER, restore_member);
-	groups_review(sa);
 }
 
 void groups_stop(struct sa *sa)
 {
-	for (unsigned index = 0; index < sa->groups->mlids->len; index++)
-		shared_release(mlid_at(sa->groups, index)->exported);
-	if (sa->groups->exhausted)
-		journal_close_problem(sa->subnet->journal, NO_MLIDS, NULL);
-	g_array_free(sa->groups->mlids, true);
+	mlids_stop(sa);
 	g_hash_table_destroy(sa->groups->by_mgid);
 	g_clear_pointer(&sa->groups, g_free);
-}
-
-bool groups_changed(const struct sa *sa)
-{
-	return sa->groups->changed;
-}
-
-static struct mlid_members *gather(const struct mlid *mlid)
-{
-	size_t count = 0;
-
-	for (const GList *item = mlid->groups.head; item; item = item->next)
-		count += g_hash_table_size(((struct group *)item->data)->members);
-	struct mlid_members *all = g_malloc0(sizeof(*all) + count * sizeof(struct mlid_member));
-
-	shared_init(all, g_free);
-	for (const GList *item = mlid->groups.head; item; item = item->next) {
-		GHashTableIter walk;
-		const struct member *member;
-
-		g_hash_table_iter_init(&walk, ((struct group *)item->data)->members);
-		while (g_hash_table_iter_next(&walk, (void **)&member, NULL))
-			all->members[all->count++] =
-				(struct mlid_member){ member->port_guid,
-						      member->state & JOIN_RECEIVES };
-	}
-	return all;
-}
-
-void groups_export(struct sa *sa, struct membership *membership)
-{
-	struct groups *groups = sa->groups;
-
-	membership->mlids = g_new0(const struct mlid_members *, groups->mlids->len);
-	for (unsigned index = 0; index < groups->mlids->len; index++) {
-		struct mlid *mlid = mlid_at(groups, index);
-
-		if (mlid->changed) {
-			shared_release(mlid->exported);
-			mlid->exported = mlid->groups.length ? gather(mlid) : NULL;
-			mlid->changed = false;
-		}
-		membership->mlids[index] = shared_hold(mlid->exported);
-		if (mlid->exported)
-			membership->mlid_count = index + 1;
-	}
-	groups->changed = false;
 }

@@ -2,27 +2,15 @@
 
 #include "sm/sa/aliases.h"
 #include "sm/sa/capacity.h"
-#include "sm/sa/groups.h"
-
-#define ASKS(name) UMAD_SA_MCM_COMP_MASK_##name
+#include "sm/sa/granted.h"
+#include "sm/sa/mgid.h"
+#include "sm/sa/refusals.h"
 
 enum {
 	TO_LEAVE = ASKS(MGID) | ASKS(PORT_GID) | ASKS(JOIN_STATE),
 	TO_JOIN = ASKS(PORT_GID) | ASKS(JOIN_STATE),
 	TO_CREATE = TO_JOIN | ASKS(QKEY) | ASKS(TCLASS) | ASKS(PKEY) | ASKS(SL) | ASKS(FLOW_LABEL),
-	ABOUT_MEMBER = TO_JOIN | ASKS(PROXY_JOIN),
 };
-
-enum mgid_field {
-	MGID_FLAGS = FIELD(1, 0, 4),
-	MGID_SCOPE = FIELD(1, 4, 4),
-	MGID_SIGNATURE = FIELD(2, 0, 16),
-	MGID_PKEY = FIELD(4, 0, 16),
-	MGID_PREFIX = FIELD(4, 0, 64),
-	MGID_SERIAL = FIELD(12, 0, 32),
-};
-
-enum { MGID_TRANSIENT = 1, SIGNATURE_OF_SA = 0xa01b };
 
 static void write_member(const struct sa_request *request, const struct group *group,
 			 const struct member *member, uint8_t *record)
@@ -92,7 +80,7 @@ bool list_members(struct sa *sa, struct sa_request *request)
 			offer_group(request, group);
 		return true;
 	}
-	for (; MLID_FIRST + request->cursor < groups_mlid_end(sa); request->cursor++) {
+	for (; MLID_FIRST + request->cursor < mlids_end(sa); request->cursor++) {
 		if (sa_must_pause(request))
 			return false;
 		group = groups_at_mlid(sa, MLID_FIRST + request->cursor);
@@ -127,26 +115,6 @@ static bool may_use(const struct sa_request *request, port_id port, uint16_t pke
 static bool may_change(const struct sa_request *request, const struct member *member)
 {
 	return member->port_guid == sa_asker_guid(request) || member->sponsor != member->port_guid;
-}
-
-/* IPv4's and IPv6's, as IPoIB and as rdma_cm write them. */
-static bool is_ip_signature(unsigned signature)
-{
-	return signature == 0x401b || signature == 0x601b || signature == 0x4001 ||
-	       signature == 0x6001;
-}
-
-static bool is_valid_mgid(const uint8_t *mgid, uint16_t pkey)
-{
-	unsigned signature = field_get(mgid, MGID_SIGNATURE);
-	uint16_t named = field_get(mgid, MGID_PKEY) & ~PKEY_FULL;
-
-	/* An IP group's name holds its partition, and no other tenant may take that name first. */
-	if (is_ip_signature(signature) && named && named != (pkey & ~PKEY_FULL))
-		return false;
-	return mgid[0] == GID_MULTICAST && field_get(mgid, MGID_FLAGS) <= MGID_TRANSIENT &&
-	       !(signature == SIGNATURE_OF_SA &&
-		 field_get(mgid, MGID_SCOPE) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL);
 }
 
 static void invent_mgid(struct sa *sa, const struct sa_request *request, uint8_t *mgid)
@@ -215,7 +183,7 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 		return SA_STATUS(REQ_INVALID);
 	if (!sa_asks(request, TO_CREATE))
 		return SA_STATUS(INSUF_COMPS);
-	if ((named && !is_valid_mgid(asked, pkey)) || !may_use(request, port, pkey) ||
+	if ((named && !mgid_is_valid(asked, pkey)) || !may_use(request, port, pkey) ||
 	    !settle_limits(request, port, record))
 		return SA_STATUS(REQ_INVALID);
 	if (named)
@@ -236,22 +204,9 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 
 static bool suits(const struct sa_request *request, const struct group *group, port_id port)
 {
-	struct capacity most = port_capacity(request->snapshot->fabric, port);
-	uint8_t asked[MEMBER_SIZE];
-	struct sa_pattern pattern = {
-		asked, request->pattern.components & ~(uint64_t)(ABOUT_MEMBER | ASKS(SCOPE)), false
-	};
-
-	/* The creator's SL was moved to the tree's lane, and a repeat of its request must succeed.
-	 */
-	memcpy(asked, request->data, MEMBER_SIZE);
-	if (field_get(asked, MEMBER_SL) != field_get(group->record, MEMBER_SL))
-		field_put(asked, MEMBER_SL,
-			  grants_group_sl(request->snapshot->grants, field_get(asked, MEMBER_SL)));
-	return sa_matches(request->layout, &pattern, group->record) &&
-	       may_use(request, port, group_pkey(group)) &&
-	       most.mtu >= field_get(group->record, MEMBER_MTU) &&
-	       most.mbps >= rate_code_mbps(field_get(group->record, MEMBER_RATE));
+	return may_use(request, port, group_pkey(group)) &&
+	       !group_mismatch(request->snapshot, group, &request->pattern) &&
+	       !group_obstacle(request->snapshot, group, port);
 }
 
 /* The answer is the whole group, with the port's GID as it was given. */
@@ -265,7 +220,7 @@ static void answer(struct sa_request *request, const struct group *group,
 	memcpy(request->data + MEMBER_PORT_GID, gid, GID_SIZE);
 }
 
-uint16_t join_group(struct sa *sa, struct sa_request *request)
+static uint16_t try_join(struct sa *sa, struct sa_request *request)
 {
 	struct member member;
 	port_id port = identify(sa, request, &member);
@@ -274,7 +229,12 @@ uint16_t join_group(struct sa *sa, struct sa_request *request)
 
 	if (!sa_asks(request, TO_JOIN))
 		return SA_STATUS(INSUF_COMPS);
-	if (port == NO_PORT || !member.state || (group && !suits(request, group, port)))
+	if (port == NO_PORT || !member.state)
+		return SA_STATUS(REQ_INVALID);
+	if (sa_asks(request, ASKS(MGID)) && mgid_is_ipoib(request->data) &&
+	    may_use(request, port, field_get(request->data, MGID_PKEY)))
+		granted_hear_ipoib_join(sa, request);
+	if (group && !suits(request, group, port))
 		return SA_STATUS(REQ_INVALID);
 	const struct member *old = group ? g_hash_table_lookup(group->members, &member.guid) : NULL;
 	uint16_t status = group ? 0 : design(sa, request, port, record);
@@ -285,7 +245,7 @@ uint16_t join_group(struct sa *sa, struct sa_request *request)
 		return SA_STATUS(REQ_INVALID);
 	if (!old && !sa_quota_allows(sa, member.sponsor, QUOTA_GROUPS))
 		return SA_STATUS(NO_RESOURCES);
-	group = group ?: groups_create(sa, record);
+	group = group ?: groups_create(sa, record, member.sponsor);
 	if (!group)
 		return SA_STATUS(NO_RESOURCES);
 	if (old) {
@@ -297,6 +257,15 @@ uint16_t join_group(struct sa *sa, struct sa_request *request)
 	answer(request, group, &member);
 	groups_put_member(sa, group, &member);
 	return 0;
+}
+
+uint16_t join_group(struct sa *sa, struct sa_request *request)
+{
+	uint16_t status = try_join(sa, request);
+
+	if (sa_asks(request, TO_LEAVE) && mgid_is_ipoib(request->data))
+		refusals_note(sa, request, status);
+	return status;
 }
 
 uint16_t leave_group(struct sa *sa, struct sa_request *request)

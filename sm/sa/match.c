@@ -83,13 +83,13 @@ static bool is_asked_for(const struct sa_field *field, uint64_t components)
 	return field->flags & SA_SELECTED ? (components & mask) == mask : components & mask;
 }
 
-bool sa_matches(const struct sa_layout *layout, const struct sa_pattern *pattern,
-		const uint8_t *record)
+const struct sa_field *sa_mismatch(const struct sa_layout *layout, const struct sa_pattern *pattern,
+				   const uint8_t *record)
 {
 	for (const struct sa_field *field = layout->fields; field->name && pattern->components;
 	     field++)
 		if (is_asked_for(field, pattern->components) &&
 		    !sa_field_matches(field, pattern, record))
-			return false;
-	return true;
+			return field;
+	return NULL;
 }

@@ -12,8 +12,15 @@ struct sa_pattern {
 /* Compares one field, whatever the pattern's components say. */
 bool sa_field_matches(const struct sa_field *field, const struct sa_pattern *pattern,
 		      const uint8_t *record);
-bool sa_matches(const struct sa_layout *layout, const struct sa_pattern *pattern,
-		const uint8_t *record);
+/* The first field that is not as the pattern asks, or NULL. */
+const struct sa_field *sa_mismatch(const struct sa_layout *layout, const struct sa_pattern *pattern,
+				   const uint8_t *record);
+
+static inline bool sa_matches(const struct sa_layout *layout, const struct sa_pattern *pattern,
+			      const uint8_t *record)
+{
+	return !sa_mismatch(layout, pattern, record);
+}
 
 /*
  * `code` is the most that can be had of an MTU, a rate or a lifetime. Lowers it until it meets the

@@ -8,8 +8,10 @@
 #include "sm/sa/aliases.h"
 #include "sm/sa/backlog.h"
 #include "sm/sa/capacity.h"
-#include "sm/sa/groups.h"
+#include "sm/sa/granted.h"
 #include "sm/sa/notices.h"
+#include "sm/sa/predecessor.h"
+#include "sm/sa/refusals.h"
 #include "sm/sa/services.h"
 #include "sm/sa/subscriptions.h"
 
@@ -21,6 +23,7 @@ enum { REQUEST_QUEUE = 65536, MADS_PER_STEP = 256 };
 struct server {
 	struct sa sa;
 	struct backlog *backlog;
+	struct predecessor *predecessor;
 	uint64_t next_publication;
 	atomic_bool serving;
 };
@@ -40,7 +43,7 @@ static uint64_t publish(struct server *server)
 {
 	struct sa *sa = &server->sa;
 
-	if (!groups_changed(sa) && !aliases_changed(sa))
+	if (!mlids_changed(sa) && !aliases_changed(sa))
 		return NEVER;
 	if (sa->now < server->next_publication)
 		return server->next_publication;
@@ -48,7 +51,7 @@ static uint64_t publish(struct server *server)
 
 	shared_init(membership, free_membership);
 	membership->term = sa->snapshot->term;
-	groups_export(sa, membership);
+	mlids_export(sa, membership);
 	aliases_export(sa, membership);
 	subnet_publish(sa->subnet, &sa->subnet->membership, membership);
 	server->next_publication = sa->now + PUBLISH_INTERVAL;
@@ -75,6 +78,8 @@ static void start_term(struct server *server)
 	notices_start(sa);
 	aliases_start(sa);
 	groups_start(sa);
+	granted_start(sa);
+	refusals_start(sa);
 	services_start(sa);
 	subscriptions_start(sa);
 	server->next_publication = 0;
@@ -89,7 +94,9 @@ static void end_term(struct server *server)
 	backlog_clear(server->backlog);
 	subscriptions_stop(sa);
 	services_stop(sa);
+	refusals_stop(sa);
 	groups_stop(sa);
+	sa->waiting_groups = 0;
 	aliases_stop(sa);
 	notices_stop(sa);
 	g_clear_pointer(&sa->quotas, g_hash_table_destroy);
@@ -123,10 +130,11 @@ static void follow_snapshot(struct server *server)
 	if (!old) {
 		start_term(server);
 	} else if (!same_ports) {
+		mlids_review(sa);
 		subscriptions_review(sa);
 		notices_compare(sa, old);
 		aliases_review(sa, old);
-		groups_review(sa);
+		granted_review(sa);
 	}
 	backlog_reconsider(server->backlog);
 	shared_release(old);
@@ -157,14 +165,26 @@ static uint64_t step(void *state, uint64_t now)
 
 	follow_snapshot(server);
 	uint64_t next = backlog_serve(server->backlog);
+	uint64_t next_reading = predecessor_step(server->predecessor, sa);
 
+	next = MIN(next, next_reading);
 	more |= receive_all(sa, sa->traps, notices_hear_trap);
 	more |= receive_all(sa, sa->reports, notices_hear_answer);
 	if (sa->snapshot) {
-		uint64_t due[] = { services_expire(sa), notices_deliver(sa), publish(server) };
+		/* In this order, since each may give the next one work. */
+		uint64_t (*const duties[])(struct sa *) = { services_expire, groups_expire,
+							    granted_step, refusals_step,
+							    notices_deliver };
 
-		for (size_t at = 0; at < G_N_ELEMENTS(due); at++)
-			next = MIN(next, due[at]);
+		for (size_t at = 0; at < G_N_ELEMENTS(duties); at++) {
+			uint64_t due = duties[at](sa);
+
+			next = MIN(next, due);
+		}
+		uint64_t due = publish(server);
+
+		next = MIN(next, due);
+		mlids_report(sa);
 	}
 	return more ? 0 : next;
 }
@@ -200,19 +220,23 @@ static void destroy(void *state)
 	if (server->sa.snapshot)
 		end_term(server);
 	backlog_free(server->backlog);
+	predecessor_free(server->predecessor);
 	g_free(server);
 }
 
 static void *create(struct task *task, struct subnet *subnet, struct error *err)
 {
 	struct server *server = g_new0(struct server, 1);
+	IBhandle_t questions;
 
 	server->sa.subnet = subnet;
+	if (open_channels(task, &server->sa, err) || task_open(task, MAI_GSI_QP, &questions, err)) {
+		g_free(server);
+		return NULL;
+	}
 	server->backlog = backlog_new(&server->sa);
-	if (!open_channels(task, &server->sa, err))
-		return server;
-	destroy(server);
-	return NULL;
+	server->predecessor = predecessor_new(subnet, questions);
+	return server;
 }
 
 /* `name` is its member of the status. */
@@ -225,7 +249,7 @@ static const struct {
 	  "SA answers with an error other than that no record matched." },
 	{ SA_MALFORMED, "malformed", "maism_sa_malformed_total", "Malformed SA requests." },
 	{ SA_OVER_LIMIT, "over_limit", "maism_sa_over_limit_total",
-	  "Groups, services and subscriptions refused because a port had its share." },
+	  "Groups, services, subscriptions and tables refused because a port had its share." },
 	{ SA_UNSENT, "unsent", "maism_sa_unsent_total", "SA answers that the port did not take." },
 	{ SA_REPORTS_DELIVERED, "reports_delivered", "maism_sa_reports_delivered_total",
 	  "Notices that a subscriber acknowledged." },
@@ -262,6 +286,9 @@ static json_t *summarise(const struct server *server)
 static void status(void *state, json_t *out)
 {
 	struct server *server = state;
+
+	if (server->sa.subnet->observe)
+		return;
 	json_t *part = json_pack("{sb}", "serving", (int)server->serving);
 	uint64_t dropped = 0;
 
@@ -280,6 +307,8 @@ static void metrics(void *state, struct metrics *out)
 	struct sa *sa = &((struct server *)state)->sa;
 	MaiStats_t channel = { 0 };
 
+	if (sa->subnet->observe)
+		return;
 	for (size_t at = 0; at < G_N_ELEMENTS(figures); at++) {
 		metrics_family(out, figures[at].count < SA_GROUPS ? METRIC_COUNTER : METRIC_GAUGE,
 			       figures[at].metric, figures[at].help);

@@ -17,11 +17,16 @@ static unsigned limit_of(const struct sa *sa, enum sa_quota quota)
 	return limits[quota];
 }
 
+unsigned sa_quota_used(const struct sa *sa, uint64_t guid, enum sa_quota quota)
+{
+	const struct usage *usage = g_hash_table_lookup(sa->quotas, &guid);
+
+	return usage ? usage->used[quota] : 0;
+}
+
 bool sa_quota_left(const struct sa *sa, uint64_t port_guid, enum sa_quota quota)
 {
-	const struct usage *usage = g_hash_table_lookup(sa->quotas, &port_guid);
-
-	return (usage ? usage->used[quota] : 0) < limit_of(sa, quota);
+	return sa_quota_used(sa, port_guid, quota) < limit_of(sa, quota);
 }
 
 bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota)

@@ -31,7 +31,7 @@ enum sa_count {
 	SA_COUNT_COUNT
 };
 
-enum sa_quota { QUOTA_GROUPS, QUOTA_SERVICES, QUOTA_SUBSCRIPTIONS, QUOTA_COUNT };
+enum sa_quota { QUOTA_GROUPS, QUOTA_SERVICES, QUOTA_SUBSCRIPTIONS, QUOTA_MLIDS, QUOTA_COUNT };
 
 struct sa {
 	struct subnet *subnet;
@@ -47,6 +47,9 @@ struct sa {
 	GHashTable *quotas;
 	struct aliases *aliases;
 	struct groups *groups;
+	struct mlids *mlids;
+	unsigned waiting_groups; /* of the policy, for an MLID */
+	struct refusals *refusals;
 	struct services *services;
 	struct subscriptions *subscriptions;
 	struct notices *notices;
@@ -61,6 +64,8 @@ static inline void sa_count(struct sa *sa, enum sa_count count, int change)
 			      memory_order_relaxed);
 }
 
+/* QUOTA_MLIDS goes by node GUID, and mlids.c sets its limit. */
+unsigned sa_quota_used(const struct sa *sa, uint64_t guid, enum sa_quota quota);
 /* Whether a port may make one more. The second counts and logs a refusal. */
 bool sa_quota_left(const struct sa *sa, uint64_t port_guid, enum sa_quota quota);
 bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota);

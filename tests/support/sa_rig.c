@@ -64,10 +64,19 @@ static int post(struct hw_port *port, const struct hw_mad *mads, size_t count)
 
 	for (size_t at = 0; at < count; at++) {
 		struct hw_mad mad = mads[at];
+		const struct umad_hdr *header = mad.data;
+		void *tid = GUINT_TO_POINTER(be64toh(header->tid));
 
+		if (g_hash_table_contains(rig->held, tid))
+			return at ? (int)at : -EINVAL;
+		if (rig->withholds_acks && hw_is_rmpp(mad.data, mad.length))
+			g_hash_table_add(rig->held, tid);
+		/* It asks whether a transfer has ended, and nobody waits for it. */
+		if (be16toh(header->status) == UMAD_STATUS_BUSY)
+			continue;
 		if (!rig->client.lid) {
 			rig->sent_count++;
-			rig->good_count += !((const struct umad_hdr *)mad.data)->status;
+			rig->good_count += !header->status;
 			if (!rig->only_count)
 				keep(rig, &mad);
 			continue;
@@ -228,6 +237,7 @@ struct sa_rig *sa_rig_new(const char *topology, enum dialect dialect, const char
 	struct peers *peers = g_malloc0(sizeof(*peers) + sizeof(struct sm_info));
 
 	rig->qp = MAI_GSI_QP;
+	rig->held = g_hash_table_new(NULL, NULL);
 	sa_rig_set_policy(rig, policy);
 	make_fabric(rig, topology, dialect);
 	mai_init();
@@ -262,6 +272,7 @@ void sa_rig_free(struct sa_rig *rig)
 	shared_release(rig->routes);
 	shared_release(rig->policy);
 	g_queue_clear_full(&rig->sent, g_free);
+	g_hash_table_destroy(rig->held);
 	g_free(rig->taken);
 	g_free(rig);
 }
@@ -387,6 +398,20 @@ const struct rig_mad *sa_rig_exchange(struct sa_rig *rig, unsigned host, uint8_t
 	return NULL;
 }
 
+const struct rig_mad *sa_rig_change(struct sa_rig *rig, unsigned host, uint8_t method,
+				    const char *mgid, unsigned state, const char *more)
+{
+	return sa_rig_ask(rig, host, method, SA_MEMBER, "mgid=%s port_gid=%s join_state=%u %s",
+			  mgid, sa_rig_gid(rig, host), state, more);
+}
+
+lid_t sa_rig_create(struct sa_rig *rig, unsigned host, const char *mgid)
+{
+	const struct rig_mad *mad = sa_rig_change(rig, host, SET, mgid, 1, RIG_CREATE);
+
+	return mad->status ? 0 : rig_field(mad, 0, "mlid");
+}
+
 uint64_t sa_rig_figure(struct sa_rig *rig, const char *name)
 {
 	json_auto_t *status = json_object();
@@ -394,6 +419,22 @@ uint64_t sa_rig_figure(struct sa_rig *rig, const char *name)
 	sa_task.status(task_state(rig->task), status);
 	g_assert(json_object_get(json_object_get(status, "sa"), name));
 	return json_integer_at(json_object_get(status, "sa"), name);
+}
+
+const char *sa_rig_problems(struct sa_rig *rig, const char *kind)
+{
+	g_autoptr(GString) texts = g_string_new(NULL);
+	unsigned count;
+	json_auto_t *problems = journal_problems(rig->subnet.journal, UINT_MAX, &count);
+
+	for (unsigned at = 0; at < count; at++) {
+		const json_t *problem = json_array_get(problems, at);
+
+		if (strcmp(json_string_value(json_object_get(problem, "kind")), kind) == 0)
+			g_string_append_printf(texts, "%s\n",
+					       json_string_value(json_object_get(problem, "text")));
+	}
+	return g_intern_string(texts->str);
 }
 
 const struct mlid_members *sa_rig_members(struct sa_rig *rig, lid_t mlid)

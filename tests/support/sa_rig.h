@@ -61,6 +61,9 @@ struct sa_rig {
 	bool foreign; /* in InfiniBand's format, even on Omni-Path */
 	GQueue sent;
 	struct rig_mad *taken;
+	/* The next replies by RMPP stay in the kernel, until their TIDs are taken out of `held`. */
+	bool withholds_acks;
+	GHashTable *held;
 	bool only_count; /* keep nothing that the SA sends */
 	uint64_t sent_count, good_count;
 };
@@ -102,6 +105,12 @@ const struct rig_mad *sa_rig_exchange(struct sa_rig *rig, unsigned host, uint8_t
 		sa_rig_exchange(rig, host, method, &_question);                                    \
 	})
 
+/* A join or a leave for the host's own GID, with `more` fields. */
+const struct rig_mad *sa_rig_change(struct sa_rig *rig, unsigned host, uint8_t method,
+				    const char *mgid, unsigned state, const char *more);
+/* Joins a group as one that may create it. Returns the MLID, or 0 if it was refused. */
+lid_t sa_rig_create(struct sa_rig *rig, unsigned host, const char *mgid);
+
 static inline uint64_t rig_field(const struct rig_mad *mad, unsigned index, const char *name)
 {
 	g_assert(index < mad->table.count && sa_field(mad->table.layout, name));
@@ -110,6 +119,8 @@ static inline uint64_t rig_field(const struct rig_mad *mad, unsigned index, cons
 
 /* A figure of the SA's status. */
 uint64_t sa_rig_figure(struct sa_rig *rig, const char *name);
+/* The texts of the open problems of a kind, one a line, or "". Valid for ever. */
+const char *sa_rig_problems(struct sa_rig *rig, const char *kind);
 /* The members of an MLID as last published, or NULL. Valid until the next step. */
 const struct mlid_members *sa_rig_members(struct sa_rig *rig, lid_t mlid);
 

@@ -150,3 +150,40 @@ def test_an_ordinary_omnipath_host_gets_paths_but_no_tables(omnipath):
     omnipath.await_text("management host", ASKER, MAISM, "query", "link")
     assert records(omnipath, "path", "node00001")[0]["pkey"] == "0x8001"
     assert records(omnipath, "node", "node00001")
+
+
+def groups_after_takeover(fabric):
+    eventually(lambda: fabric.ctl("show", host_name(1))["ports"][0]["sm_lid"] == fabric.lid(ASKER),
+               "the takeover")
+    return broadcast_groups(fabric)
+
+
+def broadcast_groups(fabric):
+    done = fabric.run(1, MAISM, "query", "--json", "group")
+    return {(row["mgid"], row["mlid"], row["mtu_bytes"], row["rate_gbps"], row["qkey"], row["sl"])
+            for row in json.loads(done.stdout) if row["mgid"].endswith("::ffff:ffff")}
+
+
+def test_a_takeover_keeps_the_broadcast_groups_of_opensm(folder):
+    with Simulator(FABRIC, folder) as fabric:
+        tenant = fabric.ctl("show", host_name(1))["ports"][0]["guid"]
+        (folder / "partitions").write_text("Default=0x7fff,ipoib,mtu=5,rate=7,Q_Key=7:ALL=full;\n"
+                                           f"t=0x10,ipoib,mtu=5,rate=6: {tenant}=full;\n")
+        (folder / "policy.yaml").write_text("partitions:\n  default: {full: all, ipoib: true}\n"
+                                            f"  t: {{pkey: 0x10, full: [{tenant}], ipoib: true}}\n")
+        start(fabric, "opensm", "-P", "partitions")
+        before = broadcast_groups(fabric)
+        assert {group[2:4] for group in before} == {(4096, 40), (4096, 20)}
+        fabric.maism("--priority", 9, "--policy", "policy.yaml", host=ASKER)
+        assert groups_after_takeover(fabric) == before
+
+
+def test_a_takeover_keeps_the_broadcast_group_of_opa_fm(folder):
+    with Simulator(FABRIC, folder, "--omnipath") as fabric:
+        start(fabric, "opa_fm")
+        before = broadcast_groups(fabric)
+        assert {group[3] for group in before} == {25}
+        opa_fm, standby = fabric.processes[1], fabric.maism(host=ASKER)
+        eventually(lambda: "to keep at a takeover" in fabric.output(standby), "the reading", 20)
+        opa_fm.kill()
+        assert groups_after_takeover(fabric) == before

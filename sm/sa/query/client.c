@@ -80,8 +80,8 @@ static uint8_t method_for(enum sa_record type)
 								 UMAD_SA_METHOD_GET_TABLE;
 }
 
-static int send_question(const struct sa_client *client, const struct sa_question *question,
-			 Mai_t *mad, struct error *err)
+int sa_client_send(const struct sa_client *client, const struct sa_question *question, Mai_t *mad,
+		   struct error *err)
 {
 	const struct sa_format *format = sa_format(question->format);
 	uint8_t payload[SA_HEADER_SIZE + sizeof(question->record)] = { 0 };
@@ -97,6 +97,7 @@ static int send_question(const struct sa_client *client, const struct sa_questio
 	if (question->type == SA_MULTIPATH)
 		sa_start_transfer(payload);
 	field_put(payload, SA_KEY, client->key);
+	field_put(payload, SA_MARK, client->mark);
 	field_put(payload, SA_RECORD_WORDS, (question->size + 7) / 8);
 	field_put(payload, SA_COMPONENTS, question->components);
 	memcpy(payload + SA_HEADER_SIZE, question->record, question->size);
@@ -174,23 +175,18 @@ static void mend_block_numbers(struct sa_table *table)
 	}
 }
 
-int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
-		  struct sa_table *table, struct error *err)
+static struct sa_table empty_table(const struct sa_question *question)
 {
-	Mai_t mad;
-	Status_t status;
+	return (struct sa_table){ .layout = question->type == SA_MULTIPATH ?
+						    sa_layout(question->format, SA_PATH) :
+						    question->layout };
+}
 
-	*table = (struct sa_table){ .layout = question->type == SA_MULTIPATH ?
-						      sa_layout(question->format, SA_PATH) :
-						      question->layout };
-	if (send_question(client, question, &mad, err))
-		return -EIO;
-	uint64_t tid = MAI_MASK_TID(mad.base.tid);
-
-	do
-		status = mai_recv(client->channel, &mad, client->timeout + TRANSFER_TIME);
-	while (status == VSTATUS_OK && MAI_MASK_TID(mad.base.tid) != tid);
-	if (status != VSTATUS_OK || mad.type == MAI_TYPE_ERROR)
+int sa_client_read(const struct sa_client *client, const struct sa_question *question,
+		   const Mai_t *answer, struct sa_table *table, struct error *err)
+{
+	*table = empty_table(question);
+	if (!answer || answer->type == MAI_TYPE_ERROR)
 		return error_set(
 			err, -ETIMEDOUT,
 			"the SA at LID %u does not answer; see that a subnet manager is "
@@ -198,14 +194,31 @@ int sa_client_ask(const struct sa_client *client, const struct sa_question *ques
 			client->sm_lid,
 			client->key ? ", and that the SA key is right: a wrong one gets no answer" :
 				      "");
-	if (mad.base.status == SA_STATUS(NO_RECORDS))
+	if (answer->base.status == SA_STATUS(NO_RECORDS))
 		return 0;
-	if (mad.base.status)
-		return refusal(client, question, mad.base.status, err);
-	if (!read_table(&mad, table))
+	if (answer->base.status)
+		return refusal(client, question, answer->base.status, err);
+	if (!read_table(answer, table))
 		return error_set(err, -EPROTO, "the answer of the SA at LID %u is cut short",
 				 client->sm_lid);
 	if (question->type == SA_PKEYS)
 		mend_block_numbers(table);
 	return 0;
+}
+
+int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
+		  struct sa_table *table, struct error *err)
+{
+	Mai_t mad;
+	Status_t status;
+
+	*table = empty_table(question);
+	if (sa_client_send(client, question, &mad, err))
+		return -EIO;
+	uint64_t tid = MAI_MASK_TID(mad.base.tid);
+
+	do
+		status = mai_recv(client->channel, &mad, client->timeout + TRANSFER_TIME);
+	while (status == VSTATUS_OK && MAI_MASK_TID(mad.base.tid) != tid);
+	return sa_client_read(client, question, status ? NULL : &mad, table, err);
 }

@@ -13,6 +13,7 @@ struct sa_client {
 	lid_t own_lid, sm_lid;
 	uint8_t sm_sl, lmc; /* every host has as many LIDs as this one */
 	uint64_t key; /* 0 for an untrusted request */
+	uint16_t mark;
 	uint64_t timeout; /* for all the tries together */
 };
 
@@ -44,6 +45,11 @@ void sa_question_put_bytes(struct sa_question *question, const char *name, const
 
 int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
 		  struct sa_table *table, struct error *err);
+/* Its two halves, for one who cannot wait. `mad` gets the TID. `answer` is NULL if none came. */
+int sa_client_send(const struct sa_client *client, const struct sa_question *question, Mai_t *mad,
+		   struct error *err);
+int sa_client_read(const struct sa_client *client, const struct sa_question *question,
+		   const Mai_t *answer, struct sa_table *table, struct error *err);
 
 static inline uint8_t *sa_table_record(const struct sa_table *table, unsigned index)
 {

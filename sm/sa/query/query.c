@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 
+#include "sm/sa/mgid.h"
 #include "sm/sa/query/values.h"
 
 const struct query_kind query_kinds[] = {
@@ -164,22 +165,16 @@ static bool is_wanted(const struct inquiry *inquiry, const struct named_port *en
 	return end ? guid == end->guid : guid || !inquiry->kind->per_member;
 }
 
-static GHashTable *new_mgid_set(void)
-{
-	return g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref,
-				     NULL);
-}
-
 static bool is_first_sight(GHashTable *mgids, const uint8_t *record)
 {
-	return g_hash_table_add(mgids, g_bytes_new(record + MEMBER_MGID, GID_SIZE));
+	return g_hash_table_add(mgids, g_memdup2(record + MEMBER_MGID, GID_SIZE));
 }
 
 static int ask(struct inquiry *inquiry, const struct named_port *end)
 {
 	/* A trusted request gets a group once for each member. */
 	bool lists_groups = inquiry->kind->type == SA_MEMBER && !inquiry->kind->per_member;
-	g_autoptr(GHashTable) seen = new_mgid_set();
+	g_autoptr(GHashTable) seen = mgid_set_new(g_free);
 	struct sa_table *table = inquiry->table, part;
 	int failure = sa_client_ask(inquiry->client, &inquiry->question, &part, inquiry->err);
 
@@ -234,7 +229,7 @@ static int ask_group_by_group(struct inquiry *inquiry)
 {
 	struct sa_question any;
 	struct sa_table groups;
-	g_autoptr(GHashTable) seen = new_mgid_set();
+	g_autoptr(GHashTable) seen = mgid_set_new(g_free);
 
 	sa_question_init(&any, inquiry->client->dialect, SA_MEMBER);
 	int failure = sa_client_ask(inquiry->client, &any, &groups, inquiry->err);

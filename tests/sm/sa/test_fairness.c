@@ -1,4 +1,5 @@
 #include "sm/core/metrics.h"
+#include "sm/core/transfers.h"
 #include "sm/sa/sa.h"
 #include "tests/support/sa_rig.h"
 #include "tests/support/suite.h"
@@ -199,7 +200,49 @@ START_TEST(a_port_that_is_not_yet_known_is_answered_when_it_is)
 }
 END_TEST
 
-SUITE("sa fairness", a_flood_does_not_hold_up_a_join, asking_for_every_path_holds_up_nobody,
-      a_long_answer_is_of_one_snapshot_and_made_once, replies_rates_and_groups_have_limits,
-      malformed_requests_are_counted_and_refused, only_a_master_with_its_own_snapshot_answers,
+static uint16_t ask_for_a_table(struct sa_rig *rig, unsigned host)
+{
+	return sa_rig_ask(rig, host, GET_TABLE, SA_PATH, "lid=1 to_lid=2")->status;
+}
+
+START_TEST(a_port_that_acknowledges_no_table_gets_no_more)
+{
+	struct sa_rig *rig = sa_rig_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+
+	for (unsigned count = 0; count < 2 * TRANSFERS_PER_PORT; count++)
+		ck_assert_uint_eq(ask_for_a_table(rig, 2), 0);
+	rig->withholds_acks = true;
+	for (unsigned count = 0; count < TRANSFERS_PER_PORT + 20; count++)
+		ck_assert_uint_eq(ask_for_a_table(rig, 1), count < TRANSFERS_PER_PORT ? 0 : 0x100);
+	ck_assert_uint_eq(sa_rig_figure(rig, "over_limit"), 20);
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET, SA_PATH, "lid=1 to_lid=2")->status, 0);
+	ck_assert_uint_eq(ask_for_a_table(rig, 2), 0);
+	g_hash_table_remove_all(rig->held);
+	ck_assert_uint_eq(ask_for_a_table(rig, 1), 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
+START_TEST(long_tables_count_for_as_long_as_the_kernel_holds_them)
+{
+	struct sa_rig *rig = sa_rig_new(MEDIUM, DIALECT_INFINIBAND, NULL);
+	unsigned size = PORTS * PORTS * PATH_SIZE;
+
+	rig->withholds_acks = true;
+	for (unsigned held = 0; held < TRANSFER_BYTES_PER_PORT; held += size) {
+		ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH)->status, 0);
+		sa_rig_wait(rig, SECONDS(60));
+	}
+	ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, SA_PATH)->status, 0x100);
+	g_hash_table_remove_all(rig->held);
+	ck_assert_uint_eq(ask_for_a_table(rig, 1), 0);
+	sa_rig_free(rig);
+}
+END_TEST
+
+SUITE("sa fairness", a_port_that_acknowledges_no_table_gets_no_more,
+      long_tables_count_for_as_long_as_the_kernel_holds_them, a_flood_does_not_hold_up_a_join,
+      asking_for_every_path_holds_up_nobody, a_long_answer_is_of_one_snapshot_and_made_once,
+      replies_rates_and_groups_have_limits, malformed_requests_are_counted_and_refused,
+      only_a_master_with_its_own_snapshot_answers,
       a_port_that_is_not_yet_known_is_answered_when_it_is)

@@ -3,6 +3,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "hw/sim/endpoint.h"
+#include "sm/core/json.h"
 #include "sm/sa/query/client.h"
 #include "tests/support/suite.h"
 #include "tests/support/testbed.h"
@@ -209,6 +210,21 @@ START_TEST(reports_are_repeated_until_answered_and_outlast_a_master)
 }
 END_TEST
 
-SUITE("sa on a fabric", an_alias_reaches_the_device_and_leaves_it,
-      an_alias_that_went_with_its_port_does_not_return,
+START_TEST(a_standby_reads_no_groups_from_its_own_kind)
+{
+	struct host host = start(DIALECT_INFINIBAND);
+
+	testbed_run_for(host.bed, SECONDS(100));
+	json_auto_t *status = testbed_call(testbed_master(host.bed), "status", NULL, NULL);
+
+	ck_assert_int_eq(json_integer_at(json_object_get(status, "sa"), "answered"), 1);
+	for (unsigned at = 0; at < host.bed->daemons->len; at++)
+		ck_assert(!((struct testbed_daemon *)host.bed->daemons->pdata[at])
+				   ->subnet->reading_groups);
+	finish(&host);
+}
+END_TEST
+
+SUITE("sa on a fabric", a_standby_reads_no_groups_from_its_own_kind,
+      an_alias_reaches_the_device_and_leaves_it, an_alias_that_went_with_its_port_does_not_return,
       reports_are_repeated_until_answered_and_outlast_a_master)
