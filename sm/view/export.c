@@ -167,6 +167,45 @@ static void add_partition(struct partition_file *file, const struct policy_parti
 	g_string_append(file->text, " ;\n");
 }
 
+/* The key that the rules so far put at the port's index 0: there the last claim holds. */
+static uint16_t last_claim(const struct grants *grants, port_id port)
+{
+	unsigned count;
+	const struct policy_partition *partitions = grants_partitions(grants, &count);
+
+	while (count--) {
+		uint16_t pkey = grants_pkey_of(grants, &partitions[count]);
+
+		if (partitions[count].index0 && grants_membership(grants, port, pkey))
+			return pkey;
+	}
+	return PKEY_DEFAULT;
+}
+
+/* A rule also sets its partition's SL, so each of these repeats that. */
+static void mend_index0(struct partition_file *file)
+{
+	const struct grants *grants = file->snapshot->grants;
+	const struct fabric *fabric = file->snapshot->fabric;
+	unsigned count;
+	const struct granted_group *groups = grants_groups(grants, &count);
+
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		uint16_t key = grants_keys(grants, port)->fixed[0];
+		unsigned sl = 0;
+
+		if (!port_is_addressable(fabric, port) || !key ||
+		    pkey_base(key) == last_claim(grants, port))
+			continue;
+		for (unsigned i = 0; i < count; i++)
+			if (groups[i].broadcast && groups[i].pkey == (key | PKEY_FULL))
+				sl = groups[i].sl;
+		g_string_append_printf(file->text, "0x%04x,indx0,sl=%u : 0x%016" PRIx64 "=%s ;\n",
+				       pkey_base(key), sl, fabric->ports[port].guid,
+				       key & PKEY_FULL ? "full" : "limited");
+	}
+}
+
 static GString *partitions_conf(const struct snapshot *snapshot)
 {
 	struct partition_file file = {
@@ -181,6 +220,7 @@ static GString *partitions_conf(const struct snapshot *snapshot)
 
 	for (unsigned i = 0; i < count; i++)
 		add_partition(&file, &partitions[i], &groups);
+	mend_index0(&file);
 	members_free(file.members);
 	return file.text;
 }

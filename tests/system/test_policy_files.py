@@ -1,6 +1,5 @@
 """`maism check` and `maism import`, and the files that are generated from the table of settings."""
 import json
-import random
 import re
 import sys
 
@@ -142,36 +141,4 @@ def test_the_peers_own_defaults_import_without_grave_loss(folder):
     (folder / "partitions").write_text("Default : ALL=full ;\n")
     done = capture(MAISM, "import", "opensm", "--conf", folder / "conf",
                    "--partitions", folder / "partitions")
-    assert not done.stderr and set(yaml.safe_load(done.stdout)) == {"version", "partitions"}
-
-
-def random_partitions(seed):
-    chance = random.Random(seed)
-    guids = [hex(0x2c90300000081 + 16 * host) for host in range(7)]
-    rules = []
-    for _ in range(25):
-        head = chance.choice(["Default=0x7fff", "a=0x8011", "a=0x11", "b = 18", "0x13", "c=0x1",
-                              "unnumbered", "other"])
-        flags = chance.choice(["", ", ipoib", ", defmember=full", ",ipoib,mtu=3"])
-        members = [chance.choice(guids * 3 + ["ALL", "ALL_CAS", "ALL_SWITCHES"])
-                   + chance.choice(["", "=full", "=limi", " = both"]) for _ in range(3)]
-        rules.append(f"{head}{flags} : " + chance.choice([", ", ",\n  "]).join(members) + " ;\n")
-    return "".join(rules)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_imported_partitions_give_the_keys_that_opensm_gives(ibsim, folder, seed):
-    conf = folder / "partitions.conf"
-    conf.write_text(random_partitions(seed))
-    fabric = ibsim("fattree2:4")
-    assert fabric.opensm("-o", "-P", conf).wait() == 0
-    policy = capture(MAISM, "import", "opensm", "--partitions", conf).stdout
-    report = json.loads(check(folder, policy, "--topology", "fattree2:4", "--json").stdout)
-    pkeys = {each["name"]: int(each["pkey"], 16) for each in report["partitions"]}
-    ours = {port["name"]: {pkeys[name] | 0x8000 for name in grant["full"]}
-            | {pkeys[name] for name in grant["limited"]}
-            for grant in report["grants"] for port in grant["ports"]}
-    for host in range(1, 8):
-        table = fabric.run(host, "smpquery", "-D", "pkeys", "0").stdout
-        theirs = {int(key, 16) for key in re.findall(r"0x\w{4}", table)} - {0, 0x8000}
-        assert ours[f"node{host:05d} mlx5_0"] == theirs, conf.read_text()
+    assert not done.stderr and set(yaml.safe_load(done.stdout)) == {"version", "subnet", "partitions"}

@@ -9,17 +9,16 @@ struct draft {
 	struct faults *faults;
 	json_t *policy, *secrets;
 	unsigned grave_losses;
-	bool qos; /* OpenSM runs with QoS on */
+	/* What one of OpenSM's files means for the others. */
+	struct {
+		bool qos; /* it runs with QoS on */
+		bool qos_policy; /* and has a QoS policy */
+		bool any_mgid; /* it does not check the MGIDs of groups */
+		json_t *partitions; /* those of the policy, by OpenSM's names for them */
+	} opensm;
 };
 
-void import_opensm_conf(struct draft *draft, const char *text);
-void import_opensm_partitions(struct draft *draft, const char *text);
-void import_opensm_qos_policy(struct draft *draft, const char *text);
-void import_opensm_guid2lid(struct draft *draft, const char *text);
-void import_opensm_guid2mkey(struct draft *draft, const char *text);
 void import_opa_fm(struct draft *draft, const char *text);
-/* Adds the tables that OpenSM writes, with QoS on, wherever none are given. */
-void import_opensm_default_tables(struct draft *draft);
 
 void draft_lose(struct draft *draft, struct place place, bool grave, const char *format, ...)
 	G_GNUC_PRINTF(4, 5);

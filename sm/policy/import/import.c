@@ -1,4 +1,4 @@
-#include "sm/policy/import/draft.h"
+#include "sm/policy/import/opensm.h"
 
 #include "ib/base/text.h"
 #include "sm/policy/file/dump.h"
@@ -90,32 +90,44 @@ static bool is_blank(const char *text)
 	return blank;
 }
 
+/* OpenSM runs as it would without a file that holds only comments. */
+static void import_source(struct draft *draft, enum source_kind kind, const char *text)
+{
+	unsigned faults_before = draft->faults->errors + draft->faults->warnings;
+
+	if (!is_blank(text) || kind == SOURCE_OPA_FM)
+		importers[kind](draft, text);
+	else if (kind != SOURCE_GUID2MKEY)
+		draft_lose(draft, (struct place){ 0 }, !strchr(text, '#'),
+			   "the file sets nothing%s: is it the right one?",
+			   kind == SOURCE_PARTITIONS ? ", so every port may talk to every other" :
+						       "");
+	if (draft->faults->errors + draft->faults->warnings > faults_before)
+		faults_explain_blanks(draft->faults, text);
+}
+
 struct import_result import_run(const struct import_request *request, struct faults *faults)
 {
-	json_auto_t *policy = json_object(), *secrets = json_object();
-	struct draft draft = { request, faults, policy,
-			       secrets, 0,	.qos = request->sources[SOURCE_QOS_POLICY].text };
+	json_auto_t *policy = json_object(), *secrets = json_object(), *partitions = json_object();
+	const char *qos_policy = request->sources[SOURCE_QOS_POLICY].text;
+	struct draft draft = { request, faults, policy, secrets,
+			       .opensm = { .qos = qos_policy,
+					   .qos_policy = qos_policy && !is_blank(qos_policy),
+					   .partitions = partitions } };
 	struct import_result result = { 0 };
 
 	for (unsigned kind = 0; kind < SOURCE_COUNT; kind++) {
-		const char *text = request->sources[kind].text;
-		unsigned errors_before = faults->errors;
-
 		faults->file = request->sources[kind].path;
-		if (!text)
-			continue;
-		if (is_blank(text) && kind != SOURCE_GUID2MKEY)
-			draft_lose(&draft, (struct place){ 0 }, true,
-				   "the file sets nothing: is it the right one?");
-		importers[kind](&draft, text);
-		if (faults->errors > errors_before)
-			faults_explain_blanks(faults, text);
+		if (request->sources[kind].text)
+			import_source(&draft, kind, request->sources[kind].text);
 	}
 	faults->file = NULL;
 	if (faults->errors)
 		return result;
-	if (draft.qos)
-		import_opensm_default_tables(&draft);
+	if (draft.opensm.qos)
+		opensm_default_tables(&draft);
+	if (draft.opensm.qos && !draft.opensm.qos_policy)
+		draft_put(policy, "qos.any_sl", json_true());
 	result.keys = keys_text(&draft);
 	result.policy = policy_text(&draft);
 	result.grave_losses = draft.grave_losses;

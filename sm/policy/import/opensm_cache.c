@@ -1,5 +1,5 @@
 /* OpenSM's guid2lid and guid2mkey: a port GUID and then numbers, on each line. */
-#include "sm/policy/import/draft.h"
+#include "sm/policy/import/opensm.h"
 
 static bool parse_record(const char *line, unsigned count, uint64_t *guid, uint64_t *numbers)
 {

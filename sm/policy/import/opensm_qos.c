@@ -1,79 +1,24 @@
-/*
- * OpenSM's qos-policy.conf: blocks from "word" to "end-word", which hold "key: value" lines. It is
- * read into JSON first, since a rule may name a group or a level that comes later.
- */
-#include <inttypes.h>
-
+/* What the blocks of OpenSM's qos-policy.conf mean. A class is an SL, and a level's limits go on
+ * its rules. */
 #include "sm/core/json.h"
-#include "sm/policy/import/draft.h"
+#include "sm/policy/import/opensm.h"
 
-enum { GUID_RANGE_MAX = 4096, GUIDS_MAX = 200000, BLOCKS_MAX = 1024 };
-enum block_kind { BLOCK_GROUP, BLOCK_LEVEL, BLOCK_RULE, BLOCK_ULPS, BLOCK_SETUP, BLOCK_COUNT };
-
-static const struct {
-	const char *word, *keys;
-} block_kinds[BLOCK_COUNT] = {
-	[BLOCK_GROUP] = { "port-group", "name use port-guid port-name partition pkey node-type" },
-	[BLOCK_LEVEL] = { "qos-level",
-			  "name use sl mtu-limit rate-limit pkey packet-life path-bits" },
-	[BLOCK_RULE] = { "qos-match-rule",
-			 "use qos-class source destination service-id pkey qos-level-name" },
-	[BLOCK_ULPS] = { "qos-ulps", "*" },
-	[BLOCK_SETUP] = { "qos-setup", "*" },
-};
+enum { GUID_RANGE_MAX = 4096, GUIDS_MAX = 200000 };
 
 struct converter {
 	struct draft *draft;
 	struct place place;
-	json_t *blocks[BLOCK_COUNT]; /* each an array of {line, pairs: [{line, key, value}]} */
-	json_t *groups; /* their name to a list of members */
-	json_t *levels; /* their name to a class's name */
-	char *class_by_sl[SL_COUNT];
+	json_t *blocks[BLOCK_COUNT];
+	/* By their names in lower case. Of two with one name, the first holds. */
+	json_t *groups; /* lists of members */
+	json_t *levels; /* {name, sl, limits} */
+	json_t *partitions; /* the policy's, or the one that OpenSM has without a file */
 	unsigned guid_count;
 };
 
 static bool fail(struct converter *c, const char *what, const char *word)
 {
 	return faults_error(c->draft->faults, c->place, "\"%.64s\" is not %s", word, what);
-}
-
-static void read_line(struct converter *c, const char *line, int *open)
-{
-	const char *colon = strchr(line, ':');
-
-	if (*open < 0) {
-		for (int kind = 0; kind < BLOCK_COUNT; kind++)
-			if (g_ascii_strcasecmp(line, block_kinds[kind].word) == 0)
-				*open = kind;
-		g_autofree char *lower = g_ascii_strdown(line, -1);
-
-		if (*open >= 0)
-			json_array_append_new(c->blocks[*open], json_pack("{si s[]}", "line",
-									  c->place.line, "pairs"));
-		else if (!matches_any("*port-groups *qos-levels *qos-match-rules", lower))
-			fail(c, "the start of a section or block of qos-policy.conf", line);
-		return;
-	}
-	if (g_ascii_strncasecmp(line, "end-", 4) == 0 &&
-	    g_ascii_strcasecmp(line + 4, block_kinds[*open].word) == 0) {
-		*open = -1;
-		return;
-	}
-	if (*open == BLOCK_SETUP)
-		return;
-
-	g_autofree char *key = g_strchomp(g_ascii_strdown(line, colon ? colon - line : 0));
-	json_t *block = json_array_get(c->blocks[*open], json_array_size(c->blocks[*open]) - 1);
-
-	if (!colon || !matches_any(block_kinds[*open].keys, key))
-		faults_error(c->draft->faults, c->place,
-			     "\"%.64s\" is not a \"key: value\" line of a %s; is its \"end-%s\" "
-			     "missing?",
-			     line, block_kinds[*open].word, block_kinds[*open].word);
-	else
-		json_array_append_new(json_object_get(block, "pairs"),
-				      json_pack("{si ss ss}", "line", c->place.line, "key", key,
-						"value", colon + 1 + strspn(colon + 1, " \t")));
 }
 
 static void move_to(struct converter *c, const json_t *block_or_pair)
@@ -101,19 +46,26 @@ static char **words_of(struct converter *c, const json_t *block, const char *key
 	return g_strv_builder_end(words);
 }
 
-static bool parse_range(struct converter *c, const char *word, struct policy_range *range)
+/* Its ends may come in either order, and only the bits of `mask` count. */
+static bool parse_range(struct converter *c, const char *word, uint64_t mask,
+			struct policy_range *range)
 {
-	g_auto(GStrv) pieces = g_strsplit_set(word, " \t", 0);
-	g_autofree char *tight = g_strjoinv("", pieces);
+	g_auto(GStrv) ends = g_strsplit(*word ? word : " ", "-", 2);
+	uint64_t first, last;
 
-	return type_range.read(tight, c->place, NULL, range) || fail(c, type_range.expected, word);
+	if (!opensm_number(g_strstrip(ends[0]), &first) ||
+	    !opensm_number(g_strstrip(ends[1] ?: ends[0]), &last))
+		return fail(c, "a number or a range", word);
+	*range = (struct policy_range){ MIN(first & mask, last & mask),
+					MAX(first & mask, last & mask) };
+	return true;
 }
 
 static void add_guids(struct converter *c, json_t *list, char **words)
 {
 	struct policy_range range;
 
-	for (; *words && parse_range(c, *words, &range); words++) {
+	for (; *words && parse_range(c, *words, UINT64_MAX, &range); words++) {
 		if (range.last - range.first >= GUID_RANGE_MAX || c->guid_count > GUIDS_MAX) {
 			draft_lose(c->draft, c->place, true,
 				   "the GUID range %.64s is too wide to carry over: list its ports",
@@ -128,51 +80,76 @@ static void add_guids(struct converter *c, json_t *list, char **words)
 	}
 }
 
-static void add_ranges(struct converter *c, json_t *rule, const char *key, char **words,
-		       uint64_t offset)
+static int by_first(const void *a, const void *b)
 {
-	struct policy_range range;
+	const struct policy_range *left = a, *right = b;
 
-	for (; *words && parse_range(c, *words, &range); words++) {
-		range = (struct policy_range){ range.first + offset, range.last + offset };
-		if (strcmp(key, "pkeys") == 0 && range.first >= PKEY_FULL)
-			range = (struct policy_range){ range.first - PKEY_FULL,
-						       range.last - PKEY_FULL };
-		if (strcmp(key, "pkeys") == 0)
-			range.last = MIN(range.last, PKEY_DEFAULT);
-		json_array_append_new(draft_array(rule, key), type_range.show(&range));
+	return (left->first > right->first) - (left->first < right->first);
+}
+
+/* In rising order, which is how OpenSM tries a level's keys. `base` makes services of TCP ports. */
+static void add_ranges(struct converter *c, json_t *rule, const char *key, char **words,
+		       uint64_t base)
+{
+	g_autoptr(GArray) ranges = g_array_new(FALSE, FALSE, sizeof(struct policy_range));
+	uint64_t mask = g_str_has_suffix(key, "pkeys") ? PKEY_DEFAULT : UINT64_MAX;
+	struct policy_range range = { 0 };
+
+	for (; *words && parse_range(c, *words, mask, &range); words++) {
+		if (base && range.last > UINT16_MAX)
+			fail(c, "a port number", *words);
+		range = (struct policy_range){ range.first + base, range.last + base };
+		g_array_append_val(ranges, range);
 	}
+	g_array_sort(ranges, by_first);
+	for (unsigned i = 0; i < ranges->len; i++)
+		json_array_append_new(
+			draft_array(rule, key),
+			type_range.show(&g_array_index(ranges, struct policy_range, i)));
+}
+
+static bool in_range(const json_t *partition, struct policy_range range)
+{
+	uint64_t pkey = 0;
+
+	value_parse_number(json_text_at(partition, "pkey"), &pkey);
+	return pkey >= range.first && pkey <= range.last;
+}
+
+static void add_partition(json_t *members, const json_t *partition)
+{
+	if (json_array_size(members) < GUIDS_MAX) {
+		json_array_extend(members, json_object_get(partition, "full"));
+		json_array_extend(members, json_object_get(partition, "limited"));
+	}
+}
+
+static bool lacks_partitions(struct converter *c, const char *word)
+{
+	if (c->draft->request->sources[SOURCE_PARTITIONS].text)
+		return false;
+	draft_lose(c->draft, c->place, true,
+		   "partition %.64s is not known: give its file with --partitions", word);
+	return true;
 }
 
 static void add_partition_members(struct converter *c, json_t *members, char **words, bool by_name)
 {
 	for (; *words; words++) {
+		json_t *found = json_object_get(c->draft->opensm.partitions, by_name ? *words : "");
 		struct policy_range range = { 0 };
 		const char *name;
 		json_t *partition;
-		bool found = false;
-		uint64_t pkey;
 
-		if (!by_name && !parse_range(c, *words, &range))
+		if (!by_name && !parse_range(c, *words, PKEY_DEFAULT, &range))
 			return;
-		json_object_foreach(json_object_get(c->draft->policy, "partitions"), name,
-				    partition) {
-			value_parse_number(json_text_at(partition, "pkey"), &pkey);
-			if (by_name ? g_ascii_strcasecmp(name, *words) != 0 :
-				      pkey < (range.first & ~PKEY_FULL) ||
-					      pkey > (range.last & ~PKEY_FULL))
-				continue;
-			found = true;
-			if (json_array_size(members) < GUIDS_MAX) {
-				json_array_extend(members, json_object_get(partition, "full"));
-				json_array_extend(members, json_object_get(partition, "limited"));
-			}
-		}
-		if (!found)
+		add_partition(members, found);
+		json_object_foreach(by_name ? NULL : c->partitions, name, partition)
+			if (in_range(partition, range))
+				add_partition(members, found = partition);
+		if (!found && !lacks_partitions(c, *words))
 			draft_lose(c->draft, c->place, false,
-				   "the members of partition %.64s are left out of this group: "
-				   "give its "
-				   "file with --partitions",
+				   "there is no partition %.64s, so it adds no port to this group",
 				   *words);
 	}
 }
@@ -202,9 +179,9 @@ static void add_port_names(struct converter *c, json_t *group, char **words)
 		draft_lose(c->draft, c->place, false,
 			   "port-name now stands for every port of its node");
 	for (; *words; words++) {
-		char *port = g_strrstr(*words, "/P");
+		char *port = strrchr(*words, '/');
 
-		if (!port || port == *words) {
+		if (!port || port == *words || g_ascii_toupper(port[1]) != 'P') {
 			fail(c, "a port's name, such as \"node1 HCA-1/P1\"", *words);
 			continue;
 		}
@@ -254,135 +231,185 @@ static void convert_group(struct converter *c, const json_t *block)
 		json_object_set(groups, name, group);
 		json_array_append_new(members, json_string(name));
 	}
-	json_object_set(c->groups, their_name, members);
+
+	g_autofree char *key = g_ascii_strdown(their_name, -1);
+
+	if (!json_object_get(c->groups, key))
+		json_object_set(c->groups, key, members);
 }
 
-/* A class is an SL, so levels with the same SL become one. Returns its name. */
-static const char *class_with(struct converter *c, unsigned sl, const char *wish, json_t *settings)
+const char *opensm_class(struct draft *draft, unsigned sl, const char *wish)
 {
-	json_t *classes = draft_object(c->draft->policy, "qos.classes");
+	json_t *classes = draft_object(draft->policy, "qos.classes"), *class;
+	const char *known;
 
-	json_object_set_new(settings, "sl", json_integer(sl));
-	if (!c->class_by_sl[sl]) {
-		c->class_by_sl[sl] = draft_name(classes, wish, "class");
-		json_object_set(classes, c->class_by_sl[sl], settings);
-	} else if (!json_equal(settings, json_object_get(classes, c->class_by_sl[sl]))) {
-		draft_lose(c->draft, c->place, false,
-			   "this shares SL %u with class \"%s\", and takes its MTU and rate limits",
-			   sl, c->class_by_sl[sl]);
-	}
-	return c->class_by_sl[sl];
+	json_object_foreach(classes, known, class)
+		if (json_integer_at(class, "sl") == sl)
+			return known;
+
+	g_autofree char *plain = g_strdup_printf("sl%u", sl);
+	g_autofree char *name =
+		draft_name(classes, json_object_size(classes) ? wish ?: plain : "default", "class");
+
+	json_object_set_new(classes, name, json_pack("{si}", "sl", sl));
+	return json_object_iter_key(json_object_iter_at(classes, name));
 }
 
 static bool parse_code(struct converter *c, const char *word, uint64_t max, uint64_t *code)
 {
 	return word &&
-	       ((value_parse_number(word, code) && *code <= max) || fail(c, "a valid code", word));
+	       ((opensm_number(word, code) && *code <= max) || fail(c, "a valid code", word));
 }
 
-static bool is_default(const char *name)
+static void add_level(struct converter *c, const char *name, unsigned sl, json_t *limits)
 {
-	return name && g_ascii_strcasecmp(name, "default") == 0;
+	g_autofree char *key = g_ascii_strdown(name, -1);
+
+	if (!json_object_get(c->levels, key))
+		json_object_set_new(
+			c->levels, key,
+			json_pack("{ss si sO}", "name", name, "sl", sl, "limits", limits));
 }
 
-static void convert_level(struct converter *c, const json_t *block, bool defaults)
+/* OpenSM reads path-bits, and does nothing with them. */
+static void convert_level(struct converter *c, const json_t *block)
 {
-	g_auto(GStrv) first_name = words_of(c, block, "name");
-
-	if (is_default(first_name[0]) != defaults)
-		return;
-
 	g_autofree char *name = name_of(c, block, "name"), *sl = name_of(c, block, "sl");
-	const struct section *section = draft_section("qos.classes");
-	json_auto_t *settings = json_object();
+	const struct section *section = draft_section("qos.rules");
+	json_auto_t *limits = json_object();
 	uint64_t code;
 
+	WORDS(pkeys, "pkey");
+	add_ranges(c, limits, "use_pkeys", pkeys, 0);
 	WORDS(mtu, "mtu-limit");
-	if (parse_code(c, mtu[0], 5, &code) && !draft_number(settings, section, "max_mtu", code))
+	if (parse_code(c, mtu[0], 5, &code) && !draft_number(limits, section, "max_mtu", code))
 		fail(c, "an MTU's code", mtu[0]);
 	WORDS(rate, "rate-limit");
 	if (parse_code(c, rate[0], 63, &code) &&
-	    !draft_number(settings, section, "max_rate", rate_code_mbps(code)))
+	    !draft_number(limits, section, "max_rate", rate_code_mbps(code)))
 		fail(c, "a rate's code", rate[0]);
-	for (const char *const *key =
-		     (const char *const[]){ "pkey", "packet-life", "path-bits", NULL };
-	     *key; key++) {
-		WORDS(lost, *key);
-
-		if (lost[0])
-			draft_lose(c->draft, c->place, false,
-				   "a level's %s is not carried over: a class sets only SL, MTU "
-				   "and rate",
-				   *key);
-	}
+	WORDS(life, "packet-life");
+	if (parse_code(c, life[0], UINT64_MAX, &code) &&
+	    (code > 31 || !draft_number(limits, section, "timeout", code)))
+		draft_lose(c->draft, c->place, false,
+			   "this packet-life is out of maism's range, so subnet.timeout holds");
 	move_to(c, block);
 	if (name && parse_code(c, sl, SL_COUNT - 1, &code))
-		json_object_set_new(
-			c->levels, name,
-			json_string(class_with(c, code, defaults ? "default" : name, settings)));
+		add_level(c, name, code, limits);
+}
+
+static const json_t *find_named(const json_t *map, const char *name)
+{
+	g_autofree char *key = g_ascii_strdown(name, -1);
+
+	return json_object_get(map, key);
+}
+
+static void add_rule(struct converter *c, json_t *conditions, unsigned sl, const json_t *level)
+{
+	json_t *rule =
+		json_pack("{ss}", "class",
+			  opensm_class(c->draft, sl, level ? json_text_at(level, "name") : NULL));
+
+	json_object_update(rule, conditions);
+	json_object_update(rule, json_object_get(level, "limits"));
+	json_array_append_new(draft_array(c->draft->policy, "qos.rules"), rule);
 }
 
 /* False if the rule can match no port. */
 static bool add_ends(struct converter *c, json_t *rule, const char *key, char **names)
 {
 	for (char **name = names; *name; name++) {
-		json_t *members = json_object_get(c->groups, *name);
+		const json_t *members = find_named(c->groups, *name);
 
 		if (!members)
 			fail(c, "the name of a port-group", *name);
 		else if (json_array_size(json_object_get(rule, key)) < GUIDS_MAX)
-			json_array_extend(draft_array(rule, key), members);
+			json_array_extend(draft_array(rule, key), (json_t *)members);
 	}
 	return !*names || json_array_size(json_object_get(rule, key));
 }
 
 static void convert_rule(struct converter *c, const json_t *block)
 {
-	g_autofree char *level = name_of(c, block, "qos-level-name");
-	const char *class = level ? json_string_value(json_object_get(c->levels, level)) : NULL;
-	json_auto_t *rule = json_pack("{ss}", "class", class ?: "default");
+	g_autofree char *name = name_of(c, block, "qos-level-name");
+	const json_t *level = name ? find_named(c->levels, name) : NULL;
+	json_auto_t *rule = json_object();
 
-	if (level && !class && !is_default(level))
-		fail(c, "the name of a qos-level", level);
+	if (name && !level)
+		fail(c, "the name of a qos-level", name);
 	WORDS(pkeys, "pkey");
-	add_ranges(c, rule, "pkeys", pkeys, 0);
+	add_ranges(c, rule, "asked_pkeys", pkeys, 0);
 	WORDS(services, "service-id");
 	add_ranges(c, rule, "service_ids", services, 0);
 	WORDS(classes, "qos-class");
 	add_ranges(c, rule, "qos_classes", classes, 0);
 	WORDS(sources, "source");
 	WORDS(destinations, "destination");
-	if (add_ends(c, rule, "from", sources) && add_ends(c, rule, "to", destinations))
-		json_array_append(draft_array(c->draft->policy, "qos.rules"), rule);
-	else
+	if (!add_ends(c, rule, "from", sources) || !add_ends(c, rule, "to", destinations))
 		draft_lose(c->draft, c->place, false,
 			   "this rule is left out, since its group is empty");
+	else if (level)
+		add_rule(c, rule, json_integer_at(level, "sl"), level);
 }
 
 static const struct {
 	const char *protocols, *option, *key;
 	const char *fallback; /* for a line with no option */
-	uint64_t offset;
+	uint64_t base;
 } ulps[] = {
 	{ "sdp", "port-num", "service_ids", "0-0xffff", 0x10000 },
 	{ "rds", "port-num", "service_ids", "0x48ca", 0x1060000 },
 	{ "iser", "port-num", "service_ids", "3260", 0x1060000 },
-	{ "ipoib", "pkey", "pkeys", "0x7fff", 0 },
-	{ "any", "pkey", "pkeys", NULL, 0 },
+	{ "ipoib", "pkey", "asked_pkeys", "0x7fff", 0 },
+	{ "any", "pkey", "asked_pkeys", NULL, 0 },
 	{ "any", "service-id", "service_ids", NULL, 0 },
 	{ "any srp", "target-port-guid", "to", NULL, 0 },
 	{ "any", "source-port-guid", "from", NULL, 0 },
-	{ "any", "source-target-port-guid", "either_end", NULL, 0 },
+	{ "any", "source-target-port-guid", "from", NULL, 0 },
 };
+
+/* False only if the partition is sure to have fewer than two full members. */
+static bool may_carry_ipoib(const json_t *partition, bool has_manager)
+{
+	const json_t *full = json_object_get(partition, "full");
+	const char *first = json_string_value(json_array_get(full, 0)) ?: "managers";
+
+	if (json_array_size(full) > 1)
+		return true;
+	return strcmp(first, "managers") != 0 && (has_manager || value_is_name(first));
+}
+
+static void check_ipoib(struct converter *c, char **words)
+{
+	struct policy_range range = { 0 };
+
+	for (; *words && parse_range(c, *words, PKEY_DEFAULT, &range); words++) {
+		unsigned usable = 0;
+		const char *name;
+		json_t *partition;
+
+		json_object_foreach(c->partitions, name, partition)
+			usable += in_range(partition, range) &&
+				  may_carry_ipoib(partition, strcmp(name, "default") == 0);
+		if (usable <= range.last - range.first && !lacks_partitions(c, *words))
+			faults_error(
+				c->draft->faults, c->place,
+				"OpenSM rejects this file, since %.64s is not a partition with "
+				"two full members; remove the line",
+				*words);
+	}
+}
 
 /* Fills in a rule from "protocol[, option value, ...]". False if it is to be left out. */
 static bool match_ulp(struct converter *c, const char *text, json_t *rule)
 {
-	g_auto(GStrv) halves = g_strsplit(text, ",", 2);
+	g_auto(GStrv) halves = g_strsplit(*text ? text : " ", ",", 2);
+	g_autofree char *protocol = g_ascii_strdown(g_strstrip(halves[0]), -1);
 	const char *option = halves[1] ? g_strstrip(halves[1]) : NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(ulps); i++) {
-		if (!matches_any(ulps[i].protocols, g_strstrip(halves[0])) ||
+		if (!matches_any(ulps[i].protocols, protocol) ||
 		    !(option ? g_str_has_prefix(option, ulps[i].option) : ulps[i].fallback != NULL))
 			continue;
 		g_auto(GStrv) words = g_strsplit(
@@ -391,86 +418,110 @@ static bool match_ulp(struct converter *c, const char *text, json_t *rule)
 		if (g_str_has_suffix(ulps[i].option, "guid"))
 			add_guids(c, draft_array(rule, ulps[i].key), words);
 		else
-			add_ranges(c, rule, ulps[i].key, words, ulps[i].offset);
+			add_ranges(c, rule, ulps[i].key, words, ulps[i].base);
+		/* Both ends must be listed, whatever OpenSM's manual says. */
+		if (g_str_has_prefix(ulps[i].option, "source-target"))
+			json_object_set(rule, "to", json_object_get(rule, "from"));
+		if (strcmp(protocol, "ipoib") == 0 && json_object_size(rule))
+			check_ipoib(c, words);
 		return words[0] ? json_array_size(json_object_get(rule, ulps[i].key)) :
 				  fail(c, "a whole rule", text);
 	}
 	return fail(c, "a rule of qos-ulps", text);
 }
 
-static void convert_ulps(struct converter *c, const json_t *block, bool defaults)
+/* Converts either the lines for "default", of which the last holds, or the others. */
+static void convert_ulps(struct converter *c, const json_t *block, json_t *fallback)
 {
 	const json_t *pair;
 	size_t index;
 	uint64_t sl;
 
 	json_array_foreach(json_object_get(block, "pairs"), index, pair) {
-		json_auto_t *rule = json_pack("{sn}", "class"), *settings = json_object();
 		const char *key = json_text_at(pair, "key");
+		json_auto_t *rule = json_object();
 
 		move_to(c, pair);
-		if (is_default(key) != defaults ||
+		if ((g_ascii_strcasecmp(key, "default") == 0) != (fallback != NULL) ||
 		    !parse_code(c, json_text_at(pair, "value"), SL_COUNT - 1, &sl))
 			continue;
-		g_autofree char *wish = g_strdup_printf("sl%" PRIu64, sl);
-
-		if (defaults && !json_object_size(draft_object(c->draft->policy, "qos.classes")))
-			class_with(c, sl, "default", settings);
-		if (defaults || !match_ulp(c, key, rule))
-			continue;
-		json_object_set_new(rule, "class", json_string(class_with(c, sl, wish, settings)));
-		json_array_append(draft_array(c->draft->policy, "qos.rules"), rule);
+		if (fallback)
+			json_object_set_new(fallback, "sl", json_integer(sl));
+		else if (match_ulp(c, key, rule))
+			add_rule(c, rule, sl, NULL);
 	}
+}
+
+/* No level reaches a multicast group, so the broadcast group needs an SL of its own. */
+static void keep_broadcast_sl(struct converter *c)
+{
+	const json_t *qos = json_object_get(c->draft->policy, "qos"), *rule;
+	bool moved =
+		json_integer_at(json_object_get(json_object_get(qos, "classes"), "default"), "sl");
+	size_t index;
+
+	json_array_foreach(json_object_get(qos, "rules"), index, rule)
+		moved |= !json_object_get(rule, "asked_pkeys") && !json_object_get(rule, "from") &&
+			 !json_object_get(rule, "to") && !json_object_get(rule, "service_ids") &&
+			 !json_object_get(rule, "qos_classes") &&
+			 strcmp(json_text_at(rule, "class"), "default") != 0;
+	if (moved)
+		json_object_set(c->draft->policy, "partitions", c->partitions);
 }
 
 static void convert_blocks(struct converter *c)
 {
-	json_auto_t *plain = json_object();
-	const json_t *block;
+	json_auto_t *from_ulps = json_object(), *always = json_object();
+	const json_t *block, *fallback;
 	size_t index;
 
 	json_array_foreach(c->blocks[BLOCK_GROUP], index, block)
 		convert_group(c, block);
 	json_array_foreach(c->blocks[BLOCK_LEVEL], index, block)
-		convert_level(c, block, true);
+		convert_level(c, block);
 	json_array_foreach(c->blocks[BLOCK_ULPS], index, block)
-		convert_ulps(c, block, true);
-	if (!json_object_size(draft_object(c->draft->policy, "qos.classes")))
-		class_with(c, 0, "default", plain);
-	json_array_foreach(c->blocks[BLOCK_LEVEL], index, block)
-		convert_level(c, block, false);
+		convert_ulps(c, block, from_ulps);
+	fallback = find_named(c->levels, "default") ?: from_ulps;
+	if (!json_object_size(fallback))
+		faults_error(
+			c->draft->faults, (struct place){ 0 },
+			"no qos-level is named DEFAULT, and qos-ulps has no default, so OpenSM "
+			"runs without this file; add that level, or leave --qos-policy out and "
+			"say \"qos TRUE\" in opensm.conf");
+	opensm_class(c->draft, json_integer_at(fallback, "sl"), NULL);
 	json_array_foreach(c->blocks[BLOCK_RULE], index, block)
 		convert_rule(c, block);
 	json_array_foreach(c->blocks[BLOCK_ULPS], index, block)
-		convert_ulps(c, block, false);
+		convert_ulps(c, block, NULL);
+	if (json_object_size(json_object_get(fallback, "limits")))
+		add_rule(c, always, json_integer_at(fallback, "sl"), fallback);
+	keep_broadcast_sl(c);
+}
+
+/* The partitions of the draft, or else the one that OpenSM has without a file. */
+static json_t *hold_partitions(struct draft *draft)
+{
+	if (json_object_get(draft->policy, "partitions"))
+		return json_incref(json_object_get(draft->policy, "partitions"));
+
+	json_t *open = json_pack("{ss s[s] sb s{si}}", "pkey", "0x7fff", "full", "all", "ipoib",
+				 true, "broadcast", "sl", 0);
+
+	json_object_set(draft->opensm.partitions, "Default", open);
+	return json_pack("{so}", "default", open);
 }
 
 void import_opensm_qos_policy(struct draft *draft, const char *text)
 {
-	struct converter c = { draft, .groups = json_object(), .levels = json_object() };
-	unsigned errors_before = draft->faults->errors;
-	int open = -1;
+	json_auto_t *groups = json_object(), *levels = json_object();
+	json_auto_t *partitions = hold_partitions(draft);
+	struct converter c = { draft, .groups = groups, .levels = levels,
+			       .partitions = partitions };
 
 	for (int kind = 0; kind < BLOCK_COUNT; kind++)
 		c.blocks[kind] = json_array();
-	for (struct lines lines = { .rest = text }; lines_next(&lines);) {
-		c.place = lines.place;
-		read_line(&c, lines.line, &open);
-	}
-	if (open >= 0)
-		faults_error(draft->faults, c.place, "the file ends before \"end-%s\"",
-			     block_kinds[open].word);
-	for (int kind = 0; kind < BLOCK_COUNT; kind++)
-		if (json_array_size(c.blocks[kind]) > BLOCKS_MAX)
-			faults_error(draft->faults, (struct place){ 0 },
-				     "there are more than %d blocks of %s", BLOCKS_MAX,
-				     block_kinds[kind].word);
-	if (draft->faults->errors == errors_before)
+	if (opensm_read_blocks(draft, text, c.blocks))
 		convert_blocks(&c);
 	for (int kind = 0; kind < BLOCK_COUNT; kind++)
 		json_decref(c.blocks[kind]);
-	for (int sl = 0; sl < SL_COUNT; sl++)
-		g_free(c.class_by_sl[sl]);
-	json_decref(c.groups);
-	json_decref(c.levels);
 }

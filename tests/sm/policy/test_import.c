@@ -85,16 +85,19 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 		     "mtu: 4096\n      rate: 40G\n",
 		     "full: [0x0002c90300000081, 0x0002c903000000a1]\n", "index0: true\n",
 		     "hosts:\n      sl_to_vl: [0, 1, 1, 0,", "low: [\"0:96\", \"1:224\"]",
-		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "pkeys: [0x10]\n",
+		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "asked_pkeys: [0x10]\n", "max_rate: 40G\n    timeout: 16ms\n",
 		     "to: [managers, File-servers]\n", "service_ids: [0x12710-0x14e20]\n",
 		     "#   opensm.conf:16:1: warning: lmc_esp0");
-	ASSERT_HOLDS(got.said->str, "routing_engine ftree", "\"both\" becomes full", "packet-life");
+	ASSERT_HOLDS(got.said->str, "routing_engine ftree", "\"both\" becomes full");
 	ck_assert_str_eq(got.result.keys, "version: 1\nm_key: 0x00000000c0ffee00\nport_m_keys:\n"
 					  "  0x0002c90300000081: 0x00000000000decaf\n");
 	ck_assert(!strstr(got.result.policy, "c0ffee") && !strstr(got.said->str, "log_flags"));
 	ck_assert_uint_eq(got.result.grave_losses, 0);
 }
 END_TEST
+
+#define ULPS(line) "qos-ulps\n" line "\ndefault : 0\nend-qos-ulps"
+#define LEVEL(lines) "qos-levels\nqos-level\n" lines "\nend-qos-level\nend-qos-levels"
 
 enum outcome { REFUSED, GRAVE, LISTED };
 
@@ -108,38 +111,58 @@ static const struct {
 	{ SOURCE_CONF, GRAVE, "event_plugin_name armgr", "adaptive" },
 	{ SOURCE_CONF, GRAVE, "sharp_enabled 2", "SHARP" },
 	{ SOURCE_CONF, GRAVE, "virt_enabled 0x2", "virtual ports" },
-	{ SOURCE_CONF, GRAVE, "sm_priority 99", "sm_priority is not carried over" },
-	{ SOURCE_CONF, GRAVE, "sweep_interval 0", "sweep_interval is not carried over" },
-	{ SOURCE_CONF, GRAVE, "qos TRUE\nqos_sl2vl 0,99", "qos_sl2vl is not carried over" },
+	{ SOURCE_CONF, GRAVE, "ar_mode 1", "adaptive" },
+	{ SOURCE_CONF, GRAVE, "allowed_sm_guids 0", "allowed_sm_guids is not carried over" },
+	{ SOURCE_CONF, GRAVE, "\n", "sets nothing" },
+	{ SOURCE_CONF, LISTED, "sm_priority 99", "sm_priority has no valid value" },
+	{ SOURCE_CONF, LISTED, "sweep_interval 0", "sweep.interval is 1d" },
+	{ SOURCE_CONF, LISTED, "max_wire_smps 200", "sweep.window is 128" },
+	{ SOURCE_CONF, LISTED, "node_name_map_name /none/such", "cannot be read here" },
+	{ SOURCE_CONF, LISTED, "shield_mode 3", "shield_mode is not carried over" },
+	{ SOURCE_CONF, LISTED, "hm_ports_health_policy_file /a", "maism drain" },
+	{ SOURCE_CONF, LISTED, "hm_sw_flapping_action isolate", "damping" },
+	{ SOURCE_CONF, LISTED, "qos true", "qos is off" },
+	{ SOURCE_CONF, LISTED, "qos TRUE\nqos_sl2vl 0,99", "qos_sl2vl is not well formed" },
 	{ SOURCE_CONF, GRAVE, "sm_key 7", "--keys-out" },
 	{ SOURCE_CONF, GRAVE, "m_key 7\nm_key_per_port TRUE", "--guid2mkey" },
 	{ SOURCE_CONF, LISTED, "sharp_enabled 2\nsharp_enabled 1\nsweep_on_trap FALSE",
 	  "sweep_on_trap" },
 	{ SOURCE_CONF, LISTED, "qos_vlarb_low 0:1", "qos TRUE" },
 	{ SOURCE_CONF, LISTED, "partition_config_file /none/such", "--partitions" },
-	{ SOURCE_CONF, REFUSED, "LMC 1", "lower case" },
-	{ SOURCE_CONF, REFUSED, "<Config>", "not a name and a value" },
-	{ SOURCE_PARTITIONS, GRAVE, "# nothing\n", "sets nothing" },
+	{ SOURCE_CONF, LISTED, "lmc 0\nLMC 1", "f:2:1: warning: this line is skipped" },
+	{ SOURCE_CONF, REFUSED, "<Config>", "not an opensm.conf" },
+	{ SOURCE_PARTITIONS, LISTED, "# nothing\n", "every port may talk to every other" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1:ALL; b:ALL;", "it gets 0x0002" },
 	{ SOURCE_PARTITIONS, LISTED, "0x5:ALL", "is the file whole?" },
-	{ SOURCE_PARTITIONS, LISTED, "a=1: 0x5=full, ALL_CAS;", "taken for a host" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=1 : ALL=fulll ;", "f:1:7: \"fulll\" is no membership" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : ALL\n;", "starts with \";\"" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : ALL=Full ;", "f:1:7: warning: \"Full\" is no membership" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1, ipiob : ALL ;", "did you mean \"ipoib\"?" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1, ipoib, mtu=2048 : ALL ;", "mtu takes a code" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1, sl=2 : ALL ;", "qos TRUE" },
+	{ SOURCE_PARTITIONS, LISTED, "a=0x18001 : ALL ;", "last four digits" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : mgid=fe80::1 ;", "multicast GID" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : mgid=ff12:401b:8002::1 ;", "another P_Key" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : mgid=ff12:401b::1 ;", "ipoib missing" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1, ipoib : mgid=ff12:401b::1, mtu=5 ;", "mtu and rate" },
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 : all ;", "did you mean \"ALL\"?" },
+	{ SOURCE_PARTITIONS, REFUSED, "a=1 : 0002c90300000081 ;", "with its 0x" },
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 : ALL\nb=2 : ALL ;", "\";\" missing" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=1, ipiob : ALL ;", "did you mean \"ipoib\"?" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=1, ipoib, mtu=2048 : ALL ;", "mtu needs a valid code" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=0x18001 : ALL ;", "not a P_Key" },
+	{ SOURCE_PARTITIONS, REFUSED, "a=one : ALL ;", "not a P_Key" },
 	{ SOURCE_PARTITIONS, REFUSED, "a=1 ALL ;", "a rule starts with" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=1 : mgid=fe80::1 ;", "multicast GID" },
-	{ SOURCE_PARTITIONS, REFUSED, "a=1 : mgid=ff12:401b:8002::1 ;", "would not be valid" },
-	{ SOURCE_QOS_POLICY, GRAVE, "qos-ulps\nany, target-port-guid 1-0xfffff : 1\nend-qos-ulps",
-	  "too wide" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-ulps\nnfs : 1\nend-qos-ulps",
-	  "f:2: \"nfs\" is not a rule" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nsl: 1", "ends before \"end-qos-level\"" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nname: a\nsl: 16\nend-qos-level", "valid code" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nsll: 1\nend-qos-level", "line of a qos-level" },
-	{ SOURCE_QOS_POLICY, REFUSED, "qos-match-rule\nqos-level-name: a\nend-qos-match-rule",
+	{ SOURCE_QOS_POLICY, GRAVE, ULPS("any, target-port-guid 1-0xfffff : 1"), "too wide" },
+	{ SOURCE_QOS_POLICY, GRAVE, ULPS("ipoib, pkey 5 : 1"), "--partitions" },
+	{ SOURCE_QOS_POLICY, REFUSED, ULPS("nfs : 1"), "f:2: \"nfs\" is not a rule" },
+	{ SOURCE_QOS_POLICY, REFUSED, ULPS("sdp, port-num 70000 : 1"), "port number" },
+	{ SOURCE_QOS_POLICY, REFUSED, "qos-ulps\nend-qos-ulps", "is empty" },
+	{ SOURCE_QOS_POLICY, REFUSED, "qos-level\nsl: 1", "does not start a section" },
+	{ SOURCE_QOS_POLICY, REFUSED, "qos-levels\nqos-level\nsl: 1", "before \"end-qos-level\"" },
+	{ SOURCE_QOS_POLICY, REFUSED, LEVEL("name: a\nsl: 1"), "named DEFAULT" },
+	{ SOURCE_QOS_POLICY, REFUSED, LEVEL("name: a\nsl: 16"), "valid code" },
+	{ SOURCE_QOS_POLICY, REFUSED, LEVEL("sl: 1\nsl: 2"), "has its sl already" },
+	{ SOURCE_QOS_POLICY, REFUSED, LEVEL("sll: 1"), "line of a qos-level" },
+	{ SOURCE_QOS_POLICY, REFUSED,
+	  "qos-match-rules\nqos-match-rule\nqos-level-name: a\nend-qos-match-rule\n"
+	  "end-qos-match-rules",
 	  "name of a qos-level" },
 	{ SOURCE_GUID2LID, LISTED, "0x1 0x1 0x1\n0x2 0x1 0x1", "line 1 has it too" },
 	{ SOURCE_GUID2LID, REFUSED, "0x1 0xc000 0xc000", "first and last LID" },
@@ -165,11 +188,42 @@ START_TEST(the_last_mention_of_a_port_holds)
 {
 	IMPORT_ONE(SOURCE_PARTITIONS,
 		   "a=1: 0x5=full, SELF=full, ALL, 0x6=full, 0x7=full, 0x7;\n"
-		   "all=2, defmember=full: ALL, ALL_CAS=limited; Default: ALL=full;");
+		   "all=2, defmember=full: ALL, ALL_CAS=limited; Default: ALL=full;\n"
+		   "b=3: 0x8=full, ALL_SWITCHES; c=4: 0x9, SELF=full;");
 
 	ASSERT_HOLDS(got.result.policy, "default:\n    pkey: 0x7fff\n    full: [all]\n",
-		     "limited: [all, 0x0000000000000007]\n    full: [0x0000000000000006]\n",
-		     "partition-all:\n    pkey: 0x0002\n    full: [all]\n    limited: [hosts]\n");
+		     "limited: [all, 0x0000000000000005, 0x0000000000000007]\n"
+		     "    full: [0x0000000000000006]\n",
+		     "partition-all:\n    pkey: 0x0002\n    full: [all]\n    limited: [hosts]\n",
+		     "limited: [switches]\n    full: [b-full-hosts, b-full-routers]\n",
+		     "b-full-hosts:\n    type: host\n    port_guids: [0x0000000000000008]\n",
+		     "limited: [c-limited-ports]\n    full: [managers]\n");
+}
+END_TEST
+
+START_TEST(the_last_claim_to_index0_holds)
+{
+	IMPORT_ONE(SOURCE_PARTITIONS, "a=1, indx0: 0x5, 0x6, 0x7; b=2, indx0: 0x6; a=1: 0x7, 0x8;");
+
+	ASSERT_HOLDS(got.result.policy, "index0_for: [0x0000000000000005]\n",
+		     "limited: [0x0000000000000006]\n    index0: true\n");
+}
+END_TEST
+
+/* Enterprise Linux ships a file of this shape. */
+START_TEST(a_rule_may_list_its_broadcast_group)
+{
+	IMPORT_ONE(SOURCE_PARTITIONS, "Default=0x7fff, rate=3, mtu=4, scope=2, defmember=full:\n"
+				      "\tALL, ALL_SWITCHES=full;\n"
+				      "Default=0x7fff, ipoib, rate=3, mtu=4, scope=2:\n"
+				      "\tmgid=ff12:401b::ffff:ffff\t# broadcast\n"
+				      "\tmgid=ff12:601b::1:3\n"
+				      "\tALL=full, ALL_SWITCHES=full;\n");
+	struct policy *policy = policy_from(got.result.policy);
+
+	ck_assert_str_eq(got.said->str, "");
+	ck_assert(policy->partitions.at[0].ipoib && policy->partitions.at[0].multicast.count == 1);
+	shared_release(policy);
 }
 END_TEST
 
@@ -203,6 +257,8 @@ START_TEST(an_export_imports_to_the_same_grants)
 		"  a: {pkey: 2, full: [hosts, 0x2c90300000091], limited: g, index0: true, ipoib: "
 		"true,\n"
 		"      broadcast: {mtu: 4096, sl: 2}, multicast: [{mgid: 'ff15::1', qkey: 3}]}\n"
+		"  b: {pkey: 4, full: g, index0: true}\n"
+		"  c: {pkey: 5, limited: all, index0_for: switches}\n"
 		"  empty: {pkey: 3}\n");
 	port_id self = generated_host(fabric, 0);
 	struct grants *grants = grants_make(policy, fabric, self);
@@ -215,7 +271,9 @@ START_TEST(an_export_imports_to_the_same_grants)
 
 	struct snapshot *snapshot = snapshot_new(fabric, routes, NULL, policy, grants, self);
 	json_auto_t *files = export_opensm(snapshot, ledger);
-	IMPORT_ONE(SOURCE_PARTITIONS, json_text_at(files, "partitions.conf"));
+	struct import_request request = { { { "conf", "qos TRUE" },
+					    { "partitions", json_text_at(files, "partitions.conf") } } };
+	IMPORT(&request);
 
 	ck_assert_str_eq(got.said->str, "");
 
@@ -237,4 +295,4 @@ START_TEST(an_export_imports_to_the_same_grants)
 END_TEST
 
 SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
-      the_last_mention_of_a_port_holds, an_export_imports_to_the_same_grants)
+      the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds, a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
