@@ -2,6 +2,7 @@
 
 #include "ib/wire.h"
 #include "sm/core/subnet.h"
+#include "sm/policy/file/validate.h"
 #include "sm/policy/file/values.h"
 #include "sm/policy/grants/grants_private.h"
 #include "sm/view/export.h"
@@ -130,28 +131,33 @@ static void add_members(struct partition_file *file, const struct policy_members
 
 static void add_group_flags(GString *text, const struct granted_group *group)
 {
-	g_string_append_printf(text,
-			       ",mtu=%u,rate=%u,sl=%u,scope=%u,Q_Key=0x%x,TClass=%u,FlowLabel=%u",
-			       group->mtu, group->rate, group->sl, group->scope, group->qkey,
+	g_string_append_printf(text, ",mtu=%u,rate=%u,sl=%u,Q_Key=0x%x,TClass=%u,FlowLabel=%u",
+			       group->mtu, group->rate, group->sl, group->qkey,
 			       group->traffic_class, group->flow_label);
 }
 
-/* `groups` starts at this partition's, and is moved past them. */
+/*
+ * `groups` starts at this partition's, and is moved past them. The flag ipoib knows only one scope,
+ * and a scope in the rule's head would add a copy of each other group.
+ */
 static void add_partition(struct partition_file *file, const struct policy_partition *partition,
 			  const struct granted_group **groups)
 {
 	uint16_t pkey = grants_pkey_of(file->snapshot->grants, partition);
+	const struct granted_group *end = *groups + partition->ipoib + partition->multicast.count;
+	bool by_flag = partition->ipoib && (*groups)->scope == SCOPE_SUBNET;
 
 	g_string_append_printf(file->text, "\n%s=0x%04x%s%s", partition->name, pkey,
-			       partition->index0 ? ",indx0" : "", partition->ipoib ? ",ipoib" : "");
+			       partition->index0 ? ",indx0" : "", by_flag ? ",ipoib" : "");
 	if (partition->ipoib)
-		add_group_flags(file->text, (*groups)++);
+		add_group_flags(file->text, *groups);
 	g_string_append(file->text, " :\n");
-	for (unsigned i = 0; i < partition->multicast.count; i++) {
+	for (*groups += by_flag; *groups < end; ++*groups) {
 		json_auto_t *mgid = type_mgid.show((*groups)->mgid);
 
-		g_string_append_printf(file->text, "\tmgid=%s", json_string_value(mgid));
-		add_group_flags(file->text, (*groups)++);
+		g_string_append_printf(file->text, "\tmgid=%s,scope=%u", json_string_value(mgid),
+				       (*groups)->scope);
+		add_group_flags(file->text, *groups);
 		g_string_append_c(file->text, '\n');
 	}
 	/* The last mention wins there, so they go in rising order of precedence. */

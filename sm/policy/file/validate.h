@@ -8,6 +8,8 @@ void validate_policy(struct policy *policy, const struct item *root, struct faul
 /* The part of that which depends on `routing.lanes`. */
 void validate_lanes(const struct policy *policy, struct faults *faults);
 
+enum { IPOIB_QKEY = 0x0b1b, SCOPE_SUBNET = 2 };
+
 /* The MGID that a declared group or, if it has none, the broadcast group of a partition gets. */
 void multicast_mgid(const struct policy_multicast *group, uint16_t pkey, uint8_t mgid[16]);
 bool mgid_is_ip(const uint8_t mgid[16]);

@@ -2,7 +2,7 @@
 #include "sm/policy/file/validate.h"
 #include "sm/policy/grants/grants_private.h"
 
-enum { IPOIB_QKEY = 0x0b1b, IPOIB_MTU_BYTES = 2048, IPOIB_RATE_MBPS = 10000, SCOPE_SUBNET = 2 };
+enum { IPOIB_MTU_BYTES = 2048, IPOIB_RATE_MBPS = 10000 };
 
 static const struct {
 	uint16_t default_pkey;

@@ -227,7 +227,7 @@ static const struct conversion conversions[] = {
 	{ "sa_etm_max_num_event_subs", "sa.subscriptions_per_port", tuning, .their_default = "0" },
 	{ "m_key_protection_level", "keys.m_key_level", .convert = tuning },
 	{ "m_key_lease_period", "keys.m_key_lease", tuning, .scale = SECONDS(1) },
-	{ "m_key", "m_key", .convert = secret },
+	{ "m_key", "m_key", secret, .their_default = "0" },
 	{ "sm_key", "sm_key", secret, .their_default = "1" },
 	{ "sa_key", "sa_key", .convert = secret },
 	{ "partition_config_file", "--partitions", named_file, SOURCE_PARTITIONS,

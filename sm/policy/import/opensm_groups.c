@@ -2,7 +2,7 @@
 #include "sm/policy/file/validate.h"
 #include "sm/policy/import/opensm.h"
 
-enum { IPOIB_QKEY = 0x0b1b, SCOPE_SUBNET = 2, MTU_CODE_MAX = 5, SIGNATURE_SA = 0xa01b };
+enum { MTU_CODE_MAX = 5, SIGNATURE_SA = 0xa01b };
 
 /* In OpenSM's order, which settles what an abbreviation means. */
 static const struct {

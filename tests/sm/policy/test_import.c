@@ -83,11 +83,11 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 		     "m_key_level: 2\n  m_key_lease: 0\n  file: /keys\n",
 		     "limited: [all]\n    full: [switches, managers]\n",
 		     "mtu: 4096\n      rate: 40G\n",
-		     "full: [0x0002c90300000081, 0x0002c903000000a1]\n", "index0: true\n",
+		     "full: [0x0002c90300000081, 0x0002c903000000a1]\n", "index0_for: [",
 		     "hosts:\n      sl_to_vl: [0, 1, 1, 0,", "low: [\"0:96\", \"1:224\"]",
-		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "asked_pkeys: [0x10]\n", "max_rate: 40G\n    timeout: 16ms\n",
-		     "to: [managers, File-servers]\n", "service_ids: [0x12710-0x14e20]\n",
-		     "#   opensm.conf:16:1: warning: lmc_esp0");
+		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "asked_pkeys: [0x10]\n",
+		     "max_rate: 40G\n    timeout: 16ms\n", "to: [managers, File-servers]\n",
+		     "service_ids: [0x12710-0x14e20]\n", "#   opensm.conf:16:1: warning: lmc_esp0");
 	ASSERT_HOLDS(got.said->str, "routing_engine ftree", "\"both\" becomes full");
 	ck_assert_str_eq(got.result.keys, "version: 1\nm_key: 0x00000000c0ffee00\nport_m_keys:\n"
 					  "  0x0002c90300000081: 0x00000000000decaf\n");
@@ -135,7 +135,8 @@ static const struct {
 	{ SOURCE_PARTITIONS, LISTED, "a=1:ALL; b:ALL;", "it gets 0x0002" },
 	{ SOURCE_PARTITIONS, LISTED, "0x5:ALL", "is the file whole?" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1 : ALL\n;", "starts with \";\"" },
-	{ SOURCE_PARTITIONS, LISTED, "a=1 : ALL=Full ;", "f:1:7: warning: \"Full\" is no membership" },
+	{ SOURCE_PARTITIONS, LISTED, "a=1 : ALL=Full ;",
+	  "f:1:7: warning: \"Full\" is no membership" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1, ipiob : ALL ;", "did you mean \"ipoib\"?" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1, ipoib, mtu=2048 : ALL ;", "mtu takes a code" },
 	{ SOURCE_PARTITIONS, LISTED, "a=1, sl=2 : ALL ;", "qos TRUE" },
@@ -271,8 +272,9 @@ START_TEST(an_export_imports_to_the_same_grants)
 
 	struct snapshot *snapshot = snapshot_new(fabric, routes, NULL, policy, grants, self);
 	json_auto_t *files = export_opensm(snapshot, ledger);
-	struct import_request request = { { { "conf", "qos TRUE" },
-					    { "partitions", json_text_at(files, "partitions.conf") } } };
+	struct import_request request = {
+		.sources = { { "conf", "qos TRUE" }, { "partitions", json_text_at(files, "partitions.conf") } }
+	};
 	IMPORT(&request);
 
 	ck_assert_str_eq(got.said->str, "");
@@ -295,4 +297,5 @@ START_TEST(an_export_imports_to_the_same_grants)
 END_TEST
 
 SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
-      the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds, a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
+      the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds,
+      a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
