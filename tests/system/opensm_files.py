@@ -49,8 +49,8 @@ class Site:
 
     def rule(self):
         pkey = self.number(self.pick(*PKEYS) | self.pick(0, 0x8000))
-        head = self.pick(f"p{self.chance.randrange(4)}={pkey}", f"storage = {pkey}", pkey,
-                         f"red={pkey}", self.pick("Default", "storage", "unnumbered", "red=0"))
+        head = self.pick(f"p{self.chance.randrange(4)}={pkey}", f"blue = {pkey}", pkey,
+                         f"red={pkey}", self.pick("Default", "storage", "unnumbered", "storage=0"))
         flags = self.group_flags() + self.some(
             ["ipoib", "ipoib", "ipoib", "indx0", "indx0", "defmember=full", "defmember=limited",
              "defmember=Full", "index0"])
@@ -61,7 +61,8 @@ class Site:
 
     def partitions_conf(self):
         """The last rule keeps the SA within reach."""
-        rules = [self.rule() for _ in range(self.pick(1, 4, 8, 16))]
+        rules = [f"storage=0x11 : {HOSTS[0]} ;\n"]
+        rules += [self.rule() for _ in range(self.pick(1, 4, 8, 16))]
         return "".join(rules) + f"Default : {self.pick('', 'ALL=full, ')}SELF=full ;\n"
 
     def ranges(self, values):
@@ -78,7 +79,8 @@ class Site:
     def port_group(self, name):
         return self.block("port-group", [f"name: {name}", "use: this, or that", *self.some([
             f"port-guid: {self.ranges(HOSTS + SWITCHES)}", f"port-guid: {self.ranges(HOSTS)}",
-            f"port-name: node0000{self.pick(2, 5)} mlx5_0/{self.pick('P1', 'p1')}",
+            "port-name: " + self.pick('"node00002 mlx5_0/P1"', '"node00005 mlx5_0"/p1',
+                                      "node00005 mlx5_0/P1"),
             f"partition: {self.pick('storage', 'red, p1', 'Red', 'Default')}",
             f"pkey: {self.ranges(PKEYS[1:])}",
             f"node-type: {self.pick('CA', 'switch', 'SELF, ROUTER', 'ALL')}"], 1, 2)])

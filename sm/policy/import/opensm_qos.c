@@ -26,6 +26,25 @@ static void move_to(struct converter *c, const json_t *block_or_pair)
 	c->place = (struct place){ json_integer_at(block_or_pair, "line"), 0 };
 }
 
+/* OpenSM drops the blanks in a name, unless they are within quotes. */
+static void add_words(GStrvBuilder *words, const char *text, bool names)
+{
+	g_autoptr(GString) word = g_string_new(NULL);
+	bool quoted = false;
+
+	for (const char *at = text; at == text || at[-1]; at++) {
+		if (*at == '"') {
+			quoted = !quoted;
+		} else if (!*at || (*at == ',' && !quoted)) {
+			if (*g_strstrip(word->str))
+				g_strv_builder_add(words, word->str);
+			g_string_truncate(word, 0);
+		} else if (quoted || !names || !g_ascii_isspace(*at)) {
+			g_string_append_c(word, *at);
+		}
+	}
+}
+
 /* The words of every line of a block that has this key. Free them with g_strfreev(). */
 static char **words_of(struct converter *c, const json_t *block, const char *key)
 {
@@ -36,12 +55,9 @@ static char **words_of(struct converter *c, const json_t *block, const char *key
 	json_array_foreach(json_object_get(block, "pairs"), index, pair) {
 		if (strcmp(json_text_at(pair, "key"), key) != 0)
 			continue;
-		g_auto(GStrv) parts = g_strsplit(json_text_at(pair, "value"), ",", 0);
-
 		move_to(c, pair);
-		for (char **part = parts; *part; part++)
-			if (*g_strstrip(g_strdelimit(*part, "\"", ' ')))
-				g_strv_builder_add(words, *part);
+		add_words(words, json_text_at(pair, "value"),
+			  matches_any("*name partition source destination", key));
 	}
 	return g_strv_builder_end(words);
 }
@@ -175,9 +191,6 @@ static void add_node_types(struct converter *c, json_t *members, char **words)
 
 static void add_port_names(struct converter *c, json_t *group, char **words)
 {
-	if (*words)
-		draft_lose(c->draft, c->place, false,
-			   "port-name now stands for every port of its node");
 	for (; *words; words++) {
 		char *port = strrchr(*words, '/');
 
@@ -186,6 +199,9 @@ static void add_port_names(struct converter *c, json_t *group, char **words)
 			continue;
 		}
 		*port = '\0';
+		draft_lose(c->draft, c->place, false,
+			   "this stands for every port of the node \"%.64s\"%s", *words,
+			   strchr(*words, ' ') ? "" : "; as under OpenSM, blanks count only within quotes");
 		json_array_append_new(draft_array(group, "descriptions"),
 				      json_string(g_strdelimit(*words, "[]*", '?')));
 	}
