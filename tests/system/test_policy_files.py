@@ -141,4 +141,5 @@ def test_the_peers_own_defaults_import_without_grave_loss(folder):
     (folder / "partitions").write_text("Default : ALL=full ;\n")
     done = capture(MAISM, "import", "opensm", "--conf", folder / "conf",
                    "--partitions", folder / "partitions")
-    assert not done.stderr and set(yaml.safe_load(done.stdout)) == {"version", "subnet", "partitions"}
+    assert not done.stderr
+    assert set(yaml.safe_load(done.stdout)) == {"version", "subnet", "partitions"}

@@ -49,12 +49,13 @@ def paths(fabric):
 
 
 def ports(fabric, qos):
-    for route, number, fields in ("0", [], ()), ("0,1", [1], ("HoqLife",)), ("0,1", [3], ("HoqLife",)):
+    """A host's port, and its switch's ports to a host and to a spine."""
+    for route, *number in ["0"], ["0,1", 1], ["0,1", 3]:
         def ask(what):
             return fabric.run(1, "smpquery", "-D", what, route, *number).stdout
 
         info = dict(re.findall(r"^(\w+):\.*(.*)", ask("portinfo"), re.M))
-        fields += (PORT_FIELDS if route == "0" else ("OperVLs",)) + ("VLHighLimit",) * qos
+        fields = (("OperVLs", "HoqLife") if number else PORT_FIELDS) + ("VLHighLimit",) * qos
         yield ("port", route, *number), {field: info[field] for field in fields}
         if qos:
             yield ("sl2vl", route, *number), ask("sl2vl").splitlines()[-1]
@@ -88,7 +89,8 @@ def compare(folder, conf, partitions, qos_policy, qos):
     stock = survey(folder / "theirs", lambda fabric: fabric.start(
         0, "opensm", "-d2", "-f", folder / "log", *theirs, OSM_CACHE_DIR=str(fabric.folder),
         OSM_TMP_DIR=str(fabric.folder)), qos)
-    rejected = re.findall(r".*ERR AC(?:0[35]|1[0-3]).*|.*PARSE ERROR.*", (folder / "log").read_text())
+    rejected = re.findall(r".*(?:ERR AC(?:0[35]|1[0-3])|PARSE ERROR).*",
+                          (folder / "log").read_text())
     if rejected and done.returncode and "OpenSM rejects" in done.stderr:
         return
     if any("two full members" in line for line in rejected):

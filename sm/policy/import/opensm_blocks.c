@@ -112,7 +112,7 @@ static bool read_line(struct scanner *s, const char *line)
 	if (!(word && s->pairs) && ends(line, kinds[s->section].section))
 		return close_section(s);
 	s->section_filled = true;
-	if (!s->pairs && strcmp(line, word) == 0)
+	if (!s->pairs && g_strcmp0(line, word) == 0)
 		return open_block(s);
 	if (!s->pairs)
 		return faults_error(s->faults, s->place,

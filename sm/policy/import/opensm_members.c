@@ -118,13 +118,12 @@ static bool same(struct listing a, struct listing b)
 /* A partition with index0 gets it on all its members anyway. */
 static bool is_needed(const struct site *site, struct listing listing)
 {
-	return listing.partition &&
-	       (site->members || !json_object_get(listing.partition->settings, "index0"));
+	return site->members || !json_object_get(listing.partition->settings, "index0");
 }
 
 static void list(const struct site *site, struct listing listing, const char *member)
 {
-	if (is_needed(site, listing))
+	if (listing.partition && is_needed(site, listing))
 		json_array_append_new(draft_array(listing.partition->settings, listing.key),
 				      json_string(member));
 }
@@ -133,7 +132,7 @@ static void list(const struct site *site, struct listing listing, const char *me
 static void list_in_group(const struct site *site, struct listing listing, unsigned type,
 			  uint64_t guid)
 {
-	if (!is_needed(site, listing))
+	if (!listing.partition || !is_needed(site, listing))
 		return;
 
 	json_t *groups = draft_object(site->draft->policy, "groups");

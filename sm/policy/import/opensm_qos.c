@@ -201,7 +201,9 @@ static void add_port_names(struct converter *c, json_t *group, char **words)
 		*port = '\0';
 		draft_lose(c->draft, c->place, false,
 			   "this stands for every port of the node \"%.64s\"%s", *words,
-			   strchr(*words, ' ') ? "" : "; as under OpenSM, blanks count only within quotes");
+			   strchr(*words, ' ') ?
+				   "" :
+				   "; as under OpenSM, blanks count only within quotes");
 		json_array_append_new(draft_array(group, "descriptions"),
 				      json_string(g_strdelimit(*words, "[]*", '?')));
 	}

@@ -95,8 +95,11 @@ bool opensm_table(struct draft *draft, const struct opensm_option *option)
 	for (size_t role = 0; role < G_N_ELEMENTS(roles); role++) {
 		if (!g_str_has_prefix(option->name, roles[role].prefix))
 			continue;
+
+		const char *name = option->name + strlen(roles[role].prefix);
+
 		for (size_t table = 0; table < G_N_ELEMENTS(tables); table++) {
-			if (strcmp(option->name + strlen(roles[role].prefix), tables[table].theirs))
+			if (strcmp(name, tables[table].theirs) != 0)
 				continue;
 			convert(draft, option, role, table);
 			return true;

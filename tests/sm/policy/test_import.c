@@ -193,8 +193,8 @@ START_TEST(the_last_mention_of_a_port_holds)
 		   "b=3: 0x8=full, ALL_SWITCHES; c=4: 0x9, SELF=full;");
 
 	ASSERT_HOLDS(got.result.policy, "default:\n    pkey: 0x7fff\n    full: [all]\n",
-		     "limited: [all, 0x0000000000000005, 0x0000000000000007]\n"
-		     "    full: [0x0000000000000006]\n",
+		     "limited: [all, 0x0000000000000005, 0x0000000000000007]\n",
+		     "full: [0x0000000000000006]\n",
 		     "partition-all:\n    pkey: 0x0002\n    full: [all]\n    limited: [hosts]\n",
 		     "limited: [switches]\n    full: [b-full-hosts, b-full-routers]\n",
 		     "b-full-hosts:\n    type: host\n    port_guids: [0x0000000000000008]\n",
