@@ -98,20 +98,64 @@ static positions step_byte(char wanted, const char *text, positions from)
 	return to;
 }
 
-bool pattern_matches(const char *pattern, const char *description)
+static positions step_any(const char *text, positions from)
 {
-	size_t length = strlen(description);
+	return AT(strlen(text) + 1) - AT(lowest(from));
+}
+
+/* The positions at which one of these bytes stands. */
+static positions holding(const char *text, const char *bytes)
+{
+	positions found = 0;
+
+	for (unsigned at = 0; text[at]; at++)
+		found |= strchr(bytes, text[at]) ? AT(at) : 0;
+	return found;
+}
+
+/* Adding a bit to a run of ones carries to the run's end, and so flips every bit on the way. */
+static positions step_run(positions run, positions from)
+{
+	return from | ((run + (from & run)) ^ run);
+}
+
+static bool matches_strictly(const char *pattern, const char *text)
+{
 	positions reached = AT(0);
 
+	for (const char *at = pattern; *at && reached; at++) {
+		if (*at == '*' && (at == pattern || !at[1])) {
+			reached = step_any(text, reached);
+		} else if (*at == '*') {
+			reached = step_run(holding(text, PATTERN_PLAIN_BYTES), reached);
+		} else if (*at == '?') {
+			reached |= (reached & holding(text, PATTERN_PLAIN_BYTES)) << 1;
+		} else if (*at == '[') {
+			reached = step_range(&at, text, reached);
+			if (at[1] == '*' || at[1] == '?')
+				reached &= ~holding(text, G_CSET_DIGITS);
+		} else {
+			reached = step_byte(*at, text, reached);
+		}
+	}
+	return reached & AT(strlen(text));
+}
+
+bool pattern_matches(const char *pattern, const char *description)
+{
+	positions reached = AT(0);
+
+	if (*pattern == PATTERN_STRICT)
+		return matches_strictly(pattern + 1, description);
 	for (; *pattern && reached; pattern++) {
 		if (*pattern == '*')
-			reached = AT(length + 1) - AT(lowest(reached));
+			reached = step_any(description, reached);
 		else if (*pattern == '[')
 			reached = step_range(&pattern, description, reached);
 		else
 			reached = step_byte(*pattern, description, reached);
 	}
-	return reached & (AT(length) | AT(strcspn(description, " ")));
+	return reached & (AT(strlen(description)) | AT(strcspn(description, " ")));
 }
 
 /* Sorting every tail of every description costs about as much as this many scans of the fabric. */
@@ -255,7 +299,8 @@ void description_index_find(struct description_index *index, const char *pattern
 	if (!index->tails && index->tried > (size_t)SCANS_BEFORE_TAILS * index->whole->len)
 		index->tails = sorted_entries(index->fabric, true);
 
-	g_autoptr(GArray) stretches = fewest_candidates(index, pattern);
+	g_autoptr(GArray) stretches =
+		fewest_candidates(index, pattern + (*pattern == PATTERN_STRICT));
 
 	for (unsigned i = 0; i < stretches->len; i++) {
 		struct stretch stretch = g_array_index(stretches, struct stretch, i);

@@ -4,12 +4,19 @@
  * A pattern matches a whole description or its first word, which is usually the host's name. In a
  * range, a number has at least as many digits as the range's first, and no more zeros in front than
  * that takes. Matching never backtracks.
+ *
+ * A pattern that starts with "=" is strict, as opa-fm's are: it matches only a whole description,
+ * "?" may stand for nothing, a wildcard never takes digits from a range before it, and only a "*"
+ * at either end stands for more than plain bytes.
  */
 #pragma once
 
 #include <glib.h>
 
 #include "ib/fabric.h"
+
+#define PATTERN_STRICT '='
+#define PATTERN_PLAIN_BYTES G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-,=_. "
 
 bool pattern_is_valid(const char *pattern);
 /* The pattern must be valid. */

@@ -29,7 +29,7 @@ static void start_element(void *context, const char *name, G_GNUC_UNUSED const c
 	struct element *parent = builder->open, *element = g_new0(struct element, 1);
 
 	*element = (struct element){ g_strdup(name), g_string_new(NULL), place_now(builder->parser),
-				     .parent = parent };
+				     .parent = parent, .serial = builder->count };
 	if (!parent)
 		builder->root = element;
 	else if (parent->last_child)
@@ -118,4 +118,9 @@ const char *xml_text(const struct element *parent, const char *path)
 	const struct element *element = xml_find(parent, path);
 
 	return element ? element->text->str : "";
+}
+
+const struct element *xml_later(const struct element *a, const struct element *b)
+{
+	return !a || (b && b->serial > a->serial) ? b : a;
 }

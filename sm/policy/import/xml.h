@@ -9,7 +9,7 @@ struct element {
 	GString *text; /* without outer blanks */
 	struct place place;
 	struct element *parent, *first_child, *last_child, *next;
-	bool used; /* for the caller to mark what it has dealt with */
+	unsigned serial; /* rises through the document */
 };
 
 /* NULL, with the reason among `faults`, if it is not well formed or is too deep or too large. */
@@ -20,6 +20,9 @@ void xml_free(struct element *root);
 struct element *xml_find(const struct element *parent, const char *path);
 /* Its text, or "". */
 const char *xml_text(const struct element *parent, const char *path);
+
+/* Whichever stands later in the document. Either may be NULL. */
+const struct element *xml_later(const struct element *a, const struct element *b);
 
 /* The first element from `element` on that has this name. */
 struct element *xml_seek(struct element *element, const char *name);

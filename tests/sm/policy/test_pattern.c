@@ -23,6 +23,20 @@ START_TEST(patterns_match_a_description_or_its_first_word)
 		{ "n?", "n\xc3\xa9", true },
 		{ "*", "", true },
 		{ "[0-9]", "0", true },
+		{ "=gpu1", "gpu1", true },
+		{ "=gpu1", "gpu1 hfi1_0", false },
+		{ "=gpu?", "gpu", true },
+		{ "=gpu?", "gpu1", true },
+		{ "=gpu?", "gpu12", false },
+		{ "=gpu?1", "gpu/1", false },
+		{ "=gpu[1-4]*", "gpu1 hfi1_0", true },
+		{ "=gpu[1-4]*", "gpu12 hfi1_0", false },
+		{ "=gpu[1-4]0", "gpu10", true },
+		{ "=g*_0", "gpu1 hfi1_0", true },
+		{ "=g*_0", "g_0", true },
+		{ "=g*_0", "gpu1/hfi1_0", false },
+		{ "=*1*1*1", "1/11a1", true },
+		{ "=*Rack1*", "a/Rack1:b", true },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
@@ -60,7 +74,7 @@ START_TEST(the_index_finds_what_a_scan_would)
 	struct description_index *index = description_index_new(fabric);
 
 	for (int round = 0; round < 1000; round++) {
-		g_autoptr(GString) pattern = g_string_new(NULL);
+		g_autoptr(GString) pattern = g_string_new(round % 2 ? "=" : "");
 		g_autoptr(GArray) nodes = g_array_new(FALSE, FALSE, sizeof(node_id));
 		bool found[300] = { 0 }, agree = true;
 

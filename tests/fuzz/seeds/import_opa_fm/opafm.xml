@@ -13,33 +13,33 @@
    <DeviceGroup><Name>Core</Name><IncludeGroup>Servers</IncludeGroup><NodeType>SW</NodeType></DeviceGroup>
   </DeviceGroups>
   <VirtualFabrics>
-   <VirtualFabric><Name>Jobs</Name><PKey>0x0005</PKey><QOS>1</QOS><Bandwidth>70%</Bandwidth>
+   <VirtualFabric><Name>Jobs</Name><Enable>1</Enable><PKey>0x0005</PKey><QOS>1</QOS><Bandwidth>60%</Bandwidth>
     <LimitedMember>Everyone</LimitedMember><Application>Rest</Application></VirtualFabric>
-   <VirtualFabric><Name>Scratch</Name><PKey>0x0005</PKey><QOS>1</QOS><Bandwidth>30%</Bandwidth><MaxRate>75g</MaxRate>
-    <PreemptRank>1</PreemptRank><Member>Everyone</Member><Application>Disks</Application></VirtualFabric>
-   <VirtualFabric><Name>Backup</Name><PKey>0x0002</PKey><Security>1</Security><QOSGroup>Urgent</QOSGroup>
-    <Member>Core</Member><LimitedMember>Everyone</LimitedMember></VirtualFabric>
-   <VirtualFabric><Name>Admin</Name><PKey>0xffff</PKey><Security>1</Security>
+   <VirtualFabric><Name>Scratch</Name><Enable>1</Enable><PKey>0x0005</PKey><QOS>1</QOS><Bandwidth>30%</Bandwidth><MaxRate>75g</MaxRate>
+    <PreemptRank>1</PreemptRank><PktLifeTimeMult>3</PktLifeTimeMult><Member>Everyone</Member><Application>Disks</Application></VirtualFabric>
+   <VirtualFabric><Name>Backup</Name><Enable>1</Enable><PKey>0x0002</PKey><Security>1</Security><QOSGroup>Urgent</QOSGroup>
+    <Member>Core</Member><LimitedMember>Everyone</LimitedMember><Application>Rest</Application></VirtualFabric>
+   <VirtualFabric><Name>Admin</Name><Enable>1</Enable><PKey>0xffff</PKey><Security>1</Security>
     <Member>Admins</Member><LimitedMember>Everyone</LimitedMember></VirtualFabric>
    <VirtualFabric><Name>Off</Name><Enable>0</Enable><Member>Missing</Member></VirtualFabric>
   </VirtualFabrics>
-  <QOSGroups><QOSGroup><Name>Urgent</Name><HighPriority>1</HighPriority><BaseSL>6</BaseSL></QOSGroup></QOSGroups>
+  <QOSGroups><QOSGroup><Name>Urgent</Name><Enable>1</Enable><HighPriority>1</HighPriority><BaseSL>6</BaseSL></QOSGroup></QOSGroups>
   <Shared><Priority>2</Priority><LogLevel>2</LogLevel></Shared>
   <Sm>
    <HoqLife>infinite</HoqLife><SweepInterval>60</SweepInterval>
    <AdaptiveRouting><Enable>1</Enable></AdaptiveRouting>
    <Multicast>
     <MulticastGroup><Create>1</Create><MTU>4096</MTU><Rate>100g</Rate></MulticastGroup>
-    <MulticastGroup><PKey>0x0002</PKey><MGID>0xff12401b80020000:0x00000000ffffffff</MGID><MGID>0xff15000000000000:0x1</MGID></MulticastGroup>
+    <MulticastGroup><PKey>0x0002</PKey><FlowLabel>9</FlowLabel><MGID>0xff12401b80020000:0x00000000ffffffff</MGID><MGID>0xff15000000000000:0x1</MGID></MulticastGroup>
    </Multicast>
   </Sm>
  </Common>
  <Fm>
-  <Shared><Name>fm0</Name><Hfi>2</Hfi><Port>1</Port><Priority>8</Priority></Shared>
+  <Shared><Start>1</Start><Name>fm0</Name><Hfi>2</Hfi><Port>1</Port><Priority>8</Priority></Shared>
   <Sm><AdaptiveRouting><Enable>0</Enable></AdaptiveRouting></Sm>
  </Fm>
  <Fm>
-  <Shared><Name>fm1</Name><PortGUID>0x2c90300000071</PortGUID><Hfi>1</Hfi></Shared>
+  <Shared><Start>1</Start><Name>fm1</Name><PortGUID>0x2c90300000071</PortGUID><Hfi>1</Hfi></Shared>
   <Pm><Start>0</Start></Pm>
  </Fm>
 </Config>
