@@ -98,6 +98,13 @@ static uint64_t full_wait(const struct pacing *pacing, const struct request *req
 	return MAX(SHORTEST_FOR_GET, pacing->limits.timeout) * (request->slow ? SLOW_FACTOR : 1);
 }
 
+uint64_t pacing_due(const struct pacing *pacing)
+{
+	if (!pacing->round_trip)
+		return pacing->limits.timeout;
+	return MAX(SLACK, (uint64_t)(pacing->round_trip + 4 * pacing->deviation));
+}
+
 /* The wait for a target that is as quick as the rest of the fabric. */
 static uint64_t usual_wait(const struct pacing *pacing, const struct request *request,
 			   uint64_t shortest)
@@ -106,12 +113,9 @@ static uint64_t usual_wait(const struct pacing *pacing, const struct request *re
 
 	if (request->slow || !pacing->round_trip)
 		return full;
-	uint64_t first = MAX(shortest, (uint64_t)(pacing->round_trip + 4 * pacing->deviation));
-	/* The tries that loss has added come first, and need no longer waits. */
-	int doublings =
-		request->attempts - (int)(attempts_allowed(pacing) - pacing->limits.attempts);
+	uint64_t first = MAX(shortest, pacing_due(pacing));
 
-	return MIN(full, first << CLAMP(doublings, 0, ATTEMPTS_MAX));
+	return MIN(full, first << MIN(request->attempts, ATTEMPTS_MAX));
 }
 
 uint64_t pacing_timeout(const struct pacing *pacing, const struct pace *pace,

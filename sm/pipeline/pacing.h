@@ -30,6 +30,8 @@ void pace_inherit(struct pace *pace, const struct pace *other);
 void pacing_set_limits(struct pacing *pacing, const struct pipeline_limits *limits);
 void pacing_note_reply(struct pacing *pacing, struct pace *pace, const struct copies *copies,
 		       uint64_t arrival);
+/* How long a reply usually takes at most. That is well before a request is sent again. */
+uint64_t pacing_due(const struct pacing *pacing);
 /* For the next attempt of a request that was first sent `age` ago. */
 uint64_t pacing_timeout(const struct pacing *pacing, const struct pace *pace,
 			const struct request *request, bool is_set, uint64_t age);

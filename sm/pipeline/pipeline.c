@@ -30,6 +30,7 @@ struct flight {
 	uint32_t tid;
 	uint32_t replies_before; /* its target's, when it was first sent */
 	uint64_t started, deadline;
+	uint64_t due; /* when its reply should be here; NEVER once it is overdue */
 	struct copies copies;
 	GByteArray *contents; /* what its TID stands for; NULL if the next try needs a new one */
 	struct request request;
@@ -47,8 +48,8 @@ struct pipeline {
 	struct target *targets;
 	uint32_t target_count, first_ready, last_ready;
 	struct flight *flights;
-	/* A retry stays outside the window, so that silent devices cannot fill it. */
-	uint32_t flight_count, flight_room, retrying;
+	/* One that is overdue leaves the window, so that losses and slow devices cannot fill it. */
+	uint32_t flight_count, flight_room, overdue;
 	uint64_t now;
 	/* During done() for an indirect request. A new target is then the device that answered. */
 	const struct pace *guide;
@@ -199,7 +200,7 @@ static struct request end_flight(struct pipeline *pipeline, struct flight *fligh
 	struct request request = flight->request;
 
 	retire_tid(flight);
-	pipeline->retrying -= request.attempts > 1;
+	pipeline->overdue -= flight->due == NEVER;
 	*flight = pipeline->flights[--pipeline->flight_count];
 	if (occupies_target(&request))
 		leave_target(pipeline, &request);
@@ -271,17 +272,14 @@ static void transmit(struct pipeline *pipeline, struct flight *flight)
 	}
 	pipeline->totals.sent++;
 	flight->deadline = pipeline->now + timeout + BACKSTOP;
-	if (++request->attempts == 2) {
-		pipeline->retrying++;
-		if (!occupies_target(request))
-			leave_target(pipeline, request);
-	}
+	if (++request->attempts == 2 && !occupies_target(request))
+		leave_target(pipeline, request);
 }
 
 static void fill_window(struct pipeline *pipeline)
 {
 	while (pipeline->first_ready != NONE && pipeline->flight_count < pipeline->flight_room &&
-	       pipeline->flight_count - pipeline->retrying < (unsigned)pipeline->pacing.window) {
+	       pipeline->flight_count - pipeline->overdue < (unsigned)pipeline->pacing.window) {
 		uint32_t index = pipeline->first_ready;
 		struct target *target = &pipeline->targets[index];
 
@@ -293,6 +291,7 @@ static void fill_window(struct pipeline *pipeline)
 
 		*flight = (struct flight){ .replies_before = target->replies,
 					   .started = pipeline->now,
+					   .due = pipeline->now + pacing_due(&pipeline->pacing),
 					   .request = take_entry(pipeline, &target->first) };
 		target->queued--;
 		target->in_flight++;
@@ -374,13 +373,20 @@ uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 		take_reply(pipeline, &pipeline->reply);
 	}
 	for (uint32_t at = 0; at < pipeline->flight_count; at++) {
-		if (pipeline->flights[at].deadline <= pipeline->now) {
+		struct flight *flight = &pipeline->flights[at];
+
+		if (flight->deadline <= pipeline->now) {
 			/* The kernel may still hold it. */
-			retire_tid(&pipeline->flights[at]);
-			retry_or_fail(pipeline, &pipeline->flights[at]);
+			retire_tid(flight);
+			retry_or_fail(pipeline, flight);
 			return 0;
 		}
-		next = MIN(next, pipeline->flights[at].deadline);
+		if (flight->due <= pipeline->now) {
+			flight->due = NEVER;
+			pipeline->overdue++;
+			next = 0;
+		}
+		next = MIN(next, MIN(flight->due, flight->deadline));
 	}
 	if (pipeline_is_idle(pipeline))
 		forget_entries(pipeline);
@@ -400,7 +406,7 @@ void pipeline_cancel(struct pipeline *pipeline)
 	for (uint32_t at = 0; at < pipeline->flight_count; at++)
 		retire_tid(&pipeline->flights[at]);
 	pipeline->first_ready = NONE;
-	pipeline->flight_count = pipeline->retrying = 0;
+	pipeline->flight_count = pipeline->overdue = 0;
 	forget_entries(pipeline);
 }
 

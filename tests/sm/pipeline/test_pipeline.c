@@ -248,11 +248,12 @@ START_TEST(a_failure_that_the_kernel_hides_ends_too)
 	struct rig *rig = rig_new();
 
 	add(rig, (struct request){ 0 }, 1);
-	for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+	while (!pipeline_is_idle(rig->pipeline)) {
 		rig->puppet->now = pipeline_step(rig->pipeline, rig->puppet->now);
 		step(rig);
 	}
 	ck_assert_uint_eq(rig->failed, 1);
+	ck_assert_uint_gt(rig->sent, 1);
 	ck_assert_uint_ne(tid_of(rig, 1), tid_of(rig, 0));
 	rig_free(rig);
 }
@@ -269,6 +270,21 @@ START_TEST(timeouts_follow_the_round_trip_and_loss_narrows_the_window)
 	for (uint32_t target = 0; target < WINDOW; target++)
 		add(rig, (struct request){ .target = target }, 1);
 	ck_assert_uint_eq(rig->sent, 3 + WINDOW / 2);
+	rig_free(rig);
+}
+END_TEST
+
+START_TEST(overdue_requests_leave_the_window_before_they_are_sent_again)
+{
+	struct rig *rig = quick_rig();
+
+	for (uint32_t target = 0; target < 3 * WINDOW; target++)
+		add(rig, (struct request){ .target = target }, 1);
+	for (unsigned round = 0; round < 3; round++) {
+		ck_assert_uint_eq(rig->sent, 1 + MIN(round + 1, 2) * WINDOW);
+		rig->puppet->now += MILLISECONDS(10);
+		step(rig);
+	}
 	rig_free(rig);
 }
 END_TEST
@@ -317,4 +333,5 @@ SUITE("pipeline", a_closed_window_stays_closed_through_a_retry,
       short_first_waits_cost_no_patience, a_slow_target_gets_longer_waits_and_the_others_do_not,
       a_silent_target_fails_its_whole_queue, a_failure_that_the_kernel_hides_ends_too,
       timeouts_follow_the_round_trip_and_loss_narrows_the_window,
+      overdue_requests_leave_the_window_before_they_are_sent_again,
       a_long_queue_goes_ahead_of_many_short_ones)
