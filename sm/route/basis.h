@@ -21,6 +21,7 @@ struct plan_basis {
 	const struct shape *shape;
 	const struct graph *graph;
 	unsigned threads;
+	bool is_adopted; /* it was made from tables that were found, and not by a repair of those */
 	struct shape_summary summary;
 	struct routes *routes;
 	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */

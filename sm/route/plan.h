@@ -85,9 +85,10 @@ int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan
 /*
  * Keeps the tables in `found`, whoever wrote them. Its lanes are the stored ones, or all 0. Its
  * tree is kept as far as it fits, and may be missing. Tables may be NULL or partly empty: entries
- * that lead nowhere are filled in as by a repair. Fails with -ELOOP if the tables hold a credit
- * loop, -ENOENT if most paths are missing, and -ERANGE if they need more lanes than `options`
- * allows; then call plan_make().
+ * that lead nowhere are filled in as by a repair, and so are those that close a credit loop. Paths
+ * between hosts are the last to give way. Fails with -ENOENT if most entries are missing and a
+ * fresh plan cuts no such path, and -ERANGE if they need more lanes than `options` allows; then
+ * call plan_make(). The tables may be badly balanced, which plan_rebalance() mends.
  */
 int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	       const struct plan_options *options, struct plan **plan, struct error *err);
@@ -111,6 +112,7 @@ struct waves {
 	unsigned count; /* at least 1; the last holds the plan's own routes */
 	struct wave *wave;
 	uint64_t blanked; /* working entries that are set to drop packets for a while */
+	uint64_t host_paths_cut; /* about how many paths between hosts lose a turn to that */
 };
 
 /*

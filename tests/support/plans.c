@@ -2,6 +2,7 @@
 
 #include <check.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "ib/verify/verify.h"
 
@@ -321,4 +322,14 @@ unsigned waves_flushes(const struct waves *waves)
 	for (unsigned i = 0; i < waves->count; i++)
 		flushes += waves->wave[i].flush_first;
 	return flushes;
+}
+
+void route_seeds(unsigned *first, unsigned *last)
+{
+	g_auto(GStrv) range = g_strsplit(g_getenv("ROUTE_SEEDS") ?: "", "-", 2);
+
+	if (!range[0])
+		return;
+	*first = strtoul(range[0], NULL, 10);
+	*last = strtoul(range[1] ?: range[0], NULL, 10);
 }

@@ -39,3 +39,6 @@ void assert_waves(const struct plan *plan, const struct routes *have, const stru
 /* How many paths between hosts are missing once the first `count` waves are written. */
 uint64_t host_paths_lost(const struct plan *plan, const struct waves *waves, unsigned count);
 unsigned waves_flushes(const struct waves *waves);
+
+/* Takes the range in ROUTE_SEEDS=FIRST-LAST, if that is set. */
+void route_seeds(unsigned *first, unsigned *last);

@@ -276,3 +276,17 @@ const uint8_t **graph_rows(const struct graph *graph, const struct routes *route
 	}
 	return rows;
 }
+
+bool entry_delivers(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid)
+{
+	const struct target *target = graph_target(graph, lid);
+
+	for (uint32_t hops = 0; target && hops < graph->count; hops++) {
+		port_id c = graph_channel(graph, u, rows[u][lid]);
+
+		if (c == NO_CHANNEL)
+			return u == target->root && rows[u][lid] == target->port;
+		u = graph->to[c];
+	}
+	return false;
+}

@@ -109,6 +109,8 @@ uint32_t *graph_positions(const struct graph *graph, const uint32_t *order);
 /* Each switch's table, or an empty one. It is stale once a table is replaced. Free with g_free().
  */
 const uint8_t **graph_rows(const struct graph *graph, const struct routes *routes);
+/* Whether the packets that switch `u` sends to a LID arrive, by such tables. */
+bool entry_delivers(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid);
 
 /* Threads take switches or LIDs a band at a time. */
 enum { BAND = 64 };

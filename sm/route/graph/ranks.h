@@ -71,6 +71,14 @@ void ranks_shed(struct ranks *ranks);
 /* A turn that was refused is not tried again until this is called. */
 void ranks_forget_refusals(struct ranks *ranks);
 
+/* From now on searches get a fixed effort for each channel. After that no rank changes. */
+static inline void ranks_limit_effort(struct ranks *ranks)
+{
+	enum { EFFORT_PER_CHANNEL = 2000 };
+
+	ranks->effort = (int64_t)EFFORT_PER_CHANNEL * ranks->graph->channel_count;
+}
+
 /* Makes a turn fit, unless it would close a cycle of held turns. */
 bool ranks_reorder(struct ranks *ranks, port_id a, port_id b);
 
@@ -121,6 +129,20 @@ static inline unsigned ranks_neighbours(const struct ranks *ranks, port_id c, en
 static inline uint32_t *ranks_uses(const struct ranks *ranks, port_id a, port_id b)
 {
 	return &ranks->uses[ranks->first_turn[a] + ranks->graph->number[b]];
+}
+
+/* Whether the entry of switch `u` leads into a turn that counting ranks do not hold. */
+static inline bool ranks_lack_turn(const struct ranks *ranks, const uint8_t **rows, uint32_t u,
+				   lid_t lid)
+{
+	const struct graph *graph = ranks->graph;
+	port_id a = graph_channel(graph, u, rows[u][lid]);
+
+	if (a == NO_CHANNEL)
+		return false;
+	port_id b = graph_channel(graph, graph->to[a], rows[graph->to[a]][lid]);
+
+	return b != NO_CHANNEL && !*ranks_uses(ranks, a, b);
 }
 
 static inline bool ranks_bit(const struct ranks *ranks, uint64_t *masks, port_id a, port_id b)

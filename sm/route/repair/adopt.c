@@ -1,9 +1,23 @@
-/* Adoption: ranks and loads are rebuilt from the tables found, and a repair does the rest. */
+/*
+ * Adoption: ranks and loads are rebuilt from the tables found, and a repair does the rest.
+ *
+ * Other managers keep only the paths between hosts free of credit loops, and leave no room for a
+ * multicast tree. Then the turns are sifted first, so that those paths are the last to give way.
+ */
 #include <errno.h>
 #include <glib.h>
 
 #include "sm/route/basis.h"
+#include "sm/route/graph/sift.h"
 #include "sm/route/graph/span.h"
+
+/* So much work goes into further attempts, while each cuts some path between hosts. */
+#define SPARE_VISITS 1e7
+
+enum { FIRST_SIFTING = 1, ATTEMPTS_MAX = 32 };
+
+/* The minimum cuts that force a tree in take too long on more. There the tree chooses first. */
+enum { CHANNELS_WORTH_FORCING = 1500 };
 
 static uint32_t count_set(const struct lft *lft, lid_t top)
 {
@@ -43,92 +57,220 @@ static double tidy_tables(struct plan_basis *candidate)
 	return needed ? (double)set / (double)needed : 0;
 }
 
-/* Ranks that fit the tables, as near as can be to those that a fresh plan would start from. */
-static int rank_tables(struct plan_basis *candidate, struct error *err)
+struct adoption {
+	const struct shape *shape;
+	const struct plan_options *options;
+	struct routes *found; /* with no entry for a LID that nobody holds */
+	struct sift *sifts[LANES_MAX]; /* of those, made when first needed */
+	double visits; /* the work done so far */
+};
+
+static uint32_t *order_for(const struct shape *shape, unsigned attempt)
+{
+	const struct graph *graph = shape->graph;
+
+	if (attempt <= FIRST_SIFTING && shape->levels)
+		return levels_height_order(shape->levels, graph);
+	unsigned step = MAX(attempt, FIRST_SIFTING) - FIRST_SIFTING;
+
+	return graph_order_from(graph, (uint64_t)step * graph->count / ATTEMPTS_MAX);
+}
+
+/* Completes a tree that has no root, with the branches that go with `order`. */
+static void propose_tree(struct plan_basis *candidate, const uint32_t *order)
 {
 	const struct shape *shape = candidate->shape;
-	struct routes *routes = candidate->routes;
-	g_autofree uint32_t *order = shape->levels ?
-					     levels_height_order(shape->levels, candidate->graph) :
-					     graph_order_from(candidate->graph, 0);
-	g_autofree uint8_t *tree = span_of_routes(candidate->graph, routes);
+	g_autofree uint8_t *tree = span_of_routes(candidate->graph, candidate->routes);
 
-	for (unsigned lane = 0; lane < routes->lane_count; lane++) {
+	if (memchr(tree, 0, candidate->graph->count))
+		return;
+	g_autofree uint8_t *proposed = span_along(candidate->graph, order, shape->dimension);
+
+	for (uint32_t u = 0; u < candidate->graph->count; u++)
+		if (tree[u] == NO_ROUTE && (shape->levels || !proposed[u]))
+			tree[u] = proposed[u];
+	span_store(candidate->graph, tree, candidate->routes);
+}
+
+/* Blanks the entries whose turns are not held. */
+static void blank_refused(struct plan_basis *candidate, const struct routes *found, unsigned lane)
+{
+	const struct graph *graph = candidate->graph;
+	struct ranks *ranks = candidate->ranks[lane];
+	g_autofree const uint8_t **rows = graph_rows(graph, found);
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		for (lid_t lid = 1; lid <= found->top; lid++)
+			if (found->lane[lid] == lane && ranks_lack_turn(ranks, rows, u, lid))
+				routes_edit(candidate->routes, graph->vertex[u].node)[lid] =
+					NO_ROUTE;
+}
+
+/*
+ * Paths between hosts have the first choice of turns. Then comes a spanning tree, along which any
+ * other entry can be filled in without moving them. The other entries stay if they fit.
+ */
+static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, unsigned lane)
+{
+	struct ranks *ranks = candidate->ranks[lane];
+	g_autofree uint8_t *wanted = span_of_routes(candidate->graph, candidate->routes);
+
+	if (!adoption->sifts[lane])
+		adoption->sifts[lane] = sift_new(candidate->graph, adoption->found, lane);
+	sift_hold_host_turns(adoption->sifts[lane], ranks);
+	g_autofree uint8_t *span = span_fit(
+		ranks, wanted,
+		candidate->graph->channel_count <= CHANNELS_WORTH_FORCING ? SPAN_FORCE : SPAN_FIT);
+
+	adoption->visits += (double)(INT64_MAX - ranks->effort);
+	if (!span) {
+		ranks_count(ranks);
+		span = span_fit(ranks, wanted, SPAN_FORCE);
+		sift_hold_host_turns(adoption->sifts[lane], ranks);
+	}
+	if (span && !lane)
+		span_store(candidate->graph, span, candidate->routes);
+	ranks_limit_effort(ranks);
+	sift_hold_other_turns(adoption->sifts[lane], ranks);
+	blank_refused(candidate, adoption->found, lane);
+	ranks_count(ranks);
+}
+
+/* Ranks start as those of a fresh plan would. NULL if unsifted tables hold a credit loop. */
+static struct plan_basis *rank_tables(struct adoption *adoption, unsigned attempt)
+{
+	const struct shape *shape = adoption->shape;
+	struct plan_basis *candidate = basis_new(shape, adoption->options->threads);
+	g_autofree uint32_t *order = order_for(shape, attempt);
+
+	candidate->is_adopted = true;
+	basis_take_tables(candidate, adoption->found, shape->fabric);
+	if (attempt > FIRST_SIFTING)
+		memset(candidate->routes->tree_uplink, NO_ROUTE, candidate->routes->node_count);
+	propose_tree(candidate, order);
+	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++) {
 		struct ranks *ranks = candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
 
 		ranks_set_up_down(ranks, order, shape->dimension);
 		ranks_count(ranks);
-		ranks_hold_tables(ranks, routes, lane, 2, candidate->threads);
-		if (!ranks_sort(ranks))
-			return error_set(err, -ELOOP, "the tables hold a credit loop on lane %u",
-					 lane);
-	}
-	if (!memchr(tree, 0, candidate->graph->count)) {
-		g_autofree uint8_t *proposed =
-			span_along(candidate->graph, order, shape->dimension);
-
-		for (uint32_t u = 0; u < candidate->graph->count; u++)
-			if (tree[u] == NO_ROUTE && (shape->levels || !proposed[u]))
-				tree[u] = proposed[u];
-		span_store(candidate->graph, tree, routes);
-	}
-	return 0;
-}
-
-static int check_found(struct plan_basis *candidate, const struct plan_options *options,
-		       struct error *err)
-{
-	struct routes *routes = candidate->routes;
-
-	routes->lane_count = CLAMP(routes->lane_count, 1, lanes_allowed(options));
-	for (lid_t lid = 0; lid <= routes->top; lid++) {
-		if (!graph_target(candidate->graph, lid))
-			routes->lane[lid] = 0;
-		routes->lane_count = MAX(routes->lane_count, routes->lane[lid] + 1U);
-	}
-	if (routes->lane_count > lanes_allowed(options))
-		return error_set(err, -ERANGE, "the tables use %u lanes and only %u are allowed",
-				 routes->lane_count, lanes_allowed(options));
-	if (tidy_tables(candidate) <= 0.5)
-		return error_set(err, -ENOENT, "the tables lack most of their entries");
-	return rank_tables(candidate, err);
-}
-
-static int candidate_found(const struct shape *shape, const struct routes *found,
-			   const struct plan_options *options, struct plan_basis **result,
-			   struct error *err)
-{
-	struct plan_basis *candidate = basis_new(shape, options->threads);
-
-	basis_take_tables(candidate, found, shape->fabric);
-	int status = check_found(candidate, options, err);
-
-	if (status) {
-		basis_free(candidate);
-		return status;
+		if (attempt >= FIRST_SIFTING)
+			sift_lane(adoption, candidate, lane);
+		ranks_hold_tables(ranks, candidate->routes, lane, 2, candidate->threads);
+		if (!ranks_sort(ranks)) {
+			basis_free(candidate);
+			return NULL;
+		}
 	}
 	loads_measure(candidate->loads, candidate->graph, candidate->routes, NULL,
 		      candidate->threads);
-	*result = candidate;
+	return candidate;
+}
+
+static struct plan_basis *mend_tables(struct adoption *adoption, unsigned attempt)
+{
+	struct plan_basis *candidate = rank_tables(adoption, attempt);
+
+	if (candidate && !basis_repair_fully(candidate, NULL)) {
+		basis_free(candidate);
+		candidate = rank_tables(adoption, attempt);
+		basis_repair(candidate, NULL, REPAIR_GENTLY);
+	}
+	return candidate;
+}
+
+static uint64_t host_paths_cut(const struct plan_basis *candidate, const struct routes *have)
+{
+	struct waves *waves = waves_to(candidate, have);
+	uint64_t cut = waves->host_paths_cut;
+
+	shared_release(waves);
+	return cut;
+}
+
+/* The first attempt keeps every turn. The others sift them, each from another root. */
+static struct plan_basis *least_harmful(struct adoption *adoption, const struct routes *have,
+					bool *has_loop)
+{
+	struct plan_basis *best = NULL;
+	uint64_t least = UINT64_MAX;
+	bool is_last = false;
+
+	for (unsigned attempt = 0; least && !is_last; attempt++) {
+		struct plan_basis *candidate = mend_tables(adoption, attempt);
+
+		adoption->visits += graph_visits(adoption->shape->graph);
+		is_last = attempt >= FIRST_SIFTING &&
+			  (adoption->visits > SPARE_VISITS || attempt + 1 == ATTEMPTS_MAX);
+		if (!candidate) {
+			*has_loop = true;
+			continue;
+		}
+		uint64_t cut = is_last && !best ? 0 : host_paths_cut(candidate, have);
+		struct plan_basis *worse = cut < least ? best : candidate;
+
+		best = cut < least ? candidate : best;
+		least = MIN(least, cut);
+		if (worse)
+			basis_free(worse);
+	}
+	return best;
+}
+
+/* A fresh plan is better balanced than one that is mostly filled in. */
+static bool may_start_afresh(const struct adoption *adoption, const struct routes *have)
+{
+	struct plan *fresh;
+
+	if (plan_make(adoption->shape->fabric, adoption->options, &fresh, NULL))
+		return false;
+	bool harmless = !host_paths_cut(fresh->basis, have);
+
+	shared_release(fresh);
+	return harmless;
+}
+
+static int check_found(struct adoption *adoption, const struct routes *found, struct error *err)
+{
+	struct plan_basis *tidied = basis_new(adoption->shape, adoption->options->threads);
+	unsigned allowed = lanes_allowed(adoption->options);
+
+	basis_take_tables(tidied, found, adoption->shape->fabric);
+	struct routes *routes = adoption->found = shared_hold(tidied->routes);
+	double share = tidy_tables(tidied);
+
+	basis_free(tidied);
+	routes->lane_count = CLAMP(routes->lane_count, 1, allowed);
+	for (lid_t lid = 0; lid <= routes->top; lid++) {
+		if (!graph_target(adoption->shape->graph, lid))
+			routes->lane[lid] = 0;
+		routes->lane_count = MAX(routes->lane_count, routes->lane[lid] + 1U);
+	}
+	if (routes->lane_count > allowed)
+		return error_set(err, -ERANGE, "the tables use %u lanes and only %u are allowed",
+				 routes->lane_count, allowed);
+	if (!share || (share <= 0.5 && may_start_afresh(adoption, found)))
+		return error_set(err, -ENOENT, "the tables lack most of their entries");
 	return 0;
 }
 
 int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	       const struct plan_options *options, struct plan **plan, struct error *err)
 {
-	struct shape *shape = shape_new(fabric, options->threads);
-	struct plan_basis *candidate;
-	int status = candidate_found(shape, found, options, &candidate, err);
+	struct adoption adoption = { .shape = shape_new(fabric, options->threads),
+				     .options = options };
+	int status = check_found(&adoption, found, err);
+	bool has_loop = false;
+	struct plan_basis *candidate = status ? NULL : least_harmful(&adoption, found, &has_loop);
 
-	if (!status && !basis_repair_fully(candidate, NULL)) {
-		basis_free(candidate);
-		status = candidate_found(shape, found, options, &candidate, err);
-		if (!status)
-			basis_repair(candidate, NULL, REPAIR_GENTLY);
-	}
-	shared_release(shape);
+	for (unsigned lane = 0; lane < LANES_MAX; lane++)
+		g_clear_pointer(&adoption.sifts[lane], sift_free);
+	shared_release(adoption.found);
+	shared_release(adoption.shape);
 	return status ?:
 			basis_finish(candidate, options, ROUTER_ADOPTED,
-				     "the tables on the switches are free of credit loops", plan,
-				     err);
+				     has_loop ?
+					     "the tables on the switches hold a credit loop, so "
+					     "the entries that close it are replaced" :
+					     "the tables on the switches are free of credit loops",
+				     plan, err);
 }

@@ -54,20 +54,13 @@ static void start_counting(struct repair *repair)
 /* Marks the LIDs for which this switch makes a turn that is no longer held. */
 static void find_evicted(struct repair *repair, uint32_t u)
 {
-	const struct graph *graph = repair->graph;
 	const struct routes *routes = repair->candidate->routes;
 	const struct ranks *ranks = repair->candidate->ranks[repair->lane];
 
-	for (lid_t lid = 1; lid <= routes->top; lid++) {
-		port_id a = graph_channel(graph, u, repair->rows[u][lid]);
-
-		if (a == NO_CHANNEL || routes->lane[lid] != repair->lane)
-			continue;
-		port_id b = graph_channel(graph, graph->to[a], repair->rows[graph->to[a]][lid]);
-
-		if (b != NO_CHANNEL && !*ranks_uses(ranks, a, b))
+	for (lid_t lid = 1; lid <= routes->top; lid++)
+		if (routes->lane[lid] == repair->lane &&
+		    ranks_lack_turn(ranks, repair->rows, u, lid))
 			repair->state[lid] = LID_UNKNOWN;
-	}
 }
 
 static void find_all_evicted(struct repair *repair)

@@ -5,20 +5,6 @@
  */
 #include "sm/route/waves/scheduler.h"
 
-bool entry_delivers(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid)
-{
-	const struct target *target = graph_target(graph, lid);
-
-	for (uint32_t hops = 0; target && hops < graph->count; hops++) {
-		port_id c = graph_channel(graph, u, rows[u][lid]);
-
-		if (c == NO_CHANNEL)
-			return u == target->root && rows[u][lid] == target->port;
-		u = graph->to[c];
-	}
-	return false;
-}
-
 struct turns {
 	unsigned count;
 	struct turn turn[PORT_NUMBER_MAX + 2];

@@ -33,7 +33,9 @@ struct scheduler {
 	unsigned lane;
 	GArray *waves;
 	bool flush;
-	uint64_t changed, waiting, blanked;
+	bool blanks_wait; /* the wave in hand blanks entries that the last may still have relied on
+			   */
+	uint64_t changed, waiting, blanked, host_paths_cut;
 };
 
 typedef void visitor(struct scheduler *scheduler, uint32_t u, lid_t lid);
@@ -70,7 +72,6 @@ static inline lid_t next_difference(const struct scheduler *scheduler, struct bl
 #define for_each_difference(scheduler, block, lid)                                                 \
 	for (lid_t lid; ((lid) = next_difference(scheduler, &(block)));)
 
-bool entry_delivers(const struct graph *graph, const uint8_t **rows, uint32_t u, lid_t lid);
 /* Takes all the turns that packets for a LID could make into and out of a channel, or none. */
 bool moves_take_turns(struct scheduler *scheduler, port_id c, lid_t lid);
 /* Moves every entry that may move now, and counts the others in `waiting`. */

@@ -5,17 +5,21 @@
  * in. A lane that is not first tries a few rounds on ranks of the moment, and then blanks the old
  * entries that are still in the way.
  */
+#include "sm/route/graph/sift.h"
 #include "sm/route/graph/span.h"
 #include "sm/route/waves/scheduler.h"
 
-enum { LOOSE_ROUNDS_MAX = 4, EFFORT_PER_CHANNEL = 2000, BLOCKS_WORTH_A_WAVE = 8 };
+enum { LOOSE_ROUNDS_MAX = 4, PATIENT_ROUNDS_MAX = 32, BLOCKS_WORTH_A_WAVE = 8 };
 
 /* Counting turns lets more entries move before a flush, but reads all of the tables. */
 enum { COUNTED_ENTRIES_MAX = 1 << 22 };
 
 static void blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
-	scheduler->blanked += entry_delivers(scheduler->graph, scheduler->before.rows, u, lid);
+	bool works = entry_delivers(scheduler->graph, scheduler->before.rows, u, lid);
+
+	scheduler->blanked += works;
+	scheduler->blanks_wait |= works;
 	pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
@@ -33,22 +37,6 @@ static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
 
 	if (c != NO_CHANNEL && scheduler->lanes[scheduler->lane].common)
 		scheduler->lanes[scheduler->lane].common = moves_take_turns(scheduler, c, lid);
-}
-
-static void admit_if_fitting(struct scheduler *scheduler, uint32_t u, lid_t lid)
-{
-	port_id c = old_channel(scheduler, u, lid);
-
-	if (c != NO_CHANNEL)
-		moves_take_turns(scheduler, c, lid);
-}
-
-static void admit_or_blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
-{
-	port_id c = old_channel(scheduler, u, lid);
-
-	if (c != NO_CHANNEL && !moves_take_turns(scheduler, c, lid))
-		blank(scheduler, u, lid);
 }
 
 /* An entry that leads nowhere only keeps others waiting. */
@@ -73,7 +61,24 @@ static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid
 		pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
-/* Ranks for the lane in hand that start as the goal's, and hold the tables that are given. */
+/* Ranks for the lane in hand that start as the goal's, and hold the multicast tree of `routes`. */
+static struct ranks *ranks_of_tree(const struct scheduler *scheduler, const struct routes *routes)
+{
+	struct ranks *ranks =
+		ranks_new(scheduler->graph, scheduler->candidate->ranks[scheduler->lane]->rank);
+
+	if (!routes)
+		return ranks;
+	g_autofree uint8_t *tree = span_of_routes(scheduler->graph, routes);
+
+	ranks_count(ranks);
+	if (!scheduler->lane)
+		span_hold(ranks, tree);
+	ranks_limit_effort(ranks);
+	return ranks;
+}
+
+/* Gives the lane in hand such ranks, which hold the tables that are given too. */
 static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
 			const struct routes *second)
 {
@@ -81,32 +86,56 @@ static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
 	struct lane *lane = &scheduler->lanes[scheduler->lane];
 
 	ranks_free(lane->ranks);
-	lane->ranks = ranks_new(scheduler->graph, candidate->ranks[scheduler->lane]->rank);
+	lane->ranks = ranks_of_tree(scheduler, first);
 	if (!first)
 		return true;
-	g_autofree uint8_t *tree = span_of_routes(scheduler->graph, first);
-
-	ranks_count(lane->ranks);
-	if (!scheduler->lane)
-		span_hold(lane->ranks, tree);
-	lane->ranks->effort = (int64_t)EFFORT_PER_CHANNEL * scheduler->graph->channel_count;
 	ranks_hold_tables(lane->ranks, first, scheduler->lane, 1, candidate->threads);
 	if (second)
 		ranks_hold_tables(lane->ranks, second, scheduler->lane, 1, candidate->threads);
 	return ranks_sort(lane->ranks);
 }
 
-/* Blanks as few old entries as it can find, so that the rest share ranks with the goal. */
-static void clear_the_way(struct scheduler *scheduler)
+static void blank_refused(struct scheduler *scheduler)
+{
+	const struct ranks *ranks = scheduler->lanes[scheduler->lane].ranks;
+
+	for (uint32_t u = 0; u < scheduler->graph->count; u++)
+		for (lid_t lid = 1; lid <= scheduler->after.routes->top; lid++)
+			if (old_channel(scheduler, u, lid) != NO_CHANNEL &&
+			    ranks_lack_turn(ranks, scheduler->after.rows, u, lid))
+				blank(scheduler, u, lid);
+	pending_find(scheduler);
+}
+
+/*
+ * Blanks old entries until the rest share ranks with the goal, those on paths between hosts last.
+ * With `spare_hosts` it only breaks the tables' own loops instead, if that spares all such paths.
+ */
+static void clear_the_way(struct scheduler *scheduler, bool spare_hosts)
 {
 	struct lane *lane = &scheduler->lanes[scheduler->lane];
+	struct sift *sift = sift_new(shape_complete(scheduler->candidate->shape)->graph,
+				     scheduler->after.routes, scheduler->lane);
 
 	reset_ranks(scheduler, scheduler->candidate->routes, NULL);
-	lane->ranks->flexible = false;
-	pending_visit(scheduler, admit_if_fitting);
-	lane->ranks->flexible = true;
-	pending_visit(scheduler, admit_or_blank);
+	uint64_t cut = sift_hold_host_turns(sift, lane->ranks);
+
 	lane->common = true;
+	if (cut && spare_hosts) {
+		struct ranks *own = ranks_of_tree(scheduler, scheduler->after.routes);
+
+		if (!sift_hold_host_turns(sift, own)) {
+			ranks_free(lane->ranks);
+			lane->ranks = g_steal_pointer(&own);
+			lane->common = false;
+			cut = 0;
+		}
+		ranks_free(own);
+	}
+	sift_hold_other_turns(sift, lane->ranks);
+	sift_free(sift);
+	blank_refused(scheduler);
+	scheduler->host_paths_cut += cut;
 }
 
 /* Chooses the lane's ranks for a round. False if the tables of the moment hold a loop. */
@@ -132,7 +161,7 @@ static void add_wave(struct scheduler *scheduler, const struct routes *routes)
 	scheduler->flush = false;
 }
 
-/* Ends the wave in hand. Blanking is safe at any time, so blanks join the wave before them. */
+/* Ends the wave in hand. Blanks for entries that are broken anyway join the wave before them. */
 static void commit(struct scheduler *scheduler, bool only_blanks)
 {
 	GArray *waves = scheduler->waves;
@@ -141,7 +170,7 @@ static void commit(struct scheduler *scheduler, bool only_blanks)
 		return;
 	pending_retire(scheduler);
 	tables_set(scheduler->graph, &scheduler->before, scheduler->after.routes);
-	if (only_blanks && waves->len && !scheduler->flush) {
+	if (only_blanks && waves->len && !scheduler->flush && !scheduler->blanks_wait) {
 		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
 
 		shared_release(last->routes);
@@ -150,6 +179,7 @@ static void commit(struct scheduler *scheduler, bool only_blanks)
 		add_wave(scheduler, scheduler->before.routes);
 	}
 	scheduler->changed = 0;
+	scheduler->blanks_wait = false;
 }
 
 static void flush(struct scheduler *scheduler)
@@ -213,12 +243,15 @@ static bool run_round(struct scheduler *scheduler)
 
 static void run(struct scheduler *scheduler)
 {
+	/* The broken paths of a repair wait for these rounds. A takeover is in no such hurry. */
+	unsigned rounds = scheduler->candidate->is_adopted ? PATIENT_ROUNDS_MAX : LOOSE_ROUNDS_MAX;
+
 	pending_visit(scheduler, blank_if_circling);
 	change_lanes(scheduler);
 	for (unsigned round = 1;; round++) {
 		for_each_loose_lane(scheduler)
 			if (!prepare_lane(scheduler))
-				clear_the_way(scheduler);
+				clear_the_way(scheduler, true);
 		if (scheduler->changed)
 			flush(scheduler);
 		bool moved = run_round(scheduler);
@@ -226,9 +259,9 @@ static void run(struct scheduler *scheduler)
 		if (!scheduler->waiting)
 			return;
 		pending_visit(scheduler, blank_if_broken);
-		if (round >= LOOSE_ROUNDS_MAX || !(moved || scheduler->changed))
+		if (round >= rounds || !(moved || scheduler->changed))
 			for_each_loose_lane(scheduler)
-				clear_the_way(scheduler);
+				clear_the_way(scheduler, false);
 		flush(scheduler);
 	}
 }
@@ -322,6 +355,7 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	waves->count = scheduler.waves->len;
 	waves->wave = (struct wave *)g_array_free(scheduler.waves, false);
 	waves->blanked = scheduler.blanked;
+	waves->host_paths_cut = scheduler.host_paths_cut;
 	shared_release(waves->wave[waves->count - 1].routes);
 	waves->wave[waves->count - 1].routes = shared_hold(candidate->routes);
 	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)

@@ -3,7 +3,6 @@
  * one that a failure names.
  */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "ib/lids.h"
 #include "ib/verify/verify.h"
@@ -325,10 +324,9 @@ static void run_seed(unsigned seed)
 
 START_TEST(every_change_is_repaired_in_safe_waves)
 {
-	g_auto(GStrv) range = g_strsplit(g_getenv("ROUTE_SEEDS") ?: "", "-", 2);
-	unsigned first = range[0] ? strtoul(range[0], NULL, 10) : 1;
-	unsigned last = range[0] ? strtoul(range[1] ?: range[0], NULL, 10) : SEEDS;
+	unsigned first = 1, last = SEEDS;
 
+	route_seeds(&first, &last);
 	for (unsigned seed = first; seed <= last; seed++)
 		run_seed(seed);
 }

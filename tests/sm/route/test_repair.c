@@ -247,7 +247,10 @@ START_TEST(unfit_tables_are_refused_and_replaced_safely)
 	memset(looped->lane, 0, looped->top + 1);
 	looped->lane_count = 1;
 	ck_assert(!verify_routes(plan->fabric, looped, VERIFY_LOOPS, NULL));
-	assert_refused(plan, looped, 1, -ELOOP, "credit loop");
+	struct plan *mended = adopted(plan, looped);
+
+	ck_assert_contains(mended->reason, "hold a credit loop");
+	shared_release(mended);
 	struct waves *waves = checked_waves(plan, looped);
 
 	ck_assert_uint_gt(waves->blanked, 0);
