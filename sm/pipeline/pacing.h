@@ -24,7 +24,7 @@ struct copies {
 	unsigned count;
 };
 
-/* Until its own first reply, a target is taken to be as slow as another. */
+/* Until its next reply, a target is taken to be as slow as another. */
 void pace_inherit(struct pace *pace, const struct pace *other);
 
 void pacing_set_limits(struct pacing *pacing, const struct pipeline_limits *limits);

@@ -51,7 +51,8 @@ struct pipeline {
 	/* One that is overdue leaves the window, so that losses and slow devices cannot fill it. */
 	uint32_t flight_count, flight_room, overdue;
 	uint64_t now;
-	/* During done() for an indirect request. A new target is then the device that answered. */
+	/* During done() for an indirect request. What is added then is for the device that
+	 * answered. */
 	const struct pace *guide;
 	Mai_t request, reply;
 };
@@ -149,7 +150,7 @@ void pipeline_add(struct pipeline *pipeline, struct request request)
 	struct target *target = &pipeline->targets[request.target];
 	uint32_t index = new_entry(pipeline);
 
-	if (pipeline->guide && !target->replies)
+	if (pipeline->guide)
 		pace_inherit(&target->pace, pipeline->guide);
 	request.attempts = 0;
 	pipeline->entries[index] = (struct entry){ request, NONE };
