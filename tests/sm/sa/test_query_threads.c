@@ -140,7 +140,7 @@ START_TEST(a_node_may_be_named_in_any_way)
 	}
 	ck_assert_ptr_null(strstr(run(&asking, true, "link"), "null"));
 	ck_assert_ptr_null(strstr(run(&asking, true, "lft|leaf0"), "null"));
-	asking.map = name_map_parse(map, "map", &asking.err);
+	asking.map = name_map_parse(map);
 	assert_says(&asking, true, "link|login", "[{\"name\":\"login\"");
 	finish(&asking, rig);
 }
