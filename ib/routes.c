@@ -100,12 +100,10 @@ bool routes_trace(const struct routes *routes, const struct fabric *fabric, port
 		const struct node *node = node_of(fabric, at);
 
 		if (node_is_switch(node)) {
-			uint8_t out = routes_port(routes, fabric->ports[at].node, to);
-
-			if (out > node->port_count)
+			at = routes_exit(routes, fabric, fabric->ports[at].node, to);
+			if (at == NO_PORT)
 				return false;
-			at = node->first_port + out;
-			if (!out)
+			if (at == node->first_port)
 				return holds_lid(&fabric->ports[at], to);
 		} else if (trace->count) {
 			return holds_lid(&fabric->ports[at], to);

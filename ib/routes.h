@@ -50,6 +50,15 @@ static inline uint8_t routes_port(const struct routes *routes, node_id node, lid
 		       NO_ROUTE;
 }
 
+/* One hop: the port by which a switch sends to a LID, 0 for itself; or NO_PORT. */
+static inline port_id routes_exit(const struct routes *routes, const struct fabric *fabric,
+				  node_id node, lid_t lid)
+{
+	uint8_t out = routes_port(routes, node, lid);
+
+	return out <= fabric->nodes[node].port_count ? port_id_of(fabric, node, out) : NO_PORT;
+}
+
 enum { ROUTE_HOPS_MAX = 128 };
 
 /* The port by which a packet leaves each node on its way, the sender's included. */
@@ -58,7 +67,9 @@ struct route_trace {
 	port_id exits[ROUTE_HOPS_MAX];
 };
 
-/* Follows the tables from an end port. False if the packet never arrives; the trace shows how far
- * it got. */
+/*
+ * Follows the tables from an end port. False if the packet never arrives; the trace shows how far
+ * it got. Only the routers, the verifier and the simulator follow tables by themselves.
+ */
 bool routes_trace(const struct routes *routes, const struct fabric *fabric, port_id from, lid_t to,
 		  struct route_trace *trace);

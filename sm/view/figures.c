@@ -1,129 +1,125 @@
 #include "sm/view/figures.h"
 
-enum { EXACT_ENTRIES_MAX = 1 << 23, FLOWS_WANTED = 1 << 14, PATTERNS_MAX = 64, UNKNOWN = 0xffff };
+enum { EXACT_ENTRIES_MAX = 1 << 23, FLOWS_WANTED = 1 << 14, PATTERNS_MAX = 64 };
 
-/* The switches alone, densely numbered: the fabric's own arrays are too large for the cache. */
-struct mesh {
-	uint32_t count;
-	uint32_t *index; /* by node */
-	struct mesh_switch {
-		const uint8_t *table;
-		const uint32_t *next; /* by port; `count` where no switch follows */
-		uint8_t port_count;
-		uint8_t hosts;
-	} * switches;
-	uint32_t *next;
+/* A switch, and the hosts on it. */
+struct source {
+	node_id node;
+	uint32_t hosts;
 };
 
-static struct mesh mesh_new(const struct fabric *fabric, const struct routes *routes)
+static GArray *find_sources(const struct fabric *fabric)
 {
-	struct mesh mesh = { .index = g_new(uint32_t, fabric->node_count + 1),
-			     .next = g_new(uint32_t, fabric->port_count + 1) };
+	GArray *sources = g_array_new(false, false, sizeof(struct source));
 
-	for (node_id node = 0; node < fabric->node_count; node++)
-		mesh.index[node] =
-			node < routes->node_count && routes->lft[node] ? mesh.count++ : NO_NODE;
-	mesh.switches = g_new0(struct mesh_switch, mesh.count + 1);
-	for (port_id id = 0; id < fabric->port_count; id++) {
-		const struct port *port = &fabric->ports[id];
+	for (node_id node = 0; node < fabric->node_count; node++) {
+		struct source source = { node, 0 };
 
-		if (mesh.index[port->node] == NO_NODE)
-			continue;
-		struct mesh_switch *at = &mesh.switches[mesh.index[port->node]];
-		uint32_t far = port->peer == NO_PORT ? NO_NODE :
-						       mesh.index[fabric->ports[port->peer].node];
+		for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+			port_id peer = port_of(fabric, node, number)->peer;
 
-		if (!port->number)
-			*at = (struct mesh_switch){ routes->lft[port->node]->port, &mesh.next[id],
-						    node_of(fabric, id)->port_count, 0 };
-		at->hosts += port->peer != NO_PORT && far == NO_NODE;
-		mesh.next[id] = MIN(far, mesh.count);
+			source.hosts += peer != NO_PORT && !node_is_switch(node_of(fabric, peer));
+		}
+		if (source.hosts && node_is_switch(&fabric->nodes[node]))
+			g_array_append_val(sources, source);
 	}
-	return mesh;
+	return sources;
 }
 
-static void mesh_free(struct mesh *mesh)
+/* By port: the switch at the far end, or NO_NODE. The ports themselves would not stay in cache. */
+static node_id *find_next_switches(const struct fabric *fabric)
 {
-	g_free(mesh->index);
-	g_free(mesh->switches);
-	g_free(mesh->next);
+	node_id *next = g_new(node_id, fabric->port_count + 1);
+
+	for (port_id id = 0; id < fabric->port_count; id++)
+		next[id] = port_joins_switches(fabric, id) ?
+				   fabric->ports[fabric->ports[id].peer].node :
+				   NO_NODE;
+	return next;
 }
 
-static uint32_t mesh_hop(const struct mesh *mesh, uint32_t s, lid_t lid)
+/* With `sampled`, only one for each switch. */
+static GArray *host_lids(const struct fabric *fabric, lid_t top, bool sampled)
 {
-	const struct mesh_switch *at = &mesh->switches[s];
+	g_autofree port_id *owners = fabric_lid_owners(fabric, top);
+	g_autofree bool *taken = g_new0(bool, fabric->node_count);
+	GArray *lids = g_array_new(false, false, sizeof(lid_t));
 
-	return at->table[lid] <= at->port_count ? at->next[at->table[lid]] : mesh->count;
-}
-
-/* `depth` counts switches on the way, and has room for one more than there are. */
-static unsigned deepest(const struct mesh *mesh, lid_t lid, uint16_t *depth, uint32_t *trail)
-{
-	unsigned most = 1;
-
-	memset(depth, 0xff, mesh->count * sizeof(*depth));
-	depth[mesh->count] = 0;
-	for (uint32_t from = 0; from < mesh->count; from++) {
-		uint32_t length = 0, s = from;
-
-		if (!mesh->switches[from].hosts)
+	for (lid_t lid = 1; lid <= top; lid++) {
+		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
 			continue;
-		for (; depth[s] == UNKNOWN && length < mesh->count; s = mesh_hop(mesh, s, lid))
-			trail[length++] = s;
-		for (; length--; s = trail[length])
-			depth[trail[length]] = depth[s] + 1;
-		most = MAX(most, depth[from]);
+		node_id home = fabric->ports[fabric->ports[owners[lid]].peer].node;
+
+		if (!taken[home])
+			g_array_append_val(lids, lid);
+		taken[home] = sampled;
 	}
-	return most - 1;
+	return lids;
+}
+
+/*
+ * Returns the most cables between switches on a path, and adds to `paths` by port if it is given.
+ * Many paths to one LID meet at their second switch, so each of those is traced only once.
+ */
+static unsigned trace_hosts(const struct fabric *fabric, const struct routes *routes, bool sampled,
+			    uint32_t *paths)
+{
+	g_autoptr(GArray) sources = find_sources(fabric);
+	g_autoptr(GArray) lids = host_lids(fabric, routes->top, sampled);
+	g_autofree node_id *next = find_next_switches(fabric);
+	g_autofree uint32_t *met = g_new0(uint32_t, fabric->node_count + 1); /* hosts, by switch */
+	g_autofree node_id *seconds = g_new(node_id, sources->len + 1);
+	struct route_trace trace;
+	unsigned most = 0;
+
+	for (unsigned i = 0; i < lids->len; i++) {
+		lid_t lid = g_array_index(lids, lid_t, i);
+		unsigned count = 0;
+
+		for (unsigned j = 0; j < sources->len; j++) {
+			struct source from = g_array_index(sources, struct source, j);
+			port_id exit = routes_exit(routes, fabric, from.node, lid);
+			node_id second = exit == NO_PORT ? NO_NODE : next[exit];
+
+			if (second == NO_NODE)
+				continue;
+			if (!met[second])
+				seconds[count++] = second;
+			met[second] += from.hosts;
+			if (paths)
+				paths[exit] += from.hosts;
+		}
+		while (count--) {
+			node_id second = seconds[count];
+
+			routes_trace(routes, fabric, port_id_of(fabric, second, 0), lid, &trace);
+			most = MAX(most, trace.count);
+			for (unsigned hop = 0; paths && hop + 1 < trace.count; hop++)
+				paths[trace.exits[hop]] += met[second];
+			met[second] = 0;
+		}
+	}
+	return most;
 }
 
 struct longest_path figures_longest_path(const struct fabric *fabric, const struct routes *routes)
 {
-	struct mesh mesh = mesh_new(fabric, routes);
-	struct longest_path longest = { .exact = (uint64_t)mesh.count * routes->top <=
-						 EXACT_ENTRIES_MAX };
-	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
-	g_autofree uint16_t *depth = g_new(uint16_t, mesh.count + 1);
-	g_autofree uint32_t *trail = g_new(uint32_t, mesh.count + 1);
-	g_autofree bool *tried = g_new0(bool, fabric->node_count);
+	bool exact = (uint64_t)fabric_size(fabric).switches * routes->top <= EXACT_ENTRIES_MAX;
 
-	for (lid_t lid = 1; lid <= routes->top; lid++) {
-		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
-			continue;
-		node_id home = fabric->ports[fabric->ports[owners[lid]].peer].node;
-		unsigned cables =
-			longest.exact || !tried[home] ? deepest(&mesh, lid, depth, trail) : 0;
-
-		longest.cables = MAX(longest.cables, cables);
-		tried[home] = true;
-	}
-	mesh_free(&mesh);
-	return longest;
+	return (struct longest_path){ trace_hosts(fabric, routes, !exact, NULL), exact };
 }
 
 float *figures_loads(const struct fabric *fabric, const struct routes *routes)
 {
-	struct mesh mesh = mesh_new(fabric, routes);
-	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
 	g_autofree uint32_t *paths = g_new0(uint32_t, fabric->port_count + 1);
 	float *loads = g_new0(float, fabric->port_count + 1);
 	uint32_t busiest = 1;
 
-	for (lid_t lid = 1; lid <= routes->top; lid++) {
-		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
-			continue;
-		for (uint32_t from = 0; from < mesh.count; from++)
-			for (uint32_t s = from, next; mesh.switches[from].hosts &&
-						      (next = mesh_hop(&mesh, s, lid)) < mesh.count;
-			     s = next)
-				paths[mesh.switches[s].next - mesh.next +
-				      mesh.switches[s].table[lid]] += mesh.switches[from].hosts;
-	}
+	trace_hosts(fabric, routes, false, paths);
 	for (port_id id = 0; id < fabric->port_count; id++)
 		busiest = MAX(busiest, paths[id]);
 	for (port_id id = 0; id < fabric->port_count; id++)
 		loads[id] = (float)paths[id] / busiest;
-	mesh_free(&mesh);
 	return loads;
 }
 
@@ -131,79 +127,34 @@ struct tally {
 	double got, possible; /* Mb/s */
 };
 
-struct flow {
-	uint32_t at; /* a switch; the mesh's count once it has left the last */
-	lid_t to;
-	double possible, got;
-};
-
-struct crossing {
-	uint32_t flow;
-	port_id exit;
-};
-
-/* All flows make one hop at a time, so that their reads of the tables overlap. */
-static void advance(const struct mesh *mesh, struct flow *flows, uint32_t count, GArray *crossings)
-{
-	g_autofree uint8_t *ports = g_malloc0(count);
-
-	for (unsigned hops = 0, moving = count; moving && hops < ROUTE_HOPS_MAX; hops++) {
-		for (uint32_t i = 0; i < count; i++)
-			if (flows[i].at < mesh->count)
-				ports[i] = mesh->switches[flows[i].at].table[flows[i].to];
-		moving = 0;
-		for (uint32_t i = 0; i < count; i++) {
-			const struct mesh_switch *at = &mesh->switches[flows[i].at];
-
-			if (flows[i].at == mesh->count)
-				continue;
-			if (ports[i] > at->port_count) {
-				flows[i] = (struct flow){ mesh->count, 0, flows[i].possible, 0 };
-				continue;
-			}
-			struct crossing crossing = { i, at->next - mesh->next + ports[i] };
-
-			g_array_append_val(crossings, crossing);
-			flows[i].at = at->next[ports[i]];
-			moving++;
-		}
-	}
-}
-
 /* Each host sends to its neighbour in the list. A cable's rate is shared equally. */
-static void run_pattern(const struct fabric *fabric, const struct mesh *mesh, const port_id *hosts,
-			uint32_t count, struct tally *tally)
+static void run_pattern(const struct fabric *fabric, const struct routes *routes,
+			const port_id *hosts, uint32_t count, struct tally *tally)
 {
 	g_autofree uint32_t *sharers = g_new0(uint32_t, fabric->port_count);
-	g_autofree struct flow *flows = g_new0(struct flow, count);
-	g_autoptr(GArray) crossings = g_array_new(false, false, sizeof(struct crossing));
+	g_autofree uint32_t *starts = g_new0(uint32_t, count + 1); /* by sender, in `exits` */
+	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(port_id));
+	const struct port *ports = fabric->ports;
+	struct route_trace trace;
 
 	for (uint32_t i = 0; i < count; i++) {
-		const struct port *from = &fabric->ports[hosts[i]],
-				  *to = &fabric->ports[hosts[i ^ 1]];
-		uint32_t first = mesh->index[fabric->ports[from->peer].node];
-		double possible = MIN(rate_mbps(from->rate), rate_mbps(to->rate));
-
-		flows[i] =
-			(struct flow){ MIN(first, mesh->count), to->lid, possible,
-				       first != NO_NODE || from->peer == hosts[i ^ 1] ? possible :
-											0 };
+		if (routes_trace(routes, fabric, hosts[i], ports[hosts[i ^ 1]].lid, &trace))
+			g_array_append_vals(exits, trace.exits, trace.count);
+		starts[i + 1] = exits->len;
 	}
-	advance(mesh, flows, count, crossings);
-
-	const struct crossing *first = (struct crossing *)crossings->data;
-
-	for (unsigned i = 0; i < crossings->len; i++)
-		sharers[first[i].exit]++;
-	for (unsigned i = 0; i < crossings->len; i++) {
-		double fair = (double)rate_mbps(fabric->ports[first[i].exit].rate) /
-			      sharers[first[i].exit];
-
-		flows[first[i].flow].got = MIN(flows[first[i].flow].got, fair);
-	}
+	for (unsigned i = 0; i < exits->len; i++)
+		sharers[g_array_index(exits, port_id, i)]++;
 	for (uint32_t i = 0; i < count; i++) {
-		tally->got += flows[i].got;
-		tally->possible += flows[i].possible;
+		double share =
+			MIN(rate_mbps(ports[hosts[i]].rate), rate_mbps(ports[hosts[i ^ 1]].rate));
+
+		tally->possible += share;
+		for (uint32_t hop = starts[i]; hop < starts[i + 1]; hop++) {
+			port_id exit = g_array_index(exits, port_id, hop);
+
+			share = MIN(share, (double)rate_mbps(ports[exit].rate) / sharers[exit]);
+		}
+		tally->got += starts[i] < starts[i + 1] ? share : 0;
 	}
 }
 
@@ -222,7 +173,6 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 	if (worker_count < 2)
 		return (struct bisection){ 0 };
 	unsigned patterns = CLAMP(FLOWS_WANTED / worker_count, 1, PATTERNS_MAX);
-	struct mesh mesh = mesh_new(fabric, routes);
 
 	for (unsigned pattern = 0; pattern < patterns; pattern++) {
 		for (uint32_t i = worker_count - 1; i; i--) {
@@ -232,9 +182,8 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 			workers[other] = workers[i];
 			workers[i] = moved;
 		}
-		run_pattern(fabric, &mesh, workers, worker_count & ~1U, &tally);
+		run_pattern(fabric, routes, workers, worker_count & ~1U, &tally);
 	}
-	mesh_free(&mesh);
 	return (struct bisection){ tally.got / patterns / 2 / 1000,
 				   tally.possible ? tally.got / tally.possible : 0 };
 }
