@@ -21,6 +21,53 @@ struct name node_name(const struct fabric *fabric, node_id node)
 	return name;
 }
 
+struct name node_plain_name(const struct node *node)
+{
+	bool managed = g_pattern_match_simple("MF?;*:*", node->description);
+	struct name name;
+	char *out = name.text;
+
+	for (const char *in = node->description + (managed ? strlen("MF0;") : 0); *in; in++) {
+		if (managed && *in == ':' && !*(in = strchrnul(in, '/')))
+			break;
+		bool spare_blank = *in == ' ' && (out == name.text || out[-1] == ' ');
+		bool padding = *in == '0' && g_ascii_isdigit(in[1]) && out - name.text >= 2 &&
+			       out[-2] == '/';
+
+		if (!spare_blank && !padding)
+			*out++ = g_ascii_tolower(*in);
+	}
+	*out = '\0';
+	if (g_str_has_suffix(g_strchomp(name.text), "/u1"))
+		*strrchr(name.text, '/') = '\0';
+	return name;
+}
+
+/* "core" for the leaf board "core/l7" or the spine board "core/s2"; empty for any other node. */
+static struct name director_of(const struct node *node)
+{
+	struct name name = node_plain_name(node);
+	char *board = strchrnul(name.text, '/');
+
+	if (!node_is_switch(node) || !*board || (board[1] != 'l' && board[1] != 's') ||
+	    !g_ascii_isdigit(board[2]))
+		board = name.text;
+	*board = '\0';
+	return name;
+}
+
+bool node_is_board(const struct node *node)
+{
+	return director_of(node).text[0];
+}
+
+bool port_joins_boards(const struct fabric *fabric, port_id port)
+{
+	return port_joins_switches(fabric, port) && node_is_board(node_of(fabric, port)) &&
+	       g_str_equal(director_of(node_of(fabric, port)).text,
+			   director_of(node_of(fabric, fabric->ports[port].peer)).text);
+}
+
 struct name port_name(const struct fabric *fabric, port_id port)
 {
 	struct name name;

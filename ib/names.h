@@ -10,6 +10,15 @@ struct name {
 
 /* Its description, or its GUID if that is empty. */
 struct name node_name(const struct fabric *fabric, node_id node);
+/*
+ * What is left of a description when the ways to spell it are taken out, for comparing with a
+ * cabling plan: "MF0;Core:MCS8500/L07/U1" is "core/l7".
+ */
+struct name node_plain_name(const struct node *node);
+/* By its description, a switch on one of the boards of a director. */
+bool node_is_board(const struct node *node);
+/* Both ends of this port's cable are such switches, in one director. */
+bool port_joins_boards(const struct fabric *fabric, port_id port);
 /* "leaf1[7]" */
 struct name port_name(const struct fabric *fabric, port_id port);
 /* "leaf1[7] <-> spine2[3]", or the port alone if it has no cable. */

@@ -24,6 +24,14 @@ int builder_error(const struct builder *builder, unsigned line, const char *form
 	return error_set(builder->err, -EINVAL, "%s:%u: %s", builder->name, line, cause);
 }
 
+int builder_incomplete(const struct builder *builder, unsigned line, const char *what)
+{
+	return builder_error(builder, line,
+			     "this line of the %s is incomplete; if it was wrapped or cut, or its "
+			     "quotes were changed, mend it",
+			     what);
+}
+
 static node_id find_node(const struct builder *builder, struct node_key key)
 {
 	if (!key.name)
@@ -118,15 +126,21 @@ static int aim(struct builder *builder, const struct cable_end *end)
 				     "%s is cabled to port %u of %s, whose ports are 1 to %u",
 				     port_name(fabric, end->port).text, end->far_number,
 				     node_name(fabric, far).text, fabric->nodes[far].port_count);
-	if (fabric->ports[end->port].peer != NO_PORT)
-		return builder_error(builder, end->line,
-				     "%s is listed twice; remove one of the lines",
-				     port_name(fabric, end->port).text);
-	if (port_id_of(fabric, far, end->far_number) == end->port)
+	port_id peer = port_id_of(fabric, far, end->far_number);
+	port_id earlier = fabric->ports[end->port].peer;
+
+	if (earlier != NO_PORT && (earlier != peer || !end->may_repeat))
+		return builder_error(
+			builder, end->line,
+			"%s is listed twice, with a cable to %s and then to %s; remove "
+			"or correct one of the lines",
+			port_name(fabric, end->port).text, port_name(fabric, earlier).text,
+			port_name(fabric, peer).text);
+	if (peer == end->port)
 		return builder_error(builder, end->line,
 				     "%s is cabled to itself; a cable has two ends",
 				     port_name(fabric, end->port).text);
-	fabric->ports[end->port].peer = port_id_of(fabric, far, end->far_number);
+	fabric->ports[end->port].peer = peer;
 	return 0;
 }
 

@@ -9,6 +9,7 @@
 #include <glib.h>
 
 #include "ib/fabric.h"
+#include "ib/topology/scan.h"
 
 /* How a line refers to a node: by GUID, or else by a name, which is no string of its own. */
 struct node_key {
@@ -22,6 +23,7 @@ struct cable_end {
 	uint32_t far_number;
 	port_id port;
 	unsigned line;
+	bool may_repeat; /* another line may say the same */
 };
 
 struct builder {
@@ -31,10 +33,14 @@ struct builder {
 	GArray *ends; /* struct cable_end */
 	GArray *lines; /* unsigned, by node: where its record is */
 	GHashTable *named; /* name to node_id + 1 */
+	GArray *listed; /* struct listed_cable, from a reader of a list of cables */
+	GStringChunk *texts;
 };
 
 int builder_error(const struct builder *builder, unsigned line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+/* For a line that starts as one of `what` does, and cannot be read to its end. */
+int builder_incomplete(const struct builder *builder, unsigned line, const char *what);
 
 /* `key` holds the node's GUID, and a name too if other lines use that. */
 int builder_add_node(struct builder *builder, unsigned line, enum node_type type,
@@ -44,9 +50,14 @@ int builder_address(struct builder *builder, unsigned line, port_id port, uint64
 		    uint32_t lid, uint32_t lmc);
 int builder_finish(struct builder *builder);
 
-/* The readers. Each leaves the fabric empty if the text holds nothing in its format. */
-int read_records(struct builder *builder, const char *text);
-int read_port_list(struct builder *builder, const char *text);
+struct topology_format {
+	/* The first line of a file that some format recognises decides which reads all of it. */
+	bool (*recognises)(struct scan line);
+	int (*read)(struct builder *builder, const char *text);
+};
+
+extern const struct topology_format records_format, port_list_format, iblinkinfo_format, lst_format,
+	opareport_format, ibdm_format, ndt_format;
 
 /* Fills an empty fabric. */
 int topology_generate(const char *spec, struct fabric *fabric, struct error *err);

@@ -9,30 +9,16 @@
  */
 #include <stdio.h>
 
-#include "ib/topology/builder.h"
-#include "ib/topology/scan.h"
-
-struct listed_port {
-	enum node_type type;
-	uint32_t lid, number;
-	uint64_t guid;
-};
-
-struct row {
-	struct listed_port near, far; /* far.type is 0 without a cable */
-	struct link_rate rate;
-	const char *description, *description_end;
-	unsigned line;
-};
+#include "ib/topology/listing.h"
 
 static bool scan_port(struct scan *scan, struct listed_port *port)
 {
-	port->type = scan_word(scan, "sw") ? NODE_SWITCH :
-		     scan_word(scan, "ca") ? NODE_ADAPTER :
-		     scan_word(scan, "rt") ? NODE_ROUTER :
-					     0;
-	return port->type && scan_number(scan, &port->lid) && scan_number(scan, &port->number) &&
-	       scan_hex(scan, &port->guid);
+	port->type = listing_scan_type(scan);
+	if (!port->type || !scan_number(scan, &port->lid) || !scan_number(scan, &port->number) ||
+	    !scan_hex(scan, &port->port_guid))
+		return false;
+	port->node_guid = port->port_guid;
+	return true;
 }
 
 /* "4x QDR" */
@@ -60,93 +46,47 @@ static const char *end_of_first(struct scan scan)
 	return NULL;
 }
 
-static bool scan_row(struct scan *scan, struct row *row)
+static bool scan_cable(struct builder *builder, struct scan *scan, struct listed_cable *cable)
 {
 	struct scan rest;
 
-	scan_rate(scan, &row->rate);
+	scan_rate(scan, &cable->rate);
 	rest = *scan;
 	if (!scan_past(&rest, '\''))
 		return false;
-	row->description = rest.at;
 	scan->end = rest.at;
-	if (scan_past(scan, '-')) {
-		if (!scan_port(scan, &row->far))
-			return false;
-		row->description_end = end_of_first(rest);
-	} else {
-		row->description_end = memrchr(rest.at, '\'', rest.end - rest.at);
-	}
-	return row->description_end;
+	cable->empty = !scan_past(scan, '-');
+
+	const char *end =
+		cable->empty ? memrchr(rest.at, '\'', rest.end - rest.at) : end_of_first(rest);
+
+	if (!end)
+		return false;
+	cable->near.description = listing_text(builder, rest.at, end);
+	return cable->empty || scan_port(scan, &cable->far);
 }
 
-static int add_row(struct builder *builder, const struct row *row, uint32_t port_count)
+static bool recognises(struct scan line)
 {
-	struct fabric *fabric = builder->fabric;
-	node_id node = fabric_find_node(fabric, row->near.guid);
-	bool is_switch = row->near.type == NODE_SWITCH;
-
-	if (node == NO_NODE || !is_switch || !node_is_switch(&fabric->nodes[node])) {
-		int result = builder_add_node(builder, row->line, row->near.type,
-					    (struct node_key){ .guid = row->near.guid }, port_count,
-					    &node) ?:
-			     builder_address(builder, row->line,
-					   port_id_of(fabric, node, is_switch ? 0 : row->near.number),
-					   row->near.guid, row->near.lid, 0);
-
-		if (result)
-			return result;
-		builder_describe(builder, node, row->description, row->description_end);
-	}
-	if (!row->far.type)
-		return 0;
-	if (!row->near.number)
-		return builder_error(builder, row->line, "port 0 cannot hold a cable");
-	struct cable_end end = { .far_node.guid = row->far.guid,
-				 .far_number = row->far.number,
-				 .port = port_id_of(fabric, node, row->near.number),
-				 .line = row->line };
-
-	fabric->ports[end.port].rate = row->rate;
-	g_array_append_val(builder->ends, end);
-	return 0;
+	return scan_port(&line, &(struct listed_port){ 0 });
 }
 
-static int add_rows(struct builder *builder, const struct row *rows, unsigned count)
+static int read_port_list(struct builder *builder, const char *text)
 {
-	g_autoptr(GHashTable) highest = g_hash_table_new(g_int64_hash, g_int64_equal);
 	int result = 0;
 
-	for (unsigned i = 0; i < count; i++) {
-		const struct listed_port *port = &rows[i].near;
+	for (struct scan lines = scan_start(text); !result && scan_next_line(&lines);) {
+		struct scan scan = lines;
+		struct listed_cable cable = { .line = scan.line };
 
-		if (port->number > GPOINTER_TO_UINT(g_hash_table_lookup(highest, &port->guid)))
-			g_hash_table_insert(highest, (void *)&port->guid,
-					    GUINT_TO_POINTER(port->number));
+		if (!scan_port(&scan, &cable.near))
+			continue;
+		if (!scan_cable(builder, &scan, &cable))
+			return builder_incomplete(builder, cable.line, "port list");
+		if (!cable.empty || cable.near.type == NODE_SWITCH)
+			result = listing_add(builder, &cable);
 	}
-	for (unsigned i = 0; !result && i < count; i++)
-		result =
-			add_row(builder, &rows[i],
-				GPOINTER_TO_UINT(g_hash_table_lookup(highest, &rows[i].near.guid)));
 	return result;
 }
 
-int read_port_list(struct builder *builder, const char *text)
-{
-	g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct row));
-
-	for (struct scan lines = scan_start(text); scan_next_line(&lines);) {
-		struct scan scan = lines;
-		struct row row = { .line = scan.line };
-
-		if (!scan_port(&scan, &row.near))
-			continue;
-		if (!scan_row(&scan, &row))
-			return builder_error(builder, row.line,
-					     "this line of the port list is incomplete; if it was "
-					     "wrapped or cut, or its quotes were changed, mend it");
-		if (row.far.type || row.near.type == NODE_SWITCH)
-			g_array_append_val(rows, row);
-	}
-	return add_rows(builder, (struct row *)rows->data, rows->len);
-}
+const struct topology_format port_list_format = { recognises, read_port_list };

@@ -13,7 +13,6 @@
  * its other end is then left over.
  */
 #include "ib/topology/builder.h"
-#include "ib/topology/scan.h"
 
 enum { GUID_NAME_LENGTH = 18, FIRST_ADAPTER_GUID = 0x100000, FIRST_SWITCH_GUID = 0x200000 };
 
@@ -254,6 +253,23 @@ static bool read_preamble(struct reader *reader)
 	return false;
 }
 
+/* "Switch 36", with a quote after it; 0 for any other line. */
+static enum node_type scan_node(struct scan *scan, uint32_t *port_count)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(node_words); i++)
+		if (scan_word(scan, node_words[i].word))
+			return scan_number(scan, port_count) &&
+					       memchr(scan->at, '"', scan->end - scan->at) ?
+				       node_words[i].type :
+				       0;
+	return 0;
+}
+
+static bool scan_include(struct scan scan)
+{
+	return scan_word(&scan, "include") && scan_char(&scan, '"');
+}
+
 static int read_line(struct reader *reader)
 {
 	struct scan *scan = &reader->scan;
@@ -273,18 +289,23 @@ static int read_line(struct reader *reader)
 	}
 	if (read_preamble(reader))
 		return 0;
-	for (size_t i = 0; i < G_N_ELEMENTS(node_words); i++)
-		if (scan_word(scan, node_words[i].word))
-			return scan_number(scan, &number) &&
-					       memchr(scan->at, '"', scan->end - scan->at) ?
-				       read_node(reader, node_words[i].type, number) :
-				       0;
-	if (scan_word(scan, "include") && scan_char(scan, '"'))
+	if (scan_include(*scan))
 		return fail(reader, "included files are not read; join them into one with cat");
-	return 0;
+	enum node_type type = scan_node(scan, &number);
+
+	return type ? read_node(reader, type, number) : 0;
 }
 
-int read_records(struct builder *builder, const char *text)
+static bool recognises(struct scan line)
+{
+	struct scan node = line;
+	uint32_t number;
+
+	return scan_node(&node, &number) || scan_include(line) ||
+	       (scan_index(&line, &number) && scan_past(&line, '"'));
+}
+
+static int read_records(struct builder *builder, const char *text)
 {
 	struct reader reader = { .builder = builder,
 				 .scan = scan_start(text),
@@ -297,3 +318,5 @@ int read_records(struct builder *builder, const char *text)
 		result = read_line(&reader);
 	return result;
 }
+
+const struct topology_format records_format = { recognises, read_records };

@@ -19,6 +19,12 @@ static inline struct scan scan_start(const char *text)
 	return (struct scan){ text, text, 0 };
 }
 
+/* A cursor over a string that is one line. */
+static inline struct scan scan_text(const char *text)
+{
+	return (struct scan){ text, text + strlen(text), 0 };
+}
+
 static inline bool scan_next_line(struct scan *scan)
 {
 	if (!*scan->end)

@@ -4,10 +4,11 @@
 #include <unistd.h>
 
 #include "ib/base/text.h"
-#include "ib/topology/builder.h"
+#include "ib/topology/listing.h"
 
 /* An HFI's port GUID is its node's, with the port's index in these bits. Managers check that. */
 enum { HFI_PORT_SHIFT = 30, HFI_PORTS = 4 };
+enum { TEXTS_BLOCK = 4096 };
 
 static void derive_hfi_guid(struct fabric *fabric, port_id id)
 {
@@ -61,21 +62,36 @@ static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 	return 0;
 }
 
+static int read_any(struct builder *builder, const char *text)
+{
+	/* Last come those whose mark a node's description could imitate. */
+	static const struct topology_format *const formats[] = {
+		&iblinkinfo_format, &records_format, &port_list_format, &lst_format,
+		&opareport_format,  &ibdm_format,    &ndt_format,
+	};
+
+	for (struct scan line = scan_start(text); scan_next_line(&line);)
+		for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+			if (formats[i]->recognises(line))
+				return formats[i]->read(builder, text) ?: listing_build(builder);
+	return 0;
+}
+
 int topology_parse(const char *name, const char *text, enum dialect dialect, struct fabric **fabric,
 		   struct error *err)
 {
 	g_autoptr(GArray) ends = g_array_new(false, false, sizeof(struct cable_end));
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(unsigned));
 	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct builder builder = { name, err, fabric_new(dialect), ends, lines, named };
-	int result = read_records(&builder, text);
+	g_autoptr(GArray) listed = g_array_new(false, false, sizeof(struct listed_cable));
+	g_autoptr(GStringChunk) texts = g_string_chunk_new(TEXTS_BLOCK);
+	struct builder builder = {
+		name, err, fabric_new(dialect), ends, lines, named, listed, texts
+	};
+	int result = read_any(&builder, text);
 
 	if (!result && !builder.fabric->node_count)
-		result = read_port_list(&builder, text);
-	if (!result && !builder.fabric->node_count)
-		result = error_set(err, -EINVAL,
-				   "%s: it describes no node; give the output of ibnetdiscover "
-				   "(plain, -f, -g or -p) or an ibsim net file",
+		result = error_set(err, -EINVAL, "%s: it describes no node; give " TOPOLOGY_FILES,
 				   name);
 	return hand_over(result				  ?:
 				 builder_finish(&builder) ?:

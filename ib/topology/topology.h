@@ -1,8 +1,8 @@
 /*
  * topology: fabrics that come from files and generators, and go back to files.
  *
- * A TOPOLOGY is a generator or the path of a file that holds ibnetdiscover's output (plain, -f, -g
- * or -p) or an ibsim net. A generator is KIND:SIZE[:SIZE...][,OPTION...]:
+ * A TOPOLOGY is a generator, or the path of one of TOPOLOGY_FILES, whose kind is told from what it
+ * holds. A generator is KIND:SIZE[:SIZE...][,OPTION...]:
  *
  *   fattree2:RADIX[:LEAVES]   torus:6x6x6:HOSTS    dragonfly:SWITCHES:GLOBALS:HOSTS
  *   fattree3:RADIX[:PODS]     hyperx:12x8:HOSTS    dragonfly+:RADIX:GROUPS
@@ -21,9 +21,14 @@
 
 #include "ib/fabric.h"
 
+#define TOPOLOGY_FILES                                                                             \
+	"the output of ibnetdiscover, iblinkinfo or `opareport -o topology`, a .lst link list, "   \
+	"an "                                                                                      \
+	"ibsim net, an ibdiagnet topology file or an NDT sheet"
+
 /* For a command's --help. */
 #define TOPOLOGY_HELP                                                                              \
-	"TOPOLOGY is a file from ibnetdiscover or ibsim, or one of fattree2:RADIX[:LEAVES], "      \
+	"TOPOLOGY is a file: " TOPOLOGY_FILES ". Or it is one of fattree2:RADIX[:LEAVES], "        \
 	"fattree3:RADIX[:PODS], torus:6x6x6:HOSTS, hyperx:12x8:HOSTS, "                            \
 	"dragonfly:SWITCHES:GLOBALS:HOSTS, dragonfly+:RADIX:GROUPS and "                           \
 	"random:SWITCHES:DEGREE:HOSTS. Options may follow, as in "                                 \

@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "ib/lids.h"
+#include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/core/json.h"
@@ -136,6 +137,25 @@ static int conclude(const struct request *request, const struct plan *plan,
 	return 0;
 }
 
+/* A cabling plan holds only what is plugged in by hand. */
+static void warn_of_hollow_directors(const struct fabric *fabric)
+{
+	node_id board = NO_NODE;
+
+	for (node_id node = 0; board == NO_NODE && node < fabric->node_count; node++)
+		if (node_is_board(&fabric->nodes[node]))
+			board = node;
+	for (port_id id = 0; board != NO_NODE && id < fabric->port_count; id++)
+		if (port_joins_boards(fabric, id))
+			return;
+	if (board != NO_NODE)
+		fprintf(stderr,
+			"maism: warning: the topology has a director's boards, such as %s, but not "
+			"the links between them, so the real fabric has paths that this one lacks; "
+			"plan from the output of ibnetdiscover once it is built\n",
+			node_name(fabric, board).text);
+}
+
 static int route(const struct request *request, const struct fabric *fabric,
 		 const struct policy *policy, struct error *err)
 {
@@ -146,6 +166,7 @@ static int route(const struct request *request, const struct fabric *fabric,
 	struct plan *plan = NULL, *repaired = NULL;
 	int result = 0;
 
+	warn_of_hollow_directors(fabric);
 	for (unsigned i = 0; !result && i < request->failures->len; i++)
 		result = plan_fail(damaged, fabric, request->failures->pdata[i], err);
 	result = result ?: plan_make(fabric, &settings, &plan, err);

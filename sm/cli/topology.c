@@ -161,6 +161,9 @@ static void print_diff(const json_t *diff)
 		json_array_foreach(json_object_get(item, "found"), j, found)
 			printf("          %s is there\n", words_cable(found, "<->").text);
 	}
+	if (json_integer_at(diff, "internal_links"))
+		printf("Not compared: %s inside switches\n",
+		       words_count(diff, "internal_links", "link", "links").text);
 	printf("Cables: %zu missing, %zu extra, %zu miswired\n",
 	       json_array_size(json_object_get(diff, "missing")),
 	       json_array_size(json_object_get(diff, "extra")),

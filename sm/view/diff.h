@@ -1,8 +1,5 @@
 /*
  * diff: how a fabric's cabling departs from the intended one.
- *
- * Nodes are matched by a description that is unique on both sides, and otherwise by port or node
- * GUID. So a plan needs no real GUIDs, and a replaced adapter is no difference.
  */
 #pragma once
 
@@ -10,5 +7,8 @@
 
 #include "ib/fabric.h"
 
-/* Lists under "missing", "extra", "miswired", "missing_nodes" and "extra_nodes", and "matches". */
+/*
+ * Lists under "missing", "extra", "miswired", "missing_nodes" and "extra_nodes"; "matches"; and
+ * "internal_links", the number of links inside switches that were not compared.
+ */
 json_t *diff_cabling(const struct fabric *intended, const struct fabric *found);

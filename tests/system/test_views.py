@@ -44,6 +44,53 @@ def test_views_follow_the_live_fabric(folder):
         assert exit_port in ask(fabric, "topology", "--diff", "fattree2:4", status=1)
 
 
+def offline(*words):
+    done = capture(MAISM, *words)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_stock_link_lists_read_as_the_fabric(folder):
+    topology = "fattree2:4,rate=2xHDR"
+    with Simulator(topology, folder) as fabric:
+        (folder / "no-lids").write_text(fabric.run(1, "iblinkinfo").stdout)
+        fabric.start(0, "opensm", "-F", "/dev/null", "-o", "-D", "0x43", "-f", folder / "log",
+                     "--dump_files_dir", folder, OSM_CACHE_DIR=str(folder)).wait(120)
+        for name, *flags in ["plain"], ["line", "-l"], ["switches", "--switches-only"]:
+            (folder / name).write_text(fabric.run(1, "iblinkinfo", *flags).stdout)
+    for name in "no-lids", "plain", "line", "switches", "opensm-subnet.lst":
+        assert offline("topology", topology, "--diff", folder / name).startswith("Cables: 0 miss")
+        cables = json.loads(offline("topology", folder / name, "--json"))["cables"]
+        assert [cable["rate"] for cable in cables] == ["2xHDR"] * 16, name
+        if name != "no-lids":
+            assert "Sound: 6 switches, 8 host ports" in offline("verify", folder / name,
+                                                                folder / "opensm-lfts.dump")
+
+
+def test_opareport_and_a_plan_by_name_match_the_live_fabric(folder):
+    sheet = folder / "plan.csv"
+    sheet.write_text("#StartDevice,StartPort,EndDevice,EndPort\n"
+                     "NODE00000,hfi1_0,LEAF0,Port 1\nNODE00001,hfi1_0,LEAF0,Port 2\n")
+    with Simulator("fattree2:4:2", folder, "--omnipath") as fabric:
+        fabric.maism()
+        fabric.await_active()
+        fabric.await_text("<LinkCount>8<", 1, "opareport", "-o", "topology")
+        (folder / "xml").write_text(fabric.run(1, "opareport", "-o", "topology").stdout)
+        assert "0 missing, 0 extra" in ask(fabric, "topology", "--diff", folder / "xml")
+        assert "0 missing, 6 extra, 0 mis" in ask(fabric, "topology", "--diff", sheet, status=1)
+    assert offline("topology", folder / "xml").count("4x25G") == 16
+
+
+def test_a_plan_with_a_director_is_simulated_and_planned_with_a_warning(folder):
+    sheet = folder / "plan.csv"
+    sheet.write_bytes(b"\xef\xbb\xbfStartDevice;StartPort;EndDevice;EndPort\r\n"
+                      b"a;a mlx5_0;core;Blade 1_Port 1/1\r\nb;b mlx5_0;core;Blade 1_Port 1/2\r\n")
+    assert "such as core/L01/U1, but not the links" in capture(MAISM, "plan", sheet).stderr
+    assert not capture(MAISM, "plan", "fattree2:4").stderr
+    with Simulator(sheet, folder) as fabric:
+        assert '"b mlx5_0"' in fabric.run("a", "ibnetdiscover").stdout
+
+
 @pytest.mark.parametrize("flags", [(), ("--omnipath",)], ids=["infiniband", "omnipath"])
 def test_verify_reads_live_tables_and_asks_for_lanes(folder, flags):
     with Simulator("torus:6x6:1", folder, *flags) as fabric:

@@ -1,0 +1,22 @@
+/*
+ * matching: which node of a real fabric each node of an intended one stands for.
+ *
+ * The surest evidence goes first: the description, a GUID, the name as a cabling plan would spell
+ * it, and last a host's name alone. A name counts only if no other node that is left has it.
+ */
+#pragma once
+
+#include "ib/fabric.h"
+
+enum match { UNMATCHED, BY_NAME, BY_GUID };
+
+struct matching {
+	const struct fabric *intended, *found;
+	node_id *twins; /* by intended node: the found one, or NO_NODE */
+	uint8_t *how; /* enum match, by found node */
+};
+
+struct matching matching_make(const struct fabric *intended, const struct fabric *found);
+void matching_free(struct matching *matching);
+/* The found port that an intended one stands for, or NO_PORT. */
+port_id matching_port(const struct matching *matching, port_id id);
