@@ -94,6 +94,14 @@ def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
     assert check(folder, saved.replace("\n", "\r\n"), "-t", "fattree2:4").stdout == plain.stdout
 
 
+def test_odd_lines_in_a_node_name_map_are_warnings(folder):
+    (folder / "names").write_text('0x1 "one"\n0x1 "again"\nprose\n')
+    done = check(folder, "manager: {node_name_map: names}\n")
+    assert done.returncode == 0
+    assert "names:2: warning: line 1 already names" in done.stderr
+    assert 'names:3: warning: "prose" is not a node GUID' in done.stderr
+
+
 def test_groups_match_the_names_in_a_node_name_map(folder):
     (folder / "names").write_text('0x0002c90300000090 "gpu1"\n')
     done = check(folder, "manager: {node_name_map: names}\ngroups: {g: {descriptions: gpu1}}\n"

@@ -105,11 +105,19 @@ static void read_keys_file(struct policy *policy, struct place place, struct fau
 
 static void read_name_map(struct policy *policy, struct place place, struct faults *faults)
 {
+	const struct name_map_warning *odd;
+	const char *file = faults->file;
 	struct error err;
 
 	policy->names = name_map_load(policy->manager.node_name_map, &err);
-	if (!policy->names)
+	if (!policy->names) {
 		faults_error(faults, place, "the node names cannot be read: %s", err.text);
+		return;
+	}
+	faults->file = policy->manager.node_name_map;
+	for (unsigned i = 0; (odd = name_map_warning(policy->names, i)); i++)
+		faults_warn(faults, (struct place){ .line = odd->line }, "%s", odd->text);
+	faults->file = file;
 }
 
 static void read_policy(struct policy *policy, const struct item *root, const char *keys,
