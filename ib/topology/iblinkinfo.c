@@ -48,8 +48,13 @@ static bool scan_heading(struct scan *scan, struct listed_port *node)
 /* "4 1[  ]": a LID, a port, and the number that a chassis shows for it. */
 static bool scan_place(struct scan *scan, struct listed_port *port)
 {
-	return scan_number(scan, &port->lid) && scan_number(scan, &port->number) &&
-	       scan_char(scan, '[') && scan_past(scan, ']');
+	uint32_t label;
+
+	if (!scan_number(scan, &port->lid) || !scan_number(scan, &port->number) ||
+	    !scan_char(scan, '['))
+		return false;
+	scan_number(scan, &label);
+	return scan_char(scan, ']');
 }
 
 static bool scan_place_and_link(struct scan *scan, struct listed_port *port)

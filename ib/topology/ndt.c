@@ -11,7 +11,7 @@
 #include "ib/topology/listing.h"
 
 enum column { START_DEVICE, START_PORT, END_DEVICE, END_PORT, SPEED, COLUMN_COUNT };
-enum { NO_COLUMN = -1, CELLS_MAX = 1024, LANES = 4 };
+enum { NO_COLUMN = -1, CELLS_MAX = 1024, CELL_BYTES_MAX = 256, LANES = 4 };
 
 static const char *const headings[] = { "StartDevice", "StartPort", "EndDevice", "EndPort",
 					"Speed" };
@@ -50,6 +50,7 @@ static GPtrArray *scan_row(struct scan *scan, char separator)
 	do {
 		if (!scan_cell(scan, separator, cell))
 			return NULL;
+		g_string_truncate(cell, CELL_BYTES_MAX);
 		g_string_replace(cell, "\u00a0", " ", 0);
 		if (cells->len < CELLS_MAX)
 			g_ptr_array_add(cells, g_strstrip(g_strdup(cell->str)));

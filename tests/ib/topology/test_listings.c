@@ -127,6 +127,7 @@ START_TEST(other_spellings_are_read)
 		{ plain, "25.78125 Gbps", "10.0 Gbps (FDR10)", CABLES("4xFDR10") },
 		{ plain, "4X  25.78125", "2X 106.25", CABLES("2xNDR") },
 		{ plain, "LinkUp)", "LinkUp) (HOQ:16 VL_Stall:7)", CABLES("4xEDR") },
+		{ plain, "18[  ]", "18[ 7]", CABLES("4xEDR") },
 		{ plain, "Switch:", "Switch", CABLES("4xEDR") },
 		{ plain, "[  ] \"\" ( )", "\"Port not available\"", CABLES("4xEDR") },
 		{ lst, "SPD=25", "SPD=FDR10", CABLES("4xFDR10") },
