@@ -80,7 +80,7 @@ class Site:
         return self.block("port-group", [f"name: {name}", "use: this, or that", *self.some([
             f"port-guid: {self.ranges(HOSTS + SWITCHES)}", f"port-guid: {self.ranges(HOSTS)}",
             "port-name: " + self.pick('"node00002 mlx5_0/P1"', '"node00005 mlx5_0"/p1',
-                                      "node00005 mlx5_0/P1"),
+                                      "node00005 mlx5_0/P1", "node00003/P1"),
             f"partition: {self.pick('storage', 'red, p1', 'Red', 'Default')}",
             f"pkey: {self.ranges(PKEYS[1:])}",
             f"node-type: {self.pick('CA', 'switch', 'SELF, ROUTER', 'ALL')}"], 1, 2)])

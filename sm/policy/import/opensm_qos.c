@@ -2,6 +2,7 @@
  * its rules. */
 #include "sm/core/json.h"
 #include "sm/policy/import/opensm.h"
+#include "sm/policy/pattern.h"
 
 enum { GUID_RANGE_MAX = 4096, GUIDS_MAX = 200000 };
 
@@ -189,6 +190,14 @@ static void add_node_types(struct converter *c, json_t *members, char **words)
 	}
 }
 
+/* A pattern has no escapes, and only in a loose one does "?" stand for any byte. */
+static json_t *pattern_for(char *description)
+{
+	if (strpbrk(description, "[]*?"))
+		return json_string(g_strdelimit(description, "[]*=", '?'));
+	return json_sprintf("%c%s", PATTERN_STRICT, description);
+}
+
 static void add_port_names(struct converter *c, json_t *group, char **words)
 {
 	for (; *words; words++) {
@@ -204,8 +213,7 @@ static void add_port_names(struct converter *c, json_t *group, char **words)
 			   strchr(*words, ' ') ?
 				   "" :
 				   "; as under OpenSM, blanks count only within quotes");
-		json_array_append_new(draft_array(group, "descriptions"),
-				      json_string(g_strdelimit(*words, "[]*", '?')));
+		json_array_append_new(draft_array(group, "descriptions"), pattern_for(*words));
 	}
 }
 

@@ -87,7 +87,8 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 		     "hosts:\n      sl_to_vl: [0, 1, 1, 0,", "low: [\"0:96\", \"1:224\"]",
 		     "high: [\"0:4\"]", "default:\n      sl: 1\n", "asked_pkeys: [0x10]\n",
 		     "max_rate: 40G\n    timeout: 16ms\n", "to: [managers, Fileservers]\n",
-		     "service_ids: [0x12710-0x14e20]\n", "#   opensm.conf:16:1: warning: lmc_esp0");
+		     "descriptions: [=oss1 HCA-1]\n", "service_ids: [0x12710-0x14e20]\n",
+		     "#   opensm.conf:16:1: warning: lmc_esp0");
 	ASSERT_HOLDS(got.said->str, "routing_engine ftree", "\"both\" becomes full");
 	ck_assert_str_eq(got.result.keys, "version: 1\nm_key: 0x00000000c0ffee00\nport_m_keys:\n"
 					  "  0x0002c90300000081: 0x00000000000decaf\n");
