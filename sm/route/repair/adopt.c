@@ -106,11 +106,36 @@ static void blank_refused(struct plan_basis *candidate, const struct routes *fou
 					NO_ROUTE;
 }
 
+/* The ways to one LID make a tree whose turns are held in one direction already. NULL if none fits.
+ */
+static uint8_t *span_like_a_lid(struct ranks *ranks, const struct routes *found)
+{
+	const struct graph *graph = ranks->graph;
+	g_autofree uint8_t *wanted = g_malloc(graph->count + 1);
+	int64_t least_effort = ranks->effort - (int64_t)SPARE_VISITS;
+	uint8_t *span = NULL;
+
+	for (uint32_t root = 0; !span && root < graph->count && ranks->effort > least_effort;
+	     root++) {
+		if (!graph->vertex[root].workers)
+			continue;
+		lid_t lid = graph->targets[graph->vertex[root].end_target - 1].lid;
+
+		for (uint32_t u = 0; u < graph->count; u++)
+			wanted[u] = u == root ? 0 : routes_port(found, graph->vertex[u].node, lid);
+		ranks_forget_refusals(ranks);
+		span = span_fit(ranks, wanted, SPAN_FIT);
+		ranks->effort -= graph->channel_count;
+	}
+	return span;
+}
+
 /*
  * Paths between hosts have the first choice of turns. Then comes a spanning tree, along which any
  * other entry can be filled in without moving them. The other entries stay if they fit.
  */
-static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, unsigned lane)
+static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, unsigned lane,
+		      unsigned attempt)
 {
 	struct ranks *ranks = candidate->ranks[lane];
 	g_autofree uint8_t *wanted = span_of_routes(candidate->graph, candidate->routes);
@@ -118,10 +143,12 @@ static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, u
 	if (!adoption->sifts[lane])
 		adoption->sifts[lane] = sift_new(candidate->graph, adoption->found, lane);
 	sift_hold_host_turns(adoption->sifts[lane], ranks);
-	g_autofree uint8_t *span = span_fit(
-		ranks, wanted,
-		candidate->graph->channel_count <= CHANNELS_WORTH_FORCING ? SPAN_FORCE : SPAN_FIT);
+	g_autofree uint8_t *span = span_fit(ranks, wanted, SPAN_FIT);
 
+	if (!span && attempt == FIRST_SIFTING)
+		span = span_like_a_lid(ranks, adoption->found);
+	if (!span && candidate->graph->channel_count <= CHANNELS_WORTH_FORCING)
+		span = span_fit(ranks, wanted, SPAN_FORCE);
 	adoption->visits += (double)(INT64_MAX - ranks->effort);
 	if (!span) {
 		ranks_count(ranks);
@@ -154,7 +181,7 @@ static struct plan_basis *rank_tables(struct adoption *adoption, unsigned attemp
 		ranks_set_up_down(ranks, order, shape->dimension);
 		ranks_count(ranks);
 		if (attempt >= FIRST_SIFTING)
-			sift_lane(adoption, candidate, lane);
+			sift_lane(adoption, candidate, lane, attempt);
 		ranks_hold_tables(ranks, candidate->routes, lane, 2, candidate->threads);
 		if (!ranks_sort(ranks)) {
 			basis_free(candidate);
