@@ -18,8 +18,7 @@ static const struct task_type *const types[TASK_COUNT] = {
 
 static bool is_wanted(const struct daemon *daemon, enum task_id id)
 {
-	return types[id] && !(id == TASK_PM && daemon->options.once) &&
-	       !(id == TASK_SA && daemon->options.observe);
+	return types[id] && !(id == TASK_PM && daemon->options.once);
 }
 
 static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_port_info *port,

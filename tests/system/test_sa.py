@@ -187,3 +187,17 @@ def test_a_takeover_keeps_the_broadcast_group_of_opa_fm(folder):
         eventually(lambda: "to keep at a takeover" in fabric.output(standby), "the reading", 20)
         opa_fm.kill()
         assert groups_after_takeover(fabric) == before
+
+
+def test_an_observer_stores_the_groups_for_a_later_takeover(folder):
+    with Simulator(FABRIC, folder) as fabric:
+        (folder / "partitions").write_text("Default=0x7fff,ipoib,mtu=5,rate=7: ALL=full;\n")
+        start(fabric, "opensm", "-P", "partitions")
+        before = broadcast_groups(fabric)
+        opensm, observer = fabric.processes[1], fabric.maism("--observe", host=ASKER)
+        eventually(lambda: "to keep at a takeover" in fabric.output(observer), "the reading", 20)
+        observer.terminate()
+        observer.wait()
+        opensm.kill()
+        fabric.maism(host=ASKER)
+        assert groups_after_takeover(fabric) == before

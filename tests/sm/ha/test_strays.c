@@ -4,7 +4,8 @@
 #include "sm/ha/state.h"
 #include "tests/support/managers.h"
 
-#define TENANTS "partitions:\n  default: {full: all}\n  tenant: {pkey: 0x10, full: all}\n"
+#define TENANTS                                                                                    \
+	"partitions:\n  default: {full: all, ipoib: true}\n  tenant: {pkey: 0x10, full: all}\n"
 
 struct scene {
 	struct testbed *bed;
