@@ -85,7 +85,7 @@ static int by_guid(const void *a, const void *b)
 				    (x->port > y->port) - (x->port < y->port);
 }
 
-/* Takes every addressable port's LID away, and lists the ports by GUID. */
+/* Lists the addressable ports by GUID. */
 static GArray *gather(struct pool *pool)
 {
 	struct fabric *fabric = pool->fabric;
@@ -107,7 +107,6 @@ static GArray *gather(struct pool *pool)
 		struct applicant applicant = { port->guid, id, port->lid, remembered[id] };
 
 		g_array_append_val(list, applicant);
-		port->lid = 0;
 		port->lmc = port->number ? pool->rules->lmc : 0;
 	}
 	g_array_sort(list, by_guid);
@@ -123,6 +122,13 @@ static void give_lowest(struct pool *pool, port_id id)
 		     *lid += 1U << lmc)
 			if (give(pool, id, *lid, worst))
 				return;
+}
+
+/* The last to be given out, so that it most likely takes the place of the newest host. */
+static void give_highest(struct pool *pool, port_id id)
+{
+	for (lid_t lid = pool->limit; lid && !give(pool, id, lid, FREE); lid--)
+		continue;
 }
 
 /* Hosts on one switch get neighbouring LIDs, so that a change touches few table blocks. */
@@ -148,15 +154,16 @@ static void give_new(struct pool *pool, const struct applicant *list, unsigned c
 		give_lowest(pool, list[i].port);
 }
 
-unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules)
+/* In a shortage the manager's port chooses before anyone, and switches before new hosts. */
+static unsigned share_out(struct pool pool, const struct applicant *list, unsigned count,
+			  bool shortage)
 {
-	lid_t limit = highest_lid(fabric, rules);
-	g_autofree uint8_t *use = g_malloc0(limit + 1);
-	struct pool pool = { .fabric = fabric, .rules = rules, .limit = limit, .use = use };
-	g_autoptr(GArray) gathered = gather(&pool);
-	const struct applicant *list = (struct applicant *)gathered->data;
-	unsigned count = gathered->len, without = 0;
+	const struct lid_rules *rules = pool.rules;
+	g_autofree uint8_t *use = pool.use = g_malloc0(pool.limit + 1);
+	unsigned without = 0;
 
+	for (unsigned i = 0; i < count; i++)
+		pool.fabric->ports[list[i].port].lid = 0;
 	for (unsigned i = 0; i < rules->pinned_count; i++) {
 		port_id id = claimant(&pool, &rules->pinned[i]);
 
@@ -164,6 +171,10 @@ unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules)
 			give(&pool, id, rules->pinned[i].lid, FREE);
 	}
 	set_aside(&pool, rules->pinned, rules->pinned_count, TAKEN);
+	for (unsigned i = 0; shortage && i < count; i++)
+		if (list[i].guid == rules->manager_guid &&
+		    !give(&pool, list[i].port, list[i].held, FREE))
+			give_highest(&pool, list[i].port);
 	for (unsigned i = 0; i < count; i++)
 		if (list[i].held == list[i].remembered)
 			give(&pool, list[i].port, list[i].held, FREE);
@@ -172,8 +183,24 @@ unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules)
 	for (unsigned i = 0; i < count; i++)
 		give(&pool, list[i].port, list[i].remembered, FREE);
 	set_aside(&pool, rules->remembered, rules->remembered_count, REMEMBERED);
+	for (unsigned i = 0; shortage && i < count; i++)
+		if (!pool.fabric->ports[list[i].port].number)
+			give_lowest(&pool, list[i].port);
 	give_new(&pool, list, count);
 	for (unsigned i = 0; i < count; i++)
-		without += !fabric->ports[list[i].port].lid;
+		without += !pool.fabric->ports[list[i].port].lid;
 	return without;
+}
+
+unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules)
+{
+	struct pool pool = { .fabric = fabric,
+			     .rules = rules,
+			     .limit = highest_lid(fabric, rules) };
+	g_autoptr(GArray) gathered = gather(&pool);
+	const struct applicant *list = (struct applicant *)gathered->data;
+
+	return share_out(pool, list, gathered->len, false) ?
+		       share_out(pool, list, gathered->len, true) :
+		       0;
 }

@@ -11,6 +11,7 @@ struct lid_claim {
 struct lid_rules {
 	uint8_t lmc; /* for host ports; a switch has one LID */
 	lid_t limit; /* the highest LID to use; 0 for all that the switches' tables hold */
+	uint64_t manager_guid; /* the port that must not go without, or 0 */
 	/* These win over everything, and are kept free while their ports are away. */
 	const struct lid_claim *pinned;
 	unsigned pinned_count;
@@ -24,6 +25,7 @@ struct lid_rules {
  * A port takes, in this order: its pinned LID; the one it holds, if that is valid and aligned (in a
  * clash, the port for which it is remembered keeps it, and then the lower GUID); its remembered
  * one; the lowest free one. New LIDs go out switch by switch, in an order that does not depend on
- * node indexes. Returns how many ports are left with LID 0 for lack of room.
+ * node indexes. If there are too few, the manager and the switches come first, since others depend
+ * on them. Returns how many ports are left with LID 0.
  */
 unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules);

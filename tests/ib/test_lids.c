@@ -65,8 +65,9 @@ START_TEST(a_full_space_takes_remembered_lids_but_not_pinned_ones)
 								   .remembered = &remembered,
 								   .remembered_count = 1 }),
 			  1);
-	ck_assert_uint_eq(sample_lid(fabric, "spine0"), 2);
-	ck_assert_uint_eq(sample_lid(fabric, "spine1"), 0);
+	ck_assert_uint_ne(sample_lid(fabric, "spine1"), 0);
+	ck_assert_uint_eq(host(fabric, 2)->lid, 2);
+	ck_assert_uint_eq(host(fabric, 3)->lid, 0);
 	shared_release(fabric);
 }
 END_TEST
