@@ -22,7 +22,7 @@ manager:
   #priority: 0
 
   # Port GUIDs of the only managers that may be given the fabric. Without it, any that has the
-  # SM_Key.
+  # SM_Key; once partitions are declared, only a maism that has some too.
   #allowed: []
 
   # A node-name-map file. Its names replace those nodes' descriptions, in groups too.

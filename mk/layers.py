@@ -12,6 +12,7 @@ LAYERS = {
     "hw/": ("ib/",),
     "mai/": ("ib/", "hw/"),
     "sm/": ("ib/", "hw/", "mai/"),
+    "sm/http/": ("ib/",),
     "sm/route/": ("ib/",),
     "sm/sweep/model/": SWEEP_BASE,
     "sm/sweep/smp/": (*SWEEP_BASE, *SMP),

@@ -1,4 +1,4 @@
-/* The commands that take cables and switches out of use, and back. */
+/* The commands that give the sweep an order, and wait until the fabric has followed it. */
 #include <glib.h>
 
 #include "sm/cli/command.h"
@@ -13,7 +13,7 @@ struct options {
 	struct client_options client;
 	const char *words[2];
 	unsigned word_count;
-	bool force;
+	bool force, all;
 };
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -28,6 +28,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case 'f':
 		options->force = true;
 		return 0;
+	case 'a':
+		options->all = true;
+		return 0;
 	case ARGP_KEY_ARG:
 		if (state->arg_num >= options->word_count)
 			argp_error(state, "too many arguments; quote a name that has spaces");
@@ -40,11 +43,13 @@ static error_t parse(int key, char *text, struct argp_state *state)
 			options->words[state->arg_num] = text;
 		return 0;
 	case ARGP_KEY_END:
-		if (state->arg_num < options->word_count)
+		if (options->all && state->arg_num)
+			argp_error(state, "give a node or --all, and not both");
+		else if (!options->all && state->arg_num < options->word_count)
 			argp_error(state,
 				   options->word_count > 1 ?
 					   "give an action and a cable, as in: disable 'leaf1[7]'" :
-					   "name a switch, or a cable as in 'leaf1[7]'");
+					   "name a node, or a cable as in 'leaf1[7]'");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -60,8 +65,9 @@ static int order(const char *command, struct argp argp, unsigned word_count, int
 	argp.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } };
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
 
-	json_t *arguments = json_pack("{ss ss sb}", "target", options.words[word_count - 1],
-				      "action", options.words[0], "force", options.force);
+	json_t *arguments =
+		json_pack("{ss* ss* sb sb}", "target", options.words[word_count - 1], "action",
+			  options.words[0], "force", options.force, "all", options.all);
 	json_auto_t *result = client_call(&options.client, command, arguments, &err);
 
 	if (!result)
@@ -101,9 +107,16 @@ static int undrain(int argc, char **argv)
 
 static int port(int argc, char **argv)
 {
+	static const struct argp_option flags[] = {
+		{ "force", 'f', NULL, 0,
+		  "Disable it even if hosts behind a switch have no other way in", 0 },
+		{ 0 },
+	};
+
 	return order(
 		"port",
 		(struct argp){
+			.options = flags,
 			.args_doc = "disable|enable|reset CABLE",
 			.doc = "Take a link down and keep it so, bring it back, or retrain it.\vA "
 			       "cable "
@@ -112,6 +125,25 @@ static int port(int argc, char **argv)
 		2, argc, argv);
 }
 
+static int accept_name(int argc, char **argv)
+{
+	static const struct argp_option flags[] = {
+		{ "all", 'a', NULL, 0, "Accept every new name", 0 },
+		{ 0 },
+	};
+
+	return order("accept",
+		     (struct argp){
+			     .options = flags,
+			     .args_doc = "NODE",
+			     .doc = "Let the policy know a node by the name that it shows now, and "
+				    "return when it has the keys of that name.\vA host can rename "
+				    "itself, so groups go by a node's first name until another is "
+				    "accepted. `maism status` lists those that wait." },
+		     1, argc, argv);
+}
+
+COMMAND("accept", accept_name, "Let a node's new name count in the policy's groups");
 COMMAND("drain", drain, "Move traffic off a switch or cable before maintenance");
 COMMAND("undrain", undrain, "Let a drained switch or cable carry traffic again");
 COMMAND("port", port, "Disable, enable or reset a link");

@@ -7,7 +7,7 @@
 
 struct request {
 	struct client_options client;
-	bool dry_run;
+	bool dry_run, force;
 };
 
 static error_t parse(int key, G_GNUC_UNUSED char *value, struct argp_state *state)
@@ -18,6 +18,8 @@ static error_t parse(int key, G_GNUC_UNUSED char *value, struct argp_state *stat
 		state->child_inputs[0] = &request->client;
 	else if (key == 'n')
 		request->dry_run = true;
+	else if (key == 'f')
+		request->force = true;
 	else
 		return ARGP_ERR_UNKNOWN;
 	return 0;
@@ -27,6 +29,8 @@ static int reload(int argc, char **argv)
 {
 	static const struct argp_option flags[] = {
 		{ "dry-run", 'n', NULL, 0, "Only show what would change", 0 },
+		{ "force", 'f', NULL, 0,
+		  "Apply it even if it opens a partitioned fabric, or removes the M_Key", 0 },
 		{ 0 },
 	};
 	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };
@@ -34,17 +38,19 @@ static int reload(int argc, char **argv)
 		.options = flags,
 		.parser = parse,
 		.children = children,
-		.doc = "Make the daemon read its policy again, and show what changes and who "
-		       "loses "
-		       "a partition.\vA policy that is refused changes nothing, and this exits 1.",
+		.doc = "Make the daemon read its policy again, show what changes and who loses a "
+		       "partition, and return when the devices hold it.\vThis exits 1 if the "
+		       "policy is refused, which changes nothing, and if some devices do not hold "
+		       "it, which it names.",
 	};
 	struct request request = { 0 };
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
 
-	json_auto_t *result = client_call(&request.client, "reload",
-					  json_pack("{sb}", "dry_run", request.dry_run), &err);
+	json_auto_t *result = client_call(
+		&request.client, "reload",
+		json_pack("{sb sb}", "dry_run", request.dry_run, "force", request.force), &err);
 
 	if (!result)
 		return command_fail("%s", err.text);
@@ -56,7 +62,12 @@ static int reload(int argc, char **argv)
 		puts("The daemon was started without a policy file, so there is none to reload.");
 	else
 		printf("%s%s\n", changes, request.dry_run ? "Nothing was applied." : "Applied.");
-	return EXIT_DONE;
+	if (!request.client.json && json_is_false(json_object_get(result, "master")))
+		puts("This manager is not the master, so no device has changed. Reload the master "
+		     "too.");
+	return json_is_false(json_object_get(result, "complete")) ?
+		       command_fail("%s", json_text_at(result, "warning")) :
+		       EXIT_DONE;
 }
 
 COMMAND("reload", reload, "Make the daemon read its policy again");

@@ -290,3 +290,16 @@ void ledger_mirror(struct ledger *ledger, const struct ledger *source)
 	pthread_mutex_unlock(&ledger->lock);
 	announce(ledger, false);
 }
+
+static void note_one(void *found, G_GNUC_UNUSED const struct ledger_record *record)
+{
+	*(bool *)found = true;
+}
+
+bool ledger_has(struct ledger *ledger, enum ledger_kind kind)
+{
+	bool found = false;
+
+	ledger_each(ledger, kind, note_one, &found);
+	return found;
+}

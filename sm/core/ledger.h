@@ -17,9 +17,11 @@ enum { LEDGER_KEY_MAX = 64, LEDGER_VALUE_MAX = 512 };
 /* These numbers are stored. */
 enum ledger_kind {
 	LEDGER_LID = 1, /* port GUID -> LID (4 bytes), lane (1) */
-	LEDGER_M_KEY = 2, /* a key that ports may hold -> nothing; never replicated */
+	LEDGER_M_KEY =
+		2, /* a key that ports may hold -> if in force, its level (1) and lease (2) */
 	LEDGER_DRAIN = 3, /* node GUID, port number (0: the switch) -> its neighbours */
-	LEDGER_DISABLED_PORT = 4, /* node GUID, port number -> nothing */
+	LEDGER_DISABLED_PORT =
+		4, /* node GUID, port number -> the far end, whether that was named (1) */
 	LEDGER_TREE = 5, /* switch GUID -> its uplink in the multicast tree (1) */
 	LEDGER_GROUP = 6,
 	LEDGER_MEMBER = 7,
@@ -27,6 +29,10 @@ enum ledger_kind {
 	LEDGER_SUBSCRIPTION = 9,
 	LEDGER_ALIAS_GUID = 10,
 	LEDGER_ACK = 11,
+	LEDGER_SUBNET = 12, /* a zero byte -> the subnet prefix (8) and LMC (1) */
+	LEDGER_NAME = 13, /* node GUID -> the description by which the policy knows it */
+	LEDGER_GONE = 14, /* node GUID, port number (0: the switch) -> the far end, two names */
+	LEDGER_CUSTODY = 15, /* a zero byte -> nothing: the last master was ours, with partitions */
 };
 
 struct ledger;
@@ -49,6 +55,7 @@ void ledger_listen(struct ledger *ledger, void (*changed)(void *context, bool st
 void ledger_put(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
 		const void *value, size_t value_size);
 void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
+bool ledger_has(struct ledger *ledger, enum ledger_kind kind);
 /* `visit` must not call the ledger. */
 void ledger_each(struct ledger *ledger, enum ledger_kind kind,
 		 void (*visit)(void *context, const struct ledger_record *record), void *context);

@@ -16,6 +16,7 @@ static void destroy(void *object)
 	shared_release(snapshot->routes);
 	shared_release(snapshot->policy);
 	shared_release(snapshot->grants);
+	shared_release(snapshot->named);
 	g_free(snapshot->devices);
 	g_free(snapshot->lid_owners);
 	g_free(snapshot);

@@ -23,6 +23,8 @@ struct snapshot {
 	const struct device **devices; /* by node */
 	const struct policy *policy;
 	const struct grants *grants;
+	/* NULL, or the fabric with the names that the policy heeds, where hosts now show others. */
+	const struct fabric *named;
 	port_id self;
 	lid_t top;
 	port_id *lid_owners; /* LIDs 0 to `top` */

@@ -3,6 +3,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/daemon/state.h"
 #include "sm/policy/change.h"
+#include "sm/sweep/sweep.h"
 
 struct policy *load_policy(const struct daemon_options *options, struct error *err)
 {
@@ -25,15 +26,16 @@ struct policy *load_policy(const struct daemon_options *options, struct error *e
 }
 
 /* Returns what would change, or NULL if `next` cannot take the place of the running policy. */
-static json_t *prepare(struct subnet *subnet, struct policy *next, struct error *err)
+static json_t *prepare(struct subnet *subnet, struct policy *next, bool force, struct error *err)
 {
 	const struct policy *running = slot_hold(&subnet->policy);
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
-	const struct fabric *fabric = snapshot ? snapshot->fabric : NULL;
+	const struct fabric *fabric = snapshot ? snapshot->named ?: snapshot->fabric : NULL;
 	port_id self = snapshot ? snapshot->self : NO_PORT;
 	json_t *changes = policy_compare(running, next, fabric, self);
 
-	if (policy_succeed(next, running, fabric, self, err))
+	if (policy_succeed(next, running, fabric, self, err) ||
+	    (!force && policy_check_opening(next, running, fabric, self, err)))
 		json_decref(g_steal_pointer(&changes));
 	shared_release(snapshot);
 	shared_release(running);
@@ -72,9 +74,10 @@ void reload_command(struct subnet *subnet, void *state, struct control_call *cal
 {
 	struct daemon *daemon = state;
 	bool dry_run = json_is_true(json_object_get(control_arguments(call), "dry_run"));
+	bool force = json_is_true(json_object_get(control_arguments(call), "force"));
 	struct error err;
 	struct policy *next = load_policy(&daemon->options, &err);
-	json_t *changes = next ? prepare(subnet, next, &err) : NULL;
+	json_t *changes = next ? prepare(subnet, next, force, &err) : NULL;
 
 	if (!changes && !dry_run) {
 		/* Closed first, so that each refusal is logged. */
@@ -93,9 +96,12 @@ void reload_command(struct subnet *subnet, void *state, struct control_call *cal
 	if (changes) {
 		json_object_set_new(changes, "applied", json_boolean(!dry_run));
 		json_object_set_new(changes, "policy", policy_path_json(next));
-		control_reply(call, changes);
-	} else {
-		control_fail(call, "%s", err.text);
 	}
+	if (!changes)
+		control_fail(call, "%s", err.text);
+	else if (dry_run || !next->from_file || !daemon->attached)
+		control_reply(call, changes);
+	else
+		sweep_await_policy(subnet->tasks[TASK_SWEEP], call, changes);
 	shared_release(next);
 }

@@ -218,6 +218,11 @@ static void reign(struct ha *ha)
 	struct peer *other = best_master(ha);
 
 	ha_step_by(ha, ha->now + LEASE_RENEWAL);
+	if (*ha->survey->objection && !ha->subnet->force) {
+		election_set_role(ha, SM_DISCOVERING,
+				  "a partitioned fabric has been cabled to its own");
+		return;
+	}
 	if (other && !ha->retiring) {
 		contest(ha, other);
 		return;

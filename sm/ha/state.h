@@ -26,9 +26,6 @@ enum {
 
 enum { PEERS_MAX = 64, PEER_TIDS = 16, VIOLATION_SLOTS = 64, HELD_MAX = 8 };
 
-/* One zero byte -> nothing: the last master was a maism with partitions. This number is stored. */
-#define LEDGER_CUSTODY ((enum ledger_kind)32)
-
 /* Something that is repeated at ever longer intervals. A pause of 0 starts it afresh. */
 struct backoff {
 	uint64_t due, pause;

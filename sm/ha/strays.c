@@ -49,15 +49,9 @@ static void set_custody(struct ha *ha, bool held)
 		ledger_delete(ha->subnet->ledger, LEDGER_CUSTODY, "", 1);
 }
 
-static void note_custody(void *held, G_GNUC_UNUSED const struct ledger_record *record)
-{
-	*(bool *)held = true;
-}
-
 void strays_read_custody(struct ha *ha)
 {
-	ha->has_custody = false;
-	ledger_each(ha->subnet->ledger, LEDGER_CUSTODY, note_custody, &ha->has_custody);
+	ha->has_custody = ledger_has(ha->subnet->ledger, LEDGER_CUSTODY);
 }
 
 void strays_name_heir(struct ha *ha, struct peer *peer)

@@ -328,3 +328,98 @@ int policy_succeed(struct policy *next, const struct policy *running, const stru
 			     value_format(&type_guid, fabric->ports[own_port].guid).text);
 	return faults_summarize(&faults, err);
 }
+
+static bool is_tenant(const struct grants *grants, const struct fabric *fabric, port_id port)
+{
+	const struct key_list *list = grants_keys(grants, port);
+
+	for (unsigned i = 0; node_of(fabric, port)->type == NODE_ADAPTER && i < list->count; i++)
+		if (grants_partition_name(grants, list->keys[i]))
+			return true;
+	return false;
+}
+
+/* A key that all the hosts hold in full, or 0. If `among` is given, only its partitions count. */
+static uint16_t common_key(const struct grants *grants, const GArray *hosts,
+			   const struct grants *among)
+{
+	const struct key_list *list = grants_keys(grants, g_array_index(hosts, port_id, 0));
+
+	for (unsigned i = 0; i < list->count; i++) {
+		unsigned full = 0;
+
+		while (full < hosts->len &&
+		       grants_membership(grants, g_array_index(hosts, port_id, full),
+					 list->keys[i]) &
+			       PKEY_FULL)
+			full++;
+		if (full == hosts->len && (!among || grants_partition_name(among, list->keys[i])))
+			return list->keys[i];
+	}
+	return 0;
+}
+
+static bool drops_a_partition(const struct grants *before, const struct grants *after)
+{
+	const struct policy *policy = grants_policy(before);
+
+	for (unsigned i = 0; i < policy->partitions.count; i++)
+		if (!grants_partition_name(after, policy->partitions.at[i].pkey ?:
+							  grants_default_pkey(before)))
+			return true;
+	return false;
+}
+
+/* No accident writes a new partition for everyone beside all the old ones, so that is allowed. */
+static uint16_t opening_key(const struct grants *before, const struct grants *after,
+			    const struct fabric *fabric)
+{
+	g_autoptr(GArray) hosts = g_array_new(false, false, sizeof(port_id));
+
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (is_tenant(before, fabric, port))
+			g_array_append_val(hosts, port);
+	if (hosts->len < 2 || common_key(before, hosts, NULL))
+		return 0;
+	return common_key(after, hosts, drops_a_partition(before, after) ? NULL : before);
+}
+
+static char *describe_opening(const struct policy *next, const struct policy *running,
+			      const struct fabric *fabric, port_id own_port)
+{
+	if ((running->secrets.m_key || running->secrets.port_m_keys.count) &&
+	    !policy_states_m_keys(next))
+		return g_strdup("gives no M_Key, so any host could write to the switches");
+	if (!running->partitions.count)
+		return NULL;
+	if (!next->partitions.count)
+		return g_strdup("declares no partitions, so every host would reach every other");
+	if (running->subnet.enforce_partitions && !next->subnet.enforce_partitions)
+		return g_strdup("turns subnet.enforce_partitions off, so any host could join any "
+				"partition");
+	if (!fabric)
+		return NULL;
+	struct grants *before = grants_make(running, fabric, own_port),
+		      *after = grants_when_renamed(next, fabric, own_port);
+	uint16_t key = opening_key(before, after, fabric);
+	char *text = key ? g_strdup_printf("makes the hosts of all partitions full members of "
+					   "\"%s\", so each would reach every other",
+					   grants_partition_name(after, key) ?: "management") :
+			   NULL;
+
+	shared_release(before);
+	shared_release(after);
+	return text;
+}
+
+int policy_check_opening(const struct policy *next, const struct policy *running,
+			 const struct fabric *fabric, port_id own_port, struct error *err)
+{
+	g_autofree char *opening = describe_opening(next, running, fabric, own_port);
+
+	return opening ? error_set(err, -EPERM,
+				   "%s %s. Check that the file is whole; if this is meant, use "
+				   "`maism reload --force`",
+				   next->path, opening) :
+			 0;
+}

@@ -117,6 +117,7 @@ struct port_m_key {
 struct policy_secrets {
 	unsigned version;
 	uint64_t m_key; /* ask policy_m_key() */
+	bool m_key_given;
 	POLICY_LIST(uint64_t) previous_m_keys;
 	POLICY_LIST(struct port_m_key) port_m_keys; /* sorted by GUID */
 	uint64_t sm_key; /* ask policy_sm_key() */

@@ -66,11 +66,11 @@ void review_policy(const struct policy *policy, struct faults *faults)
 		    group->type == NODE_SWITCH)
 			continue;
 		warned = true;
-		faults_warn(
-			faults, group->place,
-			"root on a host can set its description, and so join the partitions of "
-			"\"%s\" or of any group like it; where hosts are not trusted, use GUIDs",
-			group->name);
+		faults_warn(faults, group->place,
+			    "root on a new host chooses its first description, and so can join the "
+			    "partitions of \"%s\" or of any group like it; where new hosts are not "
+			    "trusted, use GUIDs",
+			    group->name);
 	}
 	if (policy->manager.allowed.count && !policy->secrets.m_key &&
 	    !policy->secrets.port_m_keys.count)
@@ -166,13 +166,21 @@ static void review_group(struct review *r, const struct policy_group *group)
 	}
 }
 
+void review_members(const struct policy *policy, const struct fabric *fabric, struct faults *faults)
+{
+	struct review r = { policy, fabric, NULL, faults, members_new(policy, fabric, NO_PORT) };
+
+	visit_members(policy, expect_member, &r);
+	for (unsigned i = 0; i < policy->groups.count; i++)
+		review_group(&r, &policy->groups.at[i]);
+	members_free(r.members);
+}
+
 static void review_names(struct review *r)
 {
 	const struct policy *policy = r->policy;
 
-	visit_members(policy, expect_member, r);
-	for (unsigned i = 0; i < policy->groups.count; i++)
-		review_group(r, &policy->groups.at[i]);
+	review_members(policy, r->fabric, r->faults);
 	for (unsigned i = 0; i < policy->manager.allowed.count; i++)
 		expect_port(r, policy->manager.allowed.at[i], (struct place){ 0 },
 			    " in manager.allowed");
@@ -343,15 +351,13 @@ static json_t *review_grants(struct review *r)
 json_t *review_fabric(const struct policy *policy, const struct fabric *fabric,
 		      struct faults *faults)
 {
-	struct review r = { policy, fabric, grants_make(policy, fabric, NO_PORT), faults,
-			    members_new(policy, fabric, NO_PORT) };
+	struct review r = { policy, fabric, grants_make(policy, fabric, NO_PORT), faults, NULL };
 
 	review_names(&r);
 	review_capacity(r.grants, fabric, faults);
 
 	json_t *report = review_grants(&r);
 
-	members_free(r.members);
 	shared_release(r.grants);
 	return report;
 }

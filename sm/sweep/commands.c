@@ -58,20 +58,25 @@ static int resolve_even_absent(const struct model *model, const char *target, po
 	return failure;
 }
 
+static bool takes_orders(const struct sweep *sweep, struct control_call *call)
+{
+	if (!sweep->intent.plan)
+		control_fail(
+			call,
+			sweep->model->term ?
+				"the fabric is still being brought up; try again in a moment" :
+				"this manager is not the master; `maism status` says which is");
+	return sweep->intent.plan;
+}
+
 static bool find_target(struct sweep *sweep, struct control_call *call, bool even_absent,
 			port_id *port)
 {
 	const char *target = json_text_at(control_arguments(call), "target");
 	struct error err;
 
-	if (!sweep->intent.plan) {
-		control_fail(
-			call,
-			sweep->model->term ?
-				"the fabric is still being brought up; try again in a moment" :
-				"this manager is not the master; `maism status` says which is");
+	if (!takes_orders(sweep, call))
 		return false;
-	}
 	if (even_absent ? resolve_even_absent(sweep->model, target, port, &err) :
 			  resolve(sweep->model->fabric, target, port, &err)) {
 		control_fail(call, "%s", err.text);
@@ -92,20 +97,27 @@ static void confirm(struct sweep *sweep, struct control_call *call, port_id port
 			      json_sprintf("%s is %s", name, done)));
 }
 
-/* NULL if the drain cuts off no host that earlier ones do not. */
-static char *name_stranded(const struct sweep *sweep, port_id port)
+/* Ends the call if taking the port out would cut off hosts that earlier orders do not. */
+static bool would_strand(const struct sweep *sweep, struct control_call *call, port_id port,
+			 bool drains)
 {
-	struct model *model = sweep->model;
-	g_autofree bool *avoid = g_new0(bool, model->fabric->port_count);
-	g_autofree bool *known = g_new0(bool, model->fabric->port_count);
-	GString *names = g_string_new(NULL);
+	const struct fabric *fabric = sweep->model->fabric;
+	g_autofree bool *avoid = g_new0(bool, fabric->port_count);
+	g_autofree bool *known = g_new0(bool, fabric->port_count);
+	g_autofree char *name = drain_name(fabric, port);
+	g_autoptr(GString) names = g_string_new(NULL);
 	unsigned count = 0;
 
-	drains_mark(sweep->holds, avoid);
-	g_autoptr(GArray) before = holds_stranded(model, avoid);
+	if (json_is_true(json_object_get(control_arguments(call), "force")))
+		return false;
+	/* A drained cable still carries what has no other way. */
+	if (drains)
+		drains_mark(sweep->holds, avoid);
+	port_control_mark(sweep->program, avoid);
+	g_autoptr(GArray) before = holds_stranded(sweep->model, avoid);
 
-	drain_mark_one(model->fabric, port, avoid);
-	g_autoptr(GArray) after = holds_stranded(model, avoid);
+	drain_mark_one(fabric, port, avoid);
+	g_autoptr(GArray) after = holds_stranded(sweep->model, avoid);
 
 	for (unsigned i = 0; i < before->len; i++)
 		known[g_array_index(before, port_id, i)] = true;
@@ -114,11 +126,16 @@ static char *name_stranded(const struct sweep *sweep, port_id port)
 
 		if (!known[host] && ++count <= STRANDED_NAMED)
 			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
-					       port_name(model->fabric, host).text);
+					       port_name(fabric, host).text);
 	}
 	if (count > STRANDED_NAMED)
 		g_string_append_printf(names, " and %u more", count - STRANDED_NAMED);
-	return g_string_free(names, !count);
+	if (count)
+		control_fail(call,
+			     "nothing was changed, because taking out %s would strand hosts; give "
+			     "--force to %s it anyway. They are: %s",
+			     name, drains ? "drain" : "disable", names->str);
+	return count;
 }
 
 static void drain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
@@ -126,18 +143,10 @@ static void drain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct contr
 	struct sweep *sweep = state;
 	port_id port;
 
-	if (!find_target(sweep, call, false, &port))
+	if (!find_target(sweep, call, false, &port) || would_strand(sweep, call, port, true))
 		return;
-	g_autofree char *name = drain_name(sweep->model->fabric, port),
-			*stranded = name_stranded(sweep, port);
+	g_autofree char *name = drain_name(sweep->model->fabric, port);
 
-	if (stranded && !json_is_true(json_object_get(control_arguments(call), "force"))) {
-		control_fail(call,
-			     "nothing was changed, because taking out %s would strand hosts; give "
-			     "--force to drain it anyway. They are: %s",
-			     name, stranded);
-		return;
-	}
 	drains_add(sweep->holds, port);
 	confirm(sweep, call, port, name, "drained");
 }
@@ -196,6 +205,9 @@ static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
 	}
 	if (!find_target(sweep, call, kind == ORDER_ENABLE, &port))
 		return;
+	if (kind == ORDER_DISABLE && port_joins_switches(sweep->model->fabric, port) &&
+	    would_strand(sweep, call, port, false))
+		return;
 	if (port_control_order(sweep->program, &port, kind, &err))
 		control_fail(call, "%s", err.text);
 	else
@@ -203,7 +215,39 @@ static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
 			actions[kind].done);
 }
 
+static void accept_names(struct subnet *subnet G_GNUC_UNUSED, void *state,
+			 struct control_call *call)
+{
+	struct sweep *sweep = state;
+	struct model *model = sweep->model;
+	bool all = json_is_true(json_object_get(control_arguments(call), "all"));
+	node_id named = NO_NODE;
+	unsigned count = 0;
+	struct error err;
+	port_id port;
+
+	if (!takes_orders(sweep, call))
+		return;
+	if (!all && names_resolve(model->fabric, json_text_at(control_arguments(call), "target"),
+				  &named, &port, &err)) {
+		control_fail(call, "%s", err.text);
+		return;
+	}
+	for (node_id node = 0; node < model->fabric->node_count; node++)
+		count += (all || node == named) && names_accept(model, node);
+	if (count || all)
+		waiters_add(sweep, call,
+			    json_pack("{si so}", "accepted", count, "text",
+				      json_sprintf("%s accepted",
+						   counted(count, "name is", "names are").text)));
+	else
+		control_fail(call,
+			     "%s has no new name that waits; `maism status` lists those that do",
+			     node_name(model->fabric, named).text);
+}
+
 const struct control_command sweep_commands[] = {
+	{ "accept", .changes = true, .on_task_thread = true, .run = accept_names },
 	{ "drain", .changes = true, .on_task_thread = true, .run = drain },
 	{ "undrain", .changes = true, .on_task_thread = true, .run = undrain },
 	{ "port", .changes = true, .on_task_thread = true, .run = control_port },

@@ -30,10 +30,12 @@ static void finish(struct sweep *sweep)
 	if (!wrote && model->term && pass->is_own_poll)
 		return;
 	report_pass(sweep, wrote);
+	review_m_keys(model);
 	if (!wrote || pass->retry_at != NEVER || agenda_wants(model, WORK_PASS | WORK_FULL) ||
 	    unicast_next_wave(sweep->program) != NEVER)
 		return;
-	waiters_answer(sweep);
+	review_policy_members(sweep);
+	waiters_note_settled(sweep);
 	report_settled(sweep);
 }
 

@@ -30,6 +30,7 @@ void publish_snapshot(struct sweep *sweep)
 						 model->policy, sweep->intent.grants, model->self);
 
 	shared_release(routes);
+	snapshot->named = shared_hold(sweep->intent.named);
 	snapshot->generation = ++sweep->pass.generation;
 	snapshot->term = sweep->pass.published_term = model->term;
 	subnet_publish(model->subnet, &model->subnet->snapshot, snapshot);
@@ -93,6 +94,17 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 		pass->batch_at = batch_end(model);
 	return !pass->writes_due || pass->blocked || pass->batch_at != NEVER ? PHASE_END :
 									       PHASE_NEXT;
+}
+
+static enum outcome await_port_orders(struct sweep *sweep)
+{
+	return port_control_took_effect(sweep->program) ? PHASE_END : PHASE_NEXT;
+}
+
+static enum outcome keep_settings(struct sweep *sweep)
+{
+	settings_update(sweep->planner);
+	return PHASE_NEXT;
 }
 
 static enum outcome assign_lids(struct sweep *sweep)
@@ -162,6 +174,7 @@ static enum outcome conclude(struct sweep *sweep)
 
 static enum outcome publish(struct sweep *sweep)
 {
+	absences_update(sweep->discovery);
 	publish_snapshot(sweep);
 	return PHASE_END;
 }
@@ -177,6 +190,9 @@ static const struct phase {
 	{ "discover", MODE_ANY, .run = discover },
 	{ "survey managers", MODE_ANY, .run = survey },
 	{ "await leave to write", MODE_MASTER, .run = await_leave_to_write },
+	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
+	{ "carry out port orders", MODE_MASTER, .run = await_port_orders },
+	{ "keep settings", MODE_OBSERVE | MODE_MASTER, .run = keep_settings },
 	{ "assign LIDs", MODE_MASTER, .run = assign_lids },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_read },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_end_reading },
@@ -199,7 +215,6 @@ static const struct phase {
 	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours },
 	{ "activate", MODE_MASTER, .request = ports_activate },
 	{ "finish ports", MODE_MASTER, .request = ports_finish },
-	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
 	{ "conclude", MODE_MASTER, .run = conclude },
 	{ "publish", MODE_ANY, .run = publish },
 };

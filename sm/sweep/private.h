@@ -40,6 +40,10 @@ struct traps {
 struct waiter {
 	struct control_call *call;
 	json_t *result;
+	bool for_policy;
+	bool followed; /* the result is whole, and waits for the disk alone */
+	uint64_t sequence; /* of the ledger */
+	uint64_t deadline;
 };
 
 struct sweep {
@@ -84,20 +88,29 @@ bool rivals_are_cleared(const struct sweep *sweep);
 void takeover_rehearse(struct sweep *sweep);
 
 /*
- *   drain {"target", "force"}     undrain {"target"}     port {"target", "action"}
- * Each result has "port", "text" and "complete".
+ *   drain {"target", "force"}     undrain {"target"}     port {"target", "action", "force"}
+ *   accept {"target"} or {"all"}
+ * Each result has "text" and "complete".
  */
 extern const struct control_command sweep_commands[];
 
 /* Takes over `result`, and asks for a pass. */
 void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result);
-/* The sweep has settled. Each result gains "complete", and "warning" if that is false. */
-void waiters_answer(struct sweep *sweep);
+/* The sweep has settled. Each result gains "complete", and if that is false "warning" and "behind".
+ */
+void waiters_note_settled(struct sweep *sweep);
+/* Answers those that are on disk, or have waited too long. Returns when to call again. */
+uint64_t waiters_step(struct sweep *sweep);
 void waiters_fail(struct sweep *sweep, const char *why);
+
+/* These open or close the problems "unknown_m_key" and "unmatched_member". */
+void review_m_keys(const struct model *model);
+void review_policy_members(struct sweep *sweep);
 
 /* What the sweep tells people: its part of `status`, its metrics, and lines in the log. */
 struct report *report_new(void);
 void report_free(struct report *report);
+void report_standby(struct sweep *sweep);
 void report_start(struct sweep *sweep, bool periodic);
 /* NULL between passes. */
 void report_phase(struct sweep *sweep, const char *name);

@@ -43,6 +43,13 @@ void report_free(struct report *report)
 	g_free(report);
 }
 
+/* The discovery that an election has just waited for is part of the bring-up. A standby's is not.
+ */
+void report_standby(struct sweep *sweep)
+{
+	sweep->report->busy_until = 0;
+}
+
 void report_start(struct sweep *sweep, bool periodic)
 {
 	struct model *model = sweep->model;

@@ -10,7 +10,7 @@ static void find_objection(struct sweep *sweep, struct survey *survey)
 	port_id example;
 	uint16_t key;
 
-	if (sweep->model->policy->partitions.count || sweep->model->term)
+	if (sweep->model->policy->partitions.count)
 		return;
 	planner_update_grants(sweep->planner);
 	unsigned losers = partitions_count_losers(sweep->program, &example, &key);
@@ -21,6 +21,9 @@ static void find_objection(struct sweep *sweep, struct survey *survey)
 			 "%.80s",
 			 losers, losers == 1 ? " is" : "s are", key,
 			 port_name(sweep->model->fabric, example).text);
+	else if (!sweep->model->term && ledger_has(sweep->model->ledger, LEDGER_CUSTODY))
+		g_strlcpy(survey->objection, "it had partitions, and the policy declares none",
+			  sizeof(survey->objection));
 }
 
 static struct survey *make_survey(struct model *model)
@@ -101,8 +104,9 @@ void rivals_update(struct sweep *sweep)
 	    old->link_up == own_link_is_up(model))
 		return;
 	struct survey *survey = make_survey(model);
-	bool needs_verdict = !old || asked || old->link_up != survey->link_up ||
-			     has_newcomer(sweep, survey, old);
+	bool meets_other = old && (has_newcomer(sweep, survey, old) ||
+				   (*old->objection && !rivals_are_cleared(sweep)));
+	bool needs_verdict = !old || asked || old->link_up != survey->link_up || meets_other;
 
 	if (!needs_verdict && says_the_same(survey, old)) {
 		shared_release(survey);
@@ -115,7 +119,8 @@ void rivals_update(struct sweep *sweep)
 		sweep->pass.all_read_since = sweep->pass.discovery_started;
 	survey->number = old ? old->number + 1 : 1;
 	survey->started = sweep->pass.all_read_since;
-	if (survey->link_up)
+	/* A master objects only to a live fabric that has just been cabled to its own. */
+	if (survey->link_up && (!model->term || meets_other))
 		find_objection(sweep, survey);
 	if (needs_verdict)
 		sweep->verdict_needed = survey->number;

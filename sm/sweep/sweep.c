@@ -21,7 +21,7 @@ static void sweep_destroy(void *state)
 	model_free(sweep->model);
 	planner_free(sweep->planner);
 	program_free(sweep->program);
-	g_free(sweep->discovery);
+	discovery_free(sweep->discovery);
 	holds_free(sweep->holds);
 	report_free(sweep->report);
 	shared_release(sweep->intent.membership);
@@ -67,12 +67,14 @@ static void change_term(struct sweep *sweep, uint64_t term)
 			model->now - sweep->pass.all_read_until < DISCOVERY_STAYS_FRESH;
 
 	pass_abort(sweep);
-	waiters_fail(sweep, "this manager is no longer master");
+	if (model->term)
+		waiters_fail(sweep, "this manager is no longer master");
 	model->term = term;
 	sweep->pass.all_read_until = 0;
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);
 	program_follow(sweep->program);
+	absences_load(sweep->discovery);
 	agenda_ask(model, WORK_PASS);
 	if (!term)
 		return;
@@ -90,6 +92,8 @@ static void follow_role(struct sweep *sweep)
 	const struct model *model = sweep->model;
 	uint64_t term = model->subnet->role == SM_MASTER ? model->subnet->term : 0;
 
+	if (model->subnet->role == SM_STANDBY)
+		report_standby(sweep);
 	/* A master stops at once. A discovery that writes nothing may as well be finished. */
 	if (term != model->term && (model->term || !sweep->pass.running))
 		change_term(sweep, term);
@@ -97,22 +101,11 @@ static void follow_role(struct sweep *sweep)
 
 static void follow_policy(struct sweep *sweep)
 {
-	struct model *model = sweep->model;
-	const struct policy *old = model->policy;
-
-	model->policy = slot_hold(&model->subnet->policy);
-	if (model->policy != old) {
-		exchange_configure(sweep->exchange);
-		m_keys_register(sweep->exchange);
-		for (node_id node = 0; node < model->fabric->node_count; node++)
-			model_note_description(model, node);
-		model_mark_all_dirty(model);
-		model_changed(model, CHANGE_POLICY);
-		if (model->policy->routing.router != old->routing.router)
-			model_changed(model, CHANGE_ROUTER);
-		agenda_ask(model, WORK_PASS | (model->term ? 0 : WORK_SURVEY));
-	}
-	shared_release(old);
+	if (!settings_follow_policy(sweep->planner))
+		return;
+	exchange_configure(sweep->exchange);
+	m_keys_register(sweep->exchange);
+	agenda_ask(sweep->model, WORK_PASS | (sweep->model->term ? 0 : WORK_SURVEY));
 }
 
 static void follow_membership(struct sweep *sweep)
@@ -156,11 +149,12 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		follow_membership(sweep);
 		follow_requests(sweep->model);
 		holds = damping_step(sweep->holds);
+		absences_follow_acks(sweep->discovery);
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
 	}
-	uint64_t pass = pass_step(sweep);
+	uint64_t pass = pass_step(sweep), waiters = waiters_step(sweep);
 
-	return MIN(MIN(next, pass), MIN(holds, rebalance));
+	return MIN(MIN(next, pass), MIN(MIN(holds, rebalance), waiters));
 }
 
 const struct task_type sweep_task = {

@@ -23,6 +23,12 @@
 
 extern const struct task_type sweep_task;
 
+/*
+ * From any thread, once a policy is published: ends the call when the devices hold it. `result` is
+ * taken over, and gains "master" and what the sweep's own commands answer.
+ */
+void sweep_await_policy(struct task *task, struct control_call *call, json_t *result);
+
 /* Reads a live fabric and its tables through a port that MAI has, and writes nothing. Blocks. */
 int sweep_inspect(int device, int port, const struct policy *policy, struct snapshot **snapshot,
 		  struct error *err);

@@ -1,4 +1,5 @@
 /* For an observer: works out what becoming master would change, and writes nothing. */
+#include "ib/verify/verify.h"
 #include "sm/sweep/private.h"
 
 struct changes {
@@ -45,6 +46,22 @@ static json_t *describe(const struct changes *changes)
 			     changes->losers, changes->blocks, why[0] ? ", because " : "", why));
 }
 
+static void look_for_credit_loop(const struct model *model)
+{
+	struct verdict verdict;
+	struct error loop;
+
+	verify_routes(model->fabric, model->have, VERIFY_LOOPS, &verdict);
+	if (verdict.loop_length && verdict_error(&verdict, model->fabric, &loop))
+		journal_open_problem(model->journal, SEVERITY_WARNING, "credit_loop", "",
+				     "the master's routes can deadlock, unless it keeps them on "
+				     "several VLs: %s. `maism verify` takes its VLs into account. "
+				     "Give it another routing engine, or let maism take over",
+				     loop.text);
+	else
+		journal_close_problem(model->journal, "credit_loop", "");
+}
+
 void takeover_rehearse(struct sweep *sweep)
 {
 	if (!model_take_stale(sweep->model, STALE_PLAN | STALE_WAVES) ||
@@ -65,5 +82,6 @@ void takeover_rehearse(struct sweep *sweep)
 		shared_release(plan);
 	}
 	shared_release(planned);
+	look_for_credit_loop(sweep->model);
 	report_takeover(sweep, describe(&changes));
 }

@@ -1,34 +1,114 @@
-/* Commands that are answered only when the fabric has followed them. */
+/* Commands that are answered only when the fabric has followed them, and the disk has them. */
+#include "sm/policy/review.h"
 #include "sm/sweep/private.h"
 
-void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result)
+#define FABRIC_PATIENCE SECONDS(90)
+#define DISK_PATIENCE SECONDS(5)
+
+static void add(struct sweep *sweep, struct waiter waiter)
 {
-	g_array_append_vals(sweep->waiters, &(struct waiter){ call, result }, 1);
+	waiter.sequence = ledger_sequence(sweep->model->ledger);
+	waiter.deadline = task_now(sweep->task) + FABRIC_PATIENCE;
+	g_array_append_val(sweep->waiters, waiter);
 	agenda_ask(sweep->model, WORK_PASS);
 }
 
-static const char *shortfall(const struct sweep *sweep)
+void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result)
 {
-	if (!unicast_is_complete(sweep->program) || agenda_wants(sweep->model, WORK_RETRY))
-		return "not every device has followed yet, and each sweep tries again; see `maism "
-		       "status`";
-	if (sweep->intent.plan->unmoved_entries)
-		return "some routes cannot leave a drained cable without a break; they will be "
-		       "repaired when it goes down";
-	return NULL;
+	add(sweep, (struct waiter){ .call = call, .result = result });
 }
 
-void waiters_answer(struct sweep *sweep)
+static void await_policy(void *state, void *argument)
 {
-	for (unsigned i = 0; i < sweep->waiters->len; i++) {
-		const struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
+	struct sweep *sweep = state;
+	g_autofree struct waiter *waiter = argument;
+	bool is_master = sweep->model->subnet->role == SM_MASTER;
 
-		json_object_update_new(waiter->result,
-				       json_pack("{sb ss*}", "complete", !shortfall(sweep),
-						 "warning", shortfall(sweep)));
+	json_object_set_new(waiter->result, "master", json_boolean(is_master));
+	if (is_master)
+		add(sweep, *waiter);
+	else
 		control_reply(waiter->call, waiter->result);
+}
+
+void sweep_await_policy(struct task *task, struct control_call *call, json_t *result)
+{
+	struct waiter waiter = { call, result, .for_policy = true };
+
+	task_call(task, await_policy, g_memdup2(&waiter, sizeof(waiter)));
+}
+
+static void warn(struct waiter *waiter, const char *text)
+{
+	json_object_update_new(waiter->result,
+			       json_pack("{sb ss}", "complete", false, "warning", text));
+}
+
+static void name_laggards(const struct sweep *sweep, struct waiter *waiter)
+{
+	const struct fabric *fabric = sweep->model->fabric;
+	g_autoptr(GString) text =
+		g_string_new("the change is recorded, but these do not hold it: ");
+	json_auto_t *behind = json_array();
+
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (port_is_behind(sweep->program, port))
+			json_array_append_new(behind, json_port(fabric, port));
+	if (!json_array_size(behind))
+		return;
+	review_append_ports(text, behind, json_array_size(behind));
+	warn(waiter,
+	     g_string_append(text, ". `maism status` says why, and each sweep tries again")->str);
+	json_object_set(waiter->result, "behind", behind);
+}
+
+static void judge(const struct sweep *sweep, struct waiter *waiter, bool settled)
+{
+	json_object_set_new(waiter->result, "complete", json_true());
+	if (!settled || !unicast_is_complete(sweep->program) ||
+	    (!waiter->for_policy && agenda_wants(sweep->model, WORK_RETRY)))
+		warn(waiter, "not every device has followed yet, and each sweep tries again; see "
+			     "`maism status`");
+	else if (!waiter->for_policy && sweep->intent.plan->unmoved_entries)
+		warn(waiter, "some routes cannot leave a drained cable without a break; they will "
+			     "be repaired when it goes down");
+	if (sweep->intent.plan &&
+	    (waiter->for_policy || json_object_get(waiter->result, "warning")))
+		name_laggards(sweep, waiter);
+	waiter->followed = true;
+	waiter->deadline = sweep->model->now + DISK_PATIENCE;
+}
+
+void waiters_note_settled(struct sweep *sweep)
+{
+	for (unsigned i = 0; i < sweep->waiters->len; i++)
+		if (!g_array_index(sweep->waiters, struct waiter, i).followed)
+			judge(sweep, &g_array_index(sweep->waiters, struct waiter, i), true);
+}
+
+uint64_t waiters_step(struct sweep *sweep)
+{
+	uint64_t next = NEVER;
+
+	for (unsigned i = sweep->waiters->len; i--;) {
+		struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
+		/* A policy is in its own file. */
+		bool stored = waiter->for_policy ||
+			      ledger_is_stored(sweep->model->ledger, waiter->sequence);
+
+		if (!waiter->followed && waiter->deadline <= sweep->model->now)
+			judge(sweep, waiter, false);
+		if (!waiter->followed || (!stored && waiter->deadline > sweep->model->now)) {
+			next = MIN(next, waiter->deadline);
+			continue;
+		}
+		if (!stored)
+			warn(waiter, "the change is not on disk, and a restart would lose it; "
+				     "`maism status` says why");
+		control_reply(waiter->call, waiter->result);
+		g_array_remove_index(sweep->waiters, i);
 	}
-	g_array_set_size(sweep->waiters, 0);
+	return next;
 }
 
 void waiters_fail(struct sweep *sweep, const char *why)

@@ -200,3 +200,15 @@ void traffic_assert_sound(struct testbed_daemon *daemon)
 	ck_assert_msg(sound, "%s", err.text);
 	ck_assert_msg(!stats.credit_loops, "%s", stats.first_loop);
 }
+
+bool traffic_reaches(struct testbed *bed, node_id from, node_id to, uint16_t pkey)
+{
+	struct sim_port_facts facts;
+
+	sim_port_facts(bed->sim, port_id_of(bed->fabric, to, 1), &facts);
+	struct sim_packet packet = { port_id_of(bed->fabric, from, 1), facts.lid, pkey, 0, 64 };
+	struct sim_delivery delivery = sim_send_packet(bed->sim, &packet);
+
+	g_free(delivery.receivers);
+	return delivery.count;
+}

@@ -10,6 +10,8 @@
 int traffic_check_unicast(struct testbed *bed, struct error *err);
 /* Each of those hosts is in the broadcast group, and gets the others' packets exactly once. */
 int traffic_check_broadcast(struct testbed *bed, struct error *err);
+/* Whether a packet with this P_Key gets from one host, by its number, to another. */
+bool traffic_reaches(struct testbed *bed, node_id from, node_id to, uint16_t pkey);
 /* How many pairs of hosts that are cabled to node 0 cannot reach each other now. */
 unsigned traffic_count_lost_pairs(struct testbed *bed);
 /* How many paths between hosts cross this port's cable. */

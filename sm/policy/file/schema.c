@@ -55,7 +55,7 @@ static const struct section manager_section = { TABLE(
 	VALUE("priority", priority, number, "0",
 	      "The highest priority is master; among equals, the lowest GUID.", RANGE(0, 15), LOCAL),
 	LIST("allowed", allowed, guid,
-	     "Port GUIDs of the only managers that may be given the fabric. Without it, any that has the SM_Key.", FILLED),
+	     "Port GUIDs of the only managers that may be given the fabric. Without it, any that has the SM_Key; once partitions are declared, only a maism that has some too.", FILLED),
 	VALUE("node_name_map", node_name_map, path, NULL,
 	      "A node-name-map file. Its names replace those nodes' descriptions, in groups too.", LOCAL)
 ) };
@@ -221,7 +221,7 @@ static const struct section keys_section = { TABLE(
 const struct section secrets_section = { TABLE(
 	VALUE("version", version, number, "1", "The version of this format.", RANGE(1, 1)),
 	VALUE("m_key", m_key, key, "0",
-	      "Ports refuse a Set without it. 0 leaves them open."),
+	      "Ports refuse a Set without it. 0 removes it. Unless it is stated, ports keep the key that they have.", GIVEN(m_key)),
 	LIST("previous_m_keys", previous_m_keys, key,
 	     "Keys that ports may still hold. They are tried, and replaced."),
 	BY_GUID("port_m_keys", port_m_keys, m_key, key,

@@ -58,6 +58,7 @@ void cabling_cut(struct discovery *discovery, port_id port, const char *why)
 		journal_event(model->journal, SEVERITY_WARNING, "link_down", "%s %s",
 			      cable_name(model->fabric, port).text, why);
 	if (port_joins_switches(model->fabric, port)) {
+		absence_note(discovery, port);
 		model_changed(model, CHANGE_TRUNK_LOST);
 		agenda_ask(model, WORK_REPAIR);
 	}
@@ -262,8 +263,9 @@ bool cabling_settle_claims(struct discovery *discovery)
 	return !exchange_is_idle(discovery->exchange);
 }
 
-void cabling_prune(struct model *model)
+void cabling_prune(struct discovery *discovery)
 {
+	struct model *model = discovery->model;
 	const struct fabric *fabric = model->fabric;
 
 	directed_routes_update(model);
@@ -273,10 +275,11 @@ void cabling_prune(struct model *model)
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (fabric->nodes[node].absent || model->nodes[node].reachable)
 			continue;
-		if (model->established && node_is_switch(&fabric->nodes[node]) &&
-		    own_link_is_up(model))
+		if (model->established && is_live_switch(fabric, node) && own_link_is_up(model)) {
 			journal_event(model->journal, SEVERITY_WARNING, "switch_lost",
 				      "switch %s is out of reach", node_name(fabric, node).text);
+			absence_note(discovery, port_id_of(fabric, node, 0));
+		}
 		model_remove_node(model, node);
 	}
 }
@@ -303,10 +306,11 @@ static void judge_link(struct discovery *discovery, port_id port)
 		journal_event(model->journal, SEVERITY_INFO, "link_up", "%s is up, at %s",
 			      cable_name(model->fabric, port).text, rate_name(near->rate).text);
 	if (mute && !status->mute && !status->refused)
-		port_problem_open(model, port, PROBLEM_SILENT_LINK,
-				  "the link at %s is up, but nothing answers behind it; it is "
-				  "probed at each sweep",
-				  port_name(model->fabric, port).text);
+		port_problem_open(
+			model, port, PROBLEM_SILENT_LINK,
+			"the link at %s is up, but nothing answers behind it; it is probed at each "
+			"sweep. If an M_Key protects that device, add the key to previous_m_keys",
+			port_name(model->fabric, port).text);
 	if (!mute && status->mute)
 		port_problems_close(model, port);
 	if (!mute) {
@@ -363,7 +367,7 @@ void cabling_drop_unread(struct discovery *discovery)
 		fabric_disconnect(fabric, port);
 		model_changed(model, CHANGE_REACH);
 	}
-	cabling_prune(model);
+	cabling_prune(discovery);
 	for_each_agenda_port(model, port)
 		judge_link(discovery, port);
 }

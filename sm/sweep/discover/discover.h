@@ -12,9 +12,9 @@
 #include "sm/sweep/holds/holds.h"
 #include "sm/sweep/smp/smp.h"
 
-/* Free it with g_free(). */
 struct discovery *discovery_new(struct model *model, struct exchange *exchange,
 				struct holds *holds);
+void discovery_free(struct discovery *discovery);
 /* A full round doubts and reads everything. */
 void discovery_start(struct discovery *discovery, bool full);
 /* Call it whenever the exchange is idle, until it returns true. */
@@ -28,3 +28,8 @@ bool discovery_join(struct discovery *discovery, node_id node);
 bool discovery_is_examining(const struct discovery *discovery, node_id node);
 /* This end port came into reach in the latest round. */
 bool discovery_just_found(const struct discovery *discovery, port_id port);
+
+/* What has gone is a problem until it returns, or an operator acknowledges it. */
+void absences_load(struct discovery *discovery);
+void absences_update(struct discovery *discovery);
+void absences_follow_acks(struct discovery *discovery);

@@ -26,6 +26,7 @@ struct discovery {
 	struct node_reading *nodes;
 	struct port_reading *ports;
 	bool full;
+	GHashTable *absences;
 };
 
 /* Reads this port in the running round, and finds what is behind it. */
@@ -44,6 +45,10 @@ void cabling_cut(struct discovery *discovery, port_id port, const char *why);
 /* These are for when no request is left. The first returns true if it has made new ones. */
 bool cabling_settle_claims(struct discovery *discovery);
 /* Removes the nodes that are out of reach. */
-void cabling_prune(struct model *model);
+void cabling_prune(struct discovery *discovery);
 /* Takes out what was found but could not be read, and reports the links that lead nowhere. */
 void cabling_drop_unread(struct discovery *discovery);
+
+GHashTable *absences_new(void);
+/* Just before a cable between switches is taken out, or with port 0 a switch. */
+void absence_note(struct discovery *discovery, port_id port);

@@ -19,10 +19,17 @@ struct discovery *discovery_new(struct model *model, struct exchange *exchange, 
 	static const struct port_reading blank = { .sees = NO_PORT };
 	struct discovery *discovery = g_new(struct discovery, 1);
 
-	*discovery = (struct discovery){ model, model->fabric, exchange, .holds = holds };
+	*discovery = (struct discovery){ model, model->fabric, exchange, .holds = holds,
+					 .absences = absences_new() };
 	model_keep_by_node(model, discovery->nodes, NULL);
 	model_keep_by_port(model, discovery->ports, &blank);
 	return discovery;
+}
+
+void discovery_free(struct discovery *discovery)
+{
+	g_hash_table_unref(discovery->absences);
+	g_free(discovery);
 }
 
 static void request(struct discovery *discovery, port_id port, uint16_t attribute,
@@ -143,10 +150,9 @@ static void follow_link(struct discovery *discovery, port_id port, bool retraine
 	bool asked = status->wants_probe || retrained || discovery->full;
 
 	status->wants_probe = false;
-	if (retrained && near->peer != NO_PORT) {
+	if (retrained && port_joins_switches(discovery->fabric, port)) {
 		damping_note_flap(discovery->holds, port);
-		if (port_joins_switches(discovery->fabric, port))
-			agenda_ask(discovery->model, WORK_REPAIR);
+		agenda_ask(discovery->model, WORK_REPAIR);
 	}
 	if (near->state <= PORT_DOWN)
 		cabling_cut(discovery, port, "is down");
@@ -159,7 +165,7 @@ static void description_read(struct model *model, const struct operation *operat
 			     const uint8_t *data)
 {
 	operation_cache(model, operation, data);
-	model_note_description(model, operation->node);
+	names_note(model, operation->node);
 }
 
 static void read_end_port_tables(struct discovery *discovery, port_id port)
@@ -210,14 +216,27 @@ static bool has_lost_its_lid(const struct model *model, port_id port, const uint
 	       !field_get(info, model->layout->port.lid);
 }
 
+/* A host that was reset comes back without its LID, and that is no fault of the cable. */
+static bool host_link_has_flapped(const struct model *model, port_id port, const uint8_t *info)
+{
+	const struct port *before = &model->fabric->ports[port];
+
+	return before->number && model->ports[port].lid && before->state != PORT_INIT &&
+	       field_get(info, model->layout->port.state) == PORT_INIT &&
+	       field_get(info, model->layout->port.lid) == model->ports[port].lid;
+}
+
 static void port_read(struct model *model, const struct operation *operation, const uint8_t *info)
 {
 	struct discovery *discovery = operation->owner;
 	port_id port = operation->port;
 	node_id node = node_id_of(model->fabric, port);
 	bool was_reset = is_live_switch(model->fabric, node) && has_lost_its_lid(model, port, info);
+	bool flapped = host_link_has_flapped(model, port, info);
 	bool retrained = model_note_port_info(model, port, info);
 
+	if (flapped)
+		damping_note_flap(discovery->holds, port);
 	if (retrained)
 		discovery->ports[port].probed_in = 0;
 	if (was_reset)
@@ -444,9 +463,19 @@ bool discovery_just_found(const struct discovery *discovery, port_id port)
 	return discovery->ports[port].found_in == discovery->model->agenda.round;
 }
 
-static void self_read(struct model *model G_GNUC_UNUSED, const struct operation *operation,
-		      const uint8_t *info)
+static void self_missed(struct model *model, const struct operation *operation G_GNUC_UNUSED,
+			int status)
 {
+	if (status == STATUS_SILENT)
+		journal_open_problem(model->journal, SEVERITY_ERROR, "unknown_m_key", "own port",
+				     "this manager's own port does not answer, as when an M_Key "
+				     "that the keys file lacks protects it. Add that key as m_key "
+				     "or to previous_m_keys, and reload");
+}
+
+static void self_read(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	journal_close_problem(model->journal, "unknown_m_key", "own port");
 	cabling_found_self(operation->owner, info);
 }
 
@@ -476,7 +505,7 @@ static void start_requested(struct discovery *discovery, bool clears)
 
 void discovery_start(struct discovery *discovery, bool full)
 {
-	static const struct operation_type first = { .answered = self_read };
+	static const struct operation_type first = { .answered = self_read, .failed = self_missed };
 	struct model *model = discovery->model;
 
 	model->agenda.discovering = true;
@@ -562,7 +591,7 @@ static bool escalate(struct discovery *discovery)
 bool discovery_conclude(struct discovery *discovery)
 {
 	if (discovery->model->self != NO_PORT) {
-		cabling_prune(discovery->model);
+		cabling_prune(discovery);
 		if (escalate(discovery) || cabling_settle_claims(discovery))
 			return false;
 		cabling_drop_unread(discovery);

@@ -1,9 +1,6 @@
 /* Nodes as they come and go, and what their replies say of them. */
 #include "sm/sweep/model/model.h"
 
-#include "ib/base/text.h"
-#include "ib/name_map.h"
-
 /* A node that has been away this long gives up its index, so that churn cannot grow the model. */
 #define INDEX_KEPT SECONDS(600)
 
@@ -41,6 +38,7 @@ struct model *model_new(struct subnet *subnet, const uint16_t *port_tables)
 				 .self = NO_PORT,
 				 .have = routes_new(0, 0),
 				 .arrays = g_array_new(true, false, sizeof(struct array)) };
+	names_init(model);
 	model_keep_by_node(model, model->nodes, &blank);
 	model_keep_by_node(model, model->agenda.listed, NULL);
 	model_keep_array(model, &model->devices, sizeof(void *), false, NULL);
@@ -61,6 +59,8 @@ void model_free(struct model *model)
 		release_cache(model, node);
 	for_each_array(model, array) g_free(*array->at);
 	g_array_unref(model->arrays);
+	g_hash_table_unref(model->names);
+	g_regex_unref(model->factory_text);
 	shared_release(model->fabric);
 	shared_release(model->frozen);
 	shared_release(model->have);
@@ -128,6 +128,7 @@ void model_remove_node(struct model *model, node_id node)
 		const struct port_status *status = &model->ports[port];
 
 		kept[port - first] = (struct port_status){ .m_key = status->m_key,
+							   .addressed = status->addressed,
 							   .lid = status->lid,
 							   .lmc = status->lmc };
 		agenda_list_cable(model, port);
@@ -195,7 +196,7 @@ bool model_note_port_info(struct model *model, port_id id, const uint8_t *info)
 		model_mark_dirty(model, id);
 	cache_port_info(model, id, info);
 	attr_read_port_info(model->fabric, id, info);
-	if (model->ports[id].lid) {
+	if (model->ports[id].addressed) {
 		port->lid = model->ports[id].lid;
 		port->lmc = model->ports[id].lmc;
 	}
@@ -228,27 +229,6 @@ void model_note_switch_info(struct model *model, node_id node, const uint8_t *in
 		  (struct device_entry){ UMAD_SM_ATTR_SWITCH_INFO, model->layout->sw.size, 0, 0,
 					 copy });
 	attr_read_switch_info(model->fabric, node, info);
-}
-
-void model_note_description(struct model *model, node_id id)
-{
-	struct node *node = &model->fabric->nodes[id];
-	const void *given =
-		name_map_find(model->policy->names, node->guid) ?:
-			(const void *)device_get(model->devices[id], UMAD_SM_ATTR_NODE_DESC, 0, 0);
-	char text[DESCRIPTION_SIZE + 1];
-
-	if (!given)
-		return;
-	text_clean(text, given, DESCRIPTION_SIZE);
-	if (strcmp(text, node->description) == 0)
-		return;
-	g_strlcpy(node->description, text, sizeof(node->description));
-	/* A policy may choose nodes by their descriptions. */
-	for (unsigned number = 0; number <= node->port_count; number++)
-		if (port_is_addressable(model->fabric, node->first_port + number))
-			model_mark_dirty(model, node->first_port + number);
-	model_changed(model, CHANGE_NAME);
 }
 
 void model_mark_dirty(struct model *model, port_id port)

@@ -44,8 +44,10 @@ struct node_status {
 
 struct port_status {
 	uint64_t m_key; /* end ports: the key that works */
-	lid_t lid; /* end ports: what we assigned in this term, or 0 */
+	bool addressed; /* end ports: this term has decided the next two, if only on LID 0 */
+	lid_t lid;
 	uint8_t lmc;
+	bool key_unknown; /* it hides an M_Key that is none of ours */
 	bool wants_probe; /* raised by agenda_read() */
 	bool refused; /* what is behind it has a GUID that cannot be used */
 	bool mute; /* its link is up, but leads to nothing that we can use */
@@ -53,7 +55,7 @@ struct port_status {
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
-	uint8_t problems; /* a bit for each enum port_problem that is open */
+	uint16_t problems; /* a bit for each enum port_problem that is open */
 };
 
 struct agenda {
@@ -85,6 +87,8 @@ struct model {
 	struct device **devices;
 	struct routes *have; /* the unicast entries that switches acknowledged */
 	struct agenda agenda;
+	GHashTable *names; /* by node GUID: the accepted description */
+	GRegex *factory_text;
 
 	unsigned stale; /* enum product */
 	bool has_unreachable; /* the last search for directed routes left nodes out */
@@ -95,6 +99,7 @@ struct model {
 /* All that the writers know of the plan. The planner fills it in, and they only read it. */
 struct intent {
 	const struct grants *grants;
+	const struct fabric *named; /* what they were made for, if names_as_accepted() differs */
 	const struct plan *plan; /* NULL until this term has one */
 	const struct waves *waves;
 	uint64_t waves_number; /* how often they have been worked out */
@@ -132,10 +137,24 @@ const struct fabric *model_freeze(struct model *model);
 bool model_note_port_info(struct model *model, port_id port, const uint8_t *info);
 /* PortStateChange is cached as 0, so that an echo never clears it by accident. */
 void model_note_switch_info(struct model *model, node_id node, const uint8_t *info);
-void model_note_description(struct model *model, node_id node);
 /* It and the far end of its cable have to be set up. */
 void model_mark_dirty(struct model *model, port_id port);
 void model_mark_all_dirty(struct model *model);
+
+/*
+ * names.c. A host chooses its own description, so the policy knows a node by the first real one
+ * that it showed, until an operator accepts another. People see the present one.
+ */
+
+void names_init(struct model *model);
+/* Reads the accepted names from the ledger again. */
+void names_load(struct model *model);
+/* Takes in the cached description, or the name map's. */
+void names_note(struct model *model, node_id node);
+/* False if the node has no name that waits. */
+bool names_accept(struct model *model, node_id node);
+/* A copy of the fabric with the accepted names, or NULL if those are the present ones. */
+struct fabric *names_as_accepted(const struct model *model);
 
 /* changes.c */
 
@@ -159,6 +178,7 @@ enum change {
 	CHANGE_PORT_SETTINGS, /* some may differ from what is wanted */
 	CHANGE_TABLES, /* what a switch forwards by is in doubt, or short of the plan */
 	CHANGE_PUBLISHED, /* a part of the snapshot */
+	CHANGE_GRANTS,
 	CHANGE_PLAN,
 	CHANGE_HOLDS,
 	CHANGE_POLICY,
@@ -180,6 +200,10 @@ enum product {
 	STALE_BRANCHES = 1 << 10, /* any multicast mask may name a cable off the tree */
 	STALE_PORTS = 1 << 11,
 	STALE_SNAPSHOT = 1 << 12,
+	STALE_LID_ROOM = 1 << 13, /* ports that went without may fit now */
+	STALE_SETTINGS = 1 << 14, /* those that are kept from the fabric */
+	STALE_ABSENCES = 1 << 15,
+	STALE_REVIEW = 1 << 16, /* of the policy's members */
 };
 
 void model_changed(struct model *model, enum change change);
@@ -284,6 +308,7 @@ lid_t switch_unicast_top(const struct model *model, node_id node);
 
 enum port_problem {
 	PROBLEM_SILENT_NODE, /* on port 0 */
+	PROBLEM_RENAMED, /* on port 0 */
 	PROBLEM_SILENT_LINK,
 	PROBLEM_DUPLICATE_GUID,
 	PROBLEM_INVALID_DEVICE,

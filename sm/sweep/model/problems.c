@@ -6,6 +6,7 @@ static const struct {
 	enum severity severity;
 } problems[PORT_PROBLEM_COUNT] = {
 	[PROBLEM_SILENT_NODE] = { "silent_node", SEVERITY_WARNING },
+	[PROBLEM_RENAMED] = { "node_renamed", SEVERITY_WARNING },
 	[PROBLEM_SILENT_LINK] = { "silent_link", SEVERITY_WARNING },
 	[PROBLEM_DUPLICATE_GUID] = { "duplicate_guid", SEVERITY_ERROR },
 	[PROBLEM_INVALID_DEVICE] = { "invalid_device", SEVERITY_ERROR },

@@ -53,9 +53,10 @@ void addresses_reset(struct planner *planner)
 	planner->addresses = g_new0(struct address_book, 1);
 	ledger_each(model->ledger, LEDGER_LID, recall, planner->addresses);
 	for (port_id port = 0; port < model->fabric->port_count; port++) {
-		if (model->ports[port].lid && port_info_of(model, port))
+		if (model->ports[port].addressed && port_info_of(model, port))
 			attr_read_port_info(model->fabric, port, port_info_of(model, port));
 		model->ports[port].lid = 0;
+		model->ports[port].addressed = false;
 	}
 }
 
@@ -64,6 +65,7 @@ unsigned addresses_plan(const struct planner *planner, struct fabric *fabric)
 	const struct policy_subnet *wanted = &planner->model->policy->subnet;
 	g_autofree struct lid_claim *remembered = g_new(struct lid_claim, LID_UNICAST_MAX);
 	struct lid_rules rules = { .lmc = wanted->lmc,
+				   .manager_guid = fabric->ports[planner->model->self].guid,
 				   .pinned = wanted->pinned_lids.at,
 				   .pinned_count = wanted->pinned_lids.count,
 				   .remembered = remembered };
@@ -103,26 +105,29 @@ static void drop_far_lids(struct planner *planner)
 void addresses_assign(struct planner *planner)
 {
 	struct model *model = planner->model;
+	bool has_room = model_take_stale(model, STALE_LID_ROOM) && planner->lidless_ports;
 
-	if (!model_take_stale(model, STALE_LIDS))
+	if (!model_take_stale(model, STALE_LIDS) && !has_room)
 		return;
 	model_changed(model, CHANGE_ADDRESSING);
 	drop_far_lids(planner);
-	report_shortage(model, addresses_plan(planner, model->fabric));
+	planner->lidless_ports = addresses_plan(planner, model->fabric);
+	report_shortage(model, planner->lidless_ports);
 	for (port_id port = 0; port < model->fabric->port_count; port++) {
 		const struct port *near = &model->fabric->ports[port];
 		struct port_status *status = &model->ports[port];
 
 		if (!port_is_addressable(model->fabric, port) ||
-		    (status->lid == near->lid && status->lmc == near->lmc))
+		    (status->addressed && status->lid == near->lid && status->lmc == near->lmc))
 			continue;
 		lid_t held = field_get(port_info_of(model, port), model->layout->port.lid);
 
-		if (held && held <= LID_UNICAST_MAX && held != near->lid)
+		if (near->lid && held && held <= LID_UNICAST_MAX && held != near->lid)
 			journal_event(model->journal, SEVERITY_WARNING, "lid_moved",
 				      "%s moves from LID %u to %u, since the old one is taken or "
 				      "does not suit this fabric",
 				      port_name(model->fabric, port).text, held, near->lid);
+		status->addressed = true;
 		status->lid = near->lid;
 		status->lmc = near->lmc;
 		model_changed(model, CHANGE_LID);
@@ -140,7 +145,7 @@ void addresses_record(struct planner *planner)
 
 	if (!model_take_stale(model, STALE_LID_RECORDS))
 		return;
-	/* A rebalanced plan may be for an earlier near, and lack the newest LIDs. */
+	/* A rebalanced plan may be for an earlier model, and lack the newest LIDs. */
 	if (planner->intent->plan->fabric != model->frozen)
 		model_changed(model, CHANGE_ADDRESSING);
 	for (port_id port = 0; port < model->fabric->port_count; port++) {

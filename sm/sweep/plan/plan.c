@@ -88,8 +88,12 @@ struct planner *planner_new(struct model *model, struct holds *holds, struct int
 {
 	struct planner *planner = g_new(struct planner, 1);
 
-	*planner = (struct planner){ model, model->fabric, holds, intent,
-				     .rebalancer = { .due = NEVER, .task = task } };
+	*planner = (struct planner){ model,
+				     model->fabric,
+				     holds,
+				     intent,
+				     .rebalancer = { .due = NEVER, .task = task },
+				     .given = shared_hold(model->policy) };
 	return planner;
 }
 
@@ -97,7 +101,9 @@ void planner_free(struct planner *planner)
 {
 	rebalance_end_search(&planner->rebalancer);
 	address_book_free(planner->addresses);
+	shared_release(planner->given);
 	shared_release(planner->intent->grants);
+	shared_release(planner->intent->named);
 	shared_release(planner->intent->plan);
 	shared_release(planner->intent->waves);
 	g_free(planner);
@@ -109,17 +115,22 @@ void planner_reset(struct planner *planner)
 	shared_release(g_steal_pointer(&planner->intent->waves));
 	planner->model->routed = false;
 	addresses_reset(planner);
+	names_load(planner->model);
 	model_changed(planner->model, CHANGE_TERM);
 }
 
 void planner_update_grants(struct planner *planner)
 {
-	if (!model_take_stale(planner->model, STALE_GRANTS) && planner->intent->grants)
+	struct model *model = planner->model;
+	struct intent *intent = planner->intent;
+
+	if (!model_take_stale(model, STALE_GRANTS) && intent->grants)
 		return;
-	shared_release(planner->intent->grants);
-	planner->intent->grants =
-		grants_make(planner->model->policy, planner->fabric, planner->model->self);
-	model_changed(planner->model, CHANGE_PUBLISHED);
+	shared_release(intent->grants);
+	shared_release(intent->named);
+	intent->named = names_as_accepted(model);
+	intent->grants = grants_make(model->policy, intent->named ?: model->fabric, model->self);
+	model_changed(model, CHANGE_GRANTS);
 }
 
 static int make_first_plan(struct planner *planner, const struct fabric *fabric, struct plan **plan,

@@ -23,6 +23,13 @@ void planner_update(struct planner *planner);
 int planner_take_over(const struct planner *planner, const struct fabric *fabric,
 		      struct plan **plan, struct error *why_not_kept, struct error *err);
 
+/*
+ * model->policy is the daemon's, with the fabric's own prefix and LMC where that states none.
+ * The first takes up a new policy, and returns true if there was one.
+ */
+bool settings_follow_policy(struct planner *planner);
+void settings_update(struct planner *planner);
+
 /* Assigns LIDs in `fabric`, which is the model's or a copy. Returns how many ports get none. */
 unsigned addresses_plan(const struct planner *planner, struct fabric *fabric);
 /* Gives the model's ports their LIDs, and marks those dirty that have to change. */

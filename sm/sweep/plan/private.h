@@ -20,7 +20,10 @@ struct planner {
 	struct holds *holds;
 	struct intent *intent;
 	struct address_book *addresses;
+	unsigned lidless_ports;
 	struct rebalancer rebalancer;
+
+	const struct policy *given; /* as it came, without the settings that are kept */
 };
 
 /* Puts a plan in force, and takes over the caller's reference. */

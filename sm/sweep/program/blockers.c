@@ -12,7 +12,7 @@ static void retrained(struct model *model, const struct operation *operation,
 	agenda_ask(model, WORK_PASS);
 }
 
-static void retrain(struct program *program, port_id port)
+void port_retrain(struct program *program, port_id port)
 {
 	static const struct operation_type type = { .set = true,
 						    .fill = port_fill_physical_state,
@@ -51,7 +51,7 @@ static void cut_off(struct program *program, node_id node)
 		port_id port = port_id_of(program->fabric, node, number);
 
 		if (port_joins_switches(program->fabric, port))
-			retrain(program, program->fabric->ports[port].peer);
+			port_retrain(program, program->fabric->ports[port].peer);
 	}
 }
 
@@ -122,7 +122,7 @@ bool blockers_isolate_hidden(struct program *program)
 		    model->ports[port].mute_rounds < EAGER_TRIES)
 			may_go_on = false;
 		else
-			retrain(program, port);
+			port_retrain(program, port);
 	}
 	if (!may_go_on)
 		agenda_ask(model, WORK_RETRY);

@@ -29,10 +29,7 @@ unsigned partitions_held(const struct model *model, port_id port, uint16_t *keys
 
 bool partitions_are_enforced(const struct program *program, port_id port)
 {
-	unsigned capacity = capacity_of(program->model, port);
-
-	return capacity && grants_enforced(program->intent->grants, port) &&
-	       grants_keys(program->intent->grants, port)->count <= capacity;
+	return capacity_of(program->model, port) && grants_enforced(program->intent->grants, port);
 }
 
 static void write_keys(struct program *program, port_id port, const uint16_t *keys,
@@ -53,8 +50,64 @@ static void write_keys(struct program *program, port_id port, const uint16_t *ke
 	}
 }
 
-static void report_layout(struct model *model, port_id port, const char *trouble)
+/* NULL if all is well. */
+static const char *trouble_with(const struct program *program, port_id port,
+				struct key_layout layout)
 {
+	const struct model *model = program->model;
+
+	if (is_end_port(model->fabric, port))
+		return layout.left_out ? "is in more partitions than it holds P_Keys, so it lacks "
+					 "some. Take it out of some partitions" :
+		       layout.needs_bounce ? "has another key in use at index 0 than the policy "
+					     "wants. `maism port reset` moves it" :
+					     NULL;
+	if (grants_enforced(program->intent->grants, port) && !capacity_of(model, port))
+		return "cannot check P_Keys, so its host can join any partition. Move the host to "
+		       "a switch that can";
+	return layout.left_out ? "cannot check as many P_Keys as its host has, and drops the "
+				 "packets of the rest. Take the host out of some partitions" :
+				 NULL;
+}
+
+/* False if the port has no table that matters. */
+static bool lay_keys(const struct program *program, port_id port, uint16_t *table,
+		     struct key_layout *layout)
+{
+	const struct model *model = program->model;
+	unsigned capacity = capacity_of(model, port);
+	bool is_end = is_end_port(model->fabric, port);
+	uint16_t have[PKEYS_MAX];
+
+	*layout = (struct key_layout){ 0 };
+	if (!capacity || (!is_end && !partitions_are_enforced(program, port)))
+		return false;
+	bool known = partitions_held(model, port, have);
+
+	if (!known)
+		memset(have, 0, capacity * sizeof(*have));
+	*layout = key_list_lay(grants_keys(program->intent->grants, port), have, capacity,
+			       is_end && model->fabric->ports[port].state == PORT_ACTIVE, table);
+	layout->changed |= !known;
+	return true;
+}
+
+void partitions_configure(struct program *program, port_id port)
+{
+	struct model *model = program->model;
+	uint16_t table[PKEYS_MAX];
+	struct key_layout layout;
+
+	/* Keys in use must keep their indexes, so an end port's table is never written blind. */
+	if (is_end_port(model->fabric, port) && capacity_of(model, port) &&
+	    !partitions_held(model, port, table)) {
+		operation_failed(model, &(struct operation){ .port = port }, STATUS_SILENT);
+		return;
+	}
+	if (lay_keys(program, port, table, &layout))
+		write_keys(program, port, table, capacity_of(model, port));
+	const char *trouble = trouble_with(program, port, layout);
+
 	if (trouble)
 		port_problem_open(model, port, PROBLEM_PARTITIONS_UNFIT, "%s %s",
 				  port_name(model->fabric, port).text, trouble);
@@ -62,45 +115,14 @@ static void report_layout(struct model *model, port_id port, const char *trouble
 		port_problem_close(model, port, PROBLEM_PARTITIONS_UNFIT);
 }
 
-void partitions_configure(struct program *program, port_id port)
+/* A switch's own port often holds few keys, and runs no jobs. */
+bool partitions_are_held(const struct program *program, port_id port)
 {
-	struct model *model = program->model;
-	unsigned capacity = capacity_of(model, port);
-	uint16_t have[PKEYS_MAX], table[PKEYS_MAX];
-	bool is_end = is_end_port(model->fabric, port);
+	uint16_t table[PKEYS_MAX];
+	struct key_layout layout;
 
-	if (!capacity || (!is_end && !partitions_are_enforced(program, port))) {
-		report_layout(model, port,
-			      capacity && !is_end &&
-					      grants_enforced(program->intent->grants, port) ?
-				      "checks no P_Keys, since its host has more than the switch "
-				      "holds. Take the host out of some partitions" :
-				      NULL);
-		return;
-	}
-	if (!partitions_held(model, port, have)) {
-		/* Keys in use must keep their indexes, so an end port's table is never written
-		 * blind. */
-		if (is_end) {
-			operation_failed(model, &(struct operation){ .port = port }, STATUS_SILENT);
-			return;
-		}
-		memset(have, 0, capacity * sizeof(*have));
-	}
-	struct key_layout layout =
-		key_list_lay(grants_keys(program->intent->grants, port), have, capacity,
-			     is_end && model->fabric->ports[port].state == PORT_ACTIVE, table);
-
-	write_keys(program, port, table, capacity);
-	if (layout.left_out)
-		report_layout(model, port,
-			      "is in more partitions than it holds P_Keys, so it lacks some. Take "
-			      "it out of some partitions");
-	else
-		report_layout(model, port,
-			      layout.needs_bounce ? "has another key in use at index 0 than the "
-						    "policy wants. `maism port reset` moves it" :
-						    NULL);
+	lay_keys(program, port, table, &layout);
+	return !layout.changed && (!layout.left_out || !program->fabric->ports[port].number);
 }
 
 unsigned partitions_count_losers(const struct program *program, port_id *example,

@@ -17,6 +17,8 @@ static void recall(void *context, const struct ledger_record *record)
 		return;
 	memcpy(&order.port, record->key, sizeof(order.port));
 	memcpy(&order.far_end, record->value, sizeof(order.far_end));
+	order.follows_host =
+		record->value_size > sizeof(order.far_end) && record->value[sizeof(order.far_end)];
 	g_array_append_val(context, order);
 }
 
@@ -26,18 +28,37 @@ void port_control_load(struct program *program)
 	ledger_each(program->model->ledger, LEDGER_DISABLED_PORT, recall, program->port_orders);
 }
 
-/* The switch port that was disabled with this adapter behind it, or NO_PORT. It finds absent ones.
- */
-static port_id port_control_find(const struct program *program, uint64_t node_guid, unsigned number)
+static void store(const struct model *model, const struct port_order *order)
+{
+	uint8_t value[sizeof(order->far_end) + 1];
+
+	memcpy(value, &order->far_end, sizeof(order->far_end));
+	value[sizeof(order->far_end)] = order->follows_host;
+	if (order->kind == ORDER_DISABLE)
+		ledger_put(model->ledger, LEDGER_DISABLED_PORT, &order->port, sizeof(order->port),
+			   value, sizeof(value));
+	else
+		ledger_delete(model->ledger, LEDGER_DISABLED_PORT, &order->port,
+			      sizeof(order->port));
+}
+
+static bool is_far_end(const struct port_order *order, struct port_key key)
+{
+	return port_key_guid(&order->far_end) == port_key_guid(&key) &&
+	       (!key.number || order->far_end.number == key.number);
+}
+
+/* The switch port that was disabled with this port behind it, or else that port. */
+static port_id disabled_for(const struct program *program, port_id port)
 {
 	for (unsigned i = 0; i < program->port_orders->len; i++) {
-		const struct port_order *order = order_at(program, i);
+		port_id near = port_key_find(program->fabric, &order_at(program, i)->port);
 
-		if (port_key_guid(&order->far_end) == node_guid &&
-		    (!number || order->far_end.number == number))
-			return port_key_find(program->fabric, &order->port);
+		if (near != NO_PORT &&
+		    is_far_end(order_at(program, i), port_key_of(program->fabric, port)))
+			return near;
 	}
-	return NO_PORT;
+	return port;
 }
 
 /* The switch port nearer to us, which can still be reached when the link is down. */
@@ -46,12 +67,8 @@ static port_id nearer_end(struct program *program, port_id port)
 	const struct fabric *fabric = program->fabric;
 	port_id peer = fabric->ports[port].peer;
 
-	if (peer == NO_PORT) {
-		port_id disabled = port_control_find(program, node_of(fabric, port)->guid,
-						     fabric->ports[port].number);
-
-		return disabled == NO_PORT ? port : disabled;
-	}
+	if (peer == NO_PORT)
+		return disabled_for(program, port);
 	directed_routes_update(program->model);
 	return is_end_port(fabric, port) ||
 			       program->model->nodes[node_id_of(fabric, port)].via == peer ?
@@ -83,6 +100,8 @@ int port_control_order(struct program *program, port_id *port, enum port_order_k
 				 "%s is the manager's own link; hand the fabric over to another "
 				 "manager first",
 				 cable_name(fabric, *port).text);
+	bool names_host = is_end_port(fabric, *port);
+
 	*port = nearer_end(program, *port);
 	if (is_end_port(fabric, *port))
 		return error_set(
@@ -91,7 +110,8 @@ int port_control_order(struct program *program, port_id *port, enum port_order_k
 			port_name(fabric, *port).text);
 
 	struct port_order order = { port_key_of(fabric, *port),
-				    port_key_of(fabric, fabric->ports[*port].peer), kind };
+				    port_key_of(fabric, fabric->ports[*port].peer), names_host,
+				    kind };
 	struct port_order *standing = find_order(program, *port);
 
 	if (standing && standing->kind == ORDER_DISABLE && kind == ORDER_RESET)
@@ -103,11 +123,15 @@ int port_control_order(struct program *program, port_id *port, enum port_order_k
 		*standing = order;
 	else
 		g_array_append_val(program->port_orders, order);
-	if (kind == ORDER_DISABLE)
-		ledger_put(model->ledger, LEDGER_DISABLED_PORT, &order.port, sizeof(order.port),
-			   &order.far_end, sizeof(order.far_end));
-	else
-		ledger_delete(model->ledger, LEDGER_DISABLED_PORT, &order.port, sizeof(order.port));
+	store(model, &order);
+	/* A host that was moved has left disabled ports behind it. */
+	for (unsigned i = 0; kind == ORDER_ENABLE && i < program->port_orders->len; i++) {
+		if (order_at(program, i)->follows_host &&
+		    port_key_equal(&order_at(program, i)->far_end, &order.far_end)) {
+			order_at(program, i)->kind = ORDER_ENABLE;
+			store(model, order_at(program, i));
+		}
+	}
 	/* Another tool may have disabled or enabled it, which raises no flag. */
 	agenda_read(model, *port, READ_EXAMINE);
 	return 0;
@@ -122,12 +146,43 @@ static void carried_out(struct model *model, const struct operation *operation, 
 	if (order && order->kind != ORDER_DISABLE && operation->value == PHYSICAL_POLLING)
 		g_array_remove_index(program->port_orders, order - order_at(program, 0));
 	agenda_read(model, operation->port, READ_EXAMINE);
-	/* A port that will not stay disabled is asked again by later sweeps, and not in a loop. */
-	if (operation->value == PHYSICAL_POLLING ||
-	    field_get(info, model->layout->port.physical_state) == PHYSICAL_DISABLED)
-		agenda_ask(model, WORK_PASS);
-	else
-		agenda_ask(model, WORK_RETRY);
+	/* A port that will not stay disabled is not activated, and is asked again by later sweeps.
+	 */
+	if (operation->value == PHYSICAL_DISABLED &&
+	    field_get(info, model->layout->port.physical_state) != PHYSICAL_DISABLED) {
+		operation_failed(model, operation, STATUS_SILENT);
+		return;
+	}
+	program->orders_took_effect = true;
+	agenda_ask(model, WORK_PASS);
+}
+
+/* What was shut out may be on another port now, because its switch was replaced or it has moved. */
+static void follow_far_end(struct program *program, unsigned index)
+{
+	const struct fabric *fabric = program->fabric;
+	struct port_order order = *order_at(program, index);
+	port_id far = port_key_find(fabric, &order.far_end);
+	bool replaced = port_key_find(fabric, &order.port) == NO_PORT;
+
+	if (order.kind != ORDER_DISABLE || far == NO_PORT || fabric->ports[far].peer == NO_PORT ||
+	    !(replaced || order.follows_host))
+		return;
+	port_id near = nearer_end(program, far);
+
+	if (find_order(program, near) || is_end_port(fabric, near))
+		return;
+	if (replaced) {
+		ledger_delete(program->model->ledger, LEDGER_DISABLED_PORT, &order.port,
+			      sizeof(order.port));
+		g_array_remove_index(program->port_orders, index);
+	}
+	order.port = port_key_of(fabric, near);
+	order.far_end = port_key_of(fabric, fabric->ports[near].peer);
+	g_array_append_val(program->port_orders, order);
+	store(program->model, &order);
+	journal_event(program->model->journal, SEVERITY_INFO, "order_moved",
+		      "%s stays disabled, at its new place", cable_name(fabric, near).text);
 }
 
 void port_control_apply(struct program *program)
@@ -138,12 +193,17 @@ void port_control_apply(struct program *program)
 						    .answered = carried_out,
 						    .failed = operation_failed };
 
+	program->orders_took_effect = false;
+	for (unsigned i = program->port_orders->len; i--;)
+		follow_far_end(program, i);
 	for (unsigned i = program->port_orders->len; i--;) {
 		const struct port_order *order = order_at(program, i);
 		port_id port = port_key_find(program->fabric, &order->port);
 
 		if (port == NO_PORT || is_end_port(program->fabric, port) ||
 		    !port_info_of(program->model, port) ||
+		    (order->kind != ORDER_DISABLE &&
+		     program->model->nodes[node_id_of(program->fabric, port)].wants_examining) ||
 		    (program->fabric->ports[port].peer == program->model->self &&
 		     order->kind != ORDER_ENABLE))
 			continue;
@@ -156,6 +216,21 @@ void port_control_apply(struct program *program)
 			port_request_info(program, port, &type,
 					  order->kind == ORDER_DISABLE ? PHYSICAL_DISABLED :
 									 PHYSICAL_POLLING);
+	}
+}
+
+bool port_control_took_effect(const struct program *program)
+{
+	return program->orders_took_effect;
+}
+
+void port_control_mark(const struct program *program, bool *avoid)
+{
+	for (unsigned i = 0; i < program->port_orders->len; i++) {
+		port_id port = port_key_find(program->fabric, &order_at(program, i)->port);
+
+		if (port != NO_PORT && order_at(program, i)->kind == ORDER_DISABLE)
+			avoid[port] = true;
 	}
 }
 

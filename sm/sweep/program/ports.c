@@ -35,8 +35,25 @@ static void begin(struct program *program, port_id port)
 	program->dialect->begin_port(&program->writer, port);
 }
 
+/* The LID that it holds is another port's now. */
+static void take_down_lidless_hosts(struct program *program)
+{
+	const struct fabric *fabric = program->fabric;
+
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		const struct port *near = &fabric->ports[port];
+
+		if (program->model->ports[port].addressed && !near->lid &&
+		    near->state >= PORT_ARMED && near->peer != NO_PORT &&
+		    !is_end_port(fabric, near->peer))
+			port_retrain(program, near->peer);
+	}
+}
+
 void ports_begin(struct program *program)
 {
+	if (model_is_stale(program->model, STALE_PORTS))
+		take_down_lidless_hosts(program);
 	program->keys_are_stored = m_keys_check_stored(program->exchange);
 	if (program->dialect->begin_port)
 		for_each_dirty(program, begin);
@@ -51,7 +68,7 @@ static void want_end_port(const struct program *program, port_id port, uint8_t *
 {
 	const struct attr_layout *layout = program->model->layout;
 	const struct policy *policy = program->model->policy;
-	uint64_t m_key = m_key_wanted(program->exchange, port);
+	struct protection m_key = m_key_wanted(program->exchange, port);
 
 	field_put(info, layout->port.lid, program->fabric->ports[port].lid);
 	field_put(info, layout->port.lmc, program->fabric->ports[port].lmc);
@@ -59,12 +76,9 @@ static void want_end_port(const struct program *program, port_id port, uint8_t *
 	field_put(info, layout->port.sm_sl, 0);
 	field_put(info, layout->port.gid_prefix, policy->subnet.prefix);
 	field_put(info, layout->port.subnet_timeout, policy->subnet.timeout);
-	if (!program->keys_are_stored)
-		return;
-	field_put(info, layout->port.m_key, m_key);
-	field_put(info, layout->port.m_key_protection, m_key ? policy->keys.m_key_level : 0);
-	field_put(info, layout->port.m_key_lease,
-		  m_key ? policy->keys.m_key_lease / SECONDS(1) : 0);
+	field_put(info, layout->port.m_key, m_key.key);
+	field_put(info, layout->port.m_key_protection, m_key.level);
+	field_put(info, layout->port.m_key_lease, m_key.lease);
 }
 
 static void want_info(const struct program *program, port_id port, uint8_t *info)
@@ -147,6 +161,15 @@ void port_request_info(struct program *program, port_id port, const struct opera
 		     info_at(program->model, port, UMAD_SM_ATTR_PORT_INFO, type, value), NULL);
 }
 
+static bool info_differs(const struct program *program, port_id port)
+{
+	uint8_t wanted[SMP_DATA_MAX];
+
+	want_info(program, port, wanted);
+	return memcmp(wanted, port_info_of(program->model, port),
+		      program->model->layout->port.size) != 0;
+}
+
 static void write_info(struct program *program, port_id port)
 {
 	/* An end port's Set may change the key that the device's other requests carry. */
@@ -158,11 +181,8 @@ static void write_info(struct program *program, port_id port)
 	static const struct operation_type external = {
 		.set = true, .fill = fill, .answered = note_reply, .failed = operation_failed
 	};
-	uint8_t wanted[SMP_DATA_MAX];
 
-	want_info(program, port, wanted);
-	if (needs_reregistering(program, port) || memcmp(wanted, port_info_of(program->model, port),
-							 program->model->layout->port.size) != 0)
+	if (info_differs(program, port) || needs_reregistering(program, port))
 		port_request_info(program, port,
 				  is_end_port(program->fabric, port) ? &end_port : &external, 0);
 }
@@ -301,4 +321,23 @@ void ports_finish(struct program *program)
 	}
 	if (!program->keys_are_stored)
 		agenda_ask(program->model, WORK_RETRY);
+}
+
+bool port_is_behind(const struct program *program, port_id port)
+{
+	const struct model *model = program->model;
+	const struct port *near = &model->fabric->ports[port];
+	bool dirty = model->ports[port].dirty;
+
+	if (!port_info_of(model, port) ||
+	    (near->number && (near->state != PORT_ACTIVE || near->peer == NO_PORT)))
+		return false;
+	if (!near->number && !program->nodes[near->node].tables_current)
+		return true;
+	if (!dirty && !model->ports[port].problems)
+		return false;
+	/* A port that was not asked may hold what is wanted all the same. VL tables do not tell. */
+	return !partitions_are_held(program, port) ||
+	       (dirty && (info_differs(program, port) || program->intent->manages_vls ||
+			  !program->keys_are_stored));
 }

@@ -27,6 +27,7 @@ struct multicast {
 /* One to disable stands. The others go when they have been carried out. */
 struct port_order {
 	struct port_key port, far_end;
+	bool follows_host; /* the host was named, and not the cable */
 	enum port_order_kind kind;
 };
 
@@ -50,6 +51,7 @@ struct program {
 	bool keys_are_stored;
 	GHashTable *alias_ports; /* those that have held an alias */
 	GArray *port_orders;
+	bool orders_took_effect;
 };
 
 /* A switch has failed a wave once more. It holds up every later one, so in the end it is cut off.
@@ -62,11 +64,14 @@ void switch_set_multicast_top(struct program *program, node_id node, unsigned ml
 bool switch_has_multicast_top(const struct program *program, node_id node);
 
 void partitions_configure(struct program *program, port_id port);
-/* An external switch port should check keys, and has room for them. */
+bool partitions_are_held(const struct program *program, port_id port);
+/* An external switch port should check keys, and can. */
 bool partitions_are_enforced(const struct program *program, port_id port);
 
 void port_request_info(struct program *program, port_id port, const struct operation_type *type,
 		       unsigned value);
+/* From a switch's port. The link comes back in Init. */
+void port_retrain(struct program *program, port_id port);
 /* An operation's fill() call, for a Set of the physical state that is its `value`. */
 void port_fill_physical_state(struct model *model, const struct operation *operation,
 			      uint8_t *info);

@@ -51,6 +51,9 @@ void ports_arm(struct program *program);
 void ports_await_neighbours(struct program *program);
 void ports_activate(struct program *program);
 void ports_finish(struct program *program);
+/* It carries traffic, by something other than the intent. Port 0 stands for a switch's tables too.
+ */
+bool port_is_behind(const struct program *program, port_id port);
 /* Those that the SA has granted, into their ports' GUID tables. */
 void aliases_write(struct program *program);
 
@@ -67,6 +70,11 @@ void port_control_load(struct program *program);
 /* `port` is either end of the cable. It becomes the switch port that will be acted on. */
 int port_control_order(struct program *program, port_id *port, enum port_order_kind kind,
 		       struct error *err);
+/* Before anything is planned, so that what is shut out is never routed to or activated. */
 void port_control_apply(struct program *program);
+/* Links have changed, so the pass should start again. */
+bool port_control_took_effect(const struct program *program);
+/* Sets `avoid`, which is indexed by port, for each port that is to be disabled. */
+void port_control_mark(const struct program *program, bool *avoid);
 /* Appends an object for each disabled port. */
 void port_control_describe(const struct program *program, json_t *held);

@@ -1,40 +1,86 @@
 /* Which M_Key a port may hold, and the rule that a key is stored before it is set. */
+#include "sm/policy/change.h"
 #include "sm/sweep/smp/private.h"
 
 /* Each wrong guess at a protected port costs a timeout. */
 enum { POLICY_GUESSES_MAX = 8, OLD_KEYS_MAX = 8 };
+enum { RECORD_LEVEL = FIELD(0, 6, 2), RECORD_LEASE = FIELD(1, 0, 16), RECORD_SIZE = 3 };
 
 static void recall(void *context, const struct ledger_record *record)
 {
-	GArray *keys = context;
+	struct exchange *exchange = context;
 
-	if (record->key_size == sizeof(uint64_t)) {
-		uint64_t key = field_get(record->key, FIELD(0, 0, 64));
+	if (record->key_size != sizeof(uint64_t))
+		return;
+	uint64_t key = field_get(record->key, FIELD(0, 0, 64));
 
-		g_array_prepend_val(keys, key);
-	}
+	g_array_prepend_val(exchange->old_keys, key);
+	if (record->value_size >= RECORD_SIZE)
+		exchange->last_set =
+			(struct protection){ key, field_get(record->value, RECORD_LEVEL),
+					     field_get(record->value, RECORD_LEASE) };
+}
+
+static void recall_all(struct exchange *exchange)
+{
+	g_array_set_size(exchange->old_keys, 0);
+	exchange->last_set = (struct protection){ 0 };
+	ledger_each(exchange->model->ledger, LEDGER_M_KEY, recall, exchange);
+}
+
+static struct protection protection_of(const struct policy *policy, uint64_t key)
+{
+	return key ? (struct protection){ key, policy->keys.m_key_level,
+					  policy->keys.m_key_lease / SECONDS(1) } :
+		     (struct protection){ 0 };
+}
+
+static void store_key(struct exchange *exchange)
+{
+	struct ledger *ledger = exchange->model->ledger;
+	struct protection next =
+		protection_of(exchange->model->policy, exchange->model->policy->secrets.m_key);
+	uint64_t key = htobe64(next.key), last = htobe64(exchange->last_set.key),
+		 before = ledger_sequence(ledger);
+	uint8_t record[RECORD_SIZE] = { 0 };
+
+	field_put(record, RECORD_LEVEL, next.level);
+	field_put(record, RECORD_LEASE, next.lease);
+	if (last && last != key)
+		ledger_put(ledger, LEDGER_M_KEY, &last, sizeof(last), "", 0);
+	if (key)
+		ledger_put(ledger, LEDGER_M_KEY, &key, sizeof(key), record, sizeof(record));
+	if (key && key != last && ledger_sequence(ledger) != before)
+		exchange->keys_sequence = ledger_sequence(ledger);
+	recall_all(exchange);
 }
 
 void m_keys_register(struct exchange *exchange)
 {
-	struct ledger *ledger = exchange->model->ledger;
-	uint64_t key = htobe64(exchange->model->policy->secrets.m_key),
-		 before = ledger_sequence(ledger);
+	const struct model *model = exchange->model;
+	const struct policy *policy = model->policy;
+	GArray *old_keys = exchange->old_keys;
 
-	if (key && exchange->model->term)
-		ledger_put(ledger, LEDGER_M_KEY, &key, sizeof(key), "", 0);
-	if (ledger_sequence(ledger) != before)
-		exchange->keys_sequence = ledger_sequence(ledger);
-	g_array_set_size(exchange->old_keys, 0);
-	ledger_each(ledger, LEDGER_M_KEY, recall, exchange->old_keys);
+	/* A reload that takes the keys away has been forced, so only a start can lose them. */
+	exchange->keeps_keys &= !policy_states_m_keys(policy);
+	recall_all(exchange);
+	if (model->term && !exchange->keeps_keys)
+		store_key(exchange);
+	if (exchange->keeps_keys && exchange->last_set.key)
+		journal_open_problem(
+			model->journal, SEVERITY_WARNING, "m_key_unstated", "",
+			"the policy gives no M_Key, so ports keep the last one that was "
+			"set. Put it back in the keys file, or write `m_key: 0` there to remove "
+			"it");
+	else
+		journal_close_problem(model->journal, "m_key_unstated", "");
 	/* The ledger gives the oldest first, so they are last here. */
-	while (exchange->old_keys->len > OLD_KEYS_MAX) {
-		uint64_t oldest = htobe64(
-			g_array_index(exchange->old_keys, uint64_t, exchange->old_keys->len - 1));
+	while (old_keys->len > OLD_KEYS_MAX) {
+		uint64_t oldest = htobe64(g_array_index(old_keys, uint64_t, old_keys->len - 1));
 
-		if (oldest != key)
-			ledger_delete(ledger, LEDGER_M_KEY, &oldest, sizeof(oldest));
-		g_array_set_size(exchange->old_keys, exchange->old_keys->len - 1);
+		if (oldest != htobe64(exchange->last_set.key))
+			ledger_delete(model->ledger, LEDGER_M_KEY, &oldest, sizeof(oldest));
+		g_array_set_size(old_keys, old_keys->len - 1);
 	}
 }
 
@@ -51,12 +97,20 @@ uint64_t m_key_likely(const struct exchange *exchange)
 	return exchange->likely_key;
 }
 
-uint64_t m_key_wanted(const struct exchange *exchange, port_id port)
+struct protection m_key_wanted(const struct exchange *exchange, port_id port)
 {
-	if (!exchange->keys_were_stored)
-		return field_get(port_info_of(exchange->model, port),
-				 exchange->model->layout->port.m_key);
-	return policy_m_key(exchange->model->policy, exchange->fabric->ports[port].guid);
+	const struct model *model = exchange->model;
+	const uint8_t *info = port_info_of(model, port);
+	struct protection held = { field_get(info, model->layout->port.m_key),
+				   field_get(info, model->layout->port.m_key_protection),
+				   field_get(info, model->layout->port.m_key_lease) };
+
+	if (exchange->keeps_keys)
+		return held.key && held.key != exchange->last_set.key ? held : exchange->last_set;
+	if (held.key && !exchange->keys_were_stored)
+		return protection_of(model->policy, held.key);
+	return protection_of(model->policy,
+			     policy_m_key(model->policy, model->fabric->ports[port].guid));
 }
 
 /* The end port that will check the key, or NO_PORT if that is not known yet. */
@@ -124,12 +178,13 @@ bool m_key_learn(struct exchange *exchange, const struct operation *operation, c
 	if (operation->attribute != UMAD_SM_ATTR_PORT_INFO || checker != operation->port)
 		return true;
 	uint64_t shown = field_get(data, exchange->model->layout->port.m_key);
+	bool hidden = !shown && !operation->type->set &&
+		      field_get(data, exchange->model->layout->port.m_key_protection);
 
 	if (operation->type->set)
-		*key = exchange->likely_key = shown ?: m_key_wanted(exchange, checker);
-	else if (shown || !field_get(data, exchange->model->layout->port.m_key_protection))
+		*key = exchange->likely_key = shown ?: m_key_wanted(exchange, checker).key;
+	else if (!hidden)
 		*key = shown;
-	else
-		return false;
-	return true;
+	exchange->model->ports[checker].key_unknown = hidden;
+	return !hidden;
 }

@@ -94,12 +94,17 @@ void table_read(struct exchange *exchange, struct operation place);
 
 /* m_keys.c: which M_Key a port may hold, and the rule that a key is stored before it is set. */
 
+struct protection {
+	uint64_t key;
+	unsigned level, lease;
+};
+
 /* At the start of a term, and when the policy changes: records its key, recalls earlier ones. */
 void m_keys_register(struct exchange *exchange);
 /* Before ports are set up: sees whether the policy's key is on disk by now. */
 bool m_keys_check_stored(struct exchange *exchange);
-/* The key to give this end port now: its present one, until the policy's is on disk. */
-uint64_t m_key_wanted(const struct exchange *exchange, port_id port);
+/* For this end port now. One that has a key keeps it until the policy's is on disk. */
+struct protection m_key_wanted(const struct exchange *exchange, port_id port);
 /* For a port of which nothing is known. */
 uint64_t m_key_likely(const struct exchange *exchange);
 

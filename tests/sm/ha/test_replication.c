@@ -100,11 +100,11 @@ END_TEST
 
 START_TEST(both_warn_of_a_different_policy)
 {
-	const char *policy = "partitions:\n  default: {full: all}\n";
+	const char *policy = "partitions:\n  default: {limited: all}\n";
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
 	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 9, policy);
 	struct testbed_daemon *standby =
-		managers_add(bed, LAST_HOST, 4, "partitions:\n  default: {limited: all}\n");
+		managers_add(bed, LAST_HOST, 4, "partitions:\n  default: {full: all}\n");
 
 	ck_assert(testbed_has_problem(master, "policy_differs") &&
 		  testbed_has_problem(standby, "policy_differs"));

@@ -102,7 +102,7 @@ START_TEST(a_review_finds_what_matches_nothing)
 		"0x0000000000000008 in group \"g\" matches no node",
 		"\"gpu*\" in group \"g\" matches no node",
 		"nothing uses the group \"idle\"",
-		"root on a host can set its description",
+		"root on a new host chooses its first description",
 		"without an m_key",
 		"must be a multiple of 2",
 		"an earlier partition claims index 0 too, and gets it, on node00002",

@@ -130,20 +130,6 @@ START_TEST(a_reload_writes_only_what_differs_and_moves_no_key)
 }
 END_TEST
 
-START_TEST(a_renamed_host_changes_groups)
-{
-	struct testbed *bed = bed_with(DIALECT_INFINIBAND,
-				       "groups: {g: {descriptions: ['gpu[1-4]', node00007]}}\n"
-				       "partitions: {g: {pkey: 0x10, full: g}}",
-				       NULL);
-
-	ck_assert(!deliver(bed, RED_1, RED_2, 0x10, 0));
-	sim_rename(bed->sim, RED_1, "gpu2 mlx5_0");
-	ck_assert(testbed_run_until(bed, deliver(bed, RED_1, RED_2, 0x10, 0), SECONDS(15)));
-	testbed_free(bed);
-}
-END_TEST
-
 static void give_classes_their_vls(enum dialect dialect)
 {
 	struct testbed *bed = bed_with(
@@ -229,6 +215,5 @@ END_TEST
 
 SUITE("policy enforcement", tenants_are_kept_apart_on_infiniband,
       tenants_are_kept_apart_on_omnipath, a_reload_writes_only_what_differs_and_moves_no_key,
-      a_renamed_host_changes_groups, classes_travel_on_their_own_vls_on_infiniband,
-      classes_travel_on_their_own_vls_on_omnipath, the_m_key_changes_without_a_lock_out,
-      an_unlisted_manager_does_not_get_the_fabric)
+      classes_travel_on_their_own_vls_on_infiniband, classes_travel_on_their_own_vls_on_omnipath,
+      the_m_key_changes_without_a_lock_out, an_unlisted_manager_does_not_get_the_fabric)

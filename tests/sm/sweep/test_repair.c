@@ -1,8 +1,6 @@
 #include <infiniband/umad_sm.h>
 
-#include "sm/core/json.h"
-#include "tests/support/suite.h"
-#include "tests/support/traffic.h"
+#include "tests/support/incident.h"
 
 static struct testbed_daemon *bring_up(const char *topology, const char *policy)
 {
@@ -32,25 +30,6 @@ static bool holds(struct testbed_daemon *master, const char *text)
 	g_autofree char *held = json_dumps(json_object_get(status, "held"), 0);
 
 	return strstr(held, text);
-}
-
-static void command(struct testbed_daemon *master, const char *name, const char *arguments)
-{
-	struct error err;
-	json_auto_t *result = testbed_call(master, name, arguments, &err);
-
-	ck_assert_msg(result, "%s", err.text);
-	ck_assert_msg(json_is_true(json_object_get(result, "complete")), "%s",
-		      json_text_at(result, "warning"));
-}
-
-static void assert_refused(struct testbed_daemon *master, const char *name, const char *arguments,
-			   const char *why)
-{
-	struct error err;
-
-	ck_assert_ptr_null(testbed_call(master, name, arguments, &err));
-	ck_assert_contains(err.text, why);
 }
 
 START_TEST(a_cut_is_repaired_without_waiting)
@@ -222,7 +201,7 @@ START_TEST(a_drained_switch_can_be_replaced)
 	struct testbed *bed = master->bed;
 	node_id spine = testbed_node(bed, "spine0");
 
-	command(master, "drain", "{\"target\": \"spine0\"}");
+	incident_order(master, "drain", "{\"target\": \"spine0\"}");
 	sim_power(bed->sim, spine, false);
 	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
 	ck_assert_int_eq(traffic_check_broadcast(bed, NULL), 0);
@@ -236,7 +215,7 @@ START_TEST(a_drained_switch_can_be_replaced)
 	ck_assert_uint_eq(testbed_count_events(master, "switch_replaced", NULL), 1);
 	ck_assert(holds(master, "switch spine0 is drained"));
 	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "spine0[2]")), 0);
-	command(master, "undrain", "{\"target\": \"spine0\"}");
+	incident_order(master, "undrain", "{\"target\": \"spine0\"}");
 	testbed_run_for(bed, SECONDS(45));
 	ck_assert_uint_gt(traffic_count_paths(bed, testbed_port(bed, "spine0[2]")), 0);
 	traffic_assert_sound(master);
@@ -249,12 +228,12 @@ START_TEST(a_cable_is_drained_and_undrained_by_either_end)
 	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
 	struct testbed *bed = master->bed;
 
-	command(master, "drain", "{\"target\": \"leaf1[6]\"}");
+	incident_order(master, "drain", "{\"target\": \"leaf1[6]\"}");
 	ck_assert_uint_eq(traffic_count_paths(bed, testbed_port(bed, "leaf1[6]")), 0);
 	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
-	command(master, "undrain", "{\"target\": \"spine1[2]\"}");
-	assert_refused(master, "undrain", "{\"target\": \"leaf1[6]\"}", "is not drained");
-	assert_refused(master, "drain", "{\"target\": \"nobody\"}", "nobody");
+	incident_order(master, "undrain", "{\"target\": \"spine1[2]\"}");
+	incident_refused(master, "undrain", "{\"target\": \"leaf1[6]\"}", "is not drained");
+	incident_refused(master, "drain", "{\"target\": \"nobody\"}", "nobody");
 	testbed_free(bed);
 }
 END_TEST
@@ -263,12 +242,12 @@ START_TEST(stranding_hosts_needs_force)
 {
 	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
 
-	assert_refused(master, "drain", "{\"target\": \"leaf2\"}",
-		       "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
+	incident_refused(master, "drain", "{\"target\": \"leaf2\"}",
+			 "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
 	ck_assert(!holds(master, "leaf2"));
-	command(master, "drain", "{\"target\": \"leaf2\", \"force\": true}");
-	command(master, "drain", "{\"target\": \"spine0\"}");
-	assert_refused(master, "drain", "{\"target\": \"spine1\"}", "would strand");
+	incident_order(master, "drain", "{\"target\": \"leaf2\", \"force\": true}");
+	incident_order(master, "drain", "{\"target\": \"spine0\"}");
+	incident_refused(master, "drain", "{\"target\": \"spine1\"}", "would strand");
 	traffic_assert_sound(master);
 	testbed_free(master->bed);
 }
@@ -288,28 +267,28 @@ START_TEST(a_disabled_port_stays_so)
 	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
 	struct testbed *bed = master->bed;
 
-	command(master, "port", "{\"target\": \"node00005\", \"action\": \"disable\"}");
+	incident_order(master, "port", "{\"target\": \"node00005\", \"action\": \"disable\"}");
 	ck_assert(!is_up(bed, "node00005"));
 	subnet_request_sweep(master->subnet, SWEEP_FULL);
 	sim_reboot(bed->sim, testbed_node(bed, "leaf2"));
 	traffic_assert_sound(master);
 	ck_assert(!is_up(bed, "node00005") && is_up(bed, "node00004"));
 	ck_assert(holds(master, "leaf2[2] is disabled"));
-	assert_refused(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}",
-		       "is disabled");
-	command(master, "port", "{\"target\": \"node00005\", \"action\": \"enable\"}");
+	incident_refused(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}",
+			 "is disabled");
+	incident_order(master, "port", "{\"target\": \"node00005\", \"action\": \"enable\"}");
 	traffic_assert_sound(master);
 	ck_assert(is_up(bed, "node00005"));
 	sim_reset_stats(bed->sim);
-	command(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}");
+	incident_order(master, "port", "{\"target\": \"leaf2[2]\", \"action\": \"reset\"}");
 	traffic_assert_sound(master);
 	ck_assert_uint_gt(traffic_count_sets(bed, UMAD_SM_ATTR_PORT_INFO), 4);
-	assert_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}",
-		       "own link");
-	assert_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}",
-		       "is a switch");
-	assert_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}",
-		       "must be");
+	incident_refused(master, "port", "{\"target\": \"leaf0[1]\", \"action\": \"disable\"}",
+			 "own link");
+	incident_refused(master, "port", "{\"target\": \"leaf0\", \"action\": \"disable\"}",
+			 "is a switch");
+	incident_refused(master, "port", "{\"target\": \"leaf0[2]\", \"action\": \"melt\"}",
+			 "must be");
 	testbed_free(bed);
 }
 END_TEST
