@@ -5,5 +5,3 @@ build/rig/path_load: build/release/tests/system/tools/path_load.o build/release/
 	@$(CC) $(CFLAGS) -o $@ $^ $(LIBS)
 
 bench: build/rig/path_load
-
-%/tests/sm/sa/test_layouts.o tidy/tests/sm/sa/test_layouts.c: FILE_FLAGS = -isystem /usr/include/opamgt -DIB_STACK_OPENIB

@@ -167,7 +167,7 @@ static int hold_sm(struct hw_port *base, struct error *err)
 static unsigned agent_for(const struct open_port *port, const struct hw_mad *mad)
 {
 	unsigned found = SIM_AGENTS_MAX;
-	unsigned wanted = mad->length < HEADER_SIZE ? 0 : field_get(mad->data, FIELD(1, 0, 16));
+	unsigned wanted = mad->length < MAD_HEADER_SIZE ? 0 : field_get(mad->data, FIELD(1, 0, 16));
 
 	for (unsigned agent = 0; agent < SIM_AGENTS_MAX && port->classes[agent]; agent++) {
 		if (port->classes[agent] == wanted)

@@ -145,7 +145,7 @@ static bool take_request(struct sim_endpoint *endpoint, const struct mad_packet 
 	unsigned method = field_get(packet->mad, MAD_METHOD);
 	struct sim_agent wanted = { .class = field_get(packet->mad, MAD_CLASS),
 				    .class_version = field_get(packet->mad, MAD_CLASS_VERSION),
-				    .oui = field_get(packet->mad, MAD_VENDOR_OUI) };
+				    .oui = field_get(packet->mad, IN_MAD(VENDOR_OUI)) };
 
 	wanted.methods[method / 64] = UINT64_C(1) << method % 64;
 
@@ -242,7 +242,7 @@ static void time_out(struct sim *sim G_GNUC_UNUSED, struct sim_timer *timer)
 		return;
 	}
 	request->message.status = ETIMEDOUT;
-	request->message.length = HEADER_SIZE;
+	request->message.length = MAD_HEADER_SIZE;
 	field_put(request->mad, MAD_TID, request->tid);
 	hand_over(request->endpoint, &request->message);
 	g_hash_table_remove(request->endpoint->requests, request);

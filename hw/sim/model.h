@@ -12,6 +12,7 @@
 
 #include "hw/sim/endpoint.h"
 #include "ib/attr.h"
+#include "ib/mad.h"
 #include "ib/smp.h"
 
 struct sim_timer {
@@ -99,23 +100,7 @@ struct sim {
 	char refusals[SIM_REFUSALS_KEPT][SIM_TEXT_SIZE]; /* a ring, by stats.refused */
 };
 
-enum { HEADER_SIZE = 24, PACKET_MAX = 2048, IB_PACKET_SIZE = 256, MANAGEMENT_VL = 15 };
-
-enum mad_header {
-	MAD_BASE_VERSION = FIELD(0, 0, 8),
-	MAD_CLASS = FIELD(1, 0, 8),
-	MAD_CLASS_VERSION = FIELD(2, 0, 8),
-	MAD_METHOD = FIELD(3, 0, 8),
-	MAD_RETURNING = FIELD(4, 0, 1), /* directed SMPs */
-	MAD_STATUS = FIELD(4, 1, 15),
-	MAD_HOP_POINTER = FIELD(6, 0, 8),
-	MAD_HOP_COUNT = FIELD(7, 0, 8),
-	MAD_TID = FIELD(8, 0, 64),
-	MAD_TID_OWNER = FIELD(8, 0, 32),
-	MAD_ATTRIBUTE = FIELD(16, 0, 16),
-	MAD_MODIFIER = FIELD(20, 0, 32),
-	MAD_VENDOR_OUI = FIELD(37, 0, 24),
-};
+enum { PACKET_MAX = 2048, IB_PACKET_SIZE = 256, MANAGEMENT_VL = 15 };
 
 /* A MAD on its way. Devices turn a request into its reply in place. */
 struct mad_packet {

@@ -164,7 +164,7 @@ static uint16_t serve(struct sma_request *request, struct mad_packet *packet)
 {
 	const struct sim *sim = request->sim;
 	uint8_t class = field_get(packet->mad, MAD_CLASS);
-	size_t offset = HEADER_SIZE + smp_data_offset(sim_dialect(sim), class);
+	size_t offset = MAD_HEADER_SIZE + smp_data_offset(sim_dialect(sim), class);
 
 	if (!has_versions(packet->mad, sim->format))
 		return serve_foreign(request, packet->mad);
@@ -190,7 +190,7 @@ void sim_sma_serve(struct sim *sim, struct mad_packet *packet)
 {
 	struct sma_request request = read_request(sim, packet);
 
-	if (!admits_m_key(&request, field_get(packet->mad + HEADER_SIZE, SMP_M_KEY)))
+	if (!admits_m_key(&request, field_get(packet->mad + MAD_HEADER_SIZE, SMP_M_KEY)))
 		return;
 	if (is_repress(packet)) {
 		sim_trap_repress(sim, packet->to, field_get(packet->mad, MAD_TID));

@@ -30,8 +30,8 @@ static void send_trap(struct sim *sim, struct sim_timer *timer)
 	uint64_t timeout =
 		(UINT64_C(4096) << info_get(sim, trap->port, layout->port.subnet_timeout)) / 1000;
 	uint8_t mad[PACKET_MAX];
-	uint8_t *notice =
-		mad + HEADER_SIZE + smp_data_offset(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED);
+	uint8_t *notice = mad + MAD_HEADER_SIZE +
+			  smp_data_offset(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED);
 	struct mad_packet packet =
 		sim_wire_request(sim, trap->port, mad, UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP,
 				 UMAD_ATTR_NOTICE);
@@ -47,8 +47,9 @@ static void send_trap(struct sim *sim, struct sim_timer *timer)
 	field_put(notice, layout->notice.issuer_lid, packet.slid);
 	field_put(notice, layout->notice.port_number, trap->details.port);
 	sim->dialect->describe_trap(sim, trap->port, &trap->details, notice);
-	packet.length = HEADER_SIZE + smp_payload_size(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED,
-						       layout->notice.size);
+	packet.length =
+		MAD_HEADER_SIZE +
+		smp_payload_size(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED, layout->notice.size);
 	sim->stats.traps++;
 	sim_wire_send(sim, &packet);
 }

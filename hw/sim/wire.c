@@ -40,7 +40,7 @@ static const struct smp_format *format_of(const struct sim *sim, const uint8_t *
 static struct route read_route(const struct sim *sim, const uint8_t *mad)
 {
 	const struct smp_format *format = format_of(sim, mad);
-	uint8_t *payload = (uint8_t *)mad + HEADER_SIZE;
+	uint8_t *payload = (uint8_t *)mad + MAD_HEADER_SIZE;
 	bool returning = field_get(mad, MAD_RETURNING);
 
 	return (struct route){
@@ -55,7 +55,7 @@ static struct route read_route(const struct sim *sim, const uint8_t *mad)
 
 bool sim_wire_path_is_valid(const struct sim *sim, port_id port, const uint8_t *mad, size_t length)
 {
-	if (length < HEADER_SIZE + format_of(sim, mad)->return_path + SMP_HOPS_MAX + 1U)
+	if (length < MAD_HEADER_SIZE + format_of(sim, mad)->return_path + SMP_HOPS_MAX + 1U)
 		return false;
 
 	struct route route = read_route(sim, mad);

@@ -265,7 +265,7 @@ void request_answer(struct sa_request *request, Mai_t *mad)
 		mad->datasize = SA_HEADER_SIZE + size;
 		return;
 	}
-	sa_start_transfer(header);
+	rmpp_start_transfer(header);
 	mad->base.aid = request->layout->attribute;
 	mad->active |= MAI_ACT_PAYLOAD;
 	mad->datasize = 0;

@@ -11,32 +11,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "ib/mad.h"
 #include "ib/types.h"
-#include "ib/wire.h"
 
-/* What follows the common header in every SA packet. */
-enum sa_header {
-	SA_RMPP_VERSION = FIELD(0, 0, 8),
-	SA_RMPP_TYPE = FIELD(1, 0, 8),
-	SA_RMPP_ACTIVE = FIELD(2, 7, 1),
-	SA_KEY = FIELD(12, 0, 64),
-	SA_RECORD_WORDS = FIELD(20, 0, 16), /* from one record to the next, in 8 bytes */
-	SA_MARK = FIELD(22, 0, 16), /* reserved, so other SAs ignore it or send it back */
-	SA_COMPONENTS = FIELD(24, 0, 64),
-};
-
-enum { SA_HEADER_SIZE = 32, SA_RMPP_DATA = 1, SA_RECORD_MAX = 408, SA_HAS_CAPABILITIES2 = 4 };
+enum { SA_RECORD_MAX = 408, SA_HAS_CAPABILITIES2 = 4 };
 
 /* How a maism that reads the master's groups learns that the master is one too. */
 enum { MARK_ASKS = 0x6d3f, MARK_ANSWERS = 0x6d21 };
-
-/* Marks a message for the kernel to send in as many packets as it needs. */
-static inline void sa_start_transfer(uint8_t *header)
-{
-	field_put(header, SA_RMPP_VERSION, UMAD_RMPP_VERSION);
-	field_put(header, SA_RMPP_TYPE, SA_RMPP_DATA);
-	field_put(header, SA_RMPP_ACTIVE, 1);
-}
 
 #define SA_STATUS(name) (UMAD_SA_STATUS_##name << 8)
 #define SA_BIT(component) (UINT64_C(1) << (component))

@@ -27,12 +27,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		images_add(&state.images, polls[i]);
 	for (uint64_t now = 0; size >= PREFIX; now += SECONDS(5)) {
 		size_t length = MIN(data[2], size - PREFIX);
-		uint8_t *request = g_malloc0(PA_HEADER_SIZE + length);
+		uint8_t *request = g_malloc0(SA_HEADER_SIZE + length);
 		Mad_t header = { 0x80, PA_CLASS, 0x80, data[0], .aid = data[1] };
 
-		memcpy(request + PA_HEADER_SIZE, data + PREFIX, length);
+		memcpy(request + SA_HEADER_SIZE, data + PREFIX, length);
 		g_byte_array_unref(
-			pa_answer(&state, &header, request, PA_HEADER_SIZE + length, now));
+			pa_answer(&state, &header, request, SA_HEADER_SIZE + length, now));
 		g_free(request);
 		data += PREFIX + length;
 		size -= PREFIX + length;

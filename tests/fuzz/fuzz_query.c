@@ -26,7 +26,7 @@ static int answer(struct hw_port *port, const struct hw_mad *mads, size_t count 
 	memcpy(packet, mads->data, MAD_BASEHDR_SIZE);
 	memcpy(packet + MAD_BASEHDR_SIZE, liar->answer, liar->size);
 	packet[offsetof(struct umad_hdr, method)] |= UMAD_METHOD_RESP_MASK;
-	sa_start_transfer(packet + MAD_BASEHDR_SIZE);
+	rmpp_start_transfer(packet + MAD_BASEHDR_SIZE);
 	puppet_deliver_mad(liar->puppet, &reply);
 	return 1;
 }

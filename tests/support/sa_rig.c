@@ -351,7 +351,7 @@ uint32_t sa_rig_encode(struct sa_rig *rig, uint8_t method, const struct sa_quest
 	field_put(packet + MAD_BASEHDR_SIZE, SA_COMPONENTS, question->components);
 	memcpy(packet + MAD_BASEHDR_SIZE + SA_HEADER_SIZE, question->record, question->size);
 	if (method == GET_MULTI)
-		sa_start_transfer(packet + MAD_BASEHDR_SIZE);
+		rmpp_start_transfer(packet + MAD_BASEHDR_SIZE);
 	return method == GET_MULTI || question->format == DIALECT_OMNIPATH ? length :
 									     IB_MAX_MAD_DATA;
 }

@@ -141,8 +141,7 @@ class Ibsim:
         self.topology = topology if isinstance(topology, Path) else folder / "fabric.topo"
         if not isinstance(topology, Path):
             with self.topology.open("w") as out:
-                subprocess.run([ROOT / "build/rig/write_topology", topology], stdout=out,
-                               check=True)
+                subprocess.run([MAISM, "topology", topology], stdout=out, check=True)
         nodes = re.findall(r'^(Switch|Ca|Hca|Rt)\s+(\d+)\s+"(.+?)"',
                            self.topology.read_text(errors="replace"), re.M)
         self.switches: list[str] = [name for kind, _, name in nodes if kind == "Switch"]

@@ -5,23 +5,8 @@
 
 #include "hw/hw.h"
 #include "ib/attr_opa.h"
+#include "ib/mad.h"
 
-enum rmpp_field {
-	BASE_VERSION = FIELD(0, 0, 8),
-	CLASS = FIELD(1, 0, 8),
-	METHOD = FIELD(3, 0, 8),
-	TID_LOW = FIELD(12, 0, 32),
-	TID = FIELD(8, 0, 64),
-	VERSION = FIELD(24, 0, 8),
-	TYPE = FIELD(25, 0, 8),
-	FLAGS = FIELD(26, 5, 3),
-	STATUS = FIELD(27, 0, 8),
-	SEGMENT = FIELD(28, 0, 32),
-	LENGTH_OR_WINDOW = FIELD(32, 0, 32),
-};
-
-enum { TYPE_DATA = 1, TYPE_ACK };
-enum { FLAG_FIRST = 2, FLAG_LAST = 4 };
 enum { RMPP_HEADER_END = offsetof(struct umad_rmpp_packet, data), WINDOW = 64 };
 
 struct transfer {
@@ -41,9 +26,10 @@ struct shape {
 
 static struct shape shape_of(const uint8_t *mad)
 {
-	size_t packet = field_get(mad, BASE_VERSION) == OPA_VERSION ? OPA_MAD_SIZE :
-								      sizeof(struct umad_packet);
-	size_t header = field_get(mad, CLASS) == UMAD_CLASS_SUBN_ADM ?
+	size_t packet = field_get(mad, MAD_BASE_VERSION) == OPA_VERSION ?
+				OPA_MAD_SIZE :
+				sizeof(struct umad_packet);
+	size_t header = field_get(mad, MAD_CLASS) == UMAD_CLASS_SUBN_ADM ?
 				offsetof(struct umad_sa_packet, data) :
 				offsetof(struct umad_vendor_packet, data);
 
@@ -85,14 +71,14 @@ static void put_data_header(uint8_t *mad, const struct sim_message *whole, uint3
 		length = data_size(whole) + count * repeated;
 	else if (number == count)
 		length = data_size(whole) - (count - 1) * shape.data + repeated;
-	field_put(mad, VERSION, UMAD_RMPP_VERSION);
-	field_put(mad, TYPE, TYPE_DATA);
-	field_put(mad, FLAGS,
-		  UMAD_RMPP_FLAG_ACTIVE | (number == 1 ? FLAG_FIRST : 0) |
-			  (number == count ? FLAG_LAST : 0));
-	field_put(mad, STATUS, 0);
-	field_put(mad, SEGMENT, number);
-	field_put(mad, LENGTH_OR_WINDOW, length);
+	field_put(mad, IN_MAD(RMPP_VERSION), UMAD_RMPP_VERSION);
+	field_put(mad, IN_MAD(RMPP_TYPE), RMPP_TYPE_DATA);
+	field_put(mad, IN_MAD(RMPP_FLAGS),
+		  UMAD_RMPP_FLAG_ACTIVE | (number == 1 ? RMPP_FLAG_FIRST : 0) |
+			  (number == count ? RMPP_FLAG_LAST : 0));
+	field_put(mad, IN_MAD(RMPP_STATUS), 0);
+	field_put(mad, IN_MAD(RMPP_SEGMENT), number);
+	field_put(mad, IN_MAD(RMPP_LENGTH_OR_WINDOW), length);
 }
 
 void rmpp_stamp(struct sim_message *message)
@@ -125,8 +111,8 @@ void rmpp_clear(struct rmpp *rmpp)
 static bool same_tid(const struct transfer *transfer, const uint8_t *mad)
 {
 	if (transfer->whole && hw_is_response(transfer->method))
-		return (uint32_t)transfer->tid == field_get(mad, TID_LOW);
-	return transfer->tid == field_get(mad, TID);
+		return (uint32_t)transfer->tid == field_get(mad, MAD_TID_LOW);
+	return transfer->tid == field_get(mad, MAD_TID);
 }
 
 static struct transfer *find(struct rmpp *rmpp, const struct sim_message *packet, bool to_program)
@@ -152,8 +138,8 @@ static struct transfer *begin(struct rmpp *rmpp, const struct sim_message *packe
 	transfer = g_new(struct transfer, 1);
 	*transfer = (struct transfer){ .agent = packet->agent,
 				       .lid = packet->address.lid,
-				       .tid = field_get(packet->mad, TID),
-				       .method = field_get(packet->mad, METHOD) };
+				       .tid = field_get(packet->mad, MAD_TID),
+				       .method = field_get(packet->mad, MAD_METHOD) };
 	g_queue_push_head(&rmpp->transfers, transfer);
 	return transfer;
 }
@@ -191,11 +177,11 @@ static void acknowledge(const struct sim_message *packet, uint32_t number, GQueu
 	uint8_t *mad = (uint8_t *)ack->mad;
 
 	memcpy(mad, packet->mad, MIN(packet->length, shape_of(packet->mad).header));
-	field_put(mad, METHOD, field_get(mad, METHOD) ^ UMAD_METHOD_RESP_MASK);
-	field_put(mad, TYPE, TYPE_ACK);
-	field_put(mad, FLAGS, UMAD_RMPP_FLAG_ACTIVE);
-	field_put(mad, SEGMENT, number);
-	field_put(mad, LENGTH_OR_WINDOW, number + WINDOW);
+	field_put(mad, MAD_METHOD, field_get(mad, MAD_METHOD) ^ UMAD_METHOD_RESP_MASK);
+	field_put(mad, IN_MAD(RMPP_TYPE), RMPP_TYPE_ACK);
+	field_put(mad, IN_MAD(RMPP_FLAGS), UMAD_RMPP_FLAG_ACTIVE);
+	field_put(mad, IN_MAD(RMPP_SEGMENT), number);
+	field_put(mad, IN_MAD(RMPP_LENGTH_OR_WINDOW), number + WINDOW);
 	g_queue_push_tail(outbox, ack);
 }
 
@@ -213,9 +199,10 @@ static void append(GByteArray *joined, const struct sim_message *packet, size_t 
 static size_t data_in_segment(const struct sim_message *packet, struct shape shape)
 {
 	size_t repeated = shape.header - RMPP_HEADER_END;
-	uint32_t length = field_get(packet->mad, LENGTH_OR_WINDOW);
+	uint32_t length = field_get(packet->mad, IN_MAD(RMPP_LENGTH_OR_WINDOW));
 
-	if (!(field_get(packet->mad, FLAGS) & FLAG_LAST) || length > repeated + shape.data)
+	if (!(field_get(packet->mad, IN_MAD(RMPP_FLAGS)) & RMPP_FLAG_LAST) ||
+	    length > repeated + shape.data)
 		return shape.data;
 	return length > repeated ? length - repeated : 0;
 }
@@ -223,8 +210,8 @@ static size_t data_in_segment(const struct sim_message *packet, struct shape sha
 static struct sim_message *take_segment(struct rmpp *rmpp, const struct sim_message *packet,
 					GQueue *outbox)
 {
-	uint32_t number = field_get(packet->mad, SEGMENT);
-	bool last = field_get(packet->mad, FLAGS) & FLAG_LAST;
+	uint32_t number = field_get(packet->mad, IN_MAD(RMPP_SEGMENT));
+	bool last = field_get(packet->mad, IN_MAD(RMPP_FLAGS)) & RMPP_FLAG_LAST;
 	struct transfer *transfer =
 		number == 1 ? begin(rmpp, packet, false) : find(rmpp, packet, false);
 	struct shape shape = shape_of(packet->mad);
@@ -261,18 +248,20 @@ static struct sim_message *take_segment(struct rmpp *rmpp, const struct sim_mess
 struct sim_message *rmpp_from_program(struct rmpp *rmpp, const struct sim_message *packet,
 				      GQueue *outbox)
 {
-	unsigned type = field_get(packet->mad, TYPE);
+	unsigned type = field_get(packet->mad, IN_MAD(RMPP_TYPE));
 	struct transfer *transfer;
 
-	if (type == TYPE_DATA)
+	if (type == RMPP_TYPE_DATA)
 		return take_segment(rmpp, packet, outbox);
 	transfer = find(rmpp, packet, true);
-	if (!transfer && type != TYPE_ACK)
+	if (!transfer && type != RMPP_TYPE_ACK)
 		transfer = find(rmpp, packet, false);
 	if (!transfer)
 		return NULL;
-	if (type == TYPE_ACK && field_get(packet->mad, SEGMENT) < segment_count(transfer->whole))
-		pass_segments(transfer, field_get(packet->mad, LENGTH_OR_WINDOW), outbox);
+	if (type == RMPP_TYPE_ACK &&
+	    field_get(packet->mad, IN_MAD(RMPP_SEGMENT)) < segment_count(transfer->whole))
+		pass_segments(transfer, field_get(packet->mad, IN_MAD(RMPP_LENGTH_OR_WINDOW)),
+			      outbox);
 	else
 		forget(rmpp, transfer);
 	return NULL;

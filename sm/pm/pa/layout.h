@@ -1,7 +1,7 @@
 /* The PA's attributes on the wire. A name ending in _AT is the offset of a block or of text. */
 #pragma once
 
-#include "ib/wire.h"
+#include "ib/mad.h"
 
 enum {
 	PA_CLASS = 0x32,
@@ -52,15 +52,9 @@ enum pa_status {
 	PA_BAD_DATA = 0x1100,
 };
 
-/* What follows the common header: the SA's header, with an OUI in its key. */
-enum pa_header {
-	PA_RMPP_VERSION = FIELD(0, 0, 8),
-	PA_RMPP_TYPE = FIELD(1, 0, 8),
-	PA_RMPP_FLAGS = FIELD(2, 5, 3),
-	PA_OUI = FIELD(13, 0, 24),
-	PA_RECORD_WORDS = FIELD(20, 0, 16),
-	PA_HEADER_SIZE = 32,
-	PA_VENDOR_HEADER_SIZE = 16, /* as much of that as the kernel repeats in each segment */
+enum {
+	PA_VENDOR_HEADER_SIZE =
+		16, /* as much of the SA's header as the kernel repeats in each segment */
 	PA_SEGMENT_DATA = 1992,
 };
 

@@ -9,7 +9,6 @@
 enum {
 	NONE = -1,
 	RESPONSE_TIME = 18, /* about a second */
-	RMPP_DATA = 1,
 	GET = UMAD_METHOD_GET,
 	SET = UMAD_METHOD_SET,
 	TABLE = UMAD_SA_METHOD_GET_TABLE,
@@ -218,9 +217,9 @@ static uint16_t dispatch(struct pa_query *query, const Mad_t *header, const uint
 	for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++) {
 		if (attributes[i].id != header->aid || attributes[i].method != header->method)
 			continue;
-		if (size < (size_t)PA_HEADER_SIZE + attributes[i].request_size)
+		if (size < (size_t)SA_HEADER_SIZE + attributes[i].request_size)
 			return PA_BAD_REQUEST;
-		query->request = data + PA_HEADER_SIZE;
+		query->request = data + SA_HEADER_SIZE;
 		return run(query, &attributes[i]);
 	}
 	return UMAD_STATUS_ATTR_NOT_SUPPORTED;
@@ -234,20 +233,18 @@ static GByteArray *wrap(const struct pa_query *query, bool table)
 {
 	const GByteArray *records = query->records;
 	GByteArray *reply = g_byte_array_new();
-	uint8_t header[PA_HEADER_SIZE] = { 0 };
+	uint8_t header[SA_HEADER_SIZE] = { 0 };
 
-	field_put(header, PA_OUI, OPA_OUI);
+	field_put(header, VENDOR_OUI, OPA_OUI);
 	if (table) {
-		field_put(header, PA_RMPP_VERSION, UMAD_RMPP_VERSION);
-		field_put(header, PA_RMPP_TYPE, RMPP_DATA);
-		field_put(header, PA_RMPP_FLAGS, UMAD_RMPP_FLAG_ACTIVE);
-		field_put(header, PA_RECORD_WORDS, records->len ? query->record_size / 8 : 0);
+		rmpp_start_transfer(header);
+		field_put(header, SA_RECORD_WORDS, records->len ? query->record_size / 8 : 0);
 	}
 	g_byte_array_append(reply, header, sizeof(header));
 	for (unsigned at = 0; at < records->len; at += PA_SEGMENT_DATA) {
 		if (at)
 			g_byte_array_append(reply, header + PA_VENDOR_HEADER_SIZE,
-					    PA_HEADER_SIZE - PA_VENDOR_HEADER_SIZE);
+					    SA_HEADER_SIZE - PA_VENDOR_HEADER_SIZE);
 		g_byte_array_append(reply, records->data + at,
 				    MIN(records->len - at, PA_SEGMENT_DATA));
 	}

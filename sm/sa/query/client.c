@@ -95,7 +95,7 @@ int sa_client_send(const struct sa_client *client, const struct sa_question *que
 		.payload_size = SA_HEADER_SIZE + question->size,
 	};
 	if (question->type == SA_MULTIPATH)
-		sa_start_transfer(payload);
+		rmpp_start_transfer(payload);
 	field_put(payload, SA_KEY, client->key);
 	field_put(payload, SA_MARK, client->mark);
 	field_put(payload, SA_RECORD_WORDS, (question->size + 7) / 8);

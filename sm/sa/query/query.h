@@ -1,4 +1,10 @@
-/* query: from the words of `maism query` to the records that they ask for. */
+/*
+ * query: from the words of `maism query` to the records that they ask for.
+ *
+ * It is a client of whichever SA is master, and shares only the tables of record fields with ours.
+ * Filters become a template and a component mask, client.c does the exchange, and the directory
+ * turns names into LIDs and back by asking the same SA.
+ */
 #pragma once
 
 #include "sm/sa/query/directory.h"

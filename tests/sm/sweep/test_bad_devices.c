@@ -9,12 +9,7 @@
 #include "tests/support/traffic.h"
 
 enum { HOST = 5, OTHER_HOST = 9 };
-enum {
-	REPLY_STATUS = FIELD(4, 1, 15),
-	REPLY_HOPS = FIELD(7, 0, 8),
-	REPLY_ATTRIBUTE = FIELD(16, 0, 16),
-	REPLY_PORT = FIELD(23, 0, 8)
-};
+enum { REPLY_PORT = FIELD(23, 0, 8) };
 
 #define TICK MILLISECONDS(10)
 
@@ -40,10 +35,10 @@ static void refuse(void *context, uint8_t *mad, uint32_t *length)
 	struct refusal *refusal = context;
 
 	(void)length;
-	if (refusal->count && field_get(mad, REPLY_ATTRIBUTE) == refusal->attribute &&
-	    field_get(mad, REPLY_HOPS) >= 3 &&
+	if (refusal->count && field_get(mad, MAD_ATTRIBUTE) == refusal->attribute &&
+	    field_get(mad, MAD_HOP_COUNT) >= 3 &&
 	    (refusal->port < 0 || (int)field_get(mad, REPLY_PORT) == refusal->port)) {
-		field_put(mad, REPLY_STATUS, refusal->status);
+		field_put(mad, MAD_STATUS, refusal->status);
 		refusal->count--;
 	}
 }
