@@ -8,7 +8,7 @@ enum { STORM_COPIES = 4, PACKET_OVERHEAD = 32 };
 
 struct journey {
 	struct sim *sim;
-	lid_t to;
+	lid_t from, to;
 	uint16_t pkey;
 	uint32_t bytes;
 	bool smp; /* on VL15, which needs no Active port, lane or P_Key */
@@ -143,7 +143,9 @@ static bool accepts(struct journey *journey, port_id port)
 	if (sim_pkey_match(sim, port, journey->pkey) >= 0)
 		return true;
 	sim_count_violation(sim, port, sim->dialect->p_key_violations);
-	sim_trap_raise(sim, port, (struct sim_trap_details){ .number = UMAD_SM_BAD_PKEY_TRAP });
+	sim_trap_raise(sim, port,
+		       (struct sim_trap_details){ .number = UMAD_SM_BAD_PKEY_TRAP,
+						  .sender = journey->from });
 	return drop(journey, port, COUNTER_COUNT, "the receiver has no matching P_Key");
 }
 
@@ -189,6 +191,7 @@ bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
 {
 	struct journey journey = {
 		.sim = sim,
+		.from = packet->slid,
 		.to = packet->dlid,
 		.pkey = packet->pkey,
 		.bytes = IB_PACKET_SIZE,
@@ -249,6 +252,7 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 	sim_lock(sim);
 	int index = sim_pkey_match(sim, packet->from, packet->pkey | PKEY_FULL);
 
+	journey.from = live_port(sim, packet->from)->lid;
 	journey.pkey = sim_pkey_at(sim, packet->from, index);
 	if (!is_end_port(sim, packet->from)) {
 		drop(&journey, packet->from, COUNTER_COUNT, "the sender is no end port");

@@ -427,7 +427,7 @@ static void describe_trap(struct sim *sim, port_id port, const struct sim_trap_d
 	bool lid_first = details->number == UMAD_SM_LINK_STATE_CHANGED_TRAP;
 
 	field_put(notice, lid_first ? IB_NOTICE_SWITCH_LID : IB_NOTICE_PORT_LID,
-		  live_port(sim, port)->lid);
+		  details->sender ?: live_port(sim, port)->lid);
 	if (details->number != UMAD_SM_LOCAL_CHANGES_TRAP)
 		return;
 	field_put(notice, NOTICE_144_CAPABILITIES, live_port(sim, port)->capabilities);

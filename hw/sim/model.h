@@ -121,6 +121,7 @@ struct sma_request {
 	struct sim *sim;
 	node_id node;
 	port_id entry, end; /* the port that it came in by, and that port's end port */
+	lid_t sender;
 	bool set;
 	bool peek; /* for sim_read(): no effect, and no refusal counted */
 	bool hide_m_key;
@@ -158,6 +159,7 @@ struct sim_trap_details {
 	uint16_t number;
 	uint8_t port;
 	bool renamed;
+	lid_t sender; /* of a packet with a bad key */
 };
 
 struct sim_dialect {

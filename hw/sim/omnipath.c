@@ -443,7 +443,7 @@ static void describe_trap(struct sim *sim, port_id port, const struct sim_trap_d
 {
 	field_put(notice, OPA_NOTICE_ISSUER_PREFIX, info_get(sim, port, OPA_PORT_GID_PREFIX));
 	field_put(notice, OPA_NOTICE_ISSUER_GUID, live_port(sim, port)->guid);
-	field_put(notice, OPA_NOTICE_LID, live_port(sim, port)->lid);
+	field_put(notice, OPA_NOTICE_LID, details->sender ?: live_port(sim, port)->lid);
 	if (details->number != UMAD_SM_LOCAL_CHANGES_TRAP)
 		return;
 	field_put(notice, OPA_NOTICE_CAPABILITIES, live_port(sim, port)->capabilities);

@@ -62,6 +62,7 @@ static struct sma_request read_request(struct sim *sim, const struct mad_packet 
 		.node = live_port(sim, packet->to)->node,
 		.entry = packet->entry,
 		.end = packet->to,
+		.sender = packet->slid,
 		.set = field_get(packet->mad, MAD_METHOD) != UMAD_METHOD_GET,
 		.attribute = field_get(packet->mad, MAD_ATTRIBUTE),
 		.modifier = field_get(packet->mad, MAD_MODIFIER),
@@ -109,7 +110,8 @@ static bool admits_m_key(struct sma_request *request, uint64_t key)
 		port->lease_end = sim->now + SECONDS(lease);
 	sim_count_violation(sim, request->end, sim->dialect->m_key_violations);
 	sim_trap_raise(sim, request->end,
-		       (struct sim_trap_details){ .number = UMAD_SM_BAD_MKEY_TRAP });
+		       (struct sim_trap_details){ .number = UMAD_SM_BAD_MKEY_TRAP,
+						  .sender = request->sender });
 	sim_sma_refuse(request, SIM_REFUSED_M_KEY, "the M_Key is wrong");
 	return false;
 }

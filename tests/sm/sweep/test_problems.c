@@ -184,8 +184,22 @@ START_TEST(status_names_the_phase_of_a_running_pass)
 }
 END_TEST
 
-SUITE("problems", an_unknown_m_key_is_named, what_has_gone_is_a_problem_until_it_returns,
-      a_replacement_or_an_acknowledgement_ends_it_too,
+START_TEST(a_bad_key_is_logged_with_its_sender)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *master =
+		incident_start(bed, "subnet: {enforce_partitions: false}\npartitions: {p: {pkey: "
+				    "9, full: 0x2c90300000091}}");
+
+	ck_assert(!traffic_reaches(bed, 2, 5, 9));
+	testbed_run_for(bed, SECONDS(1));
+	ck_assert_uint_eq(testbed_count_events(master, "key_violation", "from node00002"), 1);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("problems", a_bad_key_is_logged_with_its_sender, an_unknown_m_key_is_named,
+      what_has_gone_is_a_problem_until_it_returns, a_replacement_or_an_acknowledgement_ends_it_too,
       the_managers_own_link_takes_no_switch_with_it, an_observer_reports_a_credit_loop,
       a_member_that_matches_nothing_is_named, a_hosts_reboots_are_no_flaps_but_its_cables_are,
       the_log_counts_a_bring_up_from_the_handover, status_names_the_phase_of_a_running_pass)
