@@ -91,7 +91,7 @@ static void start_asking(struct sim *sim, struct membership *membership)
 
 static void take_answer(struct sim *sim, struct membership *membership, const uint8_t *mad)
 {
-	unsigned status = field_get(mad, MAD_STATUS);
+	unsigned status = field_get(mad, MAD_STATUS_CODE);
 	const uint8_t *record = mad + offsetof(struct umad_sa_packet, data);
 
 	membership->tid = 0;

@@ -250,7 +250,7 @@ void sim_wire_reply(struct sim *sim, struct mad_packet *packet, uint16_t status)
 
 	field_put(packet->mad, MAD_METHOD, UMAD_METHOD_GET_RESP);
 	field_put(packet->mad, MAD_RETURNING, class == UMAD_CLASS_SUBN_DIRECTED_ROUTE);
-	field_put(packet->mad, MAD_STATUS, status);
+	field_put(packet->mad, MAD_STATUS_CODE, status);
 	packet->from = packet->to;
 	packet->slid = packet->dlid;
 	packet->dlid = requester;

@@ -38,7 +38,7 @@ static void refuse(void *context, uint8_t *mad, uint32_t *length)
 	if (refusal->count && field_get(mad, MAD_ATTRIBUTE) == refusal->attribute &&
 	    field_get(mad, MAD_HOP_COUNT) >= 3 &&
 	    (refusal->port < 0 || (int)field_get(mad, REPLY_PORT) == refusal->port)) {
-		field_put(mad, MAD_STATUS, refusal->status);
+		field_put(mad, MAD_STATUS_CODE, refusal->status);
 		refusal->count--;
 	}
 }
