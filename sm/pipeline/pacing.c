@@ -3,12 +3,6 @@
 #include <glib.h>
 #include <math.h>
 
-#include "ib/base/time.h"
-
-/* Devices are built to meet opa-fm's shortest wait. Inside a Set, hfi1 sleeps for 20 ms at a time.
- */
-#define SHORTEST_FOR_GET MILLISECONDS(35)
-#define SHORTEST_FOR_SET MILLISECONDS(60)
 /* What the scheduler and the kernel's jiffies may add to a round trip. */
 #define SLACK MILLISECONDS(10)
 /* How likely it may be that loss alone makes a live device look dead. */

@@ -2,7 +2,13 @@
  */
 #pragma once
 
+#include "ib/base/time.h"
 #include "sm/pipeline/pipeline.h"
+
+/* Devices are built to meet opa-fm's shortest wait. Inside a Set, hfi1 sleeps for 20 ms at a time.
+ */
+#define SHORTEST_FOR_GET MILLISECONDS(35)
+#define SHORTEST_FOR_SET MILLISECONDS(60)
 
 struct pacing {
 	struct pipeline_limits limits;

@@ -358,6 +358,31 @@ static void forget_entries(struct pipeline *pipeline)
 	}
 }
 
+/* Returns when to look at it again: 0 if that has changed the flights, or made room among them. */
+static uint64_t watch(struct pipeline *pipeline, struct flight *flight)
+{
+	uint64_t late = flight->started + SHORTEST_FOR_GET;
+
+	if (flight->deadline <= pipeline->now) {
+		/* The kernel may still hold it. */
+		retire_tid(flight);
+		retry_or_fail(pipeline, flight);
+		return 0;
+	}
+	if (flight->due <= pipeline->now) {
+		flight->due = NEVER;
+		pipeline->overdue++;
+		return 0;
+	}
+	if (late > pipeline->now)
+		return MIN(late, flight->due);
+	if (!pipeline->calls->put_off ||
+	    !pipeline->calls->put_off(pipeline->owner, &flight->request))
+		return MIN(flight->due, flight->deadline);
+	end_flight(pipeline, flight);
+	return 0;
+}
+
 uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 {
 	uint64_t next = NEVER;
@@ -374,20 +399,11 @@ uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 		take_reply(pipeline, &pipeline->reply);
 	}
 	for (uint32_t at = 0; at < pipeline->flight_count; at++) {
-		struct flight *flight = &pipeline->flights[at];
+		uint64_t due = watch(pipeline, &pipeline->flights[at]);
 
-		if (flight->deadline <= pipeline->now) {
-			/* The kernel may still hold it. */
-			retire_tid(flight);
-			retry_or_fail(pipeline, flight);
+		if (!due)
 			return 0;
-		}
-		if (flight->due <= pipeline->now) {
-			flight->due = NEVER;
-			pipeline->overdue++;
-			next = 0;
-		}
-		next = MIN(next, MIN(flight->due, flight->deadline));
+		next = MIN(next, due);
 	}
 	if (pipeline_is_idle(pipeline))
 		forget_entries(pipeline);

@@ -34,6 +34,11 @@ struct pipeline_owner {
 	bool (*build)(void *owner, const struct request *request, Mai_t *mad);
 	/* `reply` is NULL if none came, and is otherwise untrusted. Both may add requests. */
 	void (*done)(void *owner, const struct request *request, const Mai_t *reply);
+	/*
+	 * Optional. Asked at each step about a request that has been out for the shortest wait or
+	 * longer. True drops it, with no call of done().
+	 */
+	bool (*put_off)(void *owner, const struct request *request);
 };
 
 struct pipeline_limits {

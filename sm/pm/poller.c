@@ -252,7 +252,7 @@ static struct pipeline_limits limits_for(unsigned window)
 
 struct poller *poller_new(IBhandle_t channel, const struct subnet *subnet)
 {
-	static const struct pipeline_owner calls = { build, done };
+	static const struct pipeline_owner calls = { .build = build, .done = done };
 	struct pipeline_limits limits = limits_for(1);
 	struct poller *poller = g_new0(struct poller, 1);
 

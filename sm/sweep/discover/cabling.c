@@ -300,12 +300,13 @@ static void judge_link(struct discovery *discovery, port_id port)
 	const struct port *near = &model->fabric->ports[port];
 	struct port_status *status = &model->ports[port];
 	bool mute = near->peer == NO_PORT && near->state > PORT_DOWN && near->number;
+	bool is_judged = mute && !status->refused && !discovery->ports[port].put_off;
 
 	if (discovery->ports[port].is_new && model->established && port < near->peer &&
 	    near->peer != NO_PORT)
 		journal_event(model->journal, SEVERITY_INFO, "link_up", "%s is up, at %s",
 			      cable_name(model->fabric, port).text, rate_name(near->rate).text);
-	if (mute && !status->mute && !status->refused)
+	if (is_judged && !status->mute_rounds)
 		port_problem_open(
 			model, port, PROBLEM_SILENT_LINK,
 			"the link at %s is up, but nothing answers behind it; it is probed at each "
@@ -315,12 +316,14 @@ static void judge_link(struct discovery *discovery, port_id port)
 		port_problems_close(model, port);
 	if (!mute) {
 		status->mute_rounds = 0;
-	} else if (!status->refused && status->mute_rounds < EAGER_TRIES) {
+	} else if (is_judged && status->mute_rounds < EAGER_TRIES) {
 		status->mute_rounds++;
 		agenda_ask(model, WORK_RETRY);
 	}
 	status->mute = mute;
-	discovery->ports[port].is_new = false;
+	if (discovery->ports[port].put_off)
+		agenda_read(model, port, READ_PROBE);
+	discovery->ports[port].is_new = discovery->ports[port].put_off = false;
 	discovery->ports[port].doubts = 0;
 }
 

@@ -16,6 +16,7 @@ struct port_reading {
 	bool probing;
 	uint8_t doubts; /* how often in this round its claim has gone unconfirmed */
 	bool is_new; /* its cable was found in this round */
+	bool put_off; /* a repair could not wait for what is behind it */
 };
 
 struct discovery {

@@ -57,11 +57,30 @@ static void note_missed(struct discovery *discovery, port_id port)
 		(port_info_of(model, port) && node != node_id_of(model->fabric, model->self));
 }
 
+/* Neither end of the cable is set up until it has been probed again. */
+static void put_off(struct discovery *discovery, port_id port)
+{
+	port_id peer = discovery->fabric->ports[port].peer;
+
+	agenda_list_cable(discovery->model, port);
+	discovery->ports[port].put_off = discovery->model->ports[port].failed = true;
+	if (peer != NO_PORT)
+		discovery->model->ports[peer].failed = true;
+	agenda_ask(discovery->model, WORK_RETRY);
+}
+
 static void missed(struct model *model, const struct operation *operation, int status)
 {
 	struct discovery *discovery = operation->owner;
 
 	discovery->nodes[operation->node].examining = false;
+	if (status == STATUS_PUT_OFF) {
+		port_id peer = model->fabric->ports[operation->port].peer;
+
+		if (peer != NO_PORT && !is_live_switch(model->fabric, operation->node))
+			put_off(discovery, peer);
+		return;
+	}
 	note_missed(discovery, operation->port);
 	/* The switch's change flag is cleared by now, so nothing else would lead back to this port.
 	 */
@@ -117,6 +136,10 @@ static void probe_failed(struct model *model, const struct operation *operation,
 	if (status == STATUS_UNSENT)
 		return;
 	discovery->ports[port].probed_in = model->agenda.round;
+	if (status == STATUS_PUT_OFF) {
+		put_off(discovery, port);
+		return;
+	}
 	discovery->ports[port].sees = NO_PORT;
 	if (peer == NO_PORT)
 		return;

@@ -186,26 +186,55 @@ static bool may_send(struct exchange *exchange, const struct operation *operatio
 					directed_route_to(model, operation->port, path);
 }
 
-/* A host that does not answer must not keep a repair waiting, nor each sweep once it is known. */
-static bool is_worth_waiting_for(const struct model *model, const struct operation *operation)
+/* The port whose device is to answer, or NO_PORT if that is not known. */
+static port_id asked_port(const struct model *model, const struct operation *operation)
 {
-	port_id port = operation->port;
+	return operation->type->probe ? model->fabric->ports[operation->port].peer :
+					operation->port;
+}
 
-	if (port == NO_PORT || port == model->self)
+static bool is_known_silent(const struct model *model, const struct operation *operation)
+{
+	if (operation->port == NO_PORT || operation->port == model->self)
+		return false;
+	port_id asked = asked_port(model, operation);
+
+	if (asked == NO_PORT)
+		return model->ports[operation->port].mute_rounds >= EAGER_TRIES;
+	const struct node_status *status = &model->nodes[node_id_of(model->fabric, asked)];
+
+	return status->silent && status->silent_rounds >= EAGER_TRIES;
+}
+
+/* An Active link to an unknown device may lead to a switch that carries traffic. */
+static bool matters_to_a_repair(const struct model *model, const struct operation *operation)
+{
+	if (operation->port == NO_PORT || operation->port == model->self)
 		return true;
-	port_id device = operation->type->probe ? model->fabric->ports[port].peer : port;
-	bool is_switch = device != NO_PORT &&
-			 is_live_switch(model->fabric, node_id_of(model->fabric, device));
-	bool is_known_silent =
-		device == NO_PORT ?
-			model->ports[port].mute_rounds >= EAGER_TRIES :
-			model->nodes[node_id_of(model->fabric, device)].silent &&
-				model->nodes[node_id_of(model->fabric, device)].silent_rounds >=
-					EAGER_TRIES;
-	bool repair_waits = model->routed && agenda_wants(model, WORK_REPAIR | WORK_SWITCH_TRAP);
+	port_id asked = asked_port(model, operation);
 
-	return is_known_silent ? model->agenda.patient && !repair_waits :
-				 is_switch || !repair_waits;
+	return asked == NO_PORT ? model->fabric->ports[operation->port].state == PORT_ACTIVE :
+				  is_live_switch(model->fabric, node_id_of(model->fabric, asked));
+}
+
+static void fail_batch(struct exchange *exchange, uint32_t index, int status)
+{
+	while (index != NONE)
+		fail(exchange->model, take(exchange, &index), status);
+}
+
+/* A host that is slow or dead must not keep a repair waiting. Which it is, is found out later. */
+static bool put_off(void *owner, const struct request *request)
+{
+	struct exchange *exchange = owner;
+	const struct model *model = exchange->model;
+	const struct operation *first = operation_at(exchange, request->tag);
+
+	if (!model->routed || !agenda_wants(model, WORK_REPAIR | WORK_SWITCH_TRAP) ||
+	    (matters_to_a_repair(model, first) && !is_known_silent(model, first)))
+		return false;
+	fail_batch(exchange, request->tag, STATUS_PUT_OFF);
+	return true;
 }
 
 static bool build(void *owner, const struct request *request, Mai_t *mad)
@@ -219,13 +248,12 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 		batch->count = 0;
 	if (request->attempts == 1 && first.type->delayed)
 		first.type->delayed(exchange->model, &first);
-	bool gives_up = request->attempts >= BRIEF_ATTEMPTS &&
-			!is_worth_waiting_for(exchange->model, &first);
+	/* What has long been silent must not keep each sweep waiting. */
+	bool gives_up = request->attempts >= BRIEF_ATTEMPTS && !exchange->model->agenda.patient &&
+			is_known_silent(exchange->model, &first);
 
 	if (gives_up || !may_send(exchange, &first, &path)) {
-		for (uint32_t index = request->tag; index != NONE;)
-			fail(exchange->model, take(exchange, &index),
-			     gives_up ? STATUS_SILENT : STATUS_UNSENT);
+		fail_batch(exchange, request->tag, gives_up ? STATUS_SILENT : STATUS_UNSENT);
 		return false;
 	}
 	struct smp_request smp = {
@@ -333,7 +361,7 @@ static struct pipeline_limits limits_of(const struct policy *policy)
 struct exchange *exchange_new(struct model *model, const struct sweep_dialect *dialect,
 			      IBhandle_t channel)
 {
-	static const struct pipeline_owner calls = { build, done };
+	static const struct pipeline_owner calls = { build, done, put_off };
 	struct exchange *exchange = g_new(struct exchange, 1);
 	struct pipeline_limits limits = limits_of(model->policy);
 

@@ -43,7 +43,7 @@ void operation_failed(struct model *model, const struct operation *operation, in
 	agenda_ask(model, WORK_RETRY);
 	if (status == STATUS_UNSENT || node_of(model->fabric, operation->port)->absent)
 		return;
-	if (status != STATUS_SILENT)
+	if (status != STATUS_SILENT && status != STATUS_PUT_OFF)
 		journal_event(model->journal, SEVERITY_WARNING, "request_refused",
 			      "%s %s a %s of attribute %#x, block %u (status %#x); it will be "
 			      "tried again",

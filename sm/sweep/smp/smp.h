@@ -36,7 +36,12 @@ struct operation {
 	uint8_t *data;
 };
 
-enum { STATUS_SILENT = -1, STATUS_UNSENT = -2, STATUS_SHORT = -3 };
+enum {
+	STATUS_SILENT = -1,
+	STATUS_UNSENT = -2,
+	STATUS_SHORT = -3,
+	STATUS_PUT_OFF = -4, /* it was sent, but a repair could not wait. That blames nobody */
+};
 
 struct operation_type {
 	bool set;

@@ -44,7 +44,7 @@ static void done(void *owner, const struct request *request, const Mai_t *reply)
 
 static struct rig *rig_new(void)
 {
-	static const struct pipeline_owner calls = { build, done };
+	static const struct pipeline_owner calls = { .build = build, .done = done };
 	struct rig *rig = g_new0(struct rig, 1);
 	MaiPortInfo_t port;
 	IBhandle_t channel;

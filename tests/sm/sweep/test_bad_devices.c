@@ -77,7 +77,7 @@ static void assert_quick_repair(struct scene *scene, const char *cable)
 
 	sim_cut(scene->bed->sim, testbed_port(scene->bed, cable));
 	ck_assert_uint_gt(traffic_count_lost_pairs(scene->bed), lost_before);
-	run(scene, MILLISECONDS(300));
+	run(scene, MILLISECONDS(100));
 	ck_assert_uint_le(traffic_count_lost_pairs(scene->bed), lost_before);
 }
 
