@@ -139,6 +139,8 @@ static int make_first_plan(struct planner *planner, const struct fabric *fabric,
 	struct error why_not_kept;
 	int failure = planner_take_over(planner, fabric, plan, &why_not_kept, err);
 
+	if (!failure && (*plan)->router == ROUTER_ADOPTED)
+		rebalance_schedule(planner);
 	if (why_not_kept.text[0] && !failure)
 		journal_event(planner->model->journal, SEVERITY_WARNING, "tables_replaced",
 			      "the switches' tables will be replaced: %s", why_not_kept.text);
