@@ -1,17 +1,19 @@
 #include "sm/core/ledger.h"
 
-#include <glib.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { DELETIONS_KEPT = 4096 };
+#include "sm/core/conflict.h"
+
+/* A withdrawn order is kept for far longer: a manager that was away must learn of it. */
+enum { DELETIONS_KEPT = 4096, WITHDRAWALS_KEPT = 1 << 16 };
 
 struct entry {
-	uint64_t sequence;
-	uint16_t value_size;
-	bool deleted;
-	uint8_t key_size;
-	uint8_t bytes[]; /* the kind, the key and the value */
+	uint64_t sequence, origin;
+	uint32_t value_size;
+	bool deleted, contested;
+	uint8_t key_size, lineage_size;
+	uint8_t bytes[]; /* the kind, the key, the value and the lineage */
 };
 
 /* An entry with room for any key, to look one up with. */
@@ -24,12 +26,42 @@ struct ledger {
 	pthread_mutex_t lock;
 	GHashTable *by_key; /* owns the entries */
 	GTree *by_sequence;
-	size_t deletions;
+	size_t deletions, withdrawals; /* of kinds that follow the master, and that are merged */
+	uint32_t writer;
 	uint64_t forgotten; /* the latest deletion that is no longer kept */
-	_Atomic uint64_t sequence, stored;
+	_Atomic uint64_t sequence, stored, heads[LANE_PRIVATE + 1], received_at[UINT8_MAX + 1];
+	void (*wake)(void *context);
+	void *watcher;
 	void (*changed)(void *context, bool stored);
 	void *context;
 };
+
+enum ledger_lane ledger_lane(enum ledger_kind kind)
+{
+	switch (kind) {
+	case LEDGER_M_KEY:
+	case LEDGER_STANDING:
+	case LEDGER_POLICY_FILE:
+		return LANE_PRIVATE;
+	case LEDGER_DRAIN:
+	case LEDGER_DISABLED_PORT:
+	case LEDGER_ACK:
+	case LEDGER_NAME:
+		return LANE_ORDERS;
+	case LEDGER_POLICY:
+	case LEDGER_RIVAL_POLICY:
+		return LANE_POLICY;
+	case LEDGER_SWITCH_TABLE:
+		return LANE_TABLES;
+	default:
+		return LANE_BULK;
+	}
+}
+
+static bool is_merged(enum ledger_kind kind)
+{
+	return lane_is_merged(ledger_lane(kind));
+}
 
 static guint hash_entry(const void *item)
 {
@@ -63,6 +95,7 @@ struct ledger *ledger_new(void)
 	ledger->by_key = g_hash_table_new_full(hash_entry, same_key, g_free, NULL);
 	ledger->by_sequence = g_tree_new(by_sequence);
 	ledger->stored = UINT64_MAX;
+	ledger->writer = g_random_int();
 	return ledger;
 }
 
@@ -83,6 +116,14 @@ void ledger_listen(struct ledger *ledger, void (*changed)(void *context, bool st
 	ledger->context = context;
 }
 
+void ledger_watch(struct ledger *ledger, void (*wake)(void *context), void *context)
+{
+	pthread_mutex_lock(&ledger->lock);
+	ledger->wake = wake;
+	ledger->watcher = context;
+	pthread_mutex_unlock(&ledger->lock);
+}
+
 static void announce(struct ledger *ledger, bool stored)
 {
 	if (ledger->changed)
@@ -91,7 +132,7 @@ static void announce(struct ledger *ledger, bool stored)
 
 static struct ledger_record record_of(const struct entry *entry)
 {
-	return (struct ledger_record){
+	struct ledger_record record = {
 		.kind = entry->bytes[0],
 		.key = entry->bytes + 1,
 		.key_size = entry->key_size,
@@ -99,7 +140,19 @@ static struct ledger_record record_of(const struct entry *entry)
 		.value_size = entry->value_size,
 		.sequence = entry->sequence,
 		.deleted = entry->deleted,
+		.contested = entry->contested,
+		.lineage.size = entry->lineage_size,
+		.origin = entry->origin,
 	};
+
+	memcpy(record.lineage.marks, record.value + record.value_size, entry->lineage_size);
+	return record;
+}
+
+static struct ledger_record record_with(enum ledger_kind kind, const void *key, size_t key_size,
+					const void *value, size_t value_size)
+{
+	return (struct ledger_record){ kind, key, value, key_size, .value_size = value_size };
 }
 
 static void set_key(struct entry *entry, const struct ledger_record *record)
@@ -110,63 +163,184 @@ static void set_key(struct entry *entry, const struct ledger_record *record)
 		memcpy(entry->bytes + 1, record->key, record->key_size);
 }
 
-static gboolean forget_if_old(void *item, G_GNUC_UNUSED void *same, void *context)
-{
-	struct ledger *ledger = context;
-	const struct entry *entry = item;
+/* From here on, the static functions need the lock. */
 
-	if (!entry->deleted || entry->sequence + DELETIONS_KEPT > ledger->sequence)
-		return FALSE;
-	ledger->forgotten = MAX(ledger->forgotten, entry->sequence);
-	ledger->deletions--;
-	return g_tree_remove(ledger->by_sequence, entry);
-}
-
-static bool already_so(const struct entry *old, const struct ledger_record *record)
-{
-	if (!old || old->deleted)
-		return record->deleted;
-	return !record->deleted && old->value_size == record->value_size &&
-	       (!old->value_size ||
-		memcmp(record_of(old).value, record->value, old->value_size) == 0);
-}
-
-/* With the lock held. True if anything changed. */
-static bool apply(struct ledger *ledger, const struct ledger_record *record)
+static struct entry *find(const struct ledger *ledger, const struct ledger_record *record)
 {
 	union probe probe;
 
 	g_assert(ledger_accepts(record->kind, record->key_size, record->value_size));
 	set_key(&probe.entry, record);
+	return g_hash_table_lookup(ledger->by_key, &probe.entry);
+}
 
-	const struct entry *old = g_hash_table_lookup(ledger->by_key, &probe.entry);
+/* One that is absent reads as deleted. */
+static struct ledger_record present(const struct ledger *ledger, const struct ledger_record *record)
+{
+	const struct entry *entry = find(ledger, record);
 
-	if (already_so(old, record))
-		return false;
-	struct entry *entry = g_malloc(sizeof(*entry) + 1 + record->key_size + record->value_size);
+	return entry ? record_of(entry) : (struct ledger_record){ .deleted = true };
+}
 
-	entry->sequence = ++ledger->sequence;
-	entry->value_size = record->value_size;
-	entry->deleted = record->deleted;
+static size_t *tally_of(struct ledger *ledger, const struct entry *entry)
+{
+	return is_merged(entry->bytes[0]) ? &ledger->withdrawals : &ledger->deletions;
+}
+
+static void forget_oldest(struct ledger *ledger, size_t *tally, size_t kept)
+{
+	g_autoptr(GPtrArray) oldest = g_ptr_array_new();
+
+	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); *tally > kept;
+	     at = g_tree_node_next(at)) {
+		struct entry *entry = g_tree_node_key(at);
+
+		if (!entry->deleted || tally_of(ledger, entry) != tally)
+			continue;
+		ledger->forgotten = MAX(ledger->forgotten, entry->sequence);
+		g_ptr_array_add(oldest, entry);
+		--*tally;
+	}
+	for (unsigned i = 0; i < oldest->len; i++) {
+		g_tree_remove(ledger->by_sequence, oldest->pdata[i]);
+		g_hash_table_remove(ledger->by_key, oldest->pdata[i]);
+	}
+}
+
+static struct entry *entry_new(const struct ledger_record *record)
+{
+	struct entry *entry = g_malloc(sizeof(*entry) + 1 + record->key_size + record->value_size +
+				       record->lineage.size);
+	uint8_t *value = entry->bytes + 1 + record->key_size;
+
+	*entry = (struct entry){ .origin = record->origin,
+				 .value_size = record->value_size,
+				 .deleted = record->deleted,
+				 .contested = record->contested,
+				 .lineage_size = record->lineage.size };
 	set_key(entry, record);
 	if (record->value_size)
-		memcpy(entry->bytes + 1 + record->key_size, record->value, record->value_size);
+		memcpy(value, record->value, record->value_size);
+	memcpy(value + record->value_size, record->lineage.marks, record->lineage.size);
+	return entry;
+}
+
+static void replace(struct ledger *ledger, const struct ledger_record *record)
+{
+	const struct entry *old = find(ledger, record);
+	struct entry *entry = entry_new(record);
+	enum ledger_lane lane = ledger_lane(record->kind);
+	size_t *tally = tally_of(ledger, entry);
+	size_t kept = lane_is_merged(lane) ? WITHDRAWALS_KEPT : DELETIONS_KEPT;
+
+	/* The head first: whoever reads the new sequence must find that the lane has moved. */
+	ledger->heads[lane] = entry->sequence = ledger->sequence + 1;
+	ledger->sequence++;
 	if (old) {
-		ledger->deletions -= old->deleted;
+		*tally -= old->deleted;
 		g_tree_remove(ledger->by_sequence, old);
 	}
 	g_hash_table_add(ledger->by_key, entry);
 	g_tree_insert(ledger->by_sequence, entry, entry);
-	ledger->deletions += entry->deleted;
-	if (ledger->deletions > 2 * DELETIONS_KEPT + g_hash_table_size(ledger->by_key) / 2)
-		g_hash_table_foreach_remove(ledger->by_key, forget_if_old, ledger);
-	return true;
+	*tally += entry->deleted;
+	if (*tally > 2 * kept + g_hash_table_size(ledger->by_key) / 2)
+		forget_oldest(ledger, tally, kept);
+	if (ledger->wake && lane < LANE_BULK)
+		ledger->wake(ledger->watcher);
 }
 
-static void change(struct ledger *ledger, const struct ledger_record *record)
+/* The ways to change a record. */
+
+static void apply_anew(struct ledger *ledger, const struct ledger_record *record)
+{
+	struct ledger_record old = present(ledger, record), next = *record;
+
+	next.contested = false;
+	next.origin = 0;
+	next.lineage = is_merged(record->kind) ? lineage_extend(&old.lineage, ledger->writer) :
+						 (struct lineage){ 0 };
+	replace(ledger, &next);
+}
+
+static void apply(struct ledger *ledger, const struct ledger_record *record)
+{
+	struct ledger_record old = present(ledger, record);
+
+	if (conflict_compare(&old, record))
+		apply_anew(ledger, record);
+}
+
+static void apply_if_unknown(struct ledger *ledger, const struct ledger_record *record)
+{
+	if (!find(ledger, record))
+		replace(ledger, record);
+}
+
+static void apply_received(struct ledger *ledger, const struct ledger_record *record,
+			   void (*how)(struct ledger *ledger, const struct ledger_record *record))
+{
+	uint64_t before = ledger->sequence;
+	enum ledger_kind kind = record->kind;
+
+	how(ledger, record);
+	if (ledger->sequence != before)
+		ledger->received_at[kind] = ledger->sequence;
+}
+
+static void keep_rival(struct ledger *ledger, const struct ledger_record *loser)
+{
+	g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+	uint8_t key[32];
+	struct ledger_record rival =
+		record_with(LEDGER_RIVAL_POLICY, key, sizeof(key), loser->value, loser->value_size);
+
+	g_checksum_update(sum, loser->value, loser->value_size);
+	g_checksum_get_digest(sum, key, &(gsize){ sizeof(key) });
+	/* Every manager that sees this conflict makes the same record, so one deletion ends it. */
+	struct ledger_record old = present(ledger, &rival);
+
+	rival.lineage = lineage_join(&loser->lineage, &old.lineage);
+	if (!old.sequence || !lineage_equal(&rival.lineage, &old.lineage))
+		apply_received(ledger, &rival, replace);
+}
+
+static bool is_same(const struct ledger_record *a, const struct ledger_record *b)
+{
+	return a->contested == b->contested && lineage_equal(&a->lineage, &b->lineage) &&
+	       !conflict_compare(a, b);
+}
+
+static void merge(struct ledger *ledger, const struct ledger_record *theirs)
+{
+	if (!find(ledger, theirs)) {
+		replace(ledger, theirs);
+		return;
+	}
+	const struct ledger_record *loser;
+	struct ledger_record ours = present(ledger, theirs);
+	struct ledger_record outcome = conflict_settle(&ours, theirs, &loser);
+
+	if (loser)
+		keep_rival(ledger, loser);
+	outcome.origin = is_same(&outcome, theirs) ? theirs->origin : 0;
+	if (!is_same(&outcome, &ours))
+		replace(ledger, &outcome);
+}
+
+static void receive(struct ledger *ledger, const struct ledger_record *record)
+{
+	apply_received(ledger, record, is_merged(record->kind) ? merge : apply);
+}
+
+static void change(struct ledger *ledger, struct ledger_record record,
+		   void (*how)(struct ledger *ledger, const struct ledger_record *record))
 {
 	pthread_mutex_lock(&ledger->lock);
-	bool changed = apply(ledger, record);
+	uint64_t before = ledger->sequence;
+
+	how(ledger, &record);
+
+	bool changed = ledger->sequence != before;
 
 	pthread_mutex_unlock(&ledger->lock);
 	if (changed)
@@ -176,12 +350,68 @@ static void change(struct ledger *ledger, const struct ledger_record *record)
 void ledger_put(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
 		const void *value, size_t value_size)
 {
-	change(ledger, &(struct ledger_record){ kind, key, value, key_size, value_size, 0, false });
+	change(ledger, record_with(kind, key, key_size, value, value_size), apply);
+}
+
+void ledger_restate(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
+		    const void *value, size_t value_size)
+{
+	change(ledger, record_with(kind, key, key_size, value, value_size), apply_anew);
+}
+
+void ledger_presume(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
+		    const void *value, size_t value_size)
+{
+	change(ledger, record_with(kind, key, key_size, value, value_size), apply_if_unknown);
 }
 
 void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size)
 {
-	change(ledger, &(struct ledger_record){ kind, key, NULL, key_size, 0, 0, true });
+	change(ledger, (struct ledger_record){ kind, key, .key_size = key_size, .deleted = true },
+	       apply);
+}
+
+void ledger_restore(struct ledger *ledger, const struct ledger_record *record)
+{
+	change(ledger, *record, replace);
+}
+
+void ledger_receive(struct ledger *ledger, const struct ledger_record *record)
+{
+	change(ledger, *record, receive);
+}
+
+GBytes *ledger_get(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size)
+{
+	struct ledger_record record = record_with(kind, key, key_size, NULL, 0);
+
+	pthread_mutex_lock(&ledger->lock);
+	record = present(ledger, &record);
+
+	GBytes *value = record.deleted ? NULL : g_bytes_new(record.value, record.value_size);
+
+	pthread_mutex_unlock(&ledger->lock);
+	return value;
+}
+
+uint32_t ledger_generation(struct ledger *ledger, enum ledger_kind kind)
+{
+	struct ledger_record record = record_with(kind, "", 1, NULL, 0);
+
+	pthread_mutex_lock(&ledger->lock);
+	record = present(ledger, &record);
+	pthread_mutex_unlock(&ledger->lock);
+	return lineage_length(&record.lineage);
+}
+
+uint64_t ledger_received_at(struct ledger *ledger, enum ledger_kind kind)
+{
+	return ledger->received_at[kind];
+}
+
+uint64_t ledger_head(struct ledger *ledger, enum ledger_lane lane)
+{
+	return ledger->heads[lane];
 }
 
 void ledger_each(struct ledger *ledger, enum ledger_kind kind,
@@ -190,10 +420,13 @@ void ledger_each(struct ledger *ledger, enum ledger_kind kind,
 	pthread_mutex_lock(&ledger->lock);
 	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at;
 	     at = g_tree_node_next(at)) {
-		struct ledger_record record = record_of(g_tree_node_key(at));
+		const struct entry *entry = g_tree_node_key(at);
 
-		if (record.kind == kind && !record.deleted)
-			visit(context, &record);
+		if (entry->bytes[0] != kind || entry->deleted)
+			continue;
+		struct ledger_record record = record_of(entry);
+
+		visit(context, &record);
 	}
 	pthread_mutex_unlock(&ledger->lock);
 }
@@ -217,7 +450,7 @@ void ledger_set_stored(struct ledger *ledger, uint64_t sequence)
 size_t ledger_count(struct ledger *ledger)
 {
 	pthread_mutex_lock(&ledger->lock);
-	size_t count = g_hash_table_size(ledger->by_key) - ledger->deletions;
+	size_t count = g_hash_table_size(ledger->by_key) - ledger->deletions - ledger->withdrawals;
 
 	pthread_mutex_unlock(&ledger->lock);
 	return count;
@@ -225,8 +458,13 @@ size_t ledger_count(struct ledger *ledger)
 
 bool ledger_accepts(int64_t kind, size_t key_size, size_t value_size)
 {
-	return kind > 0 && kind <= UINT8_MAX && key_size <= LEDGER_KEY_MAX &&
-	       value_size <= LEDGER_VALUE_MAX;
+	if (kind <= 0 || kind > UINT8_MAX || key_size > LEDGER_KEY_MAX)
+		return false;
+	if (ledger_lane(kind) == LANE_POLICY)
+		return value_size <= LEDGER_POLICY_MAX;
+	if (kind == LEDGER_FINDING || kind == LEDGER_EVENT || kind == LEDGER_PROBLEM)
+		return value_size <= LEDGER_TEXT_MAX;
+	return value_size <= LEDGER_VALUE_MAX;
 }
 
 struct ledger_cursor ledger_rewind(struct ledger *ledger)
@@ -245,17 +483,21 @@ bool ledger_follow(struct ledger *ledger, struct ledger_cursor *cursor,
 
 	for (; at; at = g_tree_node_next(at)) {
 		struct ledger_record record = record_of(g_tree_node_key(at));
-		bool never_had = record.deleted && record.sequence <= cursor->began;
+		bool never_had = record.deleted && record.sequence <= cursor->began &&
+				 !is_merged(record.kind);
 
 		if (!never_had && !take(context, &record))
 			break;
 		cursor->sequence = record.sequence;
 	}
+	if (whole && !at)
+		cursor->sequence = ledger->sequence;
 	pthread_mutex_unlock(&ledger->lock);
 	return whole;
 }
 
-static void delete_absent(struct ledger *ledger, const struct ledger *source)
+static void delete_absent(struct ledger *ledger, const struct ledger *source,
+			  bool (*covers)(enum ledger_kind kind))
 {
 	g_autoptr(GPtrArray) absent = g_ptr_array_new();
 
@@ -263,7 +505,7 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source)
 	     at = g_tree_node_next(at)) {
 		struct entry *entry = g_tree_node_key(at);
 
-		if (!entry->deleted && ledger_is_replicated(entry->bytes[0]) &&
+		if (!entry->deleted && covers(entry->bytes[0]) &&
 		    !g_hash_table_contains(source->by_key, entry))
 			g_ptr_array_add(absent, entry);
 	}
@@ -272,20 +514,21 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source)
 
 		record.deleted = true;
 		record.value_size = 0;
-		apply(ledger, &record);
+		apply_received(ledger, &record, apply);
 	}
 }
 
-void ledger_mirror(struct ledger *ledger, const struct ledger *source)
+void ledger_mirror(struct ledger *ledger, const struct ledger *source,
+		   bool (*covers)(enum ledger_kind kind))
 {
 	pthread_mutex_lock(&ledger->lock);
-	delete_absent(ledger, source);
+	delete_absent(ledger, source, covers);
 	for (GTreeNode *at = g_tree_node_first(source->by_sequence); at;
 	     at = g_tree_node_next(at)) {
 		struct ledger_record record = record_of(g_tree_node_key(at));
 
-		if (ledger_is_replicated(record.kind))
-			apply(ledger, &record);
+		if (covers(record.kind))
+			apply_received(ledger, &record, apply);
 	}
 	pthread_mutex_unlock(&ledger->lock);
 	announce(ledger, false);

@@ -5,14 +5,22 @@
  * A record's owner puts it when it changes, and reads them all at the start of each term. Keys and
  * values are a stored format: big-endian, and only ever extended at the end. They may have come
  * over the wire, so a reader checks them.
+ *
+ * What operators have ordered is merged record by record between any two managers, so it may change
+ * under a master too: see ledger_received_at(). The rest follows the master.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <glib.h>
 
-enum { LEDGER_KEY_MAX = 64, LEDGER_VALUE_MAX = 512 };
+#include "sm/core/lineage.h"
+
+enum {
+	LEDGER_KEY_MAX = 64,
+	LEDGER_VALUE_MAX = 512,
+	LEDGER_TEXT_MAX = 4096, /* for a finding, an event or a problem */
+	LEDGER_POLICY_MAX = 64 << 20,
+};
 
 /* These numbers are stored. */
 enum ledger_kind {
@@ -33,6 +41,27 @@ enum ledger_kind {
 	LEDGER_NAME = 13, /* node GUID -> the description by which the policy knows it */
 	LEDGER_GONE = 14, /* node GUID, port number (0: the switch) -> the far end, two names */
 	LEDGER_CUSTODY = 15, /* a zero byte -> nothing: the last master was ours, with partitions */
+	/* a zero byte -> the shared policy. Of two that were put apart, the greater value stays */
+	LEDGER_POLICY = 16,
+	LEDGER_RIVAL_POLICY = 17, /* SHA-256 of the value -> the other one, until it is deleted */
+	LEDGER_HOLD = 18, /* a link that is damped */
+	LEDGER_FINDING = 19,
+	LEDGER_EVENT = 20,
+	LEDGER_SWITCH_TABLE =
+		21, /* switch GUID -> a digest of its tables, or that they are in flux */
+	LEDGER_STANDING = 22, /* a zero byte -> how new this manager's copy is (8) */
+	LEDGER_POLICY_FILE = 23, /* which file this host last read */
+	LEDGER_PROBLEM = 24, /* one that is open on the master */
+};
+
+/* Each lane is copied by itself, so that none waits behind another. */
+enum ledger_lane {
+	LANE_ORDERS,
+	LANE_POLICY,
+	LANE_TABLES,
+	LANE_BULK,
+	LANE_COUNT,
+	LANE_PRIVATE = LANE_COUNT, /* never sent */
 };
 
 struct ledger;
@@ -43,6 +72,10 @@ struct ledger_record {
 	size_t key_size, value_size;
 	uint64_t sequence;
 	bool deleted; /* only from ledger_follow() */
+	/* The rest is for the kinds that are merged. */
+	bool contested; /* it was given and withdrawn apart, and nobody has put it since */
+	struct lineage lineage;
+	uint64_t origin; /* the manager's run from which it came as it is, or 0 */
 };
 
 struct ledger *ledger_new(void);
@@ -54,6 +87,14 @@ void ledger_listen(struct ledger *ledger, void (*changed)(void *context, bool st
 /* Putting what is already there costs no write. */
 void ledger_put(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
 		const void *value, size_t value_size);
+/* An order that is given again counts anew, against its withdrawal on another manager. */
+void ledger_restate(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
+		    const void *value, size_t value_size);
+/* Only if there never was such a record. It yields, with no conflict, to any that was put. */
+void ledger_presume(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size,
+		    const void *value, size_t value_size);
+/* A copy of the value, or NULL. */
+GBytes *ledger_get(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
 void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
 bool ledger_has(struct ledger *ledger, enum ledger_kind kind);
 /* `visit` must not call the ledger. */
@@ -65,16 +106,37 @@ uint64_t ledger_sequence(struct ledger *ledger);
 bool ledger_is_stored(struct ledger *ledger, uint64_t sequence);
 void ledger_set_stored(struct ledger *ledger, uint64_t sequence);
 
+/* The latest change to that kind that another manager caused, or 0. Tasks are woken for it. */
+uint64_t ledger_received_at(struct ledger *ledger, enum ledger_kind kind);
+
 /* The rest is for those who keep a copy. */
 
 size_t ledger_count(struct ledger *ledger);
 /* Whether a record from a file or from the wire may be put. Unknown kinds are kept. */
 bool ledger_accepts(int64_t kind, size_t key_size, size_t value_size);
 
+enum ledger_lane ledger_lane(enum ledger_kind kind);
+
+static inline bool lane_is_merged(enum ledger_lane lane)
+{
+	return lane <= LANE_POLICY;
+}
+
 static inline bool ledger_is_replicated(enum ledger_kind kind)
 {
-	return kind != LEDGER_M_KEY;
+	return ledger_lane(kind) != LANE_PRIVATE;
 }
+
+/* The number of the lane's latest change. */
+uint64_t ledger_head(struct ledger *ledger, enum ledger_lane lane);
+/* How many changes the record with a zero byte as its key has been through. */
+uint32_t ledger_generation(struct ledger *ledger, enum ledger_kind kind);
+/* `wake` is called, with the ledger locked, for each change outside LANE_BULK. NULL ends that. */
+void ledger_watch(struct ledger *ledger, void (*wake)(void *context), void *context);
+/* Puts a record as it was stored. */
+void ledger_restore(struct ledger *ledger, const struct ledger_record *record);
+/* Takes another manager's record: merged if its lane is, and otherwise as it is. */
+void ledger_receive(struct ledger *ledger, const struct ledger_record *record);
 
 /* A copy has every change up to `sequence`, and was empty at change `began`. */
 struct ledger_cursor {
@@ -90,5 +152,9 @@ struct ledger_cursor ledger_rewind(struct ledger *ledger);
  */
 bool ledger_follow(struct ledger *ledger, struct ledger_cursor *cursor,
 		   bool (*take)(void *context, const struct ledger_record *record), void *context);
-/* Makes its replicated records those of `source`, which nobody else is using, in one step. */
-void ledger_mirror(struct ledger *ledger, const struct ledger *source);
+/*
+ * Makes the records of the kinds that `covers` accepts those of `source`, which nobody else is
+ * using, in one step.
+ */
+void ledger_mirror(struct ledger *ledger, const struct ledger *source,
+		   bool (*covers)(enum ledger_kind kind));

@@ -7,7 +7,7 @@
 #define SLOTS(subnet)                                                                              \
 	{                                                                                          \
 		&(subnet)->policy, &(subnet)->snapshot, &(subnet)->survey, &(subnet)->membership,  \
-			&(subnet)->peers, &(subnet)->counters                                      \
+			&(subnet)->peers, &(subnet)->copies, &(subnet)->counters                   \
 	}
 
 void subnet_init(struct subnet *subnet)
@@ -27,7 +27,7 @@ void subnet_destroy(struct subnet *subnet)
 		slot_destroy(slots[i]);
 }
 
-static void announce(struct subnet *subnet)
+void subnet_announce(struct subnet *subnet)
 {
 	for (unsigned id = 0; id < TASK_COUNT; id++)
 		if (subnet->tasks[id])
@@ -39,7 +39,7 @@ static void announce(struct subnet *subnet)
 void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object)
 {
 	slot_publish(slot, object);
-	announce(subnet);
+	subnet_announce(subnet);
 }
 
 void subnet_set_role(struct subnet *subnet, enum sm_state role)
@@ -52,19 +52,19 @@ void subnet_set_role(struct subnet *subnet, enum sm_state role)
 	else
 		subnet->write_lease = 0;
 	subnet->role = role;
-	announce(subnet);
+	subnet_announce(subnet);
 }
 
 void subnet_clear_survey(struct subnet *subnet, uint64_t number)
 {
 	subnet->survey_cleared = number;
-	announce(subnet);
+	subnet_announce(subnet);
 }
 
 void subnet_request_sweep(struct subnet *subnet, enum sweep_request request)
 {
 	subnet->sweep_requests |= request;
-	announce(subnet);
+	subnet_announce(subnet);
 }
 
 void subnet_set_repair_deadline(struct subnet *subnet, uint64_t deadline)
@@ -78,11 +78,11 @@ void subnet_report_settled(struct subnet *subnet, bool sound)
 {
 	subnet->sound = sound;
 	subnet->settled_sweeps++;
-	announce(subnet);
+	subnet_announce(subnet);
 }
 
 void subnet_set_reading_groups(struct subnet *subnet, bool reading)
 {
 	if (atomic_exchange(&subnet->reading_groups, reading) != reading)
-		announce(subnet);
+		subnet_announce(subnet);
 }

@@ -37,6 +37,7 @@ struct subnet {
 
 	struct slot policy, snapshot, survey, membership;
 	struct slot peers; /* the SMInfo of every manager seen, from HA for the SA */
+	struct slot copies; /* how much of the ledger each standby has, from HA */
 	struct slot counters; /* from the PM for the views */
 
 	_Atomic enum sm_state role;
@@ -61,6 +62,8 @@ struct subnet {
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */
 	void (*changed)(void *listener);
+	/* Makes `policy` that of the ledger before it returns, which may take long. May be NULL. */
+	void (*follow_policy)(void *listener);
 	void *listener;
 };
 
@@ -68,6 +71,8 @@ struct subnet {
 void subnet_init(struct subnet *subnet);
 void subnet_destroy(struct subnet *subnet);
 
+/* Wakes every task, and the daemon. */
+void subnet_announce(struct subnet *subnet);
 /* Takes over the caller's reference, and wakes every task. */
 void subnet_publish(struct subnet *subnet, struct slot *slot, const void *object);
 /* Becoming master starts a new term; leaving ends the write lease. */

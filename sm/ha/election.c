@@ -62,12 +62,9 @@ static void change_role(struct ha *ha, enum sm_state role)
 	}
 	if (role == SM_MASTER) {
 		subnet->write_lease = ha->now + WRITE_LEASE;
-		ha->epoch = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
 		ha->yielded = false;
 		ha->leader = ha->heir = NULL;
 		strays_read_custody(ha);
-		for_each_peer(ha, peer)
-			peer->copy.whole = false;
 	}
 	replica_stop(ha);
 	subnet_set_role(subnet, role);

@@ -30,7 +30,7 @@ static bool add_record(void *context, const struct ledger_record *record)
 	struct packet *answer = filling->answer;
 	uint8_t entry[ENTRY_MAX];
 
-	if (!ledger_is_replicated(record->kind))
+	if (!ledger_is_replicated(record->kind) || record->value_size > LEDGER_VALUE_MAX)
 		return true;
 	size_t size = entry_write(record, entry);
 
@@ -50,7 +50,7 @@ static void fill(struct ha *ha, const struct packet *request, struct packet *ans
 	struct filling filling = { request, answer, 0, false };
 
 	answer->cursor = request->cursor;
-	if (request->epoch != ha->epoch ||
+	if (request->epoch != ha->replica.own_epoch ||
 	    !ledger_follow(ledger, &answer->cursor, add_record, &filling)) {
 		answer->flags |= PACKET_RESTART;
 		do
@@ -67,8 +67,8 @@ static void fill(struct ha *ha, const struct packet *request, struct packet *ans
 
 bool feed_has_reached(const struct ha *ha, const struct peer *peer, uint64_t sequence)
 {
-	return peer->copy.whole && peer->copy.sequence >= sequence &&
-	       ha->now < peer->copy.at + COPY_LIFETIME;
+	return peer->partner.whole && peer->partner.sequence >= sequence &&
+	       ha->now < peer->partner.at + COPY_LIFETIME;
 }
 
 static void note_progress(struct ha *ha, struct peer *peer, const struct packet *request)
@@ -78,10 +78,11 @@ static void note_progress(struct ha *ha, struct peer *peer, const struct packet 
 	/* Only a standby asks for a copy, and the next poll may be a while off. */
 	if (peer_is(peer, SM_DISCOVERING))
 		peer_assume_state(peer, SM_STANDBY);
-	peer->copy.serial = request->serial;
-	peer->copy.at = ha->now;
-	peer->copy.sequence = request->cursor.sequence;
-	peer->copy.whole = request->epoch == ha->epoch && request->flags & PACKET_WHOLE;
+	peer->partner.serial = request->serial;
+	peer->partner.at = ha->now;
+	peer->partner.sequence = request->cursor.sequence;
+	peer->partner.whole =
+		request->epoch == ha->replica.own_epoch && request->flags & PACKET_WHOLE;
 	journal_close_problem(journal, "replication_refused", peer->name);
 	compare_policies(ha, peer, request->policy_digest);
 }
@@ -125,11 +126,12 @@ void feed_serve(struct ha *ha, Mai_t *mad)
 	mad->base.status = verdict == PACKET_FORGED ? PACKET_STATUS_DENIED : 0;
 	if (verdict == PACKET_FORGED) {
 		report_other_secret(ha, peer);
-	} else if (request.serial <= peer->copy.serial && ha->now < peer->copy.at + COPY_LIFETIME) {
+	} else if (request.serial <= peer->partner.serial &&
+		   ha->now < peer->partner.at + COPY_LIFETIME) {
 		return;
 	} else {
 		note_progress(ha, peer, &request);
-		answer.epoch = ha->epoch;
+		answer.epoch = ha->replica.own_epoch;
 		answer.policy_digest = ha->policy_digest;
 		fill(ha, &request, &answer);
 	}

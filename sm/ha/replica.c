@@ -22,6 +22,9 @@ void replica_stop(struct ha *ha)
 {
 	forget_copy(&ha->replica);
 	ha->replica.master_guid = 0;
+	ha->replica.own_epoch = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
+	for_each_peer(ha, peer)
+		peer->partner.whole = false;
 	journal_close_problem(ha->subnet->journal, "policy_differs", NULL);
 	journal_close_problem(ha->subnet->journal, "replication_refused", NULL);
 }
@@ -158,7 +161,7 @@ static void finish_first_copy(struct ha *ha, const struct peer *master)
 {
 	struct replica *replica = &ha->replica;
 
-	ledger_mirror(ha->subnet->ledger, replica->staging);
+	ledger_mirror(ha->subnet->ledger, replica->staging, ledger_is_replicated);
 	strays_read_custody(ha);
 	journal_event(ha->subnet->journal, SEVERITY_INFO, "replicated",
 		      "copied %zu records from the master on %s, and follows it",

@@ -24,6 +24,7 @@ enum sm_control {
 struct candidate {
 	struct sm_info info; /* with its true state */
 	uint8_t version; /* of its replication protocol; 0 if it is not maism */
+	uint64_t standing; /* how new its state is */
 	bool yielded; /* it handed over on request, and ranks below all who did not */
 	bool lacks_partitions; /* a maism that says that its policy declares none */
 };

@@ -7,7 +7,7 @@
 #include "sm/core/ledger.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/survey.h"
-#include "sm/ha/packet.h"
+#include "sm/ha/replication.h"
 #include "sm/ha/sm_info.h"
 #include "sm/policy/policy.h"
 
@@ -58,38 +58,7 @@ struct peer {
 	uint64_t override_at; /* 0 unless it is master */
 	struct backoff audits;
 
-	/* What a standby has told this master. */
-	struct {
-		uint64_t serial, at, sequence;
-		bool whole;
-	} copy;
-};
-
-enum handover_phase { HANDOVER_NONE, HANDOVER_CATCHING_UP, HANDOVER_OFFERED };
-
-struct handover {
-	enum handover_phase phase;
-	struct peer *to;
-	uint64_t sequence; /* of the ledger, which it should have first */
-	uint64_t deadline, next_try;
-	bool voluntary; /* not for its rank */
-	struct control_call *call;
-};
-
-/* This standby's copy of the master's ledger. */
-struct replica {
-	uint64_t master_guid, epoch;
-	/* Requests after `settled`, up to `serial`, all ask for the same and await an answer. */
-	uint64_t serial, settled;
-	struct ledger_cursor cursor;
-	struct ledger *staging; /* until it has caught up for the first time */
-	uint64_t next_pull;
-	unsigned misses;
-	bool in_sync;
-	/* A record that is longer than one packet, as far as it has come. */
-	uint64_t partial_sequence;
-	unsigned partial_size;
-	uint8_t partial[ENTRY_MAX];
+	struct partner partner;
 };
 
 struct ha {
@@ -124,7 +93,6 @@ struct ha {
 	unsigned held_count;
 	uint64_t held_until;
 
-	uint64_t epoch; /* names this term's ledger to standbys */
 	struct replica replica;
 
 	bool adapter_present;
@@ -223,14 +191,6 @@ void election_doubt(struct ha *ha);
 /* The best standby that could be master; with SM_DISCOVERING, those still looking count too. */
 struct peer *election_best_other(const struct ha *ha, enum sm_state least);
 
-/* handover.c: giving the fabric away. */
-
-void handover_begin(struct ha *ha, struct peer *to, bool voluntary, uint64_t patience);
-void handover_step(struct ha *ha);
-void handover_take_answer(struct ha *ha, struct peer *peer, uint16_t status);
-void handover_abandon(struct ha *ha, const char *why);
-void handover_command(struct subnet *subnet, void *state, struct control_call *call);
-
 /* requests.c: SMInfo Gets and Sets from others. */
 
 void requests_serve(struct ha *ha, Mai_t *mad);
@@ -241,17 +201,6 @@ void requests_release(struct ha *ha);
 void traps_serve(struct ha *ha, Mai_t *mad);
 /* Makes a master that we outrank look at us again. */
 void traps_nudge(struct ha *ha, struct peer *master);
-
-/* feed.c is the master's side of replication, and replica.c the standby's. */
-
-void feed_serve(struct ha *ha, Mai_t *mad);
-/* A standby that has lately asked for changes, and has all of them up to `sequence`. */
-bool feed_has_reached(const struct ha *ha, const struct peer *peer, uint64_t sequence);
-void compare_policies(struct ha *ha, const struct peer *peer, uint64_t digest);
-void report_other_secret(struct ha *ha, const struct peer *peer);
-void replica_step(struct ha *ha);
-void replica_take_answer(struct ha *ha, const Mai_t *mad);
-void replica_stop(struct ha *ha);
 
 /* report.c */
 

@@ -19,8 +19,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const struct peer *peer = ha->peers->pdata[0];
 	struct packet packet = {
 		.flags = data[1],
-		.serial = to_standby ? ++ha->replica.serial : peer->copy.serial + 1,
-		.epoch = (to_standby ? ha->replica.epoch : ha->epoch) + (data[0] & OTHER_EPOCH),
+		.serial = to_standby ? ++ha->replica.serial : peer->partner.serial + 1,
+		.epoch = (to_standby ? ha->replica.epoch : ha->replica.own_epoch) +
+			 (data[0] & OTHER_EPOCH),
 		.body_size = MIN(size - HEADER, PACKET_BODY_MAX),
 	};
 	Mai_t mad = { .base.method = to_standby ? UMAD_METHOD_GET_RESP : UMAD_METHOD_GET,

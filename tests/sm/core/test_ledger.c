@@ -80,7 +80,7 @@ START_TEST(a_mirror_keeps_its_own_keys)
 		ledger_change_at_random(i % 2 ? ledger : source, LEDGER_GROUP, 100, random);
 	ledger_put(ledger, LEDGER_M_KEY, "a", 1, "ours", 4);
 	ledger_put(source, LEDGER_M_KEY, "b", 1, "theirs", 6);
-	ledger_mirror(ledger, source);
+	ledger_mirror(ledger, source, ledger_is_replicated);
 	ck_assert_ledgers_eq(ledger, source);
 	ledger_each(ledger, LEDGER_M_KEY, append_value, keys);
 	ck_assert_str_eq(keys->str, "ours");
