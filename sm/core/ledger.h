@@ -33,6 +33,7 @@ enum ledger_kind {
 	LEDGER_NAME = 13, /* node GUID -> the description by which the policy knows it */
 	LEDGER_GONE = 14, /* node GUID, port number (0: the switch) -> the far end, two names */
 	LEDGER_CUSTODY = 15, /* a zero byte -> nothing: the last master was ours, with partitions */
+	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
 };
 
 struct ledger;

@@ -300,6 +300,8 @@ static void keep_running(const struct section *section, void *next, const void *
 		if (setting->effect != EFFECT_RESTART)
 			continue;
 		memcpy(field, old, setting->size);
+		if (setting_given(setting, next))
+			*setting_given(setting, next) = *setting_given(setting, running);
 		/* What is not a number is a string, which belongs to the running policy. */
 		if (setting->type->read && *(const char **)field)
 			*(const char **)field = arena_string(arena, *(const char **)field);
@@ -384,12 +386,81 @@ static uint16_t opening_key(const struct grants *before, const struct grants *af
 	return common_key(after, hosts, drops_a_partition(before, after) ? NULL : before);
 }
 
+/* Whether it names anything that `old` does not. Settings that are on or off name nothing. */
+static bool adds_to(json_t *new, json_t *old)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+	const char *key;
+	json_t *value;
+	size_t i;
+
+	json_object_foreach(new, key, value)
+		if (adds_to(value, json_object_get(old, key)))
+			return true;
+	json_array_foreach(old, i, value)
+		g_hash_table_add(known, (void *)(json_string_value(value) ?: ""));
+	json_array_foreach(new, i, value)
+		if (json_is_string(value) &&
+		    !g_hash_table_contains(known, json_string_value(value)))
+			return true;
+	return json_is_string(new) && !json_equal(new, old);
+}
+
+static bool adds_members(const struct policy *next, const struct policy *running)
+{
+	json_auto_t *new = policy_to_json(next), *old = policy_to_json(running);
+	json_t *partitions = json_object_get(old, "partitions"), *partition;
+	const char *name;
+
+	json_object_foreach(json_object_get(new, "partitions"), name, partition) {
+		json_t *before = json_object_get(partitions, name);
+
+		if (adds_to(json_object_get(partition, "full"), json_object_get(before, "full")) ||
+		    adds_to(json_object_get(partition, "limited"),
+			    json_object_get(before, "limited")))
+			return true;
+	}
+	return adds_to(json_object_get(new, "groups"), json_object_get(old, "groups")) ||
+	       adds_to(json_object_get(json_object_get(new, "manager"), "allowed"),
+		       json_object_get(json_object_get(old, "manager"), "allowed"));
+}
+
+/* A host that gets more than it had in a partition that was there before, or NO_PORT. */
+static port_id find_gainer(const struct grants *before, const struct grants *after,
+			   const struct fabric *fabric)
+{
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		const struct key_list *list = grants_keys(after, port);
+
+		for (unsigned i = 0; node_of(fabric, port)->type == NODE_ADAPTER && i < list->count;
+		     i++)
+			if (list->keys[i] > grants_membership(before, port, list->keys[i]) &&
+			    grants_partition_name(before, list->keys[i]))
+				return port;
+	}
+	return NO_PORT;
+}
+
+static bool loses_an_m_key(const struct policy *next, const struct policy *running,
+			   const struct fabric *fabric)
+{
+	const struct policy_secrets *old = &running->secrets;
+
+	for (unsigned i = 0; !next->secrets.m_key_given && i < old->port_m_keys.count; i++) {
+		uint64_t guid = old->port_m_keys.at[i].port_guid;
+
+		if (!policy_m_key(next, guid) &&
+		    (!fabric || fabric_find_port(fabric, guid) != NO_PORT))
+			return true;
+	}
+	return old->m_key && !next->secrets.m_key_given;
+}
+
 static char *describe_opening(const struct policy *next, const struct policy *running,
 			      const struct fabric *fabric, port_id own_port)
 {
-	if ((running->secrets.m_key || running->secrets.port_m_keys.count) &&
-	    !policy_states_m_keys(next))
-		return g_strdup("gives no M_Key, so any host could write to the switches");
+	if (loses_an_m_key(next, running, fabric))
+		return g_strdup("gives no M_Key for ports that have one");
 	if (!running->partitions.count)
 		return NULL;
 	if (!next->partitions.count)
@@ -399,14 +470,24 @@ static char *describe_opening(const struct policy *next, const struct policy *ru
 				"partition");
 	if (!fabric)
 		return NULL;
-	struct grants *before = grants_make(running, fabric, own_port),
-		      *after = grants_when_renamed(next, fabric, own_port);
-	uint16_t key = opening_key(before, after, fabric);
-	char *text = key ? g_strdup_printf("makes the hosts of all partitions full members of "
-					   "\"%s\", so each would reach every other",
-					   grants_partition_name(after, key) ?: "management") :
-			   NULL;
+	/* Both go by the new names, so that a change of the name map is not mistaken for a cut. */
+	struct fabric *renamed = fabric_copy(fabric);
 
+	policy_name_nodes(next, renamed);
+	struct grants *before = grants_make(running, renamed, own_port),
+		      *after = grants_make(next, renamed, own_port);
+	uint16_t key = opening_key(before, after, fabric);
+	port_id gainer = find_gainer(before, after, fabric);
+	char *text = NULL;
+
+	if (key)
+		text = g_strdup_printf("makes the hosts of all partitions full members of \"%s\", "
+				       "so each would reach every other",
+				       grants_partition_name(after, key) ?: "management");
+	else if (gainer != NO_PORT && !adds_members(next, running))
+		text = g_strdup_printf("lets %s reach more hosts, only because lines are missing",
+				       port_name(fabric, gainer).text);
+	shared_release(renamed);
 	shared_release(before);
 	shared_release(after);
 	return text;

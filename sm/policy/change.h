@@ -18,15 +18,9 @@ json_t *policy_compare(const struct policy *running, const struct policy *next,
 /* That report for people. Free it with g_free(). */
 char *policy_comparison_text(const json_t *comparison);
 
-/* If only to say that there is none. */
-static inline bool policy_states_m_keys(const struct policy *policy)
-{
-	return policy->secrets.m_key_given || policy->secrets.port_m_keys.count;
-}
-
 /*
- * Fails if `next` would let every host reach every other where `running` keeps some apart, or would
- * take the M_Keys away: that is what a file that was cut short does. `fabric` may be NULL.
+ * Fails if `next` does what a file that was cut short would: it lets all hosts reach each other, it
+ * widens access by leaving lines out, or it leaves out an M_Key. `fabric` may be NULL.
  */
 int policy_check_opening(const struct policy *next, const struct policy *running,
 			 const struct fabric *fabric, port_id own_port, struct error *err);

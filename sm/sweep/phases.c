@@ -103,6 +103,8 @@ static enum outcome await_port_orders(struct sweep *sweep)
 
 static enum outcome keep_settings(struct sweep *sweep)
 {
+	if (sweep->model->term)
+		review_names_after_damage(sweep);
 	settings_update(sweep->planner);
 	return PHASE_NEXT;
 }

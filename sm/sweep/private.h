@@ -106,6 +106,8 @@ void waiters_fail(struct sweep *sweep, const char *why);
 /* These open or close the problems "unknown_m_key" and "unmatched_member". */
 void review_m_keys(const struct model *model);
 void review_policy_members(struct sweep *sweep);
+/* With the accepted names lost, a running host gets no key that it lacks by its name alone. */
+void review_names_after_damage(struct sweep *sweep);
 
 /* What the sweep tells people: its part of `status`, its metrics, and lines in the log. */
 struct report *report_new(void);

@@ -1,4 +1,4 @@
-/* The problems that concern the fabric as a whole. */
+/* Checks of the fabric as a whole against the policy. */
 #include "sm/policy/review.h"
 #include "sm/sweep/private.h"
 
@@ -45,4 +45,31 @@ void review_policy_members(struct sweep *sweep)
 		"%s in the policy %s nothing in the fabric. Correct it, or bring that node up: %s",
 		counted(faults.warnings, "member", "members").text,
 		faults.warnings == 1 ? "matches" : "match", first);
+}
+
+static bool would_gain_a_key(const struct sweep *sweep, port_id port)
+{
+	const struct key_list *wanted = grants_keys(sweep->intent.grants, port);
+	uint16_t held[PKEYS_MAX];
+	unsigned count = partitions_held(sweep->model, port, held), found = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		found += held[i] && key_list_find(wanted, held[i]) &&
+			 held[i] >= key_list_find(wanted, held[i]);
+	return found < MIN(wanted->count, count);
+}
+
+void review_names_after_damage(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+
+	if (model->routed || !journal_has_problem(model->journal, "store_damaged", "state.db") ||
+	    ledger_has(model->ledger, LEDGER_SUBNET))
+		return;
+	planner_update_grants(sweep->planner);
+	for (port_id port = 0; port < model->fabric->port_count; port++)
+		if (model->fabric->ports[port].number && port_is_addressable(model->fabric, port) &&
+		    model->fabric->ports[port].state == PORT_ACTIVE &&
+		    would_gain_a_key(sweep, port))
+			names_withhold(model, node_id_of(model->fabric, port));
 }

@@ -75,7 +75,8 @@ def test_from_opensm_and_back(ibsim):
     again.await_role("standby")
 
     assert fabric.lids() == lids and theirs.process.poll() is None
-    assert ours.tally().by_class[SA_CLASS] == again.tally().by_class[SA_CLASS] == 0
+    # It asks OpenSM for its groups, but not ten times a second for a copy of its state.
+    assert max(ours.tally().by_class[SA_CLASS], again.tally().by_class[SA_CLASS]) < 8
     assert not any(observer.tally().sets)
 
 

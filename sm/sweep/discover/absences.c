@@ -64,28 +64,35 @@ void absences_load(struct discovery *discovery)
 	journal_close_problem(discovery->model->journal, "cable_gone", NULL);
 	journal_close_problem(discovery->model->journal, "switch_gone", NULL);
 	g_hash_table_remove_all(discovery->absences);
+	discovery->has_compared_trunks = false;
 	if (discovery->model->term)
 		ledger_each(discovery->model->ledger, LEDGER_GONE, recall, discovery->absences);
+}
+
+void absence_add(struct discovery *discovery, struct port_key near, struct port_key far)
+{
+	struct absence absence = { near, .far_end = far };
+	const struct port_key *ends[] = { &near, &far };
+
+	if (g_hash_table_contains(discovery->absences, &near) ||
+	    g_hash_table_contains(discovery->absences, &far))
+		return;
+	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
+		struct name name = names_recall(discovery->model, port_key_guid(ends[i]));
+
+		memcpy(absence.names[i], name.text, strnlen(name.text, DESCRIPTION_SIZE));
+	}
+	g_hash_table_add(discovery->absences, g_memdup2(&absence, sizeof(absence)));
 }
 
 void absence_note(struct discovery *discovery, port_id port)
 {
 	const struct model *model = discovery->model;
-	const struct fabric *fabric = model->fabric;
-	port_id ends[] = { port, link_peer(model, port) };
-	struct absence absence = { port_key_of(fabric, ends[0]),
-				   .far_end = port_key_of(fabric, ends[1]) };
 
-	if (!(model->routed || (model->subnet->observe && model->established)) ||
-	    !own_link_is_up(model) || g_hash_table_contains(discovery->absences, &absence.port) ||
-	    g_hash_table_contains(discovery->absences, &absence.far_end))
-		return;
-	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
-		struct name name = node_name(fabric, node_id_of(fabric, ends[i]));
-
-		memcpy(absence.names[i], name.text, strnlen(name.text, DESCRIPTION_SIZE));
-	}
-	g_hash_table_add(discovery->absences, g_memdup2(&absence, sizeof(absence)));
+	if ((model->routed || (model->subnet->observe && model->established)) &&
+	    own_link_is_up(model))
+		absence_add(discovery, port_key_of(model->fabric, port),
+			    port_key_of(model->fabric, link_peer(model, port)));
 }
 
 static void report(struct journal *journal, struct absence *absence)
@@ -192,8 +199,13 @@ void absences_update(struct discovery *discovery)
 {
 	if (!model_take_stale(discovery->model, STALE_ABSENCES))
 		return;
+	if (discovery->model->term && !discovery->has_compared_trunks)
+		trunks_find_missing(discovery);
+	discovery->has_compared_trunks = true;
 	g_hash_table_foreach_remove(discovery->absences, review_cable, discovery);
 	g_hash_table_foreach_remove(discovery->absences, review_switch, discovery->model);
+	if (discovery->model->term)
+		trunks_record(discovery->model);
 }
 
 static bool is_acknowledged(const struct model *model, const struct absence *absence)

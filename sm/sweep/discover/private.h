@@ -28,6 +28,7 @@ struct discovery {
 	struct port_reading *ports;
 	bool full;
 	GHashTable *absences;
+	bool has_compared_trunks; /* with the last term's */
 };
 
 /* Reads this port in the running round, and finds what is behind it. */
@@ -53,3 +54,9 @@ void cabling_drop_unread(struct discovery *discovery);
 GHashTable *absences_new(void);
 /* Just before a cable between switches is taken out, or with port 0 a switch. */
 void absence_note(struct discovery *discovery, port_id port);
+
+void absence_add(struct discovery *discovery, struct port_key near, struct port_key far);
+
+/* The ledger has the cables between switches, so that a new master knows which have gone. */
+void trunks_record(const struct model *model);
+void trunks_find_missing(struct discovery *discovery);

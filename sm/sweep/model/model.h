@@ -153,6 +153,10 @@ void names_load(struct model *model);
 void names_note(struct model *model, node_id node);
 /* False if the node has no name that waits. */
 bool names_accept(struct model *model, node_id node);
+/* Makes the present name wait, as a new one would. */
+void names_withhold(struct model *model, node_id node);
+/* Of a node that may be long gone. */
+struct name names_recall(const struct model *model, uint64_t guid);
 /* A copy of the fabric with the accepted names, or NULL if those are the present ones. */
 struct fabric *names_as_accepted(const struct model *model);
 

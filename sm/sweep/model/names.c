@@ -73,15 +73,14 @@ static gboolean forget_if_away(void *guid, void *name G_GNUC_UNUSED, void *conte
 	return true;
 }
 
-static void store(struct model *model, const struct node *node)
+static void store(struct model *model, uint64_t guid, const char *name)
 {
-	uint64_t key = htobe64(node->guid);
+	uint64_t key = htobe64(guid);
 
 	if (g_hash_table_size(model->names) >= NAMES_MAX)
 		g_hash_table_foreach_remove(model->names, forget_if_away, model);
-	enter(model->names, node->guid, node->description, strlen(node->description));
-	ledger_put(model->ledger, LEDGER_NAME, &key, sizeof(key), node->description,
-		   strlen(node->description));
+	enter(model->names, guid, name, strlen(name));
+	ledger_put(model->ledger, LEDGER_NAME, &key, sizeof(key), name, strlen(name));
 }
 
 static void regroup(struct model *model, const struct node *node)
@@ -134,7 +133,7 @@ void names_note(struct model *model, node_id id)
 		regroup(model, node);
 	}
 	if (model->term && !mapped && !accepted_name(model, id) && !is_factory_text(model, text))
-		store(model, node);
+		store(model, node->guid, node->description);
 	if (model->term && name_waits(model, id) && chooses_by_description(model->policy))
 		port_problem_open(
 			model, node->first_port, PROBLEM_RENAMED,
@@ -155,7 +154,7 @@ bool names_accept(struct model *model, node_id id)
 	journal_event(model->journal, SEVERITY_INFO, "operator_accepted",
 		      "\"%s\" is \"%s\" from now on, on an operator's order", other_name(model, id),
 		      node->description);
-	store(model, node);
+	store(model, node->guid, node->description);
 	regroup(model, node);
 	port_problem_close(model, node->first_port, PROBLEM_RENAMED);
 	return true;
@@ -174,4 +173,28 @@ struct fabric *names_as_accepted(const struct model *model)
 		g_strlcpy(named->nodes[node].description, name, DESCRIPTION_SIZE + 1);
 	}
 	return named;
+}
+
+struct name names_recall(const struct model *model, uint64_t guid)
+{
+	node_id node = fabric_find_node(model->fabric, guid);
+	const struct accepted_name *accepted = g_hash_table_lookup(model->names, &guid);
+	struct name name;
+
+	if (node != NO_NODE)
+		return node_name(model->fabric, node);
+	if (accepted)
+		g_strlcpy(name.text, accepted->text, sizeof(name.text));
+	else
+		g_snprintf(name.text, sizeof(name.text), "0x%016" G_GINT64_MODIFIER "x", guid);
+	return name;
+}
+
+void names_withhold(struct model *model, node_id node)
+{
+	if (!chooses_by_description(model->policy) || !accepted_name(model, node))
+		return;
+	store(model, model->fabric->nodes[node].guid, "(name lost)");
+	regroup(model, &model->fabric->nodes[node]);
+	names_note(model, node);
 }

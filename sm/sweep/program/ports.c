@@ -329,6 +329,9 @@ bool port_is_behind(const struct program *program, port_id port)
 	const struct port *near = &model->fabric->ports[port];
 	bool dirty = model->ports[port].dirty;
 
+	/* Nobody can tell who is behind it, nor so whether its keys are still due. */
+	if (model->ports[port].mute && near->state == PORT_ACTIVE)
+		return model->policy->partitions.count;
 	if (!port_info_of(model, port) ||
 	    (near->number && (near->state != PORT_ACTIVE || near->peer == NO_PORT)))
 		return false;

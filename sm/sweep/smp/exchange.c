@@ -375,7 +375,6 @@ struct exchange *exchange_new(struct model *model, const struct sweep_dialect *d
 		.first_free = NONE,
 		.open_batches = g_array_new(false, true, sizeof(struct open_batch)),
 		.old_keys = g_array_new(false, false, sizeof(uint64_t)),
-		.keeps_keys = !model->subnet->force,
 		.likely_key = model->policy->secrets.m_key,
 	};
 	return exchange;

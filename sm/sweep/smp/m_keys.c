@@ -1,5 +1,4 @@
 /* Which M_Key a port may hold, and the rule that a key is stored before it is set. */
-#include "sm/policy/change.h"
 #include "sm/sweep/smp/private.h"
 
 /* Each wrong guess at a protected port costs a timeout. */
@@ -58,22 +57,11 @@ static void store_key(struct exchange *exchange)
 void m_keys_register(struct exchange *exchange)
 {
 	const struct model *model = exchange->model;
-	const struct policy *policy = model->policy;
 	GArray *old_keys = exchange->old_keys;
 
-	/* A reload that takes the keys away has been forced, so only a start can lose them. */
-	exchange->keeps_keys &= !policy_states_m_keys(policy);
 	recall_all(exchange);
-	if (model->term && !exchange->keeps_keys)
+	if (model->term && model->policy->secrets.m_key_given)
 		store_key(exchange);
-	if (exchange->keeps_keys && exchange->last_set.key)
-		journal_open_problem(
-			model->journal, SEVERITY_WARNING, "m_key_unstated", "",
-			"the policy gives no M_Key, so ports keep the last one that was "
-			"set. Put it back in the keys file, or write `m_key: 0` there to remove "
-			"it");
-	else
-		journal_close_problem(model->journal, "m_key_unstated", "");
 	/* The ledger gives the oldest first, so they are last here. */
 	while (old_keys->len > OLD_KEYS_MAX) {
 		uint64_t oldest = htobe64(g_array_index(old_keys, uint64_t, old_keys->len - 1));
@@ -84,8 +72,36 @@ void m_keys_register(struct exchange *exchange)
 	}
 }
 
+static struct protection protection_held(const struct model *model, port_id port)
+{
+	const uint8_t *info = port_info_of(model, port);
+
+	return (struct protection){ field_get(info, model->layout->port.m_key),
+				    field_get(info, model->layout->port.m_key_protection),
+				    field_get(info, model->layout->port.m_key_lease) };
+}
+
+/* Keys are not replicated, so a new master may know the fabric's only from its own port. */
+static void note_unstated_key(struct exchange *exchange)
+{
+	const struct model *model = exchange->model;
+	const struct policy_secrets *secrets = &model->policy->secrets;
+
+	if (!secrets->m_key_given && !secrets->port_m_keys.count && !exchange->last_set.key &&
+	    protection_held(model, model->self).key)
+		exchange->last_set = protection_held(model, model->self);
+	if (!secrets->m_key_given && exchange->last_set.key)
+		journal_open_problem(
+			model->journal, SEVERITY_WARNING, "m_key_unstated", "",
+			"the policy gives no m_key, so ports keep the one that the fabric has. Put "
+			"it in the keys file, or write `m_key: 0` there to remove it");
+	else
+		journal_close_problem(model->journal, "m_key_unstated", "");
+}
+
 bool m_keys_check_stored(struct exchange *exchange)
 {
+	note_unstated_key(exchange);
 	exchange->keys_were_stored =
 		!exchange->keys_sequence ||
 		ledger_is_stored(exchange->model->ledger, exchange->keys_sequence);
@@ -99,18 +115,13 @@ uint64_t m_key_likely(const struct exchange *exchange)
 
 struct protection m_key_wanted(const struct exchange *exchange, port_id port)
 {
-	const struct model *model = exchange->model;
-	const uint8_t *info = port_info_of(model, port);
-	struct protection held = { field_get(info, model->layout->port.m_key),
-				   field_get(info, model->layout->port.m_key_protection),
-				   field_get(info, model->layout->port.m_key_lease) };
+	const struct policy *policy = exchange->model->policy;
+	struct protection held = protection_held(exchange->model, port);
+	uint64_t key = policy_m_key(policy, exchange->fabric->ports[port].guid);
 
-	if (exchange->keeps_keys)
+	if (!key && !policy->secrets.m_key_given)
 		return held.key && held.key != exchange->last_set.key ? held : exchange->last_set;
-	if (held.key && !exchange->keys_were_stored)
-		return protection_of(model->policy, held.key);
-	return protection_of(model->policy,
-			     policy_m_key(model->policy, model->fabric->ports[port].guid));
+	return protection_of(policy, held.key && !exchange->keys_were_stored ? held.key : key);
 }
 
 /* The end port that will check the key, or NO_PORT if that is not known yet. */

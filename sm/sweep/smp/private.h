@@ -15,7 +15,6 @@ struct exchange {
 
 	GArray *old_keys; /* M_Keys that we have set before */
 	struct protection last_set;
-	bool keeps_keys; /* no policy since the start has spoken of M_Keys */
 	uint64_t likely_key;
 	uint64_t keys_sequence; /* the ledger change that holds the present key */
 	bool keys_were_stored; /* as of m_keys_check_stored() */

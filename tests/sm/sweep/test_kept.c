@@ -32,7 +32,8 @@ START_TEST(the_prefix_and_lmc_stay_unless_the_policy_states_them)
 		struct testbed_daemon *master = incident_start(bed, "version: 1");
 
 		assert_settings(bed, PREFIX, 1);
-		json_decref(testbed_reload(master, "sweep: {window: 9}", NULL));
+		json_decref(testbed_reload(master, "subnet: {prefix: 0xfec0000000000007, lmc: 1}",
+					   NULL));
 		assert_settings(bed, PREFIX, 1);
 		g_autoptr(GBytes) after = managers_lids(bed);
 

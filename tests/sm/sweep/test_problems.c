@@ -1,5 +1,7 @@
 /* Whatever is wrong with the fabric is an open problem, and no longer than it lasts. */
 
+#include "hw/sim/model.h"
+#include "ib/attr_opa.h"
 #include "tests/support/incident.h"
 
 static void acknowledge(struct testbed_daemon *master, const char *name)
@@ -198,8 +200,41 @@ START_TEST(a_bad_key_is_logged_with_its_sender)
 }
 END_TEST
 
-SUITE("problems", a_bad_key_is_logged_with_its_sender, an_unknown_m_key_is_named,
-      what_has_gone_is_a_problem_until_it_returns, a_replacement_or_an_acknowledgement_ends_it_too,
+START_TEST(what_goes_with_the_master_is_missed_by_the_next)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *first = managers_add(bed, FIRST_HOST, 9, NULL);
+	struct testbed_daemon *second = managers_add(bed, LAST_HOST, 1, NULL);
+
+	testbed_run_for(bed, SECONDS(2));
+	testbed_kill(first);
+	sim_power(bed->sim, testbed_node(bed, "leaf0"), false);
+	sim_cut(bed->sim, testbed_port(bed, "leaf2[4]"));
+	testbed_run_for(bed, SECONDS(20));
+	ck_assert_problem(second, "switch_gone", "switch leaf0 ");
+	ck_assert_problem(second, "cable_gone", "leaf2[4]");
+	ck_assert_uint_eq(testbed_count_events(second, "cable_gone", NULL), 1);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(buffers_that_are_too_small_keep_a_link_inactive)
+{
+	struct testbed *bed = managers_bed(DIALECT_OMNIPATH);
+
+	field_put(bed->sim->ports[testbed_port(bed, "node00005")].info, OPA_PORT_BUFFER_SPACE, 8);
+	struct testbed_daemon *master = incident_start(bed, NULL);
+
+	ck_assert_problem(master, "buffer_space", "leaf2[2]");
+	ck_assert(traffic_reaches(bed, 0, 4, 1) && !traffic_reaches(bed, 0, 5, 1));
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("problems", what_goes_with_the_master_is_missed_by_the_next,
+      buffers_that_are_too_small_keep_a_link_inactive, a_bad_key_is_logged_with_its_sender,
+      an_unknown_m_key_is_named, what_has_gone_is_a_problem_until_it_returns,
+      a_replacement_or_an_acknowledgement_ends_it_too,
       the_managers_own_link_takes_no_switch_with_it, an_observer_reports_a_credit_loop,
       a_member_that_matches_nothing_is_named, a_hosts_reboots_are_no_flaps_but_its_cables_are,
       the_log_counts_a_bring_up_from_the_handover, status_names_the_phase_of_a_running_pass)

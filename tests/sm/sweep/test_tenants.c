@@ -285,8 +285,94 @@ START_TEST(a_policy_that_lost_its_keys_removes_none)
 }
 END_TEST
 
-SUITE("tenants", a_reload_that_opens_the_fabric_needs_force, a_new_shared_partition_needs_no_force,
-      a_lost_policy_does_not_open_a_fabric_that_lost_power,
+START_TEST(a_file_that_widens_access_by_missing_lines_needs_force)
+{
+#define SHARED(limited)                                                                            \
+	GROUPS("2,3", "4,5")                                                                       \
+	"partitions: {" RED_AND_BLUE ", default: {full: all, limited: [" limited "]}}"
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *master = incident_start(bed, SHARED("red, blue"));
+	struct error err;
+
+	ck_assert_ptr_null(testbed_reload(master, SHARED("red"), &err));
+	ck_assert_contains(err.text, "node00004");
+	json_auto_t *narrower = testbed_reload(master, SHARED("red, blue, 0x2c903000000d1"), NULL);
+
+	ck_assert(narrower && tenants_are_apart(bed));
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_reload_names_a_link_whose_host_never_answered)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *master = incident_start(bed, TENANTS);
+
+	sim_silence(bed->sim, 3, true);
+	master = incident_restart(master, TENANTS);
+	testbed_run_for(bed, SECONDS(20));
+	json_auto_t *result = testbed_reload(master, MOVED, NULL);
+
+	ck_assert_contains(json_text_at(result, "warning"), "leaf1[2]");
+	ck_assert_problem(master, "links_inactive", "maism events");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_damaged_state_accepts_no_name)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *master = incident_start(bed, TENANTS);
+
+	sim_rename(bed->sim, 4, "node00003 mlx5_1");
+	testbed_kill(master);
+	testbed_write(bed, "host0/state.db", "");
+	master = incident_start(bed, TENANTS);
+	ck_assert_problem(master, "node_renamed", "node00003 mlx5_1");
+	ck_assert(tenants_are_apart(bed) && traffic_reaches(bed, 3, 2, 0x10));
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_port_keeps_a_key_that_the_file_no_longer_lists)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+
+	testbed_write(bed, "keys", "port_m_keys: {0x2c90300000091: 0xa1, 0x2c903000000a1: 0xb2}");
+	struct testbed_daemon *master = incident_start(bed, KEYED);
+
+	testbed_write(bed, "keys", "previous_m_keys: 0xb2\nport_m_keys: {0x2c90300000091: 0xa1}");
+	incident_refused(master, "reload", NULL, "no M_Key");
+	incident_restart(master, KEYED);
+	assert_protected(bed, "node00003", 0xb2);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_new_master_with_no_state_keeps_the_fabrics_key)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+
+	testbed_write(bed, "keys", "m_key: 0xa1");
+	testbed_kill(managers_add(bed, LAST_HOST, 0, KEYED));
+	testbed_write(bed, "keys", "previous_m_keys: 0xa1");
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = KEYED, .force = true });
+
+	ck_assert_sound(bed);
+	sim_reboot(bed->sim, 3);
+	ck_assert_sound(bed);
+	assert_protected(bed, "node00003", 0xa1);
+	ck_assert(testbed_has_problem(master, "m_key_unstated"));
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("tenants", a_file_that_widens_access_by_missing_lines_needs_force,
+      a_reload_names_a_link_whose_host_never_answered, a_damaged_state_accepts_no_name,
+      a_port_keeps_a_key_that_the_file_no_longer_lists,
+      a_new_master_with_no_state_keeps_the_fabrics_key, a_reload_that_opens_the_fabric_needs_force,
+      a_new_shared_partition_needs_no_force, a_lost_policy_does_not_open_a_fabric_that_lost_power,
       an_open_fabric_does_not_swallow_a_partitioned_one, a_reload_returns_when_slow_devices_hold_it,
       a_reload_names_the_devices_that_lack_it_and_no_others,
       a_standby_says_that_its_reload_changed_no_device, keys_that_do_not_fit_leave_the_check_on,
