@@ -5,11 +5,12 @@ MAISM_OPENSM_SEEDS=100-400 tries those seeds in place of the usual few.
 import json
 import os
 import re
+import signal
 
 import pytest
 
 from system.opensm_files import PKEYS, QOS_CLASSES, SERVICES, SWITCHES, Site
-from system.rig import MAISM, capture
+from system.rig import MAISM, capture, eventually
 from system.simrig import Simulator, host_name
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("MAISM_OPENSM_SEEDS", "0-3").split("-"))
@@ -69,9 +70,21 @@ def survey(folder, start, qos):
     folder.mkdir()
     with Simulator("fattree2:4", folder) as fabric:
         start(fabric)
-        fabric.await_active(20)
-        fabric.await_text("node00007", 0, MAISM, "query", "node", seconds=20)
+        fabric.await_active()
+        fabric.await_text("node00007", 0, MAISM, "query", "node")
         return dict([*keys(fabric), *groups(fabric), *paths(fabric), *ports(fabric, qos)])
+
+
+def run_opensm(fabric, log, flags):
+    """Until its second sweep, which may make groups that the first could not."""
+    def sweeps():
+        return log.exists() and log.read_text().count("SUBNET UP")
+
+    opensm = fabric.start(0, "opensm", "-d2", "-f", log, *flags, OSM_CACHE_DIR=str(fabric.folder),
+                          OSM_TMP_DIR=str(fabric.folder))
+    eventually(sweeps, "OpenSM's first sweep")
+    opensm.send_signal(signal.SIGHUP)
+    eventually(lambda: sweeps() > 1, "its second")
 
 
 def compare(folder, conf, partitions, qos_policy, qos):
@@ -86,9 +99,7 @@ def compare(folder, conf, partitions, qos_policy, qos):
     done = capture(MAISM, "import", "opensm", *ours, "--accept-loss")
     print(done.stderr, done.stdout)
     (folder / "policy").write_text(done.stdout)
-    stock = survey(folder / "theirs", lambda fabric: fabric.start(
-        0, "opensm", "-d2", "-f", folder / "log", *theirs, OSM_CACHE_DIR=str(fabric.folder),
-        OSM_TMP_DIR=str(fabric.folder)), qos)
+    stock = survey(folder / "theirs", lambda sim: run_opensm(sim, folder / "log", theirs), qos)
     rejected = re.findall(r".*(?:ERR AC(?:0[35]|1[0-3])|PARSE ERROR).*",
                           (folder / "log").read_text())
     if rejected and done.returncode and "OpenSM rejects" in done.stderr:

@@ -57,11 +57,19 @@ struct opensm_partition {
 	json_t *settings; /* in the draft */
 };
 
+struct group_line {
+	struct opensm_partition *partition;
+	struct group_flags flags;
+	uint8_t mgid[16];
+	struct place place;
+};
+
 /* The groups that OpenSM has made so far. */
 struct opensm_groups {
 	struct draft *draft;
 	const struct place *place;
 	GHashTable *mgids;
+	GArray *waiting; /* of struct group_line */
 };
 
 /* Takes a flag of a group, and warns of any other. */
@@ -72,6 +80,10 @@ void opensm_add_broadcast(const struct opensm_groups *groups, struct opensm_part
 /* `text` runs from after "mgid=" to the end of its line, and `head` has the rule's flags. */
 void opensm_add_group(const struct opensm_groups *groups, struct opensm_partition *partition,
 		      const struct group_flags *head, const char *text);
+
+/* OpenSM reads the file at each sweep, so IP groups above their broadcast group come with the
+ * second. */
+void opensm_finish_groups(struct opensm_groups *groups);
 
 /* One entry of a rule's list of ports. */
 struct mention {

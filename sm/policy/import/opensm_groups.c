@@ -98,25 +98,31 @@ static void leave_out(const struct opensm_groups *groups, const uint8_t mgid[16]
 		   reason);
 }
 
-/* NULL if there is none. */
-static const char *obstacle(const struct opensm_groups *groups, unsigned pkey,
-			    const struct group_flags *flags, const uint8_t mgid[16])
+static bool lacks_broadcast(const struct opensm_groups *groups, unsigned pkey,
+			    const uint8_t mgid[16])
 {
 	unsigned scope = mgid[1] & 0xf;
 	uint8_t broadcast[16];
 
 	broadcast_mgid(pkey, scope, broadcast);
+	return !groups->draft->opensm.any_mgid && mgid_is_ip(mgid) &&
+	       !is_broadcast(mgid, pkey, scope) && !exists(groups, broadcast);
+}
+
+/* NULL if there is none. */
+static const char *obstacle(const struct opensm_groups *groups, unsigned pkey,
+			    const struct group_flags *flags, const uint8_t mgid[16])
+{
+	bool reserved = mgid[1] & 0xe0 || ((mgid[2] << 8 | mgid[3]) == SIGNATURE_SA &&
+					   (mgid[1] & 0xf) == SCOPE_SUBNET);
+
 	if (!flags->mtu || flags->mtu > MTU_CODE_MAX)
 		return "mtu takes a code, from 1 for 256 bytes to 5 for 4096";
 	if (flags->rate > UINT8_MAX || !rate_code_mbps(flags->rate))
 		return "rate takes a code, such as 3 for 10 Gb/s";
-	if (groups->draft->opensm.any_mgid)
-		return NULL;
-	if (mgid_is_ip(mgid))
-		return is_broadcast(mgid, pkey, scope) || exists(groups, broadcast) ?
-			       NULL :
-			       "no broadcast group has its scope; is the flag ipoib missing?";
-	if (mgid[1] & 0xe0 || ((mgid[2] << 8 | mgid[3]) == SIGNATURE_SA && scope == SCOPE_SUBNET))
+	if (lacks_broadcast(groups, pkey, mgid))
+		return "no broadcast group has its scope; is the flag ipoib missing?";
+	if (reserved && !mgid_is_ip(mgid) && !groups->draft->opensm.any_mgid)
 		return "its MGID is a reserved one";
 	return NULL;
 }
@@ -179,6 +185,39 @@ void opensm_add_broadcast(const struct opensm_groups *groups, struct opensm_part
 	make_group(groups, partition, &own, mgid);
 }
 
+/* Returns whether a group waits for its broadcast group. */
+static bool make_line(const struct opensm_groups *groups, const struct group_line *line,
+		      bool may_wait)
+{
+	bool waits = false;
+	uint8_t mgid[16];
+
+	if (exists(groups, line->mgid))
+		return false;
+	memcpy(mgid, line->mgid, sizeof(mgid));
+	for (unsigned scope = 1; scope < 16; scope++) {
+		if (!((line->flags.scopes ?: 1 << SCOPE_SUBNET) & 1 << scope))
+			continue;
+		mgid[1] = (mgid[1] & 0xf0) | scope;
+		if (may_wait && lacks_broadcast(groups, line->partition->pkey, mgid))
+			waits = true;
+		else
+			make_group(groups, line->partition, &line->flags, mgid);
+	}
+	return waits;
+}
+
+void opensm_finish_groups(struct opensm_groups *groups)
+{
+	for (unsigned i = 0; i < groups->waiting->len; i++) {
+		const struct group_line *line =
+			&g_array_index(groups->waiting, struct group_line, i);
+
+		groups->place = &line->place;
+		make_line(groups, line, false);
+	}
+}
+
 static const char *ip_obstacle(unsigned pkey, const struct group_flags *head,
 			       const struct group_flags *own, const uint8_t mgid[16])
 {
@@ -197,7 +236,6 @@ void opensm_add_group(const struct opensm_groups *groups, struct opensm_partitio
 	g_auto(GStrv) parts = g_strsplit(*text ? text : " ", ",", 0);
 	struct policy_multicast written = { 0 };
 	struct group_flags own = *head;
-	uint8_t mgid[16];
 
 	if (!type_mgid.read(g_strstrip(parts[0]), *groups->place, NULL, written.mgid)) {
 		draft_lose(groups->draft, *groups->place, false,
@@ -220,12 +258,10 @@ void opensm_add_group(const struct opensm_groups *groups, struct opensm_partitio
 		}
 		own.qkey = own.qkey ?: IPOIB_QKEY;
 	}
-	multicast_mgid(&written, partition->pkey, mgid);
-	if (exists(groups, mgid))
-		return;
-	for (unsigned scope = 1; scope < 16; scope++) {
-		mgid[1] = (mgid[1] & 0xf0) | scope;
-		if ((own.scopes ?: 1 << SCOPE_SUBNET) & 1 << scope)
-			make_group(groups, partition, &own, mgid);
-	}
+
+	struct group_line line = { partition, own, .place = *groups->place };
+
+	multicast_mgid(&written, partition->pkey, line.mgid);
+	if (make_line(groups, &line, true))
+		g_array_append_val(groups->waiting, line);
 }

@@ -277,6 +277,7 @@ void import_opensm_partitions(struct draft *draft, const char *text)
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GHashTable) mgids = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
 							    (GDestroyNotify)g_bytes_unref, NULL);
+	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(struct group_line));
 	g_autoptr(GArray) mentions = g_array_new(FALSE, FALSE, sizeof(struct mention));
 	g_autofree struct opensm_partition **by_pkey = g_new0(struct opensm_partition *, PKEY_FULL);
 	struct parser parser = { draft,
@@ -284,7 +285,7 @@ void import_opensm_partitions(struct draft *draft, const char *text)
 				 .by_name = by_name,
 				 .by_pkey = by_pkey,
 				 .mentions = mentions,
-				 .groups = { draft, &parser.place, mgids } };
+				 .groups = { draft, &parser.place, mgids, waiting } };
 	struct mention everyone = { .partition = partition_with(&parser, PKEY_DEFAULT, "Default"),
 				    .kind = MEMBER_ALL };
 
@@ -294,6 +295,7 @@ void import_opensm_partitions(struct draft *draft, const char *text)
 	if (parser.open)
 		draft_lose(draft, parser.place, false,
 			   "the last rule has no \";\": is the file whole?");
+	opensm_finish_groups(&parser.groups);
 	opensm_add_members(draft, &g_array_index(mentions, struct mention, 0), mentions->len);
 	for (unsigned i = 0; i < partitions->len; i++)
 		move_groups_last(((struct opensm_partition *)partitions->pdata[i])->settings);

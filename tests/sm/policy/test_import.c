@@ -203,6 +203,14 @@ START_TEST(the_last_mention_of_a_port_holds)
 }
 END_TEST
 
+START_TEST(an_ip_group_may_come_before_its_broadcast_group)
+{
+	IMPORT_ONE(SOURCE_PARTITIONS, "a=1 : mgid=ff12:401b::1 ;\na=1, ipoib : ALL ;");
+
+	ASSERT_HOLDS(got.result.policy, "mgid: \"ff12:401b:8001::1\"");
+}
+END_TEST
+
 START_TEST(the_last_claim_to_index0_holds)
 {
 	IMPORT_ONE(SOURCE_PARTITIONS, "a=1, indx0: 0x5, 0x6, 0x7; b=2, indx0: 0x6; a=1: 0x7, 0x8;");
@@ -300,4 +308,5 @@ END_TEST
 
 SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
       the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds,
-      a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
+      an_ip_group_may_come_before_its_broadcast_group, a_rule_may_list_its_broadcast_group,
+      an_export_imports_to_the_same_grants)
