@@ -59,7 +59,7 @@ def test_a_dry_run_names_the_losers_and_a_typo_changes_nothing(fabric):
     policy.write_text(without)
     report = ask(fabric, "reload", "--dry-run").stdout
     assert "partition red (0x0010):\n  1 port loses it: node00003" in report
-    assert "subnet.lmc: 0 -> 1 (needs a restart)" in report
+    assert "subnet.lmc: not set -> 1 (needs a restart)" in report
 
     policy.write_text(without.replace("partitions:", "partitons:"))
     assert 'did you mean "partitions"?' in ask(fabric, "reload").stderr

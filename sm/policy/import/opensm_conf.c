@@ -246,13 +246,31 @@ static bool is_their_default(const struct conversion *how, const char *value)
 		 given == theirs));
 }
 
+static const struct conversion *conversion_of(const struct opensm_option *option)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(conversions); i++)
+		if (strcmp(conversions[i].name, option->name) == 0)
+			return &conversions[i];
+	return NULL;
+}
+
+/* Such a line leaves an earlier one in force. */
+static bool lacks_its_number(const struct opensm_option *option)
+{
+	const struct conversion *how = conversion_of(option);
+	uint64_t number;
+
+	return how && !opensm_number(option->value, &number) &&
+	       (how->convert == exact || how->convert == tuning || how->convert == limit ||
+		how->convert == lifetime || how->convert == vl_code || how->convert == secret);
+}
+
 static bool convert(struct draft *draft, const struct opensm_option *option)
 {
-	for (const struct conversion *how = conversions;
-	     how < conversions + G_N_ELEMENTS(conversions); how++)
-		if (strcmp(how->name, option->name) == 0)
-			return is_their_default(how, option->value) ||
-			       how->convert(draft, how, option);
+	const struct conversion *how = conversion_of(option);
+
+	if (how)
+		return is_their_default(how, option->value) || how->convert(draft, how, option);
 	if (!opensm_table(draft, option))
 		opensm_leftover(draft, option);
 	return true;
@@ -357,14 +375,15 @@ void import_opensm_conf(struct draft *draft, const char *text)
 	for (unsigned i = 0; i < options->len; i++) {
 		struct opensm_option *option = &g_array_index(options, struct opensm_option, i);
 
-		g_hash_table_insert(latest, (char *)option->name, option);
+		if (!lacks_its_number(option))
+			g_hash_table_insert(latest, (char *)option->name, option);
 	}
 	read_switches(draft, latest);
 	for (unsigned i = 0; i < options->len && draft->faults->warnings <= FAULTS_LISTED_MAX;
 	     i++) {
 		struct opensm_option *option = &g_array_index(options, struct opensm_option, i);
 
-		if (g_hash_table_lookup(latest, option->name) == option)
+		if (g_hash_table_lookup(latest, option->name) == option || lacks_its_number(option))
 			take_option(draft, option);
 	}
 	if (draft->faults->warnings > FAULTS_LISTED_MAX)

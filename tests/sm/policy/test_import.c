@@ -203,6 +203,14 @@ START_TEST(the_last_mention_of_a_port_holds)
 }
 END_TEST
 
+START_TEST(a_line_without_its_number_changes_nothing)
+{
+	IMPORT_ONE(SOURCE_CONF, "lmc 1\nlmc two");
+
+	ASSERT_HOLDS(got.result.policy, "f:2:1: warning: lmc has no valid value", "  lmc: 1\n");
+}
+END_TEST
+
 START_TEST(an_ip_group_may_come_before_its_broadcast_group)
 {
 	IMPORT_ONE(SOURCE_PARTITIONS, "a=1 : mgid=ff12:401b::1 ;\na=1, ipoib : ALL ;");
@@ -308,5 +316,5 @@ END_TEST
 
 SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
       the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds,
-      an_ip_group_may_come_before_its_broadcast_group, a_rule_may_list_its_broadcast_group,
-      an_export_imports_to_the_same_grants)
+      a_line_without_its_number_changes_nothing, an_ip_group_may_come_before_its_broadcast_group,
+      a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
