@@ -76,7 +76,7 @@ subnet:
 # How hard devices are asked.
 sweep:
 
-  # Between looks for changes whose traps were lost.
+  # Between checks for changes whose traps were lost.
   #interval: 10s
 
   # Requests in flight in the whole fabric.

@@ -341,9 +341,8 @@ static bool is_tenant(const struct grants *grants, const struct fabric *fabric, 
 	return false;
 }
 
-/* A key that all the hosts hold in full, or 0. If `among` is given, only its partitions count. */
-static uint16_t common_key(const struct grants *grants, const GArray *hosts,
-			   const struct grants *among)
+/* A key that all the hosts hold in full, or 0. */
+static uint16_t common_key(const struct grants *grants, const GArray *hosts)
 {
 	const struct key_list *list = grants_keys(grants, g_array_index(hosts, port_id, 0));
 
@@ -355,24 +354,27 @@ static uint16_t common_key(const struct grants *grants, const GArray *hosts,
 					 list->keys[i]) &
 			       PKEY_FULL)
 			full++;
-		if (full == hosts->len && (!among || grants_partition_name(among, list->keys[i])))
+		if (full == hosts->len)
 			return list->keys[i];
 	}
 	return 0;
 }
 
-static bool drops_a_partition(const struct grants *before, const struct grants *after)
+/* No accident writes one. The default partition does not count, since any sample file has it. */
+static bool declares_a_new_partition(const struct grants *before, const struct grants *after)
 {
-	const struct policy *policy = grants_policy(before);
+	const struct policy *policy = grants_policy(after);
 
-	for (unsigned i = 0; i < policy->partitions.count; i++)
-		if (!grants_partition_name(after, policy->partitions.at[i].pkey ?:
-							  grants_default_pkey(before)))
+	for (unsigned i = 0; i < policy->partitions.count; i++) {
+		uint16_t pkey = policy->partitions.at[i].pkey;
+
+		if (pkey && pkey != PKEY_DEFAULT && pkey != grants_default_pkey(after) &&
+		    !grants_partition_name(before, pkey))
 			return true;
+	}
 	return false;
 }
 
-/* No accident writes a new partition for everyone beside all the old ones, so that is allowed. */
 static uint16_t opening_key(const struct grants *before, const struct grants *after,
 			    const struct fabric *fabric)
 {
@@ -381,9 +383,9 @@ static uint16_t opening_key(const struct grants *before, const struct grants *af
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (is_tenant(before, fabric, port))
 			g_array_append_val(hosts, port);
-	if (hosts->len < 2 || common_key(before, hosts, NULL))
+	if (hosts->len < 2 || common_key(before, hosts) || declares_a_new_partition(before, after))
 		return 0;
-	return common_key(after, hosts, drops_a_partition(before, after) ? NULL : before);
+	return common_key(after, hosts);
 }
 
 /* Whether it names anything that `old` does not. Settings that are on or off name nothing. */

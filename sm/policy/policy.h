@@ -22,7 +22,7 @@
 		unsigned count;                                                                    \
 	}
 
-enum { SL_COUNT = 16, ARBITRATION_MAX = 64, LIFETIME_NEVER = 20 };
+enum { SL_COUNT = 16, ARBITRATION_MAX = 64, LIFETIME_NEVER = 20, RULES_MAX = 1024 };
 
 /* Where something was written, counting from 1. Line 0 stands for nowhere. */
 struct place {

@@ -36,6 +36,7 @@ static void visit_members(const struct policy *policy, member_visitor *visit, vo
 	for (unsigned i = 0; i < policy->partitions.count; i++) {
 		visit_list(&policy->partitions.at[i].full, visit, context, USED_FOR_ACCESS);
 		visit_list(&policy->partitions.at[i].limited, visit, context, USED_FOR_ACCESS);
+		visit_list(&policy->partitions.at[i].index0_for, visit, context, USED_FOR_QOS);
 	}
 	for (unsigned i = 0; i < policy->qos.rules.count; i++) {
 		visit_list(&policy->qos.rules.at[i].sources, visit, context, USED_FOR_QOS);

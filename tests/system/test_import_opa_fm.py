@@ -61,7 +61,8 @@ def paths(fabric, nodes):
     for wishes in itertools.product([*sorted(keys), None], [*services, None]):
         for path in reversed(query(fabric, "path", f"lid={port['lid']}", *filter(None, wishes))):
             if host := hosts.get(path["to_lid"]):
-                yield ("path pkey", host, *wishes), int(path["pkey"], 16) & 0x7FFF
+                mask = 0x7FFF if wishes[0] else 0xFFFF
+                yield ("path pkey", host, *wishes), int(path["pkey"], 16) & mask
                 for field in "sl", "mtu_bytes", "rate_gbps":
                     yield (f"path {field}", host, *wishes), path[field]
 

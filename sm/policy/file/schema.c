@@ -97,7 +97,7 @@ static const struct section subnet_section = { TABLE(
 #define OWNER policy_sweep
 static const struct section sweep_section = { TABLE(
 	VALUE("interval", interval, duration, "10s",
-	      "Between looks for changes whose traps were lost.", RANGE(MILLISECONDS(100), HOURS(24))),
+	      "Between checks for changes whose traps were lost.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("window", window, number, "32",
 	      "Requests in flight in the whole fabric.", RANGE(1, 128)),
 	VALUE("per_device", per_device, number, "2",

@@ -2,7 +2,7 @@
 #include "sm/policy/arena.h"
 #include "sm/policy/file/reader.h"
 
-enum { RULES_MAX = 1024, SUGGESTIONS_MAX = 50, OMNIPATH_DEFAULT_PKEY = 1 };
+enum { SUGGESTIONS_MAX = 50, OMNIPATH_DEFAULT_PKEY = 1 };
 
 static const char *const builtin_members[] = {
 	[MEMBER_ALL] = "all",		[MEMBER_HOSTS] = "hosts",

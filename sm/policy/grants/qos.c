@@ -97,7 +97,9 @@ static uint16_t pkey_under(const struct grants *grants, const struct policy_rule
 			if (in_ranges(&rule->use_pkeys.at[range], 1, true,
 				      pkey_base(own->keys[i])) &&
 			    grants_share(grants, query->from, query->to, own->keys[i]))
-				return pkey_base(own->keys[i]);
+				return grants->policy->sa.path_key == PATH_KEY_OPENSM ?
+					       pkey_base(own->keys[i]) :
+					       key_list_find(own, own->keys[i]);
 	return 0;
 }
 

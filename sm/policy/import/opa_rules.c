@@ -6,7 +6,7 @@
 #include "sm/policy/import/opa_fm.h"
 #include "sm/sa/services.h"
 
-enum { MASK_HOLES_MAX = 6, RULES_MAX = 1024, TIME_CODE_MAX = 31 };
+enum { MASK_HOLES_MAX = 6, TIME_CODE_MAX = 31 };
 
 enum tier { TIER_LISTED, TIER_UNMATCHED, TIER_ANY, TIER_COUNT };
 
