@@ -52,6 +52,7 @@ enum ledger_kind {
 	LEDGER_STANDING = 22, /* a zero byte -> how new this manager's copy is (8) */
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
+	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
 };
 
 /* Each lane is copied by itself, so that none waits behind another. */
