@@ -76,6 +76,8 @@ static int order(const char *command, struct argp argp, unsigned word_count, int
 		json_print(result);
 	else
 		puts(json_text_at(result, "text"));
+	if (!options.client.json && json_object_get(result, "note"))
+		puts(json_text_at(result, "note"));
 	return json_is_true(json_object_get(result, "complete")) ?
 		       EXIT_DONE :
 		       command_fail("%s", json_text_at(result, "warning"));

@@ -21,9 +21,9 @@ struct copies {
 };
 
 /*
- * Whether every standby that is awaited has the lane's changes up to `sequence`: on its disk, if
- * the lane is merged. All that lack them, awaited or not, are added to the array `lacking` (or
- * NULL) as {"name", "guid"}. For any thread and any lane but LANE_BULK; tasks are woken when the
+ * Whether every standby that is awaited has the lane's changes up to `sequence` on its disk.
+ * All that lack them, awaited or not, are added to the array `lacking` (or
+ * NULL) as {"name", "guid"}. For any thread and a merged lane; tasks are woken when the
  * answer may have changed. One that answers but makes no headway stays awaited, so set a deadline.
  */
 bool copies_have(struct subnet *subnet, enum ledger_lane lane, uint64_t sequence, json_t *lacking);

@@ -28,6 +28,7 @@ struct ledger {
 	GTree *by_sequence;
 	size_t deletions, withdrawals; /* of kinds that follow the master, and that are merged */
 	uint32_t writer;
+	uint64_t forgotten_in[LANE_PRIVATE + 1];
 	uint64_t forgotten; /* the latest deletion that is no longer kept */
 	_Atomic uint64_t sequence, stored, heads[LANE_PRIVATE + 1], received_at[UINT8_MAX + 1];
 	void (*wake)(void *context);
@@ -51,8 +52,6 @@ enum ledger_lane ledger_lane(enum ledger_kind kind)
 	case LEDGER_POLICY:
 	case LEDGER_RIVAL_POLICY:
 		return LANE_POLICY;
-	case LEDGER_SWITCH_TABLE:
-		return LANE_TABLES;
 	default:
 		return LANE_BULK;
 	}
@@ -198,6 +197,7 @@ static void forget_oldest(struct ledger *ledger, size_t *tally, size_t kept)
 		if (!entry->deleted || tally_of(ledger, entry) != tally)
 			continue;
 		ledger->forgotten = MAX(ledger->forgotten, entry->sequence);
+		ledger->forgotten_in[ledger_lane(entry->bytes[0])] = entry->sequence;
 		g_ptr_array_add(oldest, entry);
 		--*tally;
 	}
@@ -496,8 +496,31 @@ bool ledger_follow(struct ledger *ledger, struct ledger_cursor *cursor,
 	return whole;
 }
 
-static void delete_absent(struct ledger *ledger, const struct ledger *source,
-			  bool (*covers)(enum ledger_kind kind))
+uint64_t ledger_extract(struct ledger *ledger, enum ledger_lane lane, uint64_t *since,
+			void (*visit)(void *context, const struct ledger_record *record),
+			void *context)
+{
+	pthread_mutex_lock(&ledger->lock);
+	uint64_t head = ledger->heads[lane];
+
+	if (*since < ledger->forgotten_in[lane] || *since > head)
+		*since = 0;
+	for (GTreeNode *at =
+		     g_tree_upper_bound(ledger->by_sequence, &(struct entry){ .sequence = *since });
+	     at; at = g_tree_node_next(at)) {
+		struct ledger_record record = record_of(g_tree_node_key(at));
+
+		if (record.sequence > head)
+			break;
+		if (ledger_lane(record.kind) == lane &&
+		    (!record.deleted || *since || lane_is_merged(lane)))
+			visit(context, &record);
+	}
+	pthread_mutex_unlock(&ledger->lock);
+	return head;
+}
+
+static void delete_absent(struct ledger *ledger, const struct ledger *source, unsigned lanes)
 {
 	g_autoptr(GPtrArray) absent = g_ptr_array_new();
 
@@ -505,7 +528,7 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source,
 	     at = g_tree_node_next(at)) {
 		struct entry *entry = g_tree_node_key(at);
 
-		if (!entry->deleted && covers(entry->bytes[0]) &&
+		if (!entry->deleted && lanes >> ledger_lane(entry->bytes[0]) & 1 &&
 		    !g_hash_table_contains(source->by_key, entry))
 			g_ptr_array_add(absent, entry);
 	}
@@ -518,16 +541,15 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source,
 	}
 }
 
-void ledger_mirror(struct ledger *ledger, const struct ledger *source,
-		   bool (*covers)(enum ledger_kind kind))
+void ledger_mirror(struct ledger *ledger, const struct ledger *source, unsigned lanes)
 {
 	pthread_mutex_lock(&ledger->lock);
-	delete_absent(ledger, source, covers);
+	delete_absent(ledger, source, lanes);
 	for (GTreeNode *at = g_tree_node_first(source->by_sequence); at;
 	     at = g_tree_node_next(at)) {
 		struct ledger_record record = record_of(g_tree_node_key(at));
 
-		if (covers(record.kind))
+		if (lanes >> ledger_lane(record.kind) & 1)
 			apply_received(ledger, &record, apply);
 	}
 	pthread_mutex_unlock(&ledger->lock);

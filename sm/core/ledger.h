@@ -49,7 +49,7 @@ enum ledger_kind {
 	LEDGER_EVENT = 20,
 	LEDGER_SWITCH_TABLE =
 		21, /* switch GUID -> a digest of its tables, or that they are in flux */
-	LEDGER_STANDING = 22, /* a zero byte -> how new this manager's copy is (8) */
+	LEDGER_STANDING = 22, /* a zero byte -> the terms and orders that this copy has seen (4) */
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
 	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
@@ -59,7 +59,6 @@ enum ledger_kind {
 enum ledger_lane {
 	LANE_ORDERS,
 	LANE_POLICY,
-	LANE_TABLES,
 	LANE_BULK,
 	LANE_COUNT,
 	LANE_PRIVATE = LANE_COUNT, /* never sent */
@@ -154,8 +153,14 @@ struct ledger_cursor ledger_rewind(struct ledger *ledger);
 bool ledger_follow(struct ledger *ledger, struct ledger_cursor *cursor,
 		   bool (*take)(void *context, const struct ledger_record *record), void *context);
 /*
- * Makes the records of the kinds that `covers` accepts those of `source`, which nobody else is
+ * Visits the lane's changes after `since`, and returns its head. If some are forgotten, it sets
+ * `since` to 0 and visits all the lane's records instead.
+ */
+uint64_t ledger_extract(struct ledger *ledger, enum ledger_lane lane, uint64_t *since,
+			void (*visit)(void *context, const struct ledger_record *record),
+			void *context);
+/*
+ * Makes its records in `lanes`, a bit for each, those of `source`, which nobody else is
  * using, in one step.
  */
-void ledger_mirror(struct ledger *ledger, const struct ledger *source,
-		   bool (*covers)(enum ledger_kind kind));
+void ledger_mirror(struct ledger *ledger, const struct ledger *source, unsigned lanes);

@@ -51,6 +51,8 @@ struct subnet {
 	atomic_uint sweep_requests;
 	/* Raised by the sweep when a pass as master ends with nothing left to retry. */
 	_Atomic uint64_t settled_sweeps;
+	_Atomic uint64_t
+		orders_followed; /* the change of the ledger up to which that pass obeyed */
 	atomic_bool sound; /* that pass left every link Active, on verified routes */
 	/* While the sweep mends paths, but until then at most, the PM starts no request. */
 	_Atomic uint64_t repair_deadline;

@@ -24,6 +24,7 @@ struct candidate election_self(const struct ha *ha)
 			.state = ha->subnet->role,
 		},
 		.version = PACKET_VERSION,
+		.standing = standing_shown(ha),
 		.yielded = ha->yielded,
 		.lacks_partitions = !ha->policy->partitions.count,
 	};

@@ -42,7 +42,7 @@ static void destroy(void *state)
 	struct ha *ha = state;
 
 	handover_abandon(ha, "this manager is stopping");
-	replica_stop(ha);
+	replica_destroy(ha);
 	g_ptr_array_unref(ha->peers);
 	shared_release(ha->policy);
 	shared_release(ha->survey);
@@ -70,7 +70,7 @@ static void *create(struct task *task, struct subnet *subnet, struct error *err)
 	ha->subnet = subnet;
 	ha->peers = g_ptr_array_new_full(PEERS_MAX, g_free);
 	ha->look_requested = true; /* the sweep takes the first look unasked */
-	ha->replica.serial = g_get_real_time();
+	replica_init(ha);
 	g_strlcpy(ha->reason, "it is taking its first look at the fabric", sizeof(ha->reason));
 	take_policy(ha);
 	if (open_channels(ha, err)) {
@@ -169,7 +169,7 @@ static uint64_t step(void *state, uint64_t now)
 	take_survey(ha);
 	receive_all(ha, ha->traps, traps_serve, NULL);
 	receive_all(ha, ha->smi, requests_serve, roster_take_answer);
-	receive_all(ha, ha->gsi, feed_serve, replica_take_answer);
+	receive_all(ha, ha->gsi, replica_serve, replica_take_answer);
 	roster_poll(ha);
 	strays_step(ha);
 	election_step(ha);

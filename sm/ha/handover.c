@@ -10,11 +10,15 @@
 #define REQUEST_PATIENCE SECONDS(15)
 #define DECLINED_PAUSE SECONDS(60)
 
+enum { ROUNDS_MAX = 3 };
+
 /* If one is under way, it is only redirected or hurried. */
 void handover_begin(struct ha *ha, struct peer *to, bool voluntary, uint64_t patience)
 {
 	struct handover *handover = &ha->handover;
 
+	if (!voluntary && to->as.version && peer_is(to, SM_STANDBY) && !progress_is_in_step(ha, to))
+		return;
 	if (handover->phase == HANDOVER_NONE) {
 		*handover = (struct handover){
 			.phase = HANDOVER_CATCHING_UP,
@@ -71,14 +75,38 @@ void handover_take_answer(struct ha *ha, struct peer *peer, uint16_t status)
 	peer->next_poll = 0;
 }
 
-/* An heir waits for the disk, so that a restart here does not take the fabric back from it. */
-static bool is_ready(const struct ha *ha, const struct peer *to)
+/* What changed while it caught up is copied too, but a busy ledger must not put it off for ever. */
+static bool has_caught_up(struct ha *ha)
 {
-	uint64_t sequence = ha->handover.sequence;
+	struct handover *handover = &ha->handover;
+
+	for (; progress_has_reached(ha, handover->to, handover->sequence); handover->rounds++) {
+		if (handover->rounds == ROUNDS_MAX)
+			return true;
+		handover->sequence = ledger_sequence(ha->subnet->ledger);
+	}
+	return false;
+}
+
+/*
+ * An heir waits for the disk, so that a restart here does not take the fabric back from it. A maism
+ * waits for the sweep too, which alone knows that it disabled a port on an order since withdrawn.
+ */
+static bool is_ready(struct ha *ha, const struct peer *to)
+{
+	struct subnet *subnet = ha->subnet;
 
 	if (to->as.version)
-		return feed_has_reached(ha, to, sequence);
-	return to != ha->heir || ledger_is_stored(ha->subnet->ledger, sequence);
+		return has_caught_up(ha) &&
+		       subnet->orders_followed >=
+			       ledger_received_at(subnet->ledger, LEDGER_DISABLED_PORT);
+	return to != ha->heir || ledger_is_stored(subnet->ledger, ha->handover.sequence);
+}
+
+/* With another master, or when stopping, to keep the fabric is no choice. */
+static bool is_still_copying(const struct ha *ha, const struct peer *to)
+{
+	return to->as.version && peer_is(to, SM_STANDBY) && !ha->retiring && !ha->handover.rounds;
 }
 
 static void catch_up(struct ha *ha)
@@ -93,7 +121,9 @@ static void catch_up(struct ha *ha)
 			give_up(ha, "it stays inactive; restart it");
 	} else if (!peer_is(to, SM_STANDBY) && !peer_is(to, SM_MASTER)) {
 		handover_abandon(ha, "it is a standby no longer");
-	} else if (ha->now >= handover->deadline || is_ready(ha, to)) {
+	} else if (ha->now >= handover->deadline && is_still_copying(ha, to)) {
+		give_up(ha, "it has not yet copied this master's state; see `maism status`");
+	} else if (is_ready(ha, to) || ha->now >= handover->deadline) {
 		ha->yielded = handover->voluntary;
 		election_set_role(ha, SM_STANDBY, "it is handing over to %s", to->name);
 		handover->phase = HANDOVER_OFFERED;

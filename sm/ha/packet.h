@@ -1,5 +1,5 @@
 /*
- * packet: the messages by which a standby pulls the master's ledger.
+ * packet: the messages by which managers copy each other's ledgers, and their signatures.
  *
  * Each is one MAD, and uses only its first 224 bytes. They are SA Gets of a private attribute,
  * since every manager has registered that class and no switch treats it specially.
@@ -9,49 +9,57 @@
 #include <infiniband/umad_sa.h>
 #include <mai.h>
 
+#include "ib/types.h"
 #include "sm/core/ledger.h"
 
+struct policy;
+
 enum {
-	PACKET_VERSION = 1,
+	PACKET_FIRST_VERSION = 1,
+	PACKET_VERSION = 2,
 	PACKET_ATTRIBUTE = 0xff4d,
 	PACKET_BODY_MAX = 127,
 	PACKET_STATUS_DENIED = UMAD_SA_STATUS_REQ_DENIED << 8,
-	ENTRY_HEADER = 4,
-	ENTRY_MAX = ENTRY_HEADER + LEDGER_KEY_MAX + LEDGER_VALUE_MAX,
-};
-
-enum packet_flag {
-	/* In a request: the copy is complete up to its cursor. In an answer: nothing more is due.
-	 */
-	PACKET_WHOLE = 1,
-	PACKET_RESTART = 2, /* discard the copy: this answer starts from nothing */
-	PACKET_PARTIAL = 4, /* the body is a part of the one entry numbered `cursor.sequence` */
+	SUBJECT_GREETING = 0xff,
 };
 
 struct packet {
-	uint8_t flags;
-	uint16_t offset; /* into a partial entry */
-	uint64_t serial; /* rises with each request, and is repeated in its answer */
-	uint64_t epoch;
-	struct ledger_cursor cursor;
-	uint64_t policy_digest;
+	uint8_t version, flags;
+	uint16_t subject; /* a lane, or SUBJECT_GREETING */
+	uint64_t serial; /* of a request, which its answer repeats */
+	uint64_t run; /* names the sender's ledger, until it stops */
+	union {
+		struct {
+			uint64_t number, standing; /* of a greeting */
+		};
+		struct {
+			uint64_t piece; /* of a batch */
+			union {
+				uint64_t since; /* in a request */
+				uint64_t batch_size; /* in its answer */
+			};
+		};
+		struct ledger_cursor cursor; /* of the first protocol */
+	};
+	uint64_t sender; /* its port GUID */
 	uint8_t body_size;
-	/* A request's holds REQUEST_GUID and REQUEST_PARTIAL, and an answer's holds entries. */
 	uint8_t body[PACKET_BODY_MAX];
 };
 
-#define REQUEST_GUID FIELD(0, 0, 64)
-#define REQUEST_PARTIAL FIELD(8, 0, 64)
-enum { REQUEST_BODY_SIZE = 16 };
+/* What a packet is signed with. With neither, anybody can sign. */
+struct packet_key {
+	const char *secret;
+	uint64_t m_key;
+};
 
-enum packet_verdict { PACKET_GOOD, PACKET_MALFORMED, PACKET_FORGED };
+/* The replication secret or, failing that, the M_Key and then each previous one. */
+unsigned packet_key_count(const struct policy *policy);
+struct packet_key packet_key(const struct policy *policy, unsigned index);
 
-/* Fills in the data of a MAD whose method is set. `secret` may be NULL. */
-void packet_write(const struct packet *packet, const char *secret, Mai_t *mad);
-/* A forged packet is read too, so that its sender can be named. */
-enum packet_verdict packet_read(const Mai_t *mad, const char *secret, struct packet *packet);
-
-/* Into ENTRY_MAX bytes. Returns the size. */
-size_t entry_write(const struct ledger_record *record, uint8_t *entry);
-/* Returns the size of the first entry, 0 if it is incomplete, or -1 if it is invalid. */
-int entry_read(const uint8_t *bytes, size_t size, struct ledger_record *record);
+/* Fills in the data of a MAD whose method is set. */
+void packet_write(const struct packet *packet, struct packet_key key, Mai_t *mad);
+/* False if it is none. Nothing in it can be trusted before packet_is_signed(). */
+bool packet_read(const Mai_t *mad, struct packet *packet);
+bool packet_is_signed(const Mai_t *mad, struct packet_key key);
+void packet_request(IBhandle_t channel, lid_t lid, const struct packet *packet,
+		    struct packet_key key);

@@ -1,35 +1,70 @@
-/*
- * The standby's side of replication: one request at a time, for what changed after its cursor.
- *
- * A first copy is gathered aside, and replaces the ledger only when it is whole.
- */
+/* Who this manager's partners are, and which of their packets are believed. */
 #include "sm/ha/state.h"
 
-#define PULL_INTERVAL MILLISECONDS(100)
-#define PULL_TIMEOUT MILLISECONDS(500)
+/* For so long, the answer to an order names a manager that has gone as lacking it. */
+#define PARTNER_MEMORY SECONDS(600)
 
-enum { PULLS_BEFORE_DOUBT = 10, RECORDS_MAX = 1 << 21 };
-
-static void forget_copy(struct replica *replica)
+static uint64_t random_number(void)
 {
-	ledger_free(replica->staging);
-	*replica = (struct replica){ .serial = replica->serial,
-				     .settled = replica->serial,
-				     .master_guid = replica->master_guid };
+	return (uint64_t)g_random_int() << 31 | g_random_int() | 1;
 }
 
-void replica_stop(struct ha *ha)
+static void partner_free(void *partner)
 {
-	forget_copy(&ha->replica);
-	ha->replica.master_guid = 0;
-	ha->replica.own_epoch = (uint64_t)g_random_int() << 32 | g_random_int() | 1;
-	for_each_peer(ha, peer)
-		peer->partner.whole = false;
-	journal_close_problem(ha->subnet->journal, "policy_differs", NULL);
-	journal_close_problem(ha->subnet->journal, "replication_refused", NULL);
+	fetch_reset(partner, LANE_ORDERS);
+	fetch_withdraw_offers(partner);
+	g_free(partner);
 }
 
-static struct peer *source(const struct ha *ha)
+static void wake(void *task)
+{
+	task_wake(task);
+}
+
+void replica_init(struct ha *ha)
+{
+	ha->replica = (struct replica){ .run = random_number(),
+					.serial = g_get_real_time(),
+					.partners = g_ptr_array_new_with_free_func(partner_free) };
+	standing_load(ha);
+}
+
+void replica_destroy(struct ha *ha)
+{
+	ledger_watch(ha->subnet->ledger, NULL, NULL);
+	first_copy_stop(ha);
+	g_ptr_array_unref(ha->replica.partners);
+}
+
+struct partner *partner_find(const struct ha *ha, uint64_t port_guid)
+{
+	for_each_partner(ha, partner)
+		if (partner->port_guid == port_guid)
+			return partner;
+	return NULL;
+}
+
+static bool may_be_partner(const struct ha *ha, const struct peer *peer)
+{
+	return peer && peer->heard && peer->as.version >= PACKET_VERSION &&
+	       !ha_distrust(ha, &peer->as.info) && !ha->subnet->observe;
+}
+
+static void meet(struct ha *ha, const struct peer *peer)
+{
+	if (!may_be_partner(ha, peer) || !peer_is_alive(peer))
+		return;
+	struct partner *partner = partner_find(ha, peer->as.info.port_guid);
+
+	if (!partner) {
+		g_ptr_array_add(ha->replica.partners, partner = g_new0(struct partner, 1));
+		partner->port_guid = peer->as.info.port_guid;
+		partner->serial = partner->answered = random_number();
+	}
+	partner->forget_at = ha->now + PARTNER_MEMORY;
+}
+
+struct peer *replica_source(const struct ha *ha)
 {
 	struct peer *master = ha->leader;
 
@@ -39,167 +74,168 @@ static struct peer *source(const struct ha *ha)
 		       NULL;
 }
 
-static void pull(struct ha *ha, const struct peer *master)
+static void set_source(struct partner *partner, bool is_source)
 {
-	struct replica *replica = &ha->replica;
-	struct packet request = {
-		.flags = replica->epoch && !replica->staging ? PACKET_WHOLE : 0,
-		.offset = replica->partial_size,
-		.serial = ++replica->serial,
-		.epoch = replica->epoch,
-		.cursor = replica->cursor,
-		.policy_digest = ha->policy_digest,
-		.body_size = REQUEST_BODY_SIZE,
-	};
-	Mai_t mad = {
-		.active = MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA |
-			  MAI_ACT_DATASIZE,
-		.type = MAI_TYPE_EXTERNAL,
-		.addrInfo.dlid = master->lid,
-		.base = { .bversion = UMAD_BASE_VERSION,
-			  .mclass = UMAD_CLASS_SUBN_ADM,
-			  .cversion = UMAD_SA_CLASS_VERSION,
-			  .method = UMAD_METHOD_GET,
-			  .aid = PACKET_ATTRIBUTE },
-	};
+	if (is_source == partner->is_source)
+		return;
+	fetch_reset(partner, LANE_BULK);
+	partner->is_source = is_source;
+}
 
-	field_put(request.body, REQUEST_GUID, ha->subnet->port_guid);
-	field_put(request.body, REQUEST_PARTIAL, replica->partial_sequence);
-	packet_write(&request, ha->policy->secrets.replication_secret, &mad);
-	mai_request(ha->gsi, &mad, PULL_TIMEOUT, 0);
+void replica_stop(struct ha *ha)
+{
+	first_copy_stop(ha);
+	ha->replica.in_sync = false;
+	for_each_partner(ha, partner) {
+		set_source(partner, false);
+		partner->in_step_until = partner->complain_at = 0;
+	}
+}
+
+static void follow(struct ha *ha, struct peer *master)
+{
+	const struct partner *source = partner_find(ha, master->as.info.port_guid);
+
+	if (master->as.version == PACKET_FIRST_VERSION) {
+		first_copy_step(ha, master);
+		return;
+	}
+	first_copy_stop(ha);
+	/* A master that is only late in answering keeps its place, and the copy with it. */
+	for_each_partner(ha, partner)
+		set_source(partner, partner == source);
+	ha->replica.in_sync = source && fetch_is_whole(source) && partner_is_heard(ha, source);
 }
 
 void replica_step(struct ha *ha)
 {
 	struct replica *replica = &ha->replica;
-	struct peer *master = source(ha);
+	struct peer *master = replica_source(ha);
 
-	if (!master) {
-		replica->in_sync = false;
+	/* Not sooner: the task cannot be woken while it is being created. */
+	if (!replica->greetings++)
+		ledger_watch(ha->subnet->ledger, wake, ha->task);
+	for_each_peer(ha, peer)
+		meet(ha, peer);
+	replica->in_sync = false;
+	if (master)
+		follow(ha, master);
+	standing_step(ha);
+	for (unsigned i = replica->partners->len; i--;) {
+		struct partner *partner = replica->partners->pdata[i];
+		struct peer *peer = roster_find(ha, partner->port_guid);
+
+		if (!peer || ha->now >= partner->forget_at ||
+		    (peer->heard && !may_be_partner(ha, peer))) {
+			g_ptr_array_remove_index(replica->partners, i);
+			continue;
+		}
+		fetch_step(ha, partner);
+		if (peer_is_alive(peer))
+			greeting_step(ha, partner, peer);
+	}
+	progress_step(ha);
+}
+
+static void stamp(const struct ha *ha, struct packet *packet)
+{
+	packet->version = PACKET_VERSION;
+	packet->run = ha->replica.run;
+	packet->sender = ha->subnet->port_guid;
+}
+
+void partner_ask(struct ha *ha, const struct partner *partner, struct packet *request)
+{
+	const struct peer *peer = roster_find(ha, partner->port_guid);
+
+	stamp(ha, request);
+	field_put(request->body, BODY_OTHER_RUN, partner->run);
+	request->body_size = MAX(request->body_size, sizeof(uint64_t));
+	if (peer && peer->lid)
+		packet_request(ha->gsi, peer->lid, request,
+			       packet_key(ha->policy, partner->key % packet_key_count(ha->policy)));
+}
+
+void report_other_secret(struct ha *ha, const struct peer *peer)
+{
+	journal_open_problem(ha->subnet->journal, SEVERITY_WARNING, "replication_refused",
+			     peer->name,
+			     "nothing is replicated with %s, which has another replication secret "
+			     "or, if there is none, another M_Key. Give both the same, and reload",
+			     peer->name);
+}
+
+static bool find_key(const struct ha *ha, const Mai_t *mad, struct packet_key *key)
+{
+	for (unsigned i = 0; i < packet_key_count(ha->policy); i++)
+		if (packet_is_signed(mad, *key = packet_key(ha->policy, i)))
+			return true;
+	/* A refusal is signed with nothing, so that it gives a stranger nothing to work on. */
+	*key = (struct packet_key){ 0 };
+	return false;
+}
+
+void replica_serve(struct ha *ha, Mai_t *mad)
+{
+	struct packet request;
+	struct packet_key key;
+
+	if (!packet_read(mad, &request) || request.version != PACKET_VERSION)
 		return;
-	}
-	if (replica->master_guid != master->as.info.port_guid) {
-		replica_stop(ha);
-		replica->master_guid = master->as.info.port_guid;
-	}
-	if (ha->now >= replica->next_pull) {
-		if (!master->lid || replica->misses % PULLS_BEFORE_DOUBT == 2)
-			roster_ask_lid(ha, master);
-		if (master->lid)
-			pull(ha, master);
-		if (++replica->misses > PULLS_BEFORE_DOUBT)
-			replica->in_sync = false;
-		replica->next_pull = ha->now + PULL_INTERVAL;
-	}
-	ha_step_by(ha, replica->next_pull);
+	const struct peer *peer = roster_find(ha, request.sender);
+	struct partner *partner = partner_find(ha, request.sender);
+	struct packet answer = { .subject = request.subject, .serial = request.serial };
+
+	if (!partner || !may_be_partner(ha, peer) || mad->addrInfo.slid != peer->lid)
+		return;
+	bool is_signed = find_key(ha, mad, &key);
+
+	if (is_signed && request.subject == SUBJECT_GREETING)
+		greeting_serve(ha, partner, &request, &answer);
+	else if (is_signed && !fetch_serve(ha, partner, &request, &answer))
+		return;
+	mad->base.method = UMAD_METHOD_GET_RESP;
+	mad->base.status = is_signed ? 0 : PACKET_STATUS_DENIED;
+	stamp(ha, &answer);
+	packet_write(&answer, key, mad);
+	mai_send(ha->gsi, mad);
 }
 
-/* Returns how many bytes were whole entries, or -1 if one was invalid. */
-static int apply_entries(struct ledger *ledger, const uint8_t *bytes, size_t size)
+/* During a rotation the other may know only an earlier key, so each is tried in turn. */
+static void take_refusal(struct ha *ha, struct partner *partner, const struct peer *peer,
+			 const struct packet *answer)
 {
-	struct ledger_record record;
-	size_t at = 0;
-	int length;
-
-	while ((length = entry_read(bytes + at, size - at, &record)) > 0) {
-		if (record.deleted)
-			ledger_delete(ledger, record.kind, record.key, record.key_size);
-		else if (ledger_count(ledger) < RECORDS_MAX)
-			ledger_put(ledger, record.kind, record.key, record.key_size, record.value,
-				   record.value_size);
-		else
-			return -1;
-		at += length;
-	}
-	return length < 0 ? -1 : (int)at;
-}
-
-static bool take_part(struct replica *replica, struct ledger *ledger, const struct packet *answer)
-{
-	if (!answer->offset) {
-		replica->partial_sequence = answer->cursor.sequence;
-		replica->partial_size = 0;
-	}
-	if (answer->cursor.sequence != replica->partial_sequence || !answer->body_size ||
-	    answer->offset != replica->partial_size ||
-	    answer->offset + answer->body_size > ENTRY_MAX)
-		return false;
-	memcpy(replica->partial + answer->offset, answer->body, answer->body_size);
-	replica->partial_size += answer->body_size;
-
-	int applied = apply_entries(ledger, replica->partial, replica->partial_size);
-
-	if (applied > 0) {
-		replica->cursor.sequence = replica->partial_sequence;
-		replica->partial_size = 0;
-	}
-	return applied >= 0;
-}
-
-static bool take_changes(struct ha *ha, const struct packet *answer)
-{
-	struct replica *replica = &ha->replica;
-
-	if (answer->flags & PACKET_RESTART) {
-		forget_copy(replica);
-		replica->staging = ledger_new();
-		replica->epoch = answer->epoch;
-		replica->cursor.began = answer->cursor.began;
-	}
-	struct ledger *ledger = replica->staging ?: ha->subnet->ledger;
-
-	if (!replica->epoch || answer->epoch != replica->epoch)
-		return false;
-	if (answer->flags & PACKET_PARTIAL)
-		return take_part(replica, ledger, answer);
-	replica->partial_size = 0;
-	replica->cursor.sequence = answer->cursor.sequence;
-	return apply_entries(ledger, answer->body, answer->body_size) == answer->body_size;
-}
-
-static void finish_first_copy(struct ha *ha, const struct peer *master)
-{
-	struct replica *replica = &ha->replica;
-
-	ledger_mirror(ha->subnet->ledger, replica->staging, ledger_is_replicated);
-	strays_read_custody(ha);
-	journal_event(ha->subnet->journal, SEVERITY_INFO, "replicated",
-		      "copied %zu records from the master on %s, and follows it",
-		      ledger_count(replica->staging), master->name);
-	ledger_free(g_steal_pointer(&replica->staging));
+	if (answer->subject != SUBJECT_GREETING || answer->serial != partner->serial)
+		return;
+	partner->key++;
+	if (++partner->denials >= packet_key_count(ha->policy))
+		report_other_secret(ha, peer);
 }
 
 void replica_take_answer(struct ha *ha, const Mai_t *mad)
 {
-	struct replica *replica = &ha->replica;
-	struct peer *master = source(ha);
 	struct packet answer;
-	enum packet_verdict verdict =
-		packet_read(mad, ha->policy->secrets.replication_secret, &answer);
+	struct packet_key key;
 
-	if (!master || master->as.info.port_guid != replica->master_guid ||
-	    verdict == PACKET_MALFORMED || answer.serial <= replica->settled ||
-	    answer.serial > replica->serial)
+	if (!packet_read(mad, &answer))
 		return;
-	if (mad->base.status == PACKET_STATUS_DENIED)
-		report_other_secret(ha, master);
-	/* Once the master's process has died, its kernel sends each request back with a status. */
-	if (verdict == PACKET_FORGED || mad->base.status)
-		return;
-	journal_close_problem(ha->subnet->journal, "replication_refused", master->name);
-	compare_policies(ha, master, answer.policy_digest);
-	if (!take_changes(ha, &answer)) {
-		forget_copy(replica);
-		replica->next_pull = ha->now + PULL_TIMEOUT;
+	if (answer.version == PACKET_FIRST_VERSION) {
+		first_copy_take_answer(ha, mad, &answer);
 		return;
 	}
-	bool progressed = answer.body_size || answer.flags & PACKET_RESTART;
+	const struct peer *peer = roster_find(ha, answer.sender);
+	struct partner *partner = partner_find(ha, answer.sender);
 
-	replica->misses = 0;
-	replica->settled = replica->serial;
-	/* Asking again at once also tells the master how far the copy has come. */
-	replica->next_pull = progressed ? 0 : ha->now + PULL_INTERVAL;
-	if (answer.flags & PACKET_WHOLE && replica->staging)
-		finish_first_copy(ha, master);
-	replica->in_sync = !replica->staging;
+	if (answer.version != PACKET_VERSION || !partner || !may_be_partner(ha, peer))
+		return;
+	if (mad->base.status == PACKET_STATUS_DENIED)
+		take_refusal(ha, partner, peer, &answer);
+	if (mad->base.status || !find_key(ha, mad, &key))
+		return;
+	if (answer.subject == SUBJECT_GREETING)
+		greeting_take_answer(ha, partner, &answer);
+	else
+		fetch_take_answer(ha, partner, &answer);
+	if (!partner->denials && answer.subject == SUBJECT_GREETING)
+		journal_close_problem(ha->subnet->journal, "replication_refused", peer->name);
 }

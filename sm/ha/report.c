@@ -22,7 +22,7 @@ static json_t *peer_json(const struct ha *ha, const struct peer *peer)
 					peer->as.version > 0, "stranger",
 					ha_distrust(ha, &peer->as.info) ?: stray_fault(ha, peer)));
 	if (ha->subnet->role == SM_MASTER && peer_is(peer, SM_STANDBY))
-		json_object_set_new(json, "in_sync", json_boolean(feed_has_reached(ha, peer, 0)));
+		json_object_set_new(json, "in_sync", json_boolean(progress_is_in_step(ha, peer)));
 	return json;
 }
 
@@ -31,7 +31,7 @@ static unsigned count_hot_standbys(const struct ha *ha)
 	unsigned count = 0;
 
 	for_each_peer(ha, peer)
-		count += ha->subnet->role == SM_MASTER && feed_has_reached(ha, peer, 0);
+		count += progress_is_in_step(ha, peer);
 	return count;
 }
 
@@ -62,19 +62,21 @@ void report_status(void *state, json_t *status)
 		json_pack("{ss ss si so so s{sb sb si}}", "role", sm_state_name(ha->subnet->role),
 			  "reason", reason, "priority", ha->policy->manager.priority, "master",
 			  master_json(ha), "managers", managers, "replication", "authenticated",
-			  ha->policy->secrets.replication_secret != NULL, "in_sync",
-			  ha->replica.in_sync, "standbys", count_hot_standbys(ha)));
+			  copies_are_authenticated(ha->subnet), "in_sync", ha->replica.in_sync,
+			  "standbys", count_hot_standbys(ha)));
 	pthread_mutex_unlock(&ha->lock);
 }
 
 void report_metrics(void *state, struct metrics *metrics)
 {
 	struct ha *ha = state;
-	unsigned answering = 0;
+	unsigned answering = 0, lagging = 0;
 
 	pthread_mutex_lock(&ha->lock);
-	for_each_peer(ha, peer)
+	for_each_peer(ha, peer) {
 		answering += peer_is_alive(peer);
+		lagging += progress_lags(ha, peer);
+	}
 	metrics_family(metrics, METRIC_GAUGE, "maism_role",
 		       "1 for the role that this manager has.");
 	for (enum sm_state role = SM_NOT_ACTIVE; role <= SM_MASTER; role++)
@@ -85,6 +87,8 @@ void report_metrics(void *state, struct metrics *metrics)
 	metrics_gauge(metrics, "maism_other_managers", "Other managers that answer.", answering);
 	metrics_gauge(metrics, "maism_hot_standbys", "Standbys that have this master's state.",
 		      count_hot_standbys(ha));
+	metrics_gauge(metrics, "maism_standbys_out_of_step",
+		      "Standbys that are maism and lack this master's state.", lagging);
 	metrics_counter(metrics, "maism_traps_repressed_total", "Traps answered as master.",
 			ha->traps_repressed);
 	pthread_mutex_unlock(&ha->lock);

@@ -1,7 +1,7 @@
 /*
  * sm_info: the SMInfo attribute, and the mark by which one maism knows another.
  *
- * The mark sits in bytes 26 to 31, which are padding in both dialects. It is sent only in answers,
+ * The mark sits in bytes 26 to 39, which are padding in both dialects. It is sent only in answers,
  * so a manager that echoes a request never seems to bear it.
  */
 #pragma once
@@ -10,7 +10,7 @@
 
 #include "sm/ha/ha.h"
 
-enum { SM_INFO_ROOM = 32, PRIORITY_MAX = 15 };
+enum { SM_INFO_ROOM = 40, PRIORITY_MAX = 15 };
 
 enum sm_control {
 	SM_HANDOVER = 1,

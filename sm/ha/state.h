@@ -57,8 +57,6 @@ struct peer {
 	uint64_t ordered_at;
 	uint64_t override_at; /* 0 unless it is master */
 	struct backoff audits;
-
-	struct partner partner;
 };
 
 struct ha {

@@ -51,7 +51,9 @@ static void set_custody(struct ha *ha, bool held)
 
 void strays_read_custody(struct ha *ha)
 {
-	ha->has_custody = ledger_has(ha->subnet->ledger, LEDGER_CUSTODY);
+	g_autoptr(GBytes) custody = ledger_get(ha->subnet->ledger, LEDGER_CUSTODY, "", 1);
+
+	ha->has_custody = custody != NULL;
 }
 
 void strays_name_heir(struct ha *ha, struct peer *peer)

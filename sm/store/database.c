@@ -87,8 +87,8 @@ static int create(struct database *database)
 {
 	const struct database_format *format = database->format;
 	g_autofree char *script =
-		g_strdup_printf("%s; PRAGMA application_id = %d; PRAGMA user_version = %d",
-				format->schema, format->application_id, format->version);
+		g_strdup_printf("%s; PRAGMA application_id = %d; PRAGMA user_version = 1",
+				format->schema, format->application_id);
 	g_autoptr(GError) error = NULL;
 	sqlite3_int64 size;
 	sqlite3 *db;
@@ -109,13 +109,31 @@ static int create(struct database *database)
 	return status;
 }
 
+/* In one transaction, so that a crash leaves the old version whole. */
+static int migrate(struct database *database)
+{
+	const struct database_format *format = database->format;
+	int version = format->version;
+	int status = ask(database->db, "PRAGMA user_version", &version);
+
+	if (status || version == format->version)
+		return status;
+	g_autoptr(GString) script = g_string_new("BEGIN IMMEDIATE; ");
+
+	for (; version < format->version; version++)
+		g_string_append_printf(script, "%s; ", format->migrations[version - 1]);
+	g_string_append_printf(script, "PRAGMA user_version = %d; COMMIT", version);
+	return sqlite3_exec(database->db, script->str, NULL, NULL, NULL);
+}
+
 static int connect_to_write(struct database *database)
 {
 	int status = connect_and_load(database, NULL);
 
 	if (status == NO_FILE)
 		status = create(database) ?: connect_and_load(database, NULL);
-	return status ?: sqlite3_exec(database->db, database->format->settings, NULL, NULL, NULL);
+	status = status ?: sqlite3_exec(database->db, database->format->settings, NULL, NULL, NULL);
+	return status ?: migrate(database);
 }
 
 /* Closes it without copying the log into a file that is in doubt. */

@@ -16,7 +16,8 @@ struct database_format {
 	unsigned mode;
 	bool dispensable; /* the daemon starts even if it cannot be read */
 	const char *settings; /* for each connection that writes */
-	const char *schema;
+	const char *schema; /* of version 1 */
+	const char *const *migrations; /* the first makes version 2 of that, and so on */
 	/* What its damage costs at start and later on, as sentences. */
 	const char *loss, *later_loss;
 	/* Reads it, or with a NULL `into` only checks it. SQLITE_CORRUPT if it is unsound. */

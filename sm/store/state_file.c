@@ -4,6 +4,13 @@
 
 #include "ib/wire.h"
 
+enum { FLAG_DELETED = 1, FLAG_CONTESTED = 2 };
+
+static uint8_t flags_of(const struct ledger_record *record)
+{
+	return record->deleted * FLAG_DELETED | record->contested * FLAG_CONTESTED;
+}
+
 /* SQLite notices damage to its own structures, but not to the bytes in a row. */
 static uint32_t checksum(const struct ledger_record *record)
 {
@@ -13,31 +20,52 @@ static uint32_t checksum(const struct ledger_record *record)
 	g_checksum_update(sum, (uint8_t[]){ record->kind, record->key_size }, 2);
 	g_checksum_update(sum, record->key, record->key_size);
 	g_checksum_update(sum, record->value, record->value_size);
+	if (record->lineage.size || flags_of(record)) {
+		g_checksum_update(sum, record->lineage.marks, record->lineage.size);
+		g_checksum_update(sum, (uint8_t[]){ record->lineage.size, flags_of(record) }, 2);
+	}
 	g_checksum_get_digest(sum, digest, &(gsize){ sizeof(digest) });
 	return field_get(digest, FIELD(0, 0, 32));
+}
+
+enum { COLUMN_LINEAGE = 4, COLUMN_FLAGS };
+
+/* False if it is unsound. A row of version 1 ends before the lineage. */
+static bool read_row(sqlite3_stmt *row, struct ledger_record *record)
+{
+	int64_t kind = sqlite3_column_int64(row, 0), flags = 0;
+
+	*record = (struct ledger_record){ .kind = kind,
+					  .key = sqlite3_column_blob(row, 1),
+					  .value = sqlite3_column_blob(row, 2) };
+	record->key_size = sqlite3_column_bytes(row, 1);
+	record->value_size = sqlite3_column_bytes(row, 2);
+	if (sqlite3_column_count(row) > COLUMN_FLAGS) {
+		const void *lineage = sqlite3_column_blob(row, COLUMN_LINEAGE);
+
+		if (!lineage_read(&record->lineage, lineage,
+				  sqlite3_column_bytes(row, COLUMN_LINEAGE)))
+			return false;
+		flags = sqlite3_column_int64(row, COLUMN_FLAGS);
+	}
+	record->deleted = flags & FLAG_DELETED;
+	record->contested = flags & FLAG_CONTESTED;
+	return ledger_accepts(kind, record->key_size, record->value_size) &&
+	       checksum(record) == sqlite3_column_int64(row, 3);
 }
 
 /* With no ledger, it only checks. */
 static int read_rows(sqlite3 *db, struct ledger *ledger)
 {
+	struct ledger_record record;
 	sqlite3_stmt *rows;
-	int status = sqlite3_prepare_v2(db, "SELECT kind, key, value, checksum FROM records", -1,
-					&rows, NULL);
+	int status = sqlite3_prepare_v2(db, "SELECT * FROM records", -1, &rows, NULL);
 
 	while (!status && sqlite3_step(rows) == SQLITE_ROW) {
-		int64_t kind = sqlite3_column_int64(rows, 0);
-		struct ledger_record record = { .kind = kind,
-						.key = sqlite3_column_blob(rows, 1),
-						.value = sqlite3_column_blob(rows, 2) };
-
-		record.key_size = sqlite3_column_bytes(rows, 1);
-		record.value_size = sqlite3_column_bytes(rows, 2);
-		if (!ledger_accepts(kind, record.key_size, record.value_size) ||
-		    checksum(&record) != sqlite3_column_int64(rows, 3))
+		if (!read_row(rows, &record))
 			status = SQLITE_CORRUPT;
 		else if (ledger)
-			ledger_put(ledger, kind, record.key, record.key_size, record.value,
-				   record.value_size);
+			ledger_restore(ledger, &record);
 	}
 	return sqlite3_finalize(rows) ?: status;
 }
@@ -64,16 +92,20 @@ static int load(sqlite3 *db, void *ledger)
 static const struct database_format format = {
 	.name = "state.db",
 	.application_id = 0x6d61736d,
-	.version = 1,
+	.version = 2,
 	.mode = 0600,
 	.settings = "PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON",
 	.schema = "CREATE TABLE records (kind INTEGER NOT NULL, key BLOB NOT NULL,"
 		  " value BLOB NOT NULL, checksum INTEGER NOT NULL,"
 		  " PRIMARY KEY (kind, key)) WITHOUT ROWID",
-	.loss = "LIDs, routes and groups are rebuilt from the fabric, but orders such as drains "
-		"and "
-		"disabled ports may be forgotten: give them again, or stop maism and restore a "
-		"backup",
+	.migrations =
+		(const char *const[]){
+			"ALTER TABLE records ADD COLUMN lineage BLOB NOT NULL DEFAULT x'';"
+			"ALTER TABLE records ADD COLUMN flags INTEGER NOT NULL DEFAULT 0" },
+	.loss = "LIDs, routes and groups are rebuilt from the fabric. Orders such as drains and "
+		"disabled ports are copied from another manager; if there is none, give them "
+		"again, "
+		"or stop maism and restore a backup",
 	.later_loss = "It is written anew from memory, so nothing is lost",
 	.load = load,
 };
@@ -114,13 +146,22 @@ static bool copy_record(void *records, const struct ledger_record *record)
 	return true;
 }
 
+/* The withdrawal of an order is kept, for managers that have yet to hear of it. */
+static bool has_row(const struct ledger_record *record)
+{
+	return !record->deleted || lane_is_merged(ledger_lane(record->kind));
+}
+
 static int write_record(sqlite3_stmt *statement, const struct ledger_record *record)
 {
 	sqlite3_bind_int(statement, 1, record->kind);
 	sqlite3_bind_blob(statement, 2, record->key, record->key_size, SQLITE_STATIC);
-	if (!record->deleted) {
+	if (has_row(record)) {
 		sqlite3_bind_blob(statement, 3, record->value, record->value_size, SQLITE_STATIC);
 		sqlite3_bind_int64(statement, 4, checksum(record));
+		sqlite3_bind_blob(statement, 5, record->lineage.marks, record->lineage.size,
+				  SQLITE_STATIC);
+		sqlite3_bind_int(statement, 6, flags_of(record));
 	}
 	return database_run(statement);
 }
@@ -134,15 +175,15 @@ static int write_batch(sqlite3 *db, void *argument)
 			     SQLITE_OK;
 
 	status = status ?:
-			  sqlite3_prepare_v2(db, "REPLACE INTO records VALUES (?, ?, ?, ?)", -1,
-					     &put, NULL);
+			  sqlite3_prepare_v2(db, "REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)",
+					     -1, &put, NULL);
 	status = status ?:
 			  sqlite3_prepare_v2(db, "DELETE FROM records WHERE kind = ? AND key = ?",
 					     -1, &delete, NULL);
 	for (unsigned i = 0; !status && i < batch->records->len; i++) {
 		const struct ledger_record *record = batch->records->pdata[i];
 
-		status = write_record(record->deleted ? delete : put, record);
+		status = write_record(has_row(record) ? put : delete, record);
 	}
 	sqlite3_finalize(put);
 	sqlite3_finalize(delete);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sm/core/json.h"
+#include "sm/core/receipts.h"
 #include "sm/core/survey.h"
 #include "sm/sweep/discover/discover.h"
 #include "sm/sweep/plan/plan.h"
@@ -41,9 +42,12 @@ struct waiter {
 	struct control_call *call;
 	json_t *result;
 	bool for_policy;
-	bool followed; /* the result is whole, and waits for the disk alone */
-	uint64_t sequence; /* of the ledger */
 	uint64_t deadline;
+};
+
+struct orders {
+	uint64_t taken; /* the change of the ledger up to which the sweep knows them */
+	uint64_t reported_term;
 };
 
 struct sweep {
@@ -62,6 +66,8 @@ struct sweep {
 	const struct survey *survey;
 	uint64_t verdict_needed; /* the survey that HA must have cleared */
 	GArray *waiters;
+	struct receipts *receipts;
+	struct orders orders;
 	struct report *report;
 };
 
@@ -94,12 +100,17 @@ void takeover_rehearse(struct sweep *sweep);
  */
 extern const struct control_command sweep_commands[];
 
+/* For a new term, and between passes. */
+void orders_load(struct sweep *sweep);
+void orders_follow(struct sweep *sweep);
+
 /* Takes over `result`, and asks for a pass. */
 void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result);
 /* The sweep has settled. Each result gains "complete", and if that is false "warning" and "behind".
  */
 void waiters_note_settled(struct sweep *sweep);
-/* Answers those that are on disk, or have waited too long. Returns when to call again. */
+/* Answers those that are on disk and copied, or have waited too long. Returns when to call again.
+ */
 uint64_t waiters_step(struct sweep *sweep);
 void waiters_fail(struct sweep *sweep, const char *why);
 

@@ -17,6 +17,7 @@ static void sweep_destroy(void *state)
 
 	waiters_fail(sweep, "the daemon is stopping");
 	g_array_unref(sweep->waiters);
+	receipts_free(sweep->receipts);
 	exchange_free(sweep->exchange);
 	model_free(sweep->model);
 	planner_free(sweep->planner);
@@ -46,6 +47,7 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 		.holds = holds_new(model),
 		.pass = { .retry_at = NEVER, .batch_at = NEVER },
 		.waiters = g_array_new(false, false, sizeof(struct waiter)),
+		.receipts = receipts_new(subnet),
 		.report = report_new(),
 	};
 	sweep->writer =
@@ -79,8 +81,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	if (!term)
 		return;
 	m_keys_register(sweep->exchange);
-	drains_load(sweep->holds);
-	port_control_load(sweep->program);
+	orders_load(sweep);
 	for (port_id port = 0; port < model->fabric->port_count; port++)
 		model->ports[port].reregistered = false;
 	agenda_ask(model, WORK_CLEAR_FLAGS | (is_fresh ? 0 : WORK_FULL));
@@ -147,6 +148,7 @@ static uint64_t sweep_step(void *state, uint64_t now)
 	if (!sweep->pass.running) {
 		follow_policy(sweep);
 		follow_membership(sweep);
+		orders_follow(sweep);
 		follow_requests(sweep->model);
 		holds = damping_step(sweep->holds);
 		absences_follow_acks(sweep->discovery);

@@ -1,13 +1,11 @@
-/* Commands that are answered only when the fabric has followed them, and the disk has them. */
+/* Commands that are answered only when the fabric has followed them, and they cannot be lost. */
 #include "sm/policy/review.h"
 #include "sm/sweep/private.h"
 
 #define FABRIC_PATIENCE SECONDS(90)
-#define DISK_PATIENCE SECONDS(5)
 
 static void add(struct sweep *sweep, struct waiter waiter)
 {
-	waiter.sequence = ledger_sequence(sweep->model->ledger);
 	waiter.deadline = task_now(sweep->task) + FABRIC_PATIENCE;
 	g_array_append_val(sweep->waiters, waiter);
 	agenda_ask(sweep->model, WORK_PASS);
@@ -16,6 +14,12 @@ static void add(struct sweep *sweep, struct waiter waiter)
 void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result)
 {
 	add(sweep, (struct waiter){ .call = call, .result = result });
+}
+
+static void await_copies(struct sweep *sweep, const struct waiter *waiter)
+{
+	receipts_add(sweep->receipts, waiter->call, waiter->result,
+		     waiter->for_policy ? LANE_POLICY : LANE_ORDERS, task_now(sweep->task));
 }
 
 static void await_policy(void *state, void *argument)
@@ -28,7 +32,7 @@ static void await_policy(void *state, void *argument)
 	if (is_master)
 		add(sweep, *waiter);
 	else
-		control_reply(waiter->call, waiter->result);
+		await_copies(sweep, waiter);
 }
 
 void sweep_await_policy(struct task *task, struct control_call *call, json_t *result)
@@ -62,7 +66,7 @@ static void name_laggards(const struct sweep *sweep, struct waiter *waiter)
 	json_object_set(waiter->result, "behind", behind);
 }
 
-static void judge(const struct sweep *sweep, struct waiter *waiter, bool settled)
+static void judge(struct sweep *sweep, struct waiter *waiter, bool settled)
 {
 	json_object_set_new(waiter->result, "complete", json_true());
 	if (!settled || !unicast_is_complete(sweep->program) ||
@@ -75,15 +79,15 @@ static void judge(const struct sweep *sweep, struct waiter *waiter, bool settled
 	if (sweep->intent.plan &&
 	    (waiter->for_policy || json_object_get(waiter->result, "warning")))
 		name_laggards(sweep, waiter);
-	waiter->followed = true;
-	waiter->deadline = sweep->model->now + DISK_PATIENCE;
+	await_copies(sweep, waiter);
 }
 
 void waiters_note_settled(struct sweep *sweep)
 {
+	sweep->model->subnet->orders_followed = sweep->orders.taken;
 	for (unsigned i = 0; i < sweep->waiters->len; i++)
-		if (!g_array_index(sweep->waiters, struct waiter, i).followed)
-			judge(sweep, &g_array_index(sweep->waiters, struct waiter, i), true);
+		judge(sweep, &g_array_index(sweep->waiters, struct waiter, i), true);
+	g_array_set_size(sweep->waiters, 0);
 }
 
 uint64_t waiters_step(struct sweep *sweep)
@@ -92,23 +96,17 @@ uint64_t waiters_step(struct sweep *sweep)
 
 	for (unsigned i = sweep->waiters->len; i--;) {
 		struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
-		/* A policy is in its own file. */
-		bool stored = waiter->for_policy ||
-			      ledger_is_stored(sweep->model->ledger, waiter->sequence);
 
-		if (!waiter->followed && waiter->deadline <= sweep->model->now)
-			judge(sweep, waiter, false);
-		if (!waiter->followed || (!stored && waiter->deadline > sweep->model->now)) {
+		if (waiter->deadline > sweep->model->now) {
 			next = MIN(next, waiter->deadline);
 			continue;
 		}
-		if (!stored)
-			warn(waiter, "the change is not on disk, and a restart would lose it; "
-				     "`maism status` says why");
-		control_reply(waiter->call, waiter->result);
+		judge(sweep, waiter, false);
 		g_array_remove_index(sweep->waiters, i);
 	}
-	return next;
+	uint64_t copies = receipts_step(sweep->receipts, sweep->model->now);
+
+	return MIN(next, copies);
 }
 
 void waiters_fail(struct sweep *sweep, const char *why)

@@ -27,8 +27,8 @@ void drains_load(struct holds *holds)
 
 static void store(struct model *model, const struct drain *drain)
 {
-	ledger_put(model->ledger, LEDGER_DRAIN, &drain->name, sizeof(drain->name),
-		   drain->neighbours, drain->neighbour_count * sizeof(struct port_key));
+	ledger_restate(model->ledger, LEDGER_DRAIN, &drain->name, sizeof(drain->name),
+		       drain->neighbours, drain->neighbour_count * sizeof(struct port_key));
 }
 
 static void add_neighbour(const struct fabric *fabric, struct drain *drain, port_id port)
@@ -38,37 +38,46 @@ static void add_neighbour(const struct fabric *fabric, struct drain *drain, port
 			port_key_of(fabric, fabric->ports[port].peer);
 }
 
-void drains_add(struct holds *holds, port_id port)
+/* Two managers may each have drained a cable by one of its ends. `successor` keeps its record. */
+static bool remove_all(struct holds *holds, const struct port_key *name,
+		       const struct drain *successor)
 {
-	const struct fabric *fabric = holds->fabric;
-	struct drain drain = { .name = port_key_of(fabric, port) };
+	unsigned before = holds->drains->len;
 
-	drains_remove(holds, &drain.name);
-	add_neighbour(fabric, &drain, port);
-	for (unsigned number = 1; !drain.name.number && number <= node_of(fabric, port)->port_count;
-	     number++)
-		if (port_joins_switches(fabric, port + number))
-			add_neighbour(fabric, &drain, port + number);
-	g_array_append_val(holds->drains, drain);
-	store(holds->model, &drain);
-	model_changed(holds->model, CHANGE_HOLDS);
-}
-
-bool drains_remove(struct holds *holds, const struct port_key *name)
-{
-	for (unsigned i = 0; i < holds->drains->len; i++) {
+	for (unsigned i = before; i--;) {
 		const struct drain *drain = drain_at(holds, i);
 
 		if (!port_key_equal(&drain->name, name) &&
 		    !(drain->name.number && port_key_equal(&drain->neighbours[0], name)))
 			continue;
-		ledger_delete(holds->model->ledger, LEDGER_DRAIN, &drain->name,
-			      sizeof(drain->name));
+		if (!successor || !port_key_equal(&drain->name, &successor->name))
+			ledger_delete(holds->model->ledger, LEDGER_DRAIN, &drain->name,
+				      sizeof(drain->name));
 		g_array_remove_index(holds->drains, i);
 		model_changed(holds->model, CHANGE_HOLDS);
-		return true;
 	}
-	return false;
+	return holds->drains->len < before;
+}
+
+void drains_add(struct holds *holds, port_id port)
+{
+	const struct fabric *fabric = holds->fabric;
+	struct drain drain = { .name = port_key_of(fabric, port) };
+
+	add_neighbour(fabric, &drain, port);
+	for (unsigned number = 1; !drain.name.number && number <= node_of(fabric, port)->port_count;
+	     number++)
+		if (port_joins_switches(fabric, port + number))
+			add_neighbour(fabric, &drain, port + number);
+	store(holds->model, &drain);
+	remove_all(holds, &drain.name, &drain);
+	g_array_append_val(holds->drains, drain);
+	model_changed(holds->model, CHANGE_HOLDS);
+}
+
+bool drains_remove(struct holds *holds, const struct port_key *name)
+{
+	return remove_all(holds, name, NULL);
 }
 
 /* The switch now behind a neighbour's port, or NO_NODE. */
@@ -104,9 +113,11 @@ static void pass_on(struct model *model, struct drain *drain)
 			      "%s replaces drained switch 0x%016" G_GINT64_MODIFIER
 			      "x, and stays drained until `maism undrain`",
 			      node_name(model->fabric, node).text, port_key_guid(&drain->name));
-		ledger_delete(model->ledger, LEDGER_DRAIN, &drain->name, sizeof(drain->name));
+		struct port_key old = drain->name;
+
 		drain->name = port_key_of(model->fabric, port_id_of(model->fabric, node, 0));
 		store(model, drain);
+		ledger_delete(model->ledger, LEDGER_DRAIN, &old, sizeof(old));
 		return;
 	}
 }

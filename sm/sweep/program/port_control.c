@@ -28,6 +28,45 @@ void port_control_load(struct program *program)
 	ledger_each(program->model->ledger, LEDGER_DISABLED_PORT, recall, program->port_orders);
 }
 
+static bool is_to_disable(const GArray *orders, const struct port_key *port)
+{
+	for (unsigned i = 0; i < orders->len; i++) {
+		const struct port_order *order = &g_array_index(orders, struct port_order, i);
+
+		if (port_key_equal(&order->port, port) && order->kind == ORDER_DISABLE)
+			return true;
+	}
+	return false;
+}
+
+static void examine(const struct program *program, const struct port_order *order)
+{
+	port_id port = port_key_find(program->fabric, &order->port);
+
+	if (port != NO_PORT)
+		agenda_read(program->model, port, READ_EXAMINE);
+}
+
+void port_control_reload(struct program *program)
+{
+	g_autoptr(GArray) before = g_array_copy(program->port_orders);
+
+	port_control_load(program);
+	for (unsigned i = 0; i < program->port_orders->len; i++)
+		if (!is_to_disable(before, &order_at(program, i)->port))
+			examine(program, order_at(program, i));
+	for (unsigned i = 0; i < before->len; i++) {
+		struct port_order order = g_array_index(before, struct port_order, i);
+
+		if (is_to_disable(program->port_orders, &order.port))
+			continue;
+		if (order.kind == ORDER_DISABLE)
+			order.kind = ORDER_ENABLE;
+		g_array_append_val(program->port_orders, order);
+		examine(program, &order);
+	}
+}
+
 static void store(const struct model *model, const struct port_order *order)
 {
 	uint8_t value[sizeof(order->far_end) + 1];
@@ -35,8 +74,8 @@ static void store(const struct model *model, const struct port_order *order)
 	memcpy(value, &order->far_end, sizeof(order->far_end));
 	value[sizeof(order->far_end)] = order->follows_host;
 	if (order->kind == ORDER_DISABLE)
-		ledger_put(model->ledger, LEDGER_DISABLED_PORT, &order->port, sizeof(order->port),
-			   value, sizeof(value));
+		ledger_restate(model->ledger, LEDGER_DISABLED_PORT, &order->port,
+			       sizeof(order->port), value, sizeof(value));
 	else
 		ledger_delete(model->ledger, LEDGER_DISABLED_PORT, &order->port,
 			      sizeof(order->port));
@@ -172,15 +211,16 @@ static void follow_far_end(struct program *program, unsigned index)
 
 	if (find_order(program, near) || is_end_port(fabric, near))
 		return;
-	if (replaced) {
-		ledger_delete(program->model->ledger, LEDGER_DISABLED_PORT, &order.port,
-			      sizeof(order.port));
-		g_array_remove_index(program->port_orders, index);
-	}
+	struct port_key old = order.port;
+
 	order.port = port_key_of(fabric, near);
 	order.far_end = port_key_of(fabric, fabric->ports[near].peer);
 	g_array_append_val(program->port_orders, order);
 	store(program->model, &order);
+	if (replaced) {
+		ledger_delete(program->model->ledger, LEDGER_DISABLED_PORT, &old, sizeof(old));
+		g_array_remove_index(program->port_orders, index);
+	}
 	journal_event(program->model->journal, SEVERITY_INFO, "order_moved",
 		      "%s stays disabled, at its new place", cable_name(fabric, near).text);
 }

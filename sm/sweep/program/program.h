@@ -67,6 +67,8 @@ unsigned partitions_count_losers(const struct program *program, port_id *example
 enum port_order_kind { ORDER_DISABLE, ORDER_ENABLE, ORDER_RESET };
 
 void port_control_load(struct program *program);
+/* The same within a term: a port whose order has been withdrawn is enabled. */
+void port_control_reload(struct program *program);
 /* `port` is either end of the cable. It becomes the switch port that will be acted on. */
 int port_control_order(struct program *program, port_id *port, enum port_order_kind kind,
 		       struct error *err);

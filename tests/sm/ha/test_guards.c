@@ -50,7 +50,7 @@ START_TEST(sm_info_is_answered_and_its_count_rises)
 		ck_assert_uint_eq(first.info.port_guid, managers_guid(bed, FIRST_HOST));
 		ck_assert(first.info.priority == 9 && first.info.state == SM_MASTER);
 		ck_assert(first.info.sm_key == (dialect == DIALECT_INFINIBAND) &&
-			  first.version == 1);
+			  first.version == PACKET_VERSION);
 		ck_assert_uint_gt(second.info.activity, first.info.activity);
 		testbed_free(bed);
 	}
