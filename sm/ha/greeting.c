@@ -39,6 +39,7 @@ static void take_greeting(struct ha *ha, struct partner *partner, const struct p
 {
 	bool knows_us = field_get(packet->body, BODY_OTHER_RUN) == ha->replica.run;
 	struct greeting *said = &partner->said;
+	bool was_whole = said->whole;
 
 	if (packet->number <= said->number)
 		return;
@@ -52,6 +53,12 @@ static void take_greeting(struct ha *ha, struct partner *partner, const struct p
 				field_get(packet->body + HAS_AT + 8 * lane, FIELD(0, 0, 64));
 	}
 	partner->heard_until = ha->now + COPY_LIFETIME;
+
+	struct peer *peer = roster_find(ha, partner->port_guid);
+
+	/* Only a standby follows, and the next poll may be a while off. */
+	if (said->whole && peer_is(peer, SM_DISCOVERING) && !was_whole)
+		peer_assume_state(peer, SM_STANDBY);
 }
 
 bool partner_is_heard(const struct ha *ha, const struct partner *partner)

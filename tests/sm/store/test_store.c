@@ -200,6 +200,36 @@ START_TEST(a_version_1_file_is_read)
 }
 END_TEST
 
+static void describe_history(void *text, const struct ledger_record *record)
+{
+	g_string_append_printf(text, "%d %u, ", record->deleted, lineage_length(&record->lineage));
+}
+
+START_TEST(a_version_1_file_is_migrated_and_then_keeps_withdrawals)
+{
+	g_autoptr(scratch) directory = new_scratch();
+	g_autofree char *path = g_build_filename(directory, "state.db", NULL);
+	g_autoptr(GBytes) fixture = read_bytes(FIXTURE);
+	g_autoptr(GString) history = g_string_new(NULL);
+	struct ledger *expected = fixture_records();
+
+	write_bytes(path, g_bytes_get_data(fixture, NULL), g_bytes_get_size(fixture));
+
+	struct opened opened = open_in(directory);
+
+	ledger_put(opened.ledger, LEDGER_POLICY, "", 1, "order", 5);
+	ledger_delete(opened.ledger, LEDGER_POLICY, "", 1);
+	store_step(opened.store, 0);
+	close_opened(&opened);
+	assert_holds(directory, expected);
+	opened = open_in(directory);
+	ledger_extract(opened.ledger, LANE_POLICY, &(uint64_t){ 0 }, describe_history, history);
+	ck_assert_str_eq(history->str, "1 2, ");
+	close_opened(&opened);
+	ledger_free(expected);
+}
+END_TEST
+
 /* Whatever the damage, the records are all right or all absent, and the file is kept as it was. */
 START_TEST(a_damaged_file_is_set_aside)
 {
@@ -234,7 +264,7 @@ START_TEST(a_damaged_file_is_set_aside)
 		ck_assert_msg(opened.store, "damage %u: %s", i, opened.err.text);
 		ck_assert_msg(!ledger_count(opened.ledger), "damage %u went unnoticed", i);
 		ck_assert(journal_close_problem(opened.journal, "store_damaged", "state.db"));
-		ledger_mirror(opened.ledger, expected);
+		ledger_mirror(opened.ledger, expected, (1U << LANE_COUNT) - 1);
 		store_step(opened.store, 0);
 		close_opened(&opened);
 		assert_holds(directory, expected);
@@ -266,7 +296,7 @@ static void assert_refused(const char *name, const char *statement, const char *
 
 START_TEST(a_newer_or_locked_file_is_refused_and_left_alone)
 {
-	assert_refused("state.db", "PRAGMA user_version = 2", "format version 2, from a newer");
+	assert_refused("state.db", "PRAGMA user_version = 3", "format version 3, from a newer");
 	assert_refused("state.db", "BEGIN EXCLUSIVE", "locked by another program");
 
 	struct opened opened = open_in(FIXTURE "/below");
@@ -617,8 +647,9 @@ START_TEST(jobs_are_bounded_and_whole)
 END_TEST
 
 SUITE("store", records_and_events_outlive_the_daemon, a_version_1_file_is_read,
-      a_damaged_file_is_set_aside, a_newer_or_locked_file_is_refused_and_left_alone,
-      changes_wait_for_a_full_disk, a_file_lost_while_running_is_written_anew,
+      a_version_1_file_is_migrated_and_then_keeps_withdrawals, a_damaged_file_is_set_aside,
+      a_newer_or_locked_file_is_refused_and_left_alone, changes_wait_for_a_full_disk,
+      a_file_lost_while_running_is_written_anew,
       damage_is_a_problem_through_restarts_until_acknowledged,
       damage_while_running_is_seen_and_costs_no_state, no_history_file_stops_a_start,
       a_reader_cannot_grow_a_log_unreported, a_crash_in_the_first_start_is_no_damage,
