@@ -255,12 +255,15 @@ START_TEST(no_handover_is_invited_or_taken_while_groups_are_read)
 	uint64_t limit = sim_now(scene.bed->sim) + SECONDS(30);
 
 	/* It copies nothing from the other, so only a master that is stopping makes the offer. */
-	do {
+	for (bool retires = false;
+	     !testbed_count_events(scene.other, "handover_failed", "it refused") &&
+	     testbed_step(scene.bed, limit);) {
 		scene.ours->subnet->reading_groups = true;
-		if (testbed_count_events(scene.other, "standby_out_of_step", NULL))
+		if (!retires && sim_now(scene.bed->sim) > limit - SECONDS(25)) {
 			ha_retire(scene.other->subnet->tasks[TASK_HA]);
-	} while (!testbed_count_events(scene.other, "handover_failed", "it refused") &&
-		 testbed_step(scene.bed, limit));
+			retires = true;
+		}
+	}
 	ck_assert_uint_eq(testbed_count_events(scene.ours, "sm_info_refused", "multicast"), 1);
 	ck_assert_role(scene.ours, SM_STANDBY);
 	scene.ours->subnet->reading_groups = true;
