@@ -20,6 +20,7 @@ enum task_id { TASK_HA, TASK_SWEEP, TASK_SA, TASK_PM, TASK_COUNT };
 enum sweep_request {
 	SWEEP_SURVEY = 1, /* look afresh for other managers, and publish a survey */
 	SWEEP_FULL = 2, /* read every device again, and put right what differs */
+	SWEEP_ROLL_CALL = 4, /* a survey, for which a warm standby need read only the end ports */
 };
 
 struct subnet {

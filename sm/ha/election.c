@@ -89,8 +89,10 @@ void election_set_role(struct ha *ha, enum sm_state role, const char *format, ..
 
 static void request_look(struct ha *ha)
 {
+	/* A manager that no survey has shown may be on a port that the sweep does not know. */
 	if (!ha->look_requested)
-		subnet_request_sweep(ha->subnet, SWEEP_SURVEY);
+		subnet_request_sweep(ha->subnet, ha->now < ha->next_hinted_look ? SWEEP_SURVEY :
+										  SWEEP_ROLL_CALL);
 	ha->look_requested = true;
 }
 

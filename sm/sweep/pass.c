@@ -82,8 +82,8 @@ static void start(struct sweep *sweep, bool is_own_poll)
 
 	if (periodic || full)
 		pass->next_sweep = model->now + model->policy->sweep.interval;
-	model->agenda.patient =
-		periodic ? ++pass->sweeps % SWEEPS_PER_PATIENT_ONE == 0 : full || !model->term;
+	model->agenda.patient = periodic ? ++pass->sweeps % SWEEPS_PER_PATIENT_ONE == 0 :
+					   full || !model->term || pass->greets;
 	if (periodic) {
 		pass->retries = 0;
 		request_periodic_sweep(model);
@@ -141,6 +141,30 @@ static size_t repair_size(const struct model *model)
 	       (size_t)fabric_size(model->fabric).switches * (model->have->top / 2);
 }
 
+static uint64_t step_as_master(struct sweep *sweep)
+{
+	if (!sweep->model->routed || !own_link_is_up(sweep->model))
+		return NEVER;
+	uint64_t next = unicast_is_complete(sweep->program) ?
+				digests_step(sweep->warm, sweep->pass.generation) :
+				NEVER;
+
+	return audit_step(sweep->program) ? 0 : next;
+}
+
+static uint64_t step_as_standby(struct sweep *sweep)
+{
+	struct model *model = sweep->model;
+
+	if (model->subnet->observe || !own_link_is_up(model))
+		return NEVER;
+	if (copy_step(sweep->warm))
+		return 0;
+	if (model_is_stale(model, STALE_SNAPSHOT))
+		publish_snapshot(sweep);
+	return copy_follow(sweep->warm, sweep->pass.generation);
+}
+
 static uint64_t step_between_passes(struct sweep *sweep)
 {
 	struct pass *pass = &sweep->pass;
@@ -159,15 +183,24 @@ static uint64_t step_between_passes(struct sweep *sweep)
 		pass->wants_headroom = false;
 		headroom_restore(repair_size(sweep->model));
 	}
-	return MIN(next, pass->blocked ? now + BLOCKED_INTERVAL : pass->next_poll);
+	if (pass->blocked)
+		return MIN(next, now + BLOCKED_INTERVAL);
+	uint64_t chore = sweep->model->term ? step_as_master(sweep) : step_as_standby(sweep);
+
+	return MIN(MIN(next, chore), pass->next_poll);
 }
 
 uint64_t pass_step(struct sweep *sweep)
 {
+	/* A slice whose way has just been cut would take all its timeouts. */
+	if (!sweep->pass.running &&
+	    agenda_wants(sweep->model, WORK_SWITCH_TRAP | WORK_SURVEY | WORK_FULL))
+		slices_yield(sweep->slices);
 	uint64_t next = exchange_step(sweep->exchange, sweep->model->now);
 
 	if (!exchange_is_idle(sweep->exchange))
 		return next;
+	slices_end(sweep->slices);
 	if (!sweep->pass.running)
 		return step_between_passes(sweep);
 	phases_run(sweep);
@@ -178,6 +211,7 @@ uint64_t pass_step(struct sweep *sweep)
 
 void pass_abort(struct sweep *sweep)
 {
+	slices_yield(sweep->slices);
 	exchange_cancel(sweep->exchange);
 	discovery_abandon(sweep->discovery);
 	report_phase(sweep, NULL);

@@ -11,10 +11,30 @@ enum mode {
 	MODE_SURVEY = 1, /* a standby, or before the election */
 	MODE_OBSERVE = 2,
 	MODE_MASTER = 4,
-	MODE_ANY = MODE_SURVEY | MODE_OBSERVE | MODE_MASTER,
+	MODE_GREET = 8, /* a warm standby that has just become master */
+	MODE_ANY = MODE_SURVEY | MODE_OBSERVE | MODE_MASTER | MODE_GREET,
 };
 
 enum outcome { PHASE_AGAIN, PHASE_NEXT, PHASE_END };
+
+bool look_is_fresh(const struct sweep *sweep)
+{
+	return sweep->pass.look_ended &&
+	       sweep->model->now - sweep->pass.look_ended < LOOK_STAYS_FRESH;
+}
+
+static struct routes *routes_to_publish(const struct sweep *sweep)
+{
+	const struct model *model = sweep->model;
+
+	if (model->routed || model->subnet->observe)
+		return routes_copy(model->have, model->fabric->node_count, model->have->top);
+	struct routes *routes = copy_routes(sweep->warm);
+
+	if (model->term)
+		addresses_recall_lanes(sweep->planner, model->fabric, routes);
+	return routes;
+}
 
 void publish_snapshot(struct sweep *sweep)
 {
@@ -24,8 +44,7 @@ void publish_snapshot(struct sweep *sweep)
 	model_freeze(model);
 	if (!model_take_stale(model, STALE_SNAPSHOT) && sweep->pass.published_term == model->term)
 		return;
-	struct routes *routes =
-		routes_copy(model->have, model->fabric->node_count, model->have->top);
+	struct routes *routes = routes_to_publish(sweep);
 	struct snapshot *snapshot = snapshot_new(model->frozen, routes, model->devices,
 						 model->policy, sweep->intent.grants, model->self);
 
@@ -47,11 +66,20 @@ static enum outcome begin_discovery(struct sweep *sweep)
 	struct pass *pass = &sweep->pass;
 
 	claim_precedence(sweep->model, agenda_take(sweep->model, WORK_SWITCH_TRAP));
-	pass->full = agenda_take(sweep->model, WORK_FULL);
+	pass->reach = agenda_wants(sweep->model, WORK_FULL)	 ? REACH_ALL :
+		      agenda_wants(sweep->model, WORK_ROLL_CALL) ? REACH_END_PORTS :
+								   REACH_AGENDA;
+	agenda_take(sweep->model, WORK_FULL | WORK_ROLL_CALL);
 	pass->discovery_started = sweep->model->now;
-	if (pass->full)
-		pass->all_read_since = pass->discovery_started;
-	discovery_start(sweep->discovery, pass->full);
+	if (pass->reach == REACH_ALL && sweep->model->routed)
+		audit_stop(sweep->program);
+	discovery_start(sweep->discovery, pass->reach);
+	if (pass->reach != REACH_AGENDA) {
+		pass->look_began = pass->discovery_started;
+		pass->look_round = sweep->model->agenda.round;
+		pass->look_was_full = pass->reach == REACH_ALL;
+		copy_distrust(sweep->warm);
+	}
 	return PHASE_NEXT;
 }
 
@@ -59,8 +87,8 @@ static enum outcome discover(struct sweep *sweep)
 {
 	if (!discovery_conclude(sweep->discovery))
 		return PHASE_AGAIN;
-	if (sweep->pass.full)
-		sweep->pass.all_read_until = sweep->model->now;
+	if (sweep->pass.reach != REACH_AGENDA)
+		sweep->pass.look_ended = sweep->model->now;
 	return PHASE_NEXT;
 }
 
@@ -109,6 +137,31 @@ static enum outcome keep_settings(struct sweep *sweep)
 	return PHASE_NEXT;
 }
 
+static enum outcome catch_up(struct sweep *sweep)
+{
+	return copy_step(sweep->warm) ? PHASE_AGAIN : PHASE_NEXT;
+}
+
+/* Nothing but the SM's address is written until the whole fabric has been read. */
+static enum outcome greet(struct sweep *sweep)
+{
+	struct pass *pass = &sweep->pass;
+
+	if (!look_is_fresh(sweep)) {
+		agenda_ask(sweep->model, WORK_ROLL_CALL | WORK_PASS);
+		return PHASE_END;
+	}
+	pass->greets = false;
+	pass->owes_objection = true;
+	pass->look_ended = 0;
+	agenda_ask(sweep->model, WORK_FULL | WORK_SURVEY);
+	if (copy_is_whole(sweep->warm) && sweep->model->fabric->ports[sweep->model->self].lid) {
+		publish_snapshot(sweep);
+		ports_greet(sweep->program, pass->look_round);
+	}
+	return PHASE_END;
+}
+
 static enum outcome assign_lids(struct sweep *sweep)
 {
 	addresses_assign(sweep->planner);
@@ -133,6 +186,8 @@ static enum outcome plan(struct sweep *sweep)
 	sweep->model->agenda.first_gain = 0;
 	planner_update(sweep->planner);
 	program_follow(sweep->program);
+	if (sweep->intent.plan)
+		copy_discard(sweep->warm);
 	return sweep->intent.plan ? PHASE_NEXT : PHASE_END;
 }
 
@@ -167,6 +222,7 @@ static enum outcome conclude(struct sweep *sweep)
 {
 	sweep->model->established = sweep->pass.has_inventory = sweep->pass.wants_headroom = true;
 	sweep->pass.next_inventory = 0;
+	audit_resume(sweep->program);
 	/* The replies to our Sets hold the LIDs that a survey gives. */
 	if (model_is_stale(sweep->model, STALE_COPY))
 		model_changed(sweep->model, CHANGE_CAPABILITIES);
@@ -191,10 +247,12 @@ static const struct phase {
 	{ "discover", MODE_ANY, .run = begin_discovery },
 	{ "discover", MODE_ANY, .run = discover },
 	{ "survey managers", MODE_ANY, .run = survey },
-	{ "await leave to write", MODE_MASTER, .run = await_leave_to_write },
+	{ "await leave to write", MODE_MASTER | MODE_GREET, .run = await_leave_to_write },
 	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
 	{ "carry out port orders", MODE_MASTER, .run = await_port_orders },
-	{ "keep settings", MODE_OBSERVE | MODE_MASTER, .run = keep_settings },
+	{ "keep settings", MODE_OBSERVE | MODE_MASTER | MODE_GREET, .run = keep_settings },
+	{ "read unicast tables", MODE_GREET, .run = catch_up },
+	{ "point the hosts here", MODE_GREET, .run = greet },
 	{ "assign LIDs", MODE_MASTER, .run = assign_lids },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_read },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_end_reading },
@@ -224,7 +282,8 @@ static const struct phase {
 void phases_run(struct sweep *sweep)
 {
 	struct model *model = sweep->model;
-	enum mode mode = model->term		? MODE_MASTER :
+	enum mode mode = sweep->pass.greets	? MODE_GREET :
+			 model->term		? MODE_MASTER :
 			 model->subnet->observe ? MODE_OBSERVE :
 						  MODE_SURVEY;
 

@@ -8,11 +8,17 @@
 #include "sm/sweep/plan/plan.h"
 #include "sm/sweep/program/program.h"
 #include "sm/sweep/sweep.h"
+#include "sm/sweep/warm/warm.h"
+
+/* A new master looks at the fabric again, unless it finished doing so within this time. */
+#define LOOK_STAYS_FRESH SECONDS(2)
 
 struct pass {
 	bool running;
 	unsigned phase;
-	bool full; /* it reads every device */
+	enum reach reach;
+	bool greets; /* this term began warm, and the hosts have yet to be pointed at us */
+	bool owes_objection; /* it has greeted them, on P_Keys that may be out of date */
 	bool is_own_poll; /* nothing but our own port's timer started it */
 	bool includes_retries;
 	bool writes_due; /* a discovery's results have not been acted on yet */
@@ -22,7 +28,10 @@ struct pass {
 	unsigned retries, sweeps;
 	uint64_t next_poll, next_sweep, retry_at, batch_at;
 	uint64_t discovery_started;
-	uint64_t all_read_since, all_read_until; /* the last full discovery */
+	/* The last discovery that read every end port. */
+	uint64_t look_began, look_ended;
+	uint32_t look_round;
+	bool look_was_full;
 	uint64_t published_term, generation;
 };
 
@@ -54,10 +63,12 @@ struct sweep {
 	struct task *task;
 	struct model *model;
 	struct exchange *exchange;
+	struct slices *slices;
 	struct holds *holds;
 	struct discovery *discovery;
 	struct planner *planner;
 	struct program *program;
+	struct warm *warm;
 	struct intent intent;
 	struct writer writer;
 
@@ -79,6 +90,7 @@ void pass_abort(struct sweep *sweep);
 void phases_run(struct sweep *sweep);
 /* Whether the pass that has ended got to the last of them. */
 bool phases_are_done(const struct sweep *sweep);
+bool look_is_fresh(const struct sweep *sweep);
 void publish_snapshot(struct sweep *sweep);
 
 int traps_listen(struct sweep *sweep, struct error *err);

@@ -148,7 +148,8 @@ void report_pass(struct sweep *sweep, bool wrote)
 		port_control_describe(sweep->program, held);
 	}
 	figures.held = json_array_size(held);
-	if (wrote || (sweep->pass.full && !model->term && report->figures.passes == 0))
+	if (wrote ||
+	    (sweep->pass.reach == REACH_ALL && !model->term && report->figures.passes == 0))
 		report->busy_until = model->now + SAME_EFFORT;
 	if (!report->first_written &&
 	    unicast_blocks_written(sweep->program) != report->busy_blocks_before)
@@ -157,7 +158,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 	report->figures = figures;
 	set_member(report->status, "held", held);
 	set_member(report->status, "routing", routing);
-	if (wrote || sweep->pass.full || model->subnet->observe)
+	if (wrote || sweep->pass.reach != REACH_AGENDA || model->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));
 	pthread_mutex_unlock(&report->lock);
 }

@@ -36,7 +36,7 @@ static struct survey *make_survey(struct model *model)
 	if (!survey->link_up)
 		return survey;
 	survey->own_lid = field_get(port_info_of(model, model->self), model->layout->port.lid);
-	survey->sm_lid = field_get(port_info_of(model, model->self), model->layout->port.sm_lid);
+	survey->sm_lid = own_sm_lid(model);
 	for (port_id port = 0; port < fabric->port_count && survey->rival_count < RIVALS_MAX;
 	     port++) {
 		struct rival *rival = &survey->rivals[survey->rival_count];
@@ -116,12 +116,13 @@ void rivals_update(struct sweep *sweep)
 	 * afresh.
 	 */
 	if (!old || !old->link_up)
-		sweep->pass.all_read_since = sweep->pass.discovery_started;
+		sweep->pass.look_began = sweep->pass.discovery_started;
 	survey->number = old ? old->number + 1 : 1;
-	survey->started = sweep->pass.all_read_since;
+	survey->started = sweep->pass.look_began;
 	/* A master objects only to a live fabric that has just been cabled to its own. */
-	if (survey->link_up && (!model->term || meets_other))
+	if (survey->link_up && (!model->term || meets_other || sweep->pass.owes_objection))
 		find_objection(sweep, survey);
+	sweep->pass.owes_objection = false;
 	if (needs_verdict)
 		sweep->verdict_needed = survey->number;
 	shared_release(old);

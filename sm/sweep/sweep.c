@@ -3,9 +3,6 @@
 #include "sm/sweep/dialect/dialect.h"
 #include "sm/sweep/private.h"
 
-/* A new master reads the fabric again, unless it finished doing so within this time. */
-#define DISCOVERY_STAYS_FRESH SECONDS(2)
-
 static const struct sweep_dialect *const dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = &infiniband_dialect,
 	[DIALECT_OMNIPATH] = &omnipath_dialect,
@@ -23,6 +20,8 @@ static void sweep_destroy(void *state)
 	planner_free(sweep->planner);
 	program_free(sweep->program);
 	discovery_free(sweep->discovery);
+	warm_free(sweep->warm);
+	slices_free(sweep->slices);
 	holds_free(sweep->holds);
 	report_free(sweep->report);
 	shared_release(sweep->intent.membership);
@@ -54,7 +53,9 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 		(struct writer){ model, model->fabric, sweep->exchange, dialect, &sweep->intent };
 	sweep->discovery = discovery_new(model, sweep->exchange, sweep->holds);
 	sweep->planner = planner_new(model, sweep->holds, &sweep->intent, task);
-	sweep->program = program_new(&sweep->writer);
+	sweep->slices = slices_new(sweep->exchange);
+	sweep->program = program_new(&sweep->writer, sweep->slices);
+	sweep->warm = warm_new(model, sweep->slices);
 	agenda_ask(model, WORK_FULL);
 	if (traps_listen(sweep, err) == 0)
 		return sweep;
@@ -62,17 +63,35 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 	return NULL;
 }
 
+/* A roll call reads no P_Keys, and so could never lift an objection. */
+static bool is_warm(const struct sweep *sweep)
+{
+	return sweep->survey && !*sweep->survey->objection && copy_is_warm(sweep->warm);
+}
+
 static void change_term(struct sweep *sweep, uint64_t term)
 {
 	struct model *model = sweep->model;
-	bool is_fresh = !model->term && sweep->pass.all_read_until &&
-			model->now - sweep->pass.all_read_until < DISCOVERY_STAYS_FRESH;
+	struct pass *pass = &sweep->pass;
+	bool is_fresh = !model->term && pass->look_was_full && look_is_fresh(sweep);
 
 	pass_abort(sweep);
-	if (model->term)
+	pass->greets = !model->term && is_warm(sweep);
+	if (model->term) {
 		waiters_fail(sweep, "this manager is no longer master");
+		audit_stop(sweep->program);
+		copy_keep_tables(sweep->warm);
+	}
 	model->term = term;
-	sweep->pass.all_read_until = 0;
+	if (pass->greets) {
+		copy_compare(sweep->warm);
+		/* A poll shows the cables that have moved since the roll call. */
+		pass->next_sweep =
+			model->now + (look_is_fresh(sweep) ? 0 : model->policy->sweep.interval);
+	} else {
+		slices_clear(sweep->slices);
+		pass->look_ended = 0;
+	}
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);
 	program_follow(sweep->program);
@@ -84,17 +103,28 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	orders_load(sweep);
 	for (port_id port = 0; port < model->fabric->port_count; port++)
 		model->ports[port].reregistered = false;
-	agenda_ask(model, WORK_CLEAR_FLAGS | (is_fresh ? 0 : WORK_FULL));
+	if (!pass->greets)
+		agenda_ask(model, WORK_CLEAR_FLAGS | (is_fresh ? 0 : WORK_FULL));
 	model->established = false;
+}
+
+static bool has_had_successor(const struct model *model)
+{
+	return !model->term && !model->subnet->observe &&
+	       (model->subnet->role == SM_STANDBY ||
+		(own_link_is_up(model) &&
+		 own_sm_lid(model) != model->fabric->ports[model->self].lid));
 }
 
 static void follow_role(struct sweep *sweep)
 {
-	const struct model *model = sweep->model;
+	struct model *model = sweep->model;
 	uint64_t term = model->subnet->role == SM_MASTER ? model->subnet->term : 0;
 
 	if (model->subnet->role == SM_STANDBY)
 		report_standby(sweep);
+	if (model->have->node_count && has_had_successor(model))
+		cache_forget_routes(model);
 	/* A master stops at once. A discovery that writes nothing may as well be finished. */
 	if (term != model->term && (model->term || !sweep->pass.running))
 		change_term(sweep, term);
@@ -124,12 +154,21 @@ static void follow_membership(struct sweep *sweep)
 	agenda_ask(model, WORK_PASS);
 }
 
-static void follow_requests(struct model *model)
+static void follow_requests(struct sweep *sweep)
 {
+	struct model *model = sweep->model;
 	unsigned requests = atomic_exchange(&model->subnet->sweep_requests, 0);
 
-	if (requests)
-		agenda_ask(model, WORK_FULL | (requests & SWEEP_SURVEY ? WORK_SURVEY : 0));
+	if (requests & SWEEP_ROLL_CALL && (model->term ? sweep->pass.greets : is_warm(sweep)))
+		agenda_ask(model, WORK_ROLL_CALL | WORK_PASS | WORK_SURVEY);
+	else if (requests & SWEEP_ROLL_CALL)
+		requests |= SWEEP_SURVEY;
+	if (requests & SWEEP_SURVEY)
+		agenda_ask(model, WORK_FULL | WORK_SURVEY);
+	else if (requests & SWEEP_FULL && model->routed)
+		audit_start(sweep->program);
+	else if (requests & SWEEP_FULL)
+		agenda_ask(model, WORK_FULL);
 }
 
 static uint64_t sweep_step(void *state, uint64_t now)
@@ -149,7 +188,7 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		follow_policy(sweep);
 		follow_membership(sweep);
 		orders_follow(sweep);
-		follow_requests(sweep->model);
+		follow_requests(sweep);
 		holds = damping_step(sweep->holds);
 		absences_follow_acks(sweep->discovery);
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));

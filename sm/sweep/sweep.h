@@ -2,7 +2,7 @@
  * sweep: finds the fabric, plans it, and is the only writer of its devices.
  *
  *                 this folder: the role, the timers and the order of work
- *           discover/            plan/            program/       dialect/
+ *        discover/        plan/        program/        warm/        dialect/
  *                 smp/ (requests)     holds/ (cables to keep off)
  *                                 model/
  *
@@ -14,6 +14,8 @@
  * and a snapshot. It makes the first unasked, and keeps trying while our own link is down. As
  * master it writes once HA has cleared its latest survey, and makes a new one whenever the set of
  * other managers changes. It hears traps itself, and logs those about links; HA represses them.
+ * A warm standby answers SWEEP_ROLL_CALL from the end ports alone, and a master SWEEP_FULL with an
+ * audit between passes.
  * An observer reads the tables too, and reports what a takeover would change.
  */
 #pragma once

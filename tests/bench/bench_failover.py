@@ -1,8 +1,8 @@
-"""From the master's death to the first PathRecord that its standby answers, beside OpenSM.
+"""From a handover, and from the master's death, to the first PathRecord that its standby answers.
 
-It takes about five minutes. An argument replaces the fabric, as in `bench_failover.py fattree2:8`.
+It takes about five minutes, most of them for OpenSM.
 """
-import sys
+import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -29,6 +29,27 @@ def await_quiet(manager: Manager) -> None:
     eventually(quiet, "the standby to settle", PATIENCE)
 
 
+def sm_lid(fabric: Ibsim) -> str:
+    shown = fabric.run(CLIENT, "smpquery", "-D", "portinfo", 0, seconds=PATIENCE).stdout
+    return next((line for line in shown.splitlines() if line.startswith("SMLid")), "")
+
+
+def await_quiet_pair(master: Manager, standby: Manager) -> None:
+    """A master polls every switch at each sweep, so it is quiet only between two."""
+    await_quiet(master)
+    eventually(lambda: standby.status()["replication"]["in_sync"], "the copy", PATIENCE)
+    await_quiet(standby)
+
+
+def hand_over(fabric: Ibsim, master: Manager, standby: Manager) -> None:
+    before, began = sm_lid(fabric), time.monotonic()
+    master.command("handover")
+    eventually(lambda: sm_lid(fabric) != before and has_path(fabric), "the handover", PATIENCE, 0)
+    print(f"maism: first PathRecord {time.monotonic() - began:.2f} s after `maism handover`, "
+          f"{len(fabric.hosts)} hosts", flush=True)
+    await_quiet_pair(standby, master)
+
+
 def measure(topology: str, name: str) -> float:
     with tempfile.TemporaryDirectory() as folder, Ibsim(topology, Path(folder)) as fabric:
         def start(priority: int, host: int) -> Manager:
@@ -41,23 +62,31 @@ def measure(topology: str, name: str) -> float:
         standby = start(4, -1)
         await_quiet(standby)
         if name == "maism":
-            eventually(lambda: standby.status()["replication"]["in_sync"], "the copy", PATIENCE)
+            await_quiet_pair(master, standby)
+            hand_over(fabric, master, standby)
+            master, standby = standby, master
         else:
             await_quiet(master)
+        written = standby.tally().table_writes
         master.kill()
         died = time.monotonic()
         eventually(lambda: has_path(fabric), "the takeover", PATIENCE, 0.05)
         seconds = time.monotonic() - died
+        await_quiet(standby)
         print(f"{name}: first PathRecord {seconds:.1f} s after the master's death, "
-              f"{standby.tally().table_writes} table blocks rewritten, "
+              f"{standby.tally().table_writes - written} table blocks rewritten, "
               f"{len(fabric.hosts)} hosts", flush=True)
         return seconds
 
 
 def main() -> None:
-    topology = sys.argv[1] if sys.argv[1:] else "fattree3:36"
-    ours, theirs = measure(topology, "maism"), measure(topology, "OpenSM")
-    print(f"failover: {theirs / ours:.1f}x faster than OpenSM")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("topology", nargs="?", default="fattree3:36")
+    parser.add_argument("--alone", action="store_true", help="leave OpenSM out")
+    options = parser.parse_args()
+    ours = measure(options.topology, "maism")
+    if not options.alone:
+        print(f"failover: {measure(options.topology, 'OpenSM') / ours:.1f}x faster than OpenSM")
 
 
 if __name__ == "__main__":

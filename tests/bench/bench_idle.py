@@ -1,22 +1,30 @@
-"""The processor time of an idle master and its standby on 648 hosts, with the PM off."""
+"""The processor time of an idle master and its standby, with the PM off.
+
+It has 648 hosts, unless an argument replaces the fabric, as in `bench_idle.py fattree3:36`.
+"""
+import sys
 import tempfile
 import time
 from pathlib import Path
 
+from bench.bench_failover import await_quiet
 from system.rig import Ibsim, eventually
 
-SECONDS = 30
+SECONDS = 60  # a standby looks at the fabric once in this time
+PATIENCE = 600
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Ibsim("fattree2:36", Path(folder)) as fabric:
+    topology = sys.argv[1] if sys.argv[1:] else "fattree2:36"
+    with tempfile.TemporaryDirectory() as folder, Ibsim(topology, Path(folder)) as fabric:
         policy = fabric.folder / "policy.yaml"
         policy.write_text("pm: {enabled: false}\n")
         master = fabric.maism("--policy", policy, "--priority", 9)
-        eventually(lambda: master.status().get("healthy"), "the bring-up")
+        eventually(lambda: master.status().get("healthy"), "the bring-up", PATIENCE)
         standby = fabric.maism("--policy", policy, host=-1)
-        eventually(lambda: master.status()["replication"]["standbys"], "the standby")
-        time.sleep(2)
+        eventually(lambda: master.status()["replication"]["standbys"], "the standby", PATIENCE)
+        await_quiet(master)
+        await_quiet(standby)
         managers = {"master": master, "standby": standby}
         before = {name: manager.cpu_seconds() for name, manager in managers.items()}
         time.sleep(SECONDS)

@@ -15,8 +15,15 @@
 struct discovery *discovery_new(struct model *model, struct exchange *exchange,
 				struct holds *holds);
 void discovery_free(struct discovery *discovery);
-/* A full round doubts and reads everything. */
-void discovery_start(struct discovery *discovery, bool full);
+
+enum reach {
+	REACH_AGENDA,
+	/* Every end port too, and so every manager. One that has its LID still is the same one. */
+	REACH_END_PORTS,
+	REACH_ALL, /* it doubts and reads everything */
+};
+
+void discovery_start(struct discovery *discovery, enum reach reach);
 /* Call it whenever the exchange is idle, until it returns true. */
 bool discovery_conclude(struct discovery *discovery);
 /* Forgets what was in progress, after exchange_cancel(). */

@@ -26,7 +26,7 @@ struct discovery {
 	struct holds *holds;
 	struct node_reading *nodes;
 	struct port_reading *ports;
-	bool full;
+	enum reach reach;
 	GHashTable *absences;
 	bool has_compared_trunks; /* with the last term's */
 };

@@ -170,7 +170,9 @@ static void follow_link(struct discovery *discovery, port_id port, bool retraine
 {
 	const struct port *near = &discovery->fabric->ports[port];
 	struct port_status *status = &discovery->model->ports[port];
-	bool asked = status->wants_probe || retrained || discovery->full;
+	bool asked = status->wants_probe || retrained || discovery->reach == REACH_ALL ||
+		     (discovery->reach == REACH_END_PORTS && near->peer != NO_PORT &&
+		      is_end_port(discovery->fabric, near->peer));
 
 	status->wants_probe = false;
 	if (retrained && port_joins_switches(discovery->fabric, port)) {
@@ -191,14 +193,27 @@ static void description_read(struct model *model, const struct operation *operat
 	names_note(model, operation->node);
 }
 
+static unsigned key_blocks_of(const struct model *model, port_id port)
+{
+	return (MIN(node_of(model->fabric, port)->partition_cap, PKEYS_MAX) + IB_PKEYS_PER_BLOCK -
+		1) /
+	       IB_PKEYS_PER_BLOCK;
+}
+
+static bool lacks_tables(const struct model *model, port_id port)
+{
+	for (unsigned block = 0; block < key_blocks_of(model, port); block++)
+		if (!cache_get(model, port, UMAD_SM_ATTR_PKEY_TABLE, block))
+			return true;
+	return !device_get(model->devices[node_id_of(model->fabric, port)], UMAD_SM_ATTR_NODE_DESC,
+			   0, 0);
+}
+
 static void read_end_port_tables(struct discovery *discovery, port_id port)
 {
 	static const struct operation_type description = { .answered = description_read,
 							   .failed = missed };
 	static const struct operation_type keys = { .answered = operation_cache, .failed = missed };
-	unsigned blocks = (MIN(node_of(discovery->fabric, port)->partition_cap, PKEYS_MAX) +
-			   IB_PKEYS_PER_BLOCK - 1) /
-			  IB_PKEYS_PER_BLOCK;
 
 	exchange_add(discovery->exchange, discovery,
 		     (struct operation){ .type = &description,
@@ -206,7 +221,7 @@ static void read_end_port_tables(struct discovery *discovery, port_id port)
 					 .attribute = UMAD_SM_ATTR_NODE_DESC,
 					 .size = DESCRIPTION_SIZE },
 		     NULL);
-	for (unsigned block = 0; block < blocks; block++) {
+	for (unsigned block = 0; block < key_blocks_of(discovery->model, port); block++) {
 		struct operation operation =
 			table_at(discovery->model, port, UMAD_SM_ATTR_PKEY_TABLE, block,
 				 2 * IB_PKEYS_PER_BLOCK);
@@ -265,6 +280,7 @@ static void port_read(struct model *model, const struct operation *operation, co
 	if (was_reset)
 		cache_doubt_node(model, node);
 	heard_from(discovery, node);
+	model->ports[port].read_in = model->agenda.round;
 	if (!is_end_port(model->fabric, port)) {
 		follow_link(discovery, port, retrained);
 	} else if (node_is_switch(&model->fabric->nodes[node])) {
@@ -273,8 +289,7 @@ static void port_read(struct model *model, const struct operation *operation, co
 	} else {
 		if (port == model->self)
 			follow_link(discovery, port, retrained);
-		if (operation->value == THOROUGH ||
-		    !cache_get(model, port, UMAD_SM_ATTR_PKEY_TABLE, 0))
+		if (operation->value == THOROUGH || lacks_tables(model, port))
 			read_end_port_tables(discovery, port);
 	}
 }
@@ -420,21 +435,68 @@ static void examine_switch(struct discovery *discovery, node_id node)
 	request(discovery, port_id_of(model->fabric, node, 0), UMAD_SM_ATTR_NODE_INFO, &type, 0);
 }
 
+static void call_port(struct discovery *discovery, port_id port);
+
+static void port_called(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	struct discovery *discovery = operation->owner;
+	const struct fabric *fabric = model->fabric;
+	const struct port *port = &fabric->ports[operation->port];
+
+	if (!port->lid || field_get(info, model->layout->port.lid) != port->lid ||
+	    field_get(info, model->layout->port.state) != port->state) {
+		if (!port->number)
+			examine_once(discovery, port->node);
+		else if (port->peer != NO_PORT)
+			discovery_probe(discovery, port->peer);
+		return;
+	}
+	model_note_port_info(model, operation->port, info);
+	heard_from(discovery, port->node);
+	model->ports[operation->port].read_in = model->agenda.round;
+	for (unsigned number = 1; !port->number && number <= fabric->nodes[port->node].port_count;
+	     number++) {
+		port_id near = port_id_of(fabric, port->node, number),
+			far = fabric->ports[near].peer;
+
+		if (model->ports[near].mute)
+			discovery_probe(discovery, near);
+		else if (far != NO_PORT && far != model->self && is_end_port(fabric, far))
+			call_port(discovery, far);
+	}
+}
+
+/* A switch answers before its hosts are asked, so that a part that is cut off costs few timeouts.
+ */
+static void call_port(struct discovery *discovery, port_id port)
+{
+	static const struct operation_type type = { .answered = port_called, .failed = missed };
+
+	request(discovery, port, UMAD_SM_ATTR_PORT_INFO, &type, 0);
+}
+
 static void polled(struct model *model, const struct operation *operation, const uint8_t *info)
 {
+	struct discovery *discovery = operation->owner;
 	node_id node = operation->node;
 
 	if (field_get(info, model->layout->sw.port_state_change) ||
 	    has_lost_its_table(model, node, info) || model->nodes[node].silent)
-		examine_switch(operation->owner, node);
+		examine_switch(discovery, node);
+	else if (discovery->reach == REACH_END_PORTS)
+		call_port(discovery, operation->port);
 }
 
 static void poll_switch(struct discovery *discovery, node_id node)
 {
-	static const struct operation_type type = { .answered = polled, .failed = missed };
+	static const struct operation_type poll = { .answered = polled, .failed = missed };
+	static const struct operation_type call = { .delayed = examine_route,
+						    .answered = polled,
+						    .failed = missed };
 
 	discovery->model->nodes[node].wants_poll = false;
-	request_switch_info(discovery, node, &type, THOROUGH);
+	request_switch_info(discovery, node, discovery->reach == REACH_END_PORTS ? &call : &poll,
+			    THOROUGH);
 }
 
 void discovery_read_found(struct discovery *discovery, port_id port, bool is_new)
@@ -456,7 +518,9 @@ static void start_probe(struct discovery *discovery, port_id port)
 	/* Only our own port is polled so often that its tables are worth sparing. */
 	if (!node_of(discovery->fabric, port)->absent)
 		read_port(discovery, port,
-			  port == discovery->model->self && !discovery->full ? LIGHT : THOROUGH);
+			  port == discovery->model->self && discovery->reach != REACH_ALL ?
+				  LIGHT :
+				  THOROUGH);
 }
 
 void discovery_probe(struct discovery *discovery, port_id port)
@@ -511,13 +575,13 @@ static void start_requested(struct discovery *discovery, bool clears)
 
 		if (!is_live_switch(model->fabric, node))
 			continue;
-		if (status->wants_examining || discovery->full)
+		if (status->wants_examining || discovery->reach == REACH_ALL)
 			examine_switch(discovery, node);
 		else if (status->change_left_set && model->term && clears)
 			/* It was read a moment ago, and a port in Init will show itself when it is
 			 * set up. */
 			clear_and_read(discovery, node, LIGHT);
-		else if (status->wants_poll)
+		else if (status->wants_poll || discovery->reach == REACH_END_PORTS)
 			poll_switch(discovery, node);
 	}
 	for_each_agenda_port(model, port)
@@ -526,29 +590,29 @@ static void start_requested(struct discovery *discovery, bool clears)
 			start_probe(discovery, port);
 }
 
-void discovery_start(struct discovery *discovery, bool full)
+void discovery_start(struct discovery *discovery, enum reach reach)
 {
 	static const struct operation_type first = { .answered = self_read, .failed = self_missed };
 	struct model *model = discovery->model;
 
 	model->agenda.discovering = true;
 	model->agenda.round++;
-	discovery->full = full;
+	discovery->reach = reach;
 	if (model->self == NO_PORT) {
 		request(discovery, NO_PORT, UMAD_SM_ATTR_NODE_INFO, &first, 0);
 		return;
 	}
 	bool clears = agenda_take(model, WORK_CLEAR_FLAGS);
 
-	if (full || clears)
+	if (reach != REACH_AGENDA || clears)
 		agenda_list_all(model);
 	for_each_agenda_node(model, node)
-		if (discovery->full || model->nodes[node].suspect)
+		if (reach == REACH_ALL || model->nodes[node].suspect)
 			cache_doubt_node(model, node);
 	/* Some adapters discard the traps of their own port, so every round reads it. */
 	if (is_live_switch(model->fabric, node_id_of(model->fabric, model->self)))
 		agenda_read(model, model->self, READ_POLL);
-	else if (model->fabric->ports[model->self].peer == NO_PORT)
+	else if (model->fabric->ports[model->self].peer == NO_PORT || reach == REACH_END_PORTS)
 		discovery_probe(discovery, model->self);
 	else
 		start_probe(discovery, model->self);

@@ -84,6 +84,14 @@ void cache_doubt_node(struct model *model, node_id node)
 	model_changed(model, CHANGE_TABLES);
 }
 
+void cache_forget_routes(struct model *model)
+{
+	for (node_id node = 0; node < model->have->node_count; node++)
+		cache_doubt(model, node, UMAD_SM_ATTR_LINEAR_FT, DEVICE_ANY_PORT, CACHE_ALL);
+	shared_release(model->have);
+	model->have = routes_new(0, 0);
+}
+
 lid_t switch_unicast_top(const struct model *model, node_id node)
 {
 	return MIN(LID_UNICAST_MAX,

@@ -44,3 +44,8 @@ bool own_link_is_up(const struct model *model)
 	       !model->nodes[node_id_of(model->fabric, model->self)].silent &&
 	       port_is_addressable(model->fabric, model->self);
 }
+
+lid_t own_sm_lid(const struct model *model)
+{
+	return field_get(port_info_of(model, model->self), model->layout->port.sm_lid);
+}

@@ -14,8 +14,10 @@ struct array {
 	const void *blank;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared here */
 #define for_each_array(model, array)                                                               \
 	for (struct array *array = (void *)(model)->arrays->data; (array)->at; (array)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void model_keep_array(struct model *model, void *array, size_t size, bool by_port,
 		      const void *blank)
@@ -153,17 +155,32 @@ const struct fabric *model_freeze(struct model *model)
 	return model->frozen;
 }
 
-static void cache_port_info(struct model *model, port_id port, const uint8_t *info)
+static void as_cached(const struct model *model, port_id port, const uint8_t *info, uint8_t *copy)
 {
 	const struct attr_layout *layout = model->layout;
-	uint8_t copy[SMP_DATA_MAX];
 
 	memcpy(copy, info, layout->port.size);
 	field_put(copy, layout->port.client_reregister, 0);
 	if (is_end_port(model->fabric, port) && field_get(info, layout->port.m_key_protection))
 		field_put(copy, layout->port.m_key, model->ports[port].m_key);
+}
+
+bool model_holds_port_info(const struct model *model, port_id port, const uint8_t *info)
+{
+	const uint8_t *held = port_info_of(model, port);
+	uint8_t copy[SMP_DATA_MAX];
+
+	as_cached(model, port, info, copy);
+	return held && memcmp(held, copy, model->layout->port.size) == 0;
+}
+
+static void cache_port_info(struct model *model, port_id port, const uint8_t *info)
+{
+	uint8_t copy[SMP_DATA_MAX];
+
+	as_cached(model, port, info, copy);
 	cache_put(model, node_id_of(model->fabric, port),
-		  (struct device_entry){ UMAD_SM_ATTR_PORT_INFO, layout->port.size,
+		  (struct device_entry){ UMAD_SM_ATTR_PORT_INFO, model->layout->port.size,
 					 model->fabric->ports[port].number, 0, copy });
 }
 

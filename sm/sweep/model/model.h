@@ -55,6 +55,7 @@ struct port_status {
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
+	uint32_t read_in; /* the round that last read it, and knew which device answered */
 	uint16_t problems; /* a bit for each enum port_problem that is open */
 };
 
@@ -135,6 +136,8 @@ const struct fabric *model_freeze(struct model *model);
 
 /* Takes in the PortInfo from any reply. True if the link has gone down or retrained. */
 bool model_note_port_info(struct model *model, port_id port, const uint8_t *info);
+/* Whether the cache has just that. */
+bool model_holds_port_info(const struct model *model, port_id port, const uint8_t *info);
 /* PortStateChange is cached as 0, so that an echo never clears it by accident. */
 void model_note_switch_info(struct model *model, node_id node, const uint8_t *info);
 /* It and the far end of its cable have to be set up. */
@@ -232,6 +235,7 @@ enum work {
 	WORK_CLEAR_FLAGS = 1 << 4, /* the PortStateChange that was left set before we were master */
 	WORK_SWITCH_TRAP = 1 << 5, /* one waits for the next discovery */
 	WORK_REPAIR = 1 << 6, /* paths between switches are broken now, so nothing may wait */
+	WORK_ROLL_CALL = 1 << 7, /* a pass that reads each end port, and polls each switch */
 };
 
 /* The next discovery reads it. This does not ask for a pass. */
@@ -281,6 +285,8 @@ void cache_doubt(struct model *model, node_id node, uint16_t attribute, unsigned
 /* Its link has retrained, or its host is gone: whatever it was told may be lost. */
 void cache_doubt_port(struct model *model, port_id port);
 void cache_doubt_node(struct model *model, node_id node);
+/* Another master has had the fabric, so not even the last known entries count. */
+void cache_forget_routes(struct model *model);
 /* Of the unicast or the multicast table. NULL while all of it is in doubt. */
 uint8_t *cache_blocks(const struct model *model, node_id node, uint16_t attribute);
 /* Starts such a table afresh, with every block in one state. */
@@ -344,6 +350,8 @@ bool directed_route_through(struct model *model, port_id port, struct smp_path *
 /* links.c: what both ends of a cable agree on. A switch's port 0 is both ends of its own. */
 
 bool own_link_is_up(const struct model *model);
+/* Whom our port names as the SM. Its link must be up. */
+lid_t own_sm_lid(const struct model *model);
 port_id link_peer(const struct model *model, port_id port);
 /* False for a base port 0, which has no state, MTU or VLs of its own. */
 bool port_has_link(const struct model *model, port_id port);

@@ -34,9 +34,6 @@ void address_book_free(struct address_book *book);
 void addresses_reset(struct planner *planner);
 /* Records the LIDs and lanes that the plan has. */
 void addresses_record(struct planner *planner);
-/* Puts the stored lanes into routes that were read from the switches. */
-void addresses_recall_lanes(const struct planner *planner, const struct fabric *fabric,
-			    struct routes *routes);
 
 /* The plan has just been repaired. */
 void rebalance_schedule(struct planner *planner);

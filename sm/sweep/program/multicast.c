@@ -65,6 +65,16 @@ static void block_failed(struct model *model, const struct operation *operation,
 	operation_failed(model, operation, status);
 }
 
+static struct operation block_at(const struct program *program, node_id node, unsigned position,
+				 unsigned block)
+{
+	return (struct operation){ .port = port_id_of(program->fabric, node, 0),
+				   .attribute = UMAD_SM_ATTR_MCAST_FT,
+				   .index = position,
+				   .block = block,
+				   .size = BLOCK_SIZE };
+}
+
 /* A read if `data` is NULL. */
 static void exchange_block(struct program *program, node_id node, unsigned position, unsigned block,
 			   const uint8_t *data)
@@ -74,15 +84,10 @@ static void exchange_block(struct program *program, node_id node, unsigned posit
 	static const struct operation_type write = { .set = true,
 						     .answered = file_block,
 						     .failed = block_failed };
+	struct operation operation = block_at(program, node, position, block);
 
-	exchange_add(program->exchange, program,
-		     (struct operation){ .type = data ? &write : &read,
-					 .port = port_id_of(program->fabric, node, 0),
-					 .attribute = UMAD_SM_ATTR_MCAST_FT,
-					 .index = position,
-					 .block = block,
-					 .size = BLOCK_SIZE },
-		     data);
+	operation.type = data ? &write : &read;
+	exchange_add(program->exchange, program, operation, data);
 }
 
 /* No manager has set it up since its reset. Later in a term, a Set of our own may have reached it.
@@ -127,6 +132,22 @@ void multicast_read(struct program *program)
 		}
 		program->nodes[node].multicast_stale = true;
 	}
+}
+
+void multicast_audit(struct program *program, node_id node)
+{
+	if (!blocks_of(program->model, node))
+		return;
+	for (unsigned block = 0; block < blocks_for(program, mlids_in_force(program, node));
+	     block++)
+		for (unsigned position = 0; position < positions_of(program, node); position++)
+			audit_add_routes(program, block_at(program, node, position, block));
+}
+
+bool multicast_holds(const struct model *model, const struct operation *block, const uint8_t *data)
+{
+	return memcmp(held_block(model, block->node, block->index, block->block), data,
+		      BLOCK_SIZE) == 0;
 }
 
 static bool takes_writes(const struct program *program, node_id node)

@@ -161,7 +161,7 @@ void port_request_info(struct program *program, port_id port, const struct opera
 		     info_at(program->model, port, UMAD_SM_ATTR_PORT_INFO, type, value), NULL);
 }
 
-static bool info_differs(const struct program *program, port_id port)
+bool port_info_differs(const struct program *program, port_id port)
 {
 	uint8_t wanted[SMP_DATA_MAX];
 
@@ -182,7 +182,7 @@ static void write_info(struct program *program, port_id port)
 		.set = true, .fill = fill, .answered = note_reply, .failed = operation_failed
 	};
 
-	if (info_differs(program, port) || needs_reregistering(program, port))
+	if (port_info_differs(program, port) || needs_reregistering(program, port))
 		port_request_info(program, port,
 				  is_end_port(program->fabric, port) ? &end_port : &external, 0);
 }
@@ -190,6 +190,41 @@ static void write_info(struct program *program, port_id port)
 void ports_write_info(struct program *program)
 {
 	for_each_dirty(program, write_info);
+}
+
+static void fill_greeting(struct model *model, const struct operation *operation, uint8_t *info)
+{
+	memcpy(info, port_info_of(model, operation->port), model->layout->port.size);
+	clear_requests(operation->owner, info);
+	field_put(info, model->layout->port.sm_lid, model->fabric->ports[model->self].lid);
+	field_put(info, model->layout->port.sm_sl, 0);
+	field_put(info, model->layout->port.client_reregister,
+		  needs_reregistering(operation->owner, operation->port));
+}
+
+static void greet(struct program *program, uint32_t round, bool hosts)
+{
+	static const struct operation_type type = {
+		.set = true, .alone = true, .fill = fill_greeting, .answered = note_reply
+	};
+	const struct model *model = program->model;
+
+	for (port_id at = 0; at < program->fabric->port_count; at++) {
+		port_id port = (at + model->self) % program->fabric->port_count;
+		const struct port *near = &program->fabric->ports[port];
+
+		if (is_end_port(program->fabric, port) && is_usable(model, port) &&
+		    model->ports[port].read_in >= round && !model->ports[port].key_unknown &&
+		    (hosts ? near->number && near->state == PORT_ACTIVE : !near->number))
+			port_request_info(program, port, &type, 0);
+	}
+}
+
+/* Only hosts are waiting for the SA. The pass that follows makes up for any Set that fails. */
+void ports_greet(struct program *program, uint32_t round)
+{
+	greet(program, round, true);
+	greet(program, round, false);
 }
 
 static void write_vls(struct program *program, port_id port)
@@ -341,6 +376,6 @@ bool port_is_behind(const struct program *program, port_id port)
 		return false;
 	/* A port that was not asked may hold what is wanted all the same. VL tables do not tell. */
 	return !partitions_are_held(program, port) ||
-	       (dirty && (info_differs(program, port) || program->intent->manages_vls ||
+	       (dirty && (port_info_differs(program, port) || program->intent->manages_vls ||
 			  !program->keys_are_stored));
 }

@@ -31,6 +31,19 @@ struct port_order {
 	enum port_order_kind kind;
 };
 
+struct node_audit {
+	bool is_due;
+	uint8_t misses;
+};
+
+struct audit {
+	struct slices *slices;
+	struct node_audit *nodes;
+	uint32_t next, unseen; /* where it is, and how many nodes on it has come full circle */
+	uint64_t began; /* 0 once it has been round */
+	bool has_leftovers; /* nodes that did not answer when their turn came */
+};
+
 struct program {
 	struct writer writer; /* for the dialect; the next five are the same */
 	struct model *model;
@@ -48,6 +61,7 @@ struct program {
 	uint64_t flushed_at; /* when packets sent before the last wave are gone */
 
 	struct multicast multicast;
+	struct audit audit;
 	bool keys_are_stored;
 	GHashTable *alias_ports; /* those that have held an alias */
 	GArray *port_orders;
@@ -63,11 +77,21 @@ void switch_set_unicast_top(struct program *program, node_id node, lid_t top);
 void switch_set_multicast_top(struct program *program, node_id node, unsigned mlid_count);
 bool switch_has_multicast_top(const struct program *program, node_id node);
 
+/* These two call audit_add_routes() for each block that is in force and known. */
+void unicast_audit(struct program *program, node_id node);
+void multicast_audit(struct program *program, node_id node);
+void audit_add_routes(struct program *program, struct operation block);
+/* Whether the cache has this for that block. */
+bool unicast_holds(const struct model *model, const struct operation *block, const uint8_t *data);
+bool multicast_holds(const struct model *model, const struct operation *block, const uint8_t *data);
+
 void partitions_configure(struct program *program, port_id port);
 bool partitions_are_held(const struct program *program, port_id port);
 /* An external switch port should check keys, and can. */
 bool partitions_are_enforced(const struct program *program, port_id port);
 
+/* Whether its cached PortInfo is other than what is wanted. */
+bool port_info_differs(const struct program *program, port_id port);
 void port_request_info(struct program *program, port_id port, const struct operation_type *type,
 		       unsigned value);
 /* From a switch's port. The link comes back in Init. */

@@ -1,6 +1,6 @@
 #include "sm/sweep/program/private.h"
 
-struct program *program_new(const struct writer *writer)
+struct program *program_new(const struct writer *writer, struct slices *slices)
 {
 	struct program *program = g_new(struct program, 1);
 
@@ -12,10 +12,12 @@ struct program *program_new(const struct writer *writer)
 		.dialect = writer->dialect,
 		.intent = writer->intent,
 		.multicast.branches = g_array_new(false, false, sizeof(port_id)),
+		.audit.slices = slices,
 		.alias_ports = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
 		.port_orders = g_array_new(false, false, sizeof(struct port_order)),
 	};
 	model_keep_by_node(program->model, program->nodes, NULL);
+	model_keep_by_node(program->model, program->audit.nodes, NULL);
 	return program;
 }
 

@@ -14,7 +14,7 @@
 
 #include "sm/sweep/smp/smp.h"
 
-struct program *program_new(const struct writer *writer);
+struct program *program_new(const struct writer *writer, struct slices *slices);
 void program_free(struct program *program);
 /* Takes up the intent's waves. Call it whenever they may have changed. */
 void program_follow(struct program *program);
@@ -43,6 +43,11 @@ void multicast_read(struct program *program);
 void multicast_prune(struct program *program);
 void multicast_write(struct program *program);
 
+/*
+ * Points the end ports that were read since that round at us. It echoes all their other settings,
+ * and so needs no plan.
+ */
+void ports_greet(struct program *program, uint32_t round);
 void ports_begin(struct program *program);
 void ports_write_keys(struct program *program);
 void ports_write_info(struct program *program);
@@ -62,6 +67,14 @@ unsigned partitions_held(const struct model *model, port_id port, uint16_t *keys
 /* Counts the end ports that hold a key which the grants would take away. Names one in `example`. */
 unsigned partitions_count_losers(const struct program *program, port_id *example,
 				 uint16_t *example_key);
+
+/* An audit compares every device with the cache, a slice at a time between passes. */
+void audit_start(struct program *program);
+void audit_stop(struct program *program);
+/* After a pass: nodes that were silent get another turn. */
+void audit_resume(struct program *program);
+/* Sends a slice of reads, or ends the audit. False if there was nothing to do. */
+bool audit_step(struct program *program);
 
 /* An operator's orders for a link. A disabled one stays so through reboots. */
 enum port_order_kind { ORDER_DISABLE, ORDER_ENABLE, ORDER_RESET };

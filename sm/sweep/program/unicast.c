@@ -192,6 +192,30 @@ void unicast_end_reading(struct program *program)
 			close_blocks(program, node);
 }
 
+void unicast_audit(struct program *program, node_id node)
+{
+	const struct model *model = program->model;
+	const uint8_t *blocks = blocks_of(model, node);
+
+	for (unsigned block = 0; blocks && block <= switch_unicast_top(model, node) / LFT_BLOCK;
+	     block++)
+		if (blocks[block] == BLOCK_KNOWN)
+			audit_add_routes(program,
+					 table_at(model, port_id_of(model->fabric, node, 0),
+						  UMAD_SM_ATTR_LINEAR_FT, block, LFT_BLOCK));
+}
+
+bool unicast_holds(const struct model *model, const struct operation *block, const uint8_t *data)
+{
+	lid_t first = block->block * LFT_BLOCK,
+	      top = MIN(switch_unicast_top(model, block->node), model->have->top);
+
+	for (lid_t lid = first; lid < first + LFT_BLOCK && lid <= top; lid++)
+		if (data[lid - first] != routes_port(model->have, block->node, lid))
+			return false;
+	return true;
+}
+
 static bool block_differs(const struct model *model, node_id node, const struct lft *want,
 			  unsigned block)
 {

@@ -97,6 +97,26 @@ void table_ensure(struct exchange *exchange, struct operation place, const void 
 /* Caches what the device holds, unless that is known. A failure has no consequence. */
 void table_read(struct exchange *exchange, struct operation place);
 
+/*
+ * slices.c: reads that nothing should wait for. A slice has a few for each of a few nodes. One that
+ * yields is sent again, so an answer may be taken twice.
+ */
+
+struct slices *slices_new(struct exchange *exchange);
+void slices_free(struct slices *slices);
+/* After exchange_cancel(), or between slices. */
+void slices_clear(struct slices *slices);
+/* For another node. Add all of one node's reads in a row. */
+bool slices_have_room(const struct slices *slices);
+void slices_add(struct slices *slices, void *owner, struct operation read);
+/* Those of its reads that have not been sent. */
+void slices_drop(struct slices *slices, node_id node);
+/* False if nothing is left. Call slices_end() once the exchange is idle again. */
+bool slices_send(struct slices *slices);
+void slices_end(struct slices *slices);
+/* Takes back the slice in flight, if there is one. */
+void slices_yield(struct slices *slices);
+
 /* m_keys.c: which M_Key a port may hold, and the rule that a key is stored before it is set. */
 
 struct protection {
