@@ -234,9 +234,10 @@ static void reign(struct ha *ha)
 	}
 	ha->subnet->write_lease = ha->now + WRITE_LEASE;
 	if (has_fresh_survey(ha) && ha->subnet->survey_cleared != ha->survey->number &&
-	    !awaited_peer(ha))
+	    !awaited_peer(ha) && !standing_defers(ha))
 		subnet_clear_survey(ha->subnet, ha->survey->number);
-	consider_handover(ha);
+	if (ha->subnet->role == SM_MASTER)
+		consider_handover(ha);
 }
 
 static void follow(struct ha *ha, struct peer *leader)

@@ -88,7 +88,7 @@ void replica_stop(struct ha *ha)
 	ha->replica.in_sync = false;
 	for_each_partner(ha, partner) {
 		set_source(partner, false);
-		partner->in_step_until = partner->complain_at = 0;
+		partner->in_step_until = partner->complain_at = partner->newer_since = 0;
 	}
 }
 

@@ -58,6 +58,7 @@ struct partner {
 	/* Our greetings after `answered`, up to `serial`, are open. */
 	uint64_t serial, answered, sent_at, next_greeting;
 	unsigned misses, denials, key;
+	uint64_t newer_since; /* when this master first held back for its policy, or 0 */
 	bool is_source; /* the master that this standby follows */
 	struct intake intakes[LANE_COUNT];
 	struct offer offers[LANE_COUNT];
@@ -155,6 +156,8 @@ bool progress_lags(const struct ha *ha, const struct peer *peer);
 
 void standing_load(struct ha *ha);
 void standing_step(struct ha *ha);
+/* A master should not write yet, since a standby has a newer policy. It may step down for that. */
+bool standing_defers(struct ha *ha);
 uint64_t standing_shown(const struct ha *ha);
 
 /* first_protocol.c: following a master that speaks only version 1. */

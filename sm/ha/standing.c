@@ -7,6 +7,9 @@
  */
 #include "sm/ha/state.h"
 
+#define GREETING_PATIENCE SECONDS(1)
+#define POLICY_PATIENCE SECONDS(25)
+
 static uint64_t standing_of(const struct ha *ha, uint32_t count)
 {
 	return (uint64_t)ledger_generation(ha->subnet->ledger, LEDGER_POLICY) << 32 | count;
@@ -64,13 +67,49 @@ void standing_step(struct ha *ha)
 			   &(uint32_t){ htobe32(count) }, sizeof(count));
 }
 
+static bool is_candidate(const struct ha *ha, const struct peer *peer)
+{
+	return peer_is_alive(peer) && peer->as.info.state != SM_NOT_ACTIVE &&
+	       !stray_fault(ha, peer) && !ha_distrust(ha, &peer->as.info);
+}
+
+/* If no Active link leads there yet, that manager must bring the fabric up. */
+static bool defers_to(struct ha *ha, const struct peer *peer, struct partner *partner)
+{
+	bool is_heard = partner_is_heard(ha, partner);
+
+	partner->newer_since = partner->newer_since ?: ha->now;
+
+	uint64_t until = partner->newer_since + (is_heard ? POLICY_PATIENCE : GREETING_PATIENCE);
+
+	if (ha->now < until)
+		ha_step_by(ha, until);
+	else if (!is_heard)
+		election_set_role(ha, SM_DISCOVERING, "%s has a newer policy", peer->name);
+	return ha->now < until || !is_heard;
+}
+
+bool standing_defers(struct ha *ha)
+{
+	uint64_t ours = standing_of(ha, UINT32_MAX);
+
+	for_each_peer(ha, peer) {
+		struct partner *partner = partner_find(ha, peer->as.info.port_guid);
+
+		if (peer->as.standing > ours && is_candidate(ha, peer) &&
+		    (!partner || (!partner->denials && defers_to(ha, peer, partner))))
+			return true;
+	}
+	for_each_partner(ha, partner)
+		partner->newer_since = 0;
+	return false;
+}
+
 /* A candidate that knows nothing of standings would rank the others differently, so none counts. */
 uint64_t standing_shown(const struct ha *ha)
 {
 	for_each_peer(ha, peer)
-		if (peer->as.version < PACKET_VERSION && peer_is_alive(peer) &&
-		    peer->as.info.state != SM_NOT_ACTIVE && !stray_fault(ha, peer) &&
-		    !ha_distrust(ha, &peer->as.info))
+		if (peer->as.version < PACKET_VERSION && is_candidate(ha, peer))
 			return 0;
 	return ha->replica.standing;
 }
