@@ -9,4 +9,4 @@
 #include "ib/types.h"
 
 /* Returns 0, or prints what was done and says what went wrong. The seed decides everything. */
-int rivalry_run(uint32_t seed, enum dialect dialect, unsigned faults, struct error *err);
+int rivalry_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err);
