@@ -33,6 +33,13 @@ groups:
         annotations:
           summary: "The master of {{ $labels.job }} keeps changing"
           description: "Run `maism events` on each manager."
+      - alert: MaismStandbyOutOfStep
+        expr: maism_standbys_out_of_step > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} standbys of {{ $labels.job }} lack the master's state"
+          description: "A takeover could lose orders. `maism status` on the master says why."
       - alert: MaismProblem
         expr: maism_open_problems{severity="error"} > 0
         for: 2m

@@ -94,16 +94,19 @@ static int events(int argc, char **argv)
 		.parser = parse,
 		.children = children,
 		.doc = "Print the daemon's latest 100 events.\vIt keeps 10,000, across restarts. "
+		       "The latest 1,000 of other masters are among them, each marked with its "
+		       "manager. "
 		       "--json prints an array, or with --follow one object a line.",
 	};
 	struct request request = { 0 };
-	json_int_t after = 0;
+	json_int_t after = 0, after_copied = 0;
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
 	for (int limit = request.has_since ? 0 : SHOWN_BY_DEFAULT;; limit = 0) {
-		json_t *arguments = json_pack("{sI sI si}", "after", after, "since",
-					      (json_int_t)request.since, "limit", limit);
+		json_t *arguments =
+			json_pack("{sI sI sI si}", "after", after, "after_copied", after_copied,
+				  "since", (json_int_t)request.since, "limit", limit);
 		json_auto_t *result = client_call(&request.client, "events", arguments, &err);
 
 		if (!result)
@@ -112,6 +115,7 @@ static int events(int argc, char **argv)
 		if (!request.follow || fflush(stdout) || ferror(stdout))
 			return EXIT_DONE;
 		after = json_integer_at(result, "last");
+		after_copied = json_integer_at(result, "last_copied");
 		g_usleep(FOLLOW_INTERVAL);
 	}
 }

@@ -99,7 +99,9 @@ static int run_history(int argc, char **argv)
 		.args_doc = "PORT",
 		.doc = "Show one port's traffic and errors over time.\v"
 		       "A day of minutes, 30 days of hours and two years of days are kept, as far "
-		       "as the policy's history size allows. PORT may be on a node that has gone.",
+		       "as the policy's history size allows. PORT may be on a node that has gone. "
+		       "Each manager has the times when it was master, and answers for them as a "
+		       "standby too.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
 	};
 	struct options options = { .by = "minute", .count = 30 };

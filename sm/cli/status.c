@@ -6,7 +6,7 @@
 #include "sm/daemon/client.h"
 #include "sm/view/words.h"
 
-/* Managers describe their own parts, each with a "text". */
+/* Tasks describe their own parts, each with a "text". */
 static const struct part {
 	const char *label, *member;
 } parts[] = {
@@ -65,7 +65,22 @@ static void add_replication(struct table *table, const json_t *status)
 	table_cell(table, "%s; %s", state,
 		   json_is_true(json_object_get(replication, "authenticated")) ?
 			   "authenticated" :
-			   "not authenticated, as no replication secret is set");
+			   "not authenticated, as there is no replication secret or M_Key");
+}
+
+static void add_policy(struct table *table, const json_t *status)
+{
+	const char *path = json_string_value(json_object_get(status, "policy")) ?: "the default";
+	json_int_t generation = json_integer_at(status, "policy_generation");
+
+	table_cell(table, "Policy");
+	if (json_is_false(json_object_get(status, "policy_from_file")))
+		table_cell(table, "the fabric's, generation %lld; `maism policy` prints it",
+			   generation);
+	else if (generation)
+		table_cell(table, "%s, generation %lld", path, generation);
+	else
+		table_cell(table, "%s", path);
 }
 
 static void add_identity(struct table *table, const json_t *status)
@@ -82,17 +97,35 @@ static void add_identity(struct table *table, const json_t *status)
 			   json_integer_at(port, "number"), json_text_at(port, "guid"),
 			   json_integer_at(status, "priority"));
 	}
-	add_row(table, "Policy",
-		json_string_value(json_object_get(status, "policy")) ?: "the default");
+	add_policy(table, status);
 	if (json_is_object(fabric))
 		add_row(table, "Fabric", words_size(fabric).text);
+}
+
+static void add_problems(struct table *table, const char *label, const json_t *problems,
+			 json_int_t count)
+{
+	json_int_t unlisted = count - json_array_size(problems);
+	json_t *item;
+	size_t i;
+
+	if (problems && !json_array_size(problems))
+		add_row(table, label, "none");
+	json_array_foreach(problems, i, item) {
+		table_cell(table, "%s", i ? "" : label);
+		table_cell(table, "%s: %s", json_text_at(item, "severity"),
+			   json_text_at(item, "text"));
+	}
+	if (unlisted > 0) {
+		table_cell(table, "%s", "");
+		table_cell(table, "and %lld more", unlisted);
+	}
 }
 
 static void print_status(const json_t *status)
 {
 	struct table *table = table_new("\t");
-	json_t *problems = json_object_get(status, "problems"), *item;
-	json_int_t unlisted = json_integer_at(status, "problem_count") - json_array_size(problems);
+	json_t *item;
 	size_t i;
 
 	add_identity(table, status);
@@ -101,17 +134,10 @@ static void print_status(const json_t *status)
 	json_array_foreach(json_object_get(status, "managers"), i, item)
 		add_manager(table, i ? "" : "Managers", item);
 	add_replication(table, status);
-	if (!json_array_size(problems))
-		add_row(table, "Problems", "none");
-	json_array_foreach(problems, i, item) {
-		table_cell(table, "%s", i ? "" : "Problems");
-		table_cell(table, "%s: %s", json_text_at(item, "severity"),
-			   json_text_at(item, "text"));
-	}
-	if (unlisted > 0) {
-		table_cell(table, "%s", "");
-		table_cell(table, "and %lld more", unlisted);
-	}
+	add_problems(table, "Problems", json_object_get(status, "problems"),
+		     json_integer_at(status, "problem_count"));
+	add_problems(table, "On the master", json_object_get(status, "master_problems"),
+		     json_integer_at(status, "master_problem_count"));
 	table_print(table, stdout);
 }
 

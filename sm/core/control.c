@@ -22,7 +22,7 @@ const json_t *control_arguments(const struct control_call *call)
 	return call->arguments;
 }
 
-static void end(struct control_call *call, json_t *answer)
+void control_answer(struct control_call *call, json_t *answer)
 {
 	json_decref(call->arguments);
 	call->done(call->context, answer);
@@ -31,7 +31,7 @@ static void end(struct control_call *call, json_t *answer)
 
 void control_reply(struct control_call *call, json_t *result)
 {
-	end(call, json_pack("{so?}", "result", result));
+	control_answer(call, json_pack("{so?}", "result", result));
 }
 
 void control_fail(struct control_call *call, const char *format, ...)
@@ -43,5 +43,5 @@ void control_fail(struct control_call *call, const char *format, ...)
 	g_autofree char *valid = g_utf8_make_valid(text, -1);
 
 	va_end(args);
-	end(call, json_pack("{ss}", "error", valid));
+	control_answer(call, json_pack("{ss}", "error", valid));
 }

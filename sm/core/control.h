@@ -26,3 +26,5 @@ void control_fail(struct control_call *call, const char *format, ...)
 /* For the daemon. It takes over `arguments`, and `done` takes over the answer. */
 struct control_call *control_call_new(json_t *arguments,
 				      void (*done)(void *context, json_t *answer), void *context);
+/* Ends a call with an answer that another's `done` was given, and takes that over. */
+void control_answer(struct control_call *call, json_t *answer);

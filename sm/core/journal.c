@@ -331,17 +331,27 @@ static GPtrArray *sorted_problems(struct journal *journal)
 	return all;
 }
 
-json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count)
+GPtrArray *journal_copy_problems(struct journal *journal, unsigned limit, unsigned *count)
 {
-	json_t *list = json_array();
+	GPtrArray *events = g_ptr_array_new_with_free_func(g_free);
 
 	pthread_mutex_lock(&journal->lock);
 	g_autoptr(GPtrArray) all = sorted_problems(journal);
 
 	for (unsigned i = 0; i < MIN(all->len, limit); i++)
-		json_array_append_new(list, event_json(((struct problem *)all->pdata[i])->event));
+		g_ptr_array_add(events, copy_event(((struct problem *)all->pdata[i])->event));
 	pthread_mutex_unlock(&journal->lock);
 	*count = all->len;
+	return events;
+}
+
+json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count)
+{
+	g_autoptr(GPtrArray) events = journal_copy_problems(journal, limit, count);
+	json_t *list = json_array();
+
+	for (unsigned i = 0; i < events->len; i++)
+		json_array_append_new(list, event_json(events->pdata[i]));
 	return list;
 }
 
@@ -395,7 +405,10 @@ json_t *event_json(const struct event *event)
 
 void event_print(const json_t *event, FILE *out)
 {
-	fprintf(out, "%s %-7s %s\n", json_text_at(event, "time"), json_text_at(event, "severity"),
-		json_text_at(event, "text"));
+	const char *manager = json_text_at(event, "manager");
+
+	fprintf(out, "%s %-7s %s%s%s%s\n", json_text_at(event, "time"),
+		json_text_at(event, "severity"), *manager ? "[on " : "", manager,
+		*manager ? "] " : "", json_text_at(event, "text"));
 	fflush(out);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -77,6 +78,8 @@ void journal_report_suppressed(struct journal *journal);
 
 /* Up to `limit` open problems, the gravest and then the oldest first, and how many there are. */
 json_t *journal_problems(struct journal *journal, unsigned limit, unsigned *count);
+/* The same, each as a struct event. */
+GPtrArray *journal_copy_problems(struct journal *journal, unsigned limit, unsigned *count);
 /* Those that may be acknowledged, in the same order, each with its "subject" and "names". */
 json_t *journal_ackable_problems(struct journal *journal);
 unsigned journal_count_problems(struct journal *journal, enum severity severity);

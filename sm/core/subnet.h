@@ -15,6 +15,8 @@
 #include "ib/base/time.h"
 #include "ib/types.h"
 
+struct fabric;
+
 enum task_id { TASK_HA, TASK_SWEEP, TASK_SA, TASK_PM, TASK_COUNT };
 
 enum sweep_request {
@@ -66,7 +68,7 @@ struct subnet {
 	/* Called on the thread that caused it, after any change above. May be NULL. */
 	void (*changed)(void *listener);
 	/* Makes `policy` that of the ledger before it returns, which may take long. May be NULL. */
-	void (*follow_policy)(void *listener);
+	void (*follow_policy)(void *listener, const struct fabric *fabric, uint32_t own_port);
 	void *listener;
 };
 

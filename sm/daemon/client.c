@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "sm/core/json.h"
 #include "sm/daemon/protocol.h"
 
 enum { OPTION_SOCKET = 0x1000, OPTION_JSON };
@@ -120,6 +121,8 @@ static json_t *receive_answer(int fd, const char *path, int seconds, struct erro
 	if (length)
 		json_object_set_new(json_object_get(answer, "result"), "body",
 				    json_stringn_nocheck(text->str + start, size));
+	if (*json_text_at(answer, "notice"))
+		fprintf(stderr, "maism: %s\n", json_text_at(answer, "notice"));
 	return protocol_result(answer, err);
 }
 

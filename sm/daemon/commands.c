@@ -1,6 +1,7 @@
 /* Finds a command's owner, checks the caller's right, and runs it on the proper thread. */
 #include <semaphore.h>
 
+#include "sm/core/json.h"
 #include "sm/daemon/protocol.h"
 #include "sm/daemon/state.h"
 #include "sm/view/export.h"
@@ -19,7 +20,9 @@ static const struct control_command own_commands[] = {
 	{ 0 },
 };
 
-/* Those that belong to no manager. */
+static const struct control_command own_views[] = { { "policy", .run = policy_command }, { 0 } };
+
+/* Those that belong to no task. */
 static const struct control_command *const view_tables[] = { policy_commands, view_commands, NULL };
 
 static const struct control_command *find_in(const struct control_command *table, const char *name)
@@ -52,6 +55,15 @@ static uint64_t run_queue(void *context, G_GNUC_UNUSED uint64_t now)
 	}
 }
 
+static uint64_t run_own_queue(void *context, uint64_t now)
+{
+	struct daemon *daemon = context;
+
+	if (succession_is_due(daemon))
+		succession_commit(daemon, NULL, NULL);
+	return run_queue(&daemon->queues[QUEUE_DAEMON], now);
+}
+
 static void queue_job(struct command_queue *queue, struct job *job)
 {
 	pthread_mutex_lock(&queue->lock);
@@ -60,7 +72,7 @@ static void queue_job(struct command_queue *queue, struct job *job)
 	worker_wake(&queue->worker);
 }
 
-/* Returns the manager that it belongs to, if any. */
+/* Returns the task that it belongs to, if any. */
 static struct task *find_command(struct daemon *daemon, const char *name, struct job *job)
 {
 	job->command = find_in(exporter_commands, name);
@@ -80,6 +92,46 @@ static struct task *find_command(struct daemon *daemon, const char *name, struct
 	return NULL;
 }
 
+struct referral {
+	struct control_call *call;
+	char *master;
+	bool is_view, is_reload;
+};
+
+static void refer(void *context, json_t *answer)
+{
+	g_autofree struct referral *referral = context;
+	const char *error = json_text_at(answer, "error");
+
+	if (*error)
+		json_object_set_new(answer, "error",
+				    json_sprintf("%s. The master is %s", error, referral->master));
+	else if (referral->is_reload)
+		json_object_set_new(answer, "notice",
+				    json_sprintf("the master is %s", referral->master));
+	else if (referral->is_view)
+		json_object_set_new(answer, "notice",
+				    json_sprintf("this is a standby's view, which may be old or "
+						 "partial. The master is %s",
+						 referral->master));
+	control_answer(referral->call, answer);
+	g_free(referral->master);
+}
+
+/* A standby names the master in each refusal, and beside each view of the fabric. */
+static struct control_call *with_referral(struct daemon *daemon, const struct job *job)
+{
+	char *master = daemon->options.observe ? NULL : status_other_master(daemon);
+	struct referral referral = { job->call, master,
+				     job->state != daemon && job->state != &daemon->exporter,
+				     job->command->run == reload_command };
+
+	if (!master)
+		return job->call;
+	return control_call_new(json_deep_copy(control_arguments(job->call)), refer,
+				g_memdup2(&referral, sizeof(referral)));
+}
+
 void commands_dispatch(void *context, const char *name, bool privileged, struct control_call *call)
 {
 	struct daemon *daemon = context;
@@ -88,10 +140,13 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 	struct task *task = NULL;
 	bool attached = daemon->attached;
 
+	job.command = job.command ?: find_in(own_views, name);
 	if (job.command)
 		job.state = daemon;
 	else if (attached)
 		task = find_command(daemon, name, &job);
+	if (job.command && attached)
+		call = job.call = with_referral(daemon, &job);
 
 	/* A health check waits behind nothing. */
 	if (strcmp(name, "status") == 0)
@@ -103,6 +158,10 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 			     name);
 	else if (job.command->changes && !privileged)
 		control_fail(call, "only root, the daemon's user and its group may use `%s`", name);
+	else if (task && task_type(task)->id == TASK_SWEEP && job.command->changes &&
+		 daemon->subnet.role != SM_MASTER)
+		control_fail(call, "this manager is not the master, and only that takes `%s`",
+			     name);
 	else if (task && job.command->on_task_thread)
 		task_call(task, run_job, g_memdup2(&job, sizeof(job)));
 	else
@@ -111,11 +170,10 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 
 void commands_init(struct daemon *daemon)
 {
-	for (struct command_queue *queue = daemon->queues; queue < daemon->queues + QUEUE_COUNT;
-	     queue++) {
-		worker_init(&queue->worker, run_queue, queue);
-		pthread_mutex_init(&queue->lock, NULL);
-	}
+	worker_init(&daemon->queues[QUEUE_DAEMON].worker, run_own_queue, daemon);
+	worker_init(&daemon->queues[QUEUE_VIEWS].worker, run_queue, &daemon->queues[QUEUE_VIEWS]);
+	for (enum queue_id id = 0; id < QUEUE_COUNT; id++)
+		pthread_mutex_init(&daemon->queues[id].lock, NULL);
 }
 
 int commands_start(struct daemon *daemon, struct error *err)
@@ -126,8 +184,8 @@ int commands_start(struct daemon *daemon, struct error *err)
 
 void commands_run(struct daemon *daemon)
 {
-	for (enum queue_id id = 0; id < QUEUE_COUNT; id++)
-		run_queue(&daemon->queues[id], 0);
+	run_own_queue(daemon, 0);
+	run_queue(&daemon->queues[QUEUE_VIEWS], 0);
 }
 
 void commands_destroy(struct daemon *daemon)

@@ -41,6 +41,7 @@ static void journal_changed(void *context)
 	struct daemon *daemon = context;
 
 	worker_wake(&daemon->logger);
+	daemon_nudge(daemon);
 	if (daemon->subnet.store)
 		store_wake(daemon->subnet.store);
 }
@@ -142,6 +143,10 @@ static void supervise(struct daemon *daemon)
 	}
 	if (daemon->attached && !daemon->options.once)
 		exporter_step(&daemon->exporter, &daemon->subnet, now);
+	if (daemon->attached)
+		bulletin_step(&daemon->bulletin, &daemon->subnet, now);
+	if (succession_is_due(daemon))
+		worker_wake(&daemon->queues[QUEUE_DAEMON].worker);
 	if (daemon->options.once && !daemon->stop_requested)
 		judge_single_run(daemon);
 	if (daemon->stop_requested)
@@ -185,10 +190,12 @@ static struct daemon *make_empty(const struct daemon_options *options, struct ev
 	ev_async_start(loop, &daemon->news);
 	worker_init(&daemon->logger, log_events, daemon);
 	commands_init(daemon);
+	succession_init(&daemon->succession);
 	subnet_init(subnet);
 	subnet->observe = options->observe;
 	subnet->force = options->force;
 	subnet->changed = subnet_changed;
+	subnet->follow_policy = succession_follow;
 	subnet->listener = daemon;
 	subnet->journal =
 		journal_new(&(struct journal_hooks){ journal_now, journal_changed, daemon });
@@ -202,17 +209,19 @@ static bool equip(struct daemon *daemon, struct error *err)
 {
 	const struct daemon_options *options = &daemon->options;
 	struct subnet *subnet = &daemon->subnet;
-	struct policy *policy = load_policy(options, err);
+	struct policy_source file;
 
-	if (!policy)
+	if (!source_load(daemon, &file, err))
 		return false;
-	slot_publish(&subnet->policy, policy);
 	if (options->state_directory)
 		subnet->store =
 			store_open(options->state_directory, subnet->ledger, subnet->journal, err);
-	daemon->logged = journal_last_restored(subnet->journal);
-	if (options->state_directory && !subnet->store)
+	daemon->logged = daemon->bulletin.posted = journal_last_restored(subnet->journal);
+	if (options->state_directory && !subnet->store) {
+		source_clear(&file);
 		return false;
+	}
+	succession_start(daemon, &file);
 	if (options->socket_path)
 		daemon->server = server_new(daemon->loop, options->socket_path, commands_dispatch,
 					    daemon, err);
@@ -260,6 +269,7 @@ void daemon_free(struct daemon *daemon)
 	ledger_free(subnet->ledger);
 	journal_free(subnet->journal);
 	subnet_destroy(subnet);
+	succession_destroy(&daemon->succession);
 	pthread_mutex_destroy(&daemon->attachment);
 	g_free(daemon);
 }

@@ -1,5 +1,5 @@
 /*
- * daemon: all the managers of one port, with their policy, journal, store and control socket.
+ * daemon: all the tasks of one port, with their policy, journal, store and control socket.
  *
  * It is either run, with threads and an event loop, or stepped by a test that moves the clock. The
  * caller has called mai_init(), and may have several daemons at once.
@@ -43,7 +43,7 @@ void daemon_block_signals(void);
 struct daemon *daemon_new(const struct daemon_options *options, struct error *err);
 /* Hands nothing over. A daemon that was stepped stores nothing more, as if it had been killed. */
 void daemon_free(struct daemon *daemon);
-/* Its managers are created once the adapter is there. */
+/* Its tasks are created once the adapter is there. */
 struct subnet *daemon_subnet(struct daemon *daemon);
 
 /* Starts the threads, and serves on the caller's until it has stopped. Call it once. */

@@ -1,4 +1,4 @@
-/* The adapter's port, and the managers that run on it. */
+/* The adapter's port, and the tasks that run on it. */
 #include <errno.h>
 #include <inttypes.h>
 
@@ -63,13 +63,22 @@ static int open_port(struct daemon *daemon, const struct policy *policy, struct 
 	if (status)
 		return status == VSTATUS_NODEV ? -ENODEV : -EIO;
 	daemon->holds_port = true;
-	if (daemon->options.observe || policy_allows_manager(policy, daemon->port.guid))
-		return 0;
-	return error_set(err, -EPERM,
-			 "%s does not allow this port, 0x%016" PRIx64
-			 ", to be a manager. Add it to "
-			 "manager.allowed",
-			 policy->path, daemon->port.guid);
+	return 0;
+}
+
+/* By its file, since the stored policy may be old, and cannot be renewed without starting. */
+static int check_allowed(struct daemon *daemon, struct error *err)
+{
+	const struct policy *file = succession_hold_file(daemon, NULL);
+	int status = 0;
+
+	if (!daemon->options.observe && !policy_allows_manager(file, daemon->port.guid))
+		status = error_set(err, -EPERM,
+				   "%s does not allow this port, 0x%016" PRIx64
+				   ", to be a manager. Add it to manager.allowed",
+				   file->path, daemon->port.guid);
+	shared_release(file);
+	return status;
 }
 
 static void set_attached(struct daemon *daemon, bool attached)
@@ -83,7 +92,7 @@ int port_attach(struct daemon *daemon, struct error *err)
 {
 	struct subnet *subnet = &daemon->subnet;
 	const struct policy *policy = slot_hold(&subnet->policy);
-	int status = open_port(daemon, policy, err);
+	int status = open_port(daemon, policy, err) ?: check_allowed(daemon, err);
 
 	shared_release(policy);
 	if (status)

@@ -1,107 +1,115 @@
-/* Loading the policy, and replacing it whole or not at all. */
+/* The commands that replace the policy, and that show it. */
+#include "ib/base/text.h"
 #include "sm/core/json.h"
-#include "sm/core/snapshot.h"
 #include "sm/daemon/state.h"
-#include "sm/policy/change.h"
+#include "sm/policy/shared.h"
 #include "sm/sweep/sweep.h"
 
-struct policy *load_policy(const struct daemon_options *options, struct error *err)
-{
-	struct policy *policy =
-		options->policy_path ? policy_load(options->policy_path, err) : policy_default();
-
-	if (!policy)
-		return NULL;
-	if (options->device || options->port)
-		policy->manager.port_guid = 0;
-	policy->manager.device = options->device ?: policy->manager.device;
-	policy->manager.port = options->port ?: policy->manager.port;
-	policy->routing.lanes = options->lanes ?: policy->routing.lanes;
-	if (options->has_priority)
-		policy->manager.priority = options->priority;
-	if (policy_check_lanes(policy, err) == 0)
-		return policy;
-	shared_release(policy);
-	return NULL;
-}
-
-/* Returns what would change, or NULL if `next` cannot take the place of the running policy. */
-static json_t *prepare(struct subnet *subnet, struct policy *next, bool force, struct error *err)
-{
-	const struct policy *running = slot_hold(&subnet->policy);
-	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
-	const struct fabric *fabric = snapshot ? snapshot->named ?: snapshot->fabric : NULL;
-	port_id self = snapshot ? snapshot->self : NO_PORT;
-	json_t *changes = policy_compare(running, next, fabric, self);
-
-	if (policy_succeed(next, running, fabric, self, err) ||
-	    (!force && policy_check_opening(next, running, fabric, self, err)))
-		json_decref(g_steal_pointer(&changes));
-	shared_release(snapshot);
-	shared_release(running);
-	return changes;
-}
-
-static void report(struct journal *journal, const struct policy *policy, const json_t *changes)
+static void report(struct journal *journal, const char *path, const json_t *changes)
 {
 	json_t *settings = json_object_get(changes, "settings"), *setting;
-	g_autoptr(GString) postponed = g_string_new(NULL);
 	size_t i;
 
 	journal_close_problem(journal, "policy_refused", "");
-	journal_close_problem(journal, "restart_needed", "");
-	if (policy->from_file)
-		journal_event(journal, SEVERITY_INFO, "policy_reloaded",
-			      "reloaded %s; settings that differ: %zu", policy->path,
-			      json_array_size(settings));
-	json_array_foreach(settings, i, setting) {
-		const char *name = json_text_at(setting, "setting");
-
-		if (strcmp(json_text_at(setting, "needs"), "restart") == 0)
-			g_string_append_printf(postponed, "%s%s", postponed->len ? ", " : "", name);
+	journal_event(journal, SEVERITY_INFO, "policy_reloaded",
+		      "reloaded %s; settings that differ: %zu", path, json_array_size(settings));
+	json_array_foreach(settings, i, setting)
 		if (strcmp(json_text_at(setting, "needs"), "bounce") == 0)
 			journal_event(journal, SEVERITY_WARNING, "bounce_needed",
 				      "%s takes effect on each link only once it has been down",
-				      name);
+				      json_text_at(setting, "setting"));
+}
+
+static void refuse(struct journal *journal, struct control_call *call, bool dry_run,
+		   const struct error *err)
+{
+	if (!dry_run) {
+		/* Closed first, so that each refusal is logged. */
+		journal_close_problem(journal, "policy_refused", "");
+		journal_open_problem(journal, SEVERITY_ERROR, "policy_refused", "",
+				     "the policy was refused, and the previous one stays: %s",
+				     err->text);
 	}
-	if (postponed->len)
-		journal_open_problem(journal, SEVERITY_WARNING, "restart_needed", "",
-				     "these settings take effect only at a restart: %s",
-				     postponed->str);
+	control_fail(call, "%s", err->text);
+}
+
+static bool is_set(const struct control_call *call, const char *flag)
+{
+	return json_is_true(json_object_get(control_arguments(call), flag));
 }
 
 void reload_command(struct subnet *subnet, void *state, struct control_call *call)
 {
+	static const char *const verdicts[] = { [VERDICT_SAME] = "same",
+						[VERDICT_COMMIT] = "committed",
+						[VERDICT_WAIT] = "waits",
+						[VERDICT_OLDER] = "older" };
 	struct daemon *daemon = state;
-	bool dry_run = json_is_true(json_object_get(control_arguments(call), "dry_run"));
-	bool force = json_is_true(json_object_get(control_arguments(call), "force"));
+	const char *path = daemon->options.policy_path;
+	bool dry_run = is_set(call, "dry_run");
+	struct offer offer = { .force = is_set(call, "force"),
+			       .dry_run = dry_run || !path,
+			       .by_signal = is_set(call, "by_signal") || !path };
 	struct error err;
-	struct policy *next = load_policy(&daemon->options, &err);
-	json_t *changes = next ? prepare(subnet, next, force, &err) : NULL;
 
-	if (!changes && !dry_run) {
-		/* Closed first, so that each refusal is logged. */
-		journal_close_problem(subnet->journal, "policy_refused", "");
-		journal_open_problem(subnet->journal, SEVERITY_ERROR, "policy_refused", "",
-				     "the policy was refused, and the previous one stays: %s",
-				     err.text);
+	if (!source_load(daemon, &offer.source, &err) || succession_commit(daemon, &offer, &err)) {
+		refuse(subnet->journal, call, dry_run, &err);
+		return;
 	}
-	if (changes && !dry_run) {
-		report(subnet->journal, next, changes);
-		if (next->from_file) {
-			slot_publish(&subnet->policy, shared_hold(next));
-			daemon_wake_tasks(daemon);
-		}
-	}
-	if (changes) {
-		json_object_set_new(changes, "applied", json_boolean(!dry_run));
-		json_object_set_new(changes, "policy", policy_path_json(next));
-	}
-	if (!changes)
-		control_fail(call, "%s", err.text);
-	else if (dry_run || !next->from_file || !daemon->attached)
-		control_reply(call, changes);
+	if (!offer.dry_run)
+		report(subnet->journal, path, offer.changes);
+	json_object_update_new(offer.changes,
+			       json_pack("{sb so ss so}", "applied", !dry_run, "policy",
+					 policy_path_json(daemon), "shared",
+					 verdicts[offer.verdict], "generation",
+					 json_count(daemon->succession.generation)));
+	if (offer.dry_run || !daemon->attached)
+		control_reply(call, offer.changes);
 	else
-		sweep_await_policy(subnet->tasks[TASK_SWEEP], call, changes);
-	shared_release(next);
+		sweep_await_policy(subnet->tasks[TASK_SWEEP], call, offer.changes);
+}
+
+static json_t *names_json(GBytes *shared)
+{
+	g_auto(GStrv) lines = g_strsplit(policy_shared_names(shared), "\n", 0);
+	json_t *list = json_array();
+
+	for (char **line = lines; *line && **line; line++) {
+		text_clean(*line, g_strdelimit(*line, "\t", ' '), strlen(*line));
+		json_array_append_new(list, json_string(*line));
+	}
+	return list;
+}
+
+static json_t *limits_json(const struct policy *running)
+{
+	json_t *list = json_array();
+
+	for (const struct policy *limit = running->limit; limit; limit = limit->limit)
+		json_array_append_new(list, policy_stated_json(limit));
+	return list;
+}
+
+/* It leaves out the options and running values, so that as a file it would be the same policy. */
+void policy_command(struct subnet *subnet, void *state, struct control_call *call)
+{
+	struct daemon *daemon = state;
+	g_autoptr(GBytes) shared = NULL;
+	const struct policy *file = succession_hold_file(daemon, &shared);
+	const struct policy *running = slot_hold(&subnet->policy);
+	struct error err;
+	struct policy *written = policy_compose(shared, file, &err);
+
+	if (written)
+		control_reply(call,
+			      json_pack("{so sb so so so}", "generation",
+					json_count(daemon->succession.generation), "from_file",
+					daemon->succession.is_from_file, "policy",
+					policy_stated_json(written), "node_names",
+					names_json(shared), "limited_by", limits_json(running)));
+	else
+		control_fail(call, "%s", err.text);
+	shared_release(written);
+	shared_release(running);
+	shared_release(file);
 }

@@ -65,7 +65,7 @@ static void reload(struct daemon *daemon)
 		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, g_get_monotonic_time());
 	service->ready = false;
 	service->reloads_pending++;
-	daemon_submit(daemon, "reload", NULL, reloaded, daemon);
+	daemon_submit(daemon, "reload", json_pack("{sb}", "by_signal", true), reloaded, daemon);
 }
 
 static void on_signal(G_GNUC_UNUSED struct ev_loop *loop, ev_io *io, G_GNUC_UNUSED int events)
@@ -189,7 +189,7 @@ void service_tick(struct daemon *daemon)
 		return;
 	if (alive && daemon->service.watchdog)
 		sd_notify(0, "WATCHDOG=1");
-	/* The first look at a large or lossy fabric may outlast the unit's start timeout. */
+	/* The first discovery of a large or lossy fabric may outlast the unit's start timeout. */
 	if (alive && !daemon->service.ready && is_electing(daemon))
 		sd_notify(0, "EXTEND_TIMEOUT_USEC=10000000");
 	notify_status(daemon);

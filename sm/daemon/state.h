@@ -8,9 +8,10 @@
 #include "sm/core/journal.h"
 #include "sm/core/task.h"
 #include "sm/core/worker.h"
+#include "sm/daemon/bulletin.h"
 #include "sm/daemon/daemon.h"
 #include "sm/daemon/exporter.h"
-#include "sm/policy/policy.h"
+#include "sm/daemon/succession.h"
 
 /* Commands that wait for one thread. */
 struct command_queue {
@@ -39,9 +40,9 @@ struct daemon {
 	struct daemon_options options;
 	struct hw_backend *backend;
 
-	/* Once `attached` is set, any thread may read the managers, the port and the subnet. */
+	/* Once `attached` is set, any thread may read the tasks, the port and the subnet. */
 	atomic_bool attached;
-	pthread_mutex_t attachment; /* keeps the managers alive while the store wakes them */
+	pthread_mutex_t attachment; /* keeps the tasks alive while the store wakes them */
 	bool holds_port;
 	MaiPortInfo_t port;
 	uint64_t next_attach, next_report;
@@ -51,6 +52,8 @@ struct daemon {
 	ev_async news;
 	ev_timer tick;
 	struct server *server;
+	struct succession succession;
+	struct bulletin bulletin;
 	struct exporter exporter;
 	struct command_queue queues[QUEUE_COUNT];
 	struct worker logger;
@@ -69,7 +72,7 @@ void daemon_nudge(struct daemon *daemon);
 /* From any thread, whether or not there are any yet. */
 void daemon_wake_tasks(struct daemon *daemon);
 
-/* port.c: the adapter, and the managers on it. */
+/* port.c: the adapter, and the tasks on it. */
 
 /* -ENODEV if the adapter is not there yet, and -EACCES if this user may not open it. */
 int port_attach(struct daemon *daemon, struct error *err);
@@ -89,14 +92,15 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 
 /* reload.c */
 
-/* The policy file, or the default, with the options that override it. */
-struct policy *load_policy(const struct daemon_options *options, struct error *err);
+void policy_command(struct subnet *subnet, void *state, struct control_call *call);
 void reload_command(struct subnet *subnet, void *state, struct control_call *call);
 
 /* status.c */
 
-json_t *policy_path_json(const struct policy *policy);
+json_t *policy_path_json(const struct daemon *daemon);
 json_t *status_gather(struct daemon *daemon);
+/* The name of the master if that is another manager, or NULL. Free it with g_free(). */
+char *status_other_master(struct daemon *daemon);
 void events_command(struct subnet *subnet, void *state, struct control_call *call);
 
 /* service.c: systemd, signals and the log. */

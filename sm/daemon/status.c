@@ -1,4 +1,5 @@
 /* The answers to `status` and `events`. */
+#include "ib/base/text.h"
 #include "sm/core/json.h"
 #include "sm/core/snapshot.h"
 #include "sm/daemon/state.h"
@@ -6,9 +7,10 @@
 
 enum { PROBLEMS_SHOWN = 100 };
 
-json_t *policy_path_json(const struct policy *policy)
+json_t *policy_path_json(const struct daemon *daemon)
 {
-	g_autofree char *path = policy->from_file ? g_utf8_make_valid(policy->path, -1) : NULL;
+	const char *given = daemon->options.policy_path;
+	g_autofree char *path = given ? g_utf8_make_valid(given, -1) : NULL;
 
 	return path ? json_string(path) : json_null();
 }
@@ -55,14 +57,43 @@ static bool add_port(struct daemon *daemon, json_t *status)
 	       (role == SM_STANDBY || subnet->observe);
 }
 
+static void add_master_problems(struct subnet *subnet, json_t *status)
+{
+	const char *guid = json_text_at(json_object_get(status, "master"), "guid");
+	bool follows =
+		json_is_true(json_object_get(json_object_get(status, "replication"), "in_sync"));
+	uint64_t master, count;
+
+	if (subnet->role != SM_STANDBY || !follows || !text_parse_guid(guid, &master))
+		return;
+	json_object_set_new(status, "master_problems",
+			    bulletin_problems(subnet->ledger, master, &count));
+	json_object_set_new(status, "master_problem_count", json_count(count));
+}
+
+char *status_other_master(struct daemon *daemon)
+{
+	struct task *ha = daemon->subnet.tasks[TASK_HA];
+	json_auto_t *status = json_object();
+
+	if (daemon->subnet.role == SM_MASTER)
+		return NULL;
+	task_type(ha)->status(task_state(ha), status);
+	const json_t *master = json_object_get(status, "master");
+
+	if (!json_is_false(json_object_get(master, "self")))
+		return NULL;
+	return g_strdup_printf("%s, port GUID %s", json_text_at(master, "name"),
+			       json_text_at(master, "guid"));
+}
+
 json_t *status_gather(struct daemon *daemon)
 {
 	struct journal *journal = daemon->subnet.journal;
-	const struct policy *policy = slot_hold(&daemon->subnet.policy);
 	json_t *status =
 		json_pack("{ss ss ss sb so sn sn sn s[]}", "version", MAISM_VERSION, "role",
 			  sm_state_name(SM_DISCOVERING), "reason", "it is waiting for its adapter",
-			  "observing", daemon->options.observe, "policy", policy_path_json(policy),
+			  "observing", daemon->options.observe, "policy", policy_path_json(daemon),
 			  "port", "master", "fabric", "managers");
 	bool managed = daemon->attached && add_port(daemon, status);
 	unsigned count;
@@ -72,18 +103,51 @@ json_t *status_gather(struct daemon *daemon)
 	json_object_set_new(
 		status, "healthy",
 		json_boolean(managed && !journal_count_problems(journal, SEVERITY_ERROR)));
-	shared_release(policy);
+	json_object_update_new(status,
+			       json_pack("{so sb}", "policy_generation",
+					 json_count(daemon->succession.generation),
+					 "policy_from_file", daemon->succession.is_from_file));
+	add_master_problems(&daemon->subnet, status);
 	return status;
 }
 
-void events_command(struct subnet *subnet, G_GNUC_UNUSED void *state, struct control_call *call)
+/* Takes over both. Each is in order, and its own order is kept even if a clock has jumped. */
+static json_t *merge_by_time(json_t *own, json_t *copied, size_t limit)
 {
+	size_t i = json_array_size(own), j = json_array_size(copied);
+	size_t count = limit ? MIN(limit, i + j) : i + j;
+	json_t *all = json_array();
+
+	while (json_array_size(all) < count)
+		json_array_append_new(all, json_null());
+	while (count--) {
+		json_t *ours = json_array_get(own, i - 1), *theirs = json_array_get(copied, j - 1);
+		bool is_ours = !theirs || (ours && strcmp(json_text_at(ours, "time"),
+							  json_text_at(theirs, "time")) >= 0);
+
+		json_array_set(all, count, is_ours ? ours : theirs);
+		--*(is_ours ? &i : &j);
+	}
+	json_decref(own);
+	json_decref(copied);
+	return all;
+}
+
+void events_command(struct subnet *subnet, void *state, struct control_call *call)
+{
+	const struct daemon *daemon = state;
 	const json_t *arguments = control_arguments(call);
 	uint64_t last = journal_last(subnet->journal);
 	uint64_t after = MAX(json_integer_at(arguments, "after"), 0);
+	uint64_t after_copied = MAX(json_integer_at(arguments, "after_copied"), 0);
 	uint64_t limit = MAX(json_integer_at(arguments, "limit"), 0);
 	int64_t since = json_integer_at(arguments, "since");
+	/* A client that follows by "after" alone would be sent the same copies again and again. */
+	bool wants_copies = !after || json_object_get(arguments, "after_copied");
 	json_t *events = json_array();
+	json_t *copied = wants_copies && daemon->attached ?
+				 bulletin_events(subnet, since, &after_copied) :
+				 json_array();
 
 	if (limit && limit < last)
 		after = MAX(after, last - limit);
@@ -94,5 +158,7 @@ void events_command(struct subnet *subnet, G_GNUC_UNUSED void *state, struct con
 			json_array_append_new(events, event_json(event));
 		after = event->id;
 	}
-	control_reply(call, json_pack("{so so}", "events", events, "last", json_count(after)));
+	control_reply(call, json_pack("{so so so}", "events", merge_by_time(events, copied, limit),
+				      "last", json_count(after), "last_copied",
+				      json_count(after_copied)));
 }

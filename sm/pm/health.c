@@ -13,6 +13,14 @@ enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, USUAL_WIDTH =
 /* An acknowledgement in the ledger. */
 enum { KEY_GUID = FIELD(0, 0, 64), KEY_PORT = FIELD(8, 0, 8), VALUE_FINDINGS = FIELD(0, 0, 16) };
 
+/* Its findings about errors, under the same key: those that are open, and a count for each. */
+enum {
+	VALUE_LAST_ERROR = FIELD(2, 0, 64), /* since 1970 */
+	VALUE_COUNT = FIELD(0, 0, 32),
+	VALUE_COUNTS_AT = 10,
+	VALUE_SIZE = VALUE_COUNTS_AT + 4 * ERROR_FINDING_COUNT,
+};
+
 static const struct rule {
 	size_t threshold;
 	uint32_t counters;
@@ -49,6 +57,8 @@ struct record {
 	uint32_t held[ERROR_FINDING_COUNT]; /* since the link went, until the cause is known */
 	uint64_t held_slot;
 	uint16_t open, acknowledged;
+	uint16_t stored; /* what the ledger has as open, since `stored_slot` */
+	uint64_t stored_slot;
 	uint8_t streak; /* rises with each congested poll, and falls with each other */
 };
 
@@ -57,7 +67,7 @@ struct health_watch {
 	GHashTable *records;
 	uint64_t slot; /* the present one, counted from the clock's zero */
 	struct link_rate best_rate;
-	unsigned spared;
+	unsigned spared, stored;
 };
 
 static guint hash_key(const void *key)
@@ -109,37 +119,100 @@ void health_free(struct health_watch *health)
 	g_free(health);
 }
 
-static void recall(void *health, const struct ledger_record *stored)
-{
-	struct port_key key;
+struct stored_key {
+	uint8_t bytes[KEY_SIZE];
+};
 
-	if (stored->key_size != KEY_SIZE || stored->value_size < sizeof(uint16_t))
-		return;
-	key = (struct port_key){ field_get(stored->key, KEY_GUID),
-				 field_get(stored->key, KEY_PORT) };
-	find_or_add(health, key)->acknowledged = field_get(stored->value, VALUE_FINDINGS);
+static struct stored_key stored_key_of(struct port_key key)
+{
+	struct stored_key stored = { 0 };
+
+	field_put(stored.bytes, KEY_GUID, key.guid);
+	field_put(stored.bytes, KEY_PORT, key.number);
+	return stored;
 }
 
-void health_restart(struct health_watch *health)
+static struct record *record_for(struct health_watch *health, const struct ledger_record *stored,
+				 size_t value_size)
+{
+	if (stored->key_size != KEY_SIZE || stored->value_size < value_size)
+		return NULL;
+	return find_or_add(health, (struct port_key){ field_get(stored->key, KEY_GUID),
+						      field_get(stored->key, KEY_PORT) });
+}
+
+static void recall_ack(void *health, const struct ledger_record *stored)
+{
+	struct record *record = record_for(health, stored, sizeof(uint16_t));
+
+	if (record)
+		record->acknowledged = field_get(stored->value, VALUE_FINDINGS);
+}
+
+static void forget_ack(void *record, G_GNUC_UNUSED void *same, G_GNUC_UNUSED void *context)
+{
+	((struct record *)record)->acknowledged = 0;
+}
+
+void health_recall_acks(struct health_watch *health)
+{
+	g_hash_table_foreach(health->records, forget_ack, NULL);
+	ledger_each(health->ledger, LEDGER_ACK, recall_ack, health);
+}
+
+/* The errors all count as having come with the last, so they leave the hour when that does. */
+static void recall_findings(void *context, const struct ledger_record *stored)
+{
+	struct health_watch *health = context;
+	struct record *record = record_for(health, stored, VALUE_SIZE);
+
+	if (!record)
+		return;
+	uint64_t now = g_get_real_time();
+	uint64_t age = (now - MIN(now, field_get(stored->value, VALUE_LAST_ERROR))) / SLOT_LENGTH;
+
+	record->open = field_get(stored->value, VALUE_FINDINGS) & ERROR_FINDINGS;
+	record->stored = record->open ?: ERROR_FINDINGS;
+	record->stored_slot = health->slot;
+	health->stored++;
+	for (unsigned finding = 0; age < SLOTS && finding < ERROR_FINDING_COUNT; finding++)
+		record->errors[(health->slot + SLOTS - age) % SLOTS][finding] =
+			field_get(stored->value + VALUE_COUNTS_AT + 4 * finding, VALUE_COUNT);
+}
+
+void health_restart(struct health_watch *health, uint64_t now)
 {
 	g_hash_table_remove_all(health->records);
-	ledger_each(health->ledger, LEDGER_ACK, recall, health);
+	health->slot = now / SLOT_LENGTH;
+	health->stored = 0;
+	health_recall_acks(health);
+	ledger_each(health->ledger, LEDGER_FINDING, recall_findings, health);
 }
 
 void health_acknowledge(struct health_watch *health, const struct fabric *fabric, port_id port,
 			unsigned findings)
 {
 	struct record *record = find_or_add(health, key_of(fabric, port));
-	uint8_t key[KEY_SIZE] = { 0 }, value[sizeof(uint16_t)] = { 0 };
+	struct stored_key key = stored_key_of(record->key);
+	uint8_t value[sizeof(uint16_t)] = { 0 };
 
 	record->acknowledged = findings;
-	field_put(key, KEY_GUID, record->key.guid);
-	field_put(key, KEY_PORT, record->key.number);
 	field_put(value, VALUE_FINDINGS, findings);
 	if (findings)
-		ledger_put(health->ledger, LEDGER_ACK, key, sizeof(key), value, sizeof(value));
+		ledger_restate(health->ledger, LEDGER_ACK, &key, sizeof(key), value, sizeof(value));
 	else
-		ledger_delete(health->ledger, LEDGER_ACK, key, sizeof(key));
+		ledger_delete(health->ledger, LEDGER_ACK, &key, sizeof(key));
+}
+
+static void unstore(struct health_watch *health, struct record *record)
+{
+	struct stored_key key = stored_key_of(record->key);
+
+	if (!record->stored)
+		return;
+	record->stored = 0;
+	health->stored--;
+	ledger_delete(health->ledger, LEDGER_FINDING, &key, sizeof(key));
 }
 
 void health_start_afresh(struct health_watch *health, const struct fabric *fabric, port_id port)
@@ -147,6 +220,7 @@ void health_start_afresh(struct health_watch *health, const struct fabric *fabri
 	struct port_key key = key_of(fabric, port);
 
 	health_acknowledge(health, fabric, port, 0);
+	unstore(health, find(health, key));
 	g_hash_table_remove(health->records, &key);
 }
 
@@ -185,8 +259,10 @@ static void age(struct health_watch *health, uint64_t slot)
 		if (slot - record->held_slot >= SLOTS)
 			memset(record->held, 0, sizeof(record->held));
 		if (!record->acknowledged && !record->streak && !recent_errors(record) &&
-		    !record->held[FINDING_LINK_DOWNS])
+		    !record->held[FINDING_LINK_DOWNS]) {
+			unstore(health, record);
 			g_hash_table_iter_remove(&each);
+		}
 	}
 	health->slot = slot;
 }
@@ -292,6 +368,40 @@ static void judge_errors(struct record *record, const struct policy_thresholds *
 	record->open = open;
 }
 
+static uint64_t last_error_time(const struct health_watch *health, const struct record *record)
+{
+	static const uint32_t none[ERROR_FINDING_COUNT];
+	unsigned age = 0;
+
+	while (age < SLOTS &&
+	       !memcmp(record->errors[(health->slot + SLOTS - age) % SLOTS], none, sizeof(none)))
+		age++;
+	return g_get_real_time() - age * SLOT_LENGTH;
+}
+
+/* For the next master: when the open findings change, and otherwise once a slot. */
+static void store_findings(struct health_watch *health, struct record *record)
+{
+	struct stored_key key = stored_key_of(record->key);
+	unsigned open = record->open & ERROR_FINDINGS;
+	uint8_t value[VALUE_SIZE] = { 0 };
+
+	if (!open)
+		unstore(health, record);
+	if (!open || (open == record->stored && record->stored_slot == health->slot) ||
+	    (!record->stored && health->stored >= HEALTH_STORED_MAX))
+		return;
+	health->stored += !record->stored;
+	record->stored = open;
+	record->stored_slot = health->slot;
+	field_put(value, VALUE_FINDINGS, open);
+	field_put(value, VALUE_LAST_ERROR, last_error_time(health, record));
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++)
+		field_put(value + VALUE_COUNTS_AT + 4 * finding, VALUE_COUNT,
+			  MIN(sum_slots(record, finding), UINT32_MAX));
+	ledger_put(health->ledger, LEDGER_FINDING, &key, sizeof(key), value, sizeof(value));
+}
+
 static struct link_rate lower_of(struct link_rate a, struct link_rate b)
 {
 	return (struct link_rate){ MIN(a.width, b.width), MIN(a.speed, b.speed) };
@@ -371,8 +481,10 @@ void health_judge(struct health_watch *health, struct readings *readings,
 		if (!reading->polled && !reading->counters)
 			continue;
 		record = find(health, key_of(fabric, port));
-		if (record)
+		if (record) {
 			judge_errors(record, thresholds);
+			store_findings(health, record);
+		}
 		reading->acknowledged = record ? record->acknowledged : 0;
 		reading->recent_errors = record ? recent_errors(record) : 0;
 		/* A node that has left has no problems, but finds its record when it returns. */

@@ -2,8 +2,9 @@
  * health: turns successive readings into findings, and those into the journal's problems.
  *
  * It remembers the last hour's errors of each port that had any, and which findings an operator has
- * acknowledged; the ledger keeps those. A finding about errors opens at its threshold and closes at
- * half of it. Errors that come with a reset of either end are left out (outage.h).
+ * acknowledged. The ledger keeps those, and the open findings about errors. A finding about errors
+ * opens at its threshold and closes at half of it. Errors that come with a reset of either end are
+ * left out (outage.h).
  */
 #pragma once
 
@@ -11,12 +12,15 @@
 #include "sm/pm/readings.h"
 #include "sm/policy/policy.h"
 
+enum { HEALTH_STORED_MAX = 1024 }; /* ports whose findings the ledger keeps */
+
 struct health_watch;
 
 struct health_watch *health_new(struct ledger *ledger);
 void health_free(struct health_watch *health);
-/* Forgets all, and reads the acknowledgements from the ledger. */
-void health_restart(struct health_watch *health);
+/* Forgets all, and reads the acknowledgements and open findings from the ledger. */
+void health_restart(struct health_watch *health, uint64_t now);
+void health_recall_acks(struct health_watch *health);
 
 /* Counts what happened between two polls. `before` may be NULL. */
 void health_observe(struct health_watch *health, const struct readings *before,

@@ -4,6 +4,7 @@
 
 #include "sm/core/json.h"
 #include "sm/core/metrics.h"
+#include "sm/core/receipts.h"
 #include "sm/pm/ack.h"
 #include "sm/pm/dismiss.h"
 #include "sm/pm/pa/pa.h"
@@ -21,10 +22,12 @@ struct pm {
 	struct problems *problems;
 	struct recorder recorder;
 	struct throttle throttle;
+	struct receipts *receipts;
 	struct pa *pa; /* NULL where the dialect has none */
 
 	bool active;
 	uint64_t term, active_since;
+	uint64_t acks_received;
 	uint64_t began, began_at; /* the latest poll: on the back end's clock, and since 1970 */
 	const struct readings *latest;
 
@@ -93,8 +96,21 @@ static void follow_role(struct pm *pm, uint64_t now)
 		pm->active = true;
 		pm->term = term;
 		pm->active_since = now;
-		health_restart(pm->health);
+		health_restart(pm->health, now);
 	}
+}
+
+/* Another manager's acknowledgements arrive when two halves of a fabric rejoin. */
+static void follow_acks(struct pm *pm)
+{
+	uint64_t received = ledger_received_at(pm->subnet->ledger, LEDGER_ACK);
+
+	if (received == pm->acks_received || !pm->active)
+		return;
+	pm->acks_received = received;
+	health_recall_acks(pm->health);
+	if (pm->latest)
+		judge_and_publish(pm, readings_copy(pm->latest));
 }
 
 static bool can_poll(const struct pm *pm, const struct snapshot *snapshot)
@@ -166,11 +182,13 @@ static uint64_t step(void *state, uint64_t now)
 	if (!pm->policy)
 		return NEVER;
 	follow_role(pm, now);
+	follow_acks(pm);
 	next = begin_due_poll(pm, now);
 	next = earlier(next, give_way(pm, now));
 	next = earlier(next, poller_step(pm->poller, now, &readings));
 	if (readings)
 		finish_poll(pm, readings);
+	next = earlier(next, receipts_step(pm->receipts, now));
 	return pm->pa ? earlier(next, pa_step(pm->pa, now)) : next;
 }
 
@@ -178,6 +196,7 @@ static void destroy(void *state)
 {
 	struct pm *pm = state;
 
+	receipts_free(pm->receipts);
 	recorder_finish(&pm->recorder);
 	if (pm->pa)
 		pa_free(pm->pa);
@@ -205,6 +224,7 @@ static void *create(struct task *task, struct subnet *subnet, struct error *err)
 	pm->health = health_new(subnet->ledger);
 	pm->problems = problems_new(subnet->journal);
 	pm->recorder.store = subnet->store;
+	pm->receipts = receipts_new(subnet);
 	pm->pa = pa;
 	return pm;
 }
@@ -276,6 +296,20 @@ static int silence_findings(struct pm *pm, const json_t *request, json_t *list, 
 	return 0;
 }
 
+/* The result of `ack` is a bare list, so what the receipt adds goes beside it. */
+static void answer_ack(void *call, json_t *answer)
+{
+	json_auto_t *owned = answer;
+	json_t *receipt = json_object_get(owned, "result");
+
+	if (*json_text_at(receipt, "warning"))
+		control_fail(call, "it is acknowledged, but %s", json_text_at(receipt, "warning"));
+	else
+		control_answer(call,
+			       json_pack("{sO sO*}", "result", json_object_get(receipt, "list"),
+					 "notice", json_object_get(receipt, "note")));
+}
+
 static void acknowledge(struct subnet *subnet, void *state, struct control_call *call)
 {
 	const json_t *request = control_arguments(call);
@@ -285,7 +319,10 @@ static void acknowledge(struct subnet *subnet, void *state, struct control_call 
 	if (dismiss_apply(subnet, request, list, &err) == 0)
 		silence_findings(state, request, list, &err);
 	if (json_array_size(list))
-		control_reply(call, json_incref(list));
+		receipts_add(((struct pm *)state)->receipts,
+			     control_call_new(NULL, answer_ack, call),
+			     json_pack("{sO}", "list", list), LANE_ORDERS,
+			     task_now(subnet->tasks[TASK_PM]));
 	else
 		control_fail(call, "%s", err.text);
 }
@@ -293,11 +330,12 @@ static void acknowledge(struct subnet *subnet, void *state, struct control_call 
 static void show_history(struct subnet *subnet, void *state, struct control_call *call)
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
+	struct fabric *unknown = snapshot ? NULL : fabric_new(subnet->dialect);
 
-	if (!snapshot)
-		control_fail(call, "this daemon has not read the fabric; ask the master");
-	else
-		recorder_answer(&((struct pm *)state)->recorder, snapshot->fabric, call);
+	/* A standby knows its history's nodes from the history itself. */
+	recorder_answer(&((struct pm *)state)->recorder, snapshot ? snapshot->fabric : unknown,
+			call);
+	shared_release(unknown);
 	shared_release(snapshot);
 }
 

@@ -20,7 +20,7 @@ const char *why_no_readings(struct subnet *subnet)
 	if (disabled)
 		return "the policy turns polling off; set pm.enabled and reload";
 	if (!subnet->observe && subnet->role != SM_MASTER)
-		return "this daemon is not the master, so it polls no counters; ask the master";
+		return "this daemon is not the master, so it polls no counters";
 	return "the first poll of the counters has not ended; try again in a few seconds";
 }
 

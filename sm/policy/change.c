@@ -182,20 +182,6 @@ static void compare_port(struct port_comparison *c, port_id port)
 			note_move(c, after->keys[i], MOVE_GAINED, port);
 }
 
-/* A new node name map may move nodes between groups. */
-static struct grants *grants_when_renamed(const struct policy *policy, const struct fabric *fabric,
-					  port_id own_port)
-{
-	struct fabric *renamed = fabric_copy(fabric);
-
-	policy_name_nodes(policy, renamed);
-
-	struct grants *grants = grants_make(policy, renamed, own_port);
-
-	shared_release(renamed);
-	return grants;
-}
-
 json_t *policy_compare(const struct policy *running, const struct policy *next,
 		       const struct fabric *fabric, port_id own_port)
 {

@@ -265,6 +265,9 @@ struct policy {
 	POLICY_LIST(struct policy_group) groups;
 	POLICY_LIST(struct policy_partition) partitions; /* none: one open IPoIB partition */
 	struct policy_qos qos;
+
+	/* NULL, or a rival: a port then gets a key only as far as that one gives it too. */
+	const struct policy *limit;
 };
 
 struct policy *policy_default(void);

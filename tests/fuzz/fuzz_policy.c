@@ -5,6 +5,7 @@
 #include "sm/policy/file/dump.h"
 #include "sm/policy/file/load.h"
 #include "sm/policy/review.h"
+#include "sm/policy/shared.h"
 #include "tests/support/policies.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -30,6 +31,18 @@ static void use(const struct policy *policy, enum dialect dialect, struct faults
 	shared_release(fabric);
 }
 
+/* Its shared part must give another manager the same policy. */
+static void share(struct policy *policy)
+{
+	policy->manager.node_name_map = NULL;
+	g_autoptr(GBytes) shared = policy_share(policy, NULL);
+	struct policy *copy = policy_compose(shared, policy, NULL);
+
+	if (!copy || policy_digest(copy) != policy_digest(policy))
+		abort();
+	shared_release(copy);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	g_autofree char *text = g_utf8_make_valid(size ? (const char *)data : "", size);
@@ -47,6 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!again || policy_digest(again) != policy_digest(policy))
 		abort();
+	share(policy);
 	shared_release(again);
 	shared_release(policy);
 	return 0;

@@ -187,8 +187,12 @@ def test_monitoring_rules_notice_a_missing_and_a_second_master(folder):
         return {"interval": "1m", "input_series": series, "promql_expr_test": [
             {"expr": "count by (alertname) (ALERTS)", "eval_time": "4m", "exp_samples": samples}]}
 
+    behind = case([1, 0], ["MaismStandbyOutOfStep"])
+    behind["input_series"].append(
+        {"series": 'maism_standbys_out_of_step{job="maism",instance="0"}', "values": "1x5"})
     (folder / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [
-        case([1, 0], []), case([0, 0], ["MaismNoMaster"]), case([1, 1], ["MaismTwoMasters"])]}))
+        case([1, 0], []), case([0, 0], ["MaismNoMaster"]), case([1, 1], ["MaismTwoMasters"]),
+        behind]}))
     for argv in ["check", "rules", RULES], ["test", "rules", folder / "test.yml"]:
         done = capture(PROMTOOL, *argv)
         assert done.returncode == 0, done.stdout + done.stderr

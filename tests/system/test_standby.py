@@ -48,6 +48,32 @@ def test_handover_on_request_and_on_stopping(ibsim):
     assert "handed the fabric over" in first.status()["reason"]
 
 
+def test_a_standby_takes_the_policy_and_names_the_master(ibsim):
+    fabric = ibsim("fattree2:4")
+    ours, theirs = fabric.folder / "first.yaml", fabric.folder / "second.yaml"
+    for path in ours, theirs:
+        path.write_text("partitions:\n  red: {pkey: 0x10, full: [hosts]}\n")
+    first = fabric.maism("--priority", 9, "--policy", ours)
+    await_healthy(first, "master")
+    second = fabric.maism("--priority", 4, "--policy", theirs, host=-1)
+    eventually(lambda: first.status()["replication"]["standbys"], "the copy")
+    ours.write_text("partitions:\n  blue: {pkey: 0x20, full: [hosts]}\n")
+    assert first.command("reload").returncode == 0
+    eventually(lambda: "blue" in second.command("policy").stdout, "the new policy")
+    assert "The master is node00000" in second.command("drain", "spine0").stderr
+    assert "The master is node00000" in second.command("ack").stderr
+    assert re.search("On the master +none", second.command("status").stdout)
+
+    first.kill()
+    await_healthy(second, "master")
+    assert re.search(r"\[on node00000.*\] reloaded", second.command("events").stdout)
+    stale = second.command("reload")
+    assert stale.returncode == 1 and "older than the policy in force" in stale.stderr
+    theirs.write_text(second.command("policy").stdout)
+    assert "Nothing changes" in second.command("reload").stdout
+    assert not second.status()["problems"]
+
+
 def test_from_opensm_and_back(ibsim):
     fabric = ibsim("fattree2:8")
     theirs = fabric.opensm("-p", 2, host=-1)

@@ -13,6 +13,7 @@ static void policy_destroy(void *object)
 
 	shared_release(policy->arena);
 	shared_release(policy->names);
+	shared_release(policy->limit);
 	g_free(policy);
 }
 
@@ -32,6 +33,7 @@ struct policy *policy_default(void)
 	struct policy *policy = policy_new();
 	FAULTS(faults);
 
+	policy->path = "the default policy";
 	validate_policy(policy, NULL, &faults);
 	return policy;
 }
@@ -46,6 +48,7 @@ struct policy *policy_copy(const struct policy *policy)
 	shared_init(copy, policy_destroy);
 	shared_hold(copy->arena);
 	shared_hold(copy->names);
+	shared_hold(copy->limit);
 	return copy;
 }
 

@@ -30,6 +30,7 @@ struct builder {
 	struct grants *grants;
 	const struct fabric *fabric;
 	struct members *members;
+	const struct grants *limit; /* or NULL */
 	GArray *trie;
 	uint32_t round;
 	uint32_t *node_of_port;
@@ -96,8 +97,11 @@ static void hand_out(struct builder *b, uint16_t pkey, bool claims)
 		port_id port = b->mentioned[i];
 		uint16_t key = b->standing[port] & STANDING_FULL ? pkey | PKEY_FULL : pkey;
 
-		b->node_of_port[port] =
-			trie_child(b, b->node_of_port[port], key, claims, b->named[port] == pkey);
+		if (b->limit)
+			key &= grants_membership(b->limit, port, pkey);
+		if (key)
+			b->node_of_port[port] = trie_child(b, b->node_of_port[port], key, claims,
+							   b->named[port] == pkey);
 		b->standing[port] = 0;
 	}
 	b->mentioned_count = 0;
@@ -236,14 +240,15 @@ static void hand_out_partitions(struct builder *b)
 	hand_out(b, PKEY_DEFAULT, false);
 }
 
-void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members)
+void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members,
+		const struct grants *limit)
 {
 	g_autoptr(GArray) trie = g_array_new(FALSE, TRUE, sizeof(struct trie_node));
 	g_autofree uint32_t *node_of_port = g_new0(uint32_t, fabric->port_count);
 	g_autofree uint8_t *standing = g_new0(uint8_t, fabric->port_count);
 	g_autofree uint16_t *named = g_new0(uint16_t, fabric->port_count);
 	g_autofree port_id *mentioned = g_new(port_id, fabric->port_count);
-	struct builder b = { grants,	   fabric,   members, trie,	 0,
+	struct builder b = { grants,	   fabric,   members, limit,	 trie, 0,
 			     node_of_port, standing, named,   mentioned, 0 };
 
 	g_array_set_size(trie, 1);

@@ -124,6 +124,8 @@ struct grants *grants_make(const struct policy *policy, const struct fabric *fab
 {
 	struct grants *grants = g_new0(struct grants, 1);
 	struct members *members = members_new(policy, fabric, own_port);
+	struct grants *limit =
+		policy->limit ? grants_when_renamed(policy->limit, fabric, own_port) : NULL;
 
 	shared_init(grants, grants_destroy);
 	grants->policy = shared_hold(policy);
@@ -134,11 +136,25 @@ struct grants *grants_make(const struct policy *policy, const struct fabric *fab
 	grants->port_count = fabric->port_count;
 	grants->keys = arena_alloc(grants->arena, fabric->port_count * sizeof(*grants->keys));
 	grants->faces_host = arena_alloc(grants->arena, fabric->port_count * sizeof(bool));
-	grant_keys(grants, fabric, members);
+	grant_keys(grants, fabric, members, limit);
+	shared_release(limit);
 	copy_keys_to_switch_ports(grants, fabric);
 	grant_qos(grants, members);
 	grant_groups(grants);
 	members_free(members);
+	return grants;
+}
+
+struct grants *grants_when_renamed(const struct policy *policy, const struct fabric *fabric,
+				   port_id own_port)
+{
+	struct fabric *renamed = fabric_copy(fabric);
+
+	policy_name_nodes(policy, renamed);
+
+	struct grants *grants = grants_make(policy, renamed, own_port);
+
+	shared_release(renamed);
 	return grants;
 }
 

@@ -15,6 +15,9 @@ struct grants;
 /* `own_port` is the manager's end port, or NO_PORT. Release grants with shared_release(). */
 struct grants *grants_make(const struct policy *policy, const struct fabric *fabric,
 			   port_id own_port);
+/* The same once the policy's node name map is applied, which may move nodes between groups. */
+struct grants *grants_when_renamed(const struct policy *policy, const struct fabric *fabric,
+				   port_id own_port);
 const struct policy *grants_policy(const struct grants *grants);
 
 /* P_Keys */

@@ -34,5 +34,6 @@ static inline uint16_t grants_pkey_of(const struct grants *grants,
 /* The policy's partitions, or the open one that stands in for none. */
 const struct policy_partition *grants_partitions(const struct grants *grants, unsigned *count);
 
-void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members);
+void grant_keys(struct grants *grants, const struct fabric *fabric, struct members *members,
+		const struct grants *limit);
 void grant_qos(struct grants *grants, struct members *members);

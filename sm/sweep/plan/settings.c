@@ -56,6 +56,8 @@ bool settings_follow_policy(struct planner *planner)
 	const struct policy *old = planner->given;
 	struct model *model = planner->model;
 
+	if (model->term && model->subnet->follow_policy)
+		model->subnet->follow_policy(model->subnet->listener, model->fabric, model->self);
 	planner->given = slot_hold(&model->subnet->policy);
 	bool is_new = planner->given != old;
 

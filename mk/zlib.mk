@@ -1,0 +1,2 @@
+# The stored policy is compressed. GLib's development package brings zlib's with it.
+PACKAGES += zlib
