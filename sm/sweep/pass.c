@@ -162,6 +162,7 @@ static uint64_t step_as_standby(struct sweep *sweep)
 		return 0;
 	if (model_is_stale(model, STALE_SNAPSHOT))
 		publish_snapshot(sweep);
+	report_warmth(sweep, standby_is_warm(sweep));
 	return copy_follow(sweep->warm, sweep->pass.generation);
 }
 

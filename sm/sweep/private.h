@@ -90,6 +90,7 @@ void pass_abort(struct sweep *sweep);
 void phases_run(struct sweep *sweep);
 /* Whether the pass that has ended got to the last of them. */
 bool phases_are_done(const struct sweep *sweep);
+bool standby_is_warm(const struct sweep *sweep);
 bool look_is_fresh(const struct sweep *sweep);
 void publish_snapshot(struct sweep *sweep);
 
@@ -136,6 +137,7 @@ void review_names_after_damage(struct sweep *sweep);
 struct report *report_new(void);
 void report_free(struct report *report);
 void report_standby(struct sweep *sweep);
+void report_warmth(struct sweep *sweep, bool warm);
 void report_start(struct sweep *sweep, bool periodic);
 /* NULL between passes. */
 void report_phase(struct sweep *sweep, const char *name);

@@ -17,6 +17,7 @@ struct report {
 	json_t *status;
 	struct figures figures;
 	_Atomic(const char *) phase;
+	atomic_bool warm;
 
 	uint64_t started, smps_before;
 	const char *kind;
@@ -48,6 +49,11 @@ void report_free(struct report *report)
 void report_standby(struct sweep *sweep)
 {
 	sweep->report->busy_until = 0;
+}
+
+void report_warmth(struct sweep *sweep, bool warm)
+{
+	sweep->report->warm = warm;
 }
 
 void report_start(struct sweep *sweep, bool periodic)
@@ -217,6 +223,8 @@ void sweep_status(void *state, json_t *status)
 	json_object_update_new(status, json_deep_copy(report->status));
 	pthread_mutex_unlock(&report->lock);
 	json_object_set_new(status, "sweep_phase", json_pack("s?", report->phase));
+	if (((struct sweep *)state)->model->subnet->role == SM_STANDBY)
+		json_object_set_new(status, "warm", json_boolean(report->warm));
 }
 
 void sweep_metrics(void *state, struct metrics *metrics)

@@ -64,7 +64,7 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 }
 
 /* A roll call reads no P_Keys, and so could never lift an objection. */
-static bool is_warm(const struct sweep *sweep)
+bool standby_is_warm(const struct sweep *sweep)
 {
 	return sweep->survey && !*sweep->survey->objection && copy_is_warm(sweep->warm);
 }
@@ -76,13 +76,14 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	bool is_fresh = !model->term && pass->look_was_full && look_is_fresh(sweep);
 
 	pass_abort(sweep);
-	pass->greets = !model->term && is_warm(sweep);
+	pass->greets = !model->term && standby_is_warm(sweep);
 	if (model->term) {
 		waiters_fail(sweep, "this manager is no longer master");
 		audit_stop(sweep->program);
 		copy_keep_tables(sweep->warm);
 	}
 	model->term = term;
+	report_warmth(sweep, false);
 	if (pass->greets) {
 		copy_compare(sweep->warm);
 		/* A poll shows the cables that have moved since the roll call. */
@@ -159,7 +160,8 @@ static void follow_requests(struct sweep *sweep)
 	struct model *model = sweep->model;
 	unsigned requests = atomic_exchange(&model->subnet->sweep_requests, 0);
 
-	if (requests & SWEEP_ROLL_CALL && (model->term ? sweep->pass.greets : is_warm(sweep)))
+	if (requests & SWEEP_ROLL_CALL &&
+	    (model->term ? sweep->pass.greets : standby_is_warm(sweep)))
 		agenda_ask(model, WORK_ROLL_CALL | WORK_PASS | WORK_SURVEY);
 	else if (requests & SWEEP_ROLL_CALL)
 		requests |= SWEEP_SURVEY;

@@ -37,7 +37,7 @@ def sm_lid(fabric: Ibsim) -> str:
 def await_quiet_pair(master: Manager, standby: Manager) -> None:
     """A master polls every switch at each sweep, so it is quiet only between two."""
     await_quiet(master)
-    eventually(lambda: standby.status()["replication"]["in_sync"], "the copy", PATIENCE)
+    eventually(lambda: standby.status().get("warm"), "a warm standby", PATIENCE)
     await_quiet(standby)
 
 

@@ -114,6 +114,7 @@ START_TEST(it_serves_before_it_reads_a_table)
 	for_each_dialect(dialect) {
 		struct pair pair = start("fattree3:4", dialect);
 
+		ck_assert_status(pair.standby, "\"warm\":true");
 		testbed_kill(pair.master);
 		assert_served_warm(&pair, pair.standby, pair.standby_host);
 		testbed_free(pair.bed);
