@@ -3,6 +3,9 @@
 #include "sm/sweep/dialect/dialect.h"
 #include "sm/sweep/private.h"
 
+/* A new master whose look is this old polls the switches, in case cables have moved since. */
+#define POLL_AFTER MILLISECONDS(50)
+
 static const struct sweep_dialect *const dialects[DIALECT_COUNT] = {
 	[DIALECT_INFINIBAND] = &infiniband_dialect,
 	[DIALECT_OMNIPATH] = &omnipath_dialect,
@@ -84,11 +87,12 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	}
 	model->term = term;
 	report_warmth(sweep, false);
+	if (look_is_fresh(sweep) && model->now - pass->look_ended >= POLL_AFTER)
+		pass->next_sweep = model->now;
+	else if (pass->greets)
+		pass->next_sweep = model->now + model->policy->sweep.interval;
 	if (pass->greets) {
 		copy_compare(sweep->warm);
-		/* A poll shows the cables that have moved since the roll call. */
-		pass->next_sweep =
-			model->now + (look_is_fresh(sweep) ? 0 : model->policy->sweep.interval);
 	} else {
 		slices_clear(sweep->slices);
 		pass->look_ended = 0;

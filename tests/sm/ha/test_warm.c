@@ -184,6 +184,32 @@ START_TEST(after_another_kind_of_master_it_reads_everything_first)
 }
 END_TEST
 
+START_TEST(a_cold_standby_sees_cables_that_move_after_its_look)
+{
+	for_each_dialect(dialect) {
+		struct tamperer tamperer;
+		struct testbed *bed = managers_bed(dialect);
+		struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 9, NULL);
+		g_autoptr(GBytes) before = managers_lids(bed);
+
+		testbed_start(
+			bed, &(struct testbed_options){ .host = LAST_HOST,
+							.tamperer = managers_unmarker(&tamperer) });
+		testbed_run_for(bed, SECONDS(15));
+		testbed_kill(master);
+		testbed_run_for(bed, MILLISECONDS(800));
+		sim_swap_cables(bed->sim, testbed_port(bed, "leaf1[1]"),
+				testbed_port(bed, "leaf2[1]"));
+		ck_assert_sound(bed);
+
+		g_autoptr(GBytes) after = managers_lids(bed);
+
+		ck_assert(g_bytes_equal(before, after));
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 START_TEST(partitions_that_the_copy_lacks_are_not_removed)
 {
 	for_each_dialect(dialect) {
@@ -336,5 +362,6 @@ END_TEST
 SUITE("warm", it_serves_before_it_reads_a_table, a_handover_is_warm_both_ways,
       the_copy_follows_the_fabric_and_rests_with_it,
       after_another_kind_of_master_it_reads_everything_first,
+      a_cold_standby_sees_cables_that_move_after_its_look,
       partitions_that_the_copy_lacks_are_not_removed, killed_during_a_repair,
       killed_during_a_rebalance, killed_during_a_reload, cables_change_while_no_manager_runs)
