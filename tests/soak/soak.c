@@ -28,6 +28,7 @@ static int soak(const struct trial *trial, unsigned faults, uint32_t seed)
 		if (trial->run(seed, seed % 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND,
 			       FAULTS_PER_FABRIC, &err)) {
 			printf("%s\n", err.text);
+			fflush(stdout);
 			failures++;
 		}
 		if (done <= WARM_FABRICS * FAULTS_PER_FABRIC)

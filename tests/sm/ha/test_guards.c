@@ -117,7 +117,10 @@ START_TEST(partitions_in_use_are_not_removed_by_accident)
 {
 	for_each_dialect(dialect) {
 		struct testbed *bed = managers_bed(dialect);
-		struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 1, TENANTS);
+
+		/* Without the secret it gets no copy of the policy. */
+		testbed_write(bed, "keys", "replication_secret: not-for-the-careless\n");
+		struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 1, TENANTS WITH_KEYS);
 		struct testbed_daemon *careless = managers_add(bed, LAST_HOST, 15, NULL);
 
 		ck_assert_role(master, SM_MASTER);

@@ -7,6 +7,8 @@
 #define TENANTS                                                                                    \
 	"partitions:\n  default: {full: all, ipoib: true}\n  tenant: {pkey: 0x10, full: all}\n"
 
+#define WITH_KEYS "keys: {file: keys}\n"
+
 struct scene {
 	struct testbed *bed;
 	struct tamperer unmarker;
@@ -207,7 +209,10 @@ END_TEST
 START_TEST(a_maism_without_partitions_is_a_stray)
 {
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
-	struct testbed_daemon *master = managers_add(bed, LAST_HOST, 2, TENANTS);
+
+	/* Without the secret it gets no copy of the policy. */
+	testbed_write(bed, "keys", "replication_secret: not-for-the-careless\n");
+	struct testbed_daemon *master = managers_add(bed, LAST_HOST, 2, TENANTS WITH_KEYS);
 	struct testbed_options options = {
 		.host = FIRST_HOST, .priority = 9, .policy = "version: 1\n", .force = true
 	};
@@ -217,7 +222,7 @@ START_TEST(a_maism_without_partitions_is_a_stray)
 	ck_assert_status(master, "has no partitions in its policy");
 	ck_assert_ptr_null(testbed_call(master, "handover", NULL, NULL));
 	ck_assert_uint_eq(careless->subnet->term, 0);
-	json_decref(testbed_reload(careless, TENANTS, NULL));
+	json_decref(testbed_reload(careless, TENANTS WITH_KEYS, NULL));
 	testbed_run_for(bed, SECONDS(20));
 	ck_assert_ptr_eq(testbed_master(bed), careless);
 	ck_assert(!testbed_has_problem(master, "stray_manager"));
