@@ -246,6 +246,21 @@ START_TEST(one_policy_from_two_halves_is_no_conflict)
 }
 END_TEST
 
+START_TEST(an_open_fabric_that_is_cabled_to_a_partitioned_one_takes_its_policy)
+{
+	bed = testbed_new("fattree2:4", NULL);
+	set_joined(false);
+	first = start(FIRST_HOST, 9, "version: 1\n");
+	second = start(LAST_HOST, 4, RED("4,5"));
+	sim_restore(bed->sim, testbed_port(bed, "leaf0[3]"));
+	ck_assert(!testbed_run_until(bed, strcmp(members(), "45") != 0, SECONDS(30)));
+	ck_assert_sound(bed);
+	ck_assert(!testbed_has_problem(first, "policy_conflict"));
+	ck_assert(!testbed_has_problem(first, "fabric_refused"));
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(only_a_forced_reload_takes_the_partitions_from_a_standby)
 {
 	start_both(RED("4,5"));
@@ -318,7 +333,7 @@ START_TEST(no_changed_or_cut_record_gives_another_policy)
 	for (size_t i = 0; i < 2 * size; i++) {
 		g_autofree uint8_t *record = g_memdup2(g_bytes_get_data(whole, NULL), size);
 
-		record[i % size] ^= 0x81;
+		record[i < size ? i : i - size] ^= 0x81;
 		ledger_put(ledger, LEDGER_POLICY, "", 1, record, MIN(i, size));
 		editions_clear(&editions);
 		editions = editions_read(ledger);
@@ -363,6 +378,7 @@ SUITE("succession", a_revoked_key_stays_revoked_until_someone_means_otherwise,
       a_start_on_a_file_that_was_cut_short_runs_on_the_stored_policy,
       a_manager_with_a_lost_disk_and_an_old_file_yields, policies_from_two_halves_fail_closed,
       one_policy_from_two_halves_is_no_conflict,
+      an_open_fabric_that_is_cabled_to_a_partitioned_one_takes_its_policy,
       only_a_forced_reload_takes_the_partitions_from_a_standby,
       an_unsigned_copy_only_narrows_a_fabric_with_keys, a_damaged_or_invalid_record_changes_nothing,
       no_changed_or_cut_record_gives_another_policy,
