@@ -78,6 +78,6 @@ int succession_commit(struct daemon *daemon, struct offer *offer, struct error *
 /* Whether the ledger or the role has changed since the last commit. It never waits. */
 bool succession_is_due(struct daemon *daemon);
 /* For subnet->follow_policy. */
-void succession_follow(void *daemon, const struct fabric *fabric, port_id self);
+void succession_follow(void *listener, const struct fabric *fabric, port_id self);
 /* A reference to the file's policy, and to the shared part in force unless `shared` is NULL. */
 const struct policy *succession_hold_file(struct daemon *daemon, GBytes **shared);
