@@ -31,7 +31,7 @@ enum { SUBJECTS = G_N_ELEMENTS(subjects), RELOAD = SUBJECTS };
 struct seat {
 	struct testbed_daemon *daemon;
 	unsigned priority, file; /* the generation of its policy file */
-	uint64_t running_since;
+	uint64_t away_at; /* when it last did not run, or was cut off from the tenant */
 };
 
 /* The last order on a subject, and the seats whose disks must have it. With none, anything goes. */
@@ -128,17 +128,21 @@ static void watch_masters(struct rivalry *run)
 				flag(run, "two masters may write", "");
 }
 
-/* A manager cannot know of a revocation while all who do are out of its reach. */
+/* A manager cannot know of a revocation if all who do were out of its reach when it looked. */
 static void watch_tenant(struct rivalry *run)
 {
 	const struct promise *promise = &run->promises[RELOAD];
 	unsigned has = tenant_generation(run) ?: run->tenant_had;
 
-	for (unsigned i = 0; i < SEATS && has < run->tenant_had && has < promise->value; i++)
-		if (promise->holders >> i & 1 && runs(&run->seats[i]) &&
-		    now_of(run) > run->seats[i].running_since + TIME_TO_MEET &&
-		    are_connected(run, hosts[i], TENANT_HOST))
+	for (unsigned i = 0; i < SEATS; i++) {
+		struct seat *seat = &run->seats[i];
+
+		if (!runs(seat) || !are_connected(run, hosts[i], TENANT_HOST))
+			seat->away_at = now_of(run);
+		if (has < run->tenant_had && has < promise->value && promise->holders >> i & 1 &&
+		    now_of(run) > seat->away_at + TIME_TO_MEET)
 			flag(run, "a revoked key has returned", "");
+	}
 	run->tenant_had = has;
 }
 
@@ -248,7 +252,7 @@ static void revive(struct rivalry *run, struct seat *seat)
 	if (runs(seat))
 		return;
 	tell(run, seat, "runs, with priority", seat->priority);
-	seat->running_since = now_of(run);
+	seat->away_at = now_of(run);
 	if (seat->daemon)
 		seat->daemon->paused = false;
 	else
