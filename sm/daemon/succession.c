@@ -253,7 +253,8 @@ static void report_file(struct daemon *daemon, const struct editions *editions)
 
 	if (succession->record.waits && *succession->refusal.text)
 		journal_open_problem(journal, SEVERITY_ERROR, "policy_refused", "stored",
-				     "the policy was refused, and the stored one stays: %s, or start with --force",
+				     "the policy was refused, and the stored one stays: %s, or "
+				     "start with --force",
 				     succession->refusal.text);
 	else
 		journal_close_problem(journal, "policy_refused", "stored");
