@@ -105,7 +105,7 @@ static void report(struct journal *journal, struct absence *absence)
 
 	if (is_cable)
 		journal_open_problem(journal, SEVERITY_WARNING, kind_of(absence), subject.text,
-				     "the cable %s <-> %s is down. Check it; if it is meant to be "
+				     "the cable %s <-> %s has gone. Check it; if it is meant to be "
 				     "gone, run `maism ack '%s'`",
 				     near.text, far.text, subject.text);
 	else
