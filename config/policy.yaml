@@ -85,7 +85,8 @@ sweep:
   # Requests in flight to one device. Switches drop what they cannot hold.
   #per_device: 2
 
-  # The longest wait for one reply.
+  # The longest wait for one try, unless the device has shown itself slow. A request gets four times
+  # this in all.
   #timeout: 200ms
 
   # How often an unanswered request is sent again.

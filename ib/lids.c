@@ -159,9 +159,10 @@ static unsigned share_out(struct pool pool, const struct applicant *list, unsign
 			  bool shortage)
 {
 	const struct lid_rules *rules = pool.rules;
-	g_autofree uint8_t *use = pool.use = g_malloc0(pool.limit + 1);
+	g_autofree uint8_t *use = g_malloc0(pool.limit + 1);
 	unsigned without = 0;
 
+	pool.use = use;
 	for (unsigned i = 0; i < count; i++)
 		pool.fabric->ports[list[i].port].lid = 0;
 	for (unsigned i = 0; i < rules->pinned_count; i++) {

@@ -103,7 +103,7 @@ static const struct section sweep_section = { TABLE(
 	VALUE("per_device", per_device, number, "2",
 	      "Requests in flight to one device. Switches drop what they cannot hold.", RANGE(1, 128)),
 	VALUE("timeout", timeout, duration, "200ms",
-	      "The longest wait for one reply.", RANGE(MILLISECONDS(1), SECONDS(10))),
+	      "The longest wait for one try, unless the device has shown itself slow. A request gets four times this in all.", RANGE(MILLISECONDS(1), SECONDS(10))),
 	VALUE("retries", retries, number, "7",
 	      "How often an unanswered request is sent again.", RANGE(0, 100))
 ) };

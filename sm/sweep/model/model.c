@@ -14,8 +14,11 @@ struct array {
 	const void *blank;
 };
 
-#define for_each_array(model, array)                                                               \
-	for (struct array *array = (void *)(model)->arrays->data; (array)->at; (array)++)
+/* They end with one that is all zeros. */
+static const struct array *arrays_of(const struct model *model)
+{
+	return (const void *)model->arrays->data;
+}
 
 void model_keep_array(struct model *model, void *array, size_t size, bool by_port,
 		      const void *blank)
@@ -57,7 +60,8 @@ void model_free(struct model *model)
 {
 	for (node_id node = 0; node < model->fabric->node_count; node++)
 		release_cache(model, node);
-	for_each_array(model, array) g_free(*array->at);
+	for (const struct array *array = arrays_of(model); array->at; array++)
+		g_free(*array->at);
 	g_array_unref(model->arrays);
 	g_hash_table_unref(model->names);
 	g_regex_unref(model->factory_text);
@@ -72,8 +76,7 @@ static void blank_node(struct model *model, node_id id)
 {
 	const struct node *node = &model->fabric->nodes[id];
 
-	for_each_array(model, array)
-	{
+	for (const struct array *array = arrays_of(model); array->at; array++) {
 		uint8_t *at = *array->at + (array->by_port ? node->first_port : id) * array->size;
 		unsigned count = array->by_port ? node->port_count + 1 : 1;
 
@@ -110,9 +113,10 @@ node_id model_add_node(struct model *model, enum node_type type, uint64_t guid, 
 	if (fabric->node_count > model->node_room || fabric->port_count > model->port_room) {
 		model->node_room = fabric->node_room;
 		model->port_room = fabric->port_room;
-		for_each_array(model, array) *array->at = g_realloc_n(
-			*array->at, array->by_port ? model->port_room : model->node_room,
-			array->size);
+		for (const struct array *array = arrays_of(model); array->at; array++)
+			*array->at = g_realloc_n(
+				*array->at, array->by_port ? model->port_room : model->node_room,
+				array->size);
 	}
 	blank_node(model, node);
 	return node;

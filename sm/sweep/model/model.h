@@ -150,9 +150,9 @@ void names_init(struct model *model);
 /* Reads the accepted names from the ledger again. */
 void names_load(struct model *model);
 /* Takes in the cached description, or the name map's. */
-void names_note(struct model *model, node_id node);
+void names_note(struct model *model, node_id id);
 /* False if the node has no name that waits. */
-bool names_accept(struct model *model, node_id node);
+bool names_accept(struct model *model, node_id id);
 /* Makes the present name wait, as a new one would. */
 void names_withhold(struct model *model, node_id node);
 /* Of a node that may be long gone. */
