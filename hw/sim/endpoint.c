@@ -20,8 +20,7 @@ struct sim_endpoint {
 	GHashTable *requests; /* a set of those that await their response */
 	struct request *sending; /* the one on the wire now, until it is answered */
 	GQueue messages;
-	unsigned waiters;
-	bool interrupted, unplugged;
+	bool unplugged;
 };
 
 struct request {
@@ -59,8 +58,6 @@ static void tell(struct sim_endpoint *endpoint, enum sim_news news)
 {
 	if (endpoint->notify)
 		endpoint->notify(endpoint->context, news);
-	if (endpoint->waiters)
-		pthread_cond_broadcast(&endpoint->sim->arrival);
 }
 
 static void hand_over(struct sim_endpoint *endpoint, const struct sim_message *message)
@@ -305,34 +302,15 @@ int sim_send(struct sim_endpoint *endpoint, const struct sim_message *message)
 	return result;
 }
 
-int sim_receive(struct sim_endpoint *endpoint, uint64_t deadline, struct sim_message **message)
-{
-	struct sim *sim = endpoint->sim;
-	int result = 0;
-
-	sim_lock(sim);
-	endpoint->waiters++;
-	while (!endpoint->messages.length && !endpoint->unplugged && !endpoint->interrupted &&
-	       sim->now < deadline)
-		sim_wait(sim, deadline);
-	endpoint->waiters--;
-	if (endpoint->unplugged)
-		result = -ENODEV;
-	else if (endpoint->interrupted)
-		result = -EINTR;
-	else if (!(*message = g_queue_pop_head(&endpoint->messages)))
-		result = -ETIMEDOUT;
-	endpoint->interrupted = false;
-	sim_unlock(sim);
-	return result;
-}
-
-void sim_interrupt(struct sim_endpoint *endpoint)
+int sim_receive(struct sim_endpoint *endpoint, struct sim_message **message)
 {
 	sim_lock(endpoint->sim);
-	endpoint->interrupted = true;
-	pthread_cond_broadcast(&endpoint->sim->arrival);
+	int result = endpoint->unplugged				? -ENODEV :
+		     (*message = g_queue_pop_head(&endpoint->messages)) ? 0 :
+									  -ETIMEDOUT;
+
 	sim_unlock(endpoint->sim);
+	return result;
 }
 
 static int add_agent(struct sim_endpoint *endpoint, const struct sim_agent *agent)

@@ -50,7 +50,6 @@ typedef void sim_notify(void *context, enum sim_news news);
 
 /* `notify` may be NULL. Returns NULL for an unplugged device, or a port that is no end port. */
 struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context);
-/* Nobody may be waiting on it. */
 void sim_detach(struct sim_endpoint *endpoint);
 
 /* Returns the agent's number; -EINVAL if another on the port takes one of its methods. */
@@ -61,10 +60,5 @@ int sim_hold_issm(struct sim_endpoint *endpoint, bool hold);
 
 /* Copies the MAD. -EINVAL for a bad agent, length or directed route, or a TID still in flight. */
 int sim_send(struct sim_endpoint *endpoint, const struct sim_message *message);
-/*
- * The oldest message, in one block to free with g_free(). Waits until `deadline` on the
- * simulator's clock, so 0 polls. Returns -ETIMEDOUT, -ENODEV, or -EINTR after sim_interrupt().
- */
-int sim_receive(struct sim_endpoint *endpoint, uint64_t deadline, struct sim_message **message);
-/* Ends the current wait, or else the next. */
-void sim_interrupt(struct sim_endpoint *endpoint);
+/* The oldest message, in one block to free with g_free(). -ETIMEDOUT if none is there; -ENODEV. */
+int sim_receive(struct sim_endpoint *endpoint, struct sim_message **message);

@@ -75,7 +75,7 @@ struct sim_node {
 
 struct sim {
 	pthread_mutex_t lock;
-	pthread_cond_t arrival, timers_changed;
+	pthread_cond_t timers_changed;
 	pthread_t thread;
 	bool stopping;
 	struct sim_options options;
@@ -225,8 +225,6 @@ static inline uint64_t info_get(const struct sim *sim, port_id port, uint32_t fi
 void sim_lock(struct sim *sim);
 /* Runs the timers that are due first. */
 void sim_unlock(struct sim *sim);
-/* Waits, unlocked, for a message or until `deadline`; perhaps less. */
-void sim_wait(struct sim *sim, uint64_t deadline);
 void sim_timer_start(struct sim *sim, struct sim_timer *timer, uint64_t delay);
 void sim_timer_stop(struct sim_timer *timer);
 

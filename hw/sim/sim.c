@@ -84,22 +84,6 @@ void sim_unlock(struct sim *sim)
 	pthread_mutex_unlock(&sim->lock);
 }
 
-static void wait_on(struct sim *sim, pthread_cond_t *condition, uint64_t deadline)
-{
-	struct timespec when = { deadline / SECONDS(1), deadline % SECONDS(1) * 1000 };
-
-	if (runs_in_real_time(sim) && deadline != NEVER)
-		pthread_cond_timedwait(condition, &sim->lock, &when);
-	else
-		pthread_cond_wait(condition, &sim->lock);
-	read_clock(sim);
-}
-
-void sim_wait(struct sim *sim, uint64_t deadline)
-{
-	wait_on(sim, &sim->arrival, deadline);
-}
-
 static void *keep_time(void *context)
 {
 	struct sim *sim = context;
@@ -108,7 +92,15 @@ static void *keep_time(void *context)
 	while (!sim->stopping) {
 		run_timers(sim, sim->now);
 		sim->thread_wakes_at = first_due(sim);
-		wait_on(sim, &sim->timers_changed, sim->thread_wakes_at);
+
+		struct timespec when = { sim->thread_wakes_at / SECONDS(1),
+					 sim->thread_wakes_at % SECONDS(1) * 1000 };
+
+		if (sim->thread_wakes_at == NEVER)
+			pthread_cond_wait(&sim->timers_changed, &sim->lock);
+		else
+			pthread_cond_timedwait(&sim->timers_changed, &sim->lock, &when);
+		read_clock(sim);
 	}
 	pthread_mutex_unlock(&sim->lock);
 	return NULL;
@@ -129,7 +121,6 @@ void sim_advance(struct sim *sim, uint64_t duration)
 
 		run_timers(sim, until);
 		__atomic_store_n(&sim->now, until, __ATOMIC_RELAXED);
-		pthread_cond_broadcast(&sim->arrival);
 	}
 	sim_unlock(sim);
 }
@@ -150,7 +141,6 @@ static void init_synchronisation(struct sim *sim)
 	pthread_mutex_init(&sim->lock, NULL);
 	pthread_condattr_init(&monotonic);
 	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&sim->arrival, &monotonic);
 	pthread_cond_init(&sim->timers_changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 }
@@ -225,7 +215,6 @@ void sim_free(struct sim *sim)
 	g_sequence_free(sim->timers);
 	g_rand_free(sim->random);
 	shared_release(sim->fabric);
-	pthread_cond_destroy(&sim->arrival);
 	pthread_cond_destroy(&sim->timers_changed);
 	pthread_mutex_destroy(&sim->lock);
 	g_free(sim->noise);

@@ -156,9 +156,9 @@ int probe_exchange(struct probe *probe, uint8_t *mad, size_t length, lid_t lid)
 
 	if (result)
 		return result;
-	if (sim_receive(probe->endpoint, 0, &reply)) {
+	if (sim_receive(probe->endpoint, &reply)) {
 		sim_advance(probe->sim, PROBE_TIMEOUT);
-		result = sim_receive(probe->endpoint, 0, &reply);
+		result = sim_receive(probe->endpoint, &reply);
 	}
 	if (result || reply->status)
 		return result ?: -reply->status;

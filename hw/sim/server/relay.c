@@ -204,7 +204,7 @@ int relay_to_program(struct relay *relay)
 		int written;
 
 		while (!code && relay->outbox.length < BATCH) {
-			code = sim_receive(relay->endpoint, 0, &message);
+			code = sim_receive(relay->endpoint, &message);
 			if (!code)
 				accept_message(relay, message);
 		}

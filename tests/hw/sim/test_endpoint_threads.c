@@ -39,7 +39,7 @@ static struct tally receive_all(struct probe *probe)
 	struct tally tally = { 0 };
 	uint32_t last = 0;
 
-	for (struct sim_message *message; !sim_receive(probe->endpoint, 0, &message);
+	for (struct sim_message *message; !sim_receive(probe->endpoint, &message);
 	     g_free(message)) {
 		uint32_t tid = field_get(message->mad, FIELD(12, 0, 32));
 
@@ -152,7 +152,7 @@ START_TEST(a_reply_must_come_back_as_its_request_went)
 	ck_assert_int_eq(sim_register(peer, &sa), 0);
 	probe_header(probe, mad, UMAD_CLASS_SUBN_ADM, UMAD_METHOD_GET, 1, 0);
 	ck_assert_int_eq(sim_send(probe->endpoint, &sent), 0);
-	ck_assert_int_eq(sim_receive(peer, 0, &request), 0);
+	ck_assert_int_eq(sim_receive(peer, &request), 0);
 	memcpy(mad, request->mad, 256);
 	((struct umad_hdr *)(void *)mad)->method = UMAD_METHOD_GET_RESP;
 	sent.address = request->address;
@@ -216,7 +216,7 @@ START_TEST(managers_talk_by_mixed_routes_and_whole_messages)
 	sim_send(probe->endpoint,
 		 &(struct sim_message){
 			 .address.lid = probe_lid(host), .timeout = 1, .length = 56, .mad = mad });
-	ck_assert_int_eq(sim_receive(peer, 0, &message), 0);
+	ck_assert_int_eq(sim_receive(peer, &message), 0);
 	ck_assert(message->address.lid == probe_lid(probe->port) && message->address.qpn == 1);
 	memcpy(mad, message->mad, 24);
 	smp->method = UMAD_METHOD_GET_RESP;
@@ -225,7 +225,7 @@ START_TEST(managers_talk_by_mixed_routes_and_whole_messages)
 	message->length = 5000;
 	ck_assert_int_eq(sim_send(peer, message), 0);
 	g_free(message);
-	ck_assert_int_eq(sim_receive(probe->endpoint, 0, &message), 0);
+	ck_assert_int_eq(sim_receive(probe->endpoint, &message), 0);
 	ck_assert_int_eq(message->length, 5000);
 	g_free(message);
 	ck_assert_int_eq(sim_unregister(peer, 0), 0);
@@ -316,13 +316,12 @@ START_TEST(a_real_clock_runs_by_itself)
 	pthread_create(&thread, NULL, make_trouble, probe);
 	send_gets(probe, probe_port(probe, "spine0", 0), 40, 1);
 	for (unsigned i = 0; i < 40; i++) {
-		ck_assert_int_eq(sim_receive(probe->endpoint, NEVER, &message), 0);
+		while (sim_receive(probe->endpoint, &message))
+			g_usleep(100);
 		g_free(message);
 	}
-	ck_assert_int_eq(sim_receive(probe->endpoint, sim_now(probe->sim) + 1000, &message),
-			 -ETIMEDOUT);
-	sim_interrupt(probe->endpoint);
-	ck_assert_int_eq(sim_receive(probe->endpoint, NEVER, &message), -EINTR);
+	g_usleep(1000);
+	ck_assert_int_eq(sim_receive(probe->endpoint, &message), -ETIMEDOUT);
 	pthread_join(thread, NULL);
 	probe_free(probe);
 }

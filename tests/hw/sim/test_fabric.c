@@ -49,7 +49,7 @@ static unsigned take_trap(struct probe *probe, struct sim_endpoint *manager, por
 {
 	struct sim_message *trap;
 
-	if (sim_receive(manager, 0, &trap))
+	if (sim_receive(manager, &trap))
 		return 0;
 
 	const uint8_t *notice =
@@ -246,7 +246,7 @@ static bool serve_join(struct probe *probe, struct sim_endpoint *sa, bool exists
 {
 	struct sim_message *request;
 
-	if (sim_receive(sa, 0, &request))
+	if (sim_receive(sa, &request))
 		return false;
 
 	struct umad_sa_packet *mad = (void *)request->mad;

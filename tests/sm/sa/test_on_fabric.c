@@ -65,7 +65,7 @@ static bool await(struct host *host, uint8_t method, uint64_t patience)
 {
 	g_autofree struct sim_message *message = NULL;
 
-	if (!testbed_run_until(host->bed, message || !sim_receive(host->endpoint, 0, &message),
+	if (!testbed_run_until(host->bed, message || !sim_receive(host->endpoint, &message),
 			       patience))
 		return false;
 	memcpy(&host->heard, message->mad, MIN(message->length, sizeof(host->heard)));
