@@ -23,21 +23,14 @@ struct open_port {
 static void deliver(void *context, const struct sim_message *message)
 {
 	const struct open_port *port = context;
-	const struct sim_address *from = &message->address;
 	struct hw_mad mad = {
 		.data = message->mad,
 		.length = message->length,
-		.address = { .lid = from->lid,
-			     .qp = from->qpn,
-			     .qkey = from->qpn ? UMAD_QKEY : 0,
-			     .pkey_index = from->pkey_index,
-			     .sl = from->sl,
-			     .path_bits = from->path_bits,
-			     .has_grh = from->has_grh },
+		.address = message->address,
 		.status = message->status,
 	};
 
-	memcpy(mad.address.grh.gid, from->gid, sizeof(from->gid));
+	mad.address.qkey = mad.address.qp ? UMAD_QKEY : 0;
 	port->sink.deliver(port->sink.context, &mad, 1);
 }
 
@@ -188,12 +181,7 @@ static int post(struct hw_port *base, const struct hw_mad *mads, size_t count)
 	for (const struct hw_mad *mad = mads; mad < mads + count && !result; mad++) {
 		struct sim_message message = {
 			.agent = agent_for(port, mad),
-			.address = { .lid = mad->address.lid,
-				     .qpn = mad->address.qp,
-				     .pkey_index = mad->address.pkey_index,
-				     .sl = mad->address.sl,
-				     .path_bits = mad->address.path_bits,
-				     .has_grh = mad->address.has_grh },
+			.address = mad->address,
 			.timeout = mad->timeout,
 			.retries = mad->retries,
 			.length = mad->length,

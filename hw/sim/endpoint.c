@@ -2,7 +2,6 @@
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
-#include "hw/hw.h"
 #include "hw/sim/model.h"
 #include "ib/attr_ib.h"
 
@@ -94,7 +93,7 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 	struct sim_message message = {
 		.agent = agent,
 		.address = { .lid = packet->slid,
-			     .qpn = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
+			     .qp = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
 			     .pkey_index = pkey_index >= 0 ? pkey_index :
 							     MAX(sim_pkey_find(sim, endpoint->port,
 									       packet->pkey),
@@ -107,9 +106,10 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 	};
 
 	if (packet->has_grh) {
-		field_put(message.address.gid, FIELD(0, 0, 64),
+		field_put(message.address.grh.gid, FIELD(0, 0, 64),
 			  info_get(sim, packet->from, sim->layout->port.gid_prefix));
-		field_put(message.address.gid, FIELD(8, 0, 64), live_port(sim, packet->from)->guid);
+		field_put(message.address.grh.gid, FIELD(8, 0, 64),
+			  live_port(sim, packet->from)->guid);
 	}
 	if (!endpoint->agents[agent].rmpp)
 		message.length = MIN(message.length, packet_size(sim, packet->mad));
@@ -156,7 +156,7 @@ static bool take_request(struct sim_endpoint *endpoint, const struct mad_packet 
 /* A reply has a GRH if its request had one, and else comes to the very LID that asked. */
 static bool comes_back_as_sent(const struct request *request, const struct mad_packet *packet)
 {
-	const struct sim_address *sent = &request->message.address;
+	const struct hw_address *sent = &request->message.address;
 	unsigned lmc = live_port(request->endpoint->sim, request->endpoint->port)->lmc;
 
 	return request->class == UMAD_CLASS_SUBN_DIRECTED_ROUTE ||

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "hw/hw.h"
 #include "hw/sim/sim.h"
 
 struct sim_endpoint;
@@ -20,19 +21,9 @@ struct sim_agent {
 	bool rmpp; /* it sends and receives messages whole, however long; else one packet of each */
 };
 
-/* The far end: where a message goes, or where it came from. */
-struct sim_address {
-	lid_t lid;
-	uint32_t qpn;
-	uint16_t pkey_index; /* into the local table */
-	uint8_t sl, path_bits;
-	bool has_grh;
-	uint8_t gid[16];
-};
-
 struct sim_message {
 	unsigned agent;
-	struct sim_address address;
+	struct hw_address address;
 	uint64_t timeout; /* for each try; with 0 no reply is ever delivered */
 	unsigned retries;
 	int status; /* received: 0, or ETIMEDOUT with only the 24-byte header of what was sent */

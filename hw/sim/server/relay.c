@@ -44,7 +44,7 @@ static struct sim_message message_from(const struct ib_user_mad *header, const v
 	struct sim_message message = {
 		.agent = header->agent_id,
 		.address = { .lid = be16toh(header->addr.lid),
-			     .qpn = be32toh(header->addr.qpn),
+			     .qp = be32toh(header->addr.qpn),
 			     .pkey_index = header->addr.pkey_index,
 			     .sl = header->addr.sl,
 			     .path_bits = header->addr.path_bits,
@@ -55,7 +55,7 @@ static struct sim_message message_from(const struct ib_user_mad *header, const v
 		.mad = mad,
 	};
 
-	memcpy(message.address.gid, header->addr.gid, sizeof(message.address.gid));
+	memcpy(message.address.grh.gid, header->addr.gid, sizeof(message.address.grh.gid));
 	return message;
 }
 
@@ -66,13 +66,13 @@ static void header_for(struct ib_user_mad *header, const struct sim_message *mes
 		.status = message->status,
 		.length = HEADER_SIZE + message->length,
 		.addr = { .lid = htobe16(message->address.lid),
-			  .qpn = htobe32(message->address.qpn),
+			  .qpn = htobe32(message->address.qp),
 			  .pkey_index = message->address.pkey_index,
 			  .sl = message->address.sl,
 			  .path_bits = message->address.path_bits,
 			  .grh_present = message->address.has_grh },
 	};
-	memcpy(header->addr.gid, message->address.gid, sizeof(header->addr.gid));
+	memcpy(header->addr.gid, message->address.grh.gid, sizeof(header->addr.gid));
 }
 
 static struct sim_message *resized(const struct sim_message *message, size_t length)

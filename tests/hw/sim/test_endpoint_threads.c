@@ -217,7 +217,7 @@ START_TEST(managers_talk_by_mixed_routes_and_whole_messages)
 		 &(struct sim_message){
 			 .address.lid = probe_lid(host), .timeout = 1, .length = 56, .mad = mad });
 	ck_assert_int_eq(sim_receive(peer, &message), 0);
-	ck_assert(message->address.lid == probe_lid(probe->port) && message->address.qpn == 1);
+	ck_assert(message->address.lid == probe_lid(probe->port) && message->address.qp == 1);
 	memcpy(mad, message->mad, 24);
 	smp->method = UMAD_METHOD_GET_RESP;
 	((struct umad_rmpp_packet *)(void *)mad)->rmpp_hdr.rmpp_rtime_flags = UMAD_RMPP_FLAG_ACTIVE;

@@ -50,7 +50,7 @@ static struct sim_port_facts facts_of(const struct host *host)
 static void send_to_sa(struct host *host, const struct umad_sa_packet *packet, uint64_t timeout)
 {
 	struct sim_port_facts facts = facts_of(host);
-	struct sim_message message = { .address = { .lid = facts.sm_lid, .qpn = MAI_GSI_QP },
+	struct sim_message message = { .address = { .lid = facts.sm_lid, .qp = MAI_GSI_QP },
 				       .timeout = timeout,
 				       .length = sizeof(*packet),
 				       .mad = (const uint8_t *)packet };
