@@ -107,9 +107,7 @@ static int open_port(struct hw_backend *base, const struct hw_port_info *which,
 		return error_set(err, -ENODEV, "the simulated device has no port %u now",
 				 which->number);
 	}
-	sim_lock(sim);
 	sim_endpoint_divert(port->endpoint, deliver);
-	sim_unlock(sim);
 	describe(sim, port->id, &port->base.info);
 	*opened = &port->base;
 	return 0;
@@ -140,9 +138,8 @@ static int register_class(struct hw_port *base, const struct hw_class *class, st
 	if (agent < 0)
 		return error_set(err, agent, "cannot register class 0x%02x: %s", class->mgmt_class,
 				 g_strerror(-agent));
-	sim_lock(port->sim);
+	SIM_LOCKED(port->sim);
 	port->classes[agent] = class->mgmt_class << 8 | class->version;
-	sim_unlock(port->sim);
 	return 0;
 }
 
@@ -177,7 +174,7 @@ static int post(struct hw_port *base, const struct hw_mad *mads, size_t count)
 	struct open_port *port = (struct open_port *)base;
 	int sent = 0, result = 0;
 
-	sim_lock(port->sim);
+	SIM_LOCKED(port->sim);
 	for (const struct hw_mad *mad = mads; mad < mads + count && !result; mad++) {
 		struct sim_message message = {
 			.agent = agent_for(port, mad),
@@ -191,7 +188,6 @@ static int post(struct hw_port *base, const struct hw_mad *mads, size_t count)
 		result = sim_endpoint_send(port->endpoint, &message);
 		sent += !result;
 	}
-	sim_unlock(port->sim);
 	return sent ?: result;
 }
 

@@ -31,9 +31,8 @@ void sim_backlog_clear(struct sim_backlog *backlog)
 
 void sim_set_service(struct sim *sim, node_id node, struct sim_service service)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	for (node_id id = 0; id < sim->fabric->node_count; id++)
 		if (node == NO_NODE || node == id)
 			sim->nodes[id].backlog.service = service;
-	sim_unlock(sim);
 }

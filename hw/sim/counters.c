@@ -66,25 +66,22 @@ void sim_count(struct sim *sim, port_id port, enum counter counter, uint64_t amo
 
 void sim_set_counter(struct sim *sim, port_id port, enum counter counter, uint64_t value)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	settle(sim, port)->values[counter] = value;
-	sim_unlock(sim);
 }
 
 void sim_set_counter_rate(struct sim *sim, port_id port, enum counter counter, uint64_t rate)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	settle(sim, port)->rates[counter] = rate;
-	sim_unlock(sim);
 }
 
 uint64_t sim_counter(struct sim *sim, port_id port, enum counter counter)
 {
 	uint64_t values[COUNTER_COUNT];
 
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	read_counters(sim, port, values);
-	sim_unlock(sim);
 	return values[counter];
 }
 

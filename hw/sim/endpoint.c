@@ -53,6 +53,11 @@ static void free_request(void *object)
 	g_free(request);
 }
 
+static bool is_registered(const struct sim_endpoint *endpoint, unsigned agent)
+{
+	return agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1;
+}
+
 static void tell(struct sim_endpoint *endpoint, enum sim_news news)
 {
 	if (endpoint->notify)
@@ -171,8 +176,8 @@ static bool take_response(struct sim_endpoint *endpoint, const struct mad_packet
 	struct request *request = g_hash_table_lookup(endpoint->requests, &key);
 	uint32_t agent = field_get(packet->mad, MAD_TID_OWNER) - endpoint->first_owner;
 	/* An agent that does RMPP itself gets every segment, asked for or not. */
-	bool segment = agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1 &&
-		       !endpoint->agents[agent].rmpp && hw_is_rmpp(packet->mad, packet->length);
+	bool segment = is_registered(endpoint, agent) && !endpoint->agents[agent].rmpp &&
+		       hw_is_rmpp(packet->mad, packet->length);
 
 	if (request && comes_back_as_sent(request, packet))
 		g_hash_table_remove(endpoint->requests, &key);
@@ -249,8 +254,8 @@ static bool is_sendable(const struct sim_endpoint *endpoint, const struct sim_me
 {
 	const struct sim *sim = endpoint->sim;
 
-	if (message->agent >= SIM_AGENTS_MAX || !(endpoint->registered >> message->agent & 1) ||
-	    message->length < MAD_SIZE_MIN || message->length > SIM_MESSAGE_MAX)
+	if (!is_registered(endpoint, message->agent) || message->length < MAD_SIZE_MIN ||
+	    message->length > SIM_MESSAGE_MAX)
 		return false;
 	if (message->length > packet_size(sim, message->mad) &&
 	    !(endpoint->agents[message->agent].rmpp && hw_is_rmpp(message->mad, message->length)))
@@ -295,26 +300,22 @@ int sim_endpoint_send(struct sim_endpoint *endpoint, const struct sim_message *m
 
 int sim_send(struct sim_endpoint *endpoint, const struct sim_message *message)
 {
-	sim_lock(endpoint->sim);
-	int result = sim_endpoint_send(endpoint, message);
-
-	sim_unlock(endpoint->sim);
-	return result;
+	SIM_LOCKED(endpoint->sim);
+	return sim_endpoint_send(endpoint, message);
 }
 
 int sim_receive(struct sim_endpoint *endpoint, struct sim_message **message)
 {
-	sim_lock(endpoint->sim);
-	int result = endpoint->unplugged				? -ENODEV :
-		     (*message = g_queue_pop_head(&endpoint->messages)) ? 0 :
-									  -ETIMEDOUT;
-
-	sim_unlock(endpoint->sim);
-	return result;
+	SIM_LOCKED(endpoint->sim);
+	if (endpoint->unplugged)
+		return -ENODEV;
+	*message = g_queue_pop_head(&endpoint->messages);
+	return *message ? 0 : -ETIMEDOUT;
 }
 
-static int add_agent(struct sim_endpoint *endpoint, const struct sim_agent *agent)
+int sim_register(struct sim_endpoint *endpoint, const struct sim_agent *agent)
 {
+	SIM_LOCKED(endpoint->sim);
 	if (endpoint->unplugged)
 		return -ENODEV;
 	for (GSList *link = endpoint->sim->ports[endpoint->port].endpoints; link; link = link->next)
@@ -330,15 +331,6 @@ static int add_agent(struct sim_endpoint *endpoint, const struct sim_agent *agen
 	return number;
 }
 
-int sim_register(struct sim_endpoint *endpoint, const struct sim_agent *agent)
-{
-	sim_lock(endpoint->sim);
-	int result = add_agent(endpoint, agent);
-
-	sim_unlock(endpoint->sim);
-	return result;
-}
-
 static gboolean belongs_to(void *request, void *same G_GNUC_UNUSED, void *agent)
 {
 	return ((struct request *)request)->message.agent == *(unsigned *)agent;
@@ -346,15 +338,12 @@ static gboolean belongs_to(void *request, void *same G_GNUC_UNUSED, void *agent)
 
 int sim_unregister(struct sim_endpoint *endpoint, unsigned agent)
 {
-	sim_lock(endpoint->sim);
-	bool known = agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1;
-
-	if (known) {
-		endpoint->registered &= ~(1U << agent);
-		g_hash_table_foreach_remove(endpoint->requests, belongs_to, &agent);
-	}
-	sim_unlock(endpoint->sim);
-	return known ? 0 : -EINVAL;
+	SIM_LOCKED(endpoint->sim);
+	if (!is_registered(endpoint, agent))
+		return -EINVAL;
+	endpoint->registered &= ~(1U << agent);
+	g_hash_table_foreach_remove(endpoint->requests, belongs_to, &agent);
+	return 0;
 }
 
 static int hold_issm(struct sim_endpoint *endpoint, bool hold)
@@ -378,30 +367,24 @@ static int hold_issm(struct sim_endpoint *endpoint, bool hold)
 
 int sim_hold_issm(struct sim_endpoint *endpoint, bool hold)
 {
-	sim_lock(endpoint->sim);
-	int result = hold_issm(endpoint, hold);
-
-	sim_unlock(endpoint->sim);
-	return result;
+	SIM_LOCKED(endpoint->sim);
+	return hold_issm(endpoint, hold);
 }
 
 struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context)
 {
-	struct sim_endpoint *endpoint = NULL;
+	SIM_LOCKED(sim);
+	if (!is_end_port(sim, port) || device_of(sim, port)->unplugged)
+		return NULL;
+	struct sim_endpoint *endpoint = g_new0(struct sim_endpoint, 1);
 
-	sim_lock(sim);
-	if (is_end_port(sim, port) && !device_of(sim, port)->unplugged) {
-		endpoint = g_new0(struct sim_endpoint, 1);
-		endpoint->sim = sim;
-		endpoint->port = port;
-		endpoint->first_owner = ++sim->last_endpoint * SIM_AGENTS_MAX;
-		endpoint->notify = notify;
-		endpoint->context = context;
-		endpoint->requests =
-			g_hash_table_new_full(hash_request, same_request, free_request, NULL);
-		sim->ports[port].endpoints = g_slist_append(sim->ports[port].endpoints, endpoint);
-	}
-	sim_unlock(sim);
+	endpoint->sim = sim;
+	endpoint->port = port;
+	endpoint->first_owner = ++sim->last_endpoint * SIM_AGENTS_MAX;
+	endpoint->notify = notify;
+	endpoint->context = context;
+	endpoint->requests = g_hash_table_new_full(hash_request, same_request, free_request, NULL);
+	sim->ports[port].endpoints = g_slist_append(sim->ports[port].endpoints, endpoint);
 	return endpoint;
 }
 
@@ -417,13 +400,10 @@ static void withdraw(struct sim_endpoint *endpoint)
 
 void sim_detach(struct sim_endpoint *endpoint)
 {
-	struct sim *sim = endpoint->sim;
-
-	sim_lock(sim);
+	SIM_LOCKED(endpoint->sim);
 	withdraw(endpoint);
 	g_hash_table_destroy(endpoint->requests);
 	g_free(endpoint);
-	sim_unlock(sim);
 }
 
 void sim_endpoints_unplug(struct sim *sim, port_id port)
@@ -446,5 +426,6 @@ void sim_endpoints_port_changed(struct sim *sim, port_id port)
 void sim_endpoint_divert(struct sim_endpoint *endpoint,
 			 void (*deliver)(void *context, const struct sim_message *message))
 {
+	SIM_LOCKED(endpoint->sim);
 	endpoint->deliver = deliver;
 }

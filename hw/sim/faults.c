@@ -5,31 +5,18 @@
 #include "ib/base/text.h"
 #include "ib/guid_index.h"
 
-/* Locks the simulator if the port has a cable, and gives both of its ends. */
-static bool lock_cable(struct sim *sim, port_id port, struct sim_port *ends[2])
-{
-	sim_lock(sim);
-	if (sim->ports[port].cable == NO_PORT) {
-		sim_unlock(sim);
-		return false;
-	}
-	ends[0] = &sim->ports[port];
-	ends[1] = &sim->ports[ends[0]->cable];
-	return true;
-}
-
 static int set_cut(struct sim *sim, port_id port, bool cut)
 {
-	struct sim_port *ends[2];
+	SIM_LOCKED(sim);
+	port_id far = sim->ports[port].cable;
 
-	if (!lock_cable(sim, port, ends))
+	if (far == NO_PORT)
 		return -EINVAL;
-	ends[0]->cut = ends[1]->cut = cut;
+	sim->ports[port].cut = sim->ports[far].cut = cut;
 	if (cut)
 		sim_link_drop(sim, port);
 	else
 		sim_link_train(sim, port);
-	sim_unlock(sim);
 	return 0;
 }
 
@@ -45,26 +32,25 @@ int sim_restore(struct sim *sim, port_id port)
 
 int sim_degrade(struct sim *sim, port_id port, struct link_rate limit)
 {
-	struct sim_port *ends[2];
+	SIM_LOCKED(sim);
+	port_id far = sim->ports[port].cable;
 
-	if (!lock_cable(sim, port, ends))
+	if (far == NO_PORT)
 		return -EINVAL;
-	ends[0]->limit = ends[1]->limit = limit;
-	sim_link_retrain(sim, port);
-	sim_unlock(sim);
+	sim->ports[port].limit = sim->ports[far].limit = limit;
+	sim_link_drop(sim, port);
+	sim_link_train(sim, port);
 	return 0;
 }
 
 int sim_allow_management(struct sim *sim, port_id port, bool allowed)
 {
-	struct sim_port *ends[2];
-
-	if (!lock_cable(sim, port, ends))
+	SIM_LOCKED(sim);
+	if (sim->ports[port].cable == NO_PORT)
 		return -EINVAL;
 	sim_link_drop(sim, port);
-	ends[0]->management_denied = !allowed;
+	sim->ports[port].management_denied = !allowed;
 	sim_link_train(sim, port);
-	sim_unlock(sim);
 	return 0;
 }
 
@@ -83,22 +69,20 @@ static void plug(struct sim *sim, port_id port, port_id far)
 
 int sim_swap_cables(struct sim *sim, port_id a, port_id b)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	port_id far_a = sim->ports[a].cable, far_b = sim->ports[b].cable;
-	bool possible = far_a != far_b && live_port(sim, a)->number && live_port(sim, b)->number;
 
-	if (possible) {
-		sim_link_drop(sim, a);
-		sim_link_drop(sim, b);
-		if (far_a != b) {
-			plug(sim, a, far_b);
-			plug(sim, b, far_a);
-		}
-		sim_link_train(sim, a);
-		sim_link_train(sim, b);
+	if (far_a == far_b || !live_port(sim, a)->number || !live_port(sim, b)->number)
+		return -EINVAL;
+	sim_link_drop(sim, a);
+	sim_link_drop(sim, b);
+	if (far_a != b) {
+		plug(sim, a, far_b);
+		plug(sim, b, far_a);
 	}
-	sim_unlock(sim);
-	return possible ? 0 : -EINVAL;
+	sim_link_train(sim, a);
+	sim_link_train(sim, b);
+	return 0;
 }
 
 static void each_port(struct sim *sim, node_id id, void (*visit)(struct sim *sim, port_id port))
@@ -120,27 +104,24 @@ static void power(struct sim *sim, node_id id, bool on)
 
 void sim_power(struct sim *sim, node_id node, bool on)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	power(sim, node, on);
-	sim_unlock(sim);
 }
 
 void sim_reboot(struct sim *sim, node_id node)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	power(sim, node, false);
 	power(sim, node, true);
-	sim_unlock(sim);
 }
 
 void sim_unplug(struct sim *sim, node_id node, bool unplugged)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	sim->nodes[node].unplugged = unplugged;
 	if (unplugged)
 		each_port(sim, node, sim_endpoints_unplug);
 	power(sim, node, !unplugged);
-	sim_unlock(sim);
 }
 
 /* Port GUIDs keep their distance from the node's. */
@@ -164,23 +145,20 @@ int sim_replace(struct sim *sim, node_id node, uint64_t guid)
 {
 	if (!guid)
 		return -EINVAL;
-	sim_lock(sim);
-	bool taken = fabric_find_node(sim->fabric, guid) != NO_NODE ||
-		     fabric_find_port(sim->fabric, guid) != NO_PORT;
-
-	if (!taken) {
-		power(sim, node, false);
-		change_guid(sim, node, guid);
-		sim->nodes[node].silent = false;
-		power(sim, node, true);
-	}
-	sim_unlock(sim);
-	return taken ? -EEXIST : 0;
+	SIM_LOCKED(sim);
+	if (fabric_find_node(sim->fabric, guid) != NO_NODE ||
+	    fabric_find_port(sim->fabric, guid) != NO_PORT)
+		return -EEXIST;
+	power(sim, node, false);
+	change_guid(sim, node, guid);
+	sim->nodes[node].silent = false;
+	power(sim, node, true);
+	return 0;
 }
 
 void sim_duplicate_guid(struct sim *sim, node_id node, node_id original)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	struct node *copy = &sim->fabric->nodes[node];
 	const struct node *model = &sim->fabric->nodes[original];
 
@@ -192,14 +170,12 @@ void sim_duplicate_guid(struct sim *sim, node_id node, node_id original)
 				port_of(sim->fabric, original, MIN(number, model->port_count))->guid ?:
 					model->guid;
 	power(sim, node, true);
-	sim_unlock(sim);
 }
 
 void sim_silence(struct sim *sim, node_id node, bool silent)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	sim->nodes[node].silent = silent;
-	sim_unlock(sim);
 }
 
 static void announce_name(struct sim *sim, port_id port)
@@ -214,21 +190,19 @@ void sim_rename(struct sim *sim, node_id node, const char *description)
 {
 	size_t length = strnlen(description, DESCRIPTION_SIZE);
 
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	memset(sim->nodes[node].description, 0, DESCRIPTION_SIZE);
 	memcpy(sim->nodes[node].description, description, length);
 	text_clean(sim->fabric->nodes[node].description, description, length);
 	each_port(sim, node, announce_name);
-	sim_unlock(sim);
 }
 
 void sim_raise_trap(struct sim *sim, port_id port, uint16_t number)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	sim_trap_raise(sim, port,
 		       (struct sim_trap_details){ .number = number,
 						  .port = live_port(sim, port)->number });
-	sim_unlock(sim);
 }
 
 void sim_set_noise(struct sim *sim, node_id node, const struct sim_noise *noise)
@@ -236,8 +210,7 @@ void sim_set_noise(struct sim *sim, node_id node, const struct sim_noise *noise)
 	struct sim_noise **held = node == NO_NODE ? &sim->noise : &sim->nodes[node].noise;
 	bool any = noise->loss > 0 || noise->duplication > 0 || noise->delay || noise->jitter;
 
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	g_free(*held);
 	*held = any ? g_memdup2(noise, sizeof(*noise)) : NULL;
-	sim_unlock(sim);
 }

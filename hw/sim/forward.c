@@ -249,7 +249,7 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 				   .data = true,
 				   .outcome.dropped_at = NO_PORT };
 
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	int index = sim_pkey_match(sim, packet->from, packet->pkey | PKEY_FULL);
 
 	journey.from = live_port(sim, packet->from)->lid;
@@ -267,7 +267,6 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 			g_array_append_vals(receivers,
 					    &(port_id){ end_port_of(sim->fabric, entry) }, 1);
 	}
-	sim_unlock(sim);
 	journey.outcome.count = receivers->len;
 	journey.outcome.receivers = (port_id *)(void *)g_array_free(receivers, false);
 	return journey.outcome;

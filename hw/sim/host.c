@@ -198,30 +198,26 @@ void sim_host_free(struct sim *sim, port_id port)
 
 void sim_join(struct sim *sim, port_id port, const uint8_t mgid[16], uint16_t pkey)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	if (is_end_port(sim, port))
 		start_asking(sim, want(sim, port, mgid, pkey));
-	sim_unlock(sim);
 }
 
 void sim_leave(struct sim *sim, port_id port, const uint8_t mgid[16])
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	struct membership *membership = find_membership(sim, port, mgid);
 
 	if (membership) {
 		membership->leaving = true;
 		start_asking(sim, membership);
 	}
-	sim_unlock(sim);
 }
 
 lid_t sim_joined(struct sim *sim, port_id port, const uint8_t mgid[16])
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	const struct membership *membership = find_membership(sim, port, mgid);
-	lid_t mlid = membership ? membership->mlid : 0;
 
-	sim_unlock(sim);
-	return mlid;
+	return membership ? membership->mlid : 0;
 }

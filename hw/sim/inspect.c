@@ -5,7 +5,7 @@
 
 void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	const struct node *node = node_of(sim->fabric, id);
 	const struct port *port = live_port(sim, id);
 
@@ -29,12 +29,11 @@ void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
 	};
 	for (unsigned index = 0; index < facts->pkey_count; index++)
 		facts->pkeys[index] = sim_pkey_at(sim, id, index);
-	sim_unlock(sim);
 }
 
 int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier, uint8_t *data)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	struct sma_request request = {
 		.sim = sim,
 		.node = live_port(sim, port)->node,
@@ -46,24 +45,19 @@ int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifie
 		.data = memset(data, 0, sim->format->routed_room),
 		.room = sim->format->routed_room,
 	};
-	uint16_t status = sim_sma_handle(&request);
 
-	sim_unlock(sim);
-	return status ? -EINVAL : (int)request.length;
+	return sim_sma_handle(&request) ? -EINVAL : (int)request.length;
 }
 
 struct fabric *sim_fabric(struct sim *sim)
 {
-	sim_lock(sim);
-	struct fabric *fabric = fabric_copy(sim->fabric);
-
-	sim_unlock(sim);
-	return fabric;
+	SIM_LOCKED(sim);
+	return fabric_copy(sim->fabric);
 }
 
 struct routes *sim_routes(struct sim *sim)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	const struct fabric *fabric = sim->fabric;
 	lid_t top = fabric_top_lid(fabric);
 
@@ -83,35 +77,31 @@ struct routes *sim_routes(struct sim *sim)
 		if (device->lft)
 			memcpy(table, device->lft, MIN(device->lft_size, device->lft_top + 1));
 	}
-	sim_unlock(sim);
 	return routes;
 }
 
 void sim_stats(struct sim *sim, struct sim_stats *stats)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	*stats = sim->stats;
-	sim_unlock(sim);
 }
 
 size_t sim_refusals(struct sim *sim, char (*texts)[SIM_TEXT_SIZE], size_t room)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	size_t count = MIN(MIN(room, SIM_REFUSALS_KEPT), sim->stats.refused);
 
 	for (size_t i = 0; i < count; i++)
 		memcpy(texts[i],
 		       sim->refusals[(sim->stats.refused - count + i) % SIM_REFUSALS_KEPT],
 		       SIM_TEXT_SIZE);
-	sim_unlock(sim);
 	return count;
 }
 
 void sim_reset_stats(struct sim *sim)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	memset(&sim->stats, 0, sizeof(sim->stats));
-	sim_unlock(sim);
 }
 
 const char *sim_refusal_name(enum sim_refusal refusal)

@@ -87,12 +87,6 @@ void sim_link_train(struct sim *sim, port_id port)
 	announce(sim, ends[1]);
 }
 
-void sim_link_retrain(struct sim *sim, port_id port)
-{
-	sim_link_drop(sim, port);
-	sim_link_train(sim, port);
-}
-
 void sim_link_advance(struct sim *sim, port_id port, enum port_state state)
 {
 	live_port(sim, port)->state = state;

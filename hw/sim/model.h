@@ -222,9 +222,14 @@ static inline uint64_t info_get(const struct sim *sim, port_id port, uint32_t fi
 }
 
 /* sim.c */
-void sim_lock(struct sim *sim);
+/* Returns its argument. */
+struct sim *sim_lock(struct sim *sim);
 /* Runs the timers that are due first. */
 void sim_unlock(struct sim *sim);
+typedef struct sim sim_locked;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sim_locked, sim_unlock)
+/* Holds the lock from here to the end of the block. */
+#define SIM_LOCKED(sim) G_GNUC_UNUSED g_autoptr(sim_locked) locked = sim_lock(sim)
 void sim_timer_start(struct sim *sim, struct sim_timer *timer, uint64_t delay);
 void sim_timer_stop(struct sim_timer *timer);
 
@@ -243,9 +248,8 @@ int sim_pkey_match(struct sim *sim, port_id port, uint16_t pkey);
 void sim_count_violation(struct sim *sim, port_id port, uint32_t field);
 
 /* link.c */
-/* Takes the link down, and brings it up to Init if both ends and the cable allow. */
-void sim_link_retrain(struct sim *sim, port_id port);
 void sim_link_drop(struct sim *sim, port_id port);
+/* Brings the link up to Init, if both ends and the cable allow. */
 void sim_link_train(struct sim *sim, port_id port);
 /* To Armed or Active. */
 void sim_link_advance(struct sim *sim, port_id port, enum port_state state);
@@ -327,7 +331,7 @@ void sim_host_free(struct sim *sim, port_id port);
 bool sim_endpoints_receive(struct sim *sim, const struct mad_packet *packet);
 void sim_endpoints_port_changed(struct sim *sim, port_id port);
 void sim_endpoints_unplug(struct sim *sim, port_id port);
-/* From now on messages go straight to `deliver`, under the lock, and not to the queue. */
+/* Takes the lock itself. Messages then go straight to `deliver`, under it, and not to the queue. */
 void sim_endpoint_divert(struct sim_endpoint *endpoint,
 			 void (*deliver)(void *context, const struct sim_message *message));
 /* sim_send() with the lock held. */

@@ -69,11 +69,12 @@ static void read_clock(struct sim *sim)
 		sim->now = hw_real_time(NULL);
 }
 
-void sim_lock(struct sim *sim)
+struct sim *sim_lock(struct sim *sim)
 {
 	pthread_mutex_lock(&sim->lock);
 	read_clock(sim);
 	sim->burst++;
+	return sim;
 }
 
 void sim_unlock(struct sim *sim)
@@ -115,23 +116,19 @@ uint64_t sim_now(struct sim *sim)
 
 void sim_advance(struct sim *sim, uint64_t duration)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	if (!runs_in_real_time(sim)) {
 		uint64_t until = sim->now + MIN(duration, NEVER - 1 - sim->now);
 
 		run_timers(sim, until);
 		__atomic_store_n(&sim->now, until, __ATOMIC_RELAXED);
 	}
-	sim_unlock(sim);
 }
 
 uint64_t sim_next_timer(struct sim *sim)
 {
-	sim_lock(sim);
-	uint64_t due = first_due(sim);
-
-	sim_unlock(sim);
-	return due;
+	SIM_LOCKED(sim);
+	return first_due(sim);
 }
 
 static void init_synchronisation(struct sim *sim)

@@ -350,27 +350,22 @@ void sim_watch_check(const struct sma_request *request)
 
 void sim_watch(struct sim *sim, bool on)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	sim->options.watch = on;
 	sim_watch_forget(sim);
-	sim_unlock(sim);
 }
 
 void sim_watch_sls(struct sim *sim, const uint16_t *sls, lid_t top)
 {
-	sim_lock(sim);
+	SIM_LOCKED(sim);
 	g_free(sim->watched_sls);
 	sim->watched_sls = g_memdup2(sls, (top + 1) * sizeof(*sls));
 	sim->watched_top = top;
 	sim_watch_forget(sim);
-	sim_unlock(sim);
 }
 
 bool sim_has_credit_loop(struct sim *sim, struct error *loop)
 {
-	sim_lock(sim);
-	bool found = find_loop(sim, loop);
-
-	sim_unlock(sim);
-	return found;
+	SIM_LOCKED(sim);
+	return find_loop(sim, loop);
 }
