@@ -28,7 +28,6 @@ enum {
 	OPA_VERSION = 0x80, /* the base version, and that of every class */
 	OPA_OUI = 0x00066a,
 	OPA_MAD_SIZE = 2048,
-	OPA_ROUTED_DATA_SIZE = 2016,
 	OPA_DIRECTED_DATA_SIZE = 1872,
 
 	OPA_NODE_INFO_SIZE = 44,
@@ -55,14 +54,11 @@ enum {
 	OPA_LANES = 32, /* as many SLs and SCs as VLs */
 	OPA_MANAGEMENT_LANE = 15, /* SC15 and VL15 */
 
-	OPA_PKEY_APPLICATION = 0x8001,
-	OPA_PKEY_INDEX_APPLICATION = 0,
 	OPA_PKEY_INDEX_LIMITED = 1, /* 0x7fff */
 	OPA_PKEY_INDEX_FULL = 2, /* 0xffff */
 };
 
 #define OPA_MLID_FIRST UINT32_C(0xf0000000)
-#define OPA_LID_PERMISSIVE UINT32_C(0xffffffff)
 
 /* MADs, the elements of a request for several ports, and segments are all padded to 8 bytes. */
 #define OPA_PADDED(size) (((size) + 7U) & ~7U)
@@ -221,7 +217,6 @@ enum opa_port_info {
 
 /* Values of those fields. Widths, speeds, modes and formats are bit masks. */
 enum {
-	OPA_PHYSICAL_OFFLINE = 9,
 	OPA_SPEED_12G = 1,
 	OPA_SPEED_25G = 2,
 	OPA_WIDTH_4X = 8, /* 1 << (lanes - 1) */
@@ -236,13 +231,8 @@ enum {
 };
 
 enum opa_port_capability3 {
-	OPA_CAP3_VLR = 0x1,
-	OPA_CAP3_VL_MARKER = 0x2,
 	OPA_CAP3_SHARED_SPACE = 0x8,
-	OPA_CAP3_ADDRESS_RANGE = 0x20,
-	OPA_CAP3_ASYNC_SC_TO_VL = 0x40,
 	OPA_CAP3_FIXED_SCHEDULING = 0x200, /* the port has no arbitration tables */
-	OPA_CAP3_MAX_LID = 0x1000,
 };
 
 enum opa_port_state_info {

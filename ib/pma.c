@@ -166,12 +166,6 @@ bool counter_parse(const char *name, enum counter *counter)
 	return false;
 }
 
-void counters_decode(const struct counter_layout *layout, const void *data, uint64_t *values)
-{
-	for (unsigned i = 0; i < layout->count; i++)
-		values[layout->fields[i].counter] = field_get(data, layout->fields[i].field);
-}
-
 void counters_encode(const struct counter_layout *layout, void *data, const uint64_t *values)
 {
 	for (unsigned i = 0; i < layout->count; i++) {

@@ -62,7 +62,8 @@ struct counter_layout {
 const char *counter_name(enum counter counter);
 bool counter_parse(const char *name, enum counter *counter);
 
-/* `values` is indexed by enum counter. Both leave alone what the layout does not hold. */
-void counters_decode(const struct counter_layout *layout, const void *data, uint64_t *values);
-/* A value too large for its field sticks at the field's maximum. */
+/*
+ * `values` is indexed by enum counter. One too large for its field sticks at the field's maximum,
+ * and what the layout does not hold is left alone.
+ */
 void counters_encode(const struct counter_layout *layout, void *data, const uint64_t *values);

@@ -33,8 +33,6 @@ enum opa_port_status {
 enum opa_pma_request {
 	OPA_PMA_VL_MASK = FIELD(32, 0, 32),
 	OPA_PMA_SELECT = FIELD(32, 0, 32), /* what ClearPortStatus and ErrorInfo clear */
-	OPA_PMA_INTEGRITY_RESOLUTION = FIELD(39, 0, 4),
-	OPA_PMA_RECOVERY_RESOLUTION = FIELD(39, 4, 4),
 	OPA_PMA_REQUEST_SIZE = 40,
 };
 

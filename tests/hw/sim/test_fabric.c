@@ -318,6 +318,12 @@ static int ask_pma(struct probe *probe, uint8_t *mad, port_id port)
 	return length < 0 ? length : (int)field_get(mad, FIELD(4, 0, 16));
 }
 
+static void counters_decode(const struct counter_layout *layout, const void *data, uint64_t *values)
+{
+	for (unsigned i = 0; i < layout->count; i++)
+		values[layout->fields[i].counter] = field_get(data, layout->fields[i].field);
+}
+
 START_TEST(infiniband_counters_stick_grow_and_clear)
 {
 	struct probe *probe = running(DIALECT_INFINIBAND);
