@@ -45,10 +45,15 @@ unsigned hw_flags_from_native(const struct hw_flag *table, uint64_t native)
 	return portable;
 }
 
+bool hw_class_has_oui(uint8_t mgmt_class)
+{
+	return mgmt_class >= UMAD_CLASS_VENDOR_RANGE2_START &&
+	       mgmt_class <= UMAD_CLASS_VENDOR_RANGE2_END;
+}
+
 bool hw_class_has_rmpp(uint8_t mgmt_class)
 {
-	return mgmt_class == UMAD_CLASS_SUBN_ADM || (mgmt_class >= UMAD_CLASS_VENDOR_RANGE2_START &&
-						     mgmt_class <= UMAD_CLASS_VENDOR_RANGE2_END);
+	return mgmt_class == UMAD_CLASS_SUBN_ADM || hw_class_has_oui(mgmt_class);
 }
 
 bool hw_is_rmpp(const void *mad, size_t length)

@@ -166,6 +166,12 @@ static inline bool hw_is_response(uint8_t method)
 	return method & 0x80 || method == 0x07;
 }
 
+static inline bool is_smp_class(uint8_t mgmt_class)
+{
+	return (mgmt_class & 0x7f) == 0x01;
+}
+
+bool hw_class_has_oui(uint8_t mgmt_class);
 bool hw_class_has_rmpp(uint8_t mgmt_class);
 /* Whether a MAD in wire order is of a class that has RMPP, with the Active flag set. */
 bool hw_is_rmpp(const void *mad, size_t length);

@@ -101,6 +101,11 @@ port_id *fabric_lid_owners(const struct fabric *fabric, lid_t top);
 /* A SHARP aggregation node needs a LID and routes, but runs no jobs. */
 bool node_is_aggregation(const struct node *node);
 
+static inline bool port_holds_lid(const struct port *port, lid_t lid)
+{
+	return port->lid && lid - port->lid < 1U << port->lmc;
+}
+
 static inline bool node_is_switch(const struct node *node)
 {
 	return node->type == NODE_SWITCH;

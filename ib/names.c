@@ -141,8 +141,7 @@ static void offer_lid(struct matches *matches, uint64_t lid)
 	for (port_id id = 0; id < matches->fabric->port_count; id++) {
 		const struct port *port = &matches->fabric->ports[id];
 
-		if (port->lid && lid - port->lid < 1U << port->lmc &&
-		    port_is_addressable(matches->fabric, id))
+		if (port_holds_lid(port, lid) && port_is_addressable(matches->fabric, id))
 			offer_port(matches, id);
 	}
 }

@@ -85,16 +85,11 @@ uint8_t *routes_edit(struct routes *routes, node_id node)
 	return routes->lft[node]->port;
 }
 
-static bool holds_lid(const struct port *port, lid_t lid)
-{
-	return port->lid && lid - port->lid < 1U << port->lmc;
-}
-
 bool routes_trace(const struct routes *routes, const struct fabric *fabric, port_id from, lid_t to,
 		  struct route_trace *trace)
 {
 	trace->count = 0;
-	if (holds_lid(&fabric->ports[from], to))
+	if (port_holds_lid(&fabric->ports[from], to))
 		return true;
 	for (port_id at = from; trace->count < ROUTE_HOPS_MAX;) {
 		const struct node *node = node_of(fabric, at);
@@ -104,9 +99,9 @@ bool routes_trace(const struct routes *routes, const struct fabric *fabric, port
 			if (at == NO_PORT)
 				return false;
 			if (at == node->first_port)
-				return holds_lid(&fabric->ports[at], to);
+				return port_holds_lid(&fabric->ports[at], to);
 		} else if (trace->count) {
-			return holds_lid(&fabric->ports[at], to);
+			return port_holds_lid(&fabric->ports[at], to);
 		}
 		trace->exits[trace->count++] = at;
 		at = fabric->ports[at].peer;

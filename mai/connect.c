@@ -85,8 +85,7 @@ void port_register_client(const struct binding *binding, const Mai_t *mad)
 	struct hw_class class = { .mgmt_class = mad->base.mclass, .version = mad->base.cversion };
 	struct port *port = binding->hw;
 
-	if (class.mgmt_class >= UMAD_CLASS_VENDOR_RANGE2_START &&
-	    class.mgmt_class <= UMAD_CLASS_VENDOR_RANGE2_END && mai_data_size(mad) >= OUI_AT + 3) {
+	if (hw_class_has_oui(class.mgmt_class) && mai_data_size(mad) >= OUI_AT + 3) {
 		const uint8_t *oui = mai_data(mad) + OUI_AT;
 
 		class.oui = oui[0] << 16 | oui[1] << 8 | oui[2];

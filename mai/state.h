@@ -199,11 +199,6 @@ int pkeys_find(struct port *port, uint16_t pkey);
 /* The index of the full key if `index` holds a limited one and the table has both. */
 unsigned pkeys_strongest(struct port *port, unsigned index);
 
-static inline bool is_smp_class(uint8_t mgmt_class)
-{
-	return (mgmt_class & 0x7f) == 0x01;
-}
-
 static inline unsigned channel_slot(const struct channel *channel)
 {
 	return channel - mai_instance.channels;

@@ -121,11 +121,6 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 	hand_over(endpoint, &message);
 }
 
-static bool has_oui(uint8_t class)
-{
-	return class >= UMAD_CLASS_VENDOR_RANGE2_START && class <= UMAD_CLASS_VENDOR_RANGE2_END;
-}
-
 /* The agent that takes any of the same requests as `wanted`, or -1. */
 static int find_agent(const struct sim_endpoint *endpoint, const struct sim_agent *wanted)
 {
@@ -134,7 +129,7 @@ static int find_agent(const struct sim_endpoint *endpoint, const struct sim_agen
 
 		if (agent->class && agent->class == wanted->class &&
 		    agent->class_version == wanted->class_version &&
-		    (!has_oui(agent->class) || agent->oui == wanted->oui) &&
+		    (!hw_class_has_oui(agent->class) || agent->oui == wanted->oui) &&
 		    (agent->methods[0] & wanted->methods[0] ||
 		     agent->methods[1] & wanted->methods[1]))
 			return __builtin_ctz(left);

@@ -123,18 +123,11 @@ unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_i
 	return count;
 }
 
-static bool holds_lid(const struct sim *sim, port_id id, lid_t lid)
-{
-	const struct port *port = live_port(sim, id);
-
-	return port->lid && lid - port->lid < 1U << port->lmc;
-}
-
 static bool accepts(struct journey *journey, port_id port)
 {
 	struct sim *sim = journey->sim;
 
-	if (!is_multicast(journey->to) && !holds_lid(sim, port, journey->to))
+	if (!is_multicast(journey->to) && !port_holds_lid(live_port(sim, port), journey->to))
 		return drop(journey, port, COUNTER_COUNT, "it reached a port with another LID");
 	if (journey->smp)
 		return true;
@@ -169,9 +162,10 @@ static port_id travel(struct journey *journey, port_id from, uint8_t sl)
 	struct sim *sim = journey->sim;
 	struct position at = { .port = from };
 
-	if (!holds_lid(sim, from, journey->to) && !depart(journey, from, sl, &at))
+	if (!port_holds_lid(live_port(sim, from), journey->to) && !depart(journey, from, sl, &at))
 		return NO_PORT;
-	while (on_switch(sim, at.port) && !(at.port == from && holds_lid(sim, from, journey->to))) {
+	while (on_switch(sim, at.port) &&
+	       !(at.port == from && port_holds_lid(live_port(sim, from), journey->to))) {
 		port_id out;
 
 		if (!sim_switch_outputs(sim, at.port, journey->to, &out)) {

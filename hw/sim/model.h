@@ -206,11 +206,6 @@ static inline bool is_end_port(const struct sim *sim, port_id port)
 	return on_switch(sim, port) == !live_port(sim, port)->number;
 }
 
-static inline bool is_smp_class(uint8_t class)
-{
-	return (class & 0x7f) == 1;
-}
-
 static inline unsigned mft_width(const struct node *node)
 {
 	return (node->port_count / 64 + 1) * 8;

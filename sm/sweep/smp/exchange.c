@@ -19,10 +19,8 @@ static struct operation *operation_at(const struct exchange *exchange, uint32_t 
 /* Probes into the unknown share a few queues, since all of them may lead to one device. */
 static uint32_t target_of(const struct model *model, const struct operation *operation)
 {
-	port_id port = operation->port;
+	port_id port = asked_port(model, operation);
 
-	if (port != NO_PORT && operation->type->probe)
-		port = model->fabric->ports[port].peer;
 	return port == NO_PORT ? operation->port % BLIND_QUEUES :
 				 BLIND_QUEUES + node_id_of(model->fabric, port);
 }
@@ -184,13 +182,6 @@ static bool may_send(struct exchange *exchange, const struct operation *operatio
 		return true;
 	return operation->type->probe ? directed_route_through(model, operation->port, path) :
 					directed_route_to(model, operation->port, path);
-}
-
-/* The port whose device is to answer, or NO_PORT if that is not known. */
-static port_id asked_port(const struct model *model, const struct operation *operation)
-{
-	return operation->type->probe ? model->fabric->ports[operation->port].peer :
-					operation->port;
 }
 
 static bool is_known_silent(const struct model *model, const struct operation *operation)

@@ -127,10 +127,8 @@ struct protection m_key_wanted(const struct exchange *exchange, port_id port)
 /* The end port that will check the key, or NO_PORT if that is not known yet. */
 static port_id checker_of(const struct model *model, const struct operation *operation)
 {
-	port_id port = operation->port;
+	port_id port = asked_port(model, operation);
 
-	if (port != NO_PORT && operation->type->probe)
-		port = model->fabric->ports[port].peer;
 	return port == NO_PORT ? NO_PORT : end_port_of(model->fabric, port);
 }
 

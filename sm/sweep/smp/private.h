@@ -20,6 +20,14 @@ struct exchange {
 	bool keys_were_stored; /* as of m_keys_check_stored() */
 };
 
+/* The port whose device is to answer, or NO_PORT if that is not known. */
+static inline port_id asked_port(const struct model *model, const struct operation *operation)
+{
+	port_id port = operation->port;
+
+	return port != NO_PORT && operation->type->probe ? model->fabric->ports[port].peer : port;
+}
+
 /* The key to send. Guess 0 is the one that worked last. */
 uint64_t m_key_for(const struct exchange *exchange, const struct operation *operation);
 /* Moves an operation on to a key that it has not tried. False if none is left. */
