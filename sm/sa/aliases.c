@@ -175,7 +175,7 @@ static void fill_block(struct sa *sa, const struct sa_request *request, port_id 
 	}
 }
 
-static void visit_guids(struct sa *sa, struct sa_request *request, port_id port)
+void visit_guids(struct sa *sa, struct sa_request *request, port_id port)
 {
 	unsigned capacity = guid_capacity(request->snapshot, port);
 	uint8_t record[SA_RECORD_MAX];
@@ -184,11 +184,6 @@ static void visit_guids(struct sa *sa, struct sa_request *request, port_id port)
 		fill_block(sa, request, port, block, record);
 		sa_offer(request, record);
 	}
-}
-
-bool list_guids(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_guids);
 }
 
 /* The same place gets the same GUID each time, unless that has been taken. */

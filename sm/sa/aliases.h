@@ -15,5 +15,5 @@ port_id aliases_find_port(const struct sa *sa, const struct snapshot *snapshot, 
 bool aliases_changed(const struct sa *sa);
 void aliases_export(struct sa *sa, struct membership *membership);
 
-sa_list_t list_guids;
+sa_visit_t visit_guids;
 sa_change_t set_guids, delete_guids;

@@ -63,12 +63,13 @@ static void ask_for_base_lid(struct sa_request *request, const char *name)
 		       request->snapshot->fabric->ports[port].lid);
 }
 
-bool sa_each_end_port(struct sa *sa, struct sa_request *request,
-		      void (*visit)(struct sa *sa, struct sa_request *request, port_id port))
+bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *visit)
 {
 	const struct snapshot *snapshot = request->snapshot;
 	uint64_t guid;
 
+	if (request->type == SA_LINK)
+		ask_for_base_lid(request, "to_lid");
 	sa_ignore_guesses(request);
 	ask_for_base_lid(request, "lid");
 	struct range lids = narrow(request, "lid", 1, snapshot->top);
@@ -148,7 +149,7 @@ static void offer_native(struct sa_request *request, const struct sa_layout *nat
 	sa_offer(request, foreign);
 }
 
-static void visit_node(struct sa *sa, struct sa_request *request, port_id end)
+void visit_node(struct sa *sa, struct sa_request *request, port_id end)
 {
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_NODE);
 	const struct device *device = device_of(request, end);
@@ -166,7 +167,7 @@ static void visit_node(struct sa *sa, struct sa_request *request, port_id end)
 	offer_native(request, layout, record, end);
 }
 
-static void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
+void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
 {
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_PORT);
 	const struct fabric *fabric = request->snapshot->fabric;
@@ -187,7 +188,7 @@ static void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
 	}
 }
 
-static void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
 {
 	const struct fabric *fabric = request->snapshot->fabric;
 	struct range ports = ports_behind(request, end);
@@ -207,7 +208,7 @@ static void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request,
 	}
 }
 
-static void visit_lft(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+void visit_lft(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
 {
 	const struct routes *routes = request->snapshot->routes;
 	node_id node = request->snapshot->fabric->ports[end].node;
@@ -247,7 +248,7 @@ static void offer_filed(struct sa_request *request, port_id end, const struct de
 	sa_offer(request, record);
 }
 
-static void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
+void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
 {
 	const struct device *device = device_of(request, end);
 	unsigned number = request->snapshot->fabric->ports[end].number;
@@ -281,7 +282,7 @@ static void offer_map(struct sa_request *request, port_id end, const uint8_t *ma
 	sa_offer(request, record);
 }
 
-static void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
 {
 	const struct fabric *fabric = request->snapshot->fabric;
 	const struct node *node = node_of(fabric, end);
@@ -317,37 +318,6 @@ static void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, 
 				map = device_get(device, attribute, out, 0);
 			offer_map(request, end, map, in, out);
 		}
-}
-
-bool list_nodes(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_node);
-}
-
-bool list_ports(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_ports);
-}
-
-bool list_links(struct sa *sa, struct sa_request *request)
-{
-	ask_for_base_lid(request, "to_lid");
-	return sa_each_end_port(sa, request, visit_links);
-}
-
-bool list_lfts(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_lft);
-}
-
-bool list_filed(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_filed);
-}
-
-bool list_maps(struct sa *sa, struct sa_request *request)
-{
-	return sa_each_end_port(sa, request, visit_maps);
 }
 
 bool list_class_port_info(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)

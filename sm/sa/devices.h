@@ -3,9 +3,8 @@
 
 #include "sm/sa/state.h"
 
-sa_list_t list_class_port_info, list_nodes, list_ports, list_links, list_managers, list_lfts,
-	list_filed, list_maps, list_fabric, list_partitions;
+sa_list_t list_class_port_info, list_managers, list_fabric, list_partitions;
+sa_visit_t visit_node, visit_ports, visit_links, visit_lft, visit_filed, visit_maps;
 
 /* Visits each end port that the asker sees, or only the one that it names. */
-bool sa_each_end_port(struct sa *sa, struct sa_request *request,
-		      void (*visit)(struct sa *sa, struct sa_request *request, port_id port));
+bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *visit);

@@ -20,33 +20,34 @@ enum {
 
 static const struct handler {
 	sa_list_t *list;
+	sa_visit_t *visit; /* in place of `list`, for records that go by end port */
 	sa_change_t *set, *delete;
 } handlers[SA_RECORD_COUNT] = {
 	[SA_CLASS_PORT_INFO] = { .list = list_class_port_info },
 	[SA_INFORM_INFO] = { .set = set_inform_info },
-	[SA_NODE] = { .list = list_nodes },
-	[SA_PORT] = { .list = list_ports },
-	[SA_SWITCH] = { .list = list_filed },
-	[SA_LINK] = { .list = list_links },
+	[SA_NODE] = { .visit = visit_node },
+	[SA_PORT] = { .visit = visit_ports },
+	[SA_SWITCH] = { .visit = visit_filed },
+	[SA_LINK] = { .visit = visit_links },
 	[SA_MANAGER] = { .list = list_managers },
-	[SA_LFT] = { .list = list_lfts },
-	[SA_MFT] = { .list = list_filed },
-	[SA_PKEYS] = { .list = list_filed },
-	[SA_SL_TO_VL] = { .list = list_maps },
-	[SA_ARBITRATION] = { .list = list_filed },
-	[SA_GUIDS] = { .list = list_guids, .set = set_guids, .delete = delete_guids },
+	[SA_LFT] = { .visit = visit_lft },
+	[SA_MFT] = { .visit = visit_filed },
+	[SA_PKEYS] = { .visit = visit_filed },
+	[SA_SL_TO_VL] = { .visit = visit_maps },
+	[SA_ARBITRATION] = { .visit = visit_filed },
+	[SA_GUIDS] = { .visit = visit_guids, .set = set_guids, .delete = delete_guids },
 	[SA_SERVICE] = { .list = list_services, .set = set_service, .delete = delete_service },
 	[SA_SUBSCRIPTION] = { .list = list_subscriptions },
 	[SA_MEMBER] = { .list = list_members, .set = join_group, .delete = leave_group },
 	[SA_PATH] = { .list = list_paths },
 	[SA_MULTIPATH] = { .list = list_multipaths },
-	[SA_SC_TO_SC] = { .list = list_maps },
-	[SA_SL_TO_SC] = { .list = list_filed },
-	[SA_SC_TO_SL] = { .list = list_filed },
-	[SA_SC_TO_VLT] = { .list = list_filed },
-	[SA_SC_TO_VLNT] = { .list = list_filed },
-	[SA_SC_TO_VLR] = { .list = list_filed },
-	[SA_BUFFERS] = { .list = list_filed },
+	[SA_SC_TO_SC] = { .visit = visit_maps },
+	[SA_SL_TO_SC] = { .visit = visit_filed },
+	[SA_SC_TO_SL] = { .visit = visit_filed },
+	[SA_SC_TO_VLT] = { .visit = visit_filed },
+	[SA_SC_TO_VLNT] = { .visit = visit_filed },
+	[SA_SC_TO_VLR] = { .visit = visit_filed },
+	[SA_BUFFERS] = { .visit = visit_filed },
 	[SA_FABRIC] = { .list = list_fabric },
 	[SA_PARTITION] = { .list = list_partitions },
 };
@@ -56,7 +57,7 @@ static bool has_method(enum sa_record type, uint8_t method)
 	switch (method) {
 	case UMAD_METHOD_GET:
 	case UMAD_SA_METHOD_GET_TABLE:
-		return handlers[type].list && type != SA_MULTIPATH;
+		return (handlers[type].list || handlers[type].visit) && type != SA_MULTIPATH;
 	case UMAD_SA_METHOD_GET_MULTI:
 		return type == SA_MULTIPATH;
 	case UMAD_METHOD_SET:
@@ -222,7 +223,10 @@ bool request_run(struct sa *sa, struct sa_request *request)
 		return true;
 	}
 	request->slice_end = request->work + SLICE;
-	if (handler->list(sa, request) || request->status) {
+	bool done = handler->visit ? sa_each_end_port(sa, request, handler->visit) :
+				     handler->list(sa, request);
+
+	if (done || request->status) {
 		if (!request->count && request->base.method == UMAD_METHOD_GET)
 			request->status = request->status ?: SA_STATUS(NO_RECORDS);
 		return true;

@@ -86,5 +86,7 @@ static inline bool sa_fail(struct sa_request *request, uint16_t status)
 }
 
 typedef bool sa_list_t(struct sa *sa, struct sa_request *request);
+/* Offers the records that belong to one end port. */
+typedef void sa_visit_t(struct sa *sa, struct sa_request *request, port_id port);
 /* Returns a status. On success alone, it leaves the answer in `data`. */
 typedef uint16_t sa_change_t(struct sa *sa, struct sa_request *request);
