@@ -6,7 +6,7 @@
 #include "ib/verify/verify.h"
 #include "sm/route/graph/span.h"
 
-/* A smaller fabric is shapeed in no time. */
+/* A smaller fabric's shape is found in no time. */
 #define VISITS_WORTH_SPARING 1e5
 #define SLIGHT_CHANGE 0.05
 
@@ -218,8 +218,8 @@ bool basis_repair_fully(struct plan_basis *candidate, const struct plan_basis *o
 {
 	struct routes *have = routes_copy(candidate->routes, candidate->routes->node_count,
 					  candidate->routes->top);
-	bool flushing = count_unmoved(candidate) > 0;
-	bool harmful = basis_repair(candidate, old, REPAIR_FULLY) && flushing &&
+	bool draining = count_unmoved(candidate) > 0;
+	bool harmful = basis_repair(candidate, old, REPAIR_FULLY) && draining &&
 		       basis_needs_blanking(candidate, have);
 
 	shared_release(have);

@@ -69,7 +69,7 @@ struct contest {
 	const struct shape *shape;
 	struct plan_options options;
 	unsigned first;
-	struct plan_basis *drafts[GENERAL_VARIANTS];
+	struct plan_basis *candidates[GENERAL_VARIANTS];
 };
 
 static void compete(void *context, unsigned item, unsigned worker)
@@ -77,7 +77,7 @@ static void compete(void *context, unsigned item, unsigned worker)
 	struct contest *contest = context;
 
 	(void)worker;
-	contest->drafts[item] =
+	contest->candidates[item] =
 		route(contest->shape, &contest->options, ROUTER_GENERAL, contest->first + item);
 }
 
@@ -101,7 +101,7 @@ static struct plan *second_opinions(const struct shape *shape, struct plan *plan
 	contest.options.threads = count > 1 ? 1 : plan->options.threads;
 	parallel_for(plan->basis->threads, count, compete, &contest);
 	for (unsigned i = 0; i < count; i++) {
-		struct plan_basis *candidate = contest.drafts[i];
+		struct plan_basis *candidate = contest.candidates[i];
 		struct plan *other;
 
 		candidate->threads = plan->basis->threads;

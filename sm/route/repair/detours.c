@@ -29,11 +29,6 @@ struct detours *detours_new(const struct graph *graph, const bool *usable)
 	return detours;
 }
 
-void detours_free(struct detours *detours)
-{
-	g_free(detours);
-}
-
 void detours_note(struct detours *detours, const uint8_t *before, const uint8_t *after)
 {
 	struct detour detour = { 0 };

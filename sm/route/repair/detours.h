@@ -10,9 +10,8 @@
 
 struct detours;
 
-/* `usable` says by channel where entries may stay. It borrows both arguments. */
+/* `usable` says by channel where entries may stay. It borrows both; g_free() frees it. */
 struct detours *detours_new(const struct graph *graph, const bool *usable);
-void detours_free(struct detours *detours);
 
 void detours_note(struct detours *detours, const uint8_t *before, const uint8_t *after);
 /*

@@ -51,22 +51,17 @@ static void start_counting(struct repair *repair)
 	}
 }
 
-/* Marks the LIDs for which this switch makes a turn that is no longer held. */
-static void find_evicted(struct repair *repair, uint32_t u)
+/* Marks the LIDs for which a switch makes a turn that is no longer held. */
+static void find_evicted(struct repair *repair)
 {
 	const struct routes *routes = repair->candidate->routes;
 	const struct ranks *ranks = repair->candidate->ranks[repair->lane];
 
-	for (lid_t lid = 1; lid <= routes->top; lid++)
-		if (routes->lane[lid] == repair->lane &&
-		    ranks_lack_turn(ranks, repair->rows, u, lid))
-			repair->state[lid] = LID_UNKNOWN;
-}
-
-static void find_all_evicted(struct repair *repair)
-{
 	for (uint32_t u = 0; u < repair->graph->count; u++)
-		find_evicted(repair, u);
+		for (lid_t lid = 1; lid <= routes->top; lid++)
+			if (routes->lane[lid] == repair->lane &&
+			    ranks_lack_turn(ranks, repair->rows, u, lid))
+				repair->state[lid] = LID_UNKNOWN;
 }
 
 /* By stranded switch: how many stranded ones forwarded through it, itself included. */
@@ -132,7 +127,7 @@ static bool force_turn(struct repair *repair)
 	ranks_force(ranks, turn.in, turn.out);
 	ranks_take_many(ranks, turn.in, turn.out, USES_FOR_GOOD);
 	repair->forced[repair->forced_count++] = turn;
-	find_all_evicted(repair);
+	find_evicted(repair);
 	return true;
 }
 
@@ -144,7 +139,7 @@ static void force_span(struct repair *repair)
 		ranks_drop_many(ranks, repair->forced[repair->forced_count - 1].in,
 				repair->forced[repair->forced_count - 1].out, USES_FOR_GOOD);
 	find_span(repair, SPAN_FORCE);
-	find_all_evicted(repair);
+	find_evicted(repair);
 }
 
 static void escalate(struct repair *repair)
@@ -227,7 +222,7 @@ bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old, en
 	g_free(repair.rows);
 	g_free(repair.old_rows);
 	g_free(repair.span);
-	detours_free(repair.detours);
+	g_free(repair.detours);
 	grower_free(repair.grower);
 	return forced;
 }

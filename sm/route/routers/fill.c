@@ -259,7 +259,7 @@ static const uint8_t *peer_row(const struct fill *fill, const struct link *link)
 	return row_of(fill, is_later(fill, link->channel) ? fill->down : fill->hops, link->peer);
 }
 
-static void shape(const struct fill *fill, struct fan *fan)
+static void find_candidates(const struct fill *fill, struct fan *fan)
 {
 	uint32_t slots = fill->slots[fill->levels->level[fan->at]];
 
@@ -366,7 +366,7 @@ static void fill_rows(void *context, unsigned band, unsigned worker)
 
 	(void)worker;
 	for (fan.at = band * BAND; fan.at < band_end(band, fill->graph->count); fan.at++) {
-		shape(fill, &fan);
+		find_candidates(fill, &fan);
 		struct lft *lft =
 			lft_new(fill->routes->top,
 				pattern_for(fill, &fan, &patterns[fill->levels->level[fan.at]]));

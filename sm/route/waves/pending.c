@@ -25,11 +25,6 @@ void pending_set(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t ent
 	scheduler->changed++;
 }
 
-static bool block_is_pending(const struct scheduler *scheduler, struct block block)
-{
-	return next_difference(scheduler, &block);
-}
-
 static void find_pending_at(struct scheduler *scheduler, uint32_t u)
 {
 	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
@@ -83,7 +78,9 @@ void pending_retire(struct scheduler *scheduler)
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < scheduler->pending->len; i++) {
-		if (block_is_pending(scheduler, blocks[i])) {
+		struct block rest = blocks[i];
+
+		if (next_difference(scheduler, &rest)) {
 			unfinished[blocks[i].at] = true;
 			blocks[count++] = blocks[i];
 		}
