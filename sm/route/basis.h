@@ -50,11 +50,9 @@ static inline unsigned lanes_allowed(const struct plan_options *options)
 
 enum { GENERAL_VARIANTS = 4 };
 
-/* Routers fill a new candidate. Any of them routes every LID. */
-void route_fat_tree(struct plan_basis *candidate);
-void route_dimension(struct plan_basis *candidate, unsigned lanes);
-void route_general(struct plan_basis *candidate, unsigned lanes, unsigned variant);
-void route_up_down(struct plan_basis *candidate);
+/* A new candidate, in which every LID is routed. Only the general router has variants. */
+struct plan_basis *basis_route(const struct shape *shape, const struct plan_options *options,
+			       enum router router, unsigned variant);
 
 /* Improves the candidate's tables where they stand. Its ranks must hold all turns. */
 void basis_polish(struct plan_basis *candidate);

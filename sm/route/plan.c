@@ -33,22 +33,6 @@ static bool suits(const struct shape *shape, enum router router)
 					    router == ROUTER_GENERAL || router == ROUTER_UP_DOWN;
 }
 
-static struct plan_basis *route(const struct shape *shape, const struct plan_options *options,
-				enum router router, unsigned variant)
-{
-	struct plan_basis *candidate = basis_new(shape, options->threads);
-
-	if (router == ROUTER_FAT_TREE)
-		route_fat_tree(candidate);
-	else if (router == ROUTER_DIMENSION)
-		route_dimension(candidate, lanes_allowed(options));
-	else if (router == ROUTER_GENERAL)
-		route_general(candidate, lanes_allowed(options), variant);
-	else
-		route_up_down(candidate);
-	return candidate;
-}
-
 /* Adds to `reason` why it failed, if it did. */
 static struct plan *try_router(const struct shape *shape, const struct plan_options *options,
 			       enum router router, GString *reason)
@@ -59,7 +43,7 @@ static struct plan *try_router(const struct shape *shape, const struct plan_opti
 	struct plan *plan = NULL;
 	struct error err;
 
-	if (basis_finish(route(shape, options, router, 0), options, router, why, &plan, &err))
+	if (basis_finish(basis_route(shape, options, router, 0), options, router, why, &plan, &err))
 		g_string_append_printf(reason, "the %s router's tables were refused (%.160s); ",
 				       router_name(router), err.text);
 	return plan;
@@ -77,8 +61,8 @@ static void compete(void *context, unsigned item, unsigned worker)
 	struct contest *contest = context;
 
 	(void)worker;
-	contest->candidates[item] =
-		route(contest->shape, &contest->options, ROUTER_GENERAL, contest->first + item);
+	contest->candidates[item] = basis_route(contest->shape, &contest->options, ROUTER_GENERAL,
+						contest->first + item);
 }
 
 /* Where it is cheap and there is room to gain, variants of the general router try to do better. */

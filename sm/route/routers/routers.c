@@ -95,7 +95,7 @@ void basis_polish(struct plan_basis *candidate)
 	forest_free(forest);
 }
 
-void route_fat_tree(struct plan_basis *candidate)
+static void route_fat_tree(struct plan_basis *candidate)
 {
 	const struct shape *shape = candidate->shape;
 	g_autofree uint32_t *order = levels_height_order(shape->levels, candidate->graph);
@@ -145,17 +145,19 @@ static void route_graph(struct plan_basis *candidate, unsigned lanes, const uint
 	forest_free(forest);
 }
 
-void route_dimension(struct plan_basis *candidate, unsigned lanes)
+struct plan_basis *basis_route(const struct shape *shape, const struct plan_options *options,
+			       enum router router, unsigned variant)
 {
-	route_graph(candidate, lanes, candidate->shape->dimension, &dimension_build, true);
-}
+	struct plan_basis *candidate = basis_new(shape, options->threads);
+	unsigned lanes = lanes_allowed(options);
 
-void route_general(struct plan_basis *candidate, unsigned lanes, unsigned variant)
-{
-	route_graph(candidate, lanes, NULL, &general_builds[variant], true);
-}
-
-void route_up_down(struct plan_basis *candidate)
-{
-	route_graph(candidate, 1, NULL, &up_down_build, false);
+	if (router == ROUTER_FAT_TREE)
+		route_fat_tree(candidate);
+	else if (router == ROUTER_DIMENSION)
+		route_graph(candidate, lanes, shape->dimension, &dimension_build, true);
+	else if (router == ROUTER_GENERAL)
+		route_graph(candidate, lanes, NULL, &general_builds[variant], true);
+	else
+		route_graph(candidate, 1, NULL, &up_down_build, false);
+	return candidate;
 }
