@@ -9,11 +9,15 @@
 #include "ib/base/text.h"
 #include "ib/names.h"
 
-struct kind;
+/* A word of an order, and the most that its kind allows. */
+struct word {
+	struct order *order;
+	const char *text;
+	uint64_t max;
+};
 
-/* Returns false for a word of the wrong form. It may say more in `order->err`. */
-typedef bool parser(struct order *order, const struct kind *kind, const char *word,
-		    union argument *out);
+/* Returns false for a word of the wrong form. It may say more in the order's `err`. */
+typedef bool parser(const struct word *word, union argument *out);
 
 struct kind {
 	const char *name;
@@ -55,29 +59,26 @@ static bool resolve(struct order *order, const char *word, node_id *node, port_i
 	       order->now->nodes[*node].absent;
 }
 
-static bool parse_node(struct order *order, const struct kind *kind G_GNUC_UNUSED, const char *word,
-		       union argument *out)
+static bool parse_node(const struct word *word, union argument *out)
 {
 	port_id port;
 
-	return resolve(order, word, &out->node, &port);
+	return resolve(word->order, word->text, &out->node, &port);
 }
 
-static bool parse_node_or_all(struct order *order, const struct kind *kind, const char *word,
-			      union argument *out)
+static bool parse_node_or_all(const struct word *word, union argument *out)
 {
 	out->node = NO_NODE;
-	return !strcmp(word, "all") || parse_node(order, kind, word, out);
+	return !strcmp(word->text, "all") || parse_node(word, out);
 }
 
 /* Without a number: a switch's port 0, or an adapter's first port that has a cable. */
-static bool parse_port(struct order *order, const struct kind *kind G_GNUC_UNUSED, const char *word,
-		       union argument *out)
+static bool parse_port(const struct word *word, union argument *out)
 {
-	const struct fabric *fabric = order->control->fabric;
+	const struct fabric *fabric = word->order->control->fabric;
 	node_id node;
 
-	if (!resolve(order, word, &node, &out->port))
+	if (!resolve(word->order, word->text, &node, &out->port))
 		return false;
 	if (out->port != NO_PORT)
 		return true;
@@ -89,85 +90,75 @@ static bool parse_port(struct order *order, const struct kind *kind G_GNUC_UNUSE
 	return true;
 }
 
-static bool parse_end_port(struct order *order, const struct kind *kind, const char *word,
-			   union argument *out)
+static bool parse_end_port(const struct word *word, union argument *out)
 {
-	if (!parse_port(order, kind, word, out))
+	if (!parse_port(word, out))
 		return false;
-	out->port = end_port_of(order->control->fabric, out->port);
+	out->port = end_port_of(word->order->control->fabric, out->port);
 	return true;
 }
 
-static bool parse_number(struct order *order G_GNUC_UNUSED, const struct kind *kind,
-			 const char *word, union argument *out)
+static bool parse_number(const struct word *word, union argument *out)
 {
-	bool hex = !g_ascii_strncasecmp(word, "0x", 2);
+	bool hex = !g_ascii_strncasecmp(word->text, "0x", 2);
 
-	return g_ascii_string_to_unsigned(word + 2 * hex, hex ? 16 : 10, 0, kind->max, &out->number,
-					  NULL);
+	return g_ascii_string_to_unsigned(word->text + 2 * hex, hex ? 16 : 10, 0, word->max,
+					  &out->number, NULL);
 }
 
-static bool parse_milliseconds(struct order *order G_GNUC_UNUSED, const struct kind *kind,
-			       const char *word, union argument *out)
+static bool parse_milliseconds(const struct word *word, union argument *out)
 {
 	char *end;
-	double time = g_ascii_strtod(word, &end) * MILLISECONDS(1);
+	double time = g_ascii_strtod(word->text, &end) * MILLISECONDS(1);
 
-	if (end == word || *end || !(time >= 0 && time <= (double)kind->max))
+	if (end == word->text || *end || !(time >= 0 && time <= (double)word->max))
 		return false;
 	out->duration = llround(time);
 	return true;
 }
 
-static bool parse_share(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-			const char *word, union argument *out)
+static bool parse_share(const struct word *word, union argument *out)
 {
 	char *end;
 
-	out->share = g_ascii_strtod(word, &end);
-	if (end != word && *end == '%') {
+	out->share = g_ascii_strtod(word->text, &end);
+	if (end != word->text && *end == '%') {
 		out->share /= 100;
 		end++;
 	}
-	return end != word && !*end && out->share >= 0 && out->share <= 1;
+	return end != word->text && !*end && out->share >= 0 && out->share <= 1;
 }
 
-static bool parse_switch(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-			 const char *word, union argument *out)
+static bool parse_switch(const struct word *word, union argument *out)
 {
-	out->on = !strcmp(word, "on");
-	return out->on || !strcmp(word, "off");
+	out->on = !strcmp(word->text, "on");
+	return out->on || !strcmp(word->text, "off");
 }
 
-static bool parse_text(struct order *order G_GNUC_UNUSED, const struct kind *kind, const char *word,
-		       union argument *out)
+static bool parse_text(const struct word *word, union argument *out)
 {
-	out->text = word;
-	return strlen(word) <= kind->max;
+	out->text = word->text;
+	return strlen(word->text) <= word->max;
 }
 
-static bool parse_guid(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-		       const char *word, union argument *out)
+static bool parse_guid(const struct word *word, union argument *out)
 {
-	return text_parse_guid(word, &out->number) && out->number;
+	return text_parse_guid(word->text, &out->number) && out->number;
 }
 
-static bool parse_rate(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-		       const char *word, union argument *out)
+static bool parse_rate(const struct word *word, union argument *out)
 {
-	return !strcmp(word, "full") || rate_parse(word, &out->rate);
+	return !strcmp(word->text, "full") || rate_parse(word->text, &out->rate);
 }
 
-static bool parse_counter(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-			  const char *word, union argument *out)
+static bool parse_counter(const struct word *word, union argument *out)
 {
-	return counter_parse(word, &out->counter);
+	return counter_parse(word->text, &out->counter);
 }
 
-static bool parse_mgid(struct order *order G_GNUC_UNUSED, const struct kind *kind G_GNUC_UNUSED,
-		       const char *word, union argument *out)
+static bool parse_mgid(const struct word *word, union argument *out)
 {
-	return inet_pton(AF_INET6, word, out->gid) == 1 && out->gid[0] == 0xff;
+	return inet_pton(AF_INET6, word->text, out->gid) == 1 && out->gid[0] == 0xff;
 }
 
 #define A_TIME "a number of milliseconds from 0 to 3600000, such as 20 or 0.05"
@@ -204,7 +195,8 @@ static int parse_argument(struct order *order, char *kind_name, const char *word
 	g_strstrip(g_strdelimit(kind_name, "[]", ' '));
 	while (strcmp(kind->name, kind_name) != 0)
 		kind++;
-	if (kind->parse(order, kind, word, &order->arguments[order->count++]))
+	if (kind->parse(&(struct word){ order, word, kind->max },
+			&order->arguments[order->count++]))
 		return 0;
 	if (kind->parse == parse_number)
 		return error_set(&order->err, -EINVAL,
