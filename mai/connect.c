@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ib/attr_opa.h"
 #include "mai/state.h"
 
 enum {
-	STL = 0x80, /* Omni-Path's version of every class */
 	CLASS_PA = 0x32,
-	PA_OUI = 0x00066a,
 	SM_ACCESS = HW_ACCESS_GET | HW_ACCESS_SET | HW_ACCESS_TRAP,
 	PA_ACCESS = HW_ACCESS_GET | HW_ACCESS_SET | HW_ACCESS_GET_TABLE,
 	SA_ACCESS = PA_ACCESS | HW_ACCESS_GET_MULTI | HW_ACCESS_DELETE,
@@ -28,12 +27,12 @@ static const struct hw_class manager_classes[DIALECT_COUNT][8] = {
 		{ UMAD_CLASS_PERF_MGMT, 1, .access = 0 },
 	},
 	[DIALECT_OMNIPATH] = {
-		{ UMAD_CLASS_SUBN_DIRECTED_ROUTE, STL, .access = SM_ACCESS },
-		{ UMAD_CLASS_SUBN_LID_ROUTED, STL, .access = SM_ACCESS },
+		{ UMAD_CLASS_SUBN_DIRECTED_ROUTE, OPA_VERSION, .access = SM_ACCESS },
+		{ UMAD_CLASS_SUBN_LID_ROUTED, OPA_VERSION, .access = SM_ACCESS },
 		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true, .access = SA_ACCESS },
-		{ UMAD_CLASS_SUBN_ADM, STL, true, .access = SA_ACCESS | HW_ACCESS_GET_TRACE },
-		{ UMAD_CLASS_PERF_MGMT, STL, .access = 0 },
-		{ CLASS_PA, STL, true, PA_OUI, PA_ACCESS },
+		{ UMAD_CLASS_SUBN_ADM, OPA_VERSION, true, .access = SA_ACCESS | HW_ACCESS_GET_TRACE },
+		{ UMAD_CLASS_PERF_MGMT, OPA_VERSION, .access = 0 },
+		{ CLASS_PA, OPA_VERSION, true, OPA_OUI, PA_ACCESS },
 	},
 };
 

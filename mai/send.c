@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ib/attr_opa.h"
 #include "mai/state.h"
 
 enum {
 	POST_MAX = 32,
 	POST_BYTES = 16 << 10,
-	STL_BASE_VERSION = 0x80,
 	/* The kernel takes nothing shorter than a header and an RMPP header. */
 	PACKET_MIN = 40,
 	/* How often the kernel sends a window of a multi-packet reply again. */
@@ -56,7 +56,7 @@ static bool same_port(const struct binding *a, const struct binding *b)
 
 static uint32_t packet_room(const Mai_t *mad)
 {
-	return mad->base.bversion == STL_BASE_VERSION ? STL_MAD_PAYLOAD_SIZE : IB_MAD_PAYLOAD_SIZE;
+	return mad->base.bversion == OPA_VERSION ? STL_MAD_PAYLOAD_SIZE : IB_MAD_PAYLOAD_SIZE;
 }
 
 /* How many bytes follow the header, or -1. MAI_ACT_DATA with no size means a full packet. */
@@ -152,7 +152,7 @@ static Status_t address(struct hw_address *to, const Mai_t *mad, struct port *po
 
 static uint32_t padded_length(const Mai_t *mad, uint32_t length)
 {
-	if (mad->base.bversion != STL_BASE_VERSION)
+	if (mad->base.bversion != OPA_VERSION)
 		return IB_MAX_MAD_DATA;
 	return length < PACKET_MIN ? PACKET_MIN : (length + 7) & ~7u;
 }

@@ -4,12 +4,12 @@
 #include <mai.h>
 #include <string.h>
 
+#include "ib/attr_opa.h"
 #include "ib/base/time.h"
 #include "ib/wire.h"
 
 /* An Omni-Path SMP, counted from the end of the common header. */
 enum {
-	STL_VERSION = 0x80,
 	STL_MKEY = FIELD(0, 0, 64),
 	STL_DR_LIDS = FIELD(8, 0, 64),
 	STL_LID_ROUTED_DATA = 8,
@@ -124,9 +124,9 @@ static Status_t ask_portinfo(IBhandle_t fd, void *info, uint8_t port)
 	Mai_t mad = {
 		.active = MAI_ACT_BASE | MAI_ACT_DATASIZE,
 		.datasize = STL_DIRECTED_DATA,
-		.base = { .bversion = STL_VERSION,
+		.base = { .bversion = OPA_VERSION,
 			  .mclass = UMAD_CLASS_SUBN_DIRECTED_ROUTE,
-			  .cversion = STL_VERSION,
+			  .cversion = OPA_VERSION,
 			  .method = UMAD_METHOD_GET,
 			  .aid = UMAD_SM_ATTR_PORT_INFO,
 			  .amod = STL_ONE_PORT | port },
