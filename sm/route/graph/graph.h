@@ -5,6 +5,14 @@
  * Switches are numbered in GUID order, so that no result depends on the order of discovery. A
  * channel is one direction of a cable between two switches, and is named by the port_id that sends:
  * what is kept by channel therefore carries over from one fabric to the next.
+ *
+ * This folder holds what routers, repairs and waves all reason with, and chooses no unicast route:
+ *
+ *  - shape, with levels and dimensions: what the cables alone tell. It guides balance, not safety;
+ *  - ranks, with reorder.c and evict.c: the order of channels that rules out credit loops;
+ *  - span: a tree that fits the ranks, for multicast and as the way that is always open;
+ *  - sift: which turns to keep when not all of them fit;
+ *  - load: the paths on each channel, and the price of one more.
  */
 #pragma once
 

@@ -1,4 +1,14 @@
-/* repair: the state of one repair, which suspects.c, regrow.c and repair.c share. */
+/*
+ * repair: mends a plan's tables for a fabric that has changed, and moves as few entries as it can.
+ *
+ * Its cost should follow the damage and not the size of the fabric, so it starts from the old
+ * plan's ranks and loads. suspects.c finds the LIDs whose trees may be broken. regrow.c mends them
+ * one at a time, by a known detour if one suits. When the ranks leave a switch stranded, repair.c
+ * goes on to the next of its stages, each of which disturbs more. adopt.c rebuilds ranks and loads
+ * for tables that have no old plan, so that they can be mended in the same way.
+ *
+ * This header is the state of one repair. The calls for other folders are in "sm/route/basis.h".
+ */
 #pragma once
 
 #include "sm/route/basis.h"

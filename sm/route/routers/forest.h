@@ -4,6 +4,12 @@
  *
  * Tables hold a row for each switch; here a LID's entries lie together, which is how routers read
  * them.
+ *
+ * A router is a choice of starting ranks and of recipes, which routers.c makes, for shared steps.
+ * A fat tree's tables come from a formula (fill), and need a forest only if they miss the bound on
+ * load. On any other graph the LIDs are dealt to lanes (lanes), each LID gets a tree (build, with
+ * grow), and single entries then move to even out the load (polish). Every step takes only turns
+ * that the ranks allow, so a poor choice costs balance and cannot make a credit loop.
  */
 #pragma once
 

@@ -1,4 +1,15 @@
-/* scheduler: the state from which waves.c works out the waves, with pending.c and moves.c. */
+/*
+ * scheduler: the order in which to write a plan over the tables that the switches hold.
+ *
+ * Both may be sound and still deadlock when mixed, since a packet can come by an old entry and go
+ * on by a new one. A wave is a set of writes that is safe in any order. A flush is a wait until the
+ * packets that took the old way are gone; only then are the old entries' turns free for others. So
+ * the scheduler keeps the tables as of the last flush, and those before and after the wave in hand.
+ *
+ * pending.c tracks the entries that differ from the goal, moves.c says which of them may move now,
+ * and waves.c makes rounds of that, and blanks entries when nothing else helps. The calls for other
+ * folders are plan_waves() and waves_to().
+ */
 #pragma once
 
 #include <glib.h>
@@ -33,8 +44,8 @@ struct scheduler {
 	unsigned lane;
 	GArray *waves;
 	bool flush;
-	bool blanks_wait; /* the wave in hand blanks entries that the last may still have relied on
-			   */
+	/* The wave in hand blanks entries that the last may still have relied on. */
+	bool blanks_wait;
 	uint64_t changed, waiting, blanked, host_paths_cut;
 };
 
