@@ -2,7 +2,6 @@
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
-#include "hw/hw.h"
 #include "hw/sim/model.h"
 #include "ib/attr_ib.h"
 
@@ -20,8 +19,7 @@ struct sim_endpoint {
 	GHashTable *requests; /* a set of those that await their response */
 	struct request *sending; /* the one on the wire now, until it is answered */
 	GQueue messages;
-	unsigned waiters;
-	bool interrupted, unplugged;
+	bool unplugged;
 };
 
 struct request {
@@ -55,12 +53,15 @@ static void free_request(void *object)
 	g_free(request);
 }
 
+static bool is_registered(const struct sim_endpoint *endpoint, unsigned agent)
+{
+	return agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1;
+}
+
 static void tell(struct sim_endpoint *endpoint, enum sim_news news)
 {
 	if (endpoint->notify)
 		endpoint->notify(endpoint->context, news);
-	if (endpoint->waiters)
-		pthread_cond_broadcast(&endpoint->sim->arrival);
 }
 
 static void hand_over(struct sim_endpoint *endpoint, const struct sim_message *message)
@@ -97,7 +98,7 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 	struct sim_message message = {
 		.agent = agent,
 		.address = { .lid = packet->slid,
-			     .qpn = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
+			     .qp = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
 			     .pkey_index = pkey_index >= 0 ? pkey_index :
 							     MAX(sim_pkey_find(sim, endpoint->port,
 									       packet->pkey),
@@ -110,18 +111,14 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 	};
 
 	if (packet->has_grh) {
-		field_put(message.address.gid, FIELD(0, 0, 64),
+		field_put(message.address.grh.gid, FIELD(0, 0, 64),
 			  info_get(sim, packet->from, sim->layout->port.gid_prefix));
-		field_put(message.address.gid, FIELD(8, 0, 64), live_port(sim, packet->from)->guid);
+		field_put(message.address.grh.gid, FIELD(8, 0, 64),
+			  live_port(sim, packet->from)->guid);
 	}
 	if (!endpoint->agents[agent].rmpp)
 		message.length = MIN(message.length, packet_size(sim, packet->mad));
 	hand_over(endpoint, &message);
-}
-
-static bool has_oui(uint8_t class)
-{
-	return class >= UMAD_CLASS_VENDOR_RANGE2_START && class <= UMAD_CLASS_VENDOR_RANGE2_END;
 }
 
 /* The agent that takes any of the same requests as `wanted`, or -1. */
@@ -132,7 +129,7 @@ static int find_agent(const struct sim_endpoint *endpoint, const struct sim_agen
 
 		if (agent->class && agent->class == wanted->class &&
 		    agent->class_version == wanted->class_version &&
-		    (!has_oui(agent->class) || agent->oui == wanted->oui) &&
+		    (!hw_class_has_oui(agent->class) || agent->oui == wanted->oui) &&
 		    (agent->methods[0] & wanted->methods[0] ||
 		     agent->methods[1] & wanted->methods[1]))
 			return __builtin_ctz(left);
@@ -159,7 +156,7 @@ static bool take_request(struct sim_endpoint *endpoint, const struct mad_packet 
 /* A reply has a GRH if its request had one, and else comes to the very LID that asked. */
 static bool comes_back_as_sent(const struct request *request, const struct mad_packet *packet)
 {
-	const struct sim_address *sent = &request->message.address;
+	const struct hw_address *sent = &request->message.address;
 	unsigned lmc = live_port(request->endpoint->sim, request->endpoint->port)->lmc;
 
 	return request->class == UMAD_CLASS_SUBN_DIRECTED_ROUTE ||
@@ -174,8 +171,8 @@ static bool take_response(struct sim_endpoint *endpoint, const struct mad_packet
 	struct request *request = g_hash_table_lookup(endpoint->requests, &key);
 	uint32_t agent = field_get(packet->mad, MAD_TID_OWNER) - endpoint->first_owner;
 	/* An agent that does RMPP itself gets every segment, asked for or not. */
-	bool segment = agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1 &&
-		       !endpoint->agents[agent].rmpp && hw_is_rmpp(packet->mad, packet->length);
+	bool segment = is_registered(endpoint, agent) && !endpoint->agents[agent].rmpp &&
+		       hw_is_rmpp(packet->mad, packet->length);
 
 	if (request && comes_back_as_sent(request, packet))
 		g_hash_table_remove(endpoint->requests, &key);
@@ -252,8 +249,8 @@ static bool is_sendable(const struct sim_endpoint *endpoint, const struct sim_me
 {
 	const struct sim *sim = endpoint->sim;
 
-	if (message->agent >= SIM_AGENTS_MAX || !(endpoint->registered >> message->agent & 1) ||
-	    message->length < MAD_SIZE_MIN || message->length > SIM_MESSAGE_MAX)
+	if (!is_registered(endpoint, message->agent) || message->length < MAD_SIZE_MIN ||
+	    message->length > SIM_MESSAGE_MAX)
 		return false;
 	if (message->length > packet_size(sim, message->mad) &&
 	    !(endpoint->agents[message->agent].rmpp && hw_is_rmpp(message->mad, message->length)))
@@ -298,45 +295,22 @@ int sim_endpoint_send(struct sim_endpoint *endpoint, const struct sim_message *m
 
 int sim_send(struct sim_endpoint *endpoint, const struct sim_message *message)
 {
-	sim_lock(endpoint->sim);
-	int result = sim_endpoint_send(endpoint, message);
-
-	sim_unlock(endpoint->sim);
-	return result;
+	SIM_LOCKED(endpoint->sim);
+	return sim_endpoint_send(endpoint, message);
 }
 
-int sim_receive(struct sim_endpoint *endpoint, uint64_t deadline, struct sim_message **message)
+int sim_receive(struct sim_endpoint *endpoint, struct sim_message **message)
 {
-	struct sim *sim = endpoint->sim;
-	int result = 0;
-
-	sim_lock(sim);
-	endpoint->waiters++;
-	while (!endpoint->messages.length && !endpoint->unplugged && !endpoint->interrupted &&
-	       sim->now < deadline)
-		sim_wait(sim, deadline);
-	endpoint->waiters--;
+	SIM_LOCKED(endpoint->sim);
 	if (endpoint->unplugged)
-		result = -ENODEV;
-	else if (endpoint->interrupted)
-		result = -EINTR;
-	else if (!(*message = g_queue_pop_head(&endpoint->messages)))
-		result = -ETIMEDOUT;
-	endpoint->interrupted = false;
-	sim_unlock(sim);
-	return result;
+		return -ENODEV;
+	*message = g_queue_pop_head(&endpoint->messages);
+	return *message ? 0 : -ETIMEDOUT;
 }
 
-void sim_interrupt(struct sim_endpoint *endpoint)
+int sim_register(struct sim_endpoint *endpoint, const struct sim_agent *agent)
 {
-	sim_lock(endpoint->sim);
-	endpoint->interrupted = true;
-	pthread_cond_broadcast(&endpoint->sim->arrival);
-	sim_unlock(endpoint->sim);
-}
-
-static int add_agent(struct sim_endpoint *endpoint, const struct sim_agent *agent)
-{
+	SIM_LOCKED(endpoint->sim);
 	if (endpoint->unplugged)
 		return -ENODEV;
 	for (GSList *link = endpoint->sim->ports[endpoint->port].endpoints; link; link = link->next)
@@ -352,15 +326,6 @@ static int add_agent(struct sim_endpoint *endpoint, const struct sim_agent *agen
 	return number;
 }
 
-int sim_register(struct sim_endpoint *endpoint, const struct sim_agent *agent)
-{
-	sim_lock(endpoint->sim);
-	int result = add_agent(endpoint, agent);
-
-	sim_unlock(endpoint->sim);
-	return result;
-}
-
 static gboolean belongs_to(void *request, void *same G_GNUC_UNUSED, void *agent)
 {
 	return ((struct request *)request)->message.agent == *(unsigned *)agent;
@@ -368,15 +333,12 @@ static gboolean belongs_to(void *request, void *same G_GNUC_UNUSED, void *agent)
 
 int sim_unregister(struct sim_endpoint *endpoint, unsigned agent)
 {
-	sim_lock(endpoint->sim);
-	bool known = agent < SIM_AGENTS_MAX && endpoint->registered >> agent & 1;
-
-	if (known) {
-		endpoint->registered &= ~(1U << agent);
-		g_hash_table_foreach_remove(endpoint->requests, belongs_to, &agent);
-	}
-	sim_unlock(endpoint->sim);
-	return known ? 0 : -EINVAL;
+	SIM_LOCKED(endpoint->sim);
+	if (!is_registered(endpoint, agent))
+		return -EINVAL;
+	endpoint->registered &= ~(1U << agent);
+	g_hash_table_foreach_remove(endpoint->requests, belongs_to, &agent);
+	return 0;
 }
 
 static int hold_issm(struct sim_endpoint *endpoint, bool hold)
@@ -400,30 +362,24 @@ static int hold_issm(struct sim_endpoint *endpoint, bool hold)
 
 int sim_hold_issm(struct sim_endpoint *endpoint, bool hold)
 {
-	sim_lock(endpoint->sim);
-	int result = hold_issm(endpoint, hold);
-
-	sim_unlock(endpoint->sim);
-	return result;
+	SIM_LOCKED(endpoint->sim);
+	return hold_issm(endpoint, hold);
 }
 
 struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context)
 {
-	struct sim_endpoint *endpoint = NULL;
+	SIM_LOCKED(sim);
+	if (!is_end_port(sim, port) || device_of(sim, port)->unplugged)
+		return NULL;
+	struct sim_endpoint *endpoint = g_new0(struct sim_endpoint, 1);
 
-	sim_lock(sim);
-	if (is_end_port(sim, port) && !device_of(sim, port)->unplugged) {
-		endpoint = g_new0(struct sim_endpoint, 1);
-		endpoint->sim = sim;
-		endpoint->port = port;
-		endpoint->first_owner = ++sim->last_endpoint * SIM_AGENTS_MAX;
-		endpoint->notify = notify;
-		endpoint->context = context;
-		endpoint->requests =
-			g_hash_table_new_full(hash_request, same_request, free_request, NULL);
-		sim->ports[port].endpoints = g_slist_append(sim->ports[port].endpoints, endpoint);
-	}
-	sim_unlock(sim);
+	endpoint->sim = sim;
+	endpoint->port = port;
+	endpoint->first_owner = ++sim->last_endpoint * SIM_AGENTS_MAX;
+	endpoint->notify = notify;
+	endpoint->context = context;
+	endpoint->requests = g_hash_table_new_full(hash_request, same_request, free_request, NULL);
+	sim->ports[port].endpoints = g_slist_append(sim->ports[port].endpoints, endpoint);
 	return endpoint;
 }
 
@@ -439,13 +395,10 @@ static void withdraw(struct sim_endpoint *endpoint)
 
 void sim_detach(struct sim_endpoint *endpoint)
 {
-	struct sim *sim = endpoint->sim;
-
-	sim_lock(sim);
+	SIM_LOCKED(endpoint->sim);
 	withdraw(endpoint);
 	g_hash_table_destroy(endpoint->requests);
 	g_free(endpoint);
-	sim_unlock(sim);
 }
 
 void sim_endpoints_unplug(struct sim *sim, port_id port)
@@ -468,5 +421,6 @@ void sim_endpoints_port_changed(struct sim *sim, port_id port)
 void sim_endpoint_divert(struct sim_endpoint *endpoint,
 			 void (*deliver)(void *context, const struct sim_message *message))
 {
+	SIM_LOCKED(endpoint->sim);
 	endpoint->deliver = deliver;
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "hw/hw.h"
 #include "hw/sim/sim.h"
 
 struct sim_endpoint;
@@ -20,19 +21,9 @@ struct sim_agent {
 	bool rmpp; /* it sends and receives messages whole, however long; else one packet of each */
 };
 
-/* The far end: where a message goes, or where it came from. */
-struct sim_address {
-	lid_t lid;
-	uint32_t qpn;
-	uint16_t pkey_index; /* into the local table */
-	uint8_t sl, path_bits;
-	bool has_grh;
-	uint8_t gid[16];
-};
-
 struct sim_message {
 	unsigned agent;
-	struct sim_address address;
+	struct hw_address address;
 	uint64_t timeout; /* for each try; with 0 no reply is ever delivered */
 	unsigned retries;
 	int status; /* received: 0, or ETIMEDOUT with only the 24-byte header of what was sent */
@@ -50,7 +41,6 @@ typedef void sim_notify(void *context, enum sim_news news);
 
 /* `notify` may be NULL. Returns NULL for an unplugged device, or a port that is no end port. */
 struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context);
-/* Nobody may be waiting on it. */
 void sim_detach(struct sim_endpoint *endpoint);
 
 /* Returns the agent's number; -EINVAL if another on the port takes one of its methods. */
@@ -61,10 +51,5 @@ int sim_hold_issm(struct sim_endpoint *endpoint, bool hold);
 
 /* Copies the MAD. -EINVAL for a bad agent, length or directed route, or a TID still in flight. */
 int sim_send(struct sim_endpoint *endpoint, const struct sim_message *message);
-/*
- * The oldest message, in one block to free with g_free(). Waits until `deadline` on the
- * simulator's clock, so 0 polls. Returns -ETIMEDOUT, -ENODEV, or -EINTR after sim_interrupt().
- */
-int sim_receive(struct sim_endpoint *endpoint, uint64_t deadline, struct sim_message **message);
-/* Ends the current wait, or else the next. */
-void sim_interrupt(struct sim_endpoint *endpoint);
+/* The oldest message, in one block to free with g_free(). -ETIMEDOUT if none is there; -ENODEV. */
+int sim_receive(struct sim_endpoint *endpoint, struct sim_message **message);

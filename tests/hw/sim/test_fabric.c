@@ -49,7 +49,7 @@ static unsigned take_trap(struct probe *probe, struct sim_endpoint *manager, por
 {
 	struct sim_message *trap;
 
-	if (sim_receive(manager, 0, &trap))
+	if (sim_receive(manager, &trap))
 		return 0;
 
 	const uint8_t *notice =
@@ -246,7 +246,7 @@ static bool serve_join(struct probe *probe, struct sim_endpoint *sa, bool exists
 {
 	struct sim_message *request;
 
-	if (sim_receive(sa, 0, &request))
+	if (sim_receive(sa, &request))
 		return false;
 
 	struct umad_sa_packet *mad = (void *)request->mad;
@@ -316,6 +316,12 @@ static int ask_pma(struct probe *probe, uint8_t *mad, port_id port)
 	int length = probe_exchange(probe, mad, 256, probe_lid(port));
 
 	return length < 0 ? length : (int)field_get(mad, FIELD(4, 0, 16));
+}
+
+static void counters_decode(const struct counter_layout *layout, const void *data, uint64_t *values)
+{
+	for (unsigned i = 0; i < layout->count; i++)
+		values[layout->fields[i].counter] = field_get(data, layout->fields[i].field);
 }
 
 START_TEST(infiniband_counters_stick_grow_and_clear)

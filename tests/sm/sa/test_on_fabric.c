@@ -50,7 +50,7 @@ static struct sim_port_facts facts_of(const struct host *host)
 static void send_to_sa(struct host *host, const struct umad_sa_packet *packet, uint64_t timeout)
 {
 	struct sim_port_facts facts = facts_of(host);
-	struct sim_message message = { .address = { .lid = facts.sm_lid, .qpn = MAI_GSI_QP },
+	struct sim_message message = { .address = { .lid = facts.sm_lid, .qp = MAI_GSI_QP },
 				       .timeout = timeout,
 				       .length = sizeof(*packet),
 				       .mad = (const uint8_t *)packet };
@@ -65,7 +65,7 @@ static bool await(struct host *host, uint8_t method, uint64_t patience)
 {
 	g_autofree struct sim_message *message = NULL;
 
-	if (!testbed_run_until(host->bed, message || !sim_receive(host->endpoint, 0, &message),
+	if (!testbed_run_until(host->bed, message || !sim_receive(host->endpoint, &message),
 			       patience))
 		return false;
 	memcpy(&host->heard, message->mad, MIN(message->length, sizeof(host->heard)));
