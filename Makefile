@@ -17,7 +17,7 @@ $(AFTER_DEPS): after-deps ; @:
 after-deps: deps ; @$(MAKE) $(AFTER_DEPS)
 else
 
-PACKAGES := glib-2.0 jansson libibumad yaml-0.1 libsystemd sqlite3 libmicrohttpd ncursesw expat
+PACKAGES := glib-2.0 jansson libibumad yaml-0.1 libsystemd sqlite3 libmicrohttpd ncursesw expat zlib
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMAISM_VERSION='"$(VERSION)"' -I. -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR) \
 	$(PACKAGE_FLAGS)

@@ -61,11 +61,10 @@ static int resolve_even_absent(const struct model *model, const char *target, po
 static bool takes_orders(const struct sweep *sweep, struct control_call *call)
 {
 	if (!sweep->intent.plan)
-		control_fail(
-			call,
-			sweep->model->term ?
-				"the fabric is still being brought up; try again in a moment" :
-				"this manager is not the master; `maism status` says which is");
+		control_fail(call,
+			     sweep->model->term ?
+				     "the fabric is still being brought up; try again in a moment" :
+				     "this manager is not the master");
 	return sweep->intent.plan;
 }
 

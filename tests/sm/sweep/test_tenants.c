@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/attr.h"
+#include "sm/core/ledger.h"
 #include "tests/support/full_disk.h"
 #include "tests/support/incident.h"
 
@@ -77,11 +78,14 @@ END_TEST
 START_TEST(a_lost_policy_does_not_open_a_fabric_that_lost_power)
 {
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct testbed_daemon *master = incident_start(bed, TENANTS);
 
-	testbed_kill(incident_start(bed, TENANTS));
+	/* With a stored policy it would run on that. */
+	ledger_delete(master->subnet->ledger, LEDGER_POLICY, "", 1);
+	testbed_run_for(bed, SECONDS(1));
+	testbed_kill(master);
 	incident_power_cut(bed);
-	struct testbed_daemon *master = incident_start(bed, "version: 1");
-
+	master = incident_start(bed, "version: 1");
 	ck_assert_problem(master, "fabric_refused", "it had partitions");
 	ck_assert(tenants_are_apart(bed));
 	testbed_kill(master);
@@ -98,8 +102,10 @@ START_TEST(an_open_fabric_does_not_swallow_a_partitioned_one)
 
 	sim_cut(bed->sim, uplink);
 	sim_cut(bed->sim, uplink + 1);
+	/* Without the secret the open one gets no copy of the policy. */
+	testbed_write(bed, "keys", "replication_secret: not-for-the-careless\n");
 	struct testbed_daemon *tenants =
-		testbed_start(bed, &(struct testbed_options){ .host = 7, .policy = TENANTS });
+		testbed_start(bed, &(struct testbed_options){ .host = 7, .policy = TENANTS KEYED });
 	struct testbed_daemon *open =
 		testbed_start(bed, &(struct testbed_options){ .priority = 9 });
 
