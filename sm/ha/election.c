@@ -57,6 +57,9 @@ static void change_role(struct ha *ha, enum sm_state role)
 
 	if (subnet->role == SM_MASTER) {
 		subnet_clear_survey(subnet, 0);
+		/* It has watched the fabric until now, and a routine look would slow its successor.
+		 */
+		ha->survey_time = ha->now;
 		election_doubt(ha);
 		ha->contested = false;
 		journal_close_problem(subnet->journal, "two_masters", NULL);

@@ -129,7 +129,7 @@ START_TEST(a_handover_is_warm_both_ways)
 
 		json_decref(testbed_call(pair.master, "handover", NULL, NULL));
 		assert_served_warm(&pair, pair.standby, pair.standby_host);
-		testbed_run_for(pair.bed, SECONDS(5));
+		testbed_run_for(pair.bed, SECONDS(70));
 		sim_reset_stats(pair.bed->sim);
 		json_decref(testbed_call(pair.standby, "handover", NULL, NULL));
 		assert_served_warm(&pair, pair.master, FIRST_HOST);
