@@ -83,7 +83,7 @@ START_TEST(a_sound_fabric_is_read_and_left_alone)
 		ck_assert_uint_eq(testbed_count_events(master, "audited", NULL), 1);
 		ck_assert_uint_eq(gets_of(bed, UMAD_SM_ATTR_LINEAR_FT), 6);
 		ck_assert_uint_eq(gets_of(bed, UMAD_SM_ATTR_NODE_DESC), 14);
-		for (uint16_t id = UMAD_SM_ATTR_SWITCH_INFO; id <= UMAD_SM_ATTR_MCAST_FT; id++)
+		for (unsigned id = UMAD_SM_ATTR_SWITCH_INFO; id <= UMAD_SM_ATTR_MCAST_FT; id++)
 			ck_assert(id == UMAD_SM_ATTR_SLVL_TABLE || !managers_count_sets(bed, id));
 		testbed_free(bed);
 	}
