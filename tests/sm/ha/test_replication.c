@@ -261,7 +261,7 @@ START_TEST(the_answer_names_a_standby_that_lacks_the_order)
 
 	ck_assert_contains(json_text_at(result, "note"), "node00007");
 	ck_assert(json_is_true(json_object_get(result, "complete")));
-	ck_assert_uint_gt(sim_now(bed->sim) - began, COPY_LIFETIME / 2);
+	ck_assert_uint_gt(sim_now(bed->sim) - began, COPY_LIFETIME - MILLISECONDS(200));
 	ck_assert_uint_le(sim_now(bed->sim) - began, COPY_LIFETIME);
 	standby->paused = false;
 	ck_assert(testbed_run_until(bed, count_kind(standby, LEDGER_DRAIN), SECONDS(15)));
