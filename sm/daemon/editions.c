@@ -190,6 +190,9 @@ static void delete_rivals(struct ledger *ledger, const struct editions *spared)
 	g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
 
 	ledger_each(ledger, LEDGER_RIVAL_POLICY, note_rival, &(struct sweeping){ spared, keys });
+	/* If a policy has arrived meanwhile, one of these may be ours, and the only copy of it. */
+	if (spared && !editions_are_current(spared))
+		return;
 	for (unsigned i = 0; i < keys->len; i++)
 		ledger_delete(ledger, LEDGER_RIVAL_POLICY, g_bytes_get_data(keys->pdata[i], NULL),
 			      g_bytes_get_size(keys->pdata[i]));

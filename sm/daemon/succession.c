@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "ib/names.h"
 #include "ib/wire.h"
 #include "sm/core/json.h"
 #include "sm/core/snapshot.h"
@@ -14,6 +15,7 @@ enum {
 	FILE_MARK = FIELD(sizeof(struct digest), 0, 64),
 	FILE_WAITS = FIELD(sizeof(struct digest) + 8, 0, 1),
 	FILE_FORCED = FIELD(sizeof(struct digest) + 8, 1, 1),
+	FILE_FROM_OLDER = FIELD(sizeof(struct digest) + 8, 2, 1),
 	FILE_RECORD_SIZE = sizeof(struct digest) + 9,
 };
 
@@ -60,6 +62,7 @@ static void store_record(struct daemon *daemon)
 	field_put(bytes, FILE_MARK, record->mark);
 	field_put(bytes, FILE_WAITS, record->waits);
 	field_put(bytes, FILE_FORCED, record->forced);
+	field_put(bytes, FILE_FROM_OLDER, record->from_older);
 	if (!daemon->options.observe)
 		ledger_put(daemon->subnet.ledger, LEDGER_POLICY_FILE, "", 1, bytes, sizeof(bytes));
 }
@@ -74,6 +77,7 @@ static void recall_record(void *context, const struct ledger_record *stored)
 	record->mark = field_get(stored->value, FILE_MARK);
 	record->waits = field_get(stored->value, FILE_WAITS);
 	record->forced = field_get(stored->value, FILE_FORCED);
+	record->from_older = field_get(stored->value, FILE_FROM_OLDER);
 }
 
 /* An observer shows what its own file would do, whatever its disk holds. */
@@ -101,7 +105,15 @@ static bool is_older(const struct file_record *record, const struct editions *ed
 		     struct digest digest)
 {
 	return editions_have_held(editions, digest) ||
-	       (digest_equal(digest, record->digest) && record->mark != editions->mark);
+	       (digest_equal(digest, record->digest) &&
+		(record->mark != editions->mark || record->from_older));
+}
+
+/* Whether the file that this host last read has been overtaken. */
+static bool file_is_stale(const struct file_record *record, const struct editions *editions)
+{
+	return editions->count && record->mark && !editions_hold(editions, record->digest) &&
+	       is_older(record, editions, record->digest);
 }
 
 static enum verdict judge(struct daemon *daemon, const struct offer *offer,
@@ -122,6 +134,24 @@ static enum verdict judge(struct daemon *daemon, const struct offer *offer,
 	return daemon->subnet.role == SM_MASTER ? VERDICT_COMMIT : VERDICT_WAIT;
 }
 
+/* An edit of an overtaken file brings back all that was revoked since. */
+static int check_regained(const struct daemon *daemon, const struct policy *next,
+			  const struct policy *running, const struct fabric *fabric, port_id self,
+			  struct error *err)
+{
+	port_id port = fabric ? policy_find_regainer(next, running, daemon->succession.file.policy,
+						     fabric, self) :
+				NO_PORT;
+
+	return port == NO_PORT ?
+		       0 :
+		       error_set(err, -EPERM,
+				 "%s was older than the policy in force before this edit, and "
+				 "would give %s a partition back. Edit what `maism policy` prints "
+				 "instead, or use `maism reload --force`",
+				 next->path, port_name(fabric, port).text);
+}
+
 /* Fills in the changes, unless the offer cannot take the place of the running policy. */
 static int check(struct daemon *daemon, struct offer *offer, const struct editions *editions,
 		 const struct fabric *fabric, port_id self, struct error *err)
@@ -138,6 +168,9 @@ static int check(struct daemon *daemon, struct offer *offer, const struct editio
 
 	if (!status && !offer->force)
 		status = policy_check_opening(choice.policy, running, fabric, self, err);
+	if (!status && !offer->force && offer->verdict == VERDICT_COMMIT &&
+	    file_is_stale(&daemon->succession.record, editions))
+		status = check_regained(daemon, choice.policy, running, fabric, self, err);
 	if (status)
 		json_decref(g_steal_pointer(&offer->changes));
 	choice_clear(&choice);
@@ -152,7 +185,8 @@ static void take_file(struct succession *succession, struct policy_source *file,
 	struct file_record *record = &succession->record;
 
 	if (waits || !digest_equal(file->digest, record->digest))
-		*record = (struct file_record){ file->digest, editions->mark, waits, forced };
+		*record = (struct file_record){ file->digest, editions->mark, waits, forced,
+						waits && file_is_stale(record, editions) };
 	source_clear(&succession->file);
 	succession->file = *file;
 	*file = (struct policy_source){ 0 };
@@ -180,6 +214,10 @@ static void guard_edit(struct daemon *daemon, const struct editions *editions,
 		if (stored &&
 		    policy_check_opening(succession->file.policy, stored, fabric, self, &err))
 			succession->refusal = err;
+		if (stored && fabric && succession->record.from_older &&
+		    policy_find_regainer(succession->file.policy, stored, succession->file.policy,
+					 fabric, self) != NO_PORT)
+			succession->record.waits = false;
 		shared_release(stored);
 	}
 }
@@ -193,14 +231,15 @@ static bool edit_leads(struct daemon *daemon, const struct editions *editions,
 	bool is_standby = daemon->subnet.role == SM_STANDBY;
 
 	if (!editions->count || record->mark != editions->mark ||
-	    is_in_force(editions, record->digest) ||
-	    (is_standby && editions_have_held(editions, record->digest)))
+	    is_in_force(editions, record->digest))
 		record->waits = false;
+	record->from_older |=
+		record->waits && is_standby && editions_have_held(editions, record->digest);
 	record->mark = record->mark ?: editions->mark;
 	if (!record->waits || is_standby)
 		return false;
 	guard_edit(daemon, editions, fabric, self);
-	return !*succession->refusal.text;
+	return record->waits && !*succession->refusal.text;
 }
 
 static void report_postponed(struct journal *journal, const struct policy *running,
@@ -321,7 +360,7 @@ static void settle(struct daemon *daemon, struct editions *editions, const struc
 	/* What has arrived in the meantime must not be overwritten unseen. */
 	if (commits && daemon->subnet.role == SM_MASTER && editions_are_current(editions)) {
 		append(editions, choice.policy, choice.shared, EDITION_UNASKED);
-		succession->record.waits = false;
+		succession->record.waits = succession->record.from_older = false;
 		succession->record.mark = editions->mark;
 		choice.fault.text[0] = '\0';
 	} else if (daemon->subnet.role == SM_MASTER) {

@@ -44,6 +44,8 @@ struct file_record {
 	struct digest digest;
 	uint64_t mark; /* of the editions when it was first read, or 0 */
 	bool waits, forced; /* it is an edit of those editions, yet to be committed */
+	bool from_older; /* it is, or was made from, an earlier policy, so it may only take access
+			    away */
 };
 
 struct succession {

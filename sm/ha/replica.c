@@ -92,11 +92,20 @@ void replica_stop(struct ha *ha)
 	}
 }
 
+/* It does not sign with the M_Key. Once an upgrade is over, any host could use that to get in. */
+static bool may_follow_first_version(const struct ha *ha)
+{
+	const struct policy_secrets *secrets = &ha->policy->secrets;
+
+	return secrets->replication_secret || !secrets->m_key ||
+	       !ledger_generation(ha->subnet->ledger, LEDGER_POLICY);
+}
+
 static void follow(struct ha *ha, struct peer *master)
 {
 	const struct partner *source = partner_find(ha, master->as.info.port_guid);
 
-	if (master->as.version == PACKET_FIRST_VERSION) {
+	if (master->as.version == PACKET_FIRST_VERSION && may_follow_first_version(ha)) {
 		first_copy_step(ha, master);
 		return;
 	}

@@ -413,9 +413,11 @@ static bool adds_members(const struct policy *next, const struct policy *running
 		       json_object_get(json_object_get(old, "manager"), "allowed"));
 }
 
-/* A host that gets more than it had in a partition that was there before, or NO_PORT. */
+/* A host to which `after` gives more than `before` does, in a way that `counts`. Or NO_PORT. */
 static port_id find_gainer(const struct grants *before, const struct grants *after,
-			   const struct fabric *fabric)
+			   const struct fabric *fabric,
+			   bool (*counts)(const struct grants *by, port_id port, uint16_t key),
+			   const struct grants *by)
 {
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		const struct key_list *list = grants_keys(after, port);
@@ -423,10 +425,20 @@ static port_id find_gainer(const struct grants *before, const struct grants *aft
 		for (unsigned i = 0; node_of(fabric, port)->type == NODE_ADAPTER && i < list->count;
 		     i++)
 			if (list->keys[i] > grants_membership(before, port, list->keys[i]) &&
-			    grants_partition_name(before, list->keys[i]))
+			    counts(by, port, list->keys[i]))
 				return port;
 	}
 	return NO_PORT;
+}
+
+static bool is_declared(const struct grants *by, port_id port G_GNUC_UNUSED, uint16_t key)
+{
+	return grants_partition_name(by, key);
+}
+
+static bool is_given(const struct grants *by, port_id port, uint16_t key)
+{
+	return grants_membership(by, port, key) >= key;
 }
 
 static bool loses_an_m_key(const struct policy *next, const struct policy *running,
@@ -465,7 +477,7 @@ static char *describe_opening(const struct policy *next, const struct policy *ru
 	struct grants *before = grants_make(running, renamed, own_port),
 		      *after = grants_make(next, renamed, own_port);
 	uint16_t key = opening_key(before, after, fabric);
-	port_id gainer = find_gainer(before, after, fabric);
+	port_id gainer = find_gainer(before, after, fabric, is_declared, before);
 	char *text = NULL;
 
 	if (key)
@@ -479,6 +491,21 @@ static char *describe_opening(const struct policy *next, const struct policy *ru
 	shared_release(before);
 	shared_release(after);
 	return text;
+}
+
+port_id policy_find_regainer(const struct policy *next, const struct policy *running,
+			     const struct policy *stale, const struct fabric *fabric,
+			     port_id own_port)
+{
+	struct grants *before = grants_when_renamed(running, fabric, own_port);
+	struct grants *after = grants_when_renamed(next, fabric, own_port);
+	struct grants *also = grants_when_renamed(stale, fabric, own_port);
+	port_id port = find_gainer(before, after, fabric, is_given, also);
+
+	shared_release(before);
+	shared_release(after);
+	shared_release(also);
+	return port;
 }
 
 int policy_check_opening(const struct policy *next, const struct policy *running,

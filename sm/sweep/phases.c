@@ -117,6 +117,9 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 	struct pass *pass = &sweep->pass;
 
 	pass->blocked = !rivals_are_cleared(sweep) || !may_write(model);
+	/* The verdict may have waited for a newer policy, which came during this pass. */
+	if (!pass->blocked)
+		sweep_follow_policy(sweep);
 	claim_precedence(model, !pass->blocked && agenda_wants(model, WORK_REPAIR));
 	if (!pass->blocked && batch_end(model) > model->now)
 		pass->batch_at = batch_end(model);

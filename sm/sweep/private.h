@@ -82,6 +82,8 @@ struct sweep {
 	struct report *report;
 };
 
+/* Takes up a new policy. No request may be in flight. */
+void sweep_follow_policy(struct sweep *sweep);
 /* Starts a pass that is due, or takes the running one further. Returns when to call again. */
 uint64_t pass_step(struct sweep *sweep);
 /* Stops at once, with no further request. */

@@ -135,7 +135,7 @@ static void follow_role(struct sweep *sweep)
 		change_term(sweep, term);
 }
 
-static void follow_policy(struct sweep *sweep)
+void sweep_follow_policy(struct sweep *sweep)
 {
 	if (!settings_follow_policy(sweep->planner))
 		return;
@@ -191,7 +191,7 @@ static uint64_t sweep_step(void *state, uint64_t now)
 	uint64_t next = traps_step(sweep), holds = NEVER, rebalance = NEVER;
 
 	if (!sweep->pass.running) {
-		follow_policy(sweep);
+		sweep_follow_policy(sweep);
 		follow_membership(sweep);
 		orders_follow(sweep);
 		follow_requests(sweep);

@@ -106,6 +106,43 @@ START_TEST(a_revoked_key_stays_revoked_until_someone_means_otherwise)
 }
 END_TEST
 
+START_TEST(an_edit_of_a_stale_file_gives_no_key_back)
+{
+	struct error err;
+
+	start_both(RED("4,5,6"));
+	reload(first, RED("4,5"), NULL, "committed");
+	kill_first();
+	ck_assert_ptr_null(testbed_reload(second, RED("4,5,6") "sweep: {window: 9}", &err));
+	ck_assert_contains(err.text, "node00006");
+	testbed_kill(second);
+	second = start(LAST_HOST, 4, RED("4,5,6") "sweep: {window: 9}");
+	ck_assert_str_eq(members(), "45");
+	reload(second, NULL, NULL, "older");
+	reload(second, RED("3,4,5"), NULL, "committed");
+	ck_assert_str_eq(members(), "345");
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(going_back_by_restarts_takes_a_key_away_but_gives_none)
+{
+	static const char *const earlier[] = { RED("4"), RED("4,5,6") }, *const left[] = { "4",
+											   "45" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(earlier); i++) {
+		start_both(earlier[i]);
+		reload(first, RED("4,5"), NULL, "committed");
+		reload(second, RED("4,5"), NULL, "same");
+		testbed_kill(second);
+		second = start(LAST_HOST, 4, earlier[i]);
+		kill_first();
+		ck_assert_str_eq(members(), left[i]);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 START_TEST(each_manager_may_be_reloaded_in_any_order_and_back)
 {
 	start_both(RED("4,5,6"));
@@ -370,7 +407,9 @@ START_TEST(what_the_policy_command_prints_is_a_file_for_that_host)
 }
 END_TEST
 
-SUITE("succession", a_revoked_key_stays_revoked_until_someone_means_otherwise,
+SUITE("succession", an_edit_of_a_stale_file_gives_no_key_back,
+      going_back_by_restarts_takes_a_key_away_but_gives_none,
+      a_revoked_key_stays_revoked_until_someone_means_otherwise,
       each_manager_may_be_reloaded_in_any_order_and_back,
       a_standbys_edit_is_applied_at_a_takeover_unless_the_master_moved_on,
       a_newcomers_file_changes_nothing_until_it_is_reloaded,
