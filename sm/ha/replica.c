@@ -98,7 +98,7 @@ static bool may_follow_first_version(const struct ha *ha)
 	const struct policy_secrets *secrets = &ha->policy->secrets;
 
 	return secrets->replication_secret || !secrets->m_key ||
-	       !ledger_generation(ha->subnet->ledger, LEDGER_POLICY);
+	       !ledger_has(ha->subnet->ledger, LEDGER_POLICY);
 }
 
 static void follow(struct ha *ha, struct peer *master)

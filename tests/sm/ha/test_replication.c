@@ -414,7 +414,35 @@ START_TEST(a_master_of_the_first_protocol_is_followed)
 }
 END_TEST
 
-SUITE("replication", a_standby_follows_through_loss_delay_and_repeats,
+START_TEST(an_unsigned_first_protocol_is_refused_once_a_policy_is_stored)
+{
+	enum { WHOLE = 1, RESTART = 2 };
+	const char *policy = "keys: {file: keys}";
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	struct tamperer tamperer = { .change = mark_as_first_version };
+	struct testbed_options options = { .host = LAST_HOST, .policy = policy, .store = true };
+
+	testbed_write(bed, "keys", "m_key: 0xa1");
+	managers_add(bed, FIRST_HOST, 9, policy);
+	struct testbed_daemon *standby = testbed_start(bed, &options);
+
+	testbed_run_for(bed, SECONDS(3));
+	testbed_stop(standby);
+	options.tamperer = &tamperer;
+	standby = testbed_start(bed, &options);
+	testbed_run_for(bed, SECONDS(3));
+	ck_assert_role(standby, SM_STANDBY);
+	answer_as_first_version(standby,
+				(struct packet){ .flags = RESTART | WHOLE,
+						 .body_size = 6,
+						 .body = { LEDGER_DRAIN, 1, 0, 1, 'k', 1 } });
+	ck_assert_uint_eq(count_kind(standby, LEDGER_DRAIN), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("replication", an_unsigned_first_protocol_is_refused_once_a_policy_is_stored,
+      a_standby_follows_through_loss_delay_and_repeats,
       a_standby_that_fell_behind_starts_again_aside, secrets_must_agree_and_keys_stay_home,
       the_m_key_signs_copies_through_a_rotation, any_change_to_a_packet_is_noticed,
       replayed_greetings_change_nothing, a_batch_is_taken_whole_or_not_at_all,
