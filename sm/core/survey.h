@@ -1,5 +1,5 @@
 /*
- * survey: the other managers that a look at the fabric found. The sweep publishes one before it
+ * survey: the other managers that a discovery found. The sweep publishes one before it
  * writes, and waits until the HA manager has judged it.
  */
 #pragma once
@@ -19,7 +19,7 @@ struct rival {
 struct survey {
 	struct shared shared;
 	uint64_t number; /* counts from 1 */
-	uint64_t started; /* when the look began: nothing in it is older */
+	uint64_t started; /* when the discovery began: nothing in it is older */
 	bool link_up; /* our own */
 	lid_t own_lid, sm_lid; /* as our port holds them */
 	/* What taking this fabric would destroy, if no policy was given. Empty if nothing. */

@@ -8,6 +8,7 @@
 #include "sm/daemon/choice.h"
 #include "sm/daemon/state.h"
 #include "sm/policy/change.h"
+#include "sm/policy/opening.h"
 #include "sm/policy/shared.h"
 
 /* A file_record in the ledger. Its digest comes first. */

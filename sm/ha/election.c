@@ -10,7 +10,7 @@
 #define CATCH_UP_PATIENCE SECONDS(15)
 #define RETIREMENT_PATIENCE SECONDS(1)
 
-enum { STANDBY_LOOK_INTERVALS = 6, IDLE_PER_LOOK = 20 };
+enum { STANDBY_DISCOVERY_INTERVALS = 6, IDLE_PER_DISCOVERY = 20 };
 
 struct candidate election_self(const struct ha *ha)
 {
@@ -57,7 +57,8 @@ static void change_role(struct ha *ha, enum sm_state role)
 
 	if (subnet->role == SM_MASTER) {
 		subnet_clear_survey(subnet, 0);
-		/* It has watched the fabric until now, and a routine look would slow its successor.
+		/* It has watched the fabric until now, and a routine discovery would slow its
+		 * successor.
 		 */
 		ha->survey_time = ha->now;
 		election_doubt(ha);
@@ -90,19 +91,20 @@ void election_set_role(struct ha *ha, enum sm_state role, const char *format, ..
 	change_role(ha, role);
 }
 
-static void request_look(struct ha *ha)
+static void request_discovery(struct ha *ha)
 {
 	/* A manager that no survey has shown may be on a port that the sweep does not know. */
-	if (!ha->look_requested)
-		subnet_request_sweep(ha->subnet, ha->now < ha->next_hinted_look ? SWEEP_SURVEY :
-										  SWEEP_ROLL_CALL);
-	ha->look_requested = true;
+	if (!ha->discovery_requested)
+		subnet_request_sweep(ha->subnet, ha->now < ha->next_hinted_discovery ?
+							 SWEEP_SURVEY :
+							 SWEEP_ROLL_CALL);
+	ha->discovery_requested = true;
 }
 
-static void look_after(struct ha *ha, uint64_t pause)
+static void discover_after(struct ha *ha, uint64_t pause)
 {
 	if (ha->now >= ha->survey_time + pause)
-		request_look(ha);
+		request_discovery(ha);
 	else
 		ha_step_by(ha, ha->survey_time + pause);
 }
@@ -112,7 +114,7 @@ static bool has_fresh_survey(struct ha *ha)
 {
 	if (ha->survey->number > ha->doubt_survey && ha->survey->started >= ha->doubt_time)
 		return true;
-	request_look(ha);
+	request_discovery(ha);
 	return false;
 }
 
@@ -315,7 +317,7 @@ static bool abstains(struct ha *ha)
 	return refuses || ha->subnet->observe || ha->disabled;
 }
 
-/* A look can miss a master, so whoever our own port points to is asked as well. */
+/* A discovery can miss a master, so whoever our own port points to is asked as well. */
 static bool has_asked_sm_lid(struct ha *ha)
 {
 	if (!ha->survey->sm_lid || ha->survey->sm_lid == ha->survey->own_lid)
@@ -344,13 +346,13 @@ static void stand(struct ha *ha)
 	ha->leader = leader;
 	/* An observer's sweep keeps looking unasked. */
 	if (!ha->subnet->observe)
-		look_after(ha, MAX(STANDBY_LOOK_INTERVALS * ha->policy->sweep.interval,
-				   IDLE_PER_LOOK * ha->look_duration));
+		discover_after(ha, MAX(STANDBY_DISCOVERY_INTERVALS * ha->policy->sweep.interval,
+				       IDLE_PER_DISCOVERY * ha->discovery_duration));
 	if (!leader && !(has_fresh_survey(ha) && has_asked_sm_lid(ha)))
 		return;
 	if (!leader && awaited_peer(ha)) {
-		/* Its port may have dropped IsSM just after the look passed. */
-		look_after(ha, SECONDS(1) + ha->look_duration);
+		/* Its port may have dropped IsSM just after the discovery passed. */
+		discover_after(ha, SECONDS(1) + ha->discovery_duration);
 		return;
 	}
 	if (!abstains(ha)) {
@@ -370,7 +372,7 @@ static bool is_cut_off(struct ha *ha)
 	bool is_stale = link_down && ha->survey->started < ha->reattached_at;
 
 	if (is_stale)
-		request_look(ha);
+		request_discovery(ha);
 	if (link_down && !is_stale)
 		journal_open_problem(journal, SEVERITY_ERROR, "own_link_down", "",
 				     "this port's link is down; check its cable and the far end");

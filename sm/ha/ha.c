@@ -69,9 +69,9 @@ static void *create(struct task *task, struct subnet *subnet, struct error *err)
 	ha->task = task;
 	ha->subnet = subnet;
 	ha->peers = g_ptr_array_new_full(PEERS_MAX, g_free);
-	ha->look_requested = true; /* the sweep takes the first look unasked */
+	ha->discovery_requested = true; /* the sweep takes the first discovery unasked */
 	replica_init(ha);
-	g_strlcpy(ha->reason, "it is taking its first look at the fabric", sizeof(ha->reason));
+	g_strlcpy(ha->reason, "it is discovering the fabric", sizeof(ha->reason));
 	take_policy(ha);
 	if (open_channels(ha, err)) {
 		destroy(ha);
@@ -92,9 +92,9 @@ static void take_survey(struct ha *ha)
 	ha->survey = survey;
 	if (!is_new)
 		return;
-	ha->look_requested = false;
+	ha->discovery_requested = false;
 	ha->survey_time = ha->now;
-	ha->look_duration = ha->now - MIN(survey->started, ha->now);
+	ha->discovery_duration = ha->now - MIN(survey->started, ha->now);
 	roster_take_survey(ha);
 	if (ha->subnet->role != SM_MASTER)
 		strays_read_custody(ha);

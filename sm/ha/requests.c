@@ -4,7 +4,7 @@
 
 #include "sm/ha/state.h"
 
-#define HINTED_LOOK_PAUSE SECONDS(5)
+#define HINTED_DISCOVERY_PAUSE SECONDS(5)
 #define REPEAT_WINDOW SECONDS(2)
 #define LONGEST_HOLD MILLISECONDS(300)
 
@@ -24,10 +24,10 @@ static void take_hint(struct ha *ha, const struct sm_info *asker)
 	if (ha->snapshot)
 		roster_take_newcomer(ha, fabric_find_port(ha->snapshot->fabric, asker->port_guid));
 	/* A master's own sweep is about to hear of a newcomer that is in no hurry. */
-	if (ha->now < ha->next_hinted_look ||
+	if (ha->now < ha->next_hinted_discovery ||
 	    (ha->subnet->role == SM_MASTER && asker->state == SM_NOT_ACTIVE))
 		return;
-	ha->next_hinted_look = ha->now + HINTED_LOOK_PAUSE + 2 * ha->look_duration;
+	ha->next_hinted_discovery = ha->now + HINTED_DISCOVERY_PAUSE + 2 * ha->discovery_duration;
 	if (ha->subnet->role == SM_MASTER || ha->leader)
 		subnet_request_sweep(ha->subnet, SWEEP_SURVEY);
 	else

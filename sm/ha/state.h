@@ -19,7 +19,7 @@
 #define WRITE_LEASE SECONDS(3)
 enum {
 	MISSES_SUSPECT = 8, /* time to look at the fabric */
-	MISSES_GONE = 20, /* enough for one that the look did not find */
+	MISSES_GONE = 20, /* enough for one that the discovery did not find */
 	MISSES_HUNG = 100, /* and for one that it did */
 	MISSES_HUNG_FOREIGN = 200, /* a master that may not answer while it routes */
 };
@@ -76,8 +76,8 @@ struct ha {
 
 	/* A decision needs a survey that is newer than both of these. */
 	uint64_t doubt_time, doubt_survey;
-	bool look_requested;
-	uint64_t survey_time, look_duration, next_hinted_look;
+	bool discovery_requested;
+	uint64_t survey_time, discovery_duration, next_hinted_discovery;
 
 	bool decided; /* its first election is over */
 	bool yielded, disabled, contested;

@@ -19,18 +19,6 @@ json_t *policy_compare(const struct policy *running, const struct policy *next,
 char *policy_comparison_text(const json_t *comparison);
 
 /*
- * Fails if `next` does what a file that was cut short would: it lets all hosts reach each other, it
- * widens access by leaving lines out, or it leaves out an M_Key. `fabric` may be NULL.
- */
-int policy_check_opening(const struct policy *next, const struct policy *running,
-			 const struct fabric *fabric, port_id own_port, struct error *err);
-
-/* A host to which both `next` and `stale` give a key that `running` does not, or NO_PORT. */
-port_id policy_find_regainer(const struct policy *next, const struct policy *running,
-			     const struct policy *stale, const struct fabric *fabric,
-			     port_id own_port);
-
-/*
  * Readies `next`, which nobody else holds yet, to take the place of `running`: every setting that
  * needs a restart goes back to its running value. Compare the two first. Fails, and `next` must
  * then be dropped, if it cannot work with those values, would lock this manager out, or gives a

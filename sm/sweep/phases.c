@@ -17,10 +17,10 @@ enum mode {
 
 enum outcome { PHASE_AGAIN, PHASE_NEXT, PHASE_END };
 
-bool look_is_fresh(const struct sweep *sweep)
+bool discovery_is_fresh(const struct sweep *sweep)
 {
-	return sweep->pass.look_ended &&
-	       sweep->model->now - sweep->pass.look_ended < LOOK_STAYS_FRESH;
+	return sweep->pass.discovery_ended &&
+	       sweep->model->now - sweep->pass.discovery_ended < DISCOVERY_STAYS_FRESH;
 }
 
 static struct routes *routes_to_publish(const struct sweep *sweep)
@@ -75,9 +75,9 @@ static enum outcome begin_discovery(struct sweep *sweep)
 		audit_stop(sweep->program);
 	discovery_start(sweep->discovery, pass->reach);
 	if (pass->reach != REACH_AGENDA) {
-		pass->look_began = pass->discovery_started;
-		pass->look_round = sweep->model->agenda.round;
-		pass->look_was_full = pass->reach == REACH_ALL;
+		pass->discovery_began = pass->discovery_started;
+		pass->discovery_round = sweep->model->agenda.round;
+		pass->discovery_was_full = pass->reach == REACH_ALL;
 		copy_distrust(sweep->warm);
 	}
 	return PHASE_NEXT;
@@ -88,7 +88,7 @@ static enum outcome discover(struct sweep *sweep)
 	if (!discovery_conclude(sweep->discovery))
 		return PHASE_AGAIN;
 	if (sweep->pass.reach != REACH_AGENDA)
-		sweep->pass.look_ended = sweep->model->now;
+		sweep->pass.discovery_ended = sweep->model->now;
 	return PHASE_NEXT;
 }
 
@@ -150,17 +150,17 @@ static enum outcome greet(struct sweep *sweep)
 {
 	struct pass *pass = &sweep->pass;
 
-	if (!look_is_fresh(sweep)) {
+	if (!discovery_is_fresh(sweep)) {
 		agenda_ask(sweep->model, WORK_ROLL_CALL | WORK_PASS);
 		return PHASE_END;
 	}
 	pass->greets = false;
 	pass->owes_objection = true;
-	pass->look_ended = 0;
+	pass->discovery_ended = 0;
 	agenda_ask(sweep->model, WORK_FULL | WORK_SURVEY);
 	if (copy_is_whole(sweep->warm) && sweep->model->fabric->ports[sweep->model->self].lid) {
 		publish_snapshot(sweep);
-		ports_greet(sweep->program, pass->look_round);
+		ports_greet(sweep->program, pass->discovery_round);
 	}
 	return PHASE_END;
 }

@@ -11,7 +11,7 @@
 #include "sm/sweep/warm/warm.h"
 
 /* A new master looks at the fabric again, unless it finished doing so within this time. */
-#define LOOK_STAYS_FRESH SECONDS(2)
+#define DISCOVERY_STAYS_FRESH SECONDS(2)
 
 struct pass {
 	bool running;
@@ -29,9 +29,9 @@ struct pass {
 	uint64_t next_poll, next_sweep, retry_at, batch_at;
 	uint64_t discovery_started;
 	/* The last discovery that read every end port. */
-	uint64_t look_began, look_ended;
-	uint32_t look_round;
-	bool look_was_full;
+	uint64_t discovery_began, discovery_ended;
+	uint32_t discovery_round;
+	bool discovery_was_full;
 	uint64_t published_term, generation;
 };
 
@@ -93,7 +93,7 @@ void phases_run(struct sweep *sweep);
 /* Whether the pass that has ended got to the last of them. */
 bool phases_are_done(const struct sweep *sweep);
 bool standby_is_warm(const struct sweep *sweep);
-bool look_is_fresh(const struct sweep *sweep);
+bool discovery_is_fresh(const struct sweep *sweep);
 void publish_snapshot(struct sweep *sweep);
 
 int traps_listen(struct sweep *sweep, struct error *err);

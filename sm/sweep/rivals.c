@@ -116,9 +116,9 @@ void rivals_update(struct sweep *sweep)
 	 * afresh.
 	 */
 	if (!old || !old->link_up)
-		sweep->pass.look_began = sweep->pass.discovery_started;
+		sweep->pass.discovery_began = sweep->pass.discovery_started;
 	survey->number = old ? old->number + 1 : 1;
-	survey->started = sweep->pass.look_began;
+	survey->started = sweep->pass.discovery_began;
 	/* A master objects only to a live fabric that has just been cabled to its own. */
 	if (survey->link_up && (!model->term || meets_other || sweep->pass.owes_objection))
 		find_objection(sweep, survey);

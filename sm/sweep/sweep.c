@@ -76,7 +76,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 {
 	struct model *model = sweep->model;
 	struct pass *pass = &sweep->pass;
-	bool is_fresh = !model->term && pass->look_was_full && look_is_fresh(sweep);
+	bool is_fresh = !model->term && pass->discovery_was_full && discovery_is_fresh(sweep);
 
 	pass_abort(sweep);
 	pass->greets = !model->term && standby_is_warm(sweep);
@@ -87,7 +87,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	}
 	model->term = term;
 	report_warmth(sweep, false);
-	if (look_is_fresh(sweep) && model->now - pass->look_ended >= POLL_AFTER)
+	if (discovery_is_fresh(sweep) && model->now - pass->discovery_ended >= POLL_AFTER)
 		pass->next_sweep = model->now;
 	else if (pass->greets)
 		pass->next_sweep = model->now + model->policy->sweep.interval;
@@ -95,7 +95,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 		copy_compare(sweep->warm);
 	} else {
 		slices_clear(sweep->slices);
-		pass->look_ended = 0;
+		pass->discovery_ended = 0;
 	}
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);

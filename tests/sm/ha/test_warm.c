@@ -184,7 +184,7 @@ START_TEST(after_another_kind_of_master_it_reads_everything_first)
 }
 END_TEST
 
-START_TEST(a_cold_standby_sees_cables_that_move_after_its_look)
+START_TEST(a_cold_standby_sees_cables_that_move_after_its_discovery)
 {
 	for_each_dialect(dialect) {
 		struct tamperer tamperer;
@@ -362,6 +362,6 @@ END_TEST
 SUITE("warm", it_serves_before_it_reads_a_table, a_handover_is_warm_both_ways,
       the_copy_follows_the_fabric_and_rests_with_it,
       after_another_kind_of_master_it_reads_everything_first,
-      a_cold_standby_sees_cables_that_move_after_its_look,
+      a_cold_standby_sees_cables_that_move_after_its_discovery,
       partitions_that_the_copy_lacks_are_not_removed, killed_during_a_repair,
       killed_during_a_rebalance, killed_during_a_reload, cables_change_while_no_manager_runs)
