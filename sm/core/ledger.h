@@ -47,8 +47,7 @@ enum ledger_kind {
 	LEDGER_HOLD = 18, /* a link that is damped */
 	LEDGER_FINDING = 19,
 	LEDGER_EVENT = 20,
-	LEDGER_SWITCH_TABLE =
-		21, /* switch GUID -> a digest of its tables */
+	LEDGER_SWITCH_TABLE = 21, /* switch GUID -> a digest of its tables */
 	LEDGER_STANDING = 22, /* a zero byte -> the terms and orders that this copy has seen (4) */
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
