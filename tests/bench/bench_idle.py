@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.bench_failover import await_quiet
 from system.rig import Ibsim, eventually
 
-SECONDS = 60  # a standby looks at the fabric once in this time
+SECONDS = 60  # a standby repeats its discovery once in this time
 PATIENCE = 600
 
 
