@@ -116,6 +116,9 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 	const struct model *model = sweep->model;
 	struct pass *pass = &sweep->pass;
 
+	/* The tables are in doubt. A full pass goes on, or an odd device could stop all writes. */
+	if (agenda_wants(model, WORK_FULL) && pass->reach != REACH_ALL)
+		return PHASE_END;
 	pass->blocked = !rivals_are_cleared(sweep) || !may_write(model);
 	/* The verdict may have waited for a newer policy, which came during this pass. */
 	if (!pass->blocked)

@@ -293,7 +293,7 @@ START_TEST(a_disabled_port_stays_so)
 }
 END_TEST
 
-START_TEST(cables_swapped_between_two_looks)
+START_TEST(cables_swapped_between_two_sweeps)
 {
 	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
 	struct testbed *bed = master->bed;
@@ -303,6 +303,26 @@ START_TEST(cables_swapped_between_two_looks)
 	testbed_run_for(bed, SECONDS(2));
 	traffic_assert_sound(master);
 	ck_assert_uint_eq(testbed_count_events(master, "duplicate_guid", NULL), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+/* A Set that took a moved trunk was acknowledged by the wrong switch, so no table is known. */
+START_TEST(no_link_is_activated_after_a_trunk_has_moved_until_every_table_is_read)
+{
+	struct testbed_daemon *master = bring_up("fattree2:8", NULL);
+	struct testbed *bed = master->bed;
+	struct sim_stats before, after;
+
+	sim_stats(bed->sim, &before);
+	sim_swap_cables(bed->sim, testbed_port(bed, "leaf0[5]"), testbed_port(bed, "leaf0[6]"));
+	for (uint64_t end = sim_now(bed->sim) + SECONDS(2);
+	     !is_up(bed, "leaf0[5]") && sim_now(bed->sim) < end;)
+		testbed_step(bed, end);
+	ck_assert(is_up(bed, "leaf0[5]"));
+	sim_stats(bed->sim, &after);
+	ck_assert_uint_ge(after.gets[UMAD_SM_ATTR_LINEAR_FT] - before.gets[UMAD_SM_ATTR_LINEAR_FT],
+			  fabric_size(bed->fabric).switches);
 	testbed_free(bed);
 }
 END_TEST
@@ -387,6 +407,7 @@ SUITE("repair", a_cut_is_repaired_without_waiting, a_rack_boots_as_one_batch,
       a_reboot_at_any_point_of_bring_up, a_flapping_link_is_held_out_and_comes_back,
       the_only_way_in_is_never_held_out, a_rebalance_waits_and_loses_no_path,
       a_drained_switch_can_be_replaced, a_cable_is_drained_and_undrained_by_either_end,
-      stranding_hosts_needs_force, a_disabled_port_stays_so, cables_swapped_between_two_looks,
+      stranding_hosts_needs_force, a_disabled_port_stays_so, cables_swapped_between_two_sweeps,
+      no_link_is_activated_after_a_trunk_has_moved_until_every_table_is_read,
       a_new_master_cuts_off_a_switch_that_never_answers, our_own_link_returns_to_a_silent_switch,
       a_new_description_is_noticed, a_branch_that_a_lost_term_left_unpruned_holds_up_the_waves)
