@@ -154,18 +154,33 @@ const struct plan_outline *plan_outline(const struct plan *plan)
 	return &shape_complete(plan->basis->shape)->outline;
 }
 
+static unsigned count_idle(const struct plan_basis *basis, const struct plan_basis *fresh)
+{
+	const struct graph *graph = basis->graph;
+	const uint32_t *paths = basis->loads->paths, *wanted = fresh->loads->paths;
+	unsigned count = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		for_each_channel(graph, u, c)
+			count += c < graph->reverse[c] && !paths[c] && !paths[graph->reverse[c]] &&
+				 (wanted[c] || wanted[graph->reverse[c]]);
+	return count;
+}
+
 /* A fresh plan is best, if it keeps the lanes and can be reached with no path lost. */
-static struct plan *rebalance_afresh(const struct plan *old)
+static struct plan *rebalance_afresh(const struct plan *old, struct plan_balance *balance)
 {
 	const struct graph *graph = old->basis->graph;
 	struct plan_options options = old->options;
 	struct plan *plan;
 
 	options.lanes = old->routes->lane_count;
-	if (make(old->basis->shape, &options, &plan, NULL))
+	if (make(shape_complete(old->basis->shape), &options, &plan, NULL))
 		return NULL;
 	plan->options = old->options;
-	bool usable = plan->busiest_load < old->busiest_load;
+	balance->fresh_load = plan->busiest_load;
+	balance->idle_cables = count_idle(old->basis, plan->basis);
+	bool usable = plan->busiest_load < old->busiest_load || balance->idle_cables;
 
 	for (uint32_t t = 0; t < graph->target_count; t++)
 		usable &= plan->routes->lane[graph->targets[t].lid] ==
@@ -193,12 +208,9 @@ static struct plan *rebalance_in_place(const struct plan *old)
 	return plan;
 }
 
-struct plan *plan_rebalance(const struct plan *old, double *gain)
+struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance)
 {
-	struct plan *plan = NULL;
-
-	if (old->busiest_load > plan_outline(old)->load_bound)
-		plan = rebalance_afresh(old) ?: rebalance_in_place(old);
-	*gain = plan ? 1 - (double)plan->busiest_load / (double)old->busiest_load : 0;
-	return plan;
+	*balance = (struct plan_balance){ old->busiest_load, old->busiest_load, 0 };
+	return rebalance_afresh(old, balance) ?:
+		       (old->busiest_load > balance->fresh_load ? rebalance_in_place(old) : NULL);
 }

@@ -93,13 +93,20 @@ int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan
 int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	       const struct plan_options *options, struct plan **plan, struct error *err);
 
+/* How a plan compares with a fresh one for the same fabric and lanes. */
+struct plan_balance {
+	uint64_t busiest_load, fresh_load;
+	/* Healthy cables between switches that carry no path between hosts, but would afresh. */
+	unsigned idle_cables;
+};
+
 /*
- * A better balanced plan for the same fabric and lanes, to which plan_waves() leads from
- * `old->routes` with no path lost on the way. `gain` is the share by which the busiest link gets
- * lighter, from 0 to 1. Returns NULL if it finds nothing better. It costs about as much as
- * plan_make().
+ * Fills in `balance` for `old`. Returns a plan for the same fabric and lanes that has a lighter
+ * busiest link or puts idle cables to use, or NULL if it finds none. plan_waves() leads there from
+ * `old->routes` with no path lost on the way. Call it again once that is written, until it returns
+ * NULL. It costs a few times as much as plan_make().
  */
-struct plan *plan_rebalance(const struct plan *old, double *gain);
+struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance);
 
 struct wave {
 	struct routes

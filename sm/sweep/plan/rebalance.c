@@ -27,8 +27,12 @@ void rebalance_schedule(struct planner *planner)
 static void *search(void *argument)
 {
 	struct rebalancer *rebalancer = argument;
+	struct plan_balance balance;
 
-	rebalancer->found = plan_rebalance(rebalancer->from, &rebalancer->gain);
+	rebalancer->found = plan_rebalance(rebalancer->from, &balance);
+	if (rebalancer->found)
+		rebalancer->gain =
+			1 - (double)rebalancer->found->busiest_load / (double)balance.busiest_load;
 	rebalancer->finished = true;
 	task_wake(rebalancer->task);
 	return NULL;

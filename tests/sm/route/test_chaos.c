@@ -296,7 +296,7 @@ static void run_seed(unsigned seed)
 		"%s,drop-links=0.%02u,drop-hosts=0.%u,shuffle,seed=%u",
 		shapes[seed % G_N_ELEMENTS(shapes)], below(&run, 2) * 15, below(&run, 3), seed);
 	char label[256];
-	double gain;
+	struct plan_balance balance;
 
 	run.lmc = !below(&run, 4);
 	run.whole = sample_addressed(topology, run.lmc);
@@ -309,7 +309,7 @@ static void run_seed(unsigned seed)
 			assert_plan(plan, label);
 		change(&run);
 		plan = step(&run, plan, plan_after(plan, run.fabric), !run.physical, label);
-		struct plan *better = below(&run, 4) ? NULL : plan_rebalance(plan, &gain);
+		struct plan *better = below(&run, 4) ? NULL : plan_rebalance(plan, &balance);
 
 		if (better)
 			plan = step(&run, plan, better, true, label);

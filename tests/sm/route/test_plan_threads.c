@@ -42,9 +42,9 @@ END_TEST
 
 static void *rebalance(void *plan)
 {
-	double gain;
+	struct plan_balance balance;
 
-	return plan_rebalance(plan, &gain);
+	return plan_rebalance(plan, &balance);
 }
 
 START_TEST(a_plan_is_rebalanced_while_it_is_repaired)

@@ -75,13 +75,13 @@ START_TEST(a_refused_rebalance_gains_nothing)
 	struct plan *whole = plan_topology("fattree2:8", 0, 1);
 	struct plan *cut = plan_without(whole, port_towards(whole->fabric, "leaf1", "spine2"));
 	struct plan *mended = plan_after(cut, whole->fabric);
-	double gain;
+	struct plan_balance balance;
 
 	verifier_refuse(REFUSE_ALL);
-	ck_assert_ptr_null(plan_rebalance(mended, &gain));
-	ck_assert_double_eq(gain, 0);
+	ck_assert_ptr_null(plan_rebalance(mended, &balance));
+	ck_assert_uint_eq(balance.fresh_load, balance.busiest_load);
 	verifier_refuse(0);
-	struct plan *better = plan_rebalance(mended, &gain);
+	struct plan *better = plan_rebalance(mended, &balance);
 
 	ck_assert_ptr_nonnull(better);
 	shared_release(better);

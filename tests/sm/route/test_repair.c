@@ -142,15 +142,16 @@ START_TEST(a_rebalance_undoes_a_repair)
 	struct plan *whole = plan_topology("fattree3:8", 0, 1);
 	struct plan *cut = plan_without(whole, port_towards(whole->fabric, "leaf2-1", "spine2-1"));
 	struct plan *back = plan_after(cut, whole->fabric);
-	double gain;
+	struct plan_balance balance;
 
-	ck_assert_ptr_null(plan_rebalance(whole, &gain));
-	ck_assert_double_eq(gain, 0);
+	ck_assert_ptr_null(plan_rebalance(whole, &balance));
+	ck_assert_uint_eq(balance.busiest_load, balance.fresh_load);
 	ck_assert_uint_eq(table_changes(whole->fabric, cut->routes, back->routes).tables, 0);
-	struct plan *better = plan_rebalance(back, &gain);
+	struct plan *better = plan_rebalance(back, &balance);
 	struct waves *waves = checked_waves(better, back->routes);
 
-	ck_assert_double_gt(gain, 0.2);
+	ck_assert_uint_lt(balance.fresh_load, 0.8 * balance.busiest_load);
+	ck_assert_uint_eq(balance.idle_cables, 1);
 	ck_assert_uint_eq(waves->blanked, 0);
 	ck_assert_uint_eq(table_changes(whole->fabric, whole->routes, better->routes).changed, 0);
 	shared_release(waves);
