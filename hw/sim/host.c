@@ -174,6 +174,8 @@ static void want_broadcast(struct sim *sim, port_id port)
 
 void sim_host_rejoin(struct sim *sim, port_id port)
 {
+	if (sim->driver)
+		sim->driver->rejoin(sim->driver, port);
 	if (sim->options.ipoib && !node_is_aggregation(node_of(sim->fabric, port)))
 		want_broadcast(sim, port);
 	for (GSList *link = sim->ports[port].memberships; link; link = link->next)

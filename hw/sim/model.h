@@ -73,6 +73,15 @@ struct sim_node {
 	bool silent, unplugged;
 };
 
+struct mad_packet;
+
+/* Stands between some host ports and a real kernel, which then plays the endpoints' part. */
+struct sim_driver {
+	/* False if the MAD has reached a port that is not the driver's. */
+	bool (*take)(struct sim_driver *driver, const struct mad_packet *packet);
+	void (*rejoin)(struct sim_driver *driver, port_id port);
+};
+
 struct sim {
 	pthread_mutex_t lock;
 	pthread_cond_t timers_changed;
@@ -82,6 +91,7 @@ struct sim {
 	const struct sim_dialect *dialect;
 	const struct attr_layout *layout;
 	const struct smp_format *format;
+	struct sim_driver *driver; /* or NULL */
 	struct fabric *fabric;
 	struct sim_node *nodes;
 	struct sim_port *ports;

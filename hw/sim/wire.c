@@ -150,7 +150,7 @@ static void arrive(struct sim *sim, struct mad_packet *packet)
 	bool get_or_set = method == UMAD_METHOD_GET || method == UMAD_METHOD_SET;
 	bool for_manager = field_get(packet->mad, MAD_ATTRIBUTE) == UMAD_SM_ATTR_SM_INFO;
 
-	if (is_deaf(sim, packet->to))
+	if (is_deaf(sim, packet->to) || (sim->driver && sim->driver->take(sim->driver, packet)))
 		return;
 	if (is_smp_class(class) &&
 	    (method == UMAD_METHOD_TRAP_REPRESS || (get_or_set && !for_manager)))
