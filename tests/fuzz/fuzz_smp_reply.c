@@ -1,12 +1,21 @@
 /*
- * Sweeps a fabric whose replies and traps are damaged. After a byte that picks the dialect, the
- * input is edits of 5 bytes: how many MADs to let pass, what to do, where (two), and with what
- * value.
+ * Sweeps a fabric whose replies and traps are damaged. After a byte of choices, the input is edits
+ * of 5 bytes: how many MADs to let pass, what to do, where (two), and with what value.
+ *
+ * A run costs what it sends. So the fabric is the least that has a loop, its tables are short, and
+ * the run ends with the first stage that uses up the edits.
  */
+#include "ib/topology/topology.h"
 #include "tests/support/tamperer.h"
 #include "tests/support/testbed.h"
 
 enum { EDIT_SIZE = 5, TID_END = 16, STEPS_MAX = 100000 };
+enum choice { CHOOSE_OMNIPATH = 1, CHOOSE_TWO_LANES = 2, CHOOSE_WHOLE_RUN = 4 };
+
+static const char topology[] = "Hca 1 \"a\"\n[1] \"s\"[1]\n\n"
+			       "Hca 1 \"b\"\n[1] \"t\"[1]\n\n"
+			       "Switch 3 \"s\"\n[1] \"a\"[1]\n[2] \"t\"[2]\n[3] \"t\"[3]\n\n"
+			       "Switch 3 \"t\"\n[1] \"b\"[1]\n[2] \"s\"[2]\n[3] \"s\"[3]\n";
 
 struct edits {
 	const uint8_t *at, *end;
@@ -14,6 +23,19 @@ struct edits {
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+void trace_nothing(void);
+const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier) */
+
+/* See mk/fuzz.mk. */
+__attribute__((no_sanitize("coverage"))) void trace_nothing(void)
+{
+}
+
+/* To see who allocated, repeat a run with ASAN_OPTIONS=malloc_context_size=30. */
+const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+	return "malloc_context_size=3";
+}
 
 static void damage(void *context, uint8_t *mad, uint32_t *length)
 {
@@ -33,32 +55,51 @@ static void damage(void *context, uint8_t *mad, uint32_t *length)
 }
 
 /* A sweep that never rests is a fault too. */
-static void run_for(struct testbed *bed, uint64_t duration)
+static void run_stage(struct testbed *bed)
 {
-	uint64_t end = sim_now(bed->sim) + duration;
+	uint64_t end = sim_now(bed->sim) + SECONDS(1);
 
 	for (unsigned steps = 0; testbed_step(bed, end); steps++)
 		g_assert(steps < STEPS_MAX);
+}
+
+static struct testbed *make_bed(enum dialect dialect)
+{
+	struct fabric *fabric;
+	struct error err;
+
+	if (topology_parse("fabric", topology, dialect, &fabric, &err))
+		g_error("%s", err.text);
+	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {
+		node->partition_cap = node->enforcement_cap = 8;
+		node->lft_cap = node_is_switch(node) ? 2 * LFT_BLOCK : 0;
+		node->mft_cap = node_is_switch(node) ? 32 : 0;
+	}
+	return testbed_on(fabric, &(struct sim_options){ .dialect = dialect, .ipoib = true });
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
 		return 0;
-	struct testbed *bed = testbed_new(
-		"fattree2:4:2", &(struct sim_options){ .dialect = data[0] & 1, .ipoib = true });
+	struct testbed *bed = make_bed(data[0] & CHOOSE_OMNIPATH);
 	struct edits edits = { data + 1, data + size, 0 };
 	struct tamperer tamperer = { .change = damage, .context = &edits };
-	struct testbed_daemon *daemon =
-		testbed_start(bed, &(struct testbed_options){ .tamperer = &tamperer,
-							      .lanes = 1 + (data[0] >> 1 & 1) });
+	struct testbed_daemon *daemon = testbed_start(
+		bed, &(struct testbed_options){ .tamperer = &tamperer,
+						.lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
+	bool whole = data[0] & CHOOSE_WHOLE_RUN;
 
-	run_for(bed, SECONDS(3));
-	sim_cut(bed->sim, testbed_port(bed, "leaf1[3]"));
-	sim_reboot(bed->sim, testbed_node(bed, "node00001"));
-	run_for(bed, SECONDS(3));
-	subnet_request_sweep(daemon->subnet, SWEEP_FULL);
-	run_for(bed, SECONDS(3));
+	run_stage(bed);
+	if (whole || edits.end - edits.at >= EDIT_SIZE) {
+		sim_cut(bed->sim, testbed_port(bed, "s[2]"));
+		sim_reboot(bed->sim, testbed_node(bed, "b"));
+		run_stage(bed);
+	}
+	if (whole || edits.end - edits.at >= EDIT_SIZE) {
+		subnet_request_sweep(daemon->subnet, SWEEP_FULL);
+		run_stage(bed);
+	}
 	testbed_free(bed);
 	return 0;
 }
