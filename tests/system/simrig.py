@@ -30,10 +30,13 @@ class Simulator:
         self.socket = folder / "sim.sock"
         self.processes: list[Process] = []
         self.logs: dict[Process, Path] = {}
-        self.server = self.spawn([MAISM, "sim", "serve", topology, "--socket", self.socket, *flags])
+        self.server = self.spawn(self.server_command(topology, *flags))
         eventually(lambda: self.socket.exists() or self.server.poll() is not None, "the simulator",
                    step=0.01)
         assert self.server.poll() is None, self.output(self.server)
+
+    def server_command(self, topology: str | Path, *flags: Any) -> list[Any]:
+        return [MAISM, "sim", "serve", topology, "--socket", self.socket, *flags]
 
     def __enter__(self) -> "Simulator":
         return self
