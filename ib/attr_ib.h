@@ -118,6 +118,7 @@ enum ib_port_capability {
 };
 
 enum ib_port_capability2 {
+	IB_CAP2_VIRTUALIZATION = 0x4,
 	IB_CAP2_WIDTH_2X = 0x10,
 	IB_CAP2_HDR = 0x20,
 	IB_CAP2_NDR = 0x400,

@@ -61,6 +61,7 @@ static void reset_port(struct sim *sim, port_id id)
 	struct port *port = live_port(sim, id);
 
 	sim_traps_forget(sim, id);
+	sim_vports_free(sim, id);
 	for (enum sim_table table = 0; table < TABLE_COUNT; table++)
 		g_clear_pointer(&held->tables[table], g_free);
 	g_clear_pointer(&held->counters, g_free);
@@ -125,8 +126,10 @@ uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table)
 
 unsigned sim_pkey_capacity(const struct sim *sim, port_id port)
 {
-	const struct node *node = node_of(sim->fabric, port);
+	const struct node *node = node_of(sim->fabric, endpoint_host(port));
 
+	if (is_vport(port))
+		return sim_vport(sim, port) ? SIM_VPORT_PKEYS : 0;
 	return is_end_port(sim, port) ? node->partition_cap : node->enforcement_cap;
 }
 
@@ -134,12 +137,12 @@ uint16_t sim_pkey_at(struct sim *sim, port_id port, unsigned index)
 {
 	if (index >= sim_pkey_capacity(sim, port))
 		return 0;
-	return field_get(sim_table(sim, port, TABLE_PKEYS) + 2 * index, FIELD(0, 0, 16));
+	return field_get(sim_pkeys_of(sim, port) + 2 * index, FIELD(0, 0, 16));
 }
 
 int sim_pkey_find(struct sim *sim, port_id port, uint16_t pkey)
 {
-	const uint8_t *table = sim_table(sim, port, TABLE_PKEYS);
+	const uint8_t *table = sim_pkeys_of(sim, port);
 	unsigned count = pkey & PKEY_DEFAULT ? sim_pkey_capacity(sim, port) : 0;
 
 	for (unsigned index = 0; index < count; index++)

@@ -9,7 +9,7 @@ enum { MAD_SIZE_MIN = offsetof(struct umad_rmpp_packet, data) };
 
 struct sim_endpoint {
 	struct sim *sim;
-	port_id port;
+	port_id port, id; /* the end port, and the endpoint: that, or one of its virtual ports */
 	uint32_t first_owner; /* the upper half of agent 0's TIDs */
 	sim_notify *notify;
 	void (*deliver)(void *context, const struct sim_message *message);
@@ -94,15 +94,15 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 {
 	struct sim *sim = endpoint->sim;
 	const struct port *port = live_port(sim, endpoint->port);
-	int pkey_index = sim_pkey_match(sim, endpoint->port, packet->pkey);
+	int pkey_index = sim_pkey_match(sim, endpoint->id, packet->pkey);
 	struct sim_message message = {
 		.agent = agent,
 		.address = { .lid = packet->slid,
 			     .qp = !is_smp_class(field_get(packet->mad, MAD_CLASS)),
-			     .pkey_index = pkey_index >= 0 ? pkey_index :
-							     MAX(sim_pkey_find(sim, endpoint->port,
-									       packet->pkey),
-								 0),
+			     .pkey_index =
+				     pkey_index >= 0 ?
+					     pkey_index :
+					     MAX(sim_pkey_find(sim, endpoint->id, packet->pkey), 0),
 			     .sl = packet->sl,
 			     .path_bits = packet->dlid & ((1U << port->lmc) - 1),
 			     .has_grh = packet->has_grh },
@@ -114,7 +114,7 @@ static void receive(struct sim_endpoint *endpoint, unsigned agent, const struct 
 		field_put(message.address.grh.gid, FIELD(0, 0, 64),
 			  info_get(sim, packet->from, sim->layout->port.gid_prefix));
 		field_put(message.address.grh.gid, FIELD(8, 0, 64),
-			  live_port(sim, packet->from)->guid);
+			  sim_guid_of(sim, vport_id(packet->from, packet->from_index)));
 	}
 	if (!endpoint->agents[agent].rmpp)
 		message.length = MIN(message.length, packet_size(sim, packet->mad));
@@ -186,9 +186,13 @@ bool sim_endpoints_receive(struct sim *sim, const struct mad_packet *packet)
 {
 	bool response = hw_is_response(field_get(packet->mad, MAD_METHOD));
 
-	for (GSList *link = sim->ports[packet->to].endpoints; link; link = link->next)
-		if (response ? take_response(link->data, packet) : take_request(link->data, packet))
+	for (GSList *link = sim->ports[packet->to].endpoints; link; link = link->next) {
+		struct sim_endpoint *endpoint = link->data;
+
+		if (endpoint_index(endpoint->id) == packet->to_index &&
+		    (response ? take_response(endpoint, packet) : take_request(endpoint, packet)))
 			return true;
+	}
 	return false;
 }
 
@@ -202,9 +206,12 @@ static void transmit(struct sim_endpoint *endpoint, const struct sim_message *me
 		.mad = memcpy(large ?: buffer, message->mad, message->length),
 		.length = message->length,
 		.from = endpoint->port,
-		.slid = port->lid | (message->address.path_bits & ((1U << port->lmc) - 1)),
+		.from_index = endpoint_index(endpoint->id),
+		.to_guid = field_get(message->address.grh.gid, FIELD(8, 0, 64)),
+		.slid = sim_lid_of(sim, endpoint->id) |
+			(message->address.path_bits & ((1U << port->lmc) - 1)),
 		.dlid = message->address.lid,
-		.pkey = sim_pkey_at(sim, endpoint->port, message->address.pkey_index),
+		.pkey = sim_pkey_at(sim, endpoint->id, message->address.pkey_index),
 		.sl = message->address.sl,
 		.has_grh = message->address.has_grh,
 	};
@@ -250,7 +257,8 @@ static bool is_sendable(const struct sim_endpoint *endpoint, const struct sim_me
 	const struct sim *sim = endpoint->sim;
 
 	if (!is_registered(endpoint, message->agent) || message->length < MAD_SIZE_MIN ||
-	    message->length > SIM_MESSAGE_MAX)
+	    message->length > SIM_MESSAGE_MAX ||
+	    (sim_needs_grh(sim, endpoint->id) && !message->address.has_grh))
 		return false;
 	if (message->length > packet_size(sim, message->mad) &&
 	    !(endpoint->agents[message->agent].rmpp && hw_is_rmpp(message->mad, message->length)))
@@ -313,8 +321,11 @@ int sim_register(struct sim_endpoint *endpoint, const struct sim_agent *agent)
 	SIM_LOCKED(endpoint->sim);
 	if (endpoint->unplugged)
 		return -ENODEV;
+	if (is_vport(endpoint->id) && is_smp_class(agent->class))
+		return -EPROTONOSUPPORT;
 	for (GSList *link = endpoint->sim->ports[endpoint->port].endpoints; link; link = link->next)
-		if (find_agent(link->data, agent) >= 0)
+		if (((struct sim_endpoint *)link->data)->id == endpoint->id &&
+		    find_agent(link->data, agent) >= 0)
 			return -EINVAL;
 	if (!~endpoint->registered)
 		return -ENOMEM;
@@ -348,6 +359,8 @@ static int hold_issm(struct sim_endpoint *endpoint, bool hold)
 
 	if (hold && endpoint->unplugged)
 		return -ENODEV;
+	if (hold && is_vport(endpoint->id))
+		return -EPERM;
 	if (hold && *holder && *holder != endpoint)
 		return -EAGAIN;
 	if (hold == (*holder == endpoint))
@@ -366,15 +379,18 @@ int sim_hold_issm(struct sim_endpoint *endpoint, bool hold)
 	return hold_issm(endpoint, hold);
 }
 
-struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context)
+struct sim_endpoint *sim_attach(struct sim *sim, port_id id, sim_notify *notify, void *context)
 {
 	SIM_LOCKED(sim);
+	port_id port = endpoint_host(id);
+
 	if (!is_end_port(sim, port) || device_of(sim, port)->unplugged)
 		return NULL;
 	struct sim_endpoint *endpoint = g_new0(struct sim_endpoint, 1);
 
 	endpoint->sim = sim;
 	endpoint->port = port;
+	endpoint->id = id;
 	endpoint->first_owner = ++sim->last_endpoint * SIM_AGENTS_MAX;
 	endpoint->notify = notify;
 	endpoint->context = context;

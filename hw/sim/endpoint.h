@@ -39,8 +39,11 @@ enum sim_news {
 /* Runs in any thread, with the simulator locked: only wake somebody, and call nothing here. */
 typedef void sim_notify(void *context, enum sim_news news);
 
-/* `notify` may be NULL. Returns NULL for an unplugged device, or a port that is no end port. */
-struct sim_endpoint *sim_attach(struct sim *sim, port_id port, sim_notify *notify, void *context);
+/*
+ * `notify` may be NULL. Returns NULL for an unplugged device, or a port that is no end port. A
+ * virtual port has no QP 0, and one that shares a LID sends nothing without a GRH.
+ */
+struct sim_endpoint *sim_attach(struct sim *sim, port_id id, sim_notify *notify, void *context);
 void sim_detach(struct sim_endpoint *endpoint);
 
 /* Returns the agent's number; -EINVAL if another on the port takes one of its methods. */

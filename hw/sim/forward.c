@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "hw/sim/model.h"
+#include "ib/attr_vport.h"
 
 /* A multicast storm ends after this many copies for each port of the fabric. */
 enum { STORM_COPIES = 4, PACKET_OVERHEAD = 32 };
@@ -9,6 +10,9 @@ enum { STORM_COPIES = 4, PACKET_OVERHEAD = 32 };
 struct journey {
 	struct sim *sim;
 	lid_t from, to;
+	uint64_t to_guid;
+	unsigned from_index; /* of the virtual port that sends, or 0 */
+	port_id receiver; /* the endpoint that took it */
 	uint16_t pkey;
 	uint32_t bytes;
 	bool smp; /* on VL15, which needs no Active port, lane or P_Key */
@@ -123,23 +127,54 @@ unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_i
 	return count;
 }
 
-static bool accepts(struct journey *journey, port_id port)
+static bool accepts(struct journey *journey, port_id endpoint)
 {
 	struct sim *sim = journey->sim;
+	port_id port = endpoint_host(endpoint);
 
-	if (!is_multicast(journey->to) && !port_holds_lid(live_port(sim, port), journey->to))
-		return drop(journey, port, COUNTER_COUNT, "it reached a port with another LID");
-	if (journey->smp)
-		return true;
-	if (live_port(sim, port)->state < PORT_ARMED)
+	if (sim_state_of(sim, endpoint) < PORT_ARMED)
 		return drop(journey, port, COUNTER_COUNT, "the receiver is not Active");
-	if (sim_pkey_match(sim, port, journey->pkey) >= 0)
+	if (sim_pkey_match(sim, endpoint, journey->pkey) >= 0)
 		return true;
-	sim_count_violation(sim, port, sim->dialect->p_key_violations);
-	sim_trap_raise(sim, port,
-		       (struct sim_trap_details){ .number = UMAD_SM_BAD_PKEY_TRAP,
-						  .sender = journey->from });
+	if (is_vport(endpoint)) {
+		sim_vport_raise_trap(sim, endpoint, TRAP_VPORT_BAD_P_KEY, journey->from);
+	} else {
+		sim_count_violation(sim, port, sim->dialect->p_key_violations);
+		sim_trap_raise(sim, port,
+			       (struct sim_trap_details){ .number = UMAD_SM_BAD_PKEY_TRAP,
+							  .sender = journey->from });
+	}
 	return drop(journey, port, COUNTER_COUNT, "the receiver has no matching P_Key");
+}
+
+/* SMPs are for the physical port, at any of its LIDs. */
+static bool is_delivered(struct journey *journey, port_id port)
+{
+	if (!sim_port_has_lid(journey->sim, port, journey->to))
+		return drop(journey, port, COUNTER_COUNT, "it reached a port with another LID");
+	journey->receiver =
+		journey->smp ? port :
+			       sim_addressee(journey->sim, port, journey->to, journey->to_guid);
+	if (journey->receiver == NO_PORT)
+		return drop(journey, port, COUNTER_COUNT, "nobody behind that LID has its GID");
+	return journey->smp || accepts(journey, journey->receiver);
+}
+
+/* Each endpoint of the port that has the P_Key takes a copy. Returns how many did. */
+static unsigned share_out(struct journey *journey, port_id port, port_id sender, GArray *receivers)
+{
+	struct sim *sim = journey->sim;
+	const struct sim_virtualization *all = sim->ports[port].virtualization;
+	unsigned before = receivers->len;
+
+	for (unsigned index = 0; all && index < all->count; index++) {
+		port_id endpoint = vport_id(port, index);
+
+		if (endpoint != sender && sim_state_of(sim, endpoint) >= PORT_ARMED &&
+		    sim_pkey_match(sim, endpoint, journey->pkey) >= 0)
+			g_array_append_val(receivers, endpoint);
+	}
+	return receivers->len - before;
 }
 
 /* Leaves the end port `from`: over its link, or from port 0 into its switch. */
@@ -148,7 +183,7 @@ static bool depart(struct journey *journey, port_id from, uint8_t sl, struct pos
 	struct sim *sim = journey->sim;
 
 	*at = (struct position){ .port = NO_PORT, .channel = sl };
-	if (!journey->smp && live_port(sim, from)->state != PORT_ACTIVE)
+	if (!journey->smp && sim_state_of(sim, vport_id(from, journey->from_index)) != PORT_ACTIVE)
 		return drop(journey, from, COUNTER_COUNT, "the sender is not Active");
 	if (!on_switch(sim, from))
 		return cross(journey, at, from);
@@ -162,8 +197,13 @@ static port_id travel(struct journey *journey, port_id from, uint8_t sl)
 	struct sim *sim = journey->sim;
 	struct position at = { .port = from };
 
-	if (!port_holds_lid(live_port(sim, from), journey->to) && !depart(journey, from, sl, &at))
+	if (!sim_port_has_lid(sim, from, journey->to) && !depart(journey, from, sl, &at))
 		return NO_PORT;
+	if (journey->from_index &&
+	    sim_state_of(sim, vport_id(from, journey->from_index)) != PORT_ACTIVE) {
+		drop(journey, from, COUNTER_COUNT, "the sender is not Active");
+		return NO_PORT;
+	}
 	while (on_switch(sim, at.port) &&
 	       !(at.port == from && port_holds_lid(live_port(sim, from), journey->to))) {
 		port_id out;
@@ -178,7 +218,7 @@ static port_id travel(struct journey *journey, port_id from, uint8_t sl)
 		if (!cross(journey, &at, out))
 			return NO_PORT;
 	}
-	return accepts(journey, end_port_of(sim->fabric, at.port)) ? at.port : NO_PORT;
+	return is_delivered(journey, end_port_of(sim->fabric, at.port)) ? at.port : NO_PORT;
 }
 
 bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
@@ -187,6 +227,8 @@ bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
 		.sim = sim,
 		.from = packet->slid,
 		.to = packet->dlid,
+		.to_guid = packet->has_grh ? packet->to_guid : 0,
+		.from_index = packet->from_index,
 		.pkey = packet->pkey,
 		.bytes = IB_PACKET_SIZE,
 		.smp = is_smp_class(field_get(packet->mad, MAD_CLASS)),
@@ -198,6 +240,7 @@ bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
 	if (packet->entry == NO_PORT)
 		return false;
 	packet->to = end_port_of(sim->fabric, packet->entry);
+	packet->to_index = endpoint_index(journey.receiver);
 	return true;
 }
 
@@ -208,8 +251,10 @@ static void flood(struct journey *journey, const struct sim_packet *packet, GArr
 	port_id outputs[PORT_NUMBER_MAX + 1];
 	struct position at;
 
-	if (depart(journey, packet->from, packet->sl, &at))
+	if (depart(journey, endpoint_host(packet->from), packet->sl, &at))
 		g_array_append_val(copies, at);
+	if (sim_state_of(sim, packet->from) == PORT_ACTIVE)
+		share_out(journey, endpoint_host(packet->from), packet->from, receivers);
 	for (unsigned next = 0; next < copies->len; next++) {
 		at = g_array_index(copies, struct position, next);
 		if (copies->len > STORM_COPIES * sim->fabric->port_count) {
@@ -217,7 +262,8 @@ static void flood(struct journey *journey, const struct sim_packet *packet, GArr
 			return;
 		}
 		if (!on_switch(sim, at.port)) {
-			if (accepts(journey, at.port))
+			if (!share_out(journey, at.port, NO_PORT, receivers) &&
+			    accepts(journey, at.port))
 				g_array_append_val(receivers, at.port);
 			continue;
 		}
@@ -239,6 +285,8 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 	GArray *receivers = g_array_new(false, false, sizeof(port_id));
 	struct journey journey = { .sim = sim,
 				   .to = packet->to,
+				   .to_guid = packet->to_guid,
+				   .from_index = endpoint_index(packet->from),
 				   .bytes = packet->bytes,
 				   .data = true,
 				   .outcome.dropped_at = NO_PORT };
@@ -246,20 +294,20 @@ struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *pa
 	SIM_LOCKED(sim);
 	int index = sim_pkey_match(sim, packet->from, packet->pkey | PKEY_FULL);
 
-	journey.from = live_port(sim, packet->from)->lid;
+	port_id from = endpoint_host(packet->from);
+
+	journey.from = sim_lid_of(sim, packet->from);
 	journey.pkey = sim_pkey_at(sim, packet->from, index);
-	if (!is_end_port(sim, packet->from)) {
-		drop(&journey, packet->from, COUNTER_COUNT, "the sender is no end port");
+	if (!is_end_port(sim, from)) {
+		drop(&journey, from, COUNTER_COUNT, "the sender is no end port");
 	} else if (index < 0) {
-		drop(&journey, packet->from, COUNTER_COUNT, "the sender is not in that partition");
+		drop(&journey, from, COUNTER_COUNT, "the sender is not in that partition");
 	} else if (is_multicast(packet->to)) {
 		flood(&journey, packet, receivers);
-	} else {
-		port_id entry = travel(&journey, packet->from, packet->sl);
-
-		if (entry != NO_PORT)
-			g_array_append_vals(receivers,
-					    &(port_id){ end_port_of(sim->fabric, entry) }, 1);
+	} else if (sim_needs_grh(sim, packet->from) && !packet->to_guid) {
+		drop(&journey, from, COUNTER_COUNT, "the sender requires a GRH");
+	} else if (travel(&journey, from, packet->sl) != NO_PORT) {
+		g_array_append_val(receivers, journey.receiver);
 	}
 	journey.outcome.count = receivers->len;
 	journey.outcome.receivers = (port_id *)(void *)g_array_free(receivers, false);

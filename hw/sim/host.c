@@ -3,6 +3,7 @@
 #include <infiniband/umad_sa_mcm.h>
 
 #include "hw/sim/model.h"
+#include "ib/attr_vport.h"
 
 enum {
 	GID_SIZE = 16,
@@ -22,7 +23,7 @@ enum {
 
 struct membership {
 	struct sim_timer timer;
-	port_id port;
+	port_id port; /* perhaps a virtual one, which shares its host's list */
 	uint8_t mgid[GID_SIZE];
 	uint16_t pkey;
 	lid_t mlid;
@@ -32,9 +33,14 @@ struct membership {
 	bool creating, leaving;
 };
 
+static GSList **list_of(struct sim *sim, port_id endpoint)
+{
+	return &sim->ports[endpoint_host(endpoint)].memberships;
+}
+
 static void drop_membership(struct sim *sim, struct membership *membership)
 {
-	GSList **list = &sim->ports[membership->port].memberships;
+	GSList **list = list_of(sim, membership->port);
 
 	*list = g_slist_remove(*list, membership);
 	sim_timer_stop(&membership->timer);
@@ -51,7 +57,7 @@ static void ask(struct sim *sim, struct sim_timer *timer)
 	} mad;
 	struct umad_sa_mcmember_record *record = (void *)mad.sa.data;
 	struct mad_packet packet =
-		sim_wire_request(sim, port, mad.bytes, UMAD_CLASS_SUBN_ADM,
+		sim_wire_request(sim, endpoint_host(port), mad.bytes, UMAD_CLASS_SUBN_ADM,
 				 membership->leaving ? UMAD_SA_METHOD_DELETE : UMAD_METHOD_SET,
 				 UMAD_SA_ATTR_MCMEMBER_REC);
 
@@ -68,12 +74,16 @@ static void ask(struct sim *sim, struct sim_timer *timer)
 							  JOIN_MASK);
 	memcpy(record->mgid, membership->mgid, GID_SIZE);
 	field_put(record->portgid, FIELD(0, 0, 64),
-		  info_get(sim, port, sim->layout->port.gid_prefix));
-	field_put(record->portgid, FIELD(8, 0, 64), live_port(sim, port)->guid);
+		  info_get(sim, packet.from, sim->layout->port.gid_prefix));
+	field_put(record->portgid, FIELD(8, 0, 64), sim_guid_of(sim, port));
 	record->pkey = htobe16(membership->pkey);
 	record->qkey = htobe32(IPOIB_Q_KEY);
 	record->scope_state = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER;
 	packet.pkey = sim_pkey_at(sim, port, sim_pkey_match(sim, port, PKEY_FULL | PKEY_DEFAULT));
+	packet.from_index = endpoint_index(port);
+	packet.slid = sim_lid_of(sim, port);
+	packet.has_grh = sim_needs_grh(sim, port);
+	packet.to_guid = SA_WELL_KNOWN_GUID;
 	sim->stats.joins += !membership->leaving;
 	sim_timer_start(sim, timer, SECONDS(RETRY_SECONDS));
 	sim_wire_send(sim, &packet);
@@ -85,7 +95,7 @@ static void start_asking(struct sim *sim, struct membership *membership)
 	membership->creating = false;
 	if (!membership->leaving)
 		membership->mlid = 0;
-	if (live_port(sim, membership->port)->state == PORT_ACTIVE)
+	if (sim_state_of(sim, membership->port) == PORT_ACTIVE)
 		sim_timer_start(sim, &membership->timer, 0);
 }
 
@@ -122,8 +132,11 @@ bool sim_host_receive(struct sim *sim, const struct mad_packet *packet)
 		    offsetof(struct umad_sa_packet, data) + sizeof(struct umad_sa_mcmember_record))
 		return false;
 	for (GSList *link = sim->ports[packet->to].memberships; link; link = link->next) {
-		if (((struct membership *)link->data)->tid == tid) {
-			take_answer(sim, link->data, packet->mad);
+		struct membership *membership = link->data;
+
+		if (membership->tid == tid &&
+		    endpoint_index(membership->port) == packet->to_index) {
+			take_answer(sim, membership, packet->mad);
 			break;
 		}
 	}
@@ -132,9 +145,12 @@ bool sim_host_receive(struct sim *sim, const struct mad_packet *packet)
 
 static struct membership *find_membership(struct sim *sim, port_id port, const uint8_t *mgid)
 {
-	for (GSList *link = sim->ports[port].memberships; link; link = link->next)
-		if (!memcmp(((struct membership *)link->data)->mgid, mgid, GID_SIZE))
-			return link->data;
+	for (GSList *link = *list_of(sim, port); link; link = link->next) {
+		struct membership *membership = link->data;
+
+		if (membership->port == port && !memcmp(membership->mgid, mgid, GID_SIZE))
+			return membership;
+	}
 	return NULL;
 }
 
@@ -147,8 +163,7 @@ static struct membership *want(struct sim *sim, port_id port, const uint8_t *mgi
 		membership->timer.fire = ask;
 		membership->port = port;
 		memcpy(membership->mgid, mgid, GID_SIZE);
-		sim->ports[port].memberships =
-			g_slist_append(sim->ports[port].memberships, membership);
+		*list_of(sim, port) = g_slist_append(*list_of(sim, port), membership);
 	}
 	membership->pkey = pkey;
 	membership->leaving = false;
@@ -162,9 +177,11 @@ static void want_broadcast(struct sim *sim, port_id port)
 	uint8_t mgid[GID_SIZE] = { 0xff,	0x12,	     0x40, 0x1b, pkey >> 8,
 				   pkey & 0xff, [12] = 0xff, 0xff, 0xff, 0xff };
 
-	for (GSList *link = sim->ports[port].memberships; link; link = link->next) {
-		if (((struct membership *)link->data)->broadcast) {
-			drop_membership(sim, link->data);
+	for (GSList *link = *list_of(sim, port); link; link = link->next) {
+		struct membership *membership = link->data;
+
+		if (membership->port == port && membership->broadcast) {
+			drop_membership(sim, membership);
 			break;
 		}
 	}
@@ -176,10 +193,11 @@ void sim_host_rejoin(struct sim *sim, port_id port)
 {
 	if (sim->driver)
 		sim->driver->rejoin(sim->driver, port);
-	if (sim->options.ipoib && !node_is_aggregation(node_of(sim->fabric, port)))
+	if (sim->options.ipoib && !node_is_aggregation(node_of(sim->fabric, endpoint_host(port))))
 		want_broadcast(sim, port);
-	for (GSList *link = sim->ports[port].memberships; link; link = link->next)
-		start_asking(sim, link->data);
+	for (GSList *link = *list_of(sim, port); link; link = link->next)
+		if (((struct membership *)link->data)->port == port)
+			start_asking(sim, link->data);
 }
 
 void sim_host_lose_groups(struct sim *sim, port_id port)
@@ -194,14 +212,17 @@ void sim_host_lose_groups(struct sim *sim, port_id port)
 
 void sim_host_free(struct sim *sim, port_id port)
 {
-	while (sim->ports[port].memberships)
-		drop_membership(sim, sim->ports[port].memberships->data);
+	for (GSList *link = *list_of(sim, port), *next; link; link = next) {
+		next = link->next;
+		if (((struct membership *)link->data)->port == port)
+			drop_membership(sim, link->data);
+	}
 }
 
 void sim_join(struct sim *sim, port_id port, const uint8_t mgid[16], uint16_t pkey)
 {
 	SIM_LOCKED(sim);
-	if (is_end_port(sim, port))
+	if (is_end_port(sim, endpoint_host(port)))
 		start_asking(sim, want(sim, port, mgid, pkey));
 }
 

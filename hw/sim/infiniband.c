@@ -2,10 +2,9 @@
 #include <infiniband/umad_sm.h>
 
 #include "hw/sim/model.h"
-#include "ib/attr_ib.h"
+#include "ib/attr_vport.h"
 
 enum {
-	MELLANOX = 0x0002c9,
 	SLS = 16,
 	HOST_GUIDS = 32,
 	ARBITRATION_CAP = 8,
@@ -119,6 +118,9 @@ static void reset_port(struct sim *sim, port_id id)
 	if (!is_end_port(sim, id))
 		return;
 	announce_capabilities(port, on_switch(sim, id));
+	if (node_of(sim->fabric, id)->type == NODE_ADAPTER &&
+	    !node_is_aggregation(node_of(sim->fabric, id)))
+		port->capabilities2 |= IB_CAP2_VIRTUALIZATION;
 	field_put(info, IB_PORT_CAPABILITIES2, port->capabilities2);
 	field_put(info, IB_PORT_GUID_CAP, on_switch(sim, id) ? 1 : HOST_GUIDS);
 	field_put(info, IB_PORT_RESPONSE_TIME, 16);
@@ -449,6 +451,13 @@ static const struct sma_attribute attributes[] = {
 	  multicast_table },
 	{ UMAD_SM_ATTR_GUID_INFO, SMA_SETTABLE, "GUIDInfo", guid_info },
 	{ UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, SMA_SETTABLE, "ExtendedPortInfo", vendor_port_info },
+	{ ATTR_VIRTUALIZATION_INFO, SMA_SETTABLE, "VirtualizationInfo", sim_virtualization_info },
+	{ ATTR_VPORT_STATE, 0, "VPortState", sim_vport_states },
+	{ ATTR_VPORT_INFO, SMA_SETTABLE, "VPortInfo", sim_vport_attribute },
+	{ ATTR_VPORT_PKEY_TABLE, SMA_SETTABLE, "VPortPKeyTable", sim_vport_attribute },
+	{ ATTR_VNODE_INFO, 0, "VNodeInfo", sim_vport_attribute },
+	{ ATTR_VNODE_DESCRIPTION, 0, "VNodeDescription", sim_vport_attribute },
+	{ ATTR_VPORT_GUID_INFO, 0, "VPortGUIDInfo", sim_vport_attribute },
 	{ 0 },
 };
 
@@ -464,8 +473,8 @@ static const uint32_t switch_settings[] = {
 
 const struct sim_dialect sim_infiniband = {
 	.attributes = attributes,
-	.host_caps = { .vendor_id = MELLANOX, .device_id = 0x101b, .partition_cap = 128 },
-	.switch_caps = { .vendor_id = MELLANOX,
+	.host_caps = { .vendor_id = VENDOR_MELLANOX, .device_id = 0x101b, .partition_cap = 128 },
+	.switch_caps = { .vendor_id = VENDOR_MELLANOX,
 			 .device_id = 0xd2f0,
 			 .partition_cap = 8,
 			 .enforcement_cap = 32,

@@ -6,23 +6,27 @@
 void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
 {
 	SIM_LOCKED(sim);
-	const struct node *node = node_of(sim->fabric, id);
-	const struct port *port = live_port(sim, id);
+	port_id host = endpoint_host(id);
+	const struct node *node = node_of(sim->fabric, host);
+	const struct port *port = live_port(sim, host);
 
 	*facts = (struct sim_port_facts){
-		.unplugged = device_of(sim, id)->unplugged,
+		.unplugged = device_of(sim, host)->unplugged,
+		.grh_required = sim_needs_grh(sim, id),
 		.node_type = node->type,
-		.node_guid = node->guid,
+		.node_guid = is_vport(id) ? sim_guid_of(sim, id) : node->guid,
 		.system_guid = node->system_guid,
-		.port_guid = port->guid,
-		.gid_prefix = info_get(sim, id, sim->layout->port.gid_prefix),
-		.capabilities = port->capabilities,
-		.lid = port->lid,
-		.sm_lid = info_get(sim, id, sim->layout->port.sm_lid),
-		.number = port->number,
-		.lmc = port->lmc,
-		.sm_sl = info_get(sim, id, sim->layout->port.sm_sl),
-		.state = port->state,
+		.port_guid = sim_guid_of(sim, id),
+		.gid_prefix = info_get(sim, host, sim->layout->port.gid_prefix),
+		.capabilities = is_vport(id) ?
+					(port->capabilities & ~IB_CAP_IS_SM) | IB_CAP_SM_DISABLED :
+					port->capabilities,
+		.lid = sim_lid_of(sim, id),
+		.sm_lid = info_get(sim, host, sim->layout->port.sm_lid),
+		.number = is_vport(id) ? 1 : port->number,
+		.lmc = is_vport(id) ? 0 : port->lmc,
+		.sm_sl = info_get(sim, host, sim->layout->port.sm_sl),
+		.state = sim_state_of(sim, id),
 		.physical_state = port->physical_state,
 		.rate = port->rate.width ? port->rate : port->rate_cap,
 		.pkey_count = sim_pkey_capacity(sim, id),

@@ -13,6 +13,7 @@ static void announce(struct sim *sim, port_id port)
 			sim, port,
 			(struct sim_trap_details){ .number = UMAD_SM_LINK_STATE_CHANGED_TRAP });
 	} else {
+		sim_vports_follow_link(sim, port);
 		sim_host_lose_groups(sim, port);
 		sim_endpoints_port_changed(sim, port);
 	}

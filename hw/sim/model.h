@@ -37,7 +37,25 @@ enum sim_table {
 	TABLE_COUNT
 };
 
+enum { SIM_VPORT_PKEYS = 128 };
+
+struct sim_vport {
+	bool exists, own_lid;
+	uint8_t state;
+	uint16_t lid, lid_index;
+	uint64_t guid;
+	char description[DESCRIPTION_SIZE];
+	uint8_t pkeys[2 * SIM_PKEYS_MAX]; /* index 0 has as many as its port */
+};
+
+struct sim_virtualization {
+	bool enabled, changed;
+	unsigned count; /* of those that have ever existed, and index 0 */
+	struct sim_vport *vports;
+};
+
 struct sim_port {
+	struct sim_virtualization *virtualization; /* made when it is first used */
 	uint8_t *info; /* PortInfo, but for what the dialect fills in on each Get */
 	uint8_t *tables[TABLE_COUNT];
 	struct sim_counters *counters;
@@ -101,6 +119,7 @@ struct sim {
 	GSequence *timers;
 	uint64_t timer_order;
 	uint32_t last_tid, last_endpoint;
+	uint32_t quirks; /* a bit for each */
 	GRand *random;
 	struct sim_noise *noise;
 	struct search *search; /* the watch's, from one table write to the next */
@@ -118,6 +137,8 @@ struct mad_packet {
 	size_t length;
 	port_id from, to; /* end ports; wire_send() finds `to` */
 	port_id entry; /* the physical port by which it reached `to` */
+	uint16_t from_index, to_index; /* of the virtual ports there, or 0 */
+	uint64_t to_guid; /* of the GRH. Its source is the sender's GID */
 	lid_t slid, dlid;
 	uint16_t pkey;
 	uint8_t sl;
@@ -170,6 +191,7 @@ struct sim_trap_details {
 	uint8_t port;
 	bool renamed;
 	lid_t sender; /* of a packet with a bad key */
+	uint16_t index; /* of a virtual port */
 };
 
 struct sim_dialect {
@@ -244,6 +266,7 @@ void sim_device_build(struct sim *sim, node_id id);
 /* Forgets all that it was told. */
 void sim_device_reset(struct sim *sim, node_id id);
 uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table);
+/* These four take virtual ports too. */
 unsigned sim_pkey_capacity(const struct sim *sim, port_id port);
 uint16_t sim_pkey_at(struct sim *sim, port_id port, unsigned index);
 /* The index of exactly this key, or -1. */
@@ -314,6 +337,36 @@ void sim_copy_fields(uint8_t *to, const uint8_t *from, const uint32_t *fields, b
 /* Starts the answer to a Get(PortInfo). */
 void sim_show_port_info(const struct sma_request *request, port_id id, uint8_t *info);
 
+/* vports.c. An endpoint is an end port, or a virtual port that may have gone. */
+static inline bool has_quirk(const struct sim *sim, enum sim_quirk quirk)
+{
+	return sim->quirks >> quirk & 1;
+}
+
+/* NULL unless the port can have virtual ports. */
+struct sim_virtualization *sim_virtualization(struct sim *sim, port_id port);
+/* NULL if it has never existed, and for a port that is not virtualized. */
+struct sim_vport *sim_vport(const struct sim *sim, port_id endpoint);
+uint64_t sim_guid_of(const struct sim *sim, port_id endpoint);
+lid_t sim_lid_of(const struct sim *sim, port_id endpoint);
+enum port_state sim_state_of(const struct sim *sim, port_id endpoint);
+uint8_t *sim_pkeys_of(struct sim *sim, port_id endpoint);
+bool sim_needs_grh(const struct sim *sim, port_id endpoint);
+/* Who takes a packet that has reached a port, or NO_PORT. `guid` is 0 if it has no GRH. */
+port_id sim_addressee(struct sim *sim, port_id port, lid_t lid, uint64_t guid);
+/* Whether the LID is the port's, or that of one of its virtual ports. */
+bool sim_port_has_lid(const struct sim *sim, port_id port, lid_t lid);
+void sim_vports_enable(struct sim *sim, port_id port, bool enabled);
+/* The port's link has gone down, or come up. */
+void sim_vports_follow_link(struct sim *sim, port_id port);
+void sim_vports_free(struct sim *sim, port_id port);
+void sim_vport_raise_trap(struct sim *sim, port_id vport, uint16_t number, lid_t sender);
+void sim_vport_describe_trap(struct sim *sim, struct mad_packet *packet,
+			     const struct sim_trap_details *details, uint8_t *notice);
+
+/* vport_attributes.c */
+sma_handler sim_virtualization_info, sim_vport_states, sim_vport_attribute;
+
 /* trap.c */
 void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details details);
 void sim_trap_repress(struct sim *sim, port_id port, uint64_t tid);
@@ -324,11 +377,13 @@ void sim_count(struct sim *sim, port_id port, enum counter counter, uint64_t amo
 void sim_pma_receive(struct sim *sim, struct mad_packet *packet);
 
 /* host.c */
-/* The port became Active, or was told to reregister. */
+/* The endpoint became Active, or was told to reregister. */
 void sim_host_rejoin(struct sim *sim, port_id port);
+/* Those of its virtual ports too. */
 void sim_host_lose_groups(struct sim *sim, port_id port);
 /* True if the MAD answers one of the host's own requests. */
 bool sim_host_receive(struct sim *sim, const struct mad_packet *packet);
+/* Of this endpoint alone. */
 void sim_host_free(struct sim *sim, port_id port);
 
 /* endpoint.c */

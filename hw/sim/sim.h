@@ -14,6 +14,7 @@
 #include "ib/fabric.h"
 #include "ib/pma.h"
 #include "ib/routes.h"
+#include "ib/vports.h"
 
 struct sim;
 
@@ -104,6 +105,51 @@ void sim_set_counter(struct sim *sim, port_id port, enum counter counter, uint64
 void sim_set_counter_rate(struct sim *sim, port_id port, enum counter counter, uint64_t rate);
 uint64_t sim_counter(struct sim *sim, port_id port, enum counter counter);
 
+/*
+ * Virtual ports, which every InfiniBand adapter can have. Their ids, from vport_id(), also serve in
+ * sim_attach(), sim_port_facts(), the hosts' calls and data packets. A reboot removes them.
+ */
+
+enum { SIM_VPORT_CAP = 256 };
+
+/* What is not known of real adapters. Without the quirk, the opposite holds. */
+enum sim_quirk {
+	QUIRK_SKIPS_ARMED, /* Armed is refused, and Active follows Init */
+	QUIRK_TAKES_REPEATS, /* a Set of the state that it has succeeds */
+	QUIRK_CHECKS_FIELDS, /* a Set must echo what is read-only, and give a LID by itself */
+	QUIRK_FORGETS_ENABLE, /* when its link goes down */
+	QUIRK_LMC_APPLIES, /* a virtual LID is the first of as many as the port has */
+	QUIRK_HOST_KEEPS_RUNNING, /* index 0 follows the port, and needs no activating */
+	QUIRK_SHARES_HOST_KEYS, /* index 0's P_Key table is the port's */
+	QUIRK_KEEPS_OLD_SETTINGS, /* a new one has the keys and the LID of the last at its index */
+	QUIRK_HIDES_WHILE_OFF, /* only VirtualizationInfo is served until it is enabled */
+	QUIRK_INDEX_IS_LOW, /* the modifier has the index in its low half */
+	QUIRK_GENERIC_TRAPS, /* their number is in the usual place */
+	QUIRK_TRAPS_FROM_VPORT, /* they bear the virtual port's LID */
+	QUIRK_TRAPS_ONCE, /* none comes while VPortStateChange is set */
+	QUIRK_ZERO_CLEARS, /* that flag is written like any other field */
+	QUIRK_LOSES_TRAPS,
+	QUIRK_LACKS_ATTRIBUTES, /* in spite of its capability bit */
+	QUIRK_NEW_REVISION,
+	QUIRK_COUNT
+};
+
+/* For every adapter. */
+void sim_set_quirk(struct sim *sim, enum sim_quirk quirk, bool on);
+const char *sim_quirk_name(enum sim_quirk quirk);
+
+/* At the lowest free index. The GUID may be 0, or taken. NO_PORT if the port has no room. */
+port_id sim_vport_add(struct sim *sim, port_id port, uint64_t guid, bool own_lid);
+/* The first with that GUID on the port, or NO_PORT. */
+port_id sim_vport_find(struct sim *sim, port_id port, uint64_t guid);
+bool sim_vport_exists(struct sim *sim, port_id vport);
+/* These take one that exists. */
+void sim_vport_remove(struct sim *sim, port_id vport);
+/* It keeps its state, and raises trap 1144. A NULL description stays as it is. */
+void sim_vport_change(struct sim *sim, port_id vport, uint64_t guid, const char *description);
+/* One with no LID of its own uses that of another index. */
+void sim_vport_share_lid(struct sim *sim, port_id vport, unsigned index);
+
 /* Hosts. One asks the SA until it is answered, and again on ClientReregister or a new link. */
 
 void sim_join(struct sim *sim, port_id port, const uint8_t mgid[16], uint16_t pkey);
@@ -117,7 +163,7 @@ enum { SIM_PKEYS_MAX = 256, SIM_ATTRIBUTE_MAX = 2016 };
 
 /* An end port as sysfs shows it. */
 struct sim_port_facts {
-	bool unplugged;
+	bool unplugged, grh_required;
 	enum node_type node_type;
 	uint64_t node_guid, system_guid, port_guid, gid_prefix;
 	uint32_t capabilities;
@@ -140,11 +186,12 @@ struct fabric *sim_fabric(struct sim *sim);
 struct routes *sim_routes(struct sim *sim);
 
 struct sim_packet {
-	port_id from; /* an end port */
+	port_id from; /* an end port, or a virtual one */
 	lid_t to; /* from MLID_FIRST, a group */
 	uint16_t pkey; /* the sender's own entry for this partition is used */
 	uint8_t sl;
 	uint32_t bytes; /* of payload, checked against each link's MTU */
+	uint64_t to_guid; /* in its GRH; 0 if it has none */
 };
 
 struct sim_delivery {
@@ -177,7 +224,8 @@ enum { SIM_ATTRIBUTES = 256, SIM_TEXT_SIZE = 256, SIM_REFUSALS_KEPT = 32 };
 
 struct sim_stats {
 	uint64_t smps; /* Gets and Sets that reached a device */
-	/* By attribute ID. An Aggregate counts once itself, and once for each segment. */
+	/* By the low byte of the attribute ID. An Aggregate counts once itself, and once for each
+	 * segment. */
 	uint64_t gets[SIM_ATTRIBUTES], sets[SIM_ATTRIBUTES];
 	uint64_t pma_requests, traps, joins;
 	uint64_t lost, undeliverable; /* MADs that noise took, and that found no way */

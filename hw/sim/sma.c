@@ -41,7 +41,7 @@ uint16_t sim_sma_handle(struct sma_request *request)
 	const struct sma_attribute *row = find_attribute(sim, request->attribute);
 	uint64_t *counts = request->set ? sim->stats.sets : sim->stats.gets;
 
-	counts[MIN(request->attribute, SIM_ATTRIBUTES - 1)] += !request->peek;
+	counts[request->attribute % SIM_ATTRIBUTES] += !request->peek;
 	if (!row || (row->flags & SMA_SWITCH_ONLY && !on_switch(sim, request->entry)))
 		return sim_sma_refuse(request, SIM_REFUSED_UNSUPPORTED,
 				      "the device has no such attribute");

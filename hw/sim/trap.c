@@ -3,6 +3,7 @@
 #include <infiniband/umad_types.h>
 
 #include "hw/sim/model.h"
+#include "ib/attr_vport.h"
 
 enum { NOTICE_URGENT = 1, NOTICE_SECURITY = 2, NOTICE_INFORMATION = 4 };
 
@@ -17,7 +18,8 @@ static unsigned notice_type(uint16_t number)
 {
 	if (number <= UMAD_SM_WATCHDOG_TIMER_EXPIRED_TRAP)
 		return NOTICE_URGENT;
-	if (number >= UMAD_SM_BAD_MKEY_TRAP && number <= UMAD_SM_BAD_SWITCH_PKEY_TRAP)
+	if ((number >= UMAD_SM_BAD_MKEY_TRAP && number <= UMAD_SM_BAD_SWITCH_PKEY_TRAP) ||
+	    number == TRAP_VPORT_BAD_P_KEY)
 		return NOTICE_SECURITY;
 	return NOTICE_INFORMATION;
 }
@@ -47,6 +49,8 @@ static void send_trap(struct sim *sim, struct sim_timer *timer)
 	field_put(notice, layout->notice.issuer_lid, packet.slid);
 	field_put(notice, layout->notice.port_number, trap->details.port);
 	sim->dialect->describe_trap(sim, trap->port, &trap->details, notice);
+	if (is_vport_trap(trap->details.number) && sim_dialect(sim) == DIALECT_INFINIBAND)
+		sim_vport_describe_trap(sim, &packet, &trap->details, notice);
 	packet.length =
 		MAD_HEADER_SIZE +
 		smp_payload_size(sim_dialect(sim), UMAD_CLASS_SUBN_LID_ROUTED, layout->notice.size);
@@ -68,7 +72,9 @@ void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details detai
 		struct trap *pending = link->data;
 
 		if (pending->details.number == details.number &&
-		    pending->details.port == details.port)
+		    pending->details.port == details.port &&
+		    (pending->details.index == details.index ||
+		     details.number == TRAP_VPORT_STATE_CHANGE))
 			trap = pending;
 	}
 	/* Violations come as fast as anybody sends, so they only keep the one trap going. */

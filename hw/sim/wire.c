@@ -247,18 +247,23 @@ void sim_wire_reply(struct sim *sim, struct mad_packet *packet, uint16_t status)
 {
 	uint8_t class = field_get(packet->mad, MAD_CLASS);
 	lid_t requester = packet->slid;
+	unsigned requester_index = packet->from_index;
+	port_id responder = vport_id(packet->to, packet->to_index);
 
 	field_put(packet->mad, MAD_METHOD, UMAD_METHOD_GET_RESP);
 	field_put(packet->mad, MAD_RETURNING, class == UMAD_CLASS_SUBN_DIRECTED_ROUTE);
 	field_put(packet->mad, MAD_STATUS_CODE, status);
+	packet->to_guid = sim_guid_of(sim, vport_id(packet->from, packet->from_index));
 	packet->from = packet->to;
+	packet->from_index = packet->to_index;
+	packet->to_index = requester_index;
 	packet->slid = packet->dlid;
 	packet->dlid = requester;
 	if (is_smp_class(class))
 		packet->pkey = sim->dialect->agent_pkey;
 	else
-		packet->pkey = sim_pkey_at(sim, packet->from,
-					   sim_pkey_match(sim, packet->from, packet->pkey));
+		packet->pkey =
+			sim_pkey_at(sim, responder, sim_pkey_match(sim, responder, packet->pkey));
 	if (!packet->local) {
 		sim_wire_send(sim, packet);
 		return;

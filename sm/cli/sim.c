@@ -19,6 +19,7 @@
 enum {
 	OPTION_SOCKET = 0x100,
 	OPTION_HOST,
+	OPTION_VPORT,
 	OPTION_JSON,
 	OPTION_OMNIPATH,
 	OPTION_SEED,
@@ -32,7 +33,7 @@ enum { CALL_SECONDS = 60, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND };
 
 struct request {
 	const struct action *action;
-	const char *socket, *host;
+	const char *socket, *host, *vport;
 	bool json;
 	struct sim_options options;
 	char **words;
@@ -205,9 +206,8 @@ static int execute(const struct request *request)
 {
 	g_autofree char *library = find_preload();
 	json_auto_t *host = NULL;
-	int status = library ? ask(request->socket,
-				   (char *[]){ "host", (char *)request->host, NULL }, &host) :
-			       EXIT_FAULT;
+	char *words[] = { "vport", "host", (char *)request->host, (char *)request->vport, NULL };
+	int status = library ? ask(request->socket, words + !request->vport, &host) : EXIT_FAULT;
 
 	if (status)
 		return status;
@@ -259,6 +259,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		return 0;
 	case OPTION_HOST:
 		request->host = value;
+		return 0;
+	case OPTION_VPORT:
+		request->vport = value;
 		return 0;
 	case OPTION_JSON:
 		request->json = true;
@@ -316,6 +319,8 @@ static const struct argp_option serve_options[] = {
 static const struct argp_option exec_options[] = {
 	SOCKET_OPTION,
 	{ "host", OPTION_HOST, "NAME", 0, "The node to run on: its description, GUID or LID", 0 },
+	{ "vport", OPTION_VPORT, "GUID", 0, "Run in the machine that has this virtual port of it",
+	  0 },
 	{ 0 },
 };
 

@@ -11,7 +11,7 @@ static unsigned reached(struct testbed *bed, lid_t mlid)
 {
 	struct sim_delivery delivery =
 		sim_send_packet(bed->sim, &(struct sim_packet){ port_id_of(bed->fabric, 0, 1), mlid,
-								PKEY_DEFAULT, 0, 256 });
+								PKEY_DEFAULT, .bytes = 256 });
 
 	g_free(delivery.receivers);
 	return delivery.count;

@@ -43,7 +43,7 @@ static void inject_fault(struct probe *probe, port_id port, const uint8_t *bytes
 		g_free(sim_send_packet(probe->sim,
 				       &(struct sim_packet){ port,
 							     field_get(bytes, FIELD(1, 0, 16)),
-							     0x7fff, bytes[3], bytes[4] })
+							     0x7fff, bytes[3], .bytes = bytes[4] })
 			       .receivers);
 	}
 }

@@ -206,7 +206,8 @@ bool traffic_reaches(struct testbed *bed, node_id from, node_id to, uint16_t pke
 	struct sim_port_facts facts;
 
 	sim_port_facts(bed->sim, port_id_of(bed->fabric, to, 1), &facts);
-	struct sim_packet packet = { port_id_of(bed->fabric, from, 1), facts.lid, pkey, 0, 64 };
+	struct sim_packet packet = { port_id_of(bed->fabric, from, 1), facts.lid, pkey,
+				     .bytes = 64 };
 	struct sim_delivery delivery = sim_send_packet(bed->sim, &packet);
 
 	g_free(delivery.receivers);

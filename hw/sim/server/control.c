@@ -26,7 +26,8 @@ struct kind {
 	uint64_t max;
 };
 
-static const struct sim_command *const tables[] = { sim_fault_commands, sim_report_commands };
+static const struct sim_command *const tables[] = { sim_fault_commands, sim_report_commands,
+						    sim_vport_commands };
 
 json_t *order_refuse(struct order *order, const char *format, ...)
 {
@@ -146,6 +147,23 @@ static bool parse_guid(const struct word *word, union argument *out)
 	return text_parse_guid(word->text, &out->number) && out->number;
 }
 
+static bool parse_any_guid(const struct word *word, union argument *out)
+{
+	return !strcmp(word->text, "0") || text_parse_guid(word->text, &out->number);
+}
+
+static bool parse_own_lid(const struct word *word, union argument *out)
+{
+	return out->on = !strcmp(word->text, "own-lid");
+}
+
+static bool parse_quirk(const struct word *word, union argument *out)
+{
+	while (out->number < QUIRK_COUNT && strcmp(sim_quirk_name(out->number), word->text) != 0)
+		out->number++;
+	return out->number < QUIRK_COUNT;
+}
+
 static bool parse_rate(const struct word *word, union argument *out)
 {
 	return !strcmp(word->text, "full") || rate_parse(word->text, &out->rate);
@@ -172,6 +190,10 @@ static const struct kind kinds[] = {
 	{ "SHARE", parse_share, "a share from 0 to 1, or a percentage such as 5%", 0 },
 	{ "TEXT", parse_text, "a text of at most 64 bytes", DESCRIPTION_SIZE },
 	{ "GUID", parse_guid, "a GUID such as 0x0002c90300001000", 0 },
+	{ "GUID|0", parse_any_guid, "a GUID such as 0x0002c90300001000, or 0", 0 },
+	{ "own-lid", parse_own_lid, "own-lid", 0 },
+	{ "QUIRK", parse_quirk, "a quirk's name; `vport quirks` lists them", 0 },
+	{ "INDEX", parse_number, NULL, UINT16_MAX },
 	{ "RATE|full", parse_rate, "a width and speed such as 2xEDR, or full", 0 },
 	{ "COUNTER", parse_counter, "a counter's name; `counters PORT` lists them", 0 },
 	{ "MGID", parse_mgid, "a multicast GID such as ff12:401b:ffff::ffff:ffff", 0 },
@@ -221,24 +243,27 @@ static int parse_arguments(struct order *order, const struct sim_command *comman
 	return code;
 }
 
-static const struct sim_command *find_command(const char *name)
+static const struct sim_command *find_command(char **words)
 {
-	for (size_t i = 0; name && i < G_N_ELEMENTS(tables); i++)
+	g_autofree char *pair = words[0] ? g_strjoin(" ", words[0], words[1], NULL) : NULL;
+
+	for (size_t i = 0; pair && i < G_N_ELEMENTS(tables); i++)
 		for (const struct sim_command *command = tables[i]; command->name; command++)
-			if (!strcmp(command->name, name))
+			if (strchr(command->name, ' ') ? words[1] && !strcmp(command->name, pair) :
+							 !strcmp(command->name, words[0]))
 				return command;
 	return NULL;
 }
 
 int control_run(const struct control *control, char **words, char **reply)
 {
-	const struct sim_command *command = find_command(words[0]);
+	const struct sim_command *command = find_command(words);
 	struct order order = { .control = control, .sim = control->sim };
 	json_auto_t *result = NULL;
 	int code = -EINVAL;
 
 	if (command)
-		code = parse_arguments(&order, command, words + 1);
+		code = parse_arguments(&order, command, words + 1 + !!strchr(command->name, ' '));
 	else
 		order_refuse(&order,
 			     "there is no command \"%s\"; `maism sim ctl --help` lists them",

@@ -30,7 +30,7 @@ char *control_help(void);
 
 /* The rest is for the files that hold the commands. */
 
-enum { ARGUMENTS_MAX = 5 };
+enum { ARGUMENTS_MAX = 5, DEFAULT_PACKET_BYTES = 256 };
 
 union argument {
 	node_id node;
@@ -55,7 +55,7 @@ struct order {
 };
 
 struct sim_command {
-	const char *name;
+	const char *name; /* one word or two */
 	const char *arguments; /* their kinds, as in "PORT COUNTER [NUMBER]" */
 	const char *summary;
 	/* Returns the result, json_null() if it has none, or NULL after order_refuse(). */
@@ -63,8 +63,14 @@ struct sim_command {
 };
 
 /* An empty row ends each. */
-extern const struct sim_command sim_fault_commands[], sim_report_commands[];
+extern const struct sim_command sim_fault_commands[], sim_report_commands[], sim_vport_commands[];
 
+/* What became of a data packet. */
+json_t *order_send(struct order *order, const struct sim_packet *packet);
+/* The folder of a host or a virtual machine, and its number for the preload library. */
+json_t *order_host(struct order *order, node_id node);
+/* An endpoint's GUID, LID and P_Keys. */
+json_t *order_describe(struct order *order, port_id endpoint);
 /* The argument with this index; if it was left out, the first P_Key of `port`. */
 uint16_t order_pkey(const struct order *order, port_id port, unsigned index);
 json_t *order_refuse(struct order *order, const char *format, ...)

@@ -38,6 +38,8 @@ static const char *const manager_folders[] = { "run", "var/lib", "var/log", "var
 
 port_id host_port(const struct fabric *fabric, node_id node, unsigned index)
 {
+	if (is_vport(node))
+		return index ? NO_PORT : node;
 	if (node >= fabric->node_count)
 		return NO_PORT;
 	if (node_is_switch(&fabric->nodes[node]))

@@ -3,6 +3,7 @@
  *
  * A host's folder stands for "/". It is made on first use, and holds the sysfs entries of one
  * device, empty stand-ins for its device files, and room for a manager's sockets and state.
+ * A virtual machine is a host too, and its virtual port's id stands for its node.
  */
 #pragma once
 

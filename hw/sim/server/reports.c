@@ -5,10 +5,11 @@
 #include "hw/sim/server/control.h"
 #include "hw/sim/server/hosts.h"
 #include "ib/attr_opa.h"
+#include "ib/attr_vport.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
 
-enum { DEFAULT_PACKET_BYTES = 256, REFUSALS_LISTED = 32 };
+enum { REFUSALS_LISTED = 32 };
 
 static const char *const states[] = { "unknown", "down", "init", "armed", "active" };
 
@@ -31,6 +32,9 @@ static json_t *text_or_null(const char *text)
 
 static json_t *name_of(const struct fabric *fabric, port_id port)
 {
+	if (is_vport(port))
+		return json_sprintf("%s/%u", port_name(fabric, endpoint_host(port)).text,
+				    endpoint_index(port));
 	return port == NO_PORT ? json_null() : json_string(port_name(fabric, port).text);
 }
 
@@ -40,8 +44,12 @@ static json_t *by_attribute(const uint64_t counts[SIM_ATTRIBUTES])
 
 	for (unsigned id = 0; id < SIM_ATTRIBUTES; id++) {
 		char key[8];
+		unsigned vendor = id | 0xff00;
 
-		snprintf(key, sizeof(key), "0x%04x", id);
+		snprintf(key, sizeof(key), "0x%04x",
+			 vendor >= ATTR_VIRTUALIZATION_INFO && vendor <= ATTR_VPORT_PKEY_TABLE ?
+				 vendor :
+				 id);
 		if (counts[id])
 			json_object_set_new(object, key, count(counts[id]));
 	}
@@ -140,6 +148,26 @@ static json_t *attribute(struct order *order)
 	return json_pack("{so}", "data", data);
 }
 
+json_t *order_describe(struct order *order, port_id endpoint)
+{
+	json_t *pkeys = json_object();
+	struct sim_port_facts facts;
+
+	sim_port_facts(order->sim, endpoint, &facts);
+	for (unsigned i = 0; i < facts.pkey_count; i++) {
+		char index[12];
+
+		snprintf(index, sizeof(index), "%u", i);
+		if (facts.pkeys[i] & ~PKEY_FULL)
+			json_object_set_new(pkeys, index, hex(facts.pkeys[i], 4));
+	}
+	return json_pack("{ss so si si si so so so}", "state",
+			 states[facts.state <= PORT_ACTIVE ? facts.state : 0], "guid",
+			 hex(facts.port_guid, 16), "lid", (int)facts.lid, "lmc", facts.lmc,
+			 "sm_lid", (int)facts.sm_lid, "gid_prefix", hex(facts.gid_prefix, 16),
+			 "capabilities", hex(facts.capabilities, 8), "pkeys", pkeys);
+}
+
 static json_t *describe_port(struct order *order, port_id id)
 {
 	const struct port *port = &order->now->ports[id];
@@ -150,25 +178,8 @@ static json_t *describe_port(struct order *order, port_id id)
 		port->physical_state, "peer", name_of(order->now, port->peer), "rate",
 		rate_name(port->rate).text, "mtu", (int)mtu_bytes(port->mtu), "vls", port->vls);
 
-	if (end_port_of(order->now, id) == id) {
-		json_t *pkeys = json_object();
-		struct sim_port_facts facts;
-
-		sim_port_facts(order->sim, id, &facts);
-		for (unsigned i = 0; i < facts.pkey_count; i++) {
-			char index[12];
-
-			snprintf(index, sizeof(index), "%u", i);
-			if (facts.pkeys[i] & ~PKEY_FULL)
-				json_object_set_new(pkeys, index, hex(facts.pkeys[i], 4));
-		}
-		json_object_update_new(
-			object,
-			json_pack("{so si si si so so so}", "guid", hex(facts.port_guid, 16), "lid",
-				  (int)facts.lid, "lmc", facts.lmc, "sm_lid", (int)facts.sm_lid,
-				  "gid_prefix", hex(facts.gid_prefix, 16), "capabilities",
-				  hex(facts.capabilities, 8), "pkeys", pkeys));
-	}
+	if (end_port_of(order->now, id) == id)
+		json_object_update_new(object, order_describe(order, id));
 	json_object_set_new(
 		object, "port_info",
 		read_attribute(order->sim, id, UMAD_SM_ATTR_PORT_INFO, one_port | port->number));
@@ -197,6 +208,19 @@ static json_t *joined(struct order *order)
 	return json_pack("{so}", "mlid", mlid ? count(mlid) : json_null());
 }
 
+json_t *order_send(struct order *order, const struct sim_packet *packet)
+{
+	struct sim_delivery delivery = sim_send_packet(order->sim, packet);
+	json_t *receivers = json_array();
+
+	for (unsigned i = 0; i < delivery.count; i++)
+		json_array_append_new(receivers, name_of(order->now, delivery.receivers[i]));
+	g_free(delivery.receivers);
+	return json_pack("{sb so ss? so}", "ok", delivery.count && !delivery.dropped, "receivers",
+			 receivers, "dropped", delivery.dropped, "dropped_at",
+			 name_of(order->now, delivery.dropped ? delivery.dropped_at : NO_PORT));
+}
+
 static json_t *send_packet(struct order *order)
 {
 	const union argument *given = order->arguments;
@@ -207,15 +231,8 @@ static json_t *send_packet(struct order *order)
 		.sl = given[3].number,
 		.bytes = order->count > 4 ? given[4].number : DEFAULT_PACKET_BYTES,
 	};
-	struct sim_delivery delivery = sim_send_packet(order->sim, &packet);
-	json_t *receivers = json_array();
 
-	for (unsigned i = 0; i < delivery.count; i++)
-		json_array_append_new(receivers, name_of(order->now, delivery.receivers[i]));
-	g_free(delivery.receivers);
-	return json_pack("{sb so ss? so}", "ok", delivery.count && !delivery.dropped, "receivers",
-			 receivers, "dropped", delivery.dropped, "dropped_at",
-			 name_of(order->now, delivery.dropped ? delivery.dropped_at : NO_PORT));
+	return order_send(order, &packet);
 }
 
 static json_t *topology(struct order *order)
@@ -236,18 +253,21 @@ static json_t *topology(struct order *order)
 	return result;
 }
 
-static json_t *host(struct order *order)
+json_t *order_host(struct order *order, node_id node)
 {
-	node_id node = order->arguments[0].node;
 	const char *root = hosts_refresh(order->control->hosts, node);
 	g_autofree char *escaped = root ? g_uri_escape_string(root, "/", true) : NULL;
 
 	if (!root)
 		return order_refuse(order,
-				    "the simulator cannot write the files of %s beside its "
-				    "socket. See that there is room there",
-				    node_name(order->now, node).text);
+				    "the simulator cannot write the files of that host beside its "
+				    "socket. See that there is room there");
 	return json_pack("{sI ss}", "node", (json_int_t)node, "root", escaped);
+}
+
+static json_t *host(struct order *order)
+{
+	return order_host(order, order->arguments[0].node);
 }
 
 const struct sim_command sim_report_commands[] = {

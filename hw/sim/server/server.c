@@ -173,7 +173,8 @@ static bool answer_call(struct connection *connection)
 		return size < 0 && errno == EAGAIN;
 	if (size >= (ssize_t)sizeof(*call) && !(message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) &&
 	    call->magic == LINK_MAGIC && call->verb < LINK_VERB_COUNT &&
-	    call->node < connection->server->control.fabric->node_count) {
+	    (call->node < connection->server->control.fabric->node_count ||
+	     sim_vport_exists(connection->server->control.sim, call->node))) {
 		exchange.words_size = size - sizeof(*call);
 		connection->role = call->verb;
 		connection->node = call->node;
