@@ -17,7 +17,8 @@ $(AFTER_DEPS): after-deps ; @:
 after-deps: deps ; @$(MAKE) $(AFTER_DEPS)
 else
 
-PACKAGES := glib-2.0 jansson libibumad yaml-0.1 libsystemd sqlite3 libmicrohttpd ncursesw expat zlib
+PACKAGES := glib-2.0 jansson libibumad yaml-0.1 libsystemd sqlite3 libmicrohttpd ncursesw expat zlib \
+	libcrypt gnutls
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DMAISM_VERSION='"$(VERSION)"' -I. -Iinclude -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR) \
 	$(PACKAGE_FLAGS)

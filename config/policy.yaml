@@ -192,6 +192,20 @@ metrics:
   # Where /metrics is served, with no authentication. Without it, no network port is opened.
   #listen:
 
+# Views, orders and tenants over HTTP.
+api:
+
+  # Where the API is served, to the api_users of the keys file. Any address but loopback needs a
+  # certificate.
+  #listen:
+
+  # The server's certificate and its chain, in PEM. With one, only HTTPS is served. A reload reads
+  # it again.
+  #certificate:
+
+  # The certificate's key, in PEM and with no passphrase.
+  #private_key:
+
 # Limits on what one host may ask of the subnet administrator.
 sa:
 

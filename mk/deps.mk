@@ -1,6 +1,6 @@
 BUILD_PACKAGES := build-essential pkg-config libglib2.0-dev libjansson-dev libibumad-dev \
 	libibverbs-dev libev-dev libyaml-dev libsystemd-dev libsqlite3-dev libmicrohttpd-dev \
-	libncurses-dev libexpat1-dev zlib1g-dev python3
+	libncurses-dev libexpat1-dev zlib1g-dev libcrypt-dev libgnutls28-dev python3
 TEST_PACKAGES := check ibsim-utils libumad2sim0 infiniband-diags libibmad-dev libibnetdisc-dev \
 	libwrap0 ibverbs-providers libopensm9 libosmcomp5 libosmvendor5 libopamgt-dev python3-pytest python3-pytest-xdist \
 	python3-jsonschema python3-yaml clang clang-format clang-tidy libclang-rt-dev mypy flake8 \

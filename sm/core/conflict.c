@@ -19,6 +19,12 @@ static void fail_closed(struct ledger_record *outcome, const struct ledger_recor
 			const struct ledger_record **loser)
 {
 	switch (outcome->kind) {
+	case LEDGER_TENANT:
+		break;
+	case LEDGER_TENANT_MEMBER:
+		if (!other->deleted)
+			break;
+		G_GNUC_FALLTHROUGH;
 	case LEDGER_ACK:
 		outcome->deleted = true;
 		outcome->value_size = 0;

@@ -1,5 +1,6 @@
 #include "sm/core/control.h"
 
+#include <errno.h>
 #include <glib.h>
 
 struct control_call {
@@ -44,4 +45,15 @@ void control_fail(struct control_call *call, const char *format, ...)
 
 	va_end(args);
 	control_answer(call, json_pack("{ss}", "error", valid));
+}
+
+void control_refuse(struct control_call *call, int code, const char *text)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+
+	control_answer(call, json_pack("{ss ss}", "error", valid, "reason",
+				       code == -EINVAL ? "invalid" :
+				       code == -ENOENT ? "not_found" :
+				       code == -EAGAIN ? "unavailable" :
+							 "conflict"));
 }

@@ -185,6 +185,14 @@ void journal_event(struct journal *journal, enum severity severity, const char *
 	va_end(args);
 }
 
+void journal_audit(struct journal *journal, const char *kind, const char *text)
+{
+	pthread_mutex_lock(&journal->lock);
+	append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_INFO, kind, text });
+	pthread_mutex_unlock(&journal->lock);
+	announce(journal);
+}
+
 void journal_open_problem(struct journal *journal, enum severity severity, const char *kind,
 			  const char *subject, const char *format, ...)
 {

@@ -17,6 +17,9 @@ struct journal;
 void journal_event(struct journal *journal, enum severity severity, const char *kind,
 		   const char *format, ...) __attribute__((format(printf, 4, 5)));
 
+/* The same for who has changed what, which no rate limit holds back. */
+void journal_audit(struct journal *journal, const char *kind, const char *text);
+
 /*
  * Opens a problem, which `status` shows until it is closed. It is an event too, unless it was
  * already open. `subject` tells problems of one kind apart, and may be "".

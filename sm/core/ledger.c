@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "ib/wire.h"
 #include "sm/core/conflict.h"
 
 /* A withdrawn order is kept for far longer: a manager that was away must learn of it. */
@@ -28,6 +29,16 @@ struct ledger {
 	GTree *by_sequence;
 	size_t deletions, withdrawals; /* of kinds that follow the master, and that are merged */
 	uint32_t writer;
+	/*
+	 * Tenants' members come and go too fast for any count of withdrawals to outlast a manager's
+	 * absence. So their changes are numbered by one clock, and a member from before the
+	 * horizon that is unknown here must have been removed.
+	 */
+	struct {
+		size_t removals, kept;
+		uint32_t clock;
+		uint32_t floor, horizon; /* as they were at ledger_begin() */
+	} members;
 	uint64_t forgotten_in[LANE_PRIVATE + 1];
 	uint64_t forgotten; /* the latest deletion that is no longer kept */
 	_Atomic uint64_t sequence, stored, heads[LANE_PRIVATE + 1], received_at[UINT8_MAX + 1];
@@ -48,6 +59,9 @@ enum ledger_lane ledger_lane(enum ledger_kind kind)
 	case LEDGER_DISABLED_PORT:
 	case LEDGER_ACK:
 	case LEDGER_NAME:
+	case LEDGER_TENANT:
+	case LEDGER_TENANT_MEMBER:
+	case LEDGER_HORIZON:
 		return LANE_ORDERS;
 	case LEDGER_POLICY:
 	case LEDGER_RIVAL_POLICY:
@@ -89,8 +103,12 @@ static int by_sequence(const void *first, const void *second)
 struct ledger *ledger_new(void)
 {
 	struct ledger *ledger = g_new0(struct ledger, 1);
+	pthread_mutexattr_t recursive;
 
-	pthread_mutex_init(&ledger->lock, NULL);
+	pthread_mutexattr_init(&recursive);
+	pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(&ledger->lock, &recursive);
+	pthread_mutexattr_destroy(&recursive);
 	ledger->by_key = g_hash_table_new_full(hash_entry, same_key, g_free, NULL);
 	ledger->by_sequence = g_tree_new(by_sequence);
 	ledger->stored = UINT64_MAX;
@@ -183,28 +201,43 @@ static struct ledger_record present(const struct ledger *ledger, const struct le
 
 static size_t *tally_of(struct ledger *ledger, const struct entry *entry)
 {
+	if (entry->bytes[0] == LEDGER_TENANT_MEMBER)
+		return &ledger->members.removals;
 	return is_merged(entry->bytes[0]) ? &ledger->withdrawals : &ledger->deletions;
 }
 
-static void forget_oldest(struct ledger *ledger, size_t *tally, size_t kept)
+static void forget(struct ledger *ledger, struct entry *entry)
 {
-	g_autoptr(GPtrArray) oldest = g_ptr_array_new();
+	uint64_t *in_lane = &ledger->forgotten_in[ledger_lane(entry->bytes[0])];
 
-	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); *tally > kept;
+	ledger->forgotten = MAX(ledger->forgotten, entry->sequence);
+	*in_lane = MAX(*in_lane, entry->sequence);
+	--*tally_of(ledger, entry);
+	g_tree_remove(ledger->by_sequence, entry);
+	g_hash_table_remove(ledger->by_key, entry);
+}
+
+/* The deletions in that tally, oldest first. */
+static GPtrArray *list_deletions(struct ledger *ledger, const size_t *tally)
+{
+	GPtrArray *list = g_ptr_array_new();
+
+	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at;
 	     at = g_tree_node_next(at)) {
 		struct entry *entry = g_tree_node_key(at);
 
-		if (!entry->deleted || tally_of(ledger, entry) != tally)
-			continue;
-		ledger->forgotten = MAX(ledger->forgotten, entry->sequence);
-		ledger->forgotten_in[ledger_lane(entry->bytes[0])] = entry->sequence;
-		g_ptr_array_add(oldest, entry);
-		--*tally;
+		if (entry->deleted && tally_of(ledger, entry) == tally)
+			g_ptr_array_add(list, entry);
 	}
-	for (unsigned i = 0; i < oldest->len; i++) {
-		g_tree_remove(ledger->by_sequence, oldest->pdata[i]);
-		g_hash_table_remove(ledger->by_key, oldest->pdata[i]);
-	}
+	return list;
+}
+
+static void forget_oldest(struct ledger *ledger, const size_t *tally, size_t kept)
+{
+	g_autoptr(GPtrArray) oldest = list_deletions(ledger, tally);
+
+	for (unsigned i = 0; i + kept < oldest->len; i++)
+		forget(ledger, oldest->pdata[i]);
 }
 
 static struct entry *entry_new(const struct ledger_record *record)
@@ -243,7 +276,10 @@ static void replace(struct ledger *ledger, const struct ledger_record *record)
 	g_hash_table_add(ledger->by_key, entry);
 	g_tree_insert(ledger->by_sequence, entry, entry);
 	*tally += entry->deleted;
-	if (*tally > 2 * kept + g_hash_table_size(ledger->by_key) / 2)
+	if (record->kind == LEDGER_TENANT_MEMBER)
+		ledger->members.clock =
+			MAX(ledger->members.clock, lineage_length(&record->lineage));
+	else if (*tally > 2 * kept + g_hash_table_size(ledger->by_key) / 2)
 		forget_oldest(ledger, tally, kept);
 	if (ledger->wake && lane < LANE_BULK)
 		ledger->wake(ledger->watcher);
@@ -254,11 +290,13 @@ static void replace(struct ledger *ledger, const struct ledger_record *record)
 static void apply_anew(struct ledger *ledger, const struct ledger_record *record)
 {
 	struct ledger_record old = present(ledger, record), next = *record;
+	uint32_t floor = record->kind == LEDGER_TENANT_MEMBER ? ledger->members.floor : 0;
 
 	next.contested = false;
 	next.origin = 0;
-	next.lineage = is_merged(record->kind) ? lineage_extend(&old.lineage, ledger->writer) :
-						 (struct lineage){ 0 };
+	next.lineage = is_merged(record->kind) ?
+			       lineage_extend(&old.lineage, ledger->writer, floor) :
+			       (struct lineage){ 0 };
 	replace(ledger, &next);
 }
 
@@ -310,10 +348,21 @@ static bool is_same(const struct ledger_record *a, const struct ledger_record *b
 	       !conflict_compare(a, b);
 }
 
+static void take_unknown(struct ledger *ledger, const struct ledger_record *theirs)
+{
+	struct ledger_record removal = { theirs->kind, theirs->key, .key_size = theirs->key_size,
+					 .deleted = true };
+
+	replace(ledger, theirs);
+	if (theirs->kind == LEDGER_TENANT_MEMBER && !theirs->deleted &&
+	    lineage_length(&theirs->lineage) <= ledger->members.horizon)
+		apply_anew(ledger, &removal);
+}
+
 static void merge(struct ledger *ledger, const struct ledger_record *theirs)
 {
 	if (!find(ledger, theirs)) {
-		replace(ledger, theirs);
+		take_unknown(ledger, theirs);
 		return;
 	}
 	const struct ledger_record *loser;
@@ -369,6 +418,65 @@ void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key
 {
 	change(ledger, (struct ledger_record){ kind, key, .key_size = key_size, .deleted = true },
 	       apply);
+}
+
+void ledger_withdraw(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size)
+{
+	change(ledger, (struct ledger_record){ kind, key, .key_size = key_size, .deleted = true },
+	       apply_anew);
+}
+
+static uint32_t stored_horizon(const struct ledger *ledger)
+{
+	struct ledger_record record = record_with(LEDGER_HORIZON, "", 1, NULL, 0);
+
+	record = present(ledger, &record);
+	return record.value_size < sizeof(uint32_t) ? 0 : field_get(record.value, FIELD(0, 0, 32));
+}
+
+void ledger_begin(struct ledger *ledger)
+{
+	pthread_mutex_lock(&ledger->lock);
+	ledger->members.horizon = stored_horizon(ledger);
+	ledger->members.floor = MAX(ledger->members.clock, ledger->members.horizon);
+}
+
+static uint32_t number_of(const struct entry *entry)
+{
+	struct ledger_record record = record_of(entry);
+
+	return lineage_length(&record.lineage);
+}
+
+static int by_number(const void *first, const void *second)
+{
+	uint32_t a = number_of(*(struct entry *const *)first),
+		 b = number_of(*(struct entry *const *)second);
+
+	return (a > b) - (a < b);
+}
+
+static void forget_removals(struct ledger *ledger)
+{
+	g_autoptr(GPtrArray) removals = list_deletions(ledger, &ledger->members.removals);
+
+	g_ptr_array_sort(removals, by_number);
+
+	uint32_t first_kept = number_of(removals->pdata[removals->len - WITHDRAWALS_KEPT]);
+	uint32_t horizon = htobe32(MAX(stored_horizon(ledger), MAX(first_kept, 1) - 1));
+
+	for (unsigned i = 0; number_of(removals->pdata[i]) < first_kept; i++)
+		forget(ledger, removals->pdata[i]);
+	ledger->members.kept = ledger->members.removals;
+	change(ledger, record_with(LEDGER_HORIZON, "", 1, &horizon, sizeof(horizon)), replace);
+}
+
+void ledger_end(struct ledger *ledger)
+{
+	if (ledger->members.removals >
+	    MAX(ledger->members.kept, WITHDRAWALS_KEPT) + WITHDRAWALS_KEPT)
+		forget_removals(ledger);
+	pthread_mutex_unlock(&ledger->lock);
 }
 
 void ledger_restore(struct ledger *ledger, const struct ledger_record *record)
@@ -450,7 +558,8 @@ void ledger_set_stored(struct ledger *ledger, uint64_t sequence)
 size_t ledger_count(struct ledger *ledger)
 {
 	pthread_mutex_lock(&ledger->lock);
-	size_t count = g_hash_table_size(ledger->by_key) - ledger->deletions - ledger->withdrawals;
+	size_t count = g_hash_table_size(ledger->by_key) - ledger->deletions - ledger->withdrawals -
+		       ledger->members.removals;
 
 	pthread_mutex_unlock(&ledger->lock);
 	return count;
@@ -529,6 +638,7 @@ static void delete_absent(struct ledger *ledger, const struct ledger *source, un
 		struct entry *entry = g_tree_node_key(at);
 
 		if (!entry->deleted && lanes >> ledger_lane(entry->bytes[0]) & 1 &&
+		    !ledger_is_of_tenants(entry->bytes[0]) &&
 		    !g_hash_table_contains(source->by_key, entry))
 			g_ptr_array_add(absent, entry);
 	}

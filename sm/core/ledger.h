@@ -52,6 +52,9 @@ enum ledger_kind {
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
 	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
+	LEDGER_TENANT = 40, /* P_Key -> its name and settings */
+	LEDGER_TENANT_MEMBER = 41, /* P_Key, port GUID or host name -> its membership */
+	LEDGER_HORIZON = 42, /* a zero byte -> the last removal of a member that is forgotten (4) */
 };
 
 /* Each lane is copied by itself, so that none waits behind another. */
@@ -95,6 +98,13 @@ void ledger_presume(struct ledger *ledger, enum ledger_kind kind, const void *ke
 /* A copy of the value, or NULL. */
 GBytes *ledger_get(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
 void ledger_delete(struct ledger *ledger, enum ledger_kind kind, const void *key, size_t key_size);
+/* A deletion that counts even if there is no such record here, since another manager may have one.
+ */
+void ledger_withdraw(struct ledger *ledger, enum ledger_kind kind, const void *key,
+		     size_t key_size);
+/* No other thread sees a part of the changes in between, so no disk or copy gets one. */
+void ledger_begin(struct ledger *ledger);
+void ledger_end(struct ledger *ledger);
 bool ledger_has(struct ledger *ledger, enum ledger_kind kind);
 /* `visit` must not call the ledger. */
 void ledger_each(struct ledger *ledger, enum ledger_kind kind,
@@ -119,6 +129,11 @@ enum ledger_lane ledger_lane(enum ledger_kind kind);
 static inline bool lane_is_merged(enum ledger_lane lane)
 {
 	return lane <= LANE_POLICY;
+}
+
+static inline bool ledger_is_of_tenants(enum ledger_kind kind)
+{
+	return kind >= LEDGER_TENANT && kind <= LEDGER_HORIZON;
 }
 
 static inline bool ledger_is_replicated(enum ledger_kind kind)
@@ -160,6 +175,6 @@ uint64_t ledger_extract(struct ledger *ledger, enum ledger_lane lane, uint64_t *
 			void *context);
 /*
  * Makes its records in `lanes`, a bit for each, those of `source`, which nobody else is
- * using, in one step.
+ * using, in one step. Tenants stay, since a master that is copied so knows none.
  */
 void ledger_mirror(struct ledger *ledger, const struct ledger *source, unsigned lanes);

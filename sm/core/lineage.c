@@ -38,11 +38,12 @@ uint32_t lineage_length(const struct lineage *lineage)
 	return lineage->size ? field_get(lineage->marks, MARK_NUMBER) : 0;
 }
 
-struct lineage lineage_extend(const struct lineage *lineage, uint32_t writer)
+struct lineage lineage_extend(const struct lineage *lineage, uint32_t writer, uint32_t floor)
 {
 	struct lineage change = { .size = LINEAGE_MARK };
+	uint32_t last = MAX(lineage_length(lineage), floor);
 
-	field_put(change.marks, MARK_NUMBER, MIN(lineage_length(lineage), UINT32_MAX - 1) + 1);
+	field_put(change.marks, MARK_NUMBER, MIN(last, UINT32_MAX - 1) + 1);
 	field_put(change.marks, MARK_WRITER, writer);
 	return lineage_join(&change, lineage);
 }

@@ -23,7 +23,8 @@ struct lineage {
 bool lineage_read(struct lineage *lineage, const void *bytes, size_t size);
 /* The number of the latest change, or 0. */
 uint32_t lineage_length(const struct lineage *lineage);
-struct lineage lineage_extend(const struct lineage *lineage, uint32_t writer);
+/* The new change's number is above `floor` too. */
+struct lineage lineage_extend(const struct lineage *lineage, uint32_t writer, uint32_t floor);
 /* It equals one of the two if that one descends from the other. */
 struct lineage lineage_join(const struct lineage *a, const struct lineage *b);
 bool lineage_equal(const struct lineage *a, const struct lineage *b);

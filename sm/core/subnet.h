@@ -64,6 +64,7 @@ struct subnet {
 	 * It lasts a few seconds at most beyond the first survey.
 	 */
 	atomic_bool reading_groups;
+	atomic_bool has_tenants; /* from the sweep, for HA */
 	_Atomic uint64_t smps_sent; /* SMInfo's activity count */
 	/* Called on the thread that caused it, after any change above. May be NULL. */
 	void (*changed)(void *listener);

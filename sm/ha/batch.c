@@ -17,7 +17,8 @@ enum {
 
 struct making {
 	GByteArray *bytes;
-	uint64_t reader;
+	uint64_t reader, since;
+	bool with_tenants;
 };
 
 static void add_record(void *context, const struct ledger_record *record)
@@ -25,7 +26,11 @@ static void add_record(void *context, const struct ledger_record *record)
 	const struct making *making = context;
 	uint8_t header[ENTRY_HEADER] = { 0 };
 
-	if (record->origin == making->reader)
+	/* After a long absence, the reader may have removed a member and forgotten that. */
+	if (record->origin == making->reader &&
+	    (making->since || record->kind != LEDGER_TENANT_MEMBER))
+		return;
+	if (ledger_is_of_tenants(record->kind) && !making->with_tenants)
 		return;
 	field_put(header, ENTRY_KIND, record->kind);
 	field_put(header, ENTRY_CONTESTED, record->contested);
@@ -39,14 +44,15 @@ static void add_record(void *context, const struct ledger_record *record)
 	g_byte_array_append(making->bytes, record->value, record->value_size);
 }
 
-GBytes *batch_make(struct ledger *ledger, enum ledger_lane lane, uint64_t since, uint64_t reader)
+GBytes *batch_make(struct ledger *ledger, enum ledger_lane lane, uint64_t since, uint64_t reader,
+		   bool with_tenants)
 {
 	struct making making = { g_byte_array_new_take(g_malloc0(BATCH_HEADER), BATCH_HEADER),
-				 reader };
-	uint64_t reached = ledger_extract(ledger, lane, &since, add_record, &making);
+				 reader, since, with_tenants };
+	uint64_t reached = ledger_extract(ledger, lane, &making.since, add_record, &making);
 
 	field_put(making.bytes->data, BATCH_REACHED, reached);
-	field_put(making.bytes->data, BATCH_IS_WHOLE, !since);
+	field_put(making.bytes->data, BATCH_IS_WHOLE, !making.since);
 	return g_byte_array_free_to_bytes(making.bytes);
 }
 
@@ -66,8 +72,12 @@ static size_t read_entry(const uint8_t *bytes, size_t size, enum ledger_lane lan
 	size_t lineage_size = field_get(bytes, ENTRY_LINEAGE_SIZE);
 	size_t whole = ENTRY_HEADER + record->key_size + lineage_size + record->value_size;
 
+	/* An older maism takes the tenants in its state.db for bulk. */
+	bool is_misfiled = lane == LANE_BULK && ledger_is_of_tenants(record->kind);
+
 	if (!ledger_accepts(record->kind, record->key_size, record->value_size) || whole > size ||
-	    ledger_lane(record->kind) != lane || (record->deleted && record->value_size) ||
+	    (ledger_lane(record->kind) != lane && !is_misfiled) ||
+	    (record->deleted && record->value_size) ||
 	    !lineage_read(&record->lineage, record->key + record->key_size, lineage_size))
 		return 0;
 	record->value = record->key + record->key_size + lineage_size;
@@ -99,11 +109,14 @@ bool batch_apply(struct ledger *ledger, enum ledger_lane lane, const uint8_t *by
 	struct ledger *into = replaces ? ledger_new() : ledger;
 	struct ledger_record record = { 0 };
 
+	ledger_begin(into);
 	for (size_t at = BATCH_HEADER; at < size;) {
 		at += read_entry(bytes + at, size - at, lane, &record);
 		record.origin = writer;
-		ledger_receive(into, &record);
+		if (ledger_lane(record.kind) == lane)
+			ledger_receive(into, &record);
 	}
+	ledger_end(into);
 	if (replaces) {
 		ledger_mirror(ledger, into, 1U << lane);
 		ledger_free(into);

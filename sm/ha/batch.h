@@ -5,8 +5,12 @@
 
 enum { BATCH_MAX = 1 << 28, RECORDS_MAX = 1 << 21 };
 
-/* With `since` 0, or too long ago, it holds the whole lane. What came from `reader` is left out. */
-GBytes *batch_make(struct ledger *ledger, enum ledger_lane lane, uint64_t since, uint64_t reader);
+/*
+ * With `since` 0, or too long ago, it holds the whole lane. What came from `reader` is left out. A
+ * reader that does not know tenants would refuse a batch for them.
+ */
+GBytes *batch_make(struct ledger *ledger, enum ledger_lane lane, uint64_t since, uint64_t reader,
+		   bool with_tenants);
 /*
  * `writer` is the run that made it, and `reached` is set to where its lane then stood. False, with
  * nothing changed, if it is malformed or would take the ledger beyond RECORDS_MAX.

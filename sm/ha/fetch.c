@@ -9,6 +9,8 @@
 #define FETCH_PATIENCE SECONDS(3)
 #define BULK_PAUSE MILLISECONDS(20)
 
+enum { FLAG_WITH_TENANTS = 1 };
+
 static void end_fetch(struct fetch *fetch)
 {
 	g_free(fetch->bytes);
@@ -53,6 +55,7 @@ static void ask_for_pieces(struct ha *ha, struct partner *partner, enum ledger_l
 		if (ha->now >= flight->retry_at) {
 			struct packet request = { .subject = lane, .serial = fetch->serial };
 
+			request.flags = FLAG_WITH_TENANTS;
 			request.piece = flight->piece;
 			request.since = intake->reached;
 			partner_ask(ha, partner, &request);
@@ -200,7 +203,7 @@ bool fetch_serve(struct ha *ha, struct partner *partner, const struct packet *re
 		g_bytes_unref(offer->batch);
 		offer->serial = request->serial;
 		offer->batch = batch_make(ha->subnet->ledger, request->subject, request->since,
-					  partner->run);
+					  partner->run, request->flags & FLAG_WITH_TENANTS);
 	}
 	if (request->serial != offer->serial || !offer->batch)
 		return false;

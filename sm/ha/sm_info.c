@@ -9,6 +9,7 @@
 enum {
 	MARK = FIELD(26, 0, 32),
 	MARK_VERSION = FIELD(30, 0, 8),
+	MARK_KNOWS_TENANTS = FIELD(31, 3, 1),
 	MARK_LACKS_PARTITIONS = FIELD(31, 4, 1),
 	MARK_YIELDED = FIELD(31, 5, 1),
 	MARK_STATE = FIELD(31, 6, 2),
@@ -73,6 +74,7 @@ bool candidate_read(enum dialect dialect, const Mai_t *mad, struct candidate *ca
 	if (smp_data(dialect, mad, MARK_SIZE) && field_get(data, MARK) == MARK_VALUE) {
 		candidate->version = field_get(data, MARK_VERSION);
 		candidate->lacks_partitions = field_get(data, MARK_LACKS_PARTITIONS);
+		candidate->knows_tenants = field_get(data, MARK_KNOWS_TENANTS);
 		candidate->yielded = field_get(data, MARK_YIELDED);
 		candidate->info.state = field_get(data, MARK_STATE);
 	}
@@ -97,6 +99,7 @@ void candidate_answer(enum dialect dialect, const struct candidate *candidate, e
 	field_put(data, MARK, MARK_VALUE);
 	field_put(data, MARK_VERSION, candidate->version);
 	field_put(data, MARK_LACKS_PARTITIONS, candidate->lacks_partitions);
+	field_put(data, MARK_KNOWS_TENANTS, candidate->knows_tenants);
 	field_put(data, MARK_STANDING, candidate->standing);
 	field_put(data, MARK_YIELDED, candidate->yielded);
 	field_put(data, MARK_STATE, candidate->info.state);

@@ -26,6 +26,7 @@ struct candidate {
 	uint8_t version; /* of its replication protocol; 0 if it is not maism */
 	uint64_t standing; /* how new its state is */
 	bool yielded; /* it handed over on request, and ranks below all who did not */
+	bool knows_tenants;
 	bool lacks_partitions; /* a maism that says that its policy declares none */
 };
 

@@ -1,6 +1,7 @@
 /*
  * Strays: managers that would open a partitioned fabric if they got it. They are any unlisted one
- * of another kind, and a maism whose policy declares no partitions.
+ * of another kind, and a maism whose policy declares no partitions. While there are tenants, any
+ * that knows nothing of those is one too, and counts as of another kind.
  *
  * None is handed the fabric unasked. One of another kind is disabled while it waits, or it would
  * take over when the master stops. One that is master is shown the top priority, so that it hands
@@ -18,10 +19,19 @@ static bool is_listed(const struct ha *ha, const struct peer *peer)
 	       policy_allows_manager(ha->policy, peer->as.info.port_guid);
 }
 
+static bool would_drop_tenants(const struct ha *ha, const struct peer *peer)
+{
+	return ha->subnet->has_tenants && !peer->as.knows_tenants;
+}
+
 const char *stray_fault(const struct ha *ha, const struct peer *peer)
 {
-	if (!peer->heard || !ha->policy->partitions.count || ha->subnet->observe ||
-	    peer == ha->heir || (peer->as.info.state == SM_MASTER && !ha->has_custody))
+	if (!peer->heard || ha->subnet->observe || peer == ha->heir ||
+	    (peer->as.info.state == SM_MASTER && !ha->has_custody))
+		return NULL;
+	if (would_drop_tenants(ha, peer))
+		return "knows nothing of tenants";
+	if (!ha->policy->partitions.count)
 		return NULL;
 	if (peer->as.version)
 		return peer->as.lacks_partitions ? "has no partitions in its policy" : NULL;
@@ -77,10 +87,11 @@ struct peer *strays_best_heir(const struct ha *ha)
 void strays_report(struct ha *ha, const struct peer *peer)
 {
 	const char *fault = stray_fault(ha, peer);
-	const char *remedy = peer->as.version ?
-				     "Give it this policy, and reload it" :
-				     "Stop it or, if it has the same partitions, list it and every "
-				     "maism in manager.allowed and reload";
+	const char *remedy =
+		would_drop_tenants(ha, peer) ? "Run this version of maism there, or stop it" :
+		peer->as.version	     ? "Give it this policy, and reload it" :
+				   "Stop it or, if it has the same partitions, list it and every "
+				   "maism in manager.allowed and reload";
 	bool rules = peer->as.info.state == SM_MASTER;
 	/* A stranger that only waits has its problem already. */
 	bool is_open = fault && (rules || !ha_distrust(ha, &peer->as.info));
@@ -113,15 +124,16 @@ static void order(struct ha *ha, struct peer *peer, enum sm_control control)
 /* A maism is left a standby: it refuses a fabric whose partitions it would remove. */
 static void disable_or_enable(struct ha *ha, struct peer *peer)
 {
-	if (peer->as.version)
+	if (peer->as.knows_tenants)
 		return;
-	if (stray_fault(ha, peer)) {
+	if (peer->as.version ? would_drop_tenants(ha, peer) : stray_fault(ha, peer) != NULL) {
 		peer->kept_out = true;
 		if (peer_is(peer, SM_STANDBY))
 			order(ha, peer, SM_DISABLE);
 	} else if (!peer_is(peer, SM_NOT_ACTIVE)) {
 		peer->kept_out &= !peer_is_alive(peer);
-	} else if ((peer->kept_out || is_listed(ha, peer)) && !ha_distrust(ha, &peer->as.info)) {
+	} else if ((peer->kept_out || (!peer->as.version && is_listed(ha, peer))) &&
+		   !ha_distrust(ha, &peer->as.info)) {
 		order(ha, peer, SM_GO_STANDBY);
 	}
 }
@@ -159,7 +171,8 @@ void strays_step(struct ha *ha)
 	bool may_claim = is_master || !ha->leader || stray_fault(ha, ha->leader);
 
 	if (is_master)
-		set_custody(ha, ha->policy->partitions.count && !ha->heir);
+		set_custody(ha,
+			    (ha->policy->partitions.count || ha->subnet->has_tenants) && !ha->heir);
 	ha->reclaiming = false;
 	for_each_peer(ha, peer) {
 		ha->reclaiming |= may_claim && is_stray_master(ha, peer);

@@ -7,6 +7,7 @@ struct arena {
 	struct shared shared;
 	GPtrArray *blocks;
 	GStringChunk *strings;
+	GSList *kept;
 };
 
 static void arena_destroy(void *object)
@@ -15,6 +16,7 @@ static void arena_destroy(void *object)
 
 	g_ptr_array_unref(arena->blocks);
 	g_string_chunk_free(arena->strings);
+	g_slist_free_full(arena->kept, (GDestroyNotify)shared_release);
 	g_free(arena);
 }
 
@@ -26,6 +28,11 @@ struct arena *arena_new(void)
 	arena->blocks = g_ptr_array_new_with_free_func(g_free);
 	arena->strings = g_string_chunk_new(1024);
 	return arena;
+}
+
+void arena_keep(struct arena *arena, const struct arena *other)
+{
+	arena->kept = g_slist_prepend(arena->kept, shared_hold(other));
 }
 
 void *arena_alloc(struct arena *arena, size_t size)

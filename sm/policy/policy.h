@@ -22,6 +22,9 @@
 		unsigned count;                                                                    \
 	}
 
+/* On Omni-Path, the partition that applications use unless told otherwise. */
+enum { OMNIPATH_DEFAULT_PKEY = 0x0001 };
+
 enum { SL_COUNT = 16, ARBITRATION_MAX = 64, LIFETIME_NEVER = 20, RULES_MAX = 1024 };
 
 /* Where something was written, counting from 1. Line 0 stands for nowhere. */
@@ -99,6 +102,11 @@ struct policy_metrics {
 	const char *listen; /* "192.0.2.1:9315" or "[::1]:9315", always numeric; NULL is off */
 };
 
+struct policy_api {
+	const char *listen; /* as that of the metrics */
+	const char *certificate, *private_key; /* paths; both or neither */
+};
+
 enum path_key { PATH_KEY_INDEX0, PATH_KEY_OPENSM };
 
 struct policy_sa {
@@ -113,6 +121,15 @@ struct port_m_key {
 	uint64_t port_guid, m_key;
 };
 
+enum api_role { API_VIEWER, API_ADMIN };
+
+struct api_user {
+	const char *name;
+	struct place place;
+	unsigned role; /* enum api_role */
+	const char *password_hash;
+};
+
 /* What the keys file holds. Never print, log or replicate any of it. */
 struct policy_secrets {
 	unsigned version;
@@ -124,6 +141,8 @@ struct policy_secrets {
 	bool sm_key_given;
 	uint64_t sa_key;
 	const char *replication_secret;
+	POLICY_LIST(struct api_user) api_users;
+	const char *certificate, *private_key; /* the text of the API's two files */
 };
 
 struct policy_keys {
@@ -257,6 +276,7 @@ struct policy {
 	struct policy_damping damping;
 	struct policy_pm pm;
 	struct policy_metrics metrics;
+	struct policy_api api;
 	struct policy_sa sa;
 	struct policy_keys keys;
 	struct policy_secrets secrets;

@@ -107,37 +107,22 @@ const char *policy_shared_names(GBytes *shared)
 	return strchr(g_bytes_get_data(shared, NULL), '\0') + 1;
 }
 
-static void copy_setting(const struct setting *setting, void *to, const void *from,
-			 struct arena *arena)
+/* Strings and lists stay where they are. */
+static void copy_local(const struct section *section, void *to, const void *from)
 {
-	void *field = (char *)to + setting->offset;
+	for (const struct setting *setting = section->settings; setting->key; setting++) {
+		void *field = (char *)to + setting->offset;
+		const void *source = (const char *)from + setting->offset;
 
-	if (setting->given_offset)
-		*setting_given(setting, to) = *setting_given(setting, from);
-	if (setting_is_list(setting)) {
-		struct any_list list = setting_list(setting, from);
-		size_t size = list.count * setting_stride(setting);
-
-		if (list.at)
-			list.at = memcpy(arena_alloc(arena, size + 1), list.at, size);
-		memcpy(field, &list, sizeof(list));
-		return;
-	}
-	memcpy(field, (const char *)from + setting->offset, setting->size);
-	/* What is not a number is a string. */
-	if (setting->type->read && *(const char **)field)
-		*(const char **)field = arena_string(arena, *(const char **)field);
-}
-
-static void copy_local(const struct section *section, void *to, const void *from,
-		       struct arena *arena)
-{
-	for (const struct setting *setting = section->settings; setting->key; setting++)
 		if (setting->shape == SHAPE_SECTION)
-			copy_local(setting->section, (char *)to + setting->offset,
-				   (const char *)from + setting->offset, arena);
-		else if (setting->local || section == &secrets_section)
-			copy_setting(setting, to, from, arena);
+			copy_local(setting->section, field, source);
+		if (!setting->local)
+			continue;
+		if (setting->given_offset)
+			*setting_given(setting, to) = *setting_given(setting, from);
+		memcpy(field, source,
+		       setting_is_list(setting) ? sizeof(struct any_list) : setting->size);
+	}
 }
 
 static bool is_two_texts(GBytes *shared)
@@ -163,8 +148,9 @@ struct policy *policy_compose(GBytes *shared, const struct policy *local, struct
 
 	if (faults_summarize(&faults, err))
 		return NULL;
-	copy_local(&policy_section, policy, local, policy->arena);
-	copy_local(&secrets_section, &policy->secrets, &local->secrets, policy->arena);
+	arena_keep(policy->arena, local->arena);
+	copy_local(&policy_section, policy, local);
+	policy->secrets = local->secrets;
 	if (*policy_shared_names(shared))
 		policy->names = name_map_parse(policy_shared_names(shared));
 	return policy;

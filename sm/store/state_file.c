@@ -102,10 +102,9 @@ static const struct database_format format = {
 		(const char *const[]){
 			"ALTER TABLE records ADD COLUMN lineage BLOB NOT NULL DEFAULT x'';"
 			"ALTER TABLE records ADD COLUMN flags INTEGER NOT NULL DEFAULT 0" },
-	.loss = "LIDs, routes and groups are rebuilt from the fabric. Orders such as drains and "
-		"disabled ports are copied from another manager; if there is none, give them "
-		"again, "
-		"or stop maism and restore a backup",
+	.loss = "LIDs, routes and groups are rebuilt from the fabric. Tenants, and orders such "
+		"as drains and disabled ports, are copied from another manager; if there is none, "
+		"give them again, or stop maism and restore a backup",
 	.later_loss = "It is written anew from memory, so nothing is lost",
 	.load = load,
 };
@@ -166,6 +165,17 @@ static int write_record(sqlite3_stmt *statement, const struct ledger_record *rec
 	return database_run(statement);
 }
 
+/* The removals of members that the ledger has forgotten. A lineage starts with its number. */
+static int prune(sqlite3 *db)
+{
+	g_autofree char *sql = g_strdup_printf(
+		"DELETE FROM records WHERE kind = %d AND flags & %d AND substr(lineage, 1, 4) <= "
+		"(SELECT value FROM records WHERE kind = %d)",
+		LEDGER_TENANT_MEMBER, FLAG_DELETED, LEDGER_HORIZON);
+
+	return sqlite3_exec(db, sql, NULL, NULL, NULL);
+}
+
 static int write_batch(sqlite3 *db, void *argument)
 {
 	const struct batch *batch = argument;
@@ -184,6 +194,8 @@ static int write_batch(sqlite3 *db, void *argument)
 		const struct ledger_record *record = batch->records->pdata[i];
 
 		status = write_record(has_row(record) ? put : delete, record);
+		if (!status && record->kind == LEDGER_HORIZON)
+			status = prune(db);
 	}
 	sqlite3_finalize(put);
 	sqlite3_finalize(delete);

@@ -1,3 +1,4 @@
+#include <gnutls/gnutls.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
@@ -90,20 +91,62 @@ static void read_secrets(struct policy *policy, const char *text, struct faults 
 	shared_release(scratch);
 }
 
-static void read_keys_file(struct policy *policy, struct place place, struct faults *faults)
+static char *read_private_file(const char *path, struct place place, struct faults *faults)
 {
-	g_autofree char *text = document_read_file(policy->keys.file, place, faults);
+	g_autofree char *text = document_read_file(path, place, faults);
 	struct stat status;
 
-	if (!text)
-		return;
-	if (stat(policy->keys.file, &status) == 0 && status.st_mode & (S_IROTH | S_IWOTH))
-		faults_error(faults, place,
-			     "%s is open to every user; run `chmod o-rw` on it, and let the "
-			     "daemon's group read it",
-			     policy->keys.file);
-	else
+	if (!text || stat(path, &status) || !(status.st_mode & (S_IROTH | S_IWOTH)))
+		return g_steal_pointer(&text);
+	faults_error(faults, place,
+		     "%s is open to every user; run `chmod o-rw` on it, and let the daemon's group "
+		     "read it",
+		     path);
+	return NULL;
+}
+
+static void read_keys_file(struct policy *policy, struct place place, struct faults *faults)
+{
+	g_autofree char *text = read_private_file(policy->keys.file, place, faults);
+
+	if (text)
 		read_secrets(policy, text, faults);
+}
+
+/* NULL if a server can use them. */
+static const char *certificate_fault(char *chain, char *key)
+{
+	gnutls_certificate_credentials_t credentials = NULL;
+	int status = gnutls_certificate_allocate_credentials(&credentials);
+
+	if (!status) {
+		status = gnutls_certificate_set_x509_key_mem(
+			credentials, &(gnutls_datum_t){ (uint8_t *)chain, strlen(chain) },
+			&(gnutls_datum_t){ (uint8_t *)key, strlen(key) }, GNUTLS_X509_FMT_PEM);
+		gnutls_certificate_free_credentials(credentials);
+	}
+	return status < 0 ? gnutls_strerror(status) : NULL;
+}
+
+static void read_certificate(struct policy *policy, const struct item *root, struct faults *faults)
+{
+	struct policy_api *api = &policy->api;
+	g_autofree char *chain = document_read_file(api->certificate,
+						    item_place(root, "api", "certificate"), faults);
+	g_autofree char *key =
+		read_private_file(api->private_key, item_place(root, "api", "private_key"), faults);
+
+	if (!chain || !key)
+		return;
+	const char *fault = certificate_fault(chain, key);
+
+	if (fault)
+		faults_error(faults, item_place(root, "api", "certificate"),
+			     "%s and %s are no certificate and its key, in PEM and with no "
+			     "passphrase: %s",
+			     api->certificate, api->private_key, fault);
+	policy->secrets.certificate = arena_string(policy->arena, chain);
+	policy->secrets.private_key = arena_string(policy->arena, key);
 }
 
 static void read_name_map(struct policy *policy, struct place place, struct faults *faults)
@@ -131,12 +174,20 @@ static void read_policy(struct policy *policy, const struct item *root, const ch
 	validate_policy(policy, root, faults);
 	policy->manager.node_name_map = beside_policy(policy, policy->manager.node_name_map);
 	policy->keys.file = beside_policy(policy, policy->keys.file);
+	policy->api.certificate = beside_policy(policy, policy->api.certificate);
+	policy->api.private_key = beside_policy(policy, policy->api.private_key);
+	if (!keys && policy->api.certificate && policy->api.private_key)
+		read_certificate(policy, root, faults);
 	if (!keys && policy->manager.node_name_map)
 		read_name_map(policy, item_place(root, "manager", "node_name_map"), faults);
 	if (keys && *keys)
 		read_secrets(policy, keys, faults);
 	else if (!keys && policy->keys.file)
 		read_keys_file(policy, item_place(root, "keys", "file"), faults);
+	faults->file = policy->path;
+	if (!keys && policy->api.listen && !policy->secrets.api_users.count)
+		faults_warn(faults, item_place(root, "api", "listen"),
+			    "the API will refuse every call; add api_users to the keys file");
 }
 
 struct policy *policy_read_text(const char *text, const char *path, const char *keys,

@@ -87,6 +87,7 @@ char *reference_markdown(void)
 	append_sections(text, &policy_section, "");
 	g_string_append(text, "\n### The keys file\n");
 	append_rows(text, &secrets_section);
+	append_sections(text, &secrets_section, "");
 	return g_string_free(text, FALSE);
 }
 

@@ -186,6 +186,16 @@ static const struct section metrics_section = { TABLE(
 ) };
 #undef OWNER
 
+#define OWNER policy_api
+static const struct section api_section = { TABLE(
+	VALUE("listen", listen, address, NULL,
+	      "Where the API is served, to the api_users of the keys file. Any address but loopback needs a certificate.", LOCAL),
+	VALUE("certificate", certificate, path, NULL,
+	      "The server's certificate and its chain, in PEM. With one, only HTTPS is served. A reload reads it again.", LOCAL),
+	VALUE("private_key", private_key, path, NULL, "The certificate's key, in PEM and with no passphrase.", LOCAL)
+) };
+#undef OWNER
+
 #define OWNER policy_sa
 static const struct section sa_section = { TABLE(
 	VALUE("groups_per_port", groups_per_port, number, "1024",
@@ -217,6 +227,14 @@ static const struct section keys_section = { TABLE(
 ) };
 #undef OWNER
 
+#define OWNER api_user
+static const struct section api_user_section = { PLACED, TABLE(
+	VALUE("role", role, role, "viewer", "A viewer reads. An admin also gives orders and changes tenants."),
+	VALUE("password_hash", password_hash, password_hash, NULL,
+	      "What `openssl passwd -6` or `mkpasswd` prints.", .required = true)
+) };
+#undef OWNER
+
 #define OWNER policy_secrets
 const struct section secrets_section = { TABLE(
 	VALUE("version", version, number, "1", "The version of this format.", RANGE(1, 1)),
@@ -231,7 +249,8 @@ const struct section secrets_section = { TABLE(
 	VALUE("sa_key", sa_key, key, "1",
 	      "A query that carries it is trusted.", RANGE(1, UINT64_MAX)),
 	VALUE("replication_secret", replication_secret, secret, NULL,
-	      "Signs what the master sends to its standbys. At least 16 characters.")
+	      "Signs what the master sends to its standbys. At least 16 characters."),
+	NESTED(SHAPE_NAMED_SECTIONS, "api_users", api_users, api_user, "Who may call the API.")
 ) };
 #undef OWNER
 
@@ -359,6 +378,7 @@ const struct section policy_section = { TABLE(
 	SECTION("damping", damping, damping, "Links that flap or keep reporting errors."),
 	SECTION("pm", pm, pm, "The performance manager."),
 	SECTION("metrics", metrics, metrics, "Prometheus metrics over HTTP."),
+	SECTION("api", api, api, "Views, orders and tenants over HTTP."),
 	SECTION("sa", sa, sa, "Limits on what one host may ask of the subnet administrator."),
 	SECTION("keys", keys, keys, "Management keys."),
 	NESTED(SHAPE_NAMED_SECTIONS, "groups", groups, group,

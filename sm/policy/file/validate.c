@@ -2,7 +2,7 @@
 #include "sm/policy/arena.h"
 #include "sm/policy/file/reader.h"
 
-enum { SUGGESTIONS_MAX = 50, OMNIPATH_DEFAULT_PKEY = 1 };
+enum { SUGGESTIONS_MAX = 50 };
 
 static const char *const builtin_members[] = {
 	[MEMBER_ALL] = "all",		[MEMBER_HOSTS] = "hosts",
@@ -424,6 +424,22 @@ static void check_pins(struct validator *v, const struct item *written)
 	}
 }
 
+static void check_api(struct validator *v, const struct item *root)
+{
+	const struct policy_api *api = &v->policy->api;
+
+	if (!api->certificate != !api->private_key)
+		faults_error(
+			v->faults,
+			item_place(root, "api", api->certificate ? "certificate" : "private_key"),
+			"certificate and private_key go together; give both");
+	else if (api->listen && !api->certificate && !g_str_has_prefix(api->listen, "127.") &&
+		 !g_str_has_prefix(api->listen, "[::1]:"))
+		faults_error(v->faults, item_place(root, "api", "listen"),
+			     "passwords would cross the network in clear; give api.certificate and "
+			     "api.private_key, or listen on 127.0.0.1");
+}
+
 static void check_settings(struct validator *v, const struct item *root)
 {
 	const struct policy *policy = v->policy;
@@ -450,6 +466,7 @@ void validate_policy(struct policy *policy, const struct item *root, struct faul
 	struct validator v = { policy, faults, members, partitions, classes };
 
 	check_settings(&v, root);
+	check_api(&v, root);
 	define_members(&v);
 	check_partitions(&v, item_find(root, "partitions"));
 	check_qos(&v);

@@ -1,5 +1,6 @@
 /* The kinds of value that are text or a struct, and what works on any kind. */
 #include <arpa/inet.h>
+#include <crypt.h>
 #include <inttypes.h>
 
 #include "ib/base/text.h"
@@ -40,6 +41,28 @@ const struct value_type type_secret = {
 	JSON_SCHEMA_STRING,
 	.read = read_secret,
 	.show = show_text,
+};
+
+/* DES and MD5 are left out, and so a password that was pasted as it is cannot pass for a hash. */
+static bool read_password_hash(const char *text, struct place place, struct arena *arena,
+			       void *value)
+{
+	return g_regex_match_simple("^\\$(y|gy|7|2[aby]|5|6)\\$.*\\$[./0-9A-Za-z]{43,86}$", text,
+				    G_REGEX_DOLLAR_ENDONLY, 0) &&
+	       crypt_checksalt(text) != CRYPT_SALT_INVALID && read_text(text, place, arena, value);
+}
+
+const struct value_type type_password_hash = {
+	"hash",
+	"a hash by yescrypt, scrypt, bcrypt or SHA-2, such as `openssl passwd -6` prints",
+	JSON_SCHEMA_STRING,
+	.read = read_password_hash,
+	.show = show_text,
+};
+
+const struct value_type type_role = {
+	"word",
+	.words = (const char *const[]){ [API_VIEWER] = "viewer", [API_ADMIN] = "admin", NULL },
 };
 
 static bool read_address(const char *text, struct place place, struct arena *arena, void *value)

@@ -10,7 +10,7 @@ extern const struct value_type type_number, type_hex, type_boolean, type_duratio
 	type_time_code, type_lifetime, type_size, type_percent, type_mtu, type_rate, type_guid,
 	type_key, type_prefix, type_pkey, type_node_type, type_text, type_path, type_secret,
 	type_router, type_path_key, type_address, type_mgid, type_pattern, type_member,
-	type_reference, type_range, type_arbitration;
+	type_reference, type_range, type_arbitration, type_role, type_password_hash;
 
 /* Decimal, or hex after 0x. */
 bool value_parse_number(const char *text, uint64_t *number);

@@ -202,7 +202,7 @@ START_TEST(a_batch_is_taken_whole_or_not_at_all)
 	ledger_put(source, LEDGER_NAME, "b", 1, "second", 6);
 	ledger_put(source, LEDGER_M_KEY, "c", 1, "secret", 6);
 
-	g_autoptr(GBytes) batch = batch_make(source, LANE_ORDERS, 0, 1);
+	g_autoptr(GBytes) batch = batch_make(source, LANE_ORDERS, 0, 1, true);
 	const uint8_t *bytes = g_bytes_get_data(batch, &size);
 
 	ck_assert(!batch_apply(copy, LANE_ORDERS, bytes, size - 1, 2, &reached));
@@ -211,7 +211,7 @@ START_TEST(a_batch_is_taken_whole_or_not_at_all)
 	ck_assert(batch_apply(copy, LANE_ORDERS, bytes, size, 2, &reached));
 	ck_assert_ledgers_eq(source, copy);
 
-	g_autoptr(GBytes) echo = batch_make(copy, LANE_ORDERS, 0, 2);
+	g_autoptr(GBytes) echo = batch_make(copy, LANE_ORDERS, 0, 2, true);
 
 	ck_assert_uint_lt(g_bytes_get_size(echo), 10);
 	ledger_free(source);
