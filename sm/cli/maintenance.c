@@ -13,7 +13,7 @@ struct options {
 	struct client_options client;
 	const char *words[2];
 	unsigned word_count;
-	bool force, all;
+	bool force, all, dry_run;
 };
 
 static error_t parse(int key, char *text, struct argp_state *state)
@@ -27,6 +27,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
 		return 0;
 	case 'f':
 		options->force = true;
+		return 0;
+	case 'n':
+		options->dry_run = true;
 		return 0;
 	case 'a':
 		options->all = true;
@@ -65,9 +68,9 @@ static int order(const char *command, struct argp argp, unsigned word_count, int
 	argp.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } };
 	argp_parse(&argp, argc, argv, 0, NULL, &options);
 
-	json_t *arguments =
-		json_pack("{ss* ss* sb sb}", "target", options.words[word_count - 1], "action",
-			  options.words[0], "force", options.force, "all", options.all);
+	json_t *arguments = json_pack("{ss* ss* sb sb sb}", "target", options.words[word_count > 1],
+				      "action", options.words[0], "force", options.force, "all",
+				      options.all, "dry_run", options.dry_run);
 	json_auto_t *result = client_call(&options.client, command, arguments, &err);
 
 	if (!result)
@@ -145,7 +148,25 @@ static int accept_name(int argc, char **argv)
 		     1, argc, argv);
 }
 
+static int rebalance(int argc, char **argv)
+{
+	static const struct argp_option flags[] = {
+		{ "dry-run", 'n', NULL, 0, "Only compare the routes with a fresh plan", 0 },
+		{ 0 },
+	};
+
+	return order(
+		"rebalance",
+		(struct argp){ .options = flags,
+			       .doc = "Spread the routes as a fresh plan would, with no path lost, "
+				      "and return when they are written.\vThe daemon does this by "
+				      "itself after routing.rebalance_delay. This does not wait, "
+				      "takes any gain, and works with routing.rebalance off too." },
+		0, argc, argv);
+}
+
 COMMAND("accept", accept_name, "Let a node's new name count in the policy's groups");
 COMMAND("drain", drain, "Move traffic off a switch or cable before maintenance");
 COMMAND("undrain", undrain, "Let a drained switch or cable carry traffic again");
 COMMAND("port", port, "Disable, enable or reset a link");
+COMMAND("rebalance", rebalance, "Spread the routes as a fresh plan would, now");

@@ -99,6 +99,17 @@ static bool can_send(const struct pipeline *pipeline, const struct target *targe
 					    pipeline->pacing.limits.per_target);
 }
 
+/* With more than its share of the work, a target would finish last and alone. */
+static bool goes_first(const struct pipeline *pipeline, const struct target *target)
+{
+	const struct pipeline_limits *limits = &pipeline->pacing.limits;
+
+	return pipeline->entries[target->first].request.urgent ||
+	       (target->queued > limits->per_target &&
+		(uint64_t)target->queued * limits->window >
+			(uint64_t)pipeline->queued * limits->per_target);
+}
+
 static void offer(struct pipeline *pipeline, uint32_t index)
 {
 	struct target *target = &pipeline->targets[index];
@@ -106,10 +117,7 @@ static void offer(struct pipeline *pipeline, uint32_t index)
 	if (target->ready || !can_send(pipeline, target))
 		return;
 	target->ready = true;
-	/* With more than its share of the work it would finish last and alone, so it goes first. */
-	if (pipeline->first_ready != NONE && target->queued > pipeline->pacing.limits.per_target &&
-	    (uint64_t)target->queued * pipeline->pacing.limits.window >
-		    (uint64_t)pipeline->queued * pipeline->pacing.limits.per_target) {
+	if (pipeline->first_ready != NONE && goes_first(pipeline, target)) {
 		target->next_ready = pipeline->first_ready;
 		pipeline->first_ready = index;
 		return;
@@ -408,6 +416,11 @@ uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now)
 	if (pipeline_is_idle(pipeline))
 		forget_entries(pipeline);
 	return next;
+}
+
+uint32_t pipeline_backlog(const struct pipeline *pipeline)
+{
+	return pipeline->queued;
 }
 
 bool pipeline_is_idle(const struct pipeline *pipeline)

@@ -22,6 +22,7 @@ struct request {
 	uint8_t attempts; /* how often it has been sent */
 	bool alone; /* waits for its target's earlier requests, and the later ones wait for it */
 	bool indirect; /* it only passes through its target, so silence says nothing of that */
+	bool urgent; /* its target is served before the others */
 	bool slow; /* the device may take several times the longest timeout */
 };
 
@@ -64,6 +65,8 @@ void pipeline_set_limits(struct pipeline *pipeline, const struct pipeline_limits
 void pipeline_add(struct pipeline *pipeline, struct request request);
 /* Takes replies and sends what fits. Returns the time by which to call it again, or NEVER. */
 uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now);
+/* How many requests have yet to be sent. */
+uint32_t pipeline_backlog(const struct pipeline *pipeline);
 /* Nothing is queued or in flight. */
 bool pipeline_is_idle(const struct pipeline *pipeline);
 /* Forgets every request, with no call of done(). */

@@ -245,10 +245,22 @@ static void accept_names(struct subnet *subnet G_GNUC_UNUSED, void *state,
 			     node_name(model->fabric, named).text);
 }
 
+static void rebalance(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
+{
+	struct sweep *sweep = state;
+	bool dry_run = json_is_true(json_object_get(control_arguments(call), "dry_run"));
+
+	if (!takes_orders(sweep, call))
+		return;
+	rebalance_order(sweep->planner, dry_run);
+	waiters_add_for_balance(sweep, call, balance_begin_answer(sweep, dry_run));
+}
+
 const struct control_command sweep_commands[] = {
 	{ "accept", .changes = true, .on_task_thread = true, .run = accept_names },
 	{ "drain", .changes = true, .on_task_thread = true, .run = drain },
 	{ "undrain", .changes = true, .on_task_thread = true, .run = undrain },
 	{ "port", .changes = true, .on_task_thread = true, .run = control_port },
+	{ "rebalance", .changes = true, .on_task_thread = true, .run = rebalance },
 	{ 0 },
 };

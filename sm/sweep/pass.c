@@ -27,7 +27,7 @@ static void finish(struct sweep *sweep)
 		pass->retry_at = model->now + (FIRST_RETRY << 2 * pass->retries++);
 	else if (!unfinished && pass->includes_retries)
 		pass->retries = 0;
-	if (!wrote && model->term && pass->is_own_poll)
+	if (pass->overtaken || (!wrote && model->term && pass->is_own_poll))
 		return;
 	report_pass(sweep, wrote);
 	review_m_keys(model);
@@ -98,6 +98,7 @@ static void start(struct sweep *sweep, bool is_own_poll)
 			model->ports[port].failed = false;
 	agenda_take(model, WORK_PASS);
 	pass->running = true;
+	pass->yields = pass->overtaken = false;
 	pass->phase = 0;
 	pass->is_own_poll = is_own_poll;
 	pass->next_poll = model->now + OWN_PORT_INTERVAL;
@@ -134,6 +135,17 @@ static void take_inventory(struct sweep *sweep)
 	}
 }
 
+static void take_back_inventory(struct sweep *sweep)
+{
+	struct pass *pass = &sweep->pass;
+
+	if (pass->next_inventory == pass->inventory_done)
+		return;
+	exchange_cancel(sweep->exchange);
+	while (pass->next_inventory > pass->inventory_done)
+		sweep->model->nodes[--pass->next_inventory].inventory_taken = false;
+}
+
 /* A cut changes up to half of the tables. */
 static size_t repair_size(const struct model *model)
 {
@@ -149,7 +161,13 @@ static uint64_t step_as_master(struct sweep *sweep)
 				digests_step(sweep->warm, sweep->pass.generation) :
 				NEVER;
 
-	return audit_step(sweep->program) ? 0 : next;
+	if (audit_step(sweep->program))
+		return 0;
+	if (!sweep->pass.has_inventory || !sweep->writer.dialect->take_inventory ||
+	    sweep->pass.writes_due || !unicast_is_complete(sweep->program))
+		return next;
+	take_inventory(sweep);
+	return 0;
 }
 
 static uint64_t step_as_standby(struct sweep *sweep)
@@ -175,11 +193,6 @@ static uint64_t step_between_passes(struct sweep *sweep)
 		start(sweep, next > now);
 		return 0;
 	}
-	if (pass->has_inventory && sweep->writer.dialect->take_inventory && !pass->writes_due &&
-	    unicast_is_complete(sweep->program)) {
-		take_inventory(sweep);
-		return 0;
-	}
 	if (pass->wants_headroom && unicast_is_complete(sweep->program)) {
 		pass->wants_headroom = false;
 		headroom_restore(repair_size(sweep->model));
@@ -191,20 +204,36 @@ static uint64_t step_between_passes(struct sweep *sweep)
 	return MIN(MIN(next, chore), pass->next_poll);
 }
 
+static void give_way(struct sweep *sweep)
+{
+	unicast_pause(sweep->program);
+	sweep->pass.running = false;
+	sweep->pass.writes_due = true;
+	agenda_ask(sweep->model, WORK_PASS | WORK_SWITCH_TRAP);
+}
+
 uint64_t pass_step(struct sweep *sweep)
 {
 	/* A slice whose way has just been cut would take all its timeouts. */
 	if (!sweep->pass.running &&
-	    agenda_wants(sweep->model, WORK_SWITCH_TRAP | WORK_SURVEY | WORK_FULL))
+	    agenda_wants(sweep->model, WORK_SWITCH_TRAP | WORK_SURVEY | WORK_FULL)) {
 		slices_yield(sweep->slices);
+		take_back_inventory(sweep);
+	}
+	if (sweep->pass.running)
+		lookout_step(sweep);
 	uint64_t next = exchange_step(sweep->exchange, sweep->model->now);
 
 	if (!exchange_is_idle(sweep->exchange))
 		return next;
 	slices_end(sweep->slices);
+	sweep->pass.inventory_done = sweep->pass.next_inventory;
 	if (!sweep->pass.running)
 		return step_between_passes(sweep);
-	phases_run(sweep);
+	if (sweep->pass.overtaken)
+		give_way(sweep);
+	else
+		phases_run(sweep);
 	if (!sweep->pass.running)
 		finish(sweep);
 	return 0;

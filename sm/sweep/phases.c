@@ -71,6 +71,7 @@ static enum outcome begin_discovery(struct sweep *sweep)
 								   REACH_AGENDA;
 	agenda_take(sweep->model, WORK_FULL | WORK_ROLL_CALL);
 	pass->discovery_started = sweep->model->now;
+	lookout_reset(sweep);
 	if (pass->reach == REACH_ALL && sweep->model->routed)
 		audit_stop(sweep->program);
 	discovery_start(sweep->discovery, pass->reach);
@@ -227,7 +228,7 @@ static enum outcome end_repair(struct sweep *sweep)
 static enum outcome conclude(struct sweep *sweep)
 {
 	sweep->model->established = sweep->pass.has_inventory = sweep->pass.wants_headroom = true;
-	sweep->pass.next_inventory = 0;
+	sweep->pass.next_inventory = sweep->pass.inventory_done = 0;
 	audit_resume(sweep->program);
 	/* The replies to our Sets hold the LIDs that a survey gives. */
 	if (model_is_stale(sweep->model, STALE_COPY))
@@ -247,6 +248,7 @@ static enum outcome publish(struct sweep *sweep)
 static const struct phase {
 	const char *name;
 	unsigned modes;
+	bool yields; /* to a repair. The next pass goes on from what the devices then hold */
 	enum outcome (*run)(struct sweep *sweep);
 	void (*request)(struct program *program);
 } phases[] = {
@@ -267,19 +269,20 @@ static const struct phase {
 	{ "plan", MODE_MASTER, .run = plan },
 	{ "read multicast tables", MODE_MASTER, .run = read_multicast_early },
 	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
-	{ "write unicast tables", MODE_MASTER, .run = write_waves },
+	{ "write unicast tables", MODE_MASTER, .run = write_waves, .yields = true },
 	{ "end the repair", MODE_MASTER, .run = end_repair },
 	{ "begin ports", MODE_MASTER, .request = ports_begin },
-	{ "write P_Keys", MODE_MASTER, .request = ports_write_keys },
-	{ "write PortInfo", MODE_MASTER, .request = ports_write_info },
-	{ "write VL tables", MODE_MASTER, .request = ports_write_vls },
+	{ "write P_Keys", MODE_MASTER, .request = ports_write_keys, .yields = true },
+	{ "write PortInfo", MODE_MASTER, .request = ports_write_info, .yields = true },
+	{ "write VL tables", MODE_MASTER, .request = ports_write_vls, .yields = true },
 	{ "write alias GUIDs", MODE_MASTER, .request = aliases_write },
 	{ "read multicast tables", MODE_MASTER, .request = multicast_read },
 	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
-	{ "write multicast tables", MODE_MASTER, .request = multicast_write },
-	{ "arm", MODE_MASTER, .request = ports_arm },
-	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours },
-	{ "activate", MODE_MASTER, .request = ports_activate },
+	{ "write multicast tables", MODE_MASTER, .request = multicast_write, .yields = true },
+	{ "arm", MODE_MASTER, .request = ports_arm_early, .yields = true },
+	{ "arm", MODE_MASTER, .request = ports_arm, .yields = true },
+	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours, .yields = true },
+	{ "activate", MODE_MASTER, .request = ports_activate, .yields = true },
 	{ "finish ports", MODE_MASTER, .request = ports_finish },
 	{ "conclude", MODE_MASTER, .run = conclude },
 	{ "publish", MODE_ANY, .run = publish },
@@ -298,6 +301,7 @@ void phases_run(struct sweep *sweep)
 		enum outcome outcome = PHASE_NEXT;
 
 		report_phase(sweep, phase->name);
+		sweep->pass.yields = phase->yields;
 		if (phase->modes & mode && phase->run)
 			outcome = phase->run(sweep);
 		else if (phase->modes & mode)

@@ -23,8 +23,10 @@ struct pass {
 	bool includes_retries;
 	bool writes_due; /* a discovery's results have not been acted on yet */
 	bool blocked; /* HA has not allowed them yet */
+	bool yields; /* the requests in flight are those of a phase that gives way to a repair */
+	bool overtaken;
 	bool has_inventory, wants_headroom;
-	node_id next_inventory;
+	node_id next_inventory, inventory_done;
 	unsigned retries, sweeps;
 	uint64_t next_poll, next_sweep, retry_at, batch_at;
 	uint64_t discovery_started;
@@ -33,6 +35,11 @@ struct pass {
 	uint32_t discovery_round;
 	bool discovery_was_full;
 	uint64_t published_term, generation;
+};
+
+struct lookout {
+	GHashTable *switches; /* those that have sent a trap since they were last looked at */
+	unsigned reads; /* in flight */
 };
 
 struct trap_turn {
@@ -50,7 +57,7 @@ struct traps {
 struct waiter {
 	struct control_call *call;
 	json_t *result;
-	bool for_policy;
+	bool for_policy, for_balance;
 	uint64_t deadline;
 };
 
@@ -74,6 +81,7 @@ struct sweep {
 
 	struct pass pass;
 	struct traps traps;
+	struct lookout lookout;
 	const struct survey *survey;
 	uint64_t verdict_needed; /* the survey that HA must have cleared */
 	GArray *waiters;
@@ -96,6 +104,14 @@ bool standby_is_warm(const struct sweep *sweep);
 bool discovery_is_fresh(const struct sweep *sweep);
 void publish_snapshot(struct sweep *sweep);
 
+/* A switch has sent a trap. */
+void lookout_note(struct sweep *sweep, node_id node);
+/* During a pass: finds out whether such a trap calls for a repair, and if so makes the pass yield.
+ */
+void lookout_step(struct sweep *sweep);
+/* A discovery is about to read them all. */
+void lookout_reset(struct sweep *sweep);
+
 int traps_listen(struct sweep *sweep, struct error *err);
 /* Takes the traps that have come, and heeds those put off. Returns when the next is due. */
 uint64_t traps_step(struct sweep *sweep);
@@ -110,10 +126,16 @@ void takeover_rehearse(struct sweep *sweep);
 
 /*
  *   drain {"target", "force"}     undrain {"target"}     port {"target", "action", "force"}
- *   accept {"target"} or {"all"}
+ *   accept {"target"} or {"all"}     rebalance {"dry_run"}
  * Each result has "text" and "complete".
  */
 extern const struct control_command sweep_commands[];
+
+/* How the busiest link compares with a fresh plan's, with a "text". NULL if there is no plan. */
+json_t *balance_describe(const struct sweep *sweep);
+/* The answer to an order to rebalance, before and after it has been carried out. */
+json_t *balance_begin_answer(const struct sweep *sweep, bool dry_run);
+void balance_end_answer(const struct sweep *sweep, json_t *answer);
 
 /* For a new term, and between passes. */
 void orders_load(struct sweep *sweep);
@@ -121,6 +143,8 @@ void orders_follow(struct sweep *sweep);
 
 /* Takes over `result`, and asks for a pass. */
 void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result);
+/* The same, but it waits for rebalance_order() too. */
+void waiters_add_for_balance(struct sweep *sweep, struct control_call *call, json_t *result);
 /* The sweep has settled. Each result gains "complete", and if that is false "warning" and "behind".
  */
 void waiters_note_settled(struct sweep *sweep);

@@ -10,6 +10,8 @@ struct figures {
 	struct fabric_size size;
 	uint64_t passes, blocks_written, traps_heard, traps_merged, duration;
 	unsigned inactive_links, held;
+	uint64_t busiest_load;
+	struct balance balance;
 };
 
 struct report {
@@ -145,6 +147,8 @@ void report_pass(struct sweep *sweep, bool wrote)
 		.traps_merged = sweep->traps.merged,
 		.duration = model->now - report->started,
 		.inactive_links = count_inactive_links(model),
+		.busiest_load = sweep->intent.plan ? sweep->intent.plan->busiest_load : 0,
+		.balance = *rebalance_findings(sweep->planner),
 	};
 	json_t *held = json_array(), *routing = describe_routing(sweep);
 
@@ -164,6 +168,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 	report->figures = figures;
 	set_member(report->status, "held", held);
 	set_member(report->status, "routing", routing);
+	set_member(report->status, "balance", balance_describe(sweep));
 	if (wrote || sweep->pass.reach != REACH_AGENDA || model->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));
 	pthread_mutex_unlock(&report->lock);
@@ -260,4 +265,14 @@ void sweep_metrics(void *state, struct metrics *metrics)
 		      figures.inactive_links);
 	metrics_gauge(metrics, "maism_fabric_held",
 		      "Cables and switches that are damped, drained or disabled.", figures.held);
+	metrics_gauge(metrics, "maism_routes_busiest_link_paths",
+		      "Paths between hosts on the busiest link.", figures.busiest_load);
+	if (!figures.balance.is_known)
+		return;
+	metrics_gauge(metrics, "maism_routes_fresh_busiest_link_paths",
+		      "The same in a fresh plan, when one was last compared.",
+		      figures.balance.measured.fresh_load);
+	metrics_gauge(metrics, "maism_routes_idle_cables",
+		      "Healthy cables between switches that only that plan used.",
+		      figures.balance.measured.idle_cables);
 }

@@ -17,6 +17,7 @@ static void sweep_destroy(void *state)
 
 	waiters_fail(sweep, "the daemon is stopping");
 	g_array_unref(sweep->waiters);
+	g_hash_table_unref(sweep->lookout.switches);
 	receipts_free(sweep->receipts);
 	exchange_free(sweep->exchange);
 	model_free(sweep->model);
@@ -49,6 +50,7 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 		.holds = holds_new(model),
 		.pass = { .retry_at = NEVER, .batch_at = NEVER },
 		.waiters = g_array_new(false, false, sizeof(struct waiter)),
+		.lookout.switches = g_hash_table_new(NULL, NULL),
 		.receipts = receipts_new(subnet),
 		.report = report_new(),
 	};
@@ -198,6 +200,7 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		holds = damping_step(sweep->holds);
 		absences_follow_acks(sweep->discovery);
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
+		program_follow(sweep->program);
 	}
 	uint64_t pass = pass_step(sweep), waiters = waiters_step(sweep);
 

@@ -52,6 +52,8 @@ static void heed_in_turn(struct sweep *sweep, node_id node)
 	uint64_t lead = noisy ? 0 : TRAP_BURST * interval,
 		 credit = MAX(turn->credit_at, model->now);
 
+	if (!sweep->model->agenda.discovering)
+		lookout_note(sweep, node);
 	if (turn->due || discovery_is_examining(sweep->discovery, node) ||
 	    (model->nodes[node].wants_examining && agenda_wants(model, WORK_PASS))) {
 		sweep->traps.merged++;

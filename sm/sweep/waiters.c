@@ -16,6 +16,11 @@ void waiters_add(struct sweep *sweep, struct control_call *call, json_t *result)
 	add(sweep, (struct waiter){ .call = call, .result = result });
 }
 
+void waiters_add_for_balance(struct sweep *sweep, struct control_call *call, json_t *result)
+{
+	add(sweep, (struct waiter){ .call = call, .result = result, .for_balance = true });
+}
+
 static void await_copies(struct sweep *sweep, const struct waiter *waiter)
 {
 	receipts_add(sweep->receipts, waiter->call, waiter->result,
@@ -69,11 +74,13 @@ static void name_laggards(const struct sweep *sweep, struct waiter *waiter)
 static void judge(struct sweep *sweep, struct waiter *waiter, bool settled)
 {
 	json_object_set_new(waiter->result, "complete", json_true());
+	if (waiter->for_balance)
+		balance_end_answer(sweep, waiter->result);
 	if (!settled || !unicast_is_complete(sweep->program) ||
 	    (!waiter->for_policy && agenda_wants(sweep->model, WORK_RETRY)))
 		warn(waiter, "not every device has followed yet, and each sweep tries again; see "
 			     "`maism status`");
-	else if (!waiter->for_policy && sweep->intent.plan->unmoved_entries)
+	else if (!waiter->for_policy && !waiter->for_balance && sweep->intent.plan->unmoved_entries)
 		warn(waiter, "some routes cannot leave a drained cable without a break; they will "
 			     "be repaired when it goes down");
 	if (sweep->intent.plan &&
@@ -85,9 +92,17 @@ static void judge(struct sweep *sweep, struct waiter *waiter, bool settled)
 void waiters_note_settled(struct sweep *sweep)
 {
 	sweep->model->subnet->orders_followed = sweep->orders.taken;
-	for (unsigned i = 0; i < sweep->waiters->len; i++)
-		judge(sweep, &g_array_index(sweep->waiters, struct waiter, i), true);
-	g_array_set_size(sweep->waiters, 0);
+	unsigned kept = 0;
+
+	for (unsigned i = 0; i < sweep->waiters->len; i++) {
+		struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
+
+		if (waiter->for_balance && rebalance_is_ordered(sweep->planner))
+			g_array_index(sweep->waiters, struct waiter, kept++) = *waiter;
+		else
+			judge(sweep, waiter, true);
+	}
+	g_array_set_size(sweep->waiters, kept);
 }
 
 uint64_t waiters_step(struct sweep *sweep)

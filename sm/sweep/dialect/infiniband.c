@@ -213,5 +213,6 @@ const struct sweep_dialect infiniband_dialect = {
 	.take_inventory = take_inventory,
 	.port_tables = (const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, UMAD_SM_ATTR_SLVL_TABLE,
 					   UMAD_SM_ATTR_VL_ARB_TABLE, UMAD_SM_ATTR_GUID_INFO, 0 },
+	.arms_with_settings = true,
 	.has_alias_guids = true,
 };

@@ -5,8 +5,7 @@
 /* What is tried, in turn, when a switch does not answer. */
 enum escalation { ASK_AROUND, ASK_AGAIN, GIVE_UP };
 
-/* An operation's `value`. A light round spares a switch's ports in Init, and a host port's tables.
- */
+/* An operation's `value`. A light round spares a switch's idle ports, and a host port's tables. */
 enum extent { THOROUGH, LIGHT };
 
 enum { JOINS_MAX = 4 };
@@ -240,7 +239,7 @@ static void read_external_ports(struct discovery *discovery, node_id node, enum 
 	for (unsigned i = 0; i < count; i++) {
 		port_id port = port_id_of(discovery->fabric, node, 1 + (i + node) % count);
 
-		if (extent == THOROUGH || discovery->fabric->ports[port].state != PORT_INIT)
+		if (extent == THOROUGH || discovery->fabric->ports[port].state > PORT_INIT)
 			read_port(discovery, port, extent);
 	}
 }
@@ -566,6 +565,19 @@ static void self_read(struct model *model, const struct operation *operation, co
 	cabling_found_self(operation->owner, info);
 }
 
+/*
+ * The switch was read a moment ago, before we had the right to clear its flag. Only links that
+ * carry traffic are read again now. The rest is confirmed once the fabric is up.
+ */
+static void clear_late(struct discovery *discovery, node_id node)
+{
+	discovery->nodes[node].examined_in = discovery->model->agenda.round;
+	discovery->model->nodes[node].wants_poll = false;
+	discovery->model->nodes[node].unconfirmed = true;
+	agenda_ask(discovery->model, WORK_CONFIRM);
+	clear_and_read(discovery, node, LIGHT);
+}
+
 static void start_requested(struct discovery *discovery, bool clears)
 {
 	struct model *model = discovery->model;
@@ -578,9 +590,7 @@ static void start_requested(struct discovery *discovery, bool clears)
 		if (status->wants_examining || discovery->reach == REACH_ALL)
 			examine_switch(discovery, node);
 		else if (status->change_left_set && model->term && clears)
-			/* It was read a moment ago, and a port in Init will show itself when it is
-			 * set up. */
-			clear_and_read(discovery, node, LIGHT);
+			clear_late(discovery, node);
 		else if (status->wants_poll || discovery->reach == REACH_END_PORTS)
 			poll_switch(discovery, node);
 	}

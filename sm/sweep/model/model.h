@@ -36,6 +36,7 @@ struct node_status {
 	bool silent;
 	uint8_t silent_rounds;
 	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
+	bool unconfirmed; /* we cleared that later, and have not looked at its cables since */
 	bool suspect; /* it may have rebooted, and our own Set may have hidden that */
 	bool inventory_taken;
 	uint64_t absent_since;
@@ -201,16 +202,15 @@ enum product {
 	STALE_LID_RECORDS = 1 << 4,
 	STALE_GRANTS = 1 << 5,
 	STALE_PLAN = 1 << 6,
-	STALE_BALANCE = 1 << 7, /* the wait before a rebalance starts again */
-	STALE_WAVES = 1 << 8,
-	STALE_TRUNK_ROUTES = 1 << 9, /* switches may still send over a trunk that is down */
-	STALE_BRANCHES = 1 << 10, /* any multicast mask may name a cable off the tree */
-	STALE_PORTS = 1 << 11,
-	STALE_SNAPSHOT = 1 << 12,
-	STALE_LID_ROOM = 1 << 13, /* ports that went without may fit now */
-	STALE_SETTINGS = 1 << 14, /* those that are kept from the fabric */
-	STALE_ABSENCES = 1 << 15,
-	STALE_REVIEW = 1 << 16, /* of the policy's members */
+	STALE_WAVES = 1 << 7,
+	STALE_TRUNK_ROUTES = 1 << 8, /* switches may still send over a trunk that is down */
+	STALE_BRANCHES = 1 << 9, /* any multicast mask may name a cable off the tree */
+	STALE_PORTS = 1 << 10,
+	STALE_SNAPSHOT = 1 << 11,
+	STALE_LID_ROOM = 1 << 12, /* ports that went without may fit now */
+	STALE_SETTINGS = 1 << 13, /* those that are kept from the fabric */
+	STALE_ABSENCES = 1 << 14,
+	STALE_REVIEW = 1 << 15, /* of the policy's members */
 };
 
 void model_changed(struct model *model, enum change change);
@@ -236,6 +236,7 @@ enum work {
 	WORK_SWITCH_TRAP = 1 << 5, /* one waits for the next discovery */
 	WORK_REPAIR = 1 << 6, /* paths between switches are broken now, so nothing may wait */
 	WORK_ROLL_CALL = 1 << 7, /* a pass that reads each end port, and polls each switch */
+	WORK_CONFIRM = 1 << 8, /* some switches are unconfirmed */
 };
 
 /* The next discovery reads it. This does not ask for a pass. */
@@ -276,7 +277,6 @@ enum block_state {
 	BLOCK_KNOWN,
 	BLOCK_UNREAD, /* it is in force, and may hold anything */
 	BLOCK_DORMANT, /* it lies above the table's top, and is written before that is raised */
-	BLOCK_REQUESTED, /* it is being read, or written */
 };
 
 void cache_put(struct model *model, node_id node, struct device_entry entry);
@@ -385,6 +385,13 @@ static inline bool is_live_switch(const struct fabric *fabric, node_id node)
 static inline bool is_end_port(const struct fabric *fabric, port_id port)
 {
 	return end_port_of(fabric, port) == port;
+}
+
+/* A stored format. It only has to show accidents, and megabytes go through it after a repair. */
+static inline uint64_t digest_mix(uint64_t digest, uint64_t word)
+{
+	digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+	return digest ^ digest >> 32;
 }
 
 static inline bool may_write(const struct model *model)

@@ -83,23 +83,33 @@ void planner_adopt(struct planner *planner, struct plan *plan)
 	model_changed(planner->model, CHANGE_PLAN);
 }
 
+void planner_adopt_waves(struct planner *planner, struct waves *waves)
+{
+	model_take_stale(planner->model, STALE_WAVES);
+	shared_release(planner->intent->waves);
+	planner->intent->waves = waves;
+	planner->intent->waves_number++;
+}
+
 struct planner *planner_new(struct model *model, struct holds *holds, struct intent *intent,
 			    struct task *task)
 {
 	struct planner *planner = g_new(struct planner, 1);
 
-	*planner = (struct planner){ model,
-				     model->fabric,
-				     holds,
-				     intent,
-				     .rebalancer = { .due = NEVER, .task = task },
-				     .given = shared_hold(model->policy) };
+	*planner = (struct planner){
+		model,
+		model->fabric,
+		holds,
+		intent,
+		.rebalancer = { .search.task = task, .due = NEVER, .latest = NEVER },
+		.given = shared_hold(model->policy)
+	};
 	return planner;
 }
 
 void planner_free(struct planner *planner)
 {
-	rebalance_end_search(&planner->rebalancer);
+	rebalance_end_search(&planner->rebalancer.search);
 	address_book_free(planner->addresses);
 	shared_release(planner->given);
 	shared_release(planner->intent->grants);
@@ -114,6 +124,7 @@ void planner_reset(struct planner *planner)
 	shared_release(g_steal_pointer(&planner->intent->plan));
 	shared_release(g_steal_pointer(&planner->intent->waves));
 	planner->model->routed = false;
+	rebalance_reset(planner, NULL);
 	addresses_reset(planner);
 	names_load(planner->model);
 	model_changed(planner->model, CHANGE_TERM);
@@ -139,8 +150,6 @@ static int make_first_plan(struct planner *planner, const struct fabric *fabric,
 	struct error why_not_kept;
 	int failure = planner_take_over(planner, fabric, plan, &why_not_kept, err);
 
-	if (!failure && (*plan)->router == ROUTER_ADOPTED)
-		rebalance_schedule(planner);
 	if (why_not_kept.text[0] && !failure)
 		journal_event(planner->model->journal, SEVERITY_WARNING, "tables_replaced",
 			      "the switches' tables will be replaced: %s", why_not_kept.text);
@@ -162,6 +171,10 @@ static int make_plan(struct planner *planner, struct plan **plan, struct error *
 	model_changed(planner->model, CHANGE_ADDRESSING);
 	failure = old ? plan_make(fabric, &options, plan, err) :
 			make_first_plan(planner, fabric, plan, err);
+	if (!failure && (*plan)->router == ROUTER_ADOPTED)
+		rebalance_schedule(planner);
+	else if (!failure)
+		rebalance_reset(planner, *plan);
 	if (!failure)
 		journal_event(planner->model->journal, SEVERITY_INFO, "routed",
 			      "routes by the %s router are verified, on %u lane%s: %s",
@@ -177,7 +190,7 @@ static void update_plan(struct planner *planner)
 
 	holds_apply(planner->holds);
 	planner->intent->refused = make_plan(planner, &plan, &err) != 0;
-	model_take_stale(planner->model, STALE_BALANCE);
+
 	if (planner->intent->refused) {
 		journal_open_problem(planner->model->journal, SEVERITY_ERROR, "routes_refused", "",
 				     "no routes passed the verifier, so the switches keep their "
@@ -200,9 +213,7 @@ void planner_update(struct planner *planner)
 		return;
 	planner->intent->manages_vls |= grants_need_vl_tables(
 		planner->intent->grants, planner->intent->plan->routes->lane_count);
-	if (planner->intent->refused || !model_take_stale(planner->model, STALE_WAVES))
-		return;
-	shared_release(planner->intent->waves);
-	planner->intent->waves = plan_waves(planner->intent->plan, planner->model->have);
-	planner->intent->waves_number++;
+	if (!planner->intent->refused && model_is_stale(planner->model, STALE_WAVES))
+		planner_adopt_waves(planner,
+				    plan_waves(planner->intent->plan, planner->model->have));
 }

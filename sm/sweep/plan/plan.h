@@ -40,5 +40,16 @@ void addresses_recall_lanes(const struct planner *planner, const struct fabric *
 /* The port that was given this base LID, if it is present. */
 port_id addresses_find(const struct planner *planner, lid_t lid);
 
+/* What the last search for better routes found. */
+struct balance {
+	struct plan_balance measured;
+	uint64_t next_load; /* the busiest link after one more rebalance */
+	bool is_known, is_current; /* there has been one; and no repair since */
+};
+
+/* On an operator's order: searches at once, and unless `dry_run` takes any gain, however small. */
+void rebalance_order(struct planner *planner, bool dry_run);
+bool rebalance_is_ordered(const struct planner *planner);
+const struct balance *rebalance_findings(const struct planner *planner);
 /* Between passes: starts a search that is due, or adopts its result. Returns when to call again. */
 uint64_t rebalance_step(struct planner *planner, bool waves_are_done);

@@ -152,13 +152,25 @@ void audit_add_routes(struct program *program, struct operation block)
 	add(program, block, &type);
 }
 
+static void add_port(struct program *program, port_id port)
+{
+	static const struct operation_type type = { .answered = port_answered,
+						    .failed = unanswered };
+
+	add(program, info_at(program->model, port, UMAD_SM_ATTR_PORT_INFO, NULL, 0), &type);
+}
+
+static void add_probe(struct program *program, port_id port)
+{
+	static const struct operation_type type = { .probe = true,
+						    .answered = probe_answered,
+						    .failed = probe_failed };
+
+	add(program, info_at(program->model, port, UMAD_SM_ATTR_NODE_INFO, NULL, 0), &type);
+}
+
 static void add_ports(struct program *program, node_id node)
 {
-	static const struct operation_type info = { .answered = port_answered,
-						    .failed = unanswered };
-	static const struct operation_type probe = { .probe = true,
-						     .answered = probe_answered,
-						     .failed = probe_failed };
 	const struct model *model = program->model;
 
 	for (unsigned number = 0; number <= program->fabric->nodes[node].port_count; number++) {
@@ -167,10 +179,25 @@ static void add_ports(struct program *program, node_id node)
 
 		if (port_info_of(model, port) &&
 		    (!is_end || port_is_addressable(program->fabric, port)))
-			add(program, info_at(model, port, UMAD_SM_ATTR_PORT_INFO, NULL, 0), &info);
+			add_port(program, port);
 		if (program->fabric->ports[port].peer != NO_PORT &&
 		    (!is_end || port == model->self))
-			add(program, info_at(model, port, UMAD_SM_ATTR_NODE_INFO, NULL, 0), &probe);
+			add_probe(program, port);
+	}
+}
+
+/* A cable between two unconfirmed switches is left to the second. */
+static void add_cables(struct program *program, node_id node)
+{
+	const struct fabric *fabric = program->fabric;
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		port_id port = port_id_of(fabric, node, number), peer = fabric->ports[port].peer;
+
+		if (peer == NO_PORT)
+			add_port(program, port);
+		else if (!program->model->nodes[node_id_of(fabric, peer)].unconfirmed)
+			add_probe(program, port);
 	}
 }
 
@@ -259,7 +286,7 @@ void audit_stop(struct program *program)
 
 void audit_resume(struct program *program)
 {
-	if (program->audit.has_leftovers)
+	if (agenda_take(program->model, WORK_CONFIRM) || program->audit.has_leftovers)
 		program->audit.unseen = program->fabric->node_count;
 	program->audit.has_leftovers = false;
 }
@@ -271,15 +298,18 @@ bool audit_step(struct program *program)
 	/* It goes round from where it is, so that a new request never starves the last nodes. */
 	for (; audit->unseen && slices_have_room(audit->slices); audit->unseen--) {
 		node_id node = audit->next++ % program->fabric->node_count;
+		struct node_status *status = &program->model->nodes[node];
 
-		if (!audit->nodes[node].is_due || program->fabric->nodes[node].absent)
+		if (!(audit->nodes[node].is_due || status->unconfirmed) ||
+		    program->fabric->nodes[node].absent)
 			continue;
-		if (program->model->nodes[node].silent) {
+		if (status->silent) {
 			audit->has_leftovers = true;
 			continue;
 		}
+		status->unconfirmed = false;
+		(audit->nodes[node].is_due ? add_node : add_cables)(program, node);
 		audit->nodes[node].is_due = false;
-		add_node(program, node);
 	}
 	if (slices_send(audit->slices))
 		return true;

@@ -60,6 +60,12 @@ static void block_failed(struct model *model, const struct operation *operation,
 	struct program *program = operation->owner;
 	node_id node = operation->node;
 
+	if (status == STATUS_WITHDRAWN) {
+		program->nodes[node].multicast_stale = true;
+		if (blocks_of(model, node) && operation->value == BLOCK_DORMANT)
+			blocks_of(model, node)[operation->block] = BLOCK_DORMANT;
+		return;
+	}
 	cache_doubt(model, node, UMAD_SM_ATTR_MCAST_FT, DEVICE_ANY_PORT, CACHE_ALL);
 	program->nodes[node].off_tree |= program->multicast.pruning && operation->type->set;
 	operation_failed(model, operation, status);
@@ -75,7 +81,7 @@ static struct operation block_at(const struct program *program, node_id node, un
 				   .size = BLOCK_SIZE };
 }
 
-/* A read if `data` is NULL. */
+/* A read if `data` is NULL. The operation's `value` is the block's state before. */
 static void exchange_block(struct program *program, node_id node, unsigned position, unsigned block,
 			   const uint8_t *data)
 {
@@ -87,6 +93,8 @@ static void exchange_block(struct program *program, node_id node, unsigned posit
 	struct operation operation = block_at(program, node, position, block);
 
 	operation.type = data ? &write : &read;
+	operation.value = blocks_of(program->model, node) ? blocks_of(program->model, node)[block] :
+							    BLOCK_UNREAD;
 	exchange_add(program->exchange, program, operation, data);
 }
 

@@ -145,6 +145,9 @@ static void note_reply(struct model *model, const struct operation *operation, c
 
 	model->ports[port].reregistered |= operation->type->set && !operation->value;
 	if (retrained || model->fabric->ports[port].state < operation->value) {
+		/* It was refused, perhaps for the settings that came with it. */
+		((struct program *)operation->owner)->arms_apart |=
+			!operation->type->set && !retrained;
 		operation_failed(model, operation, STATUS_SILENT);
 	} else if (operation->value == PORT_ACTIVE && !is_end_port(model->fabric, port)) {
 		/* A switch that rebooted meanwhile, or whose traps had no route yet, would go
@@ -170,6 +173,26 @@ bool port_info_differs(const struct program *program, port_id port)
 		      program->model->layout->port.size) != 0;
 }
 
+static bool changes_vls(const struct model *model, port_id port)
+{
+	return model->fabric->ports[port].vls != link_vls(model, port);
+}
+
+/*
+ * A switch port can take its settings with the Set that arms it. But an Armed port expects flow
+ * control on each of its VLs, so of two ends whose VLs change, one must have them first.
+ */
+static bool is_set_when_armed(const struct program *program, port_id port)
+{
+	const struct model *model = program->model;
+	port_id peer = model->fabric->ports[port].peer;
+
+	return program->dialect->arms_with_settings && !program->arms_apart &&
+	       !program->intent->manages_vls && !is_end_port(model->fabric, port) &&
+	       model->fabric->ports[port].state == PORT_INIT &&
+	       (is_end_port(model->fabric, peer) || port < peer || !changes_vls(model, port));
+}
+
 static void write_info(struct program *program, port_id port)
 {
 	/* An end port's Set may change the key that the device's other requests carry. */
@@ -182,7 +205,8 @@ static void write_info(struct program *program, port_id port)
 		.set = true, .fill = fill, .answered = note_reply, .failed = operation_failed
 	};
 
-	if (port_info_differs(program, port) || needs_reregistering(program, port))
+	if (!is_set_when_armed(program, port) &&
+	    (port_info_differs(program, port) || needs_reregistering(program, port)))
 		port_request_info(program, port,
 				  is_end_port(program->fabric, port) ? &end_port : &external, 0);
 }
@@ -277,6 +301,17 @@ static void arm(struct program *program, port_id port)
 {
 	if (link_is_ready(program, port, PORT_INIT))
 		port_request_info(program, port, &change_state, PORT_ARMED);
+}
+
+static void arm_early(struct program *program, port_id port)
+{
+	if (is_set_when_armed(program, port) && changes_vls(program->model, port))
+		arm(program, port);
+}
+
+void ports_arm_early(struct program *program)
+{
+	for_each_dirty(program, arm_early);
 }
 
 void ports_arm(struct program *program)

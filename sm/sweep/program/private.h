@@ -4,10 +4,14 @@
 #include "sm/core/membership.h"
 #include "sm/sweep/program/program.h"
 
+/* Bits beside a unicast block's state, while tables are read or a wave is open. */
+enum { BLOCK_DUE = 0x80, BLOCK_MENDS = 0x40 };
+
 struct switch_progress {
 	bool blocks_in_doubt;
 	uint64_t unknown_since; /* it forwards by a table that we have yet to see whole; else 0 */
-	uint16_t next_block, blocks_in_flight;
+	uint16_t next_block, end_block, blocks_in_flight;
+	uint16_t blocks_due;
 	bool in_wave, top_failed;
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
@@ -57,11 +61,15 @@ struct program {
 	uint64_t waves_number;
 	unsigned wave;
 	bool wave_open, was_flushing;
+	bool wave_begun; /* some of it is written, so it waits for no flush again */
+	bool has_backlog; /* waves have been begun, and none have been finished since */
+	bool mending; /* only the blocks that mend broken paths are being written */
 	uint64_t blocks_written, blocks_before_wave;
 	uint64_t flushed_at; /* when packets sent before the last wave are gone */
 
 	struct multicast multicast;
 	struct audit audit;
+	bool arms_apart; /* a device has refused to be armed, so settings get Sets of their own */
 	bool keys_are_stored;
 	GHashTable *alias_ports; /* those that have held an alias */
 	GArray *port_orders;
@@ -71,6 +79,9 @@ struct program {
 /* A switch has failed a wave once more. It holds up every later one, so in the end it is cut off.
  */
 void blocker_note(struct program *program, node_id node);
+
+/* Flags the due blocks of `want` that change an entry whose path ends at a lost cable. */
+void mending_mark(const struct model *model, const struct routes *want);
 
 /* These set one field, and the policy's lifetime with it, unless the switch has them already. */
 void switch_set_unicast_top(struct program *program, node_id node, lid_t top);

@@ -35,7 +35,8 @@ void program_follow(struct program *program)
 	const struct intent *intent = program->intent;
 
 	if (!intent->plan)
-		program->wave_open = program->was_flushing = false;
+		program->wave_open = program->mending = program->was_flushing =
+			program->has_backlog = false;
 	if (!intent->waves)
 		program->waves = NULL;
 	if (program->waves_number == intent->waves_number)
@@ -43,6 +44,7 @@ void program_follow(struct program *program)
 	program->waves = intent->waves;
 	program->waves_number = intent->waves_number;
 	program->wave = 0;
+	program->wave_begun = false;
 	for (node_id node = 0; node < program->fabric->node_count; node++)
 		program->nodes[node].tables_current = false;
 }

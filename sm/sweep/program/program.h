@@ -27,6 +27,8 @@ void unicast_end_reading(struct program *program);
  * or that a switch did not take.
  */
 bool unicast_write(struct program *program);
+/* After exchange_yield(): notes how far the wave has got, so that it can be taken up again. */
+void unicast_pause(struct program *program);
 bool unicast_is_complete(const struct program *program);
 /* When unicast_write() can go on, or NEVER. */
 uint64_t unicast_next_wave(const struct program *program);
@@ -52,6 +54,8 @@ void ports_begin(struct program *program);
 void ports_write_keys(struct program *program);
 void ports_write_info(struct program *program);
 void ports_write_vls(struct program *program);
+/* Those whose VLs change as they are armed, before their far ends. */
+void ports_arm_early(struct program *program);
 void ports_arm(struct program *program);
 void ports_await_neighbours(struct program *program);
 void ports_activate(struct program *program);

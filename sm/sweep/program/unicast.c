@@ -2,6 +2,8 @@
 #include "sm/sweep/program/private.h"
 
 enum { BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1, BLOCKS_QUEUED = 52 };
+/* One cut changes fewer than this for each switch. */
+enum { BLOCKS_PER_CUT = 2 };
 
 /* The subnet timeout's unit is 4.096 us. */
 #define LIFETIME(code) ((UINT64_C(4096) << (code)) / 1000)
@@ -16,15 +18,12 @@ static void queue_blocks(struct program *program, node_id node, const struct ope
 {
 	struct switch_progress *status = &program->nodes[node];
 	const uint8_t *blocks = blocks_of(program->model, node);
+	uint8_t flag = program->mending ? BLOCK_MENDS : BLOCK_DUE;
 
-	for (; status->next_block < BLOCKS_MAX && status->blocks_in_flight < BLOCKS_QUEUED;
+	for (; status->next_block < status->end_block && status->blocks_in_flight < BLOCKS_QUEUED;
 	     status->next_block++) {
-		const uint8_t *wanted = memchr(blocks + status->next_block, BLOCK_REQUESTED,
-					       BLOCKS_MAX - status->next_block);
-
-		if (!wanted)
-			return;
-		status->next_block = wanted - blocks;
+		if (!(blocks[status->next_block] & flag))
+			continue;
 		status->blocks_in_flight++;
 		exchange_add(program->exchange, program,
 			     (struct operation){ .type = type,
@@ -36,10 +35,27 @@ static void queue_blocks(struct program *program, node_id node, const struct ope
 	}
 }
 
+/* Call it for a switch's blocks in rising order. */
+static void mark_due(struct program *program, node_id node, unsigned block)
+{
+	struct switch_progress *status = &program->nodes[node];
+
+	blocks_of(program->model, node)[block] |= BLOCK_DUE;
+	if (!status->blocks_due++)
+		status->next_block = block;
+	status->end_block = block + 1;
+}
+
+static void open_blocks(struct program *program, node_id node)
+{
+	struct switch_progress *status = &program->nodes[node];
+
+	status->next_block = status->end_block = status->blocks_due = status->blocks_in_flight = 0;
+	status->in_wave = true;
+}
+
 static void start_blocks(struct program *program, node_id node, const struct operation_type *type)
 {
-	program->nodes[node].next_block = program->nodes[node].blocks_in_flight = 0;
-	program->nodes[node].in_wave = true;
 	if (!program->model->nodes[node].silent)
 		queue_blocks(program, node, type);
 }
@@ -51,10 +67,11 @@ static void block_done(struct program *program, const struct operation *operatio
 	struct switch_progress *status = &program->nodes[node];
 
 	blocks_of(program->model, node)[operation->block] = state;
+	status->blocks_due--;
 	if (--status->blocks_in_flight)
 		return;
 	queue_blocks(program, node, operation->type);
-	if (!status->blocks_in_flight && operation->type->set)
+	if (!status->blocks_due && operation->type->set)
 		switch_set_unicast_top(program, node, program->intent->plan->routes->top);
 }
 
@@ -91,9 +108,10 @@ static const uint8_t *wanted_block(const struct program *program, const struct o
 	       operation->block * LFT_BLOCK;
 }
 
-static void fill_block(struct model *model G_GNUC_UNUSED, const struct operation *operation,
-		       uint8_t *data)
+/* Until it is acknowledged, the switch may hold either. */
+static void fill_block(struct model *model, const struct operation *operation, uint8_t *data)
 {
+	blocks_of(model, operation->node)[operation->block] = BLOCK_UNREAD | BLOCK_DUE;
 	memcpy(data, wanted_block(operation->owner, operation), LFT_BLOCK);
 }
 
@@ -148,27 +166,27 @@ static void start_reading(struct program *program, node_id node)
 		if (!model->have->lft[node] && carries_traffic(model, node))
 			status->unknown_since = model->now;
 	}
+	open_blocks(program, node);
 	for (unsigned block = 0; block < BLOCKS_MAX; block++)
-		if (blocks[block] == BLOCK_UNREAD)
-			blocks[block] = block < in_force ? BLOCK_REQUESTED : BLOCK_DORMANT;
+		if (blocks[block] == BLOCK_UNREAD && block < in_force)
+			mark_due(program, node, block);
+		else if (blocks[block] == BLOCK_UNREAD)
+			blocks[block] = BLOCK_DORMANT;
 	start_blocks(program, node, &block_read);
 }
 
-/* True if it has answered for every block. */
-static bool close_blocks(struct program *program, node_id node)
+static void close_blocks(struct program *program, node_id node)
 {
 	struct switch_progress *status = &program->nodes[node];
-	const uint8_t *blocks = blocks_of(program->model, node);
+	uint8_t *blocks = blocks_of(program->model, node);
 
 	status->in_wave = status->blocks_in_doubt = false;
-	for (const uint8_t *at = blocks;
-	     (at = memchr(at, BLOCK_REQUESTED, blocks + BLOCKS_MAX - at));) {
-		cache_doubt(program->model, node, UMAD_SM_ATTR_LINEAR_FT, 0, at - blocks);
-		status->blocks_in_doubt = true;
+	for (unsigned block = 0; status->blocks_due && block < status->end_block; block++) {
+		blocks[block] &= ~(BLOCK_DUE | BLOCK_MENDS);
+		status->blocks_in_doubt |= blocks[block] == BLOCK_UNREAD;
 	}
 	if (!status->blocks_in_doubt)
 		status->unknown_since = 0;
-	return !status->blocks_in_doubt;
 }
 
 void unicast_read(struct program *program)
@@ -239,40 +257,59 @@ uint64_t unicast_count_differences(const struct model *model, const struct route
 	return count;
 }
 
-/* True if there are any. */
-static bool mark_differences(struct program *program, node_id node, const struct lft *want)
+static void mark_differences(struct program *program, node_id node, const struct lft *want)
 {
 	static const uint8_t all_known[BLOCKS_MAX] = { BLOCK_KNOWN };
 	const struct lft *have = program->model->have->lft[node];
-	uint8_t *blocks = blocks_of(program->model, node);
 	unsigned count = program->intent->plan->routes->top / LFT_BLOCK + 1;
-	bool is_known =
-		have && have->size >= count * LFT_BLOCK && !memcmp(blocks, all_known, count);
-	bool any = false;
+	bool is_known = have && have->size >= count * LFT_BLOCK &&
+			!memcmp(blocks_of(program->model, node), all_known, count);
 
+	open_blocks(program, node);
 	for (unsigned block = 0; block < count; block++) {
 		if (is_known)
 			block = table_next_difference(have->port, want->port, block, count);
-		if (block < count && block_differs(program->model, node, want, block)) {
-			blocks[block] = BLOCK_REQUESTED;
-			any = true;
-		}
+		if (block < count && block_differs(program->model, node, want, block))
+			mark_due(program, node, block);
 	}
-	return any;
 }
 
-static void start_writing(struct program *program, node_id node, const struct lft *want)
+static void start_writing(struct program *program, node_id node)
 {
 	struct model *model = program->model;
 	struct switch_progress *status = &program->nodes[node];
 	lid_t top = program->intent->plan->routes->top;
-	bool differs = mark_differences(program, node, want);
+
 	status->top_failed = model->nodes[node].silent && switch_unicast_top(model, node) != top;
 	/* Where packets flow, the top is raised last, so that stale entries never come into force.
 	 */
-	if (!model->nodes[node].silent && (!differs || !carries_traffic(model, node)))
+	if (!model->nodes[node].silent && !program->mending &&
+	    (!status->blocks_due || !carries_traffic(model, node)))
 		switch_set_unicast_top(program, node, top);
 	start_blocks(program, node, &block_write);
+}
+
+static void open_wave(struct program *program)
+{
+	const struct routes *wave = program->waves->wave[program->wave].routes;
+	uint64_t due = 0, usual = 0;
+
+	for (node_id node = 0; node < wave->node_count; node++) {
+		if (!wave->lft[node] || !is_live_switch(program->fabric, node))
+			continue;
+		mark_differences(program, node, wave->lft[node]);
+		due += program->nodes[node].blocks_due;
+		usual += BLOCKS_PER_CUT;
+	}
+	program->mending = program->has_backlog && due > usual && !program->wave &&
+			   !program->wave_begun && agenda_wants(program->model, WORK_REPAIR);
+	if (program->mending)
+		mending_mark(program->model, wave);
+	for (node_id node = 0; node < wave->node_count; node++)
+		if (program->nodes[node].in_wave)
+			start_writing(program, node);
+	program->wave_open = program->wave_begun = program->has_backlog = true;
+	program->blocks_before_wave = program->blocks_written;
 }
 
 /* Keeps the old entries of the blocks that the switch did not acknowledge. */
@@ -281,7 +318,7 @@ static void keep_unwritten(struct model *model, node_id node, struct routes *rea
 	const struct lft *old = model->have->lft[node];
 
 	for (lid_t first = 0; first <= reached->top; first += LFT_BLOCK) {
-		if (blocks_of(model, node)[first / LFT_BLOCK] != BLOCK_UNREAD)
+		if (!(blocks_of(model, node)[first / LFT_BLOCK] & BLOCK_DUE))
 			continue;
 		uint8_t *entries = routes_edit(reached, node) + first;
 
@@ -292,13 +329,16 @@ static void keep_unwritten(struct model *model, node_id node, struct routes *rea
 	}
 }
 
-static bool close_wave(struct program *program)
+enum wave_end { WAVE_WHOLE, WAVE_PAUSED, WAVE_FAILED };
+
+/* With `paused`, a switch is not blamed for what it was never sent. */
+static enum wave_end close_wave(struct program *program, bool paused)
 {
 	struct model *model = program->model;
 	const struct routes *wave = program->waves->wave[program->wave].routes;
 	lid_t top = program->intent->plan->routes->top;
 	struct routes *reached = routes_copy(wave, model->fabric->node_count, top);
-	bool whole = true;
+	bool whole = !paused, failed = false;
 
 	for (node_id node = 0; node < model->fabric->node_count; node++) {
 		struct switch_progress *status = &program->nodes[node];
@@ -307,14 +347,18 @@ static bool close_wave(struct program *program)
 			continue;
 		memset(blocks_of(model, node) + top / LFT_BLOCK + 1, BLOCK_DORMANT,
 		       BLOCKS_MAX - 1 - top / LFT_BLOCK);
-		status->tables_current = close_blocks(program, node) && !status->top_failed;
+		if (status->blocks_due)
+			keep_unwritten(model, node, reached);
+		close_blocks(program, node);
+		status->tables_current =
+			!status->blocks_due && !status->top_failed && !program->mending;
 		if (status->tables_current) {
 			status->blocking_since = 0;
-			continue;
+		} else if (!paused || status->blocks_in_doubt) {
+			whole = false;
+			failed = true;
+			blocker_note(program, node);
 		}
-		whole = false;
-		keep_unwritten(model, node, reached);
-		blocker_note(program, node);
 	}
 	/* The last wave's tree has branches that only all of its tables make safe. */
 	for (node_id node = 0; !whole && node < reached->node_count; node++)
@@ -323,8 +367,9 @@ static bool close_wave(struct program *program)
 	shared_release(model->have);
 	model->have = reached;
 	program->wave_open = false;
+	program->mending = false;
 	model_changed(model, CHANGE_PUBLISHED);
-	return whole;
+	return failed ? WAVE_FAILED : whole ? WAVE_WHOLE : WAVE_PAUSED;
 }
 
 bool unicast_is_complete(const struct program *program)
@@ -341,6 +386,8 @@ uint64_t unicast_next_wave(const struct program *program)
 {
 	if (!program->waves || unicast_is_complete(program))
 		return NEVER;
+	if (program->wave_begun)
+		return 0;
 	/* A new plan may build on a wave that is still being flushed. Only broken paths are worth
 	 * the risk. */
 	if (program->wave ? program->waves->wave[program->wave].flush_first :
@@ -350,12 +397,11 @@ uint64_t unicast_next_wave(const struct program *program)
 }
 
 /* The next pass works them out anew, from what the switches then hold. */
-static bool give_up_waves(struct program *program)
+static void give_up_waves(struct program *program)
 {
 	program->waves = NULL;
 	model_changed(program->model, CHANGE_TABLES);
 	agenda_ask(program->model, WORK_RETRY);
-	return true;
 }
 
 static bool tree_is_pruned(struct program *program)
@@ -371,33 +417,50 @@ static bool tree_is_pruned(struct program *program)
 	return pruned;
 }
 
+/* False if the waves are void. */
+static bool end_wave(struct program *program, bool paused)
+{
+	struct model *model = program->model;
+
+	if (program->mending)
+		agenda_take(model, WORK_REPAIR);
+	enum wave_end end = close_wave(program, paused || program->mending);
+
+	if (end == WAVE_WHOLE || program->blocks_written != program->blocks_before_wave) {
+		program->flushed_at =
+			model->now + MIN(LONGEST_FLUSH, LIFETIME(model->policy->subnet.timeout));
+		program->was_flushing = program->wave + 1 < program->waves->count;
+	}
+	if (end == WAVE_FAILED) {
+		give_up_waves(program);
+		return false;
+	}
+	if (end == WAVE_PAUSED)
+		return true;
+	program->wave++;
+	program->wave_begun = false;
+	if (!program->was_flushing) {
+		program->has_backlog = false;
+		model_take_stale(model, STALE_TRUNK_ROUTES);
+	}
+	return true;
+}
+
+void unicast_pause(struct program *program)
+{
+	if (program->wave_open)
+		end_wave(program, true);
+}
+
 bool unicast_write(struct program *program)
 {
-	if (program->wave_open) {
-		bool whole = close_wave(program);
-
-		if (whole || program->blocks_written != program->blocks_before_wave) {
-			program->flushed_at = program->model->now +
-					      MIN(LONGEST_FLUSH,
-						  LIFETIME(program->model->policy->subnet.timeout));
-			program->was_flushing = program->wave + 1 < program->waves->count;
-		}
-		if (!whole)
-			return give_up_waves(program);
-		program->wave++;
-		if (!program->was_flushing)
-			model_take_stale(program->model, STALE_TRUNK_ROUTES);
-	}
-	if (unicast_next_wave(program) > program->model->now)
+	if ((program->wave_open && !end_wave(program, false)) ||
+	    unicast_next_wave(program) > program->model->now)
 		return true;
-	if (!tree_is_pruned(program))
-		return give_up_waves(program);
-	const struct routes *wave = program->waves->wave[program->wave].routes;
-
-	for (node_id node = 0; node < wave->node_count; node++)
-		if (wave->lft[node] && is_live_switch(program->fabric, node))
-			start_writing(program, node, wave->lft[node]);
-	program->wave_open = true;
-	program->blocks_before_wave = program->blocks_written;
+	if (!tree_is_pruned(program)) {
+		give_up_waves(program);
+		return true;
+	}
+	open_wave(program);
 	return false;
 }

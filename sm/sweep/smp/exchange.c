@@ -3,7 +3,7 @@
 
 #define NONE UINT32_MAX
 
-enum { BLIND_QUEUES = 3, BRIEF_ATTEMPTS = 3, BUSY_REPLIES_MAX = 4 };
+enum { SHARED_QUEUES = 3, BRIEF_ATTEMPTS = 3, BUSY_REPLIES_MAX = 4, BACKLOG_WINDOWS = 2 };
 
 /* A request that has not been sent yet, and may take more operations. */
 struct open_batch {
@@ -16,13 +16,17 @@ static struct operation *operation_at(const struct exchange *exchange, uint32_t 
 	return &g_array_index(exchange->operations, struct operation, index);
 }
 
-/* Probes into the unknown share a few queues, since all of them may lead to one device. */
+/*
+ * Probes into the unknown share a few queues, since all of them may lead to one device. Those are
+ * served first, or the rest of a discovery would run dry behind them.
+ */
 static uint32_t target_of(const struct model *model, const struct operation *operation)
 {
 	port_id port = asked_port(model, operation);
 
-	return port == NO_PORT ? operation->port % BLIND_QUEUES :
-				 BLIND_QUEUES + node_id_of(model->fabric, port);
+	return port == NO_PORT || operation->type->urgent ?
+		       operation->port % SHARED_QUEUES :
+		       SHARED_QUEUES + node_id_of(model->fabric, port);
 }
 
 static struct open_batch *open_batch_of(const struct exchange *exchange, uint32_t target)
@@ -59,11 +63,13 @@ static struct operation take(struct exchange *exchange, uint32_t *index)
 
 static uint32_t send_alone(struct exchange *exchange, struct operation operation)
 {
+	uint32_t target = target_of(exchange->model, &operation);
 	struct request request = {
-		.target = target_of(exchange->model, &operation),
+		.target = target,
 		.tag = store(exchange, operation),
 		.alone = operation.type->alone,
-		.indirect = operation.type->probe,
+		.indirect = operation.type->probe || operation.type->urgent,
+		.urgent = target < SHARED_QUEUES,
 		.slow = operation.slow,
 	};
 
@@ -93,8 +99,9 @@ void exchange_add(struct exchange *exchange, void *owner, struct operation opera
 	operation.owner = owner;
 	operation.data = data ? g_memdup2(data, operation.size) : NULL;
 	operation.guess = operation.busy_replies = 0;
+	operation.was_sent = false;
 	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||
-	    type->delayed || operation.slow) {
+	    type->delayed || type->urgent || operation.slow) {
 		send_alone(exchange, operation);
 		return;
 	}
@@ -155,6 +162,7 @@ static void build_batch(struct exchange *exchange, uint32_t index, struct smp_re
 		struct operation *operation = operation_at(exchange, index);
 
 		operation->m_key = request->m_key;
+		operation->was_sent = true;
 		index = operation->next;
 		if (!operation->type->set)
 			continue;
@@ -221,8 +229,9 @@ static bool put_off(void *owner, const struct request *request)
 	const struct model *model = exchange->model;
 	const struct operation *first = operation_at(exchange, request->tag);
 
-	if (!model->routed || !agenda_wants(model, WORK_REPAIR | WORK_SWITCH_TRAP) ||
-	    (matters_to_a_repair(model, first) && !is_known_silent(model, first)))
+	if (!exchange->yielding &&
+	    (!model->routed || !agenda_wants(model, WORK_REPAIR | WORK_SWITCH_TRAP) ||
+	     (matters_to_a_repair(model, first) && !is_known_silent(model, first))))
 		return false;
 	fail_batch(exchange, request->tag, STATUS_PUT_OFF);
 	return true;
@@ -237,6 +246,11 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 
 	if (batch->first == request->tag)
 		batch->count = 0;
+	if (exchange->yielding) {
+		fail_batch(exchange, request->tag,
+			   first.was_sent ? STATUS_PUT_OFF : STATUS_WITHDRAWN);
+		return false;
+	}
 	if (request->attempts == 1 && first.type->delayed)
 		first.type->delayed(exchange->model, &first);
 	/* What has long been silent must not keep each sweep waiting. */
@@ -256,6 +270,7 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 		.data_size = first.type->set ? first.size : 0,
 	};
 
+	operation_at(exchange, request->tag)->was_sent = true;
 	if (first.next != NONE) {
 		build_batch(exchange, request->tag, &smp, mad);
 	} else {
@@ -382,6 +397,7 @@ static void empty_pool(struct exchange *exchange)
 {
 	g_free(g_array_steal(exchange->operations, NULL));
 	exchange->first_free = NONE;
+	exchange->yielding = false;
 }
 
 void exchange_cancel(struct exchange *exchange)
@@ -416,6 +432,17 @@ uint64_t exchange_step(struct exchange *exchange, uint64_t now)
 bool exchange_is_idle(const struct exchange *exchange)
 {
 	return pipeline_is_idle(exchange->pipeline);
+}
+
+bool exchange_has_backlog(const struct exchange *exchange)
+{
+	return pipeline_backlog(exchange->pipeline) >
+	       BACKLOG_WINDOWS * exchange->model->policy->sweep.window;
+}
+
+void exchange_yield(struct exchange *exchange)
+{
+	exchange->yielding = true;
 }
 
 struct pipeline_totals exchange_totals(const struct exchange *exchange)

@@ -39,6 +39,8 @@ void operation_cache(struct model *model, const struct operation *operation, con
 
 void operation_failed(struct model *model, const struct operation *operation, int status)
 {
+	if (status == STATUS_WITHDRAWN)
+		return;
 	model->ports[operation->port].failed = true;
 	agenda_ask(model, WORK_RETRY);
 	if (status == STATUS_UNSENT || node_of(model->fabric, operation->port)->absent)
@@ -70,8 +72,9 @@ static void written(struct model *model, const struct operation *operation,
 
 static void unwritten(struct model *model, const struct operation *operation, int status)
 {
-	cache_doubt(model, operation->node, operation->attribute, operation->index,
-		    operation->block);
+	if (status != STATUS_WITHDRAWN)
+		cache_doubt(model, operation->node, operation->attribute, operation->index,
+			    operation->block);
 	operation_failed(model, operation, status);
 }
 

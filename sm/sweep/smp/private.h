@@ -11,6 +11,7 @@ struct exchange {
 	struct pipeline *pipeline;
 	GArray *operations; /* a request's tag is the index of its first; a free one has no type */
 	uint32_t first_free;
+	bool yielding;
 	GArray *open_batches; /* by target */
 
 	GArray *old_keys; /* M_Keys that we have set before */

@@ -31,6 +31,7 @@ struct operation {
 
 	/* The exchange's own. */
 	uint8_t guess, busy_replies;
+	bool was_sent;
 	uint32_t next;
 	uint64_t m_key; /* as last sent */
 	uint8_t *data;
@@ -41,11 +42,13 @@ enum {
 	STATUS_UNSENT = -2,
 	STATUS_SHORT = -3,
 	STATUS_PUT_OFF = -4, /* it was sent, but a repair could not wait. That blames nobody */
+	STATUS_WITHDRAWN = -5, /* it gave way to a repair before it was ever sent */
 };
 
 struct operation_type {
 	bool set;
 	bool probe; /* goes out of the port, to whatever is there */
+	bool urgent; /* a Get that does not wait behind what is queued for the device */
 	bool alone; /* nothing else is in flight to the device meanwhile */
 	/* Asked just before each attempt. Optional; an operation that has it travels by itself. */
 	bool (*needed)(struct model *model, const struct operation *operation);
@@ -72,6 +75,10 @@ void exchange_add(struct exchange *exchange, void *owner, struct operation opera
 /* Returns the time by which to call it again. */
 uint64_t exchange_step(struct exchange *exchange, uint64_t now);
 bool exchange_is_idle(const struct exchange *exchange);
+/* More is queued than a repair should wait for. */
+bool exchange_has_backlog(const struct exchange *exchange);
+/* Until it is idle, nothing more is sent, and no late reply is waited for. */
+void exchange_yield(struct exchange *exchange);
 void exchange_cancel(struct exchange *exchange);
 struct pipeline_totals exchange_totals(const struct exchange *exchange);
 
@@ -199,6 +206,7 @@ struct sweep_dialect {
 	/* Reads, by table_read(), what only the SA needs. Optional. */
 	void (*take_inventory)(struct writer *writer, port_id port);
 	const uint16_t *port_tables; /* for model_new() */
+	bool arms_with_settings; /* one Set may give a port its settings and arm it */
 	bool has_alias_guids;
 	bool always_reregisters; /* hosts obey ClientReregister without announcing that they do */
 };

@@ -6,13 +6,6 @@
 
 enum { SWITCHES_PER_STEP = 32 };
 
-/* A stored format. It only has to show accidents, and megabytes go through it after a repair. */
-static uint64_t mix(uint64_t digest, uint64_t word)
-{
-	digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return digest ^ digest >> 32;
-}
-
 uint32_t digest_bytes(const uint8_t *bytes, size_t size)
 {
 	uint64_t digest = size, word;
@@ -20,10 +13,10 @@ uint32_t digest_bytes(const uint8_t *bytes, size_t size)
 
 	for (; at + sizeof(word) <= size; at += sizeof(word)) {
 		memcpy(&word, bytes + at, sizeof(word));
-		digest = mix(digest, le64toh(word));
+		digest = digest_mix(digest, le64toh(word));
 	}
 	for (; at < size; at++)
-		digest = mix(digest, bytes[at]);
+		digest = digest_mix(digest, bytes[at]);
 	return digest;
 }
 
@@ -33,12 +26,12 @@ static uint64_t mix_end_port(uint64_t digest, const struct model *model, port_id
 	const struct device *device = model->devices[port->node];
 	struct device_entry entry;
 
-	digest = mix(mix(digest, port->lid), port->lmc);
+	digest = digest_mix(digest_mix(digest, port->lid), port->lmc);
 	for (unsigned at = 0; device_next(device, UMAD_SM_ATTR_NODE_DESC, &at, &entry);)
-		digest = mix(digest, digest_bytes(entry.data, entry.size));
+		digest = digest_mix(digest, digest_bytes(entry.data, entry.size));
 	for (unsigned at = 0; device_next(device, UMAD_SM_ATTR_PKEY_TABLE, &at, &entry);)
 		if (entry.port == port->number)
-			digest = mix(digest, digest_bytes(entry.data, entry.size));
+			digest = digest_mix(digest, digest_bytes(entry.data, entry.size));
 	return digest;
 }
 
@@ -61,7 +54,7 @@ static uint32_t digest_ports(const struct model *model, node_id node)
 					   rate_mbps(port->rate) };
 
 		for (size_t i = 0; i < G_N_ELEMENTS(facts); i++)
-			digest = mix(digest, facts[i]);
+			digest = digest_mix(digest, facts[i]);
 		if (is_end_port(fabric, port->peer))
 			digest = mix_end_port(digest, model, port->peer);
 	}

@@ -1,0 +1,75 @@
+/*
+ * Lets a repair overtake a long run of writes. A trap does not say which port has changed, and most
+ * are for hosts, which must not keep stopping the writes. So the switch's cables to other switches
+ * are read beside them, and only one that is down ends the pass. The next discovery does the rest.
+ */
+#include "sm/sweep/private.h"
+
+static void overtake(struct model *model, const struct operation *operation)
+{
+	struct sweep *sweep = operation->owner;
+
+	agenda_read(model, operation->port, READ_EXAMINE);
+	sweep->pass.overtaken = true;
+	exchange_yield(sweep->exchange);
+}
+
+static void answered(struct model *model, const struct operation *operation, const uint8_t *info)
+{
+	((struct sweep *)operation->owner)->lookout.reads--;
+	if (field_get(info, model->layout->port.state) != PORT_ACTIVE)
+		overtake(model, operation);
+}
+
+static void failed(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+		   int status G_GNUC_UNUSED)
+{
+	((struct sweep *)operation->owner)->lookout.reads--;
+}
+
+static void read_trunks(struct sweep *sweep, node_id node)
+{
+	/* The way to the switch may be what was cut. */
+	static const struct operation_type type = {
+		.urgent = true, .delayed = overtake, .answered = answered, .failed = failed
+	};
+	const struct fabric *fabric = sweep->model->fabric;
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		port_id port = port_id_of(fabric, node, number);
+
+		if (!port_joins_switches(fabric, port) || fabric->ports[port].unrouted ||
+		    fabric->ports[port].state != PORT_ACTIVE)
+			continue;
+		sweep->lookout.reads++;
+		exchange_add(sweep->exchange, sweep,
+			     info_at(sweep->model, port, UMAD_SM_ATTR_PORT_INFO, &type, 0), NULL);
+	}
+}
+
+void lookout_note(struct sweep *sweep, node_id node)
+{
+	if (is_live_switch(sweep->model->fabric, node) && !sweep->model->nodes[node].silent)
+		g_hash_table_add(sweep->lookout.switches, GUINT_TO_POINTER(node));
+}
+
+void lookout_step(struct sweep *sweep)
+{
+	GHashTableIter all;
+	void *node;
+
+	if (!sweep->pass.yields || sweep->pass.overtaken || sweep->lookout.reads ||
+	    agenda_wants(sweep->model, WORK_REPAIR) || !exchange_has_backlog(sweep->exchange))
+		return;
+	g_hash_table_iter_init(&all, sweep->lookout.switches);
+	while (g_hash_table_iter_next(&all, &node, NULL)) {
+		read_trunks(sweep, GPOINTER_TO_UINT(node));
+		g_hash_table_iter_remove(&all);
+	}
+}
+
+void lookout_reset(struct sweep *sweep)
+{
+	g_hash_table_remove_all(sweep->lookout.switches);
+	sweep->lookout.reads = 0;
+}
