@@ -4,6 +4,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/names.h"
+#include "tests/support/balance.h"
 #include "tests/support/traffic.h"
 
 #define POLICY                                                                                     \
@@ -327,7 +328,7 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 		if (!failure && (!count || !below(chaos, 4)))
 			failure = confirm_by_full_sweep(chaos, err);
 	}
-	return failure;
+	return failure ?: balance_check(chaos->master, err);
 }
 
 int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err)

@@ -1,0 +1,166 @@
+/* A cut is repaired at once, whatever the sweep is writing, and that work is then finished. */
+#include <infiniband/umad_sm.h>
+
+#include "tests/support/incident.h"
+
+#define FABRIC "fattree3:12"
+#define POLICY "pm: {enabled: false}\nsweep: {window: 4}\nrouting: {rebalance_delay: 1h}\n"
+#define TENANTS                                                                                    \
+	POLICY "partitions: {default: {full: all, ipoib: true}, red: {pkey: 0x10, full: all}}\n"
+
+/* With this window on such a wire, each kind of work below takes half a second or more. */
+static struct testbed_daemon *start(enum dialect dialect)
+{
+	struct testbed *bed = testbed_new(FABRIC, &(struct sim_options){ .dialect = dialect });
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = POLICY });
+
+	ck_assert(testbed_settle(bed));
+	testbed_run_for(bed, SECONDS(2));
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = MILLISECONDS(2) });
+	sim_reset_stats(bed->sim);
+	return master;
+}
+
+static void await_sets(struct testbed *bed, uint16_t attribute)
+{
+	ck_assert(testbed_run_until(bed, traffic_count_sets(bed, attribute) > 8, SECONDS(20)));
+}
+
+static bool leaf_reaches_all(struct testbed *bed, node_id host)
+{
+	for (node_id to = 0; to < fabric_size(bed->fabric).host_ports; to += 5)
+		if (!traffic_reaches(bed, host, to, PKEY_DEFAULT) ||
+		    !traffic_reaches(bed, to, host, PKEY_DEFAULT))
+			return false;
+	return true;
+}
+
+/* Returns the share of these Sets that were still to come once the paths were back. */
+static double cut_and_finish(struct testbed_daemon *master, uint16_t attribute)
+{
+	struct testbed *bed = master->bed;
+	port_id cable = bed->fabric->ports[port_id_of(bed->fabric, 400, 1)].peer + 6;
+
+	ck_assert(port_joins_switches(bed->fabric, cable));
+	sim_cut(bed->sim, cable);
+	ck_assert(!leaf_reaches_all(bed, 400));
+	for (unsigned waits = 0; !leaf_reaches_all(bed, 400); waits++) {
+		ck_assert_uint_lt(waits, 1000);
+		testbed_run_for(bed, MILLISECONDS(10));
+	}
+	double done = traffic_count_sets(bed, attribute);
+	struct error err;
+
+	testbed_run_for(bed, SECONDS(20));
+	ck_assert_msg(!testbed_check_fabric(bed, &err), "%s", err.text);
+	ck_assert(!sim_has_credit_loop(bed->sim, NULL));
+	return 1 - done / traffic_count_sets(bed, attribute);
+}
+
+static void discard(void *context G_GNUC_UNUSED, json_t *answer)
+{
+	json_decref(answer);
+}
+
+static void give_order(struct testbed_daemon *master, const char *command)
+{
+	daemon_submit(master->daemon, command, json_object(), discard, NULL);
+}
+
+static void reload_tenants(struct testbed_daemon *master)
+{
+	ck_assert(g_file_set_contents(master->policy_path, TENANTS, -1, NULL));
+	give_order(master, "reload");
+	await_sets(master->bed, UMAD_SM_ATTR_PKEY_TABLE);
+}
+
+static void assert_tenants(struct testbed *bed)
+{
+	for (node_id host = 1; host < fabric_size(bed->fabric).host_ports; host++)
+		ck_assert(traffic_reaches(bed, 0, host, 0x8010));
+}
+
+START_TEST(a_repair_overtakes_a_reload)
+{
+	for_each_dialect(dialect) {
+		struct testbed_daemon *master = start(dialect);
+
+		reload_tenants(master);
+		ck_assert_double_gt(cut_and_finish(master, UMAD_SM_ATTR_PKEY_TABLE), 0.5);
+		assert_tenants(master->bed);
+		testbed_free(master->bed);
+	}
+}
+END_TEST
+
+START_TEST(a_repair_overtakes_a_rebalance)
+{
+	struct testbed_daemon *master = start(DIALECT_INFINIBAND);
+	struct testbed *bed = master->bed;
+
+	for (unsigned core = 0; core < 36; core += 2)
+		sim_reboot(bed->sim, bed->fabric->node_count - 1 - core);
+	testbed_run_for(bed, SECONDS(20));
+	sim_reset_stats(bed->sim);
+	give_order(master, "rebalance");
+	await_sets(bed, UMAD_SM_ATTR_LINEAR_FT);
+	ck_assert_double_gt(cut_and_finish(master, UMAD_SM_ATTR_LINEAR_FT), 0.5);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(hosts_that_leave_do_not_interrupt_a_reload)
+{
+	struct testbed_daemon *master = start(DIALECT_INFINIBAND);
+	struct testbed *bed = master->bed;
+
+	reload_tenants(master);
+	for (node_id host = 100; host < 400; host += 30) {
+		sim_reboot(bed->sim, host);
+		testbed_run_for(bed, MILLISECONDS(20));
+	}
+	ck_assert_uint_eq(testbed_count_events(master, "link_down", NULL), 0);
+	testbed_run_for(bed, SECONDS(20));
+	assert_tenants(bed);
+	testbed_free(bed);
+}
+END_TEST
+
+/* Small fabrics and a window of one, so that every point is tried under the simulator's watch. */
+START_TEST(a_rebalance_is_safe_to_overtake_anywhere)
+{
+	static const char *const shapes[] = { "fattree3:6", "torus:4x4:3", "dragonfly:4:2:2" };
+
+	for (unsigned round = 0; round < 24; round++) {
+		struct testbed *bed =
+			testbed_new(shapes[round % 3], &(struct sim_options){ .dialect = round % 2,
+									      .watch = true,
+									      .ipoib = true });
+		struct testbed_daemon *master = testbed_start(
+			bed,
+			&(struct testbed_options){ .policy = "pm: {enabled: false}\nsweep: "
+							     "{window: 1}\nsubnet: {lmc: 2}\n" });
+		port_id cable = bed->fabric->port_count - 1 - 7 * round;
+
+		ck_assert(testbed_settle(bed));
+		sim_reboot(bed->sim, bed->fabric->node_count - 2);
+		testbed_run_for(bed, SECONDS(10));
+		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 500 });
+		sim_reset_stats(bed->sim);
+		give_order(master, "rebalance");
+		ck_assert(testbed_run_until(
+			bed, traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT) > round, SECONDS(20)));
+		while (!port_joins_switches(bed->fabric, cable))
+			cable--;
+		sim_cut(bed->sim, cable);
+		testbed_run_for(bed, SECONDS(60));
+		traffic_assert_sound(master);
+		ck_assert_int_eq(traffic_check_broadcast(bed, NULL), 0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+SUITE("overtaking", a_repair_overtakes_a_reload, a_repair_overtakes_a_rebalance,
+      hosts_that_leave_do_not_interrupt_a_reload, a_rebalance_is_safe_to_overtake_anywhere)
