@@ -1,7 +1,8 @@
 /*
  * From a cut cable until every host path works again, on the simulator in real time. maism and
  * OpenSM each run unmodified, through `maism sim exec`, and every host is in the broadcast group.
- * An argument names another topology.
+ * An argument names another topology. BASELINE in the environment names another build of maism, to
+ * measure in OpenSM's place.
  */
 #include <infiniband/umad_sm.h>
 #include <signal.h>
@@ -14,7 +15,14 @@
 
 #define PATIENCE SECONDS(600)
 
-enum { CUTS = 24 };
+enum { CUTS = 24, FEW_CUTS = 9 };
+
+struct contender {
+	const char *name;
+	char *command;
+	unsigned cuts;
+	bool audits; /* each cut comes during a full sweep */
+};
 
 static bool all_active(struct sim *sim)
 {
@@ -227,14 +235,14 @@ static int by_time(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-/* Cuts one cable after another, and leaves them cut. The times are sorted. */
-static void measure(const struct fabric *fabric, const char *name, const char *command,
-		    unsigned cuts, double *milliseconds)
+/* Cuts one cable after another, and leaves them cut. Returns the median. */
+static double measure(const struct fabric *fabric, const struct contender *contender)
 {
 	g_autofree char *folder = g_dir_make_tmp("maism-XXXXXX", NULL),
 			*socket = g_build_filename(folder, "sim", NULL);
 	struct sim *sim =
 		sim_new(fabric, &(struct sim_options){ .clock = SIM_CLOCK_REAL, .ipoib = true });
+	double milliseconds[CUTS];
 	struct sim_server *server;
 	port_id cables[CUTS];
 	struct error err;
@@ -242,14 +250,19 @@ static void measure(const struct fabric *fabric, const char *name, const char *c
 	choose_cables(fabric, cables);
 	if (sim_server_start(sim, fabric, socket, &server, &err))
 		g_error("%s", err.text);
-	GPid pid = start_manager(folder, socket, command);
+	GPid pid = start_manager(folder, socket, contender->command);
 
-	for (unsigned cut = 0; cut < cuts; cut++) {
+	for (unsigned cut = 0; cut < contender->cuts; cut++) {
 		uint64_t smps;
 
-		await_quiet(sim, pid);
+		if (!contender->audits || !cut)
+			await_quiet(sim, pid);
+		if (contender->audits) {
+			kill(pid, SIGHUP);
+			g_usleep(SECONDS(2));
+		}
 		milliseconds[cut] = time_repair(sim, cables[cut], &smps);
-		printf("%s, %s: %.0f ms and %" G_GUINT64_FORMAT " SMPs\n", name,
+		printf("%s, %s: %.1f ms and %" G_GUINT64_FORMAT " SMPs\n", contender->name,
 		       cable_name(fabric, cables[cut]).text, milliseconds[cut], smps);
 	}
 	kill(pid, SIGKILL);
@@ -257,28 +270,53 @@ static void measure(const struct fabric *fabric, const char *name, const char *c
 	sim_server_stop(server);
 	sim_free(sim);
 	remove_tree(folder);
-	qsort(milliseconds, cuts, sizeof(*milliseconds), by_time);
+	qsort(milliseconds, contender->cuts, sizeof(*milliseconds), by_time);
+	printf("%s, %u cuts among %u hosts: median %.1f ms, longest %.1f ms\n", contender->name,
+	       contender->cuts, fabric_size(fabric).host_ports, milliseconds[contender->cuts / 2],
+	       milliseconds[contender->cuts - 1]);
+	return milliseconds[contender->cuts / 2];
+}
+
+static char *command_for(const char *program, const char *arguments)
+{
+	g_autofree char *path = g_canonicalize_filename(program, NULL);
+
+	return g_strdup_printf("'%s' %s", path, arguments);
+}
+
+static void compare(const char *topology, bool is_huge)
+{
+	const char *run = "run --state-dir state --socket control",
+		   *baseline = g_getenv("BASELINE");
+	g_autofree char *maism = command_for("build/bin/maism", run);
+	g_autofree char *other = baseline ? command_for(baseline, run) :
+					    command_for("build/peers/usr/sbin/opensm",
+							"-F /dev/null -f log -R ftree,updn");
+	struct contender ours = { "maism", maism, is_huge ? FEW_CUTS : CUTS, false };
+	struct contender theirs = { baseline ? "the baseline" : "OpenSM", other,
+				    baseline ? ours.cuts : 1, false };
+	struct fabric *fabric;
+	struct error err;
+
+	if (topology_load(topology, DIALECT_INFINIBAND, &fabric, &err))
+		g_error("%s", err.text);
+	double median = measure(fabric, &ours);
+
+	if (!is_huge)
+		printf("a full sweep makes it %.2fx as long\n",
+		       measure(fabric, &(struct contender){ "maism during a full sweep", maism,
+							    FEW_CUTS, true }) /
+			       median);
+	if (!is_huge || baseline)
+		printf("maism is %.1fx faster\n", measure(fabric, &theirs) / median);
+	shared_release(fabric);
 }
 
 int main(int argc, char **argv)
 {
-	g_autofree char *root = g_get_current_dir();
-	g_autofree char *maism = g_strdup_printf(
-		"'%s/build/bin/maism' run --state-dir state --socket control", root);
-	g_autofree char *opensm = g_strdup_printf(
-		"'%s/build/peers/usr/sbin/opensm' -F /dev/null -f log -R ftree,updn", root);
-	double ours[CUTS], theirs;
-	struct fabric *fabric;
-	struct error err;
-
 	setlinebuf(stdout);
-	if (topology_load(argc > 1 ? argv[1] : "fattree3:36", DIALECT_INFINIBAND, &fabric, &err))
-		g_error("%s", err.text);
-	measure(fabric, "maism", maism, CUTS, ours);
-	printf("maism, %d cuts among %u hosts: median %.0f ms, longest %.0f ms\n", CUTS,
-	       fabric_size(fabric).host_ports, ours[CUTS / 2], ours[CUTS - 1]);
-	measure(fabric, "OpenSM", opensm, 1, &theirs);
-	printf("our longest repair is %.0fx faster\n", theirs / ours[CUTS - 1]);
-	shared_release(fabric);
+	compare(argc > 1 ? argv[1] : "fattree3:36", false);
+	if (argc == 1)
+		compare("fattree3:56", true);
 	return 0;
 }
