@@ -108,11 +108,12 @@ routing:
   # Whether working routes are ever moved to spread the load.
   #rebalance: true
 
-  # How long the fabric must be still before that.
+  # How long the cables between switches must be still before that. It waits five times this at
+  # most.
   #rebalance_delay: 30s
 
-  # How much the busiest link's load must fall to make it worth while.
-  #rebalance_gain: 10%
+  # How much the busiest link's load must fall to make it worth while. An idle cable always does.
+  #rebalance_gain: 8%
 
 # Links that flap or keep reporting errors.
 damping:

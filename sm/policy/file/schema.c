@@ -121,9 +121,9 @@ static const struct section routing_section = { TABLE(
 	VALUE("rebalance", rebalance, boolean, "true",
 	      "Whether working routes are ever moved to spread the load."),
 	VALUE("rebalance_delay", rebalance_delay, duration, "30s",
-	      "How long the fabric must be still before that.", RANGE(0, HOURS(24))),
-	VALUE("rebalance_gain", rebalance_gain, percent, "10%",
-	      "How much the busiest link's load must fall to make it worth while.", RANGE(0, 100))
+	      "How long the cables between switches must be still before that. It waits five times this at most.", RANGE(0, HOURS(24))),
+	VALUE("rebalance_gain", rebalance_gain, percent, "8%",
+	      "How much the busiest link's load must fall to make it worth while. An idle cable always does.", RANGE(0, 100))
 ) };
 #undef OWNER
 

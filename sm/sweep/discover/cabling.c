@@ -190,6 +190,8 @@ static void claim(struct discovery *discovery, port_id port, port_id claimed)
 	discovery->ports[port].sees = claimed;
 	if (other->probed_in == discovery->model->agenda.round && other->sees == port)
 		connect_ports(discovery, port, claimed);
+	else if (!is_end_port(discovery->fabric, claimed))
+		discovery_expect(discovery, claimed, port);
 	if (!is_end_port(discovery->fabric, claimed))
 		discovery_read_found(discovery, claimed, false);
 }

@@ -12,6 +12,7 @@ struct node_reading {
 
 struct port_reading {
 	port_id sees; /* what the last probe through it found */
+	port_id claimant; /* a port whose probe has found this one; 0 if none has */
 	uint32_t probed_in, found_in; /* rounds' numbers */
 	bool probing;
 	uint8_t doubts; /* how often in this round its claim has gone unconfirmed */
@@ -33,6 +34,8 @@ struct discovery {
 
 /* Reads this port in the running round, and finds what is behind it. */
 void discovery_probe(struct discovery *discovery, port_id port);
+/* A probe from `claimant` has reached this switch port, which is to confirm that. */
+void discovery_expect(struct discovery *discovery, port_id port, port_id claimant);
 /* A probe has reached this port, and so its node needs reading. */
 void discovery_read_found(struct discovery *discovery, port_id port, bool is_new);
 

@@ -160,8 +160,25 @@ static void probe(struct discovery *discovery, port_id port)
 
 	if (status->probing || status->probed_in == discovery->model->agenda.round)
 		return;
+	struct operation operation =
+		info_at(discovery->model, port, UMAD_SM_ATTR_NODE_INFO, &type, 0);
+
 	status->probing = true;
-	request(discovery, port, UMAD_SM_ATTR_NODE_INFO, &type, 0);
+	operation.expected = status->claimant;
+	status->claimant = 0;
+	exchange_add(discovery->exchange, discovery, operation, NULL);
+}
+
+/* Probes into the unknown are few at a time. If one waits, this one makes it needless. */
+void discovery_expect(struct discovery *discovery, port_id port, port_id claimant)
+{
+	struct port_reading *status = &discovery->ports[port];
+	bool waits = status->probing;
+
+	status->claimant = claimant;
+	status->probing = false;
+	if (waits)
+		probe(discovery, port);
 }
 
 /* For a port out of which we can send: a switch's, or our own. */

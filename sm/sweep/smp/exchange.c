@@ -22,7 +22,7 @@ static struct operation *operation_at(const struct exchange *exchange, uint32_t 
  */
 static uint32_t target_of(const struct model *model, const struct operation *operation)
 {
-	port_id port = asked_port(model, operation);
+	port_id port = operation->expected ?: asked_port(model, operation);
 
 	return port == NO_PORT || operation->type->urgent ?
 		       operation->port % SHARED_QUEUES :

@@ -26,6 +26,7 @@ struct operation {
 	uint16_t attribute, size, block;
 	uint8_t index;
 	bool slow; /* it changes many tables at once */
+	port_id expected; /* for a probe: a port that claims to be the far end, or 0 */
 	uint32_t value; /* for the type's own use */
 	node_id node; /* the port's, filled in by table_at() and exchange_add() */
 
