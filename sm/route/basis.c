@@ -75,8 +75,11 @@ struct plan_basis *basis_new(const struct shape *shape, unsigned threads)
 
 void basis_free(struct plan_basis *candidate)
 {
-	for (unsigned lane = 0; lane < LANES_MAX; lane++)
+	for (unsigned lane = 0; lane < LANES_MAX; lane++) {
 		ranks_free(candidate->ranks[lane]);
+		g_free(candidate->spans[lane]);
+	}
+	shared_release(candidate->goal);
 	loads_free(candidate->loads);
 	shared_release(candidate->routes);
 	shared_release(candidate->judge);
@@ -92,6 +95,8 @@ void basis_hold_all(struct plan_basis *candidate, unsigned times)
 		ranks_count(candidate->ranks[lane]);
 		ranks_hold_tables(candidate->ranks[lane], candidate->routes, lane, times,
 				  candidate->threads);
+		if (lane && candidate->spans[lane])
+			span_hold(candidate->ranks[lane], candidate->spans[lane]);
 	}
 	span_hold(candidate->ranks[0], tree);
 }
@@ -123,8 +128,11 @@ struct plan_basis *basis_after(const struct plan *old, const struct shape *shape
 
 	basis_take_tables(candidate, old->routes, old->fabric);
 	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
-		candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
-		ranks_inherit(candidate->ranks[lane], basis->graph, basis->ranks[lane]->rank);
+		candidate->ranks[lane] = ranks_inherit(candidate->graph, basis->ranks[lane]);
+		/* It is only a hint, so it does no harm if the switches are not quite the same. */
+		if (lane && basis->graph->count == candidate->graph->count)
+			candidate->spans[lane] =
+				g_memdup2(basis->spans[lane], basis->graph->count + 1);
 	}
 	candidate->loads =
 		loads_new(candidate->graph, basis->loads->paths, old->fabric->port_count);
@@ -198,6 +206,7 @@ int basis_finish(struct plan_basis *candidate, const struct plan_options *option
 			       .options = *options,
 			       .router = router,
 			       .unmoved_entries = count_unmoved(candidate),
+			       .is_step = candidate->ranks[0]->ahead != NULL,
 			       .basis = candidate };
 	shared_init(plan, destroy_plan);
 	plan->busiest_load = loads_busiest(candidate->loads, &plan->busiest_port);

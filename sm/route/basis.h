@@ -25,6 +25,8 @@ struct plan_basis {
 	struct shape_summary summary;
 	struct routes *routes;
 	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */
+	uint8_t *spans[LANES_MAX]; /* a tree that fits each lane, where one is known */
+	struct plan *goal; /* of a step: the fresh plan that it leads to */
 	struct loads *loads;
 	struct judge *judge; /* a verifier, which the plans of one fabric share */
 };
@@ -50,9 +52,24 @@ static inline unsigned lanes_allowed(const struct plan_options *options)
 
 enum { GENERAL_VARIANTS = 4 };
 
+struct route_order {
+	const struct shape *shape;
+	struct plan_options options;
+	/* NULL, or routes whose LIDs must keep their lanes. Every lane then keeps its span. */
+	const struct routes *lanes_of;
+};
+
+/* As plan_make(). */
+int plan_afresh(const struct route_order *order, struct plan **result, struct error *err);
 /* A new candidate, in which every LID is routed. Only the general router has variants. */
-struct plan_basis *basis_route(const struct shape *shape, const struct plan_options *options,
-			       enum router router, unsigned variant);
+struct plan_basis *basis_route(const struct route_order *order, enum router router,
+			       unsigned variant);
+
+/*
+ * A candidate that shares ranks with `old`, and brings them nearer to those of a fresh plan that
+ * has kept its lanes. NULL if no span fits one of the old lanes.
+ */
+struct plan_basis *basis_step(const struct plan_basis *old, const struct plan_basis *goal);
 
 /* Improves the candidate's tables where they stand. Its ranks must hold all turns. */
 void basis_polish(struct plan_basis *candidate);

@@ -34,24 +34,23 @@ static bool suits(const struct shape *shape, enum router router)
 }
 
 /* Adds to `reason` why it failed, if it did. */
-static struct plan *try_router(const struct shape *shape, const struct plan_options *options,
-			       enum router router, GString *reason)
+static struct plan *try_router(const struct route_order *order, enum router router, GString *reason)
 {
+	const struct plan_options *options = &order->options;
 	g_autofree char *why = g_strconcat(
 		reason->str,
 		router == options->router ? "it was asked for" : routers[router].reason, NULL);
 	struct plan *plan = NULL;
 	struct error err;
 
-	if (basis_finish(basis_route(shape, options, router, 0), options, router, why, &plan, &err))
+	if (basis_finish(basis_route(order, router, 0), options, router, why, &plan, &err))
 		g_string_append_printf(reason, "the %s router's tables were refused (%.160s); ",
 				       router_name(router), err.text);
 	return plan;
 }
 
 struct contest {
-	const struct shape *shape;
-	struct plan_options options;
+	struct route_order order;
 	unsigned first;
 	struct plan_basis *candidates[GENERAL_VARIANTS];
 };
@@ -61,17 +60,17 @@ static void compete(void *context, unsigned item, unsigned worker)
 	struct contest *contest = context;
 
 	(void)worker;
-	contest->candidates[item] = basis_route(contest->shape, &contest->options, ROUTER_GENERAL,
-						contest->first + item);
+	contest->candidates[item] =
+		basis_route(&contest->order, ROUTER_GENERAL, contest->first + item);
 }
 
 /* Where it is cheap and there is room to gain, variants of the general router try to do better. */
-static struct plan *second_opinions(const struct shape *shape, struct plan *plan)
+static struct plan *second_opinions(const struct route_order *order, struct plan *plan)
 {
 	bool same = plan->router == ROUTER_GENERAL;
-	struct contest contest = { shape, plan->options, .first = same };
+	struct contest contest = { *order, .first = same };
 	unsigned count =
-		(unsigned)MIN(routers[plan->router].spare_visits / graph_visits(shape->graph),
+		(unsigned)MIN(routers[plan->router].spare_visits / graph_visits(plan->basis->graph),
 			      GENERAL_VARIANTS - contest.first);
 	double to_beat = (double)plan->busiest_load * (same ? 0.97 : 0.9);
 	const char *why = same ? plan->reason :
@@ -82,7 +81,7 @@ static struct plan *second_opinions(const struct shape *shape, struct plan *plan
 	    (double)plan->busiest_load <=
 		    routers[plan->router].good_enough * (double)plan_outline(plan)->load_bound)
 		return plan;
-	contest.options.threads = count > 1 ? 1 : plan->options.threads;
+	contest.order.options.threads = count > 1 ? 1 : plan->options.threads;
 	parallel_for(plan->basis->threads, count, compete, &contest);
 	for (unsigned i = 0; i < count; i++) {
 		struct plan_basis *candidate = contest.candidates[i];
@@ -101,26 +100,27 @@ static struct plan *second_opinions(const struct shape *shape, struct plan *plan
 	return plan;
 }
 
-static int make(const struct shape *shape, const struct plan_options *options, struct plan **result,
-		struct error *err)
+int plan_afresh(const struct route_order *order, struct plan **result, struct error *err)
 {
+	const struct shape *shape = shape_complete(order->shape);
+	const struct plan_options *options = &order->options;
 	g_autoptr(GString) reason = g_string_new("");
 	struct plan *plan = NULL;
 
 	if (suits(shape, options->router))
-		plan = try_router(shape, options, options->router, reason);
+		plan = try_router(order, options->router, reason);
 	else if (options->router != ROUTER_AUTO)
 		g_string_printf(reason, "the %s router does not suit this fabric; ",
 				router_name(options->router));
 	for (enum router router = ROUTER_FAT_TREE; !plan && router < ROUTER_COUNT; router++)
 		if (router != options->router && suits(shape, router))
-			plan = try_router(shape, options, router, reason);
+			plan = try_router(order, router, reason);
 	if (!plan)
 		return error_set(
 			err, -EINVAL,
 			"%sso there are no sound routes. Check that no two ports share a LID",
 			reason->str);
-	*result = second_opinions(shape, plan);
+	*result = second_opinions(order, plan);
 	return 0;
 }
 
@@ -128,7 +128,7 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 	      struct error *err)
 {
 	struct shape *shape = shape_new(fabric, options->threads);
-	int status = make(shape_complete(shape), options, plan, err);
+	int status = plan_afresh(&(struct route_order){ shape, *options, NULL }, plan, err);
 
 	shared_release(shape);
 	return status;
@@ -152,65 +152,4 @@ int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan
 const struct plan_outline *plan_outline(const struct plan *plan)
 {
 	return &shape_complete(plan->basis->shape)->outline;
-}
-
-static unsigned count_idle(const struct plan_basis *basis, const struct plan_basis *fresh)
-{
-	const struct graph *graph = basis->graph;
-	const uint32_t *paths = basis->loads->paths, *wanted = fresh->loads->paths;
-	unsigned count = 0;
-
-	for (uint32_t u = 0; u < graph->count; u++)
-		for_each_channel(graph, u, c)
-			count += c < graph->reverse[c] && !paths[c] && !paths[graph->reverse[c]] &&
-				 (wanted[c] || wanted[graph->reverse[c]]);
-	return count;
-}
-
-/* A fresh plan is best, if it keeps the lanes and can be reached with no path lost. */
-static struct plan *rebalance_afresh(const struct plan *old, struct plan_balance *balance)
-{
-	const struct graph *graph = old->basis->graph;
-	struct plan_options options = old->options;
-	struct plan *plan;
-
-	options.lanes = old->routes->lane_count;
-	if (make(shape_complete(old->basis->shape), &options, &plan, NULL))
-		return NULL;
-	plan->options = old->options;
-	balance->fresh_load = plan->busiest_load;
-	balance->idle_cables = count_idle(old->basis, plan->basis);
-	bool usable = plan->busiest_load < old->busiest_load || balance->idle_cables;
-
-	for (uint32_t t = 0; t < graph->target_count; t++)
-		usable &= plan->routes->lane[graph->targets[t].lid] ==
-			  old->routes->lane[graph->targets[t].lid];
-	if (usable && !basis_needs_blanking(plan->basis, old->routes))
-		return plan;
-	shared_release(plan);
-	return NULL;
-}
-
-/* With every old turn held a second time, old and new entries are sure to share ranks. */
-static struct plan *rebalance_in_place(const struct plan *old)
-{
-	struct plan_basis *candidate = basis_after(old, old->basis->shape);
-	struct plan *plan = NULL;
-
-	/* It runs beside repairs, and must not hold up their verifier. */
-	g_clear_pointer(&candidate->judge, shared_release);
-	basis_hold_all(candidate, 2);
-	basis_polish(candidate);
-	if (loads_busiest(candidate->loads, NULL) < old->busiest_load)
-		basis_finish(candidate, &old->options, old->router, old->reason, &plan, NULL);
-	else
-		basis_free(candidate);
-	return plan;
-}
-
-struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance)
-{
-	*balance = (struct plan_balance){ old->busiest_load, old->busiest_load, 0 };
-	return rebalance_afresh(old, balance) ?:
-		       (old->busiest_load > balance->fresh_load ? rebalance_in_place(old) : NULL);
 }

@@ -55,6 +55,9 @@ struct plan {
 	 * working path. */
 	uint64_t unmoved_entries;
 
+	/* It is only on the way to a better balance: see plan_rebalance(). Repairs pass this on. */
+	bool is_step;
+
 	struct plan_basis *basis; /* private to sm/route */
 };
 
@@ -102,9 +105,13 @@ struct plan_balance {
 
 /*
  * Fills in `balance` for `old`. Returns a plan for the same fabric and lanes that has a lighter
- * busiest link or puts idle cables to use, or NULL if it finds none. plan_waves() leads there from
- * `old->routes` with no path lost on the way. Call it again once that is written, until it returns
- * NULL. It costs a few times as much as plan_make().
+ * busiest link or puts idle cables to use, or NULL if there is none. plan_waves() leads there from
+ * `old->routes` with no path lost on the way, even if hosts come and go and it is repaired for
+ * them.
+ *
+ * Where a fresh plan is out of reach, it returns a step towards one, with `is_step` set. A step may
+ * be heavier than `old`, so judge by `balance` whether to begin. Write it, which ends in a flush,
+ * and call again. The first call costs about as much as plan_make(), and the others less.
  */
 struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance);
 

@@ -27,7 +27,8 @@ void ranks_fix(struct ranks *ranks)
 	g_free(ranks->mark);
 	g_free(ranks->found[FORWARD]);
 	g_free(ranks->found[BACKWARD]);
-	*ranks = (struct ranks){ .graph = ranks->graph, .rank = ranks->rank };
+	*ranks =
+		(struct ranks){ .graph = ranks->graph, .rank = ranks->rank, .ahead = ranks->ahead };
 }
 
 void ranks_free(struct ranks *ranks)
@@ -36,6 +37,7 @@ void ranks_free(struct ranks *ranks)
 		return;
 	ranks_fix(ranks);
 	g_free(ranks->rank);
+	g_free(ranks->ahead);
 	g_free(ranks);
 }
 
@@ -57,13 +59,12 @@ void ranks_set_up_down(struct ranks *ranks, const uint32_t *order, const uint8_t
 	}
 }
 
-void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t *rank)
+static uint64_t *inherit(const struct graph *graph, const struct graph *old, const uint64_t *from)
 {
-	const struct graph *graph = ranks->graph;
+	uint64_t *rank = g_new0(uint64_t, graph->fabric->port_count + 1);
 
 	/* A cable or a switch that is away finds its ranks again when it returns. */
-	memcpy(ranks->rank, rank,
-	       MIN(old->fabric->port_count, graph->fabric->port_count) * sizeof(*rank));
+	memcpy(rank, from, MIN(old->fabric->port_count, graph->fabric->port_count) * sizeof(*rank));
 	/* A new switch comes last in the up/down order: it reaches all, and nothing crosses it. */
 	for (uint32_t u = 0; u < graph->count; u++) {
 		const struct vertex *vertex = &graph->vertex[u];
@@ -71,10 +72,26 @@ void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t 
 			     old->switch_of[vertex->node] != NO_SWITCH;
 
 		for (port_id c = vertex->first; known && c < vertex->end; c++)
-			if (!ranks->rank[c] && old->to[c] == old->count &&
-			    graph->to[c] < graph->count)
-				ranks->rank[c] = RANK_HIGHEST;
+			if (!rank[c] && old->to[c] == old->count && graph->to[c] < graph->count)
+				rank[c] = RANK_HIGHEST;
 	}
+	return rank;
+}
+
+struct ranks *ranks_inherit(const struct graph *graph, const struct ranks *old)
+{
+	struct ranks *ranks = g_new0(struct ranks, 1);
+
+	ranks->graph = graph;
+	ranks->rank = inherit(graph, old->graph, old->rank);
+	ranks->ahead = old->ahead ? inherit(graph, old->graph, old->ahead) : NULL;
+	return ranks;
+}
+
+void ranks_set_ahead(struct ranks *ranks, const uint64_t *rank)
+{
+	g_free(ranks->ahead);
+	ranks->ahead = g_memdup2(rank, (ranks->graph->fabric->port_count + 1) * sizeof(*rank));
 }
 
 static void make_flexible(struct ranks *ranks)
@@ -83,6 +100,7 @@ static void make_flexible(struct ranks *ranks)
 	unsigned words = ranks->graph->radix / 64 + 1;
 
 	ranks_fix(ranks);
+	g_free(ranks->ahead);
 	*ranks = (struct ranks){
 		.graph = ranks->graph,
 		.rank = ranks->rank,

@@ -23,6 +23,7 @@ struct turn {
 struct ranks {
 	const struct graph *graph;
 	uint64_t *rank; /* by channel */
+	uint64_t *ahead; /* NULL, or other ranks that turns must fit too. Only while fixed */
 	bool flexible; /* may ranks change? Only while turns are held */
 	int64_t effort; /* how many more channels its searches may visit */
 
@@ -49,8 +50,10 @@ void ranks_free(struct ranks *ranks);
  * the first of its part. With `dimension`, by channel, each dimension comes after those below it.
  */
 void ranks_set_up_down(struct ranks *ranks, const uint32_t *order, const uint8_t *dimension);
-/* Takes over the ranks of another graph's channels. New channels are ranked at the two ends. */
-void ranks_inherit(struct ranks *ranks, const struct graph *old, const uint64_t *rank);
+/* Fixed ranks with those of another graph's channels. New channels are ranked at the two ends. */
+struct ranks *ranks_inherit(const struct graph *graph, const struct ranks *old);
+/* From now on turns must fit `rank` as well. It is copied. */
+void ranks_set_ahead(struct ranks *ranks, const uint64_t *rank);
 
 /* Lets go of all turns, and leaves the ranks as they are from now on. */
 void ranks_fix(struct ranks *ranks);
@@ -97,7 +100,8 @@ void ranks_force(struct ranks *ranks, port_id a, port_id b);
 
 static inline bool ranks_fit(const struct ranks *ranks, port_id a, port_id b)
 {
-	return b == NO_CHANNEL || ranks->rank[a] < ranks->rank[b];
+	return b == NO_CHANNEL || (ranks->rank[a] < ranks->rank[b] &&
+				   (!ranks->ahead || ranks->ahead[a] < ranks->ahead[b]));
 }
 
 static inline uint64_t *ranks_word(const struct ranks *ranks, uint64_t *masks, port_id channel,

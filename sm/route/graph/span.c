@@ -232,9 +232,10 @@ static uint8_t *try_span(struct ranks *ranks, const uint8_t *wanted, enum span_e
 	for (uint32_t u = span.graph->count; u--;)
 		if (!wanted[u])
 			span.root[span.graph->vertex[u].part] = u;
-	add_wanted(&span, wanted, effort == SPAN_STAY);
-	while (extend(&span, BY_FITTING) || (ranks->flexible && extend(&span, BY_REORDERING)) ||
-	       (effort == SPAN_FORCE && force_one(&span)))
+	add_wanted(&span, wanted, effort == SPAN_STAY || effort == SPAN_EXACT);
+	while (effort != SPAN_EXACT &&
+	       (extend(&span, BY_FITTING) || (ranks->flexible && extend(&span, BY_REORDERING)) ||
+		(effort == SPAN_FORCE && force_one(&span))))
 		;
 	uint8_t *tree = orient(&span);
 

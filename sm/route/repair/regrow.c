@@ -184,9 +184,11 @@ static bool regrow(struct repair *repair, struct tree *tree, const struct target
 				 .delay = DELAY_HOPS * hop,
 				 .shared = hop / 2,
 				 .earlier = repair->before,
-				 .safe_span =
-					 repair->stage < STAGE_COUNTING ? NULL : repair->span };
+				 .safe_span = repair->span };
 
+	/* Reordering moves less than the safe way does, but would end a rebalance's step. */
+	if (repair->stage < STAGE_COUNTING && !tree->ranks->ahead)
+		growth.safe_span = NULL;
 	tree->sibling_count = target_siblings(repair->graph, target, siblings);
 	for (unsigned i = 0; i < tree->sibling_count; i++) {
 		repair_gather(repair, &siblings[i]->lid, 1, repair->siblings[i]);

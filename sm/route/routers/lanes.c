@@ -77,3 +77,43 @@ void lanes_deal(const struct graph *graph, unsigned most, struct routes *routes,
 		orders[lane] = graph_order_from(graph, seeds[lane]);
 	grow_clusters(graph, orders, routes);
 }
+
+void lanes_copy(struct routes *routes, const struct routes *old)
+{
+	routes->lane_count = old->lane_count;
+	memcpy(routes->lane, old->lane, MIN(routes->top, old->top) + 1);
+}
+
+/* The switch that lies farthest from those of other lanes. */
+static uint32_t heart_of(const struct graph *graph, const struct routes *routes, unsigned lane)
+{
+	g_autofree uint32_t *distance = numbers_new(graph->count, UINT32_MAX);
+	g_autofree uint32_t *queue = numbers_new(graph->count, 0);
+	uint32_t count = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++) {
+		const struct vertex *vertex = &graph->vertex[u];
+
+		if (vertex->first_target == vertex->end_target ||
+		    routes->lane[graph->targets[vertex->end_target - 1].lid] != lane)
+			queue[count++] = u;
+	}
+	return count ? queue[graph_flood(graph, queue, count, distance) - 1] : first_seed(graph);
+}
+
+void lanes_keep(const struct graph *graph, const struct routes *old, struct routes *routes,
+		uint32_t *orders[LANES_MAX])
+{
+	lanes_deal(graph, old->lane_count, routes, orders);
+	unsigned dealt = routes->lane_count;
+	bool same = dealt == old->lane_count;
+
+	for (uint32_t t = 0; t < graph->target_count; t++)
+		same &= routes->lane[graph->targets[t].lid] == old->lane[graph->targets[t].lid];
+	lanes_copy(routes, old);
+	for (unsigned lane = 0; !same && lane < routes->lane_count; lane++) {
+		if (lane < dealt)
+			g_free(orders[lane]);
+		orders[lane] = graph_order_from(graph, heart_of(graph, routes, lane));
+	}
+}

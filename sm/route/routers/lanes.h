@@ -14,3 +14,7 @@
  */
 void lanes_deal(const struct graph *graph, unsigned most, struct routes *routes,
 		uint32_t *orders[LANES_MAX]);
+/* The same, but every LID has the lane that it has in `old`. */
+void lanes_keep(const struct graph *graph, const struct routes *old, struct routes *routes,
+		uint32_t *orders[LANES_MAX]);
+void lanes_copy(struct routes *routes, const struct routes *old);

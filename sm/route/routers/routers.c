@@ -49,17 +49,15 @@ static const struct build_recipe general_builds[GENERAL_VARIANTS] = {
 	{ .hop = 0.5F, .new_turn = 9 },
 };
 
-/* Gives a lane up/down ranks, and returns the spanning tree that goes with them. */
-static uint8_t *start_lane(struct plan_basis *candidate, unsigned lane, const uint32_t *order,
-			   const uint8_t *dimension)
+/* Gives a lane up/down ranks, and the spanning tree that goes with them. */
+static void start_lane(struct plan_basis *candidate, unsigned lane, const uint32_t *order,
+		       const uint8_t *dimension)
 {
 	candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
 	ranks_set_up_down(candidate->ranks[lane], order, dimension);
-	uint8_t *span = span_along(candidate->graph, order, dimension);
-
+	candidate->spans[lane] = span_along(candidate->graph, order, dimension);
 	if (!lane)
-		span_store(candidate->graph, span, candidate->routes);
-	return span;
+		span_store(candidate->graph, candidate->spans[lane], candidate->routes);
 }
 
 static void polish_graph(struct forest *forest, const struct load_limits *limits)
@@ -95,12 +93,15 @@ void basis_polish(struct plan_basis *candidate)
 	forest_free(forest);
 }
 
-static void route_fat_tree(struct plan_basis *candidate)
+static void route_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
 {
 	const struct shape *shape = candidate->shape;
 	g_autofree uint32_t *order = levels_height_order(shape->levels, candidate->graph);
 
-	g_free(start_lane(candidate, 0, order, NULL));
+	if (lanes_of)
+		lanes_copy(candidate->routes, lanes_of);
+	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++)
+		start_lane(candidate, lane, order, NULL);
 	fill_tables(candidate->graph, shape->levels, order, shape->outline.host_order,
 		    shape->outline.host_count, candidate->routes, candidate->threads);
 	loads_measure(candidate->loads, candidate->graph, candidate->routes, NULL,
@@ -112,18 +113,22 @@ static void route_fat_tree(struct plan_basis *candidate)
 }
 
 /* With no `balance`, the ranks stay as they start and nothing is polished. */
-static void route_graph(struct plan_basis *candidate, unsigned lanes, const uint8_t *dimension,
-			const struct build_recipe *recipe, bool balance)
+static void route_graph(struct plan_basis *candidate, const struct route_order *order,
+			const uint8_t *dimension, const struct build_recipe *recipe, bool balance)
 {
 	const struct load_limits *limits = &candidate->shape->limits;
 	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
 					   candidate->routes->lane, candidate->threads);
 	uint32_t *orders[LANES_MAX];
-	uint8_t *spans[LANES_MAX] = { 0 };
+	uint8_t **spans = candidate->spans;
 
-	lanes_deal(candidate->graph, lanes, candidate->routes, orders);
+	if (order->lanes_of)
+		lanes_keep(candidate->graph, order->lanes_of, candidate->routes, orders);
+	else
+		lanes_deal(candidate->graph, balance ? lanes_allowed(&order->options) : 1,
+			   candidate->routes, orders);
 	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++) {
-		spans[lane] = start_lane(candidate, lane, orders[lane], dimension);
+		start_lane(candidate, lane, orders[lane], dimension);
 		g_free(orders[lane]);
 		if (balance)
 			ranks_count(candidate->ranks[lane]);
@@ -132,11 +137,12 @@ static void route_graph(struct plan_basis *candidate, unsigned lanes, const uint
 	build_trees(forest, recipe, (float)limits->mean, spans);
 	for (unsigned lane = 0; lane < LANES_MAX && spans[lane]; lane++) {
 		/* Only multicast needs its span from here on. */
-		if (lane)
+		if (lane && !order->lanes_of) {
 			span_drop(candidate->ranks[lane], spans[lane]);
+			g_clear_pointer(&spans[lane], g_free);
+		}
 		if (balance)
 			ranks_forget_refusals(candidate->ranks[lane]);
-		g_free(spans[lane]);
 	}
 	if (balance)
 		polish_graph(forest, limits);
@@ -145,19 +151,18 @@ static void route_graph(struct plan_basis *candidate, unsigned lanes, const uint
 	forest_free(forest);
 }
 
-struct plan_basis *basis_route(const struct shape *shape, const struct plan_options *options,
-			       enum router router, unsigned variant)
+struct plan_basis *basis_route(const struct route_order *order, enum router router,
+			       unsigned variant)
 {
-	struct plan_basis *candidate = basis_new(shape, options->threads);
-	unsigned lanes = lanes_allowed(options);
+	struct plan_basis *candidate = basis_new(order->shape, order->options.threads);
 
 	if (router == ROUTER_FAT_TREE)
-		route_fat_tree(candidate);
+		route_fat_tree(candidate, order->lanes_of);
 	else if (router == ROUTER_DIMENSION)
-		route_graph(candidate, lanes, shape->dimension, &dimension_build, true);
+		route_graph(candidate, order, order->shape->dimension, &dimension_build, true);
 	else if (router == ROUTER_GENERAL)
-		route_graph(candidate, lanes, NULL, &general_builds[variant], true);
+		route_graph(candidate, order, NULL, &general_builds[variant], true);
 	else
-		route_graph(candidate, 1, NULL, &up_down_build, false);
+		route_graph(candidate, order, NULL, &up_down_build, false);
 	return candidate;
 }

@@ -348,6 +348,9 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	/* New multicast branches may not meet packets that are still on their old way. */
 	if (scheduler.waves->len && !same_tree && !scheduler.lanes[0].common)
 		scheduler.flush = true;
+	/* Nor may the next step of a rebalance. */
+	if (scheduler.waves->len && candidate->ranks[0]->ahead)
+		scheduler.flush = true;
 	if (!scheduler.waves->len || scheduler.flush)
 		add_wave(&scheduler, candidate->routes);
 

@@ -1,0 +1,108 @@
+/* A rebalance ends in the very tables of a fresh plan, whatever the history of the old ones. */
+#include <glib.h>
+
+#include "sm/route/basis.h"
+#include "sm/route/graph/span.h"
+
+#define HOT_STEP 2
+
+static unsigned count_idle(const struct plan_basis *basis, const struct plan_basis *fresh)
+{
+	const struct graph *graph = basis->graph;
+	const uint32_t *paths = basis->loads->paths, *wanted = fresh->loads->paths;
+	unsigned count = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		for_each_channel(graph, u, c)
+			count += c < graph->reverse[c] && !paths[c] && !paths[graph->reverse[c]] &&
+				 (wanted[c] || wanted[graph->reverse[c]]);
+	return count;
+}
+
+static struct plan *fresh_plan(const struct plan *old)
+{
+	struct route_order order = { old->basis->shape, old->options, old->routes };
+	struct plan *plan = shared_hold(old->basis->goal);
+
+	return plan || !plan_afresh(&order, &plan, NULL) ? plan : NULL;
+}
+
+static struct plan *take_step(const struct plan *old, struct plan *fresh)
+{
+	struct plan_basis *candidate = basis_step(old->basis, fresh->basis);
+	struct plan *plan = NULL;
+
+	if (!candidate)
+		return NULL;
+	candidate->goal = shared_hold(fresh);
+	basis_finish(candidate, &old->options, old->router, old->reason, &plan, NULL);
+	return plan;
+}
+
+/* With every old turn held a second time, old and new entries are sure to share ranks. */
+static struct plan *polish_in_place(const struct plan *old)
+{
+	struct plan_basis *candidate = basis_after(old, old->basis->shape);
+	struct plan *plan = NULL;
+
+	/* It runs beside repairs, and must not hold up their verifier. */
+	g_clear_pointer(&candidate->judge, shared_release);
+	basis_hold_all(candidate, 2);
+	basis_polish(candidate);
+	if (loads_busiest(candidate->loads, NULL) < old->busiest_load)
+		basis_finish(candidate, &old->options, old->router, old->reason, &plan, NULL);
+	else
+		basis_free(candidate);
+	return plan;
+}
+
+static bool share_ranks(const struct plan *old, const struct plan *fresh)
+{
+	bool common = true;
+
+	for (unsigned lane = 0; common && lane < old->routes->lane_count; lane++) {
+		struct ranks *ranks =
+			ranks_new(fresh->basis->graph, fresh->basis->ranks[lane]->rank);
+
+		ranks_count(ranks);
+		if (!lane)
+			span_hold(ranks, fresh->basis->spans[0]);
+		ranks_hold_tables(ranks, fresh->routes, lane, 1, fresh->basis->threads);
+		ranks_hold_tables(ranks, old->routes, lane, 1, fresh->basis->threads);
+		common = ranks_sort(ranks);
+		ranks_free(ranks);
+	}
+	return common;
+}
+
+/*
+ * Shared ranks are certain to lose no path, whatever interrupts the waves. Waves that get by
+ * without them serve where a step would be a hot spot, or where a further lane has no span.
+ */
+static struct plan *approach(const struct plan *old, struct plan *fresh)
+{
+	if (share_ranks(old, fresh))
+		return shared_hold(fresh);
+	struct plan *step = take_step(old, fresh);
+
+	if ((step && (double)step->busiest_load <= HOT_STEP * (double)old->busiest_load) ||
+	    basis_needs_blanking(fresh->basis, old->routes))
+		return step ?: polish_in_place(old);
+	shared_release(step);
+	return shared_hold(fresh);
+}
+
+struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance)
+{
+	struct plan *fresh = fresh_plan(old), *plan = NULL;
+
+	*balance = (struct plan_balance){ old->busiest_load, old->busiest_load, 0 };
+	if (!fresh)
+		return NULL;
+	balance->fresh_load = fresh->busiest_load;
+	balance->idle_cables = count_idle(old->basis, fresh->basis);
+	if (fresh->busiest_load < old->busiest_load || balance->idle_cables || old->is_step)
+		plan = approach(old, fresh);
+	shared_release(fresh);
+	return plan;
+}
