@@ -72,6 +72,18 @@ static uint32_t first_host_target(const struct graph *graph, uint32_t u)
 	return graph->vertex[u].end_target - graph->vertex[u].host_lids;
 }
 
+/* The tree of the first host on a target's switch, if there is one on the same lane. */
+static const uint8_t *leading_tree(const struct forest *forest, uint32_t t)
+{
+	const struct graph *graph = forest->graph;
+	uint32_t root = graph->targets[t].root, first = first_host_target(graph, root);
+
+	return graph->vertex[root].host_lids && forest->lane[graph->targets[first].lid] ==
+							forest->lane[graph->targets[t].lid] ?
+		       forest_tree(forest, first).next :
+		       NULL;
+}
+
 static void grow_seedling(void *context, unsigned item, unsigned worker)
 {
 	struct nursery *nursery = context;
@@ -84,7 +96,9 @@ static void grow_seedling(void *context, unsigned item, unsigned worker)
 	seedling->ranks = (struct ranks){ .graph = forest->graph, .rank = tree->ranks->rank };
 	tree->ranks = &seedling->ranks;
 	tree->next = memcpy(seedling->next, tree->next, forest->graph->count + 1);
-	growth.safe_tree = forest_tree(forest, first_host_target(forest->graph, tree->root)).next;
+	growth.safe_tree = leading_tree(forest, seedling->target);
+	growth.safe_span =
+		nursery->builder->spans[forest->lane[forest->graph->targets[seedling->target].lid]];
 	grower_grow(nursery->growers[worker], tree, &growth);
 	weights_find(&seedling->weights, tree);
 }
@@ -155,7 +169,7 @@ void build_trees(struct forest *forest, const struct build_recipe *recipe, float
 	build_in_batches(&builder, done);
 	set_progress(&builder, forest->visit_count);
 	for (uint32_t t = 0; t < graph->target_count; t++)
-		if (!graph->vertex[graph->targets[t].root].host_lids)
+		if (!graph->targets[t].port && !leading_tree(forest, t))
 			build_tree(&builder, t);
 	weights_destroy(&builder.weights);
 	grower_free(builder.grower);
@@ -166,12 +180,13 @@ void build_switch_trees(struct forest *forest)
 	const struct graph *graph = forest->graph;
 
 	for (uint32_t t = 0; t < graph->target_count; t++) {
-		if (graph->targets[t].port || !graph->vertex[graph->targets[t].root].host_lids)
+		const uint8_t *leader = leading_tree(forest, t);
+
+		if (graph->targets[t].port || !leader)
 			continue;
 		struct tree tree = forest_tree(forest, t);
 
-		memcpy(tree.next, forest_tree(forest, first_host_target(graph, tree.root)).next,
-		       graph->count);
+		memcpy(tree.next, leader, graph->count);
 		tree.next[tree.root] = 0;
 	}
 }
