@@ -37,6 +37,7 @@ struct model *model_new(struct subnet *subnet, const uint16_t *port_tables)
 				 .layout = attr_layout(subnet->dialect),
 				 .port_tables = port_tables,
 				 .policy = slot_hold(&subnet->policy),
+				 .tenants = tenants_new(),
 				 .fabric = fabric_new(subnet->dialect),
 				 .self = NO_PORT,
 				 .have = routes_new(0, 0),
@@ -69,6 +70,7 @@ void model_free(struct model *model)
 	shared_release(model->frozen);
 	shared_release(model->have);
 	shared_release(model->policy);
+	tenants_free(model->tenants);
 	g_free(model);
 }
 

@@ -21,6 +21,7 @@
 #include "sm/core/ledger.h"
 #include "sm/core/subnet.h"
 #include "sm/policy/grants/grants.h"
+#include "sm/policy/tenants/tenants.h"
 #include "sm/route/plan.h"
 
 enum {
@@ -75,7 +76,8 @@ struct model {
 	struct ledger *ledger;
 	const struct attr_layout *layout;
 	const uint16_t *port_tables; /* what a port may lose with its link; the list ends with 0 */
-	const struct policy *policy;
+	const struct policy *policy; /* with the tenants' partitions */
+	struct tenants *tenants;
 	uint64_t now;
 	uint64_t term; /* 0 unless it is master */
 	bool routed; /* this term has a plan */
