@@ -1,5 +1,6 @@
 #include "hw/hw.h"
 
+#include <errno.h>
 #include <infiniband/umad_sa.h>
 #include <infiniband/umad_types.h>
 #include <time.h>
@@ -43,6 +44,24 @@ unsigned hw_flags_from_native(const struct hw_flag *table, uint64_t native)
 		if (native & table->native)
 			portable |= table->portable;
 	return portable;
+}
+
+int hw_check_port(const struct hw_port_info *port, bool for_manager, struct error *err)
+{
+	if (port->capabilities & HW_CAP_ETHERNET)
+		return error_set(
+			err, -ENODEV,
+			"%s port %u is an Ethernet port, which has no subnet manager. Choose "
+			"another, or set its link type to InfiniBand",
+			port->device, port->number);
+	if (for_manager && port->capabilities & HW_CAP_SM_DISABLED)
+		return error_set(
+			err, -EPROTONOSUPPORT,
+			"%s port %u does not allow a subnet manager (IsSMdisabled). On a virtual "
+			"function, use the physical one. On a ConnectX-8 or later, add its SMI "
+			"device with `rdma dev add smi0 type SMI parent %s`",
+			port->device, port->number, port->device);
+	return 0;
 }
 
 bool hw_class_has_oui(uint8_t mgmt_class)

@@ -144,6 +144,12 @@ struct hw_ops {
 	int (*read_pkeys)(struct hw_port *port, uint16_t *pkeys, size_t room);
 	/* Returns one entry, which is much quicker. NULL if the back end calls pkeys_changed(). */
 	int (*read_pkey)(struct hw_port *port, unsigned index);
+
+	/* Optional, and without effect: whether the kernel's part is there, and hold_sm() allowed.
+	 */
+	int (*check_driver)(struct hw_backend *backend, struct error *err);
+	int (*check_sm_access)(struct hw_backend *backend, const struct hw_port_info *which,
+			       struct error *err);
 };
 
 /* One row pairs a portable flag with a back end's own. A row of zeros ends a table. */
@@ -170,6 +176,9 @@ static inline bool is_smp_class(uint8_t mgmt_class)
 {
 	return (mgmt_class & 0x7f) == 0x01;
 }
+
+/* Whether a manager could ever run on a listed port. -ENODEV or -EPROTONOSUPPORT if not. */
+int hw_check_port(const struct hw_port_info *port, bool for_manager, struct error *err);
 
 bool hw_class_has_oui(uint8_t mgmt_class);
 bool hw_class_has_rmpp(uint8_t mgmt_class);

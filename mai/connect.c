@@ -166,42 +166,22 @@ void port_disconnect(struct port *port)
 		port->backend->ops->close(hw);
 }
 
+/* An adapter's planes share a GUID, and each leads to other switches. */
+static bool is_other_plane(const MaiPortInfo_t *wanted, const struct hw_port_info *found,
+			   const struct hw_port_info *all, int count)
+{
+	for (int i = 0; wanted->generation && i < count; i++)
+		if (all[i].guid == wanted->guid && all[i].number == wanted->number)
+			return found->number != wanted->number;
+	return false;
+}
+
 static bool is_wanted(const MaiPortInfo_t *wanted, const struct hw_port_info *found)
 {
 	if (wanted->generation)
 		return found->guid == wanted->guid;
 	return (!wanted->device[0] || !strcmp(found->device, wanted->device)) &&
 	       (!wanted->number || found->number == wanted->number);
-}
-
-static int check_usable(const struct port *port, const struct hw_port_info *found,
-			const struct hw_port_info *all, int count, struct error *err)
-{
-	if (found->capabilities & HW_CAP_ETHERNET)
-		return error_set(
-			err, -ENODEV,
-			"%s port %u is an Ethernet port, which has no subnet manager. Choose "
-			"another, or set its link type to InfiniBand",
-			found->device, found->number);
-	if (!port->manager)
-		return 0;
-	for (const struct hw_port_info *other = all; other < all + count; other++)
-		if (found->guid && other->guid == found->guid &&
-		    strcmp(other->device, found->device) != 0 &&
-		    !(other->capabilities & HW_CAP_ETHERNET))
-			return error_set(
-				err, -EPROTONOSUPPORT,
-				"%s and %s share port GUID 0x%016" PRIx64
-				": this is a planarized (multi-plane XDR) adapter, which is "
-				"not supported. Use an adapter with one plane",
-				found->device, other->device, found->guid);
-	if (found->capabilities & HW_CAP_SM_DISABLED)
-		return error_set(
-			err, -EPROTONOSUPPORT,
-			"%s port %u does not allow a subnet manager (IsSMdisabled), as on a "
-			"virtual function. Use the physical function or another port",
-			found->device, found->number);
-	return 0;
 }
 
 static int none_wanted(const MaiPortInfo_t *wanted, const struct hw_port_info *all, int count,
@@ -247,9 +227,10 @@ static int open_first(struct port *port, const struct hw_port_info *all, int cou
 		struct error reason = { "" };
 		int code;
 
-		if (found->link_up != (i < count) || !is_wanted(&port->info, found))
+		if (found->link_up != (i < count) || !is_wanted(&port->info, found) ||
+		    is_other_plane(&port->info, found, all, count))
 			continue;
-		code = check_usable(port, found, all, count, &reason);
+		code = hw_check_port(found, port->manager, &reason);
 		if (!code) {
 			code = open_port(port, found, &reason);
 			if (code != -EPROTONOSUPPORT)

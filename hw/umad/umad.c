@@ -18,7 +18,13 @@ enum {
 	RETRIES_MAX = 1000,
 };
 
-enum lane { LANE_FABRIC, LANE_QUERIES, LANE_COUNT };
+/* SMPs have a lane of their own only where they have a device of their own. */
+enum lane { LANE_FABRIC, LANE_QUERIES, LANE_SMPS, LANE_COUNT };
+
+/* Where a port's two queue pairs are. On most adapters, both are the port itself. */
+struct pair {
+	struct hw_port_info smi, gsi;
+};
 
 struct agent {
 	uint8_t mgmt_class, version;
@@ -28,6 +34,7 @@ struct agent {
 
 struct umad_hw_port {
 	struct hw_port base;
+	struct pair pair;
 	struct hw_sink sink;
 	int fds[LANE_COUNT], issm;
 	struct reader *readers[LANE_COUNT];
@@ -90,8 +97,7 @@ static int compare_ports(const void *left, const void *right)
 	return order ? order : (int)a->number - (int)b->number;
 }
 
-static int list_ports(struct hw_backend *backend __attribute__((unused)),
-		      struct hw_port_info *ports, size_t room, struct error *err)
+static int list_as_shown(struct hw_port_info *ports, size_t room, struct error *err)
 {
 	struct umad_device_node *devices = umad_get_ca_device_list();
 	size_t count = 0;
@@ -116,12 +122,59 @@ static int list_ports(struct hw_backend *backend __attribute__((unused)),
 	return count;
 }
 
+/* The first port of the other device of a pair, or NULL. */
+static const struct hw_port_info *partner_of(const struct hw_port_info *port,
+					     const struct hw_port_info *all, int count)
+{
+	for (const struct hw_port_info *other = all; port->guid && other < all + count; other++)
+		if (other->guid == port->guid && strcmp(other->device, port->device) != 0 &&
+		    !((other->capabilities | port->capabilities) & HW_CAP_ETHERNET) &&
+		    (other->capabilities ^ port->capabilities) & HW_CAP_SM_DISABLED)
+			return other;
+	return NULL;
+}
+
+/* A GSI port that has a partner shows what the two can do together. */
+static int list_ports(struct hw_backend *backend __attribute__((unused)),
+		      struct hw_port_info *ports, size_t room, struct error *err)
+{
+	int count = list_as_shown(ports, room, err);
+
+	for (int i = 0; i < count; i++) {
+		const struct hw_port_info *partner = partner_of(&ports[i], ports, count);
+
+		if (partner && ports[i].capabilities & HW_CAP_SM_DISABLED)
+			ports[i].capabilities = partner->capabilities;
+	}
+	return count;
+}
+
+static int find_pair(const struct hw_port_info *which, struct pair *pair, struct error *err)
+{
+	struct hw_port_info *all = calloc(HW_PORTS_MAX, sizeof(*all));
+	int count = all ? list_as_shown(all, HW_PORTS_MAX, err) :
+			  error_set(err, -ENOMEM, "out of memory");
+
+	*pair = (struct pair){ *which, *which };
+	for (int i = 0; i < count; i++) {
+		const struct hw_port_info *partner =
+			compare_ports(&all[i], which) ? NULL : partner_of(&all[i], all, count);
+
+		if (partner)
+			*(partner->capabilities & HW_CAP_SM_DISABLED ? &pair->gsi : &pair->smi) =
+				*partner;
+	}
+	free(all);
+	return count < 0 ? count : 0;
+}
+
 static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 {
+	const struct hw_port_info *gsi = &own(port)->pair.gsi;
 	umad_port_t now;
 	size_t count;
 
-	if (umad_get_port(port->info.device, port->info.number, &now) < 0)
+	if (umad_get_port(gsi->device, gsi->number, &now) < 0)
 		return -ENODEV;
 	count = now.pkeys_size < room ? now.pkeys_size : room;
 	memcpy(pkeys, now.pkeys, count * sizeof(*pkeys));
@@ -132,7 +185,7 @@ static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 static int read_pkey(struct hw_port *port, unsigned index)
 {
 	char text[16] = "";
-	int fd = open_attribute(&port->info, "pkeys", index);
+	int fd = open_attribute(&own(port)->pair.gsi, "pkeys", index);
 
 	if (fd < 0)
 		return -errno;
@@ -161,19 +214,27 @@ static int cannot_open(const struct hw_port_info *info, const char *kind, int ca
 			 info->device, info->number, strerror(cause));
 }
 
-static int open_descriptor(const struct hw_port_info *info, struct error *err)
+static int check_driver(struct hw_backend *backend __attribute__((unused)), struct error *err)
 {
 	int fd = open(IB_UMAD_ABI_DIR "/" IB_UMAD_ABI_FILE, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0)
-		return error_set(
-			err, -ENODEV,
-			"%s was found, but the kernel module ib_umad is not loaded. Load it "
-			"with `modprobe ib_umad`",
-			info->device);
+		return error_set(err, -ENODEV,
+				 "the kernel module ib_umad is not loaded. Load it with `modprobe "
+				 "ib_umad`");
 	close(fd);
+	return 0;
+}
+
+static int open_descriptor(const struct hw_port_info *info, struct error *err)
+{
+	int code = check_driver(NULL, err);
+
+	if (code)
+		return code;
 	/* Only a failure of open() itself leaves its cause in errno. */
-	fd = umad_open_port(info->device, info->number);
+	int fd = umad_open_port(info->device, info->number);
+
 	if (fd < 0)
 		return cannot_open(info, "umad", fd == -EIO ? errno : ENOENT, err);
 	if (umad_size() != sizeof(struct ib_user_mad)) {
@@ -187,7 +248,7 @@ static int open_descriptor(const struct hw_port_info *info, struct error *err)
 
 static int open_lane(struct umad_hw_port *port, enum lane lane, struct error *err)
 {
-	int code = open_descriptor(&port->base.info, err);
+	int code = open_descriptor(lane == LANE_SMPS ? &port->pair.smi : &port->pair.gsi, err);
 
 	if (code < 0)
 		return code;
@@ -211,7 +272,7 @@ static int open_port(struct hw_backend *backend, const struct hw_port_info *whic
 	port->base.info.dialect = dialect_of(which);
 	port->sink = *sink;
 	port->issm = -1;
-	code = open_lane(port, LANE_FABRIC, err);
+	code = find_pair(which, &port->pair, err) ?: open_lane(port, LANE_FABRIC, err);
 	if (code)
 		free(port);
 	else
@@ -243,6 +304,13 @@ static int another_manager(const struct hw_port_info *info, struct error *err)
 			 info->device, info->number);
 }
 
+static enum lane lane_for(const struct umad_hw_port *port, const struct hw_class *class)
+{
+	if (is_smp_class(class->mgmt_class) && compare_ports(&port->pair.smi, &port->pair.gsi))
+		return LANE_SMPS;
+	return class->rmpp && class->access ? LANE_QUERIES : LANE_FABRIC;
+}
+
 static int register_class(struct hw_port *base, const struct hw_class *class, struct error *err)
 {
 	struct umad_hw_port *port = own(base);
@@ -253,7 +321,7 @@ static int register_class(struct hw_port *base, const struct hw_class *class, st
 		.oui = class->oui,
 		.rmpp_version = class->rmpp ? UMAD_RMPP_VERSION : 0,
 	};
-	enum lane lane = class->rmpp && class->access ? LANE_QUERIES : LANE_FABRIC;
+	enum lane lane = lane_for(port, class);
 	struct agent agent = { .mgmt_class = class->mgmt_class, .version = class->version };
 	int code = port->readers[lane] ? 0 : open_lane(port, lane, err);
 
@@ -281,16 +349,32 @@ static int register_class(struct hw_port *base, const struct hw_class *class, st
 
 static int hold_sm(struct hw_port *base, struct error *err)
 {
+	const struct hw_port_info *smi = &own(base)->pair.smi;
 	char path[PATH_MAX];
 
-	if (umad_get_issm_path(base->info.device, base->info.number, path, sizeof(path)) < 0)
-		return cannot_open(&base->info, "issm", ENOENT, err);
+	if (umad_get_issm_path(smi->device, smi->number, path, sizeof(path)) < 0)
+		return cannot_open(smi, "issm", ENOENT, err);
 	own(base)->issm = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	if (own(base)->issm >= 0)
 		return 0;
 	if (errno == EAGAIN)
 		return another_manager(&base->info, err);
-	return cannot_open(&base->info, "issm", errno, err);
+	return cannot_open(smi, "issm", errno, err);
+}
+
+/* To open the device would announce a manager to the fabric. */
+static int check_sm_access(struct hw_backend *backend __attribute__((unused)),
+			   const struct hw_port_info *which, struct error *err)
+{
+	struct pair pair;
+	char path[PATH_MAX];
+	int code = find_pair(which, &pair, err);
+
+	if (code)
+		return code;
+	if (umad_get_issm_path(pair.smi.device, pair.smi.number, path, sizeof(path)) < 0)
+		return cannot_open(&pair.smi, "issm", ENOENT, err);
+	return access(path, R_OK | W_OK) ? cannot_open(&pair.smi, "issm", errno, err) : 0;
 }
 
 static const struct agent *agent_for(const struct umad_hw_port *port, const uint8_t *mad)
@@ -367,6 +451,8 @@ struct hw_backend *hw_umad_backend(void)
 		.post = post,
 		.read_pkeys = read_pkeys,
 		.read_pkey = read_pkey,
+		.check_driver = check_driver,
+		.check_sm_access = check_sm_access,
 	};
 	static const struct hw_backend backend = { &ops };
 

@@ -87,8 +87,8 @@ START_TEST(each_failure_is_named)
 	assert_refused(puppet, manager, VSTATUS_NODEV, "dev0 port 1 is an Ethernet port");
 	puppet_add_port(puppet, "mlx5_0", 1)->capabilities = HW_CAP_SM_DISABLED;
 	assert_refused(puppet, manager, VSTATUS_NOSUPPORT, "IsSMdisabled");
-	puppet_add_port(puppet, "smi0", 1)->guid = puppet->ports[2].guid;
-	assert_refused(puppet, manager, VSTATUS_NOSUPPORT, "planarized");
+	assert_refused(puppet, manager, VSTATUS_NOSUPPORT,
+		       "rdma dev add smi0 type SMI parent mlx5_0");
 	puppet->port_count = 0;
 	assert_refused(puppet, manager, VSTATUS_NODEV, "the puppet has no device");
 	finish(puppet);

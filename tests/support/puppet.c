@@ -137,8 +137,9 @@ struct hw_port_info *puppet_add_port(struct puppet *puppet, const char *device, 
 
 struct puppet *puppet_new(void)
 {
-	static const struct hw_ops ops = { list,    now,  open_port,  close_port, register_class,
-					   hold_sm, post, read_pkeys, read_pkey };
+	static const struct hw_ops ops = { list,	   now,	    open_port, close_port,
+					   register_class, hold_sm, post,      read_pkeys,
+					   read_pkey,	   NULL,    NULL };
 	struct puppet *puppet = g_new0(struct puppet, 1);
 
 	puppet->backend.ops = &ops;

@@ -22,6 +22,8 @@ struct mock_device {
 	unsigned physical_state;
 	uint32_t capabilities;
 	int register_errno;
+	uint64_t guid; /* 0 for one of its own */
+	int planes;
 };
 
 /* A descriptor is one end of a socket pair, and the test plays the kernel at the other. */
@@ -31,6 +33,7 @@ static struct {
 	bool no_module;
 	int open_errno, issm_errno, send_errno;
 	int fds[OPENS_MAX][2];
+	char places[OPENS_MAX][32], issm_place[32];
 	const struct mock_device *opened;
 	unsigned opens, closes, sends, agent_count;
 	struct umad_reg_attr agents[AGENTS_MAX];
@@ -72,7 +75,8 @@ int umad_get_port(const char *ca_name, int portnum, umad_port_t *port)
 	*port = (umad_port_t){ .portnum = portnum,
 			       .phys_state = device->physical_state,
 			       .capmask = htobe32(device->capabilities),
-			       .port_guid = htobe64(0x100 + (device - mock.devices)),
+			       .port_guid =
+				       htobe64(device->guid ?: 0x100U + (device - mock.devices)),
 			       .pkeys_size = G_N_ELEMENTS(mock.pkeys),
 			       .pkeys = mock.pkeys };
 	g_strlcpy(port->link_layer, device->link_layer, sizeof(port->link_layer));
@@ -86,17 +90,20 @@ int umad_release_port(umad_port_t *port G_GNUC_UNUSED)
 
 int umad_get_ca(const char *ca_name, umad_ca_t *ca)
 {
-	*ca = (umad_ca_t){ .numports = 1, .ports[1] = g_new(umad_port_t, 1) };
-	return umad_get_port(ca_name, 1, ca->ports[1]);
+	*ca = (umad_ca_t){ .numports = device_named(ca_name)->planes ?: 1 };
+	for (int number = 1; number <= ca->numports; number++)
+		umad_get_port(ca_name, number, ca->ports[number] = g_new(umad_port_t, 1));
+	return 0;
 }
 
 int umad_release_ca(umad_ca_t *ca)
 {
-	g_free(ca->ports[1]);
+	for (int number = 1; number <= ca->numports; number++)
+		g_free(ca->ports[number]);
 	return 0;
 }
 
-int umad_open_port(const char *ca_name, int portnum G_GNUC_UNUSED)
+int umad_open_port(const char *ca_name, int portnum)
 {
 	errno = mock.open_errno;
 	if (errno)
@@ -104,6 +111,7 @@ int umad_open_port(const char *ca_name, int portnum G_GNUC_UNUSED)
 	mock.opened = device_named(ca_name);
 	ck_assert(mock.opens < OPENS_MAX &&
 		  !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, mock.fds[mock.opens]));
+	g_snprintf(mock.places[mock.opens], sizeof(*mock.places), "%s/%d", ca_name, portnum);
 	return mock.fds[mock.opens++][0];
 }
 
@@ -133,9 +141,9 @@ int umad_register2(int port_fd, struct umad_reg_attr *attr, uint32_t *agent_id)
 	return 0;
 }
 
-int umad_get_issm_path(const char *ca_name G_GNUC_UNUSED, int portnum G_GNUC_UNUSED, char path[],
-		       int max)
+int umad_get_issm_path(const char *ca_name, int portnum, char path[], int max)
 {
+	g_snprintf(mock.issm_place, sizeof(mock.issm_place), "%s/%d", ca_name, portnum);
 	g_strlcpy(path, "mock issm", max);
 	return 0;
 }
@@ -270,6 +278,47 @@ START_TEST(each_obstacle_is_named_with_its_remedy)
 }
 END_TEST
 
+static void assert_split(const char *smi, const char *gsi)
+{
+	ck_assert_uint_eq(mock.agent_count, 4);
+	for (unsigned agent = 0; agent < mock.agent_count; agent++) {
+		unsigned at = mock.opens - 1;
+
+		while (mock.fds[at][0] != mock.agent_fds[agent])
+			at--;
+		ck_assert_str_eq(mock.places[at],
+				 is_smp_class(mock.agents[agent].mgmt_class) ? smi : gsi);
+	}
+	ck_assert_str_eq(mock.issm_place, smi);
+	mai_shut_down();
+	ck_assert_uint_eq(mock.opens, mock.closes);
+	mock.agent_count = 0;
+}
+
+START_TEST(a_pair_of_devices_is_one_port)
+{
+	const MaiPortSpec_t plane = { .device = "smi1", .port = 3, .manager = true };
+	struct hw_backend *backend = hw_umad_backend();
+	MaiPortInfo_t info;
+	struct error err;
+
+	/* An Ethernet port may have the same GUID, and is no partner. */
+	mock.devices[0] = (struct mock_device){ "mlx5_0", "Ethernet", 5, .guid = 0x77 };
+	mock.devices[1] = (struct mock_device){ "mlx5_1", "InfiniBand", 5, 0x400, .guid = 0x77 };
+	assert_refused(VSTATUS_NOSUPPORT, "`rdma dev add smi0 type SMI parent mlx5_1`");
+	mock.devices[2] =
+		(struct mock_device){ "smi1", "InfiniBand", 5, .guid = 0x77, .planes = 4 };
+	ck_assert(!strcmp(become_manager().device, "mlx5_1"));
+	assert_split("smi1/1", "mlx5_1/1");
+	mai_init();
+	ck_assert(!mai_attach(&plane, &info, NULL, 0));
+	assert_split("smi1/3", "mlx5_1/1");
+	ck_assert(backend->ops->check_sm_access(
+		backend, &(struct hw_port_info){ .device = "mlx5_1", .number = 1 }, &err));
+	ck_assert_contains(err.text, "smi1 port 1 has no issm device");
+}
+END_TEST
+
 START_TEST(the_dialect_is_known_without_asking_the_port)
 {
 	mock.pkeys[1] = 0x7fff;
@@ -401,7 +450,8 @@ START_TEST(flags_come_back_as_they_went)
 END_TEST
 
 SUITE("umad", ethernet_and_cableless_ports_are_passed_over, each_obstacle_is_named_with_its_remedy,
-      the_dialect_is_known_without_asking_the_port, one_pkey_is_read_by_itself,
-      the_sa_has_a_descriptor_of_its_own, mads_of_any_length_pass_in_order_with_their_address,
+      a_pair_of_devices_is_one_port, the_dialect_is_known_without_asking_the_port,
+      one_pkey_is_read_by_itself, the_sa_has_a_descriptor_of_its_own,
+      mads_of_any_length_pass_in_order_with_their_address,
       a_removed_device_is_noticed_and_found_under_a_new_name,
       umad_is_the_default_and_a_client_claims_nothing, flags_come_back_as_they_went)
