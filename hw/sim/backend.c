@@ -34,14 +34,16 @@ static void deliver(void *context, const struct sim_message *message)
 	port->sink.deliver(port->sink.context, &mad, 1);
 }
 
-/* With its messages diverted, an endpoint's only news of them is that its device has gone. */
+/*
+ * With its messages diverted, an endpoint's only news of them is that its device has gone. New
+ * P_Keys go untold, as they do through libibumad.
+ */
 static void notify(void *context, enum sim_news news)
 {
 	const struct hw_sink *sink = &((struct open_port *)context)->sink;
-	void (*call)(void *context) = news == SIM_NEWS_PORT ? sink->pkeys_changed : sink->removed;
 
-	if (call)
-		call(sink->context);
+	if (news != SIM_NEWS_PORT && sink->removed)
+		sink->removed(sink->context);
 }
 
 /* The node's end ports, as the first and how many. These never change, so no lock is needed. */
@@ -202,6 +204,14 @@ static int read_pkeys(struct hw_port *base, uint16_t *pkeys, size_t room)
 	return facts.unplugged ? -ENODEV : (int)room;
 }
 
+static int read_pkey(struct hw_port *base, unsigned index)
+{
+	const struct open_port *port = (struct open_port *)base;
+
+	SIM_LOCKED(port->sim);
+	return sim_pkey_at(port->sim, port->id, index);
+}
+
 static const struct hw_ops operations = {
 	.list = list,
 	.now = now,
@@ -211,6 +221,7 @@ static const struct hw_ops operations = {
 	.hold_sm = hold_sm,
 	.post = post,
 	.read_pkeys = read_pkeys,
+	.read_pkey = read_pkey,
 };
 
 struct hw_backend *sim_backend_new(struct sim *sim, node_id node)
