@@ -3,12 +3,13 @@
 
 #include "hw/sim/model.h"
 #include "ib/attr_vport.h"
+#include "ib/mellanox.h"
 
 enum {
 	SLS = 16,
 	HOST_GUIDS = 32,
 	ARBITRATION_CAP = 8,
-	ARBITRATION_SIZE = 2 * ARBITRATION_CAP,
+	ARBITRATION_BLOCKS = 4,
 	ALL_INPUTS = 0x20000,
 	ALL_OUTPUTS = 0x10000,
 	ENABLE_ALL_WIDTHS = 255,
@@ -18,12 +19,6 @@ enum {
 };
 
 #define EXTENDED_SPEEDS_MODIFIER UINT32_C(0x80000000)
-
-enum vendor_port_info {
-	FDR10_SUPPORTED = FIELD(7, 0, 8),
-	FDR10_ENABLED = FIELD(11, 0, 8),
-	FDR10_ACTIVE = FIELD(15, 0, 8),
-};
 
 enum notice_details {
 	NOTICE_144_RENAMED_FLAG = FIELD(15, 7, 1),
@@ -75,6 +70,9 @@ static void enable_rates(struct sim_port *port)
 		port->speeds |= !!(bits->extended ? extended & bits->extended : basic & bits->basic)
 				<< speed;
 	}
+	if (port->tables[TABLE_VENDOR_PORT] &&
+	    !field_get(port->tables[TABLE_VENDOR_PORT], MELLANOX_PORT_FDR10_ENABLED))
+		port->speeds &= ~(1U << SPEED_FDR10);
 }
 
 static void announce_capabilities(struct port *port, bool is_switch)
@@ -135,6 +133,13 @@ static void reset_switch(struct sim *sim, node_id node)
 	field_put(info, IB_SWITCH_OUTBOUND_ENFORCEMENT_CAP, 1);
 }
 
+/* In bytes. A twin's ports have capacities of their own. */
+static unsigned arbitration_size(const struct sim *sim, port_id port, bool high)
+{
+	return 2 * info_get(sim, port,
+			    high ? IB_PORT_ARBITRATION_HIGH_CAP : IB_PORT_ARBITRATION_LOW_CAP);
+}
+
 static uint8_t *new_table(struct sim *sim, port_id port, enum sim_table table)
 {
 	unsigned inputs = on_switch(sim, port) ? node_of(sim->fabric, port)->port_count + 1 : 1;
@@ -144,15 +149,26 @@ static uint8_t *new_table(struct sim *sim, port_id port, enum sim_table table)
 	case TABLE_PKEYS:
 		return memset(g_malloc0_n(MAX(sim_pkey_capacity(sim, port), 1), 2), 0xff, 2);
 	case TABLE_GUIDS:
-		return g_malloc0(8 * HOST_GUIDS);
+		return g_malloc0_n(info_get(sim, port, IB_PORT_GUID_CAP) / IB_GUIDS_PER_BLOCK + 1,
+				   IB_SMP_DATA_SIZE);
+	case TABLE_VENDOR_PORT:
+		bytes = g_malloc0(IB_SMP_DATA_SIZE);
+		if (live_port(sim, port)->rate_cap.speed >= SPEED_FDR10) {
+			field_put(bytes, MELLANOX_PORT_FDR10_SUPPORTED, 1);
+			field_put(bytes, MELLANOX_PORT_FDR10_ENABLED, 1);
+		}
+		return bytes;
 	case TABLE_CHANNELS:
 		bytes = g_malloc0(inputs * IB_SL2VL_SIZE);
 		for (unsigned i = 0; i < inputs * SLS; i++)
 			bytes[i / 2] |= i % SLS % live_port(sim, port)->vl_cap << (i % 2 ? 0 : 4);
 		return bytes;
 	default:
-		bytes = g_malloc0(2 * ARBITRATION_SIZE);
-		for (unsigned vl = 0; vl < MIN(ARBITRATION_CAP, live_port(sim, port)->vl_cap); vl++)
+		bytes = g_malloc0(arbitration_size(sim, port, false) +
+				  arbitration_size(sim, port, true) + 1);
+		for (unsigned vl = 0; 2 * vl < arbitration_size(sim, port, false) &&
+				      vl < live_port(sim, port)->vl_cap;
+		     vl++)
 			field_put(bytes + 2 * vl, FIELD(0, 0, 16), vl << 8 | 4);
 		return bytes;
 	}
@@ -333,20 +349,53 @@ static uint16_t port_info(struct sma_request *request)
 	return status;
 }
 
-/* Only this tells FDR10 from QDR. */
+static uint16_t refuse_attribute(struct sma_request *request)
+{
+	return sim_sma_refuse(request, SIM_REFUSED_UNSUPPORTED,
+			      "only some of Mellanox's devices have it");
+}
+
+/* Only this tells FDR10 from QDR. What it enables counts from the link's next training. */
 static uint16_t vendor_port_info(struct sma_request *request)
 {
+	struct sim *sim = request->sim;
 	port_id id = named_port(request, request->modifier & 0xff);
+	unsigned wanted = field_get(request->data, MELLANOX_PORT_SPEEDS_ENABLED);
 
+	if (!mellanox_has_port_info(&sim->fabric->nodes[request->node]))
+		return refuse_attribute(request);
 	if (id == NO_PORT)
 		return refuse_port(request);
 
-	const struct port *port = live_port(request->sim, id);
+	uint8_t *held = sim_table(sim, id, TABLE_VENDOR_PORT);
 
+	if (request->set && field_get(request->data, MELLANOX_PORT_SETS_SPEED)) {
+		if (wanted & ~field_get(held, MELLANOX_PORT_SPEEDS_SUPPORTED))
+			return sim_sma_refuse(request, SIM_REFUSED_VALUE,
+					      "it enables a speed that the port lacks");
+		field_put(held, MELLANOX_PORT_SPEEDS_ENABLED, wanted);
+		enable_rates(&sim->ports[id]);
+	}
+	memcpy(request->data, held, IB_SMP_DATA_SIZE);
+	field_put(request->data, MELLANOX_PORT_FDR10_ACTIVE,
+		  live_port(sim, id)->rate.speed == SPEED_FDR10);
+	request->length = IB_SMP_DATA_SIZE;
+	return 0;
+}
+
+/* Of all its pages, only that of the capabilities is modelled. */
+static uint16_t general_info(struct sma_request *request)
+{
+	const struct fabric *fabric = request->sim->fabric;
+
+	if (!mellanox_has_general_info(&fabric->nodes[request->node]))
+		return refuse_attribute(request);
+	if (request->modifier != GENERAL_INFO_CAPABILITIES)
+		return refuse_port(request);
 	memset(request->data, 0, IB_SMP_DATA_SIZE);
-	field_put(request->data, FDR10_SUPPORTED, port->rate_cap.speed >= SPEED_FDR10);
-	field_put(request->data, FDR10_ENABLED, port->rate_cap.speed >= SPEED_FDR10);
-	field_put(request->data, FDR10_ACTIVE, port->rate.speed == SPEED_FDR10);
+	field_put(request->data, general_info_field(GENERAL_EXTENDED_PORT_INFO), 1);
+	field_put(request->data, general_info_field(GENERAL_VIRTUAL_PORTS),
+		  port_can_virtualize(fabric, request->end));
 	request->length = IB_SMP_DATA_SIZE;
 	return 0;
 }
@@ -395,19 +444,26 @@ static uint16_t sl_to_vl(struct sma_request *request)
 	return 0;
 }
 
-/* Of the four blocks, the first of each priority holds all that a port has. */
+/* Blocks 1 and 2 are of low priority, and 3 and 4 of high. */
 static uint16_t arbitration(struct sma_request *request)
 {
 	port_id port = table_port(request, request->modifier & 0xffff);
-	unsigned block = request->modifier >> 16;
+	unsigned block = (request->modifier >> 16) - 1;
 
-	if (port == NO_PORT || is_base_port0(request->sim, port) || (block != 1 && block != 3))
+	if (port == NO_PORT || is_base_port0(request->sim, port) || block >= ARBITRATION_BLOCKS)
 		return refuse_port(request);
+
+	unsigned first = block % 2 * IB_SMP_DATA_SIZE,
+		 size = arbitration_size(request->sim, port, block / 2);
+
+	if (first >= size)
+		return refuse_port(request);
+	size = MIN(size - first, IB_SMP_DATA_SIZE);
 	sim_exchange(request, 0,
 		     sim_table(request->sim, port, TABLE_ARBITRATION) +
-			     block / 2 * ARBITRATION_SIZE,
-		     ARBITRATION_SIZE);
-	memset(request->data + ARBITRATION_SIZE, 0, IB_SMP_DATA_SIZE - ARBITRATION_SIZE);
+			     block / 2 * arbitration_size(request->sim, port, false) + first,
+		     size);
+	memset(request->data + size, 0, IB_SMP_DATA_SIZE - size);
 	request->length = IB_SMP_DATA_SIZE;
 	return 0;
 }
@@ -451,6 +507,7 @@ static const struct sma_attribute attributes[] = {
 	  multicast_table },
 	{ UMAD_SM_ATTR_GUID_INFO, SMA_SETTABLE, "GUIDInfo", guid_info },
 	{ UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, SMA_SETTABLE, "ExtendedPortInfo", vendor_port_info },
+	{ MELLANOX_ATTR_GENERAL_INFO, 0, "GeneralInfo", general_info },
 	{ ATTR_VIRTUALIZATION_INFO, SMA_SETTABLE, "VirtualizationInfo", sim_virtualization_info },
 	{ ATTR_VPORT_STATE, 0, "VPortState", sim_vport_states },
 	{ ATTR_VPORT_INFO, SMA_SETTABLE, "VPortInfo", sim_vport_attribute },

@@ -34,6 +34,7 @@ enum sim_table {
 	TABLE_BUFFERS,
 	TABLE_CONGESTION,
 	TABLE_HFI_CONGESTION,
+	TABLE_VENDOR_PORT, /* ExtendedPortInfo */
 	TABLE_COUNT
 };
 
@@ -110,6 +111,7 @@ struct sim {
 	const struct attr_layout *layout;
 	const struct smp_format *format;
 	struct sim_driver *driver; /* or NULL */
+	const struct twin *twin; /* that it started from, or NULL */
 	struct fabric *fabric;
 	struct sim_node *nodes;
 	struct sim_port *ports;
@@ -366,6 +368,9 @@ void sim_vport_describe_trap(struct sim *sim, struct mad_packet *packet,
 
 /* vport_attributes.c */
 sma_handler sim_virtualization_info, sim_vport_states, sim_vport_attribute;
+
+/* twin.c: true if the request is answered from the twin. */
+bool sim_twin_recites(struct sma_request *request, uint16_t *status);
 
 /* trap.c */
 void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details details);

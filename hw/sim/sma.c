@@ -40,16 +40,17 @@ uint16_t sim_sma_handle(struct sma_request *request)
 	struct sim *sim = request->sim;
 	const struct sma_attribute *row = find_attribute(sim, request->attribute);
 	uint64_t *counts = request->set ? sim->stats.sets : sim->stats.gets;
+	uint16_t status;
 
 	counts[request->attribute % SIM_ATTRIBUTES] += !request->peek;
+	if (sim_twin_recites(request, &status))
+		return status;
 	if (!row || (row->flags & SMA_SWITCH_ONLY && !on_switch(sim, request->entry)))
 		return sim_sma_refuse(request, SIM_REFUSED_UNSUPPORTED,
 				      "the device has no such attribute");
 	if (request->set && !(row->flags & SMA_SETTABLE))
 		return sim_sma_refuse(request, SIM_REFUSED_UNSUPPORTED, "it is read-only");
-
-	uint16_t status = row->handle(request);
-
+	status = row->handle(request);
 	if (request->set && request->attribute != OPA_ATTR_AGGREGATE)
 		sim_watch_check(request);
 	return status;

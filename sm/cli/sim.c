@@ -9,6 +9,7 @@
 #include "hw/sim/server/control.h"
 #include "hw/sim/server/link.h"
 #include "hw/sim/server/server.h"
+#include "hw/sim/twin.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
@@ -46,17 +47,43 @@ struct action {
 	int (*run)(const struct request *request);
 };
 
+/* `twin` stays NULL if the fabric is a topology. */
+static int load(const struct request *request, struct fabric **fabric, struct twin **twin,
+		struct error *err)
+{
+	const char *path = request->words[0];
+
+	if (!twin_is_file(path))
+		return topology_load(path, request->options.dialect, fabric, err);
+
+	int code = twin_load(path, twin, err);
+
+	if (code)
+		return code;
+	if (request->options.dialect == DIALECT_OMNIPATH &&
+	    (*twin)->fabric->dialect != DIALECT_OMNIPATH) {
+		twin_free(*twin);
+		return error_set(err, -EINVAL,
+				 "%s is the twin of an InfiniBand fabric; leave out --omnipath",
+				 path);
+	}
+	*fabric = shared_hold((*twin)->fabric);
+	return 0;
+}
+
 static int serve(const struct request *request)
 {
 	struct sim_options options = request->options;
-	struct fabric *fabric;
+	struct fabric *fabric = NULL;
+	struct twin *twin = NULL;
+	unsigned lacking = 0;
 	struct sim_server *server = NULL;
 	struct rlimit files;
 	struct error err;
 	sigset_t endings;
 	int ending, code;
 
-	if (topology_load(request->words[0], request->options.dialect, &fabric, &err))
+	if (load(request, &fabric, &twin, &err))
 		return command_fail("%s", err.text);
 	/* Each program takes a few descriptors. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
@@ -68,8 +95,13 @@ static int serve(const struct request *request)
 	pthread_sigmask(SIG_BLOCK, &endings, NULL);
 	options.dialect = fabric->dialect;
 
-	struct sim *sim = sim_new(fabric, &options);
+	struct sim *sim = twin ? sim_new_twin(twin, &options, &lacking) : sim_new(fabric, &options);
 
+	if (lacking)
+		fprintf(stderr,
+			"%s could not be read then, or not simulated, and start as after "
+			"power-on\n",
+			counted(lacking, "block of the twin", "blocks of the twin").text);
 	code = sim_server_start(sim, fabric, request->socket, &server, &err);
 	if (!code) {
 		fprintf(stderr, "Serving %s at %s\n", size_in_words(fabric_size(fabric)).text,
@@ -79,6 +111,7 @@ static int serve(const struct request *request)
 	sim_server_stop(server);
 	sim_free(sim);
 	shared_release(fabric);
+	twin_free(twin);
 	return code ? command_fail("%s", err.text) : EXIT_DONE;
 }
 
@@ -334,7 +367,8 @@ static const struct action actions[] = {
 	{ "serve",
 	  { serve_options, parse_option, "TOPOLOGY",
 	    .doc = "Run a simulated fabric until interrupted.\vTOPOLOGY is a file from "
-		   "ibnetdiscover or ibsim, or a generator such as fattree2:8." },
+		   "ibnetdiscover or ibsim, or a generator such as fattree2:8. A twin from `maism "
+		   "doctor --out` starts live, with its LIDs, tables and P_Keys." },
 	  0,
 	  serve },
 	{ "exec",
