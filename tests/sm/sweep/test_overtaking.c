@@ -58,6 +58,17 @@ static double cut_and_finish(struct testbed_daemon *master, uint16_t attribute)
 	return 1 - done / traffic_count_sets(bed, attribute);
 }
 
+/* Some cables go, and come back to carry nothing. */
+static void unbalance(struct testbed *bed)
+{
+	for (unsigned back = 0; back <= 1; back++) {
+		for (port_id port = 0; port < bed->fabric->port_count; port += 7)
+			if (port_joins_switches(bed->fabric, port))
+				(back ? sim_restore : sim_cut)(bed->sim, port);
+		testbed_run_for(bed, SECONDS(10));
+	}
+}
+
 static void discard(void *context G_GNUC_UNUSED, json_t *answer)
 {
 	json_decref(answer);
@@ -99,9 +110,7 @@ START_TEST(a_repair_overtakes_a_rebalance)
 	struct testbed_daemon *master = start(DIALECT_INFINIBAND);
 	struct testbed *bed = master->bed;
 
-	for (unsigned core = 0; core < 36; core += 2)
-		sim_reboot(bed->sim, bed->fabric->node_count - 1 - core);
-	testbed_run_for(bed, SECONDS(20));
+	unbalance(bed);
 	sim_reset_stats(bed->sim);
 	give_order(master, "rebalance");
 	await_sets(bed, UMAD_SM_ATTR_LINEAR_FT);
@@ -141,18 +150,17 @@ START_TEST(a_rebalance_is_safe_to_overtake_anywhere)
 			bed,
 			&(struct testbed_options){ .policy = "pm: {enabled: false}\nsweep: "
 							     "{window: 1}\nsubnet: {lmc: 2}\n" });
-		port_id cable = bed->fabric->port_count - 1 - 7 * round;
+		port_id cable = 5 * round;
 
 		ck_assert(testbed_settle(bed));
-		sim_reboot(bed->sim, bed->fabric->node_count - 2);
-		testbed_run_for(bed, SECONDS(10));
+		unbalance(bed);
 		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 500 });
 		sim_reset_stats(bed->sim);
 		give_order(master, "rebalance");
 		ck_assert(testbed_run_until(
 			bed, traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT) > round, SECONDS(20)));
 		while (!port_joins_switches(bed->fabric, cable))
-			cable--;
+			cable = (cable + 11) % bed->fabric->port_count;
 		sim_cut(bed->sim, cable);
 		testbed_run_for(bed, SECONDS(60));
 		traffic_assert_sound(master);
