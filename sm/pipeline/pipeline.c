@@ -423,6 +423,11 @@ uint32_t pipeline_backlog(const struct pipeline *pipeline)
 	return pipeline->queued;
 }
 
+bool pipeline_is_clogged(const struct pipeline *pipeline)
+{
+	return pipeline->overdue >= pipeline->pacing.limits.window;
+}
+
 bool pipeline_is_idle(const struct pipeline *pipeline)
 {
 	return !pipeline->queued && !pipeline->flight_count;

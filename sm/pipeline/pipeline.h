@@ -67,6 +67,8 @@ void pipeline_add(struct pipeline *pipeline, struct request request);
 uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now);
 /* How many requests have yet to be sent. */
 uint32_t pipeline_backlog(const struct pipeline *pipeline);
+/* So many requests are overdue that they take room from the others. */
+bool pipeline_is_clogged(const struct pipeline *pipeline);
 /* Nothing is queued or in flight. */
 bool pipeline_is_idle(const struct pipeline *pipeline);
 /* Forgets every request, with no call of done(). */

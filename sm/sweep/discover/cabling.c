@@ -79,6 +79,8 @@ void cabling_cut(struct discovery *discovery, port_id port, const char *why)
 	} else if (model->fabric->ports[peer].state > PORT_DOWN) {
 		discovery->ports[peer].probed_in = 0;
 		discovery_probe(discovery, peer);
+		if (!is_end_port(model->fabric, peer) && !is_end_port(model->fabric, port))
+			silence_note_lost_trunk(discovery, node_id_of(model->fabric, peer));
 	}
 	model_changed(model, CHANGE_CABLE_LOST);
 }

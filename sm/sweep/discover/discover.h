@@ -2,7 +2,7 @@
  * discover: brings the model up to date with the devices, in rounds that read what the agenda
  * lists. It changes nothing on them, except that a master clears PortStateChange.
  *
- * reading.c asks the devices, and escalates when one is silent. cabling.c turns what probes find
+ * reading.c asks the devices, and silence.c goes on when one is silent. cabling.c turns what probes find
  * into nodes and cables. A cable to a known node counts only when nothing contradicts it: a switch
  * must see the same cable from its own end, and a host port must have left its old one. What stays
  * contradicted is a duplicate GUID.

@@ -1,4 +1,4 @@
-/* What reading.c and cabling.c share. */
+/* What this folder's files share. */
 #pragma once
 
 #include "sm/sweep/discover/discover.h"
@@ -7,7 +7,8 @@ struct node_reading {
 	uint32_t examined_in; /* a round's number */
 	bool examining;
 	bool missed; /* it did not answer in this round */
-	uint8_t escalation, joins;
+	bool heard, was_doubted;
+	uint8_t escalation, joins, lost_trunks;
 };
 
 struct port_reading {
@@ -28,6 +29,7 @@ struct discovery {
 	struct node_reading *nodes;
 	struct port_reading *ports;
 	enum reach reach;
+	unsigned dead_switches; /* those that have lost several cables in this round */
 	GHashTable *absences;
 	bool has_compared_trunks; /* with the last term's */
 };
@@ -38,6 +40,22 @@ void discovery_probe(struct discovery *discovery, port_id port);
 void discovery_expect(struct discovery *discovery, port_id port, port_id claimant);
 /* A probe has reached this port, and so its node needs reading. */
 void discovery_read_found(struct discovery *discovery, port_id port, bool is_new);
+
+/* Asks a switch whether anything has changed; reads all its ports; does that once in a round. */
+void discovery_poll(struct discovery *discovery, node_id node);
+void discovery_examine(struct discovery *discovery, node_id node);
+void discovery_examine_once(struct discovery *discovery, node_id node);
+
+void silence_note_answer(struct discovery *discovery, node_id node);
+/* For an operation's delayed() call. The second acts only during a repair. */
+void silence_examine_route(struct model *model, const struct operation *operation);
+void silence_note_delay(struct model *model, const struct operation *operation);
+/* A neighbour's port towards this switch is down. */
+void silence_note_lost_trunk(struct discovery *discovery, node_id node);
+/* When no request is left: takes the next step with each node that has missed one, if any is left.
+ */
+bool silence_escalate(struct discovery *discovery);
+void silence_end_round(struct discovery *discovery);
 
 /* Our own device's NodeInfo. */
 void cabling_found_self(struct discovery *discovery, const uint8_t *node_info);

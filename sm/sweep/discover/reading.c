@@ -2,15 +2,11 @@
 #include "ib/attr_ib.h"
 #include "sm/sweep/discover/private.h"
 
-/* What is tried, in turn, when a switch does not answer. */
-enum escalation { ASK_AROUND, ASK_AGAIN, GIVE_UP };
-
 /* An operation's `value`. A light round spares a switch's idle ports, and a host port's tables. */
 enum extent { THOROUGH, LIGHT };
 
 enum { JOINS_MAX = 4 };
 
-static void examine_switch(struct discovery *discovery, node_id node);
 static void read_port(struct discovery *discovery, port_id port, enum extent extent);
 
 struct discovery *discovery_new(struct model *model, struct exchange *exchange, struct holds *holds)
@@ -90,20 +86,6 @@ static void missed(struct model *model, const struct operation *operation, int s
 	}
 	if (status != STATUS_SILENT)
 		operation_failed(model, operation, status);
-}
-
-static void heard_from(struct discovery *discovery, node_id node)
-{
-	struct model *model = discovery->model;
-
-	discovery->nodes[node].missed = false;
-	if (!model->nodes[node].silent)
-		return;
-	model->nodes[node].silent = false;
-	model_changed(model, CHANGE_NODE_ANSWERS);
-	if (port_problem_close(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE))
-		journal_event(model->journal, SEVERITY_INFO, "node_answers", "%s answers again",
-			      node_name(model->fabric, node).text);
 }
 
 static bool probe_needed(struct model *model, const struct operation *operation)
@@ -295,7 +277,7 @@ static void port_read(struct model *model, const struct operation *operation, co
 		discovery->ports[port].probed_in = 0;
 	if (was_reset)
 		cache_doubt_node(model, node);
-	heard_from(discovery, node);
+	silence_note_answer(discovery, node);
 	model->ports[port].read_in = model->agenda.round;
 	if (!is_end_port(model->fabric, port)) {
 		follow_link(discovery, port, retrained);
@@ -312,7 +294,9 @@ static void port_read(struct model *model, const struct operation *operation, co
 
 static void read_port(struct discovery *discovery, port_id port, enum extent extent)
 {
-	static const struct operation_type type = { .answered = port_read, .failed = missed };
+	static const struct operation_type type = { .delayed = silence_note_delay,
+						    .answered = port_read,
+						    .failed = missed };
 
 	request(discovery, port, UMAD_SM_ATTR_PORT_INFO, &type, extent);
 }
@@ -354,6 +338,7 @@ static void clear_and_read(struct discovery *discovery, node_id node, enum exten
 	static const struct operation_type type = { .set = true,
 						    .alone = true,
 						    .fill = fill_clear,
+						    .delayed = silence_note_delay,
 						    .answered = cleared,
 						    .failed = not_cleared };
 
@@ -393,30 +378,20 @@ static void switch_read(struct model *model, const struct operation *operation, 
 
 static void read_switch(struct discovery *discovery, node_id node)
 {
-	static const struct operation_type type = { .answered = switch_read, .failed = missed };
+	static const struct operation_type type = { .delayed = silence_note_delay,
+						    .answered = switch_read,
+						    .failed = missed };
 
 	discovery->nodes[node].examining = true;
 	discovery->nodes[node].examined_in = discovery->model->agenda.round;
 	request_switch_info(discovery, node, &type, THOROUGH);
 }
 
-static void examine_once(struct discovery *discovery, node_id node)
+void discovery_examine_once(struct discovery *discovery, node_id node)
 {
 	if (is_live_switch(discovery->fabric, node) &&
 	    discovery->nodes[node].examined_in != discovery->model->agenda.round)
-		examine_switch(discovery, node);
-}
-
-/* The fault may lie on the way there. */
-static void examine_route(struct model *model, const struct operation *operation)
-{
-	node_id node = operation->node;
-
-	if (model->nodes[node].silent)
-		return;
-	for (port_id via = model->nodes[node].via; via != NO_PORT;
-	     via = model->nodes[node_id_of(model->fabric, via)].via)
-		examine_once(operation->owner, node_id_of(model->fabric, via));
+		discovery_examine(discovery, node);
 }
 
 static void identity_read(struct model *model, const struct operation *operation,
@@ -435,9 +410,9 @@ static void identity_read(struct model *model, const struct operation *operation
 }
 
 /* After cables were moved its route may lead to another switch, so it is asked who it is. */
-static void examine_switch(struct discovery *discovery, node_id node)
+void discovery_examine(struct discovery *discovery, node_id node)
 {
-	static const struct operation_type type = { .delayed = examine_route,
+	static const struct operation_type type = { .delayed = silence_examine_route,
 						    .answered = identity_read,
 						    .failed = missed };
 	struct model *model = discovery->model;
@@ -462,13 +437,13 @@ static void port_called(struct model *model, const struct operation *operation, 
 	if (!port->lid || field_get(info, model->layout->port.lid) != port->lid ||
 	    field_get(info, model->layout->port.state) != port->state) {
 		if (!port->number)
-			examine_once(discovery, port->node);
+			discovery_examine_once(discovery, port->node);
 		else if (port->peer != NO_PORT)
 			discovery_probe(discovery, port->peer);
 		return;
 	}
 	model_note_port_info(model, operation->port, info);
-	heard_from(discovery, port->node);
+	silence_note_answer(discovery, port->node);
 	model->ports[operation->port].read_in = model->agenda.round;
 	for (unsigned number = 1; !port->number && number <= fabric->nodes[port->node].port_count;
 	     number++) {
@@ -498,15 +473,17 @@ static void polled(struct model *model, const struct operation *operation, const
 
 	if (field_get(info, model->layout->sw.port_state_change) ||
 	    has_lost_its_table(model, node, info) || model->nodes[node].silent)
-		examine_switch(discovery, node);
+		discovery_examine(discovery, node);
 	else if (discovery->reach == REACH_END_PORTS)
 		call_port(discovery, operation->port);
 }
 
-static void poll_switch(struct discovery *discovery, node_id node)
+void discovery_poll(struct discovery *discovery, node_id node)
 {
-	static const struct operation_type poll = { .answered = polled, .failed = missed };
-	static const struct operation_type call = { .delayed = examine_route,
+	static const struct operation_type poll = { .delayed = silence_note_delay,
+						    .answered = polled,
+						    .failed = missed };
+	static const struct operation_type call = { .delayed = silence_examine_route,
 						    .answered = polled,
 						    .failed = missed };
 
@@ -525,7 +502,7 @@ void discovery_read_found(struct discovery *discovery, port_id port, bool is_new
 	} else if (is_new) {
 		read_switch(discovery, node);
 	} else if (discovery->nodes[node].examined_in != discovery->model->agenda.round) {
-		examine_switch(discovery, node);
+		discovery_examine(discovery, node);
 	}
 }
 
@@ -552,7 +529,7 @@ bool discovery_join(struct discovery *discovery, node_id node)
 		return false;
 	discovery->nodes[node].joins++;
 	agenda_read(discovery->model, port_id_of(discovery->fabric, node, 0), READ_EXAMINE);
-	examine_switch(discovery, node);
+	discovery_examine(discovery, node);
 	return true;
 }
 
@@ -605,11 +582,11 @@ static void start_requested(struct discovery *discovery, bool clears)
 		if (!is_live_switch(model->fabric, node))
 			continue;
 		if (status->wants_examining || discovery->reach == REACH_ALL)
-			examine_switch(discovery, node);
+			discovery_examine(discovery, node);
 		else if (status->change_left_set && model->term && clears)
 			clear_late(discovery, node);
 		else if (status->wants_poll || discovery->reach == REACH_END_PORTS)
-			poll_switch(discovery, node);
+			discovery_poll(discovery, node);
 	}
 	for_each_agenda_port(model, port)
 		if (model->ports[port].wants_probe && port != model->self &&
@@ -646,67 +623,11 @@ void discovery_start(struct discovery *discovery, enum reach reach)
 	start_requested(discovery, clears);
 }
 
-static void declare_silent(struct discovery *discovery, node_id node)
-{
-	struct model *model = discovery->model;
-	struct node_status *status = &model->nodes[node];
-
-	status->silent_rounds = status->silent ? MIN(status->silent_rounds + 1, EAGER_TRIES) : 0;
-	if (status->silent_rounds < EAGER_TRIES)
-		agenda_ask(model, WORK_RETRY);
-	discovery->nodes[node].missed = false;
-	if (status->silent)
-		return;
-	status->silent = true;
-	model_changed(model, CHANGE_REACH);
-	/* The daemon has better words for an adapter that has gone. */
-	if (node == node_id_of(model->fabric, model->self))
-		return;
-	port_problem_open(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE,
-			  "%s does not answer, though its links are up; it keeps its routes, "
-			  "and is asked again at each sweep",
-			  node_name(model->fabric, node).text);
-}
-
-static void ask_around(struct discovery *discovery, node_id node)
-{
-	const struct fabric *fabric = discovery->fabric;
-
-	examine_route(discovery->model, &(struct operation){ .owner = discovery, .node = node });
-	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
-		if (port_joins_switches(fabric, port_id_of(fabric, node, number)))
-			examine_once(discovery,
-				     node_id_of(fabric, port_of(fabric, node, number)->peer));
-}
-
-static bool escalate(struct discovery *discovery)
-{
-	bool again = false;
-
-	for_each_agenda_node(discovery->model, node) {
-		struct node_reading *status = &discovery->nodes[node];
-
-		if (!status->missed || discovery->fabric->nodes[node].absent)
-			continue;
-		if (discovery->model->nodes[node].silent || status->escalation == GIVE_UP ||
-		    !is_live_switch(discovery->fabric, node)) {
-			declare_silent(discovery, node);
-			continue;
-		}
-		again = true;
-		if (status->escalation++ == ASK_AROUND)
-			ask_around(discovery, node);
-		else
-			examine_switch(discovery, node);
-	}
-	return again;
-}
-
 bool discovery_conclude(struct discovery *discovery)
 {
 	if (discovery->model->self != NO_PORT) {
 		cabling_prune(discovery);
-		if (escalate(discovery) || cabling_settle_claims(discovery))
+		if (silence_escalate(discovery) || cabling_settle_claims(discovery))
 			return false;
 		cabling_drop_unread(discovery);
 	}
@@ -718,6 +639,7 @@ bool discovery_conclude(struct discovery *discovery)
 void discovery_abandon(struct discovery *discovery)
 {
 	discovery->model->agenda.discovering = false;
+	silence_end_round(discovery);
 	for_each_agenda_node(discovery->model, node)
 		discovery->nodes[node] =
 			(struct node_reading){ .examined_in = discovery->nodes[node].examined_in };

@@ -37,7 +37,7 @@ static void leave_switch(struct search *search, node_id node, bool fit_only)
 	port_id first = fabric->nodes[node].first_port,
 		last = first + fabric->nodes[node].port_count;
 	unsigned hops = search->stops[node].hops;
-	bool silent = search->model->nodes[node].silent;
+	bool silent = search->model->nodes[node].silent || search->model->nodes[node].doubted;
 
 	for (port_id exit = first + 1; hops <= SMP_HOPS_MAX && exit <= last; exit++) {
 		if (fabric->ports[exit].peer == NO_PORT)

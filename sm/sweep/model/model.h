@@ -35,6 +35,7 @@ struct node_status {
 	bool reachable;
 	bool wants_poll, wants_examining; /* raised by agenda_read() */
 	bool silent;
+	bool doubted; /* in this discovery it seems dead, so directed routes keep off it */
 	uint8_t silent_rounds;
 	bool change_left_set; /* it showed PortStateChange when we had no right to clear it */
 	bool unconfirmed; /* we cleared that later, and have not looked at its cables since */

@@ -3,12 +3,19 @@
 
 #define NONE UINT32_MAX
 
-enum { SHARED_QUEUES = 3, BRIEF_ATTEMPTS = 3, BUSY_REPLIES_MAX = 4, BACKLOG_WINDOWS = 2 };
+enum {
+	SHARED_QUEUES = 3,
+	BRIEF_ATTEMPTS = 3,
+	BUSY_REPLIES_MAX = 4,
+	BACKLOG_WINDOWS = 2,
+	MISSED_TURNS_MAX = 6
+};
 
 /* A request that has not been sent yet, and may take more operations. */
 struct open_batch {
 	uint32_t first, last;
 	uint16_t bytes, count; /* a count of 0: there is none */
+	bool stands_aside; /* the target has a request set aside */
 };
 
 static struct operation *operation_at(const struct exchange *exchange, uint32_t index)
@@ -98,10 +105,10 @@ void exchange_add(struct exchange *exchange, void *owner, struct operation opera
 	}
 	operation.owner = owner;
 	operation.data = data ? g_memdup2(data, operation.size) : NULL;
-	operation.guess = operation.busy_replies = 0;
+	operation.guess = operation.busy_replies = operation.turns_missed = 0;
 	operation.was_sent = false;
 	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||
-	    type->delayed || type->urgent || operation.slow) {
+	    type->urgent || operation.slow) {
 		send_alone(exchange, operation);
 		return;
 	}
@@ -112,12 +119,13 @@ void exchange_add(struct exchange *exchange, void *owner, struct operation opera
 		uint32_t index = store(exchange, operation);
 
 		operation_at(exchange, batch->last)->next = index;
-		*batch = (struct open_batch){ batch->first, index, batch->bytes + bytes,
-					      batch->count + 1 };
+		batch->last = index;
+		batch->bytes += bytes;
+		batch->count++;
 	} else {
 		uint32_t index = send_alone(exchange, operation);
 
-		*batch = (struct open_batch){ index, index, bytes, 1 };
+		*batch = (struct open_batch){ index, index, bytes, 1, batch->stands_aside };
 	}
 }
 
@@ -237,6 +245,38 @@ static bool put_off(void *owner, const struct request *request)
 	return true;
 }
 
+/*
+ * After a mass failure, requests to dead switches would fill the window, and keep out those that
+ * show them to be dead. So what a discovery has asked in vain waits for the rest.
+ */
+static bool set_aside(struct exchange *exchange, const struct request *request)
+{
+	struct open_batch *batch = open_batch_of(exchange, request->target);
+	struct operation *first = operation_at(exchange, request->tag);
+
+	if (!exchange->model->routed || !exchange->model->agenda.discovering ||
+	    first->turns_missed == MISSED_TURNS_MAX ||
+	    !(request->attempts ?
+		      pipeline_is_clogged(exchange->pipeline) || exchange->set_aside->len :
+		      batch->stands_aside))
+		return false;
+	first->turns_missed += request->attempts > 0;
+	batch->stands_aside |= !request->indirect;
+	g_array_append_vals(exchange->set_aside, request, 1);
+	return true;
+}
+
+static void take_up_again(struct exchange *exchange)
+{
+	for (unsigned i = 0; i < exchange->set_aside->len; i++) {
+		struct request request = g_array_index(exchange->set_aside, struct request, i);
+
+		open_batch_of(exchange, request.target)->stands_aside = false;
+		pipeline_add(exchange->pipeline, request);
+	}
+	g_array_set_size(exchange->set_aside, 0);
+}
+
 static bool build(void *owner, const struct request *request, Mai_t *mad)
 {
 	struct exchange *exchange = owner;
@@ -261,6 +301,8 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 		fail_batch(exchange, request->tag, gives_up ? STATUS_SILENT : STATUS_UNSENT);
 		return false;
 	}
+	if (set_aside(exchange, request))
+		return false;
 	struct smp_request smp = {
 		.path = &path,
 		.m_key = operation_at(exchange, request->tag)->m_key = m_key_for(exchange, &first),
@@ -380,6 +422,7 @@ struct exchange *exchange_new(struct model *model, const struct sweep_dialect *d
 		.operations = g_array_new(false, false, sizeof(struct operation)),
 		.first_free = NONE,
 		.open_batches = g_array_new(false, true, sizeof(struct open_batch)),
+		.set_aside = g_array_new(false, false, sizeof(struct request)),
 		.old_keys = g_array_new(false, false, sizeof(uint64_t)),
 		.likely_key = model->policy->secrets.m_key,
 	};
@@ -407,6 +450,7 @@ void exchange_cancel(struct exchange *exchange)
 		g_free(operation_at(exchange, index)->data);
 	empty_pool(exchange);
 	g_array_set_size(exchange->open_batches, 0);
+	g_array_set_size(exchange->set_aside, 0);
 }
 
 void exchange_free(struct exchange *exchange)
@@ -415,6 +459,7 @@ void exchange_free(struct exchange *exchange)
 	pipeline_free(exchange->pipeline);
 	g_array_unref(exchange->operations);
 	g_array_unref(exchange->open_batches);
+	g_array_unref(exchange->set_aside);
 	g_array_unref(exchange->old_keys);
 	g_free(exchange);
 }
@@ -424,6 +469,10 @@ uint64_t exchange_step(struct exchange *exchange, uint64_t now)
 	uint64_t next = pipeline_step(exchange->pipeline, now);
 
 	exchange->model->subnet->smps_sent = pipeline_totals(exchange->pipeline).sent;
+	if (exchange_is_idle(exchange) && exchange->set_aside->len) {
+		take_up_again(exchange);
+		return 0;
+	}
 	if (exchange_is_idle(exchange) && exchange->operations->len)
 		empty_pool(exchange);
 	return next;

@@ -31,7 +31,7 @@ struct operation {
 	node_id node; /* the port's, filled in by table_at() and exchange_add() */
 
 	/* The exchange's own. */
-	uint8_t guess, busy_replies;
+	uint8_t guess, busy_replies, turns_missed;
 	bool was_sent;
 	uint32_t next;
 	uint64_t m_key; /* as last sent */
@@ -55,7 +55,7 @@ struct operation_type {
 	bool (*needed)(struct model *model, const struct operation *operation);
 	/* Makes a Set's data when it is sent. Without it, exchange_add() is given the data. */
 	void (*fill)(struct model *model, const struct operation *operation, uint8_t *data);
-	/* Called when the first attempt has gone unanswered. Optional. */
+	/* Called when the first attempt has gone unanswered, for the first in the SMP. Optional. */
 	void (*delayed)(struct model *model, const struct operation *operation);
 	void (*answered)(struct model *model, const struct operation *operation,
 			 const uint8_t *data);

@@ -62,7 +62,7 @@ static double cut_and_finish(struct testbed_daemon *master, uint16_t attribute)
 static void unbalance(struct testbed *bed)
 {
 	for (unsigned back = 0; back <= 1; back++) {
-		for (port_id port = 0; port < bed->fabric->port_count; port += 7)
+		for (port_id port = 0; port < bed->fabric->port_count; port += 23)
 			if (port_joins_switches(bed->fabric, port))
 				(back ? sim_restore : sim_cut)(bed->sim, port);
 		testbed_run_for(bed, SECONDS(10));
