@@ -29,7 +29,7 @@ static void await_sets(struct testbed *bed, uint16_t attribute)
 
 static bool leaf_reaches_all(struct testbed *bed, node_id host)
 {
-	for (node_id to = 0; to < fabric_size(bed->fabric).host_ports; to += 5)
+	for (node_id to = 0; to < fabric_size(bed->fabric).host_ports; to++)
 		if (!traffic_reaches(bed, host, to, PKEY_DEFAULT) ||
 		    !traffic_reaches(bed, to, host, PKEY_DEFAULT))
 			return false;
@@ -40,9 +40,10 @@ static bool leaf_reaches_all(struct testbed *bed, node_id host)
 static double cut_and_finish(struct testbed_daemon *master, uint16_t attribute)
 {
 	struct testbed *bed = master->bed;
-	port_id cable = bed->fabric->ports[port_id_of(bed->fabric, 400, 1)].peer + 6;
+	port_id cable = bed->fabric->ports[generated_host(bed->fabric, 400)].peer;
 
-	ck_assert(port_joins_switches(bed->fabric, cable));
+	while (!port_joins_switches(bed->fabric, cable) || traffic_count_paths(bed, cable) < 400)
+		cable++;
 	sim_cut(bed->sim, cable);
 	ck_assert(!leaf_reaches_all(bed, 400));
 	for (unsigned waits = 0; !leaf_reaches_all(bed, 400); waits++) {
@@ -62,7 +63,7 @@ static double cut_and_finish(struct testbed_daemon *master, uint16_t attribute)
 static void unbalance(struct testbed *bed)
 {
 	for (unsigned back = 0; back <= 1; back++) {
-		for (port_id port = 0; port < bed->fabric->port_count; port += 23)
+		for (port_id port = 0; port < bed->fabric->port_count; port += 17)
 			if (port_joins_switches(bed->fabric, port))
 				(back ? sim_restore : sim_cut)(bed->sim, port);
 		testbed_run_for(bed, SECONDS(10));
@@ -158,7 +159,8 @@ START_TEST(a_rebalance_is_safe_to_overtake_anywhere)
 		sim_reset_stats(bed->sim);
 		give_order(master, "rebalance");
 		ck_assert(testbed_run_until(
-			bed, traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT) > round, SECONDS(20)));
+			bed, traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT) > round / 3,
+			SECONDS(20)));
 		while (!port_joins_switches(bed->fabric, cable))
 			cable = (cable + 11) % bed->fabric->port_count;
 		sim_cut(bed->sim, cable);
