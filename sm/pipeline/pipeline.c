@@ -50,7 +50,7 @@ struct pipeline {
 	struct flight *flights;
 	/* One that is overdue leaves the window, so that losses and slow devices cannot fill it. */
 	uint32_t flight_count, flight_room, overdue;
-	uint64_t now;
+	uint64_t now, last_reply;
 	/* During done() for an indirect request. What is added then is for the device that
 	 * answered. */
 	const struct pace *guide;
@@ -346,6 +346,7 @@ static void take_reply(struct pipeline *pipeline, const Mai_t *reply)
 	struct target *target = &pipeline->targets[flight->request.target];
 
 	target->replies++;
+	pipeline->last_reply = pipeline->now;
 	pacing_note_reply(&pipeline->pacing, &target->pace, &flight->copies, reply->intime);
 
 	struct pace pace = target->pace;
@@ -423,9 +424,14 @@ uint32_t pipeline_backlog(const struct pipeline *pipeline)
 	return pipeline->queued;
 }
 
-bool pipeline_is_clogged(const struct pipeline *pipeline)
+enum flow pipeline_flow(const struct pipeline *pipeline)
 {
-	return pipeline->overdue >= pipeline->pacing.limits.window;
+	if (pipeline->overdue < pipeline->pacing.limits.window)
+		return pipeline->overdue ? FLOW_LATE : FLOW_FREE;
+	return pipeline->now - pipeline->last_reply >
+			       pipeline->pacing.limits.timeout + pacing_due(&pipeline->pacing) ?
+		       FLOW_STALLED :
+		       FLOW_CLOGGED;
 }
 
 bool pipeline_is_idle(const struct pipeline *pipeline)

@@ -67,8 +67,15 @@ void pipeline_add(struct pipeline *pipeline, struct request request);
 uint64_t pipeline_step(struct pipeline *pipeline, uint64_t now);
 /* How many requests have yet to be sent. */
 uint32_t pipeline_backlog(const struct pipeline *pipeline);
-/* So many requests are overdue that they take room from the others. */
-bool pipeline_is_clogged(const struct pipeline *pipeline);
+
+enum flow {
+	FLOW_FREE,
+	FLOW_LATE, /* some request is overdue */
+	FLOW_CLOGGED, /* so many are that they take room from the others */
+	FLOW_STALLED, /* and for some time none has been answered */
+};
+
+enum flow pipeline_flow(const struct pipeline *pipeline);
 /* Nothing is queued or in flight. */
 bool pipeline_is_idle(const struct pipeline *pipeline);
 /* Forgets every request, with no call of done(). */

@@ -53,7 +53,7 @@ void balance_end_answer(const struct sweep *sweep, json_t *answer)
 	else if (!rebalance_is_ordered(sweep->planner))
 		json_object_update_new(answer,
 				       json_pack("{so so}", "load_after", json_count(next), "note",
-						 json_sprintf("nothing was changed; a first step "
+						 json_sprintf("nothing was changed; a rebalance "
 							      "would bring it to %" PRIu64,
 							      next)));
 }

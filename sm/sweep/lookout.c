@@ -5,13 +5,16 @@
  */
 #include "sm/sweep/private.h"
 
-static void overtake(struct model *model, const struct operation *operation)
+static void stop_writes(struct sweep *sweep)
 {
-	struct sweep *sweep = operation->owner;
-
-	agenda_read(model, operation->port, READ_EXAMINE);
 	sweep->pass.overtaken = true;
 	exchange_yield(sweep->exchange);
+}
+
+static void overtake(struct model *model, const struct operation *operation)
+{
+	agenda_read(model, operation->port, READ_EXAMINE);
+	stop_writes(operation->owner);
 }
 
 static void answered(struct model *model, const struct operation *operation, const uint8_t *info)
@@ -58,8 +61,20 @@ void lookout_step(struct sweep *sweep)
 	GHashTableIter all;
 	void *node;
 
-	if (!sweep->pass.yields || sweep->pass.overtaken || sweep->lookout.reads ||
-	    agenda_wants(sweep->model, WORK_REPAIR) || !exchange_has_backlog(sweep->exchange))
+	if (!sweep->pass.yields || sweep->pass.overtaken)
+		return;
+	enum flow flow = exchange_flow(sweep->exchange);
+
+	/* Many switches have died, and no trap may have found a way here. */
+	if (flow == FLOW_STALLED && sweep->model->established &&
+	    exchange_has_backlog(sweep->exchange)) {
+		stop_writes(sweep);
+		return;
+	}
+	/* One repair gives way to the next only if it may be waiting for a dead switch. */
+	if (sweep->lookout.reads ||
+	    (flow == FLOW_FREE &&
+	     (agenda_wants(sweep->model, WORK_REPAIR) || !exchange_has_backlog(sweep->exchange))))
 		return;
 	g_hash_table_iter_init(&all, sweep->lookout.switches);
 	while (g_hash_table_iter_next(&all, &node, NULL)) {

@@ -43,7 +43,7 @@ port_id addresses_find(const struct planner *planner, lid_t lid);
 /* What the last search for better routes found. */
 struct balance {
 	struct plan_balance measured;
-	uint64_t next_load; /* the busiest link after one more rebalance */
+	uint64_t next_load; /* the busiest link after a rebalance */
 	bool is_known, is_current; /* there has been one; and no repair since */
 };
 

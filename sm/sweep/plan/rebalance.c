@@ -66,6 +66,9 @@ static void follow_repair(struct planner *planner)
 	rebalancer->latest = MIN(rebalancer->latest, now + DELAYS_MAX * delay);
 	rebalancer->due = MIN(now + delay,
 			      trunks == rebalancer->trunks ? rebalancer->due : rebalancer->latest);
+	/* A step on the way to balance may be heavier than where it started. */
+	if (planner->intent->plan->is_step)
+		rebalancer->due = now;
 	rebalancer->trunks = trunks;
 	rebalancer->repaired = false;
 }
@@ -82,9 +85,10 @@ static void *run_search(void *argument)
 	struct plan *found = plan_rebalance(search->from, &findings->measured);
 
 	findings->is_known = true;
-	findings->next_load = (found ?: search->from)->busiest_load;
+	findings->next_load = found && found->is_step ? findings->measured.fresh_load :
+							(found ?: search->from)->busiest_load;
 	if (found && search->may_move &&
-	    (findings->measured.idle_cables ||
+	    (search->from->is_step || findings->measured.idle_cables ||
 	     is_lighter(MIN(findings->next_load, findings->measured.fresh_load),
 			search->from->busiest_load, search->least_gain))) {
 		search->found = shared_hold(found);
@@ -104,8 +108,9 @@ static void start_search(struct planner *planner)
 
 	search->kind = rebalancer->order;
 	search->may_move = rebalancer->rounds < ROUNDS_MAX &&
-			   (search->kind == SEARCH_ROUTINE ? policy->rebalance :
-							     search->kind == SEARCH_ORDERED);
+			   (search->kind == SEARCH_ROUTINE ?
+				    policy->rebalance || planner->intent->plan->is_step :
+				    search->kind == SEARCH_ORDERED);
 	search->least_gain = search->kind == SEARCH_ROUTINE ? policy->rebalance_gain / 100.0 : 0;
 	search->trunks = rebalancer->trunks;
 	search->from = shared_hold(planner->intent->plan);
@@ -139,12 +144,14 @@ static void adopt(struct planner *planner, struct search *search)
 {
 	struct rebalancer *rebalancer = &planner->rebalancer;
 
-	journal_event(
-		planner->model->journal, SEVERITY_INFO, "rebalanced",
-		"routes are being rebalanced: the busiest link goes from %" PRIu64
-		" paths to %" PRIu64 ", and %s idle",
-		search->from->busiest_load, search->found->busiest_load,
-		counted(search->findings.measured.idle_cables, "cable was", "cables were").text);
+	if (!search->from->is_step)
+		journal_event(
+			planner->model->journal, SEVERITY_INFO, "rebalanced",
+			"routes are being rebalanced: the busiest link goes from %" PRIu64
+			" paths to %" PRIu64 ", and %s idle",
+			search->from->busiest_load, search->findings.next_load,
+			counted(search->findings.measured.idle_cables, "cable was", "cables were")
+				.text);
 	planner_adopt(planner, g_steal_pointer(&search->found));
 	planner_adopt_waves(planner, g_steal_pointer(&search->waves));
 	rebalancer->findings.is_current = false;

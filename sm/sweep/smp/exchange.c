@@ -257,7 +257,7 @@ static bool set_aside(struct exchange *exchange, const struct request *request)
 	if (!exchange->model->routed || !exchange->model->agenda.discovering ||
 	    first->turns_missed == MISSED_TURNS_MAX ||
 	    !(request->attempts ?
-		      pipeline_is_clogged(exchange->pipeline) || exchange->set_aside->len :
+		      exchange_flow(exchange) >= FLOW_CLOGGED || exchange->set_aside->len :
 		      batch->stands_aside))
 		return false;
 	first->turns_missed += request->attempts > 0;
@@ -487,6 +487,11 @@ bool exchange_has_backlog(const struct exchange *exchange)
 {
 	return pipeline_backlog(exchange->pipeline) >
 	       BACKLOG_WINDOWS * exchange->model->policy->sweep.window;
+}
+
+enum flow exchange_flow(const struct exchange *exchange)
+{
+	return pipeline_flow(exchange->pipeline);
 }
 
 void exchange_yield(struct exchange *exchange)
