@@ -30,24 +30,40 @@ static void failed(struct model *model G_GNUC_UNUSED, const struct operation *op
 	((struct sweep *)operation->owner)->lookout.reads--;
 }
 
+static void read_trunk(struct sweep *sweep, port_id port, const struct operation_type *type)
+{
+	const struct fabric *fabric = sweep->model->fabric;
+
+	if (!port_joins_switches(fabric, port) || fabric->ports[port].unrouted ||
+	    fabric->ports[port].state != PORT_ACTIVE)
+		return;
+	sweep->lookout.reads++;
+	exchange_add(sweep->exchange, sweep,
+		     info_at(sweep->model, port, UMAD_SM_ATTR_PORT_INFO, type, 0), NULL);
+}
+
 static void read_trunks(struct sweep *sweep, node_id node)
 {
 	/* The way to the switch may be what was cut. */
 	static const struct operation_type type = {
 		.urgent = true, .delayed = overtake, .answered = answered, .failed = failed
 	};
-	const struct fabric *fabric = sweep->model->fabric;
 
-	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
-		port_id port = port_id_of(fabric, node, number);
+	for (unsigned number = 1; number <= sweep->model->fabric->nodes[node].port_count; number++)
+		read_trunk(sweep, port_id_of(sweep->model->fabric, node, number), &type);
+}
 
-		if (!port_joins_switches(fabric, port) || fabric->ports[port].unrouted ||
-		    fabric->ports[port].state != PORT_ACTIVE)
-			continue;
-		sweep->lookout.reads++;
-		exchange_add(sweep->exchange, sweep,
-			     info_at(sweep->model, port, UMAD_SM_ATTR_PORT_INFO, &type, 0), NULL);
-	}
+/* The trap for a cut on the way there may have no route. */
+static void read_route(struct sweep *sweep, node_id node)
+{
+	static const struct operation_type type = { .urgent = true,
+						    .answered = answered,
+						    .failed = failed };
+	const struct model *model = sweep->model;
+
+	for (port_id via = model->nodes[node].via; via != NO_PORT;
+	     via = model->nodes[node_id_of(model->fabric, via)].via)
+		read_trunk(sweep, via, &type);
 }
 
 void lookout_note(struct sweep *sweep, node_id node)
@@ -56,31 +72,36 @@ void lookout_note(struct sweep *sweep, node_id node)
 		g_hash_table_add(sweep->lookout.switches, GUINT_TO_POINTER(node));
 }
 
-void lookout_step(struct sweep *sweep)
+bool lookout_step(struct sweep *sweep)
 {
 	GHashTableIter all;
 	void *node;
 
 	if (!sweep->pass.yields || sweep->pass.overtaken)
-		return;
+		return false;
 	enum flow flow = exchange_flow(sweep->exchange);
 
 	/* Many switches have died, and no trap may have found a way here. */
 	if (flow == FLOW_STALLED && sweep->model->established &&
 	    exchange_has_backlog(sweep->exchange)) {
 		stop_writes(sweep);
-		return;
+		return true;
 	}
 	/* One repair gives way to the next only if it may be waiting for a dead switch. */
 	if (sweep->lookout.reads ||
 	    (flow == FLOW_FREE &&
 	     (agenda_wants(sweep->model, WORK_REPAIR) || !exchange_has_backlog(sweep->exchange))))
-		return;
+		return false;
+	node_id late = exchange_take_late_node(sweep->exchange);
+
+	if (late != NO_NODE)
+		read_route(sweep, late);
 	g_hash_table_iter_init(&all, sweep->lookout.switches);
 	while (g_hash_table_iter_next(&all, &node, NULL)) {
 		read_trunks(sweep, GPOINTER_TO_UINT(node));
 		g_hash_table_iter_remove(&all);
 	}
+	return sweep->lookout.reads;
 }
 
 void lookout_reset(struct sweep *sweep)

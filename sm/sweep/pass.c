@@ -220,9 +220,10 @@ uint64_t pass_step(struct sweep *sweep)
 		slices_yield(sweep->slices);
 		take_back_inventory(sweep);
 	}
-	if (sweep->pass.running)
-		lookout_step(sweep);
 	uint64_t next = exchange_step(sweep->exchange, sweep->model->now);
+
+	if (sweep->pass.running && !exchange_is_idle(sweep->exchange) && lookout_step(sweep))
+		return 0;
 
 	if (!exchange_is_idle(sweep->exchange))
 		return next;

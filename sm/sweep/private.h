@@ -106,9 +106,8 @@ void publish_snapshot(struct sweep *sweep);
 
 /* A switch has sent a trap. */
 void lookout_note(struct sweep *sweep, node_id node);
-/* During a pass: finds out whether such a trap calls for a repair, and if so makes the pass yield.
- */
-void lookout_step(struct sweep *sweep);
+/* During a pass: finds out whether a repair is due, and makes the pass yield. True if it acted. */
+bool lookout_step(struct sweep *sweep);
 /* A discovery is about to read them all. */
 void lookout_reset(struct sweep *sweep);
 

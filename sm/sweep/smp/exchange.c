@@ -291,6 +291,8 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 			   first.was_sent ? STATUS_PUT_OFF : STATUS_WITHDRAWN);
 		return false;
 	}
+	if (request->attempts == 1 && first.type->set)
+		exchange->late_node = first.node;
 	if (request->attempts == 1 && first.type->delayed)
 		first.type->delayed(exchange->model, &first);
 	/* What has long been silent must not keep each sweep waiting. */
@@ -421,6 +423,7 @@ struct exchange *exchange_new(struct model *model, const struct sweep_dialect *d
 		.pipeline = pipeline_new(channel, &limits, &calls, exchange),
 		.operations = g_array_new(false, false, sizeof(struct operation)),
 		.first_free = NONE,
+		.late_node = NO_NODE,
 		.open_batches = g_array_new(false, true, sizeof(struct open_batch)),
 		.set_aside = g_array_new(false, false, sizeof(struct request)),
 		.old_keys = g_array_new(false, false, sizeof(uint64_t)),
@@ -441,6 +444,7 @@ static void empty_pool(struct exchange *exchange)
 	g_free(g_array_steal(exchange->operations, NULL));
 	exchange->first_free = NONE;
 	exchange->yielding = false;
+	exchange->late_node = NO_NODE;
 }
 
 void exchange_cancel(struct exchange *exchange)
@@ -492,6 +496,14 @@ bool exchange_has_backlog(const struct exchange *exchange)
 enum flow exchange_flow(const struct exchange *exchange)
 {
 	return pipeline_flow(exchange->pipeline);
+}
+
+node_id exchange_take_late_node(struct exchange *exchange)
+{
+	node_id node = exchange->late_node;
+
+	exchange->late_node = NO_NODE;
+	return node;
 }
 
 void exchange_yield(struct exchange *exchange)

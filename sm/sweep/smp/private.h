@@ -12,6 +12,7 @@ struct exchange {
 	GArray *operations; /* a request's tag is the index of its first; a free one has no type */
 	uint32_t first_free;
 	bool yielding;
+	node_id late_node; /* the last to have a Set sent again */
 	GArray *set_aside; /* requests that wait until the others have ended */
 	GArray *open_batches; /* by target */
 

@@ -79,6 +79,8 @@ bool exchange_is_idle(const struct exchange *exchange);
 /* More is queued than a repair should wait for. */
 bool exchange_has_backlog(const struct exchange *exchange);
 enum flow exchange_flow(const struct exchange *exchange);
+/* The last to leave a Set unanswered since this was asked, or NO_NODE. */
+node_id exchange_take_late_node(struct exchange *exchange);
 /* Until it is idle, nothing more is sent, and no late reply is waited for. */
 void exchange_yield(struct exchange *exchange);
 void exchange_cancel(struct exchange *exchange);

@@ -147,11 +147,11 @@ START_TEST(the_copy_follows_the_fabric_and_rests_with_it)
 
 		sim_cut(pair.bed->sim, trunk);
 		sim_power(pair.bed->sim, 5, false);
-		testbed_run_for(pair.bed, SECONDS(15));
+		testbed_run_for(pair.bed, SECONDS(40));
 		assert_current(&pair, pair.standby);
 		sim_restore(pair.bed->sim, trunk);
 		sim_power(pair.bed->sim, 5, true);
-		testbed_run_for(pair.bed, SECONDS(15));
+		testbed_run_for(pair.bed, SECONDS(40));
 		assert_current(&pair, pair.standby);
 		sim_reset_stats(pair.bed->sim);
 		testbed_run_for(pair.bed, SECONDS(130));
