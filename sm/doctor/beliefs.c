@@ -14,11 +14,11 @@ static const struct {
 	const char *remedy; /* NULL where the cause has it */
 } beliefs[BELIEF_COUNT] = {
 	/* clang-format off */
-	[BELIEF_ADAPTER] = { "adapter", HOST, "This host has an adapter" },
-	[BELIEF_MODULE] = { "module", HOST, "The kernel module ib_umad is loaded" },
-	[BELIEF_PERMISSIONS] = { "permissions", HOST, "This user may open the umad and issm devices" },
-	[BELIEF_PORT] = { "port", HOST, "The port has a link, and can carry a manager" },
-	[BELIEF_PORT_IS_FREE] = { "port_is_free", HOST, "No manager runs on this port" },
+	[BELIEF_ADAPTER] = { "adapter", HOST, "This host has an adapter", NULL },
+	[BELIEF_MODULE] = { "module", HOST, "The kernel module ib_umad is loaded", NULL },
+	[BELIEF_PERMISSIONS] = { "permissions", HOST, "This user may open the umad and issm devices", NULL },
+	[BELIEF_PORT] = { "port", HOST, "The port has a link, and can carry a manager", NULL },
+	[BELIEF_PORT_IS_FREE] = { "port_is_free", HOST, "No manager runs on this port", NULL },
 	[BELIEF_NEIGHBOURS] = { "neighbours", BOTH, "A device answers behind each link that is up",
 		"If an M_Key protects it, give the keys with --policy. On Omni-Path, run this on a host that may manage" },
 	[BELIEF_NODE_INFO] = { "node_info", BOTH, "Each node gives a valid NodeInfo and a description",
