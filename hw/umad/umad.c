@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "hw/umad/reader.h"
@@ -168,13 +170,36 @@ static int find_pair(const struct hw_port_info *which, struct pair *pair, struct
 	return count < 0 ? count : 0;
 }
 
+/* A device may be renamed while it is open. Its character device tells the present name. */
+static struct hw_port_info present_gsi(const struct umad_hw_port *port)
+{
+	struct hw_port_info gsi = port->pair.gsi;
+	struct stat file;
+	char path[PATH_MAX];
+
+	if (fstat(port->fds[LANE_FABRIC], &file) || !S_ISCHR(file.st_mode))
+		return gsi;
+	snprintf(path, sizeof(path), "/sys/dev/char/%u:%u/" SYS_IB_MAD_DEV, major(file.st_rdev),
+		 minor(file.st_rdev));
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0)
+		return gsi;
+	ssize_t size = read(fd, gsi.device, sizeof(gsi.device));
+
+	if (size > 0)
+		gsi.device[size - 1] = '\0';
+	close(fd);
+	return gsi;
+}
+
 static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 {
-	const struct hw_port_info *gsi = &own(port)->pair.gsi;
+	struct hw_port_info gsi = present_gsi(own(port));
 	umad_port_t now;
 	size_t count;
 
-	if (umad_get_port(gsi->device, gsi->number, &now) < 0)
+	if (umad_get_port(gsi.device, gsi.number, &now) < 0)
 		return -ENODEV;
 	count = now.pkeys_size < room ? now.pkeys_size : room;
 	memcpy(pkeys, now.pkeys, count * sizeof(*pkeys));
@@ -185,7 +210,8 @@ static int read_pkeys(struct hw_port *port, uint16_t *pkeys, size_t room)
 static int read_pkey(struct hw_port *port, unsigned index)
 {
 	char text[16] = "";
-	int fd = open_attribute(&own(port)->pair.gsi, "pkeys", index);
+	struct hw_port_info gsi = present_gsi(own(port));
+	int fd = open_attribute(&gsi, "pkeys", index);
 
 	if (fd < 0)
 		return -errno;
