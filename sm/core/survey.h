@@ -24,6 +24,7 @@ struct survey {
 	lid_t own_lid, sm_lid; /* as our port holds them */
 	/* What taking this fabric would destroy, if no policy was given. Empty if nothing. */
 	char objection[256];
+	struct name plane; /* a port that shows the fabric to be planarized; else empty */
 	unsigned rival_count;
 	struct rival rivals[];
 };

@@ -38,7 +38,8 @@ struct candidate election_self(const struct ha *ha)
  */
 enum sm_state election_shown_state(const struct ha *ha)
 {
-	bool may_object = !ha->decided && !ha->policy->partitions.count && !ha->subnet->force;
+	bool may_object = (!ha->decided && !ha->policy->partitions.count && !ha->subnet->force) ||
+			  (ha->survey && *ha->survey->plane.text);
 
 	if (ha->subnet->role != SM_MASTER &&
 	    (ha->yielded || ha->retiring || may_object || ha->subnet->reading_groups))
@@ -224,6 +225,11 @@ static void reign(struct ha *ha)
 	struct peer *other = best_master(ha);
 
 	ha_step_by(ha, ha->now + LEASE_RENEWAL);
+	if (*ha->survey->plane.text) {
+		election_set_role(ha, SM_DISCOVERING,
+				  "a planarized fabric has been cabled to its own");
+		return;
+	}
 	if (*ha->survey->objection && !ha->subnet->force) {
 		election_set_role(ha, SM_DISCOVERING,
 				  "a partitioned fabric has been cabled to its own");
@@ -297,6 +303,13 @@ static bool abstains(struct ha *ha)
 		election_set_role(ha, SM_NOT_ACTIVE, "it only observes");
 	} else if (ha->disabled) {
 		election_set_role(ha, SM_NOT_ACTIVE, "the master has disabled it");
+	} else if (*ha->survey->plane.text) {
+		refuses = true;
+		election_set_role(
+			ha, SM_NOT_ACTIVE,
+			"it is planarized (XDR), as at %.80s, and maism cannot route planes. "
+			"Leave it to the vendor's manager, and watch it with --observe",
+			ha->survey->plane.text);
 	} else if (distrust) {
 		refuses = true;
 		election_set_role(

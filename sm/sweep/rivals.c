@@ -26,6 +26,18 @@ static void find_objection(struct sweep *sweep, struct survey *survey)
 			  sizeof(survey->objection));
 }
 
+/* It is ours, or a further plane of an adapter. */
+static bool is_counted(const struct model *model, port_id port)
+{
+	const struct fabric *fabric = model->fabric;
+
+	for (port_id other = node_of(fabric, port)->first_port + 1; other < port; other++)
+		if (fabric->ports[other].guid == fabric->ports[port].guid &&
+		    fabric->ports[other].peer != NO_PORT)
+			return true;
+	return fabric->ports[port].guid == fabric->ports[model->self].guid;
+}
+
 static struct survey *make_survey(struct model *model)
 {
 	const struct fabric *fabric = model->fabric;
@@ -37,11 +49,16 @@ static struct survey *make_survey(struct model *model)
 		return survey;
 	survey->own_lid = field_get(port_info_of(model, model->self), model->layout->port.lid);
 	survey->sm_lid = own_sm_lid(model);
+
+	port_id plane = discovery_find_plane(model);
+
+	if (plane != NO_PORT)
+		survey->plane = port_name(fabric, plane);
 	for (port_id port = 0; port < fabric->port_count && survey->rival_count < RIVALS_MAX;
 	     port++) {
 		struct rival *rival = &survey->rivals[survey->rival_count];
 
-		if (!(fabric->ports[port].capabilities & IB_CAP_IS_SM) || port == model->self ||
+		if (!(fabric->ports[port].capabilities & IB_CAP_IS_SM) || is_counted(model, port) ||
 		    !port_is_addressable(fabric, port) ||
 		    !directed_route_to(model, port, &rival->path))
 			continue;
@@ -106,7 +123,8 @@ void rivals_update(struct sweep *sweep)
 	struct survey *survey = make_survey(model);
 	bool meets_other = old && (has_newcomer(sweep, survey, old) ||
 				   (*old->objection && !rivals_are_cleared(sweep)));
-	bool needs_verdict = !old || asked || old->link_up != survey->link_up || meets_other;
+	bool needs_verdict = !old || asked || old->link_up != survey->link_up || meets_other ||
+			     !*old->plane.text != !*survey->plane.text;
 
 	if (!needs_verdict && says_the_same(survey, old)) {
 		shared_release(survey);

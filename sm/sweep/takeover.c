@@ -65,7 +65,7 @@ static void look_for_credit_loop(const struct model *model)
 void takeover_rehearse(struct sweep *sweep)
 {
 	if (!model_take_stale(sweep->model, STALE_PLAN | STALE_WAVES) ||
-	    sweep->model->subnet->inspect)
+	    sweep->model->subnet->inspect || *sweep->survey->plane.text)
 		return;
 	struct fabric *planned = fabric_copy(sweep->model->fabric);
 	struct changes changes = { 0 };

@@ -1,6 +1,7 @@
 /* Turns what probes find into the model's nodes and cables. */
 #include <inttypes.h>
 
+#include "ib/planes.h"
 #include "sm/sweep/discover/private.h"
 
 /* A cable that is being moved looks like a duplicate for a moment. */
@@ -154,7 +155,8 @@ static void admit(struct discovery *discovery, port_id port, node_id node,
 	struct model *model = discovery->model;
 	port_id holder = fabric_find_port(model->fabric, id->port_guid);
 
-	if (holder != NO_PORT && port_is_addressable(model->fabric, holder)) {
+	if (holder != NO_PORT && port_is_addressable(model->fabric, holder) &&
+	    !is_further_plane(model->fabric, port, node, holder)) {
 		refuse_duplicate(discovery, port, holder);
 		return;
 	}
@@ -352,6 +354,17 @@ static bool is_too_small(const struct discovery *discovery, port_id port, lid_t 
 	       node->first_port != discovery->model->self;
 }
 
+/* One such cable must not cost a running fabric its master. True at the end that stays in reach. */
+static bool brings_planes(const struct model *model, port_id port)
+{
+	const struct port *near = &model->fabric->ports[port];
+
+	return near->state != PORT_ACTIVE && !is_end_port(model->fabric, port) &&
+	       model->nodes[near->node].via != near->peer &&
+	       model->fabric->ports[model->self].state == PORT_ACTIVE &&
+	       cable_is_plane(model, port) && !cable_is_plane(model, model->self);
+}
+
 void cabling_drop_unread(struct discovery *discovery)
 {
 	struct model *model = discovery->model;
@@ -365,6 +378,11 @@ void cabling_drop_unread(struct discovery *discovery)
 			refuse(discovery, fabric->ports[port].peer, PROBLEM_INVALID_DEVICE,
 			       "is a switch whose table is too small for the LIDs in use",
 			       "Use a larger one");
+		else if (brings_planes(model, port))
+			refuse(discovery, port, PROBLEM_INVALID_DEVICE,
+			       "is on one plane of a planarized (XDR) cable, which cannot be "
+			       "routed",
+			       "Connect it to a fabric that the vendor's manager runs");
 		else if (is_read(model, port))
 			continue;
 		else

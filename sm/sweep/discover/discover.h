@@ -2,10 +2,10 @@
  * discover: brings the model up to date with the devices, in rounds that read what the agenda
  * lists. It changes nothing on them, except that a master clears PortStateChange.
  *
- * reading.c asks the devices, and silence.c goes on when one is silent. cabling.c turns what probes find
- * into nodes and cables. A cable to a known node counts only when nothing contradicts it: a switch
- * must see the same cable from its own end, and a host port must have left its old one. What stays
- * contradicted is a duplicate GUID.
+ * reading.c asks the devices, and silence.c goes on when one is silent. cabling.c turns what probes
+ * find into nodes and cables. A cable to a known node counts only when nothing contradicts it: a
+ * switch must see the same cable from its own end, and a host port must have left its old one. What
+ * stays contradicted is a duplicate GUID.
  */
 #pragma once
 
@@ -35,6 +35,9 @@ bool discovery_join(struct discovery *discovery, node_id node);
 bool discovery_is_examining(const struct discovery *discovery, node_id node);
 /* This end port came into reach in the latest round. */
 bool discovery_just_found(const struct discovery *discovery, port_id port);
+
+/* A switch port whose link is one of a cable's several planes, or NO_PORT. */
+port_id discovery_find_plane(const struct model *model);
 
 /* What has gone is a problem until it returns, or an operator acknowledges it. */
 void absences_load(struct discovery *discovery);

@@ -31,6 +31,7 @@ struct discovery {
 	enum reach reach;
 	unsigned dead_switches; /* those that have lost several cables in this round */
 	GHashTable *absences;
+	uint32_t vendor_asked_in; /* a round's number */
 	bool has_compared_trunks; /* with the last term's */
 };
 
@@ -71,6 +72,10 @@ bool cabling_settle_claims(struct discovery *discovery);
 void cabling_prune(struct discovery *discovery);
 /* Takes out what was found but could not be read, and reports the links that lead nowhere. */
 void cabling_drop_unread(struct discovery *discovery);
+
+/* Once a round, after all else, since a device may pass over these. True if it has asked any. */
+bool vendor_ask(struct discovery *discovery);
+bool cable_is_plane(const struct model *model, port_id port);
 
 GHashTable *absences_new(void);
 /* Just before a cable between switches is taken out, or with port 0 a switch. */

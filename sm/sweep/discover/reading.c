@@ -627,7 +627,8 @@ bool discovery_conclude(struct discovery *discovery)
 {
 	if (discovery->model->self != NO_PORT) {
 		cabling_prune(discovery);
-		if (silence_escalate(discovery) || cabling_settle_claims(discovery))
+		if (silence_escalate(discovery) || cabling_settle_claims(discovery) ||
+		    vendor_ask(discovery))
 			return false;
 		cabling_drop_unread(discovery);
 	}

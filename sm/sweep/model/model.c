@@ -1,6 +1,8 @@
 /* Nodes as they come and go, and what their replies say of them. */
 #include "sm/sweep/model/model.h"
 
+#include "ib/mellanox.h"
+
 /* A node that has been away this long gives up its index, so that churn cannot grow the model. */
 #define INDEX_KEPT SECONDS(600)
 
@@ -208,6 +210,24 @@ static bool has_drifted(const struct model *model, port_id port, const uint8_t *
 	return false;
 }
 
+/* What ExtendedPortInfo said holds until the link retrains. */
+static void note_fdr10(struct model *model, port_id id, const struct port *before)
+{
+	struct port *port = &model->fabric->ports[id];
+
+	if (before->rate.speed != SPEED_QDR && before->rate.speed != SPEED_FDR10)
+		return;
+	if (port->state < before->state || before->state == PORT_DOWN ||
+	    port->rate.speed != SPEED_QDR)
+		cache_doubt(model, port->node, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, port->number,
+			    port->number);
+
+	const uint8_t *info = cache_get(model, id, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, port->number);
+
+	if (info)
+		mellanox_read_port_info(port, info);
+}
+
 bool model_note_port_info(struct model *model, port_id id, const uint8_t *info)
 {
 	struct port *port = &model->fabric->ports[id], before;
@@ -217,6 +237,7 @@ bool model_note_port_info(struct model *model, port_id id, const uint8_t *info)
 		model_mark_dirty(model, id);
 	cache_port_info(model, id, info);
 	attr_read_port_info(model->fabric, id, info);
+	note_fdr10(model, id, &before);
 	if (model->ports[id].addressed) {
 		port->lid = model->ports[id].lid;
 		port->lmc = model->ports[id].lmc;

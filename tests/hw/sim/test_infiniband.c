@@ -235,7 +235,28 @@ START_TEST(a_switch_may_run_the_manager)
 }
 END_TEST
 
+START_TEST(fdr10_that_is_turned_off_is_gone_at_the_next_training)
+{
+	struct probe *own = probe_new("fattree2:4,rate=4xFDR10", (struct sim_options){ 0 });
+	port_id port = probe_host(own, 1);
+	const uint8_t off[64] = { [3] = 1 }, beyond[64] = { [3] = 1, [11] = 2 };
+
+	memcpy(own->data, beyond, sizeof(beyond));
+	ck_assert_refused(own, probe_set(own, port, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, 1, 64),
+			  SMP_STATUS_BAD_VALUE, SIM_REFUSED_VALUE);
+	memcpy(own->data, off, sizeof(off));
+	ck_assert_int_eq(probe_set(own, port, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, 1, 64), 0);
+	ck_assert(own->data[7] == 1 && own->data[11] == 0 && own->data[15] == 1);
+	sim_cut(own->sim, port);
+	sim_restore(own->sim, port);
+	ck_assert_int_eq(probe_get(own, port, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, 1), 0);
+	ck_assert_uint_eq(own->data[15], 0);
+	probe_free(own);
+}
+END_TEST
+
 SUITE("simulated InfiniBand", states_go_in_order, bad_port_values_are_refused,
       special_ports_keep_their_rules, enabled_rates_apply_at_the_next_training,
       tables_have_their_capacities, an_m_key_guards_until_its_lease_ends,
-      packets_keep_to_lanes_in_operation, a_switch_may_run_the_manager)
+      packets_keep_to_lanes_in_operation, a_switch_may_run_the_manager,
+      fdr10_that_is_turned_off_is_gone_at_the_next_training)
