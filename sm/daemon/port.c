@@ -28,7 +28,7 @@ static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_por
 	int count = backend->ops->list(backend, all, HW_PORTS_MAX, err);
 
 	for (int i = 0; i < count; i++) {
-		if (all[i].guid == guid) {
+		if (all[i].guid == guid && !(all[i].capabilities & HW_CAP_ETHERNET)) {
 			*port = all[i];
 			return 0;
 		}
@@ -81,6 +81,19 @@ static int check_allowed(struct daemon *daemon, struct error *err)
 	return status;
 }
 
+/* A client may open a port that has no QP 0, and an observer would then only meet silence. */
+static void warn_of_unfit_port(struct daemon *daemon)
+{
+	struct hw_port_info port = { 0 };
+	struct error why;
+
+	if (daemon->options.observe &&
+	    !find_by_guid(daemon->backend, daemon->port.guid, &port, NULL) &&
+	    hw_check_port(&port, true, &why))
+		journal_event(daemon->subnet.journal, SEVERITY_WARNING, "port_unfit",
+			      "the fabric may be out of sight: %s", why.text);
+}
+
 static void set_attached(struct daemon *daemon, bool attached)
 {
 	pthread_mutex_lock(&daemon->attachment);
@@ -105,6 +118,7 @@ int port_attach(struct daemon *daemon, struct error *err)
 	journal_event(subnet->journal, SEVERITY_INFO, "started",
 		      "maism " MAISM_VERSION " is on %s port %u, GUID 0x%016" PRIx64,
 		      daemon->port.device, daemon->port.number, daemon->port.guid);
+	warn_of_unfit_port(daemon);
 	for (enum task_id id = 0; id < TASK_COUNT; id++)
 		if (is_wanted(daemon, id) && !task_new(types[id], subnet, err))
 			return -EIO;

@@ -338,11 +338,15 @@ END_TEST
 
 START_TEST(one_pkey_is_read_by_itself)
 {
-	struct hw_port port = { hw_umad_backend(), { .device = "mlx5_0", .number = 1 } };
+	const struct hw_ops *ops = hw_umad_backend()->ops;
+	struct hw_port *port;
 
+	ck_assert(!ops->open(hw_umad_backend(), &(struct hw_port_info){ "mlx5_0", .number = 1 },
+			     &(struct hw_sink){ 0 }, &port, NULL));
 	mock.pkeys[2] = 0x8010;
-	ck_assert_int_eq(port.backend->ops->read_pkey(&port, 2), 0x8010);
-	ck_assert_int_eq(port.backend->ops->read_pkey(&port, 9), -ENOENT);
+	ck_assert_int_eq(ops->read_pkey(port, 2), 0x8010);
+	ck_assert_int_eq(ops->read_pkey(port, 9), -ENOENT);
+	ops->close(port);
 }
 END_TEST
 

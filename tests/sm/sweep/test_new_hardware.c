@@ -160,6 +160,26 @@ START_TEST(planes_that_are_cabled_to_a_running_fabric_stay_inactive)
 }
 END_TEST
 
+START_TEST(an_observer_is_told_of_a_missing_smi_device)
+{
+	struct twin *twin = planarized_twin(0);
+
+	field_put(
+		(uint8_t *)twin_data(twin, port_id_of(twin->fabric, 0, 1), UMAD_SM_ATTR_PORT_INFO),
+		IB_PORT_CAPABILITIES,
+		port_of(twin->fabric, 0, 1)->capabilities | IB_CAP_SM_DISABLED);
+	twin_settle(twin);
+
+	struct testbed *bed = testbed_on_twin(twin, NULL);
+	struct testbed_daemon *observer =
+		testbed_start(bed, &(struct testbed_options){ .observe = true });
+
+	ck_assert_uint_eq(testbed_count_events(observer, "port_unfit", "rdma dev add"), 1);
+	testbed_free(bed);
+	twin_free(twin);
+}
+END_TEST
+
 START_TEST(without_an_xdr_switch_a_shared_port_guid_is_a_duplicate)
 {
 	struct fabric *fabric;
@@ -184,4 +204,5 @@ SUITE("new hardware", fdr10_is_told_from_qdr_whenever_a_link_trains,
       only_known_devices_that_show_qdr_are_asked, a_refusal_means_qdr,
       a_planarized_fabric_is_observed_and_never_taken,
       planes_that_are_cabled_to_a_running_fabric_stay_inactive,
+      an_observer_is_told_of_a_missing_smi_device,
       without_an_xdr_switch_a_shared_port_guid_is_a_duplicate)
