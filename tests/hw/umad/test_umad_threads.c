@@ -75,8 +75,8 @@ int umad_get_port(const char *ca_name, int portnum, umad_port_t *port)
 	*port = (umad_port_t){ .portnum = portnum,
 			       .phys_state = device->physical_state,
 			       .capmask = htobe32(device->capabilities),
-			       .port_guid =
-				       htobe64(device->guid ?: 0x100U + (device - mock.devices)),
+			       .port_guid = htobe64(
+				       device->guid ?: 0x100 + (size_t)(device - mock.devices)),
 			       .pkeys_size = G_N_ELEMENTS(mock.pkeys),
 			       .pkeys = mock.pkeys };
 	g_strlcpy(port->link_layer, device->link_layer, sizeof(port->link_layer));
