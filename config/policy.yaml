@@ -51,6 +51,10 @@ subnet:
   # Switch ports that face hosts drop packets of partitions that the host is not in.
   #enforce_partitions: true
 
+  # Bring up the SR-IOV functions of ConnectX-4 and later adapters. Those that are up already are
+  # served either way.
+  #virtual_ports: false
+
   # The longest that a packet may take across the subnet. Hosts derive their timeouts from it.
   #timeout: 1s
 

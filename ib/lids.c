@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-enum use { FREE, REMEMBERED, TAKEN };
+enum use { FREE, REMEMBERED, RESERVED, TAKEN };
 
 struct applicant {
 	uint64_t guid;
@@ -17,12 +17,12 @@ struct pool {
 	uint8_t *use; /* enum use, by LID */
 	/* No room lies below these. By the worst use allowed, and by whether the port has an LMC.
 	 */
-	lid_t next[TAKEN][2];
+	lid_t next[RESERVED][2];
 };
 
-static lid_t highest_lid(const struct fabric *fabric, const struct lid_rules *rules)
+lid_t lids_limit(const struct fabric *fabric)
 {
-	lid_t limit = rules->limit ? MIN(rules->limit, LID_UNICAST_MAX) : LID_UNICAST_MAX;
+	lid_t limit = LID_UNICAST_MAX;
 
 	for (const struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count;
 	     node++)
@@ -117,7 +117,7 @@ static void give_lowest(struct pool *pool, port_id id)
 {
 	unsigned lmc = pool->fabric->ports[id].lmc;
 
-	for (enum use worst = FREE; worst < TAKEN; worst++)
+	for (enum use worst = FREE; worst < RESERVED; worst++)
 		for (lid_t *lid = &pool->next[worst][lmc > 0]; *lid <= pool->limit;
 		     *lid += 1U << lmc)
 			if (give(pool, id, *lid, worst))
@@ -154,6 +154,26 @@ static void give_new(struct pool *pool, const struct applicant *list, unsigned c
 		give_lowest(pool, list[i].port);
 }
 
+static void give_held(struct pool *pool, const struct applicant *applicant)
+{
+	const struct port *port = &pool->fabric->ports[applicant->port];
+
+	give(pool, applicant->port, applicant->held, port->state == PORT_ACTIVE ? RESERVED : FREE);
+}
+
+static void reserve(struct pool *pool)
+{
+	const struct lid_rules *rules = pool->rules;
+
+	for (unsigned i = 0; i < rules->reserved_count; i++) {
+		lid_t lid = rules->reserved[i];
+		unsigned lmc = fits(pool, lid, rules->lmc, FREE) ? rules->lmc : 0;
+
+		if (fits(pool, lid, lmc, FREE))
+			memset(pool->use + lid, RESERVED, 1U << lmc);
+	}
+}
+
 /* In a shortage the manager's port chooses before anyone, and switches before new hosts. */
 static unsigned share_out(struct pool pool, const struct applicant *list, unsigned count,
 			  bool shortage)
@@ -176,11 +196,13 @@ static unsigned share_out(struct pool pool, const struct applicant *list, unsign
 		if (list[i].guid == rules->manager_guid &&
 		    !give(&pool, list[i].port, list[i].held, FREE))
 			give_highest(&pool, list[i].port);
+	if (!shortage)
+		reserve(&pool);
 	for (unsigned i = 0; i < count; i++)
 		if (list[i].held == list[i].remembered)
-			give(&pool, list[i].port, list[i].held, FREE);
+			give_held(&pool, &list[i]);
 	for (unsigned i = 0; i < count; i++)
-		give(&pool, list[i].port, list[i].held, FREE);
+		give_held(&pool, &list[i]);
 	for (unsigned i = 0; i < count; i++)
 		give(&pool, list[i].port, list[i].remembered, FREE);
 	set_aside(&pool, rules->remembered, rules->remembered_count, REMEMBERED);
@@ -197,7 +219,7 @@ unsigned lids_assign(struct fabric *fabric, const struct lid_rules *rules)
 {
 	struct pool pool = { .fabric = fabric,
 			     .rules = rules,
-			     .limit = highest_lid(fabric, rules) };
+			     .limit = MIN(lids_limit(fabric), rules->limit ?: LID_UNICAST_MAX) };
 	g_autoptr(GArray) gathered = gather(&pool);
 	const struct applicant *list = (struct applicant *)gathered->data;
 

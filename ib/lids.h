@@ -19,7 +19,14 @@ struct lid_rules {
 	 */
 	const struct lid_claim *remembered;
 	unsigned remembered_count;
+	/* Those of virtual ports. They yield to a pin, to an Active port's LID, and in a shortage.
+	 */
+	const lid_t *reserved;
+	unsigned reserved_count;
 };
+
+/* The highest LID that every switch's table holds. */
+lid_t lids_limit(const struct fabric *fabric);
 
 /*
  * A port takes, in this order: its pinned LID; the one it holds, if that is valid and aligned (in a

@@ -107,7 +107,8 @@ static int run_trace(int argc, char **argv)
 		.doc = "Show each hop from one node to another, with its speed, lane, load and "
 		       "errors. The exit status is 1 if packets do not arrive.\v"
 		       "A node is named by its description or the first word of that, a GUID or a "
-		       "LID. A port may follow, as in 'node7[2]'.",
+		       "LID. A port may follow, as in 'node7[2]'. A virtual port is named by its "
+		       "GUID, its own LID, or its host and index, as in 'node7[1]/3'.",
 		.children = children,
 	};
 	struct request request = { 0 };

@@ -24,7 +24,7 @@ enum {
 
 /* These numbers are stored. */
 enum ledger_kind {
-	LEDGER_LID = 1, /* port GUID -> LID (4 bytes), lane (1) */
+	LEDGER_LID = 1, /* port GUID -> LID (4 bytes), lane (1), is virtual (1) */
 	LEDGER_M_KEY =
 		2, /* a key that ports may hold -> if in force, its level (1) and lease (2) */
 	LEDGER_DRAIN = 3, /* node GUID, port number (0: the switch) -> its neighbours */
@@ -52,6 +52,7 @@ enum ledger_kind {
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
 	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
+	LEDGER_DECLARED_KEY = 32, /* P_Key -> nothing: a policy of ours has had that partition */
 	LEDGER_TENANT = 40, /* P_Key -> its name and settings */
 	LEDGER_TENANT_MEMBER = 41, /* P_Key, port GUID or host name -> its membership */
 	LEDGER_HORIZON = 42, /* a zero byte -> the last removal of a member that is forgotten (4) */

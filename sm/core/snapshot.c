@@ -6,19 +6,46 @@
 #include "ib/attr.h"
 #include "sm/core/device.h"
 
+enum { DEVICES_AT_ONCE = 128 };
+
+/* Holds or releases each device that the base lacks. There are few, so most are passed over. */
+static void count_own_devices(const struct snapshot *snapshot, bool holds)
+{
+	const struct device **own = snapshot->devices, **shared = snapshot->base->devices;
+
+	for (node_id first = 0; first < snapshot->fabric->node_count; first += DEVICES_AT_ONCE) {
+		node_id end = MIN(first + DEVICES_AT_ONCE, snapshot->fabric->node_count);
+
+		if (!memcmp(own + first, shared + first, (end - first) * sizeof(void *)))
+			continue;
+		for (node_id node = first; node < end; node++) {
+			if (own[node] != shared[node] && holds)
+				shared_hold(own[node]);
+			else if (own[node] != shared[node])
+				shared_release(own[node]);
+		}
+	}
+}
+
 static void destroy(void *object)
 {
 	struct snapshot *snapshot = object;
 
-	for (node_id node = 0; node < snapshot->fabric->node_count; node++)
-		shared_release(snapshot->devices[node]);
+	if (snapshot->base) {
+		count_own_devices(snapshot, false);
+	} else {
+		for (node_id node = 0; node < snapshot->fabric->node_count; node++)
+			shared_release(snapshot->devices[node]);
+		g_free(snapshot->lid_owners);
+	}
+	shared_release(snapshot->base);
+	vports_clear(&snapshot->vports);
 	shared_release(snapshot->fabric);
 	shared_release(snapshot->routes);
 	shared_release(snapshot->policy);
 	shared_release(snapshot->grants);
 	shared_release(snapshot->named);
 	g_free(snapshot->devices);
-	g_free(snapshot->lid_owners);
 	g_free(snapshot);
 }
 
@@ -51,6 +78,42 @@ struct snapshot *snapshot_new(const struct fabric *fabric, const struct routes *
 			snapshot->mlid_count = MIN(snapshot->mlid_count, node->mft_cap);
 	}
 	return snapshot;
+}
+
+struct snapshot *snapshot_follow(const struct snapshot *last, struct device *const *devices,
+				 const struct policy *policy, const struct grants *grants)
+{
+	struct snapshot *snapshot = g_new(struct snapshot, 1);
+
+	*snapshot = (struct snapshot){
+		.fabric = shared_hold(last->fabric),
+		.routes = shared_hold(last->routes),
+		.devices = g_memdup2(devices, last->fabric->node_count * sizeof(void *)),
+		.policy = shared_hold(policy),
+		.grants = shared_hold(grants),
+		.base = shared_hold(last->base ?: last),
+		.self = last->self,
+		.top = last->top,
+		.lid_owners = last->lid_owners,
+		.mlid_count = last->mlid_count,
+	};
+	shared_init(snapshot, destroy);
+	count_own_devices(snapshot, true);
+	return snapshot;
+}
+
+port_id snapshot_find_guid(const struct snapshot *snapshot, uint64_t guid)
+{
+	port_id port = fabric_find_port(snapshot->fabric, guid);
+
+	if (port != NO_PORT)
+		return snapshot_endpoint_by_lid(snapshot, snapshot->fabric->ports[port].lid) ==
+				       port ?
+			       port :
+			       NO_PORT;
+	const struct vport *vport = vports_find_guid(&snapshot->vports, guid);
+
+	return vport_in_service(vport) ? vport->id : NO_PORT;
 }
 
 uint64_t snapshot_m_key(const struct snapshot *snapshot, port_id port)

@@ -50,6 +50,7 @@ struct policy_subnet {
 	unsigned mtu_cap; /* no link is given more */
 	unsigned vl_cap; /* no link is given more data VLs */
 	bool enforce_partitions; /* ask grants_enforced() */
+	bool virtual_ports;
 	/* Codes: 4.096 us << n. The lifetimes may be LIFETIME_NEVER. */
 	unsigned timeout;
 	unsigned switch_lifetime, hoq_lifetime, host_hoq_lifetime; /* 0: the dialect's own */

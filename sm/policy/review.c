@@ -15,8 +15,9 @@ void review_append_ports(GString *text, const json_t *ports, size_t count)
 	for (size_t i = 0; i < named; i++) {
 		const json_t *port = json_array_get(ports, i);
 
-		g_string_append_printf(text, "%s%s[%d]", i ? ", " : "", json_text_at(port, "name"),
-				       (int)json_integer_at(port, "port"));
+		g_string_append_printf(text, "%s%s", i ? ", " : "", json_text_at(port, "name"));
+		if (json_object_get(port, "port"))
+			g_string_append_printf(text, "[%d]", (int)json_integer_at(port, "port"));
 	}
 	if (count > named)
 		g_string_append_printf(text, " and %zu more (see --json)", count - named);
@@ -125,6 +126,7 @@ struct review {
 	const struct grants *grants;
 	struct faults *faults;
 	struct members *members;
+	struct vports vports;
 };
 
 static port_id expect_port(struct review *r, uint64_t guid, struct place place, const char *where)
@@ -140,10 +142,18 @@ static port_id expect_port(struct review *r, uint64_t guid, struct place place, 
 	return port;
 }
 
+/* Machines stop and start, so no GUID is amiss for being absent. */
+static bool may_be_virtual(const struct review *r, uint64_t guid)
+{
+	return vports_find_guid(&r->vports, guid) ||
+	       (r->policy->subnet.virtual_ports && fabric_find_port(r->fabric, guid) == NO_PORT &&
+		fabric_find_node(r->fabric, guid) == NO_NODE);
+}
+
 static void expect_member(void *review, const struct policy_member *member,
 			  G_GNUC_UNUSED enum group_use use)
 {
-	if (member->kind == MEMBER_PORT)
+	if (member->kind == MEMBER_PORT && !may_be_virtual(review, member->port_guid))
 		expect_port(review, member->port_guid, member->place, "");
 }
 
@@ -152,7 +162,8 @@ static void review_group(struct review *r, const struct policy_group *group)
 	g_autofree char *where = g_strdup_printf(" in group \"%s\"", group->name);
 
 	for (unsigned i = 0; i < group->port_guids.count; i++)
-		expect_port(r, group->port_guids.at[i], group->place, where);
+		if (!may_be_virtual(r, group->port_guids.at[i]))
+			expect_port(r, group->port_guids.at[i], group->place, where);
 	for (unsigned i = 0; i < group->node_guids.count; i++)
 		if (fabric_find_node(r->fabric, group->node_guids.at[i]) == NO_NODE)
 			faults_warn(r->faults, group->place, "%s%s matches no node",
@@ -167,9 +178,11 @@ static void review_group(struct review *r, const struct policy_group *group)
 	}
 }
 
-void review_members(const struct policy *policy, const struct fabric *fabric, struct faults *faults)
+void review_members(const struct policy *policy, const struct fabric *fabric,
+		    const struct vports *vports, struct faults *faults)
 {
-	struct review r = { policy, fabric, NULL, faults, members_new(policy, fabric, NO_PORT) };
+	struct review r = { policy, fabric, NULL, faults, members_new(policy, fabric, NO_PORT),
+			    *vports };
 
 	visit_members(policy, expect_member, &r);
 	for (unsigned i = 0; i < policy->groups.count; i++)
@@ -181,7 +194,7 @@ static void review_names(struct review *r)
 {
 	const struct policy *policy = r->policy;
 
-	review_members(policy, r->fabric, r->faults);
+	review_members(policy, r->fabric, &r->vports, r->faults);
 	for (unsigned i = 0; i < policy->manager.allowed.count; i++)
 		expect_port(r, policy->manager.allowed.at[i], (struct place){ 0 },
 			    " in manager.allowed");
@@ -224,6 +237,52 @@ static port_id slower_host(const struct fabric *fabric, port_id host, port_id ot
 		       other;
 }
 
+static struct holding *holding_of(GPtrArray *holdings, GHashTable *by_list,
+				  const struct key_list *list)
+{
+	struct holding *holding = g_hash_table_lookup(by_list, list);
+
+	if (!holding) {
+		holding = g_new(struct holding, 1);
+		*holding = (struct holding){ list, json_array(), NO_PORT };
+		g_hash_table_insert(by_list, (void *)list, holding);
+		g_ptr_array_add(holdings, holding);
+	}
+	return holding;
+}
+
+static guint hash_keys(const void *keys)
+{
+	const struct key_list *list = keys;
+	guint hash = list->fixed[0];
+
+	for (unsigned i = 0; i < list->count; i++)
+		hash = hash * 31 + list->keys[i];
+	return hash;
+}
+
+static gboolean same_keys(const void *a, const void *b)
+{
+	return key_list_equal(a, b);
+}
+
+static void gather_vports(struct review *r, GPtrArray *holdings)
+{
+	g_autoptr(GHashTable) by_keys = g_hash_table_new(hash_keys, same_keys);
+	g_autoptr(GPtrArray) vports = vports_list(&r->vports, NO_PORT);
+
+	for (unsigned i = 0; i < vports->len; i++) {
+		const struct vport *vport = vports->pdata[i];
+
+		json_array_append_new(
+			holding_of(holdings, by_keys, grants_keys(r->grants, vport->id))->ports,
+			json_pack("{so so}", "name",
+				  json_sprintf("virtual port %s",
+					       value_format(&type_guid, vport->guid).text),
+				  "guid", json_guid(vport->guid)));
+	}
+}
+
 static GPtrArray *gather_holdings(struct review *r)
 {
 	g_autoptr(GHashTable) by_list = g_hash_table_new(NULL, NULL);
@@ -232,18 +291,13 @@ static GPtrArray *gather_holdings(struct review *r)
 	for (port_id port = 0; port < r->fabric->port_count; port++) {
 		if (!port_is_addressable(r->fabric, port))
 			continue;
-		const struct key_list *list = grants_keys(r->grants, port);
-		struct holding *holding = g_hash_table_lookup(by_list, list);
+		struct holding *holding =
+			holding_of(holdings, by_list, grants_keys(r->grants, port));
 
-		if (!holding) {
-			holding = g_new(struct holding, 1);
-			*holding = (struct holding){ list, json_array(), NO_PORT };
-			g_hash_table_insert(by_list, (void *)list, holding);
-			g_ptr_array_add(holdings, holding);
-		}
 		json_array_append_new(holding->ports, json_port(r->fabric, port));
 		holding->slowest_host = slower_host(r->fabric, holding->slowest_host, port);
 	}
+	gather_vports(r, holdings);
 	return holdings;
 }
 
@@ -349,16 +403,52 @@ static json_t *review_grants(struct review *r)
 	return json_pack("{so so}", "partitions", totals, "grants", grants);
 }
 
+/* A file shows no virtual port, so each is put on some host. Which does not matter to its keys. */
+static void suppose_vport(struct review *r, uint64_t guid)
+{
+	if (!may_be_virtual(r, guid) || vports_find_guid(&r->vports, guid))
+		return;
+	unsigned passed = r->vports.count / VPORT_INDEX_MAX;
+
+	for (port_id host = 0; host < r->fabric->port_count; host++) {
+		if (node_of(r->fabric, host)->type != NODE_ADAPTER ||
+		    !port_is_addressable(r->fabric, host) || passed--)
+			continue;
+		struct vport *vport = g_new0(struct vport, 1);
+
+		shared_init(vport, g_free);
+		vport->id = vport_id(host, r->vports.count % VPORT_INDEX_MAX + 1);
+		vport->guid = guid;
+		vports_put(&r->vports, vport->id, vport);
+		shared_release(vport);
+		return;
+	}
+}
+
+static void suppose_member(void *review, const struct policy_member *member,
+			   G_GNUC_UNUSED enum group_use use)
+{
+	if (member->kind == MEMBER_PORT)
+		suppose_vport(review, member->port_guid);
+}
+
 json_t *review_fabric(const struct policy *policy, const struct fabric *fabric,
 		      struct faults *faults)
 {
-	struct review r = { policy, fabric, grants_make(policy, fabric, NO_PORT), faults, NULL };
+	struct review r = { policy, fabric, .faults = faults };
 
+	visit_members(policy, suppose_member, &r);
+	for (unsigned i = 0; i < policy->groups.count; i++)
+		for (unsigned at = 0; at < policy->groups.at[i].port_guids.count; at++)
+			suppose_vport(&r, policy->groups.at[i].port_guids.at[at]);
+	r.grants =
+		grants_make_all(&(struct grant_basis){ policy, NULL, fabric, &r.vports, NO_PORT });
 	review_names(&r);
 	review_capacity(r.grants, fabric, faults);
 
 	json_t *report = review_grants(&r);
 
 	shared_release(r.grants);
+	vports_clear(&r.vports);
 	return report;
 }

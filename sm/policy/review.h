@@ -10,7 +10,7 @@
 void review_policy(const struct policy *policy, struct faults *faults);
 /* A warning for each GUID or pattern among the members that matches nothing. */
 void review_members(const struct policy *policy, const struct fabric *fabric,
-		    struct faults *faults);
+		    const struct vports *vports, struct faults *faults);
 /* An error for each set of keys that a port cannot hold, and each group MTU that no link has. */
 void review_capacity(const struct grants *grants, const struct fabric *fabric,
 		     struct faults *faults);

@@ -33,6 +33,7 @@ static uint64_t alias_at(const struct sa *sa, uint64_t port_guid, unsigned index
 static bool is_taken(const struct sa *sa, uint64_t guid)
 {
 	return fabric_find_port(sa->snapshot->fabric, guid) != NO_PORT ||
+	       vports_find_guid(&sa->snapshot->vports, guid) ||
 	       g_hash_table_contains(sa->aliases->owners, &guid);
 }
 
@@ -73,7 +74,7 @@ static bool restore_alias(struct sa *sa, const struct ledger_record *record)
 	unsigned index = field_get(record->key, STORED_INDEX);
 
 	if (!index || !guid || is_taken(sa, guid) ||
-	    sa_present_port(sa->snapshot, port_guid) == NO_PORT)
+	    snapshot_find_guid(sa->snapshot, port_guid) == NO_PORT)
 		return false;
 	put_alias(sa, port_guid, index, guid);
 	return true;
@@ -101,18 +102,18 @@ void aliases_review(struct sa *sa, const struct snapshot *old)
 
 	g_hash_table_iter_init(&walk, sa->aliases->tables);
 	while (g_hash_table_iter_next(&walk, (void **)&table, NULL)) {
-		bool gone = sa_present_port(sa->snapshot, table->port_guid) == NO_PORT;
+		bool gone = snapshot_find_guid(sa->snapshot, table->port_guid) == NO_PORT;
 
 		for (unsigned index = 1; index <= UINT8_MAX; index++) {
 			uint64_t guid = table->guids[index];
-			bool displaced = sa_present_port(sa->snapshot, guid) != NO_PORT;
+			bool displaced = snapshot_find_guid(sa->snapshot, guid) != NO_PORT;
 
 			if (!guid || !(gone || displaced))
 				continue;
 			put_alias(sa, table->port_guid, index, 0);
 			if (!displaced)
 				notices_raise_port(sa, UMAD_SM_GID_OUT_OF_SERVICE_TRAP, old,
-						   sa_present_port(old, table->port_guid), guid);
+						   snapshot_find_guid(old, table->port_guid), guid);
 		}
 		if (gone)
 			g_hash_table_iter_remove(&walk);
@@ -121,13 +122,13 @@ void aliases_review(struct sa *sa, const struct snapshot *old)
 
 port_id aliases_find_port(const struct sa *sa, const struct snapshot *snapshot, uint64_t guid)
 {
-	port_id port = sa_present_port(snapshot, guid);
+	port_id port = snapshot_find_guid(snapshot, guid);
 
 	if (port != NO_PORT)
 		return port;
 	const struct guid_table *table = g_hash_table_lookup(sa->aliases->owners, &guid);
 
-	return table ? sa_present_port(snapshot, table->port_guid) : NO_PORT;
+	return table ? snapshot_find_guid(snapshot, table->port_guid) : NO_PORT;
 }
 
 bool aliases_changed(const struct sa *sa)

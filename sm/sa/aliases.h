@@ -9,7 +9,7 @@ void aliases_stop(struct sa *sa);
 /* Drops those of ports that have gone since `old`, and those that a real port now has. */
 void aliases_review(struct sa *sa, const struct snapshot *old);
 
-/* The port that has this GUID, as its own or as an alias, or NO_PORT. */
+/* The endpoint that has this GUID, as its own or as an alias, or NO_PORT. */
 port_id aliases_find_port(const struct sa *sa, const struct snapshot *snapshot, uint64_t guid);
 /* Whether any changed since aliases_export(). */
 bool aliases_changed(const struct sa *sa);

@@ -1,6 +1,7 @@
 #include "sm/sa/backlog.h"
 
 #include "sm/core/transfers.h"
+#include "sm/sa/aliases.h"
 #include "sm/sa/dispatch.h"
 #include "sm/sa/paths.h"
 
@@ -17,6 +18,7 @@ enum {
 	WAITING_MAX = 65536,
 	FAIR_FEW = 8,
 	HELD_MAX = 65536,
+	HELD_PER_LID = 256, /* so that a machine that forges GIDs costs other hosts nothing */
 	ASKERS_PER_PAGE = 256,
 };
 
@@ -36,10 +38,12 @@ struct backlog {
 	struct sa *sa;
 	struct asker
 		*askers[LID_UNICAST_MAX / ASKERS_PER_PAGE + 1]; /* by first LID, made on demand */
+	GHashTable *virtual_askers; /* by id */
 	GQueue lines[LINES];
 	unsigned waiting, long_turn;
 	/* A port asks as soon as it is Active, which may be before a snapshot shows it. */
 	GQueue held;
+	uint16_t held_for[LID_UNICAST_MAX + 1];
 	GByteArray *scratch;
 	struct transfers *transfers;
 	unsigned answer_count;
@@ -96,27 +100,70 @@ static bool within_rate(const struct sa *sa, struct asker *asker)
 	return true;
 }
 
+/* Several may share a LID, so the GRH's source says which asks. It must live behind that LID. */
+static port_id behind_lid(const struct sa *sa, port_id owner, const uint8_t *gid)
+{
+	const struct snapshot *snapshot = sa->snapshot;
+	port_id named = aliases_find_port(sa, snapshot, field_get(gid, GID_GUID));
+
+	if (is_vport(named) && endpoint_host(named) == endpoint_host(owner) &&
+	    snapshot_lid(snapshot, named) == snapshot_lid(snapshot, owner))
+		return named;
+	return named == owner ? owner : NO_PORT;
+}
+
 /* Only an Active port can ask. A snapshot that shows it otherwise may lack its MTU and routes. */
 static port_id asking_port(const struct sa *sa, const struct sa_request *request)
 {
-	port_id port =
-		sa->snapshot ? snapshot_port_by_lid(sa->snapshot, request->address.slid) : NO_PORT;
+	port_id port = sa->snapshot ?
+			       snapshot_endpoint_by_lid(sa->snapshot, request->address.slid) :
+			       NO_PORT;
 
-	return sa_in_service(sa->snapshot, port) ? port : NO_PORT;
+	if (!sa_in_service(sa->snapshot, port))
+		return NO_PORT;
+	return request->active & MAI_ACT_GRH &&
+			       port_can_virtualize(sa->snapshot->fabric, endpoint_host(port)) ?
+		       behind_lid(sa, port, request->path.gid) :
+		       port;
+}
+
+static uint16_t *held_count(struct backlog *backlog, const struct sa_request *request)
+{
+	return &backlog->held_for[MIN(request->address.slid, LID_UNICAST_MAX)];
 }
 
 static void hold(struct backlog *backlog, struct sa_request *request)
 {
-	if (backlog->sa->subnet->role != SM_MASTER)
+	bool has_grh = request->active & MAI_ACT_GRH;
+
+	if (backlog->sa->subnet->role != SM_MASTER) {
 		drop(backlog, request, SA_DROPPED_STANDBY);
-	else if (backlog->held.length >= HELD_MAX)
+	} else if (backlog->held.length >= HELD_MAX ||
+		   (has_grh && *held_count(backlog, request) == HELD_PER_LID)) {
 		drop(backlog, request, SA_DROPPED_STRANGER);
-	else
+	} else {
+		*held_count(backlog, request) += has_grh;
 		g_queue_push_tail_link(&backlog->held, &request->link);
+	}
+}
+
+static struct sa_request *unhold(struct backlog *backlog)
+{
+	struct sa_request *request = g_queue_pop_head_link(&backlog->held)->data;
+
+	*held_count(backlog, request) -= !!(request->active & MAI_ACT_GRH);
+	return request;
 }
 
 static struct asker *asker_of(struct backlog *backlog, port_id port)
 {
+	if (is_vport(port)) {
+		void *key = GUINT_TO_POINTER(port);
+
+		if (!g_hash_table_contains(backlog->virtual_askers, key))
+			g_hash_table_insert(backlog->virtual_askers, key, g_new0(struct asker, 1));
+		return g_hash_table_lookup(backlog->virtual_askers, key);
+	}
 	lid_t lid = MIN(backlog->sa->snapshot->fabric->ports[port].lid, LID_UNICAST_MAX);
 	struct asker **page = &backlog->askers[lid / ASKERS_PER_PAGE];
 
@@ -180,7 +227,7 @@ bool backlog_receive(struct backlog *backlog)
 void backlog_reconsider(struct backlog *backlog)
 {
 	for (unsigned count = backlog->held.length; count; count--)
-		admit(backlog, g_queue_pop_head_link(&backlog->held)->data);
+		admit(backlog, unhold(backlog));
 }
 
 static void flush(struct backlog *backlog)
@@ -199,9 +246,11 @@ static void flush(struct backlog *backlog)
 	backlog->answer_count = 0;
 }
 
-static lid_t asker_lid(const struct sa_request *request)
+/* Whom a transfer counts against. No LID is as high as a virtual port's id. */
+static lid_t account_of(const struct sa_request *request)
 {
-	return request->snapshot->fabric->ports[request->from].lid;
+	return is_vport(request->from) ? request->from :
+					 snapshot_lid(request->snapshot, request->from);
 }
 
 static void begin(struct backlog *backlog, struct sa_request *request, port_id port,
@@ -209,7 +258,7 @@ static void begin(struct backlog *backlog, struct sa_request *request, port_id p
 {
 	request_begin(backlog->sa, request, port, reply);
 	if (request_gets_table(request) &&
-	    !transfers_have_room(backlog->transfers, asker_lid(request), backlog->sa->now)) {
+	    !transfers_have_room(backlog->transfers, account_of(request), backlog->sa->now)) {
 		request->status = SA_STATUS(NO_RESOURCES);
 		sa_count(backlog->sa, SA_OVER_LIMIT, 1);
 	}
@@ -225,7 +274,7 @@ static void answer(struct backlog *backlog, struct sa_request *request)
 	sa_count(sa, SA_FAILED, request->status && request->status != SA_STATUS(NO_RECORDS));
 	if (request_gets_table(request)) {
 		flush(backlog);
-		if (transfers_send(backlog->transfers, asker_lid(request), mad, sa->now))
+		if (transfers_send(backlog->transfers, account_of(request), mad, sa->now))
 			sa_count(sa, SA_UNSENT, 1);
 	} else if (++backlog->answer_count == BATCH) {
 		flush(backlog);
@@ -323,7 +372,7 @@ uint64_t backlog_serve(struct backlog *backlog)
 	}
 	while ((oldest = g_queue_peek_head(&backlog->held)) &&
 	       backlog->sa->now - oldest->arrived >= HELD_STALE)
-		drop(backlog, g_queue_pop_head_link(&backlog->held)->data, SA_DROPPED_STRANGER);
+		drop(backlog, unhold(backlog), SA_DROPPED_STRANGER);
 	return backlog->waiting ? 0 : oldest ? oldest->arrived + HELD_STALE : NEVER;
 }
 
@@ -341,6 +390,7 @@ void backlog_clear(struct backlog *backlog)
 		}
 	for (size_t page = 0; page < G_N_ELEMENTS(backlog->askers); page++)
 		g_clear_pointer(&backlog->askers[page], g_free);
+	g_hash_table_remove_all(backlog->virtual_askers);
 }
 
 struct backlog *backlog_new(struct sa *sa)
@@ -348,6 +398,7 @@ struct backlog *backlog_new(struct sa *sa)
 	struct backlog *backlog = g_new0(struct backlog, 1);
 
 	backlog->sa = sa;
+	backlog->virtual_askers = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	backlog->scratch = g_byte_array_new();
 	backlog->transfers = transfers_new(sa->requests);
 	return backlog;
@@ -357,8 +408,9 @@ void backlog_free(struct backlog *backlog)
 {
 	backlog_clear(backlog);
 	while (backlog->held.length)
-		request_free(backlog->sa, g_queue_pop_head_link(&backlog->held)->data);
+		request_free(backlog->sa, unhold(backlog));
 	request_free_spares(backlog->sa);
+	g_hash_table_unref(backlog->virtual_askers);
 	g_byte_array_unref(backlog->scratch);
 	transfers_free(backlog->transfers);
 	g_free(backlog);

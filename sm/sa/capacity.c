@@ -26,7 +26,7 @@ struct capacity_map {
 
 struct capacity port_capacity(const struct fabric *fabric, port_id id)
 {
-	const struct port *port = &fabric->ports[id];
+	const struct port *port = &fabric->ports[endpoint_host(id)];
 	struct capacity capacity = { MTU_LARGEST, UINT32_MAX };
 
 	if (port->number)
@@ -46,7 +46,7 @@ uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps)
 	};
 	uint8_t code = rate_code(mbps);
 
-	while (needs[code] & ~fabric->ports[port].capabilities2)
+	while (needs[code] & ~fabric->ports[endpoint_host(port)].capabilities2)
 		code = rate_code(rate_code_mbps(code) - 1);
 	return code;
 }

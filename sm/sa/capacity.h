@@ -26,9 +26,9 @@ static inline void capacity_lower(struct capacity *capacity, uint8_t mtu, uint32
 		capacity->mbps = mbps;
 }
 
-/* What an end port can send and receive. What is unknown is taken to be no limit. */
+/* What an endpoint can send and receive. What is unknown is taken to be no limit. */
 struct capacity port_capacity(const struct fabric *fabric, port_id id);
-/* The best code up to `mbps` that an end port understands. */
+/* The best code up to `mbps` that an endpoint understands. */
 uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps);
 
 struct capacity_map;

@@ -4,6 +4,7 @@
 
 #include "ib/attr.h"
 #include "ib/attr_opa.h"
+#include "ib/attr_vport.h"
 #include "sm/core/device.h"
 #include "sm/core/peers.h"
 
@@ -55,12 +56,17 @@ static void ask_for_base_lid(struct sa_request *request, const char *name)
 {
 	uint64_t lid;
 	port_id port = sa_asks_for(request, name, &lid) ?
-			       snapshot_port_by_lid(request->snapshot, lid) :
+			       snapshot_endpoint_by_lid(request->snapshot, lid) :
 			       NO_PORT;
 
 	if (port != NO_PORT)
-		sa_put(request->layout, request->data, name,
-		       request->snapshot->fabric->ports[port].lid);
+		sa_put(request->layout, request->data, name, snapshot_lid(request->snapshot, port));
+}
+
+/* Only one with a LID of its own has records, and only these two. */
+static bool has_records(const struct sa_request *request, port_id port)
+{
+	return !is_vport(port) || request->type == SA_NODE || request->type == SA_PORT;
 }
 
 bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *visit)
@@ -72,25 +78,25 @@ bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *vis
 		ask_for_base_lid(request, "to_lid");
 	sa_ignore_guesses(request);
 	ask_for_base_lid(request, "lid");
-	struct range lids = narrow(request, "lid", 1, snapshot->top);
+	struct range lids = narrow(request, "lid", 1, snapshot_top_lid(snapshot));
 
 	if (sa_asks_for(request, "port_guid", &guid)) {
-		port_id port = sa_present_port(snapshot, guid);
+		port_id port = snapshot_find_guid(snapshot, guid);
 
 		if (port == NO_PORT)
 			return true;
-		lids.first = lids.last = snapshot->fabric->ports[port].lid;
+		lids.first = lids.last = snapshot_lid(snapshot, port);
 	}
 	for (lid_t lid = MAX(lids.first, request->cursor); lid <= lids.last; lid++) {
-		port_id port = snapshot_port_by_lid(snapshot, lid);
+		port_id port = snapshot_endpoint_by_lid(snapshot, lid);
 
 		if (sa_must_pause(request)) {
 			request->cursor = lid;
 			return false;
 		}
 		request->work++;
-		if (port != NO_PORT && snapshot->fabric->ports[port].lid == lid &&
-		    sa_sees_port(request, port))
+		if (port != NO_PORT && has_records(request, port) &&
+		    snapshot_lid(snapshot, port) == lid && sa_sees_port(request, port))
 			visit(sa, request, port);
 	}
 	return true;
@@ -108,7 +114,7 @@ static void start_record(const struct sa_request *request, const struct sa_layou
 	memset(record, 0, layout->size);
 	if (size)
 		memcpy(record + layout->body, body, MIN(size, (size_t)layout->size - layout->body));
-	sa_put(layout, record, "lid", request->snapshot->fabric->ports[end].lid);
+	sa_put(layout, record, "lid", snapshot_lid(request->snapshot, end));
 }
 
 /* InfiniBand's nearest words for an Omni-Path link. */
@@ -149,8 +155,22 @@ static void offer_native(struct sa_request *request, const struct sa_layout *nat
 	sa_offer(request, foreign);
 }
 
-void visit_node(struct sa *sa, struct sa_request *request, port_id end)
+static void describe_vnode(const struct sa_layout *layout, uint8_t *record,
+			   const struct vport *vport)
 {
+	uint8_t *info = record + layout->body;
+
+	field_put(info, IB_NODE_PORT_COUNT, vport->node_port_count);
+	field_put(info, IB_NODE_GUID, vport->node_guid);
+	field_put(info, IB_NODE_PORT_GUID, vport->guid);
+	field_put(info, IB_NODE_PARTITION_CAP, vport->partition_cap);
+	field_put(info, IB_NODE_LOCAL_PORT, vport->node_port);
+	memcpy(sa_bytes(layout, record, "description"), vport->description, DESCRIPTION_SIZE);
+}
+
+void visit_node(struct sa *sa, struct sa_request *request, port_id endpoint)
+{
+	port_id end = endpoint_host(endpoint);
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_NODE);
 	const struct device *device = device_of(request, end);
 	const uint8_t *info = device_get(device, UMAD_SM_ATTR_NODE_INFO,
@@ -160,15 +180,58 @@ void visit_node(struct sa *sa, struct sa_request *request, port_id end)
 
 	if (!info)
 		return;
-	start_record(request, layout, record, end, info,
+	start_record(request, layout, record, endpoint, info,
 		     attr_layout(sa->subnet->dialect)->node.size);
 	if (description)
 		memcpy(sa_bytes(layout, record, "description"), description, DESCRIPTION_SIZE);
+	if (is_vport(endpoint))
+		describe_vnode(layout, record, vports_find(&request->snapshot->vports, endpoint));
 	offer_native(request, layout, record, end);
+}
+
+/* A guest may claim IsSM, but has no QP 0. Tools would take it for a manager, so that stays off. */
+static uint32_t capabilities_of(const struct vport *vport, uint32_t of_host)
+{
+	static const uint32_t bits[][2] = {
+		{ VPORT_CAP_CM, 0x10000 },
+		{ VPORT_CAP_SNMP, 0x20000 },
+		{ VPORT_CAP_DEVICE_MANAGEMENT, 0x80000 },
+		{ VPORT_CAP_VENDOR_CLASS, 0x100000 },
+		{ VPORT_CAP_BOOT, 0x800000 },
+	};
+	uint32_t mask = of_host & ~IB_CAP_IS_SM;
+
+	for (size_t at = 0; at < G_N_ELEMENTS(bits); at++)
+		mask = vport->capabilities & bits[at][0] ? mask | bits[at][1] : mask & ~bits[at][1];
+	return mask;
+}
+
+static void visit_vport(struct sa_request *request, const struct vport *vport)
+{
+	port_id host = endpoint_host(vport->id);
+	const uint8_t *of_host = device_get(device_of(request, host), UMAD_SM_ATTR_PORT_INFO,
+					    request->snapshot->fabric->ports[host].number, 0);
+	uint8_t record[SA_RECORD_MAX], *info = record + request->layout->body;
+
+	if (!of_host)
+		return;
+	start_record(request, request->layout, record, vport->id, of_host, IB_PORT_INFO_SIZE);
+	sa_put(request->layout, record, "port", vport->node_port);
+	field_put(info, IB_PORT_M_KEY, 0);
+	field_put(info, IB_PORT_LID, vport->lid);
+	field_put(info, IB_PORT_LMC, 0);
+	field_put(info, IB_PORT_LOCAL_PORT, vport->node_port);
+	field_put(info, IB_PORT_CAPABILITIES,
+		  capabilities_of(vport, field_get(info, IB_PORT_CAPABILITIES)));
+	sa_offer(request, record);
 }
 
 void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
 {
+	if (is_vport(end)) {
+		visit_vport(request, vports_find(&request->snapshot->vports, end));
+		return;
+	}
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_PORT);
 	const struct fabric *fabric = request->snapshot->fabric;
 	struct range ports = ports_behind(request, end);
@@ -343,9 +406,9 @@ bool list_managers(struct sa *sa, struct sa_request *request)
 	ask_for_base_lid(request, "lid");
 	for (unsigned at = 0; peers && at < peers->count; at++) {
 		struct sm_info info = peers->managers[at];
-		port_id port = sa_present_port(request->snapshot, info.port_guid);
+		port_id port = snapshot_find_guid(request->snapshot, info.port_guid);
 
-		if (port == NO_PORT || !sa_sees_port(request, port))
+		if (port == NO_PORT || is_vport(port) || !sa_sees_port(request, port))
 			continue;
 		if (port == request->snapshot->self)
 			info.activity = sa->subnet->smps_sent;

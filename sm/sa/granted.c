@@ -223,7 +223,7 @@ static bool is_harmless(const struct sa *sa, const struct group *guess, const st
 		return false;
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (node_of(fabric, port)->type != NODE_SWITCH &&
-		    sa_present_port(sa->snapshot, fabric->ports[port].guid) == port &&
+		    snapshot_find_guid(sa->snapshot, fabric->ports[port].guid) == port &&
 		    grants_membership(sa->snapshot->grants, port, group_pkey(guess)) &&
 		    group_obstacle(sa->snapshot, heard, port))
 			return false;
@@ -247,7 +247,7 @@ static void learn(struct sa *sa, struct group *broadcast, const struct sa_reques
 	journal_event(sa->subnet->journal, SEVERITY_INFO, "groups_found",
 		      "broadcast group %s keeps the parameters that %s had from the last manager",
 		      mgid_name(broadcast->record).text,
-		      port_name(sa->snapshot->fabric, request->from).text);
+		      endpoint_name(sa->snapshot->fabric, request->from).text);
 }
 
 void granted_hear_ipoib_join(struct sa *sa, const struct sa_request *request)

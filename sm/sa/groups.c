@@ -25,6 +25,12 @@ struct groups {
 	unsigned rank; /* of the stored groups that are being restored */
 };
 
+void member_place(struct member *member, const struct snapshot *snapshot, port_id endpoint)
+{
+	member->port_guid = snapshot_guid(snapshot, endpoint);
+	member->host_guid = snapshot_guid(snapshot, endpoint_host(endpoint));
+}
+
 void group_copy_parameters(uint8_t *to, const uint8_t *from, unsigned flags)
 {
 	static const struct {
@@ -227,8 +233,29 @@ static bool still_belongs(struct sa *sa, const struct group *group, const struct
 {
 	port_id port = aliases_find_port(sa, sa->snapshot, member->guid);
 
-	return port != NO_PORT && sa->snapshot->fabric->ports[port].guid == member->port_guid &&
+	return port != NO_PORT && snapshot_guid(sa->snapshot, port) == member->port_guid &&
+	       snapshot_guid(sa->snapshot, endpoint_host(port)) == member->host_guid &&
 	       grants_membership(sa->snapshot->grants, port, group_pkey(group));
+}
+
+void groups_review_members(struct sa *sa, const GArray *guids)
+{
+	g_autoptr(GList) all = guids->len ? groups_list(sa) : NULL;
+
+	for (GList *item = all; item; item = item->next) {
+		struct group *group = item->data;
+		unsigned before = g_hash_table_size(group->members);
+
+		for (unsigned at = 0; at < guids->len; at++) {
+			const struct member *member = g_hash_table_lookup(
+				group->members, &g_array_index(guids, uint64_t, at));
+
+			if (member && !still_belongs(sa, group, member))
+				put_member(sa, group, &(struct member){ .guid = member->guid });
+		}
+		if (g_hash_table_size(group->members) != before)
+			settle(sa, group);
+	}
 }
 
 /* Members go on using the MLID that they were given, so only a group without any can move. */
@@ -328,7 +355,7 @@ static bool restore_member(struct sa *sa, const struct ledger_record *record)
 	if (!group || port == NO_PORT || !member.state ||
 	    member.state > field_max(MEMBER_JOIN_STATE))
 		return false;
-	member.port_guid = sa->snapshot->fabric->ports[port].guid;
+	member_place(&member, sa->snapshot, port);
 	put_member(sa, group, &member);
 	return true;
 }

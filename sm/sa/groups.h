@@ -31,9 +31,10 @@ G_STATIC_ASSERT(STATED_MTU == 1 && STATED_SCOPE == 0x40); /* these flags are sto
 
 struct member {
 	uint64_t guid; /* as it joined: perhaps an alias */
-	uint64_t port_guid;
+	uint64_t port_guid; /* perhaps a virtual port's */
 	uint64_t sponsor; /* the port that asked, against whose limit it counts */
 	uint8_t state;
+	uint64_t host_guid; /* the physical port, at which the tree ends */
 };
 
 struct group {
@@ -57,6 +58,8 @@ static inline uint16_t group_pkey(const struct group *group)
 	return field_get(group->record, MEMBER_PKEY);
 }
 
+/* Says which endpoint it is. */
+void member_place(struct member *member, const struct snapshot *snapshot, port_id endpoint);
 void group_copy_parameters(uint8_t *to, const uint8_t *from, unsigned flags);
 /* The first parameter that a join asks for and the group lacks, or NULL. */
 const struct sa_field *group_mismatch(const struct snapshot *snapshot, const struct group *group,
@@ -75,6 +78,8 @@ void groups_review(struct sa *sa);
 void groups_end_grace(struct sa *sa);
 /* Returns when to call it next. */
 uint64_t groups_expire(struct sa *sa);
+/* The same for these members alone, which are GUIDs. */
+void groups_review_members(struct sa *sa, const GArray *guids);
 void groups_drop_guid(struct sa *sa, uint64_t guid);
 
 struct group *groups_find(const struct sa *sa, const uint8_t *mgid);

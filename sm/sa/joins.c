@@ -99,9 +99,10 @@ static port_id identify(struct sa *sa, const struct sa_request *request, struct 
 
 	if (port == NO_PORT || !sa_sees_port(request, port))
 		return NO_PORT;
-	*member = (struct member){ guid, sa->snapshot->fabric->ports[port].guid,
-				   sa_asker_guid(request),
-				   field_get(request->data, MEMBER_JOIN_STATE) };
+	*member = (struct member){ .guid = guid,
+				   .sponsor = sa_asker_guid(request),
+				   .state = field_get(request->data, MEMBER_JOIN_STATE) };
+	member_place(member, sa->snapshot, port);
 	return port;
 }
 

@@ -44,12 +44,13 @@ unsigned mlids_free(const struct sa *sa)
 	return sa->snapshot->mlid_count - (sa->counts[SA_MLIDS] - sa->mlids->beyond);
 }
 
-/* The ports of one adapter have one share. */
+/* The ports of one adapter have one share, and each virtual port has its own. */
 static uint64_t host_of(const struct sa *sa, uint64_t port_guid)
 {
-	port_id port = sa_present_port(sa->snapshot, port_guid);
+	port_id port = snapshot_find_guid(sa->snapshot, port_guid);
 
-	return port == NO_PORT ? port_guid : node_of(sa->snapshot->fabric, port)->guid;
+	return port == NO_PORT || is_vport(port) ? port_guid :
+						   node_of(sa->snapshot->fabric, port)->guid;
 }
 
 static bool may_take(const struct sa *sa, uint64_t host)
@@ -74,7 +75,7 @@ static void refuse(struct sa *sa, const uint8_t *mgid, uint64_t sponsor)
 		"%u are free, and that host has %u. Stop the programs whose groups are not "
 		"needed; `maism query member --trusted` lists them",
 		mgid_name(mgid).text,
-		port_name(sa->snapshot->fabric, sa_present_port(sa->snapshot, sponsor)).text,
+		endpoint_name(sa->snapshot->fabric, snapshot_find_guid(sa->snapshot, sponsor)).text,
 		sa->snapshot->mlid_count, mlids_free(sa),
 		sa_quota_used(sa, sa->mlids->refused_host, QUOTA_MLIDS));
 }
@@ -246,7 +247,7 @@ static struct mlid_members *gather(const struct mlid *mlid)
 		g_hash_table_iter_init(&walk, ((struct group *)item->data)->members);
 		while (g_hash_table_iter_next(&walk, (void **)&member, NULL))
 			all->members[all->count++] =
-				(struct mlid_member){ member->port_guid,
+				(struct mlid_member){ member->host_guid,
 						      member->state & JOIN_RECEIVES };
 	}
 	return all;

@@ -1,6 +1,7 @@
 #include "sm/sa/notices.h"
 
 #include "ib/attr.h"
+#include "ib/attr_vport.h"
 #include "ib/smp.h"
 #include "sm/sa/subscriptions.h"
 
@@ -151,7 +152,7 @@ void notices_raise_port(struct sa *sa, uint16_t number, const struct snapshot *s
 	if (!notice)
 		return;
 	sa_write_gid(snapshot, guid, notice->subject);
-	notice->subject_lid = snapshot->fabric->ports[port].lid;
+	notice->subject_lid = snapshot_lid(snapshot, port);
 	issue(sa, notice, number);
 }
 
@@ -179,7 +180,7 @@ static void raise_missing(struct sa *sa, uint16_t number, const struct snapshot 
 			continue;
 		uint64_t guid = having->fabric->ports[port].guid;
 
-		if (!sa_in_service(lacking, sa_present_port(lacking, guid)))
+		if (!sa_in_service(lacking, snapshot_find_guid(lacking, guid)))
 			notices_raise_port(sa, number, having, port, guid);
 	}
 }
@@ -231,6 +232,9 @@ void notices_hear_trap(struct sa *sa, const Mai_t *trap)
 	       MIN(mai_data_size(trap) - offset, attr_layout(dialect)->notice.size));
 	unsigned number = sa_get(layout, record, "generic") ? sa_get(layout, record, "trap") : 0;
 
+	/* These would tell of a virtual port to whoever sees its host. */
+	if (dialect == DIALECT_INFINIBAND && vport_trap_of(record))
+		return;
 	/* Only the SA says which ports and groups there are. */
 	if (number >= UMAD_SM_GID_IN_SERVICE_TRAP && number <= UMAD_SM_MGID_DESTROYED_TRAP)
 		return;
@@ -320,7 +324,7 @@ static void send_report(struct sa *sa, struct subscription *subscription, port_i
 	Mai_t mad = {
 		.active = MAI_ACT_BASE | MAI_ACT_DATA | MAI_ACT_DATASIZE | MAI_ACT_ADDRINFO |
 			  (to->has_grh ? MAI_ACT_GRH : 0),
-		.addrInfo = { .dlid = sa->snapshot->fabric->ports[port].lid,
+		.addrInfo = { .dlid = snapshot_lid(sa->snapshot, port),
 			      .sl = to->sl,
 			      .destqp = sa_get(sa_layout(format, SA_INFORM_INFO),
 					       subscription->identity.info, "qp") },
@@ -381,7 +385,7 @@ void notices_hear_answer(struct sa *sa, const Mai_t *answer)
 static unsigned take_turn(struct sa *sa, struct subscription *subscription, unsigned budget)
 {
 	struct notices *notices = sa->notices;
-	port_id port = sa_present_port(sa->snapshot, subscriber_guid(subscription));
+	port_id port = snapshot_find_guid(sa->snapshot, subscriber_guid(subscription));
 
 	if (subscription->next_notice < notices->first) {
 		sa_count(sa, SA_REPORTS_LOST, 1);
@@ -391,7 +395,7 @@ static unsigned take_turn(struct sa *sa, struct subscription *subscription, unsi
 	     budget--) {
 		const struct notice *notice = notices->log[subscription->next_notice++ % LOG_SIZE];
 
-		if (wants(sa, subscription, port, notice))
+		if (port != NO_PORT && wants(sa, subscription, port, notice))
 			send_report(sa, subscription, port, notice);
 	}
 	wait_for_turn(notices, subscription);

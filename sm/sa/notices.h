@@ -20,7 +20,7 @@ void notices_forget(struct sa *sa, struct subscription *subscription);
 void notices_raise_port(struct sa *sa, uint16_t number, const struct snapshot *snapshot,
 			port_id port, uint64_t guid);
 void notices_raise_group(struct sa *sa, uint16_t number, const uint8_t *mgid, uint16_t pkey);
-/* Raises 64 and 65 for the ports that came into service or left it since `old`. */
+/* Raises 64 and 65 for the physical ports that came into service or left it since `old`. */
 void notices_compare(struct sa *sa, const struct snapshot *old);
 
 void notices_hear_trap(struct sa *sa, const Mai_t *trap);

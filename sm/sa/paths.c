@@ -5,10 +5,11 @@
 #include "sm/sa/groups.h"
 #include "sm/sa/services.h"
 
-enum { HOP_LIMIT_ROUTED = 255 };
+/* Linux gives a path a GRH only with a hop limit, and older kernels only with one above 1. */
+enum { HOP_LIMIT_VIRTUAL = 2, HOP_LIMIT_ROUTED = 255 };
 
 struct end {
-	port_id port; /* NO_PORT: any */
+	port_id port; /* perhaps a virtual one. NO_PORT: any */
 	lid_t lid; /* 0: any of the port's */
 	const uint8_t *gid; /* as it was asked for, or NULL */
 	bool routed; /* the port is a router, and the GID lies beyond it */
@@ -31,18 +32,27 @@ static uint64_t asked(const struct query *query, enum sa_path_component componen
 	return asks(query, component) ? field_get(query->pattern.record, field) : 0;
 }
 
+/* A virtual port's LID is routed like its host's first. */
+static lid_t routed_lid(const struct snapshot *snapshot, const struct end *end)
+{
+	return is_vport(end->port) ? snapshot_lid(snapshot, endpoint_host(end->port)) : end->lid;
+}
+
 /* Both ways count, since a connection sends its acknowledgements and reads on the way back. */
 static bool measure(const struct sa_request *request, const struct end *from, const struct end *to,
 		    struct capacity *capacity, bool *reversible)
 {
 	struct capacity far = port_capacity(request->snapshot->fabric, to->port);
+	lid_t source = routed_lid(request->snapshot, from),
+	      target = routed_lid(request->snapshot, to);
 
 	*capacity = port_capacity(request->snapshot->fabric, from->port);
 	capacity_lower(capacity, far.mtu, far.mbps);
-	if (!capacity_map_measure(request->capacities, from->port, from->lid, to->lid, capacity))
+	if (!capacity_map_measure(request->capacities, endpoint_host(from->port), source, target,
+				  capacity))
 		return false;
-	*reversible =
-		capacity_map_measure(request->capacities, to->port, to->lid, from->lid, capacity);
+	*reversible = capacity_map_measure(request->capacities, endpoint_host(to->port), target,
+					   source, capacity);
 	if (capacity->mbps == UINT32_MAX) /* no link is on the way, or none has told its rate */
 		capacity_lower(capacity, MODEST_MTU, MODEST_MBPS);
 	return true;
@@ -72,6 +82,7 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 {
 	const struct snapshot *snapshot = query->request->snapshot;
 	const struct routes *routes = snapshot->routes;
+	lid_t target = routed_lid(snapshot, to);
 	struct path_query wish = {
 		.from = from->port,
 		.to = to->port,
@@ -81,8 +92,7 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 		.has_qos_class = asks(query, ASKS_QOS_CLASS),
 		.service_id = asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID),
 		.qos_class = asked(query, ASKS_QOS_CLASS, PATH_QOS_CLASS),
-		.lane = routes->lane_count > 1 && to->lid <= routes->top ? routes->lane[to->lid] :
-									   0,
+		.lane = routes->lane_count > 1 && target <= routes->top ? routes->lane[target] : 0,
 	};
 	struct path_grant grant = grants_path(snapshot->grants, &wish);
 
@@ -119,7 +129,7 @@ static void put_end(const struct snapshot *snapshot, const struct end *end, uint
 	if (end->gid)
 		memcpy(record + gid_at, end->gid, GID_SIZE);
 	else
-		sa_write_gid(snapshot, snapshot->fabric->ports[end->port].guid, record + gid_at);
+		sa_write_gid(snapshot, snapshot_guid(snapshot, end->port), record + gid_at);
 	field_put(record, lid_field, end->lid);
 }
 
@@ -132,7 +142,7 @@ static bool make_path(const struct query *query, const struct end *from, const s
 	bool reversible;
 
 	if (!grant.pkey || (asks(query, ASKS_SL) && asked(query, ASKS_SL, PATH_SL) != grant.sl) ||
-	    is_discarded(snapshot, from->port, to->port, grant.sl) ||
+	    is_discarded(snapshot, endpoint_host(from->port), endpoint_host(to->port), grant.sl) ||
 	    !measure(query->request, from, to, &capacity, &reversible) ||
 	    (!reversible && asked(query, ASKS_REVERSIBLE, PATH_REVERSIBLE)))
 		return false;
@@ -145,7 +155,10 @@ static bool make_path(const struct query *query, const struct end *from, const s
 	put_end(snapshot, to, record, PATH_DGID, PATH_DLID);
 	field_put(record, PATH_SERVICE_ID, asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID));
 	field_put(record, PATH_FLOW_LABEL, asked(query, ASKS_FLOW_LABEL, PATH_FLOW_LABEL));
-	field_put(record, PATH_HOP_LIMIT, to->routed ? HOP_LIMIT_ROUTED : 0);
+	field_put(record, PATH_HOP_LIMIT,
+		  to->routed				     ? HOP_LIMIT_ROUTED :
+		  is_vport(from->port) || is_vport(to->port) ? HOP_LIMIT_VIRTUAL :
+							       0);
 	field_put(record, PATH_TRAFFIC_CLASS, asked(query, ASKS_TRAFFIC_CLASS, PATH_TRAFFIC_CLASS));
 	field_put(record, PATH_REVERSIBLE, reversible);
 	field_put(record, PATH_PKEY, asked(query, ASKS_RAW, PATH_RAW) ? 0 : grant.pkey);
@@ -162,14 +175,19 @@ static bool is_full(const struct query *query)
 	return query->request->count >= query->total_limit;
 }
 
+static unsigned count_lids(const struct snapshot *snapshot, const struct end *end)
+{
+	return end->lid || is_vport(end->port) ? 1 : 1U << snapshot->fabric->ports[end->port].lmc;
+}
+
 /* With several LIDs a port, the paths that share no LID come first. */
 static void add_pair(const struct query *query, const struct end *from, const struct end *to)
 {
 	struct sa_request *request = query->request;
-	const struct port *source = &request->snapshot->fabric->ports[from->port];
-	const struct port *target = &request->snapshot->fabric->ports[to->port];
-	unsigned sources = from->lid ? 1 : 1U << source->lmc;
-	unsigned targets = to->lid ? 1 : 1U << target->lmc, found = 0;
+	lid_t source = snapshot_lid(request->snapshot, from->port);
+	lid_t target = snapshot_lid(request->snapshot, to->port);
+	unsigned sources = count_lids(request->snapshot, from);
+	unsigned targets = count_lids(request->snapshot, to), found = 0;
 	uint16_t pkey = choose_pkey(query, from->port, to->port);
 	struct end near = *from, far = *to;
 	uint8_t record[PATH_SIZE];
@@ -179,8 +197,8 @@ static void add_pair(const struct query *query, const struct end *from, const st
 	for (unsigned at = 0; at < sources * targets; at++) {
 		unsigned round = at / sources, index = at % sources;
 
-		near.lid = from->lid ?: source->lid + index;
-		far.lid = to->lid ?: target->lid + (index + round) % targets;
+		near.lid = from->lid ?: source + index;
+		far.lid = to->lid ?: target + (index + round) % targets;
 		request->work += 4;
 		if (!make_path(query, &near, &far, pkey, record))
 			continue;
@@ -221,7 +239,9 @@ static uint16_t resolve(struct sa *sa, const struct query *query, bool is_target
 	if (status || !asks(query, is_target ? ASKS_DLID : ASKS_SLID))
 		return status;
 	end->lid = field_get(record, is_target ? PATH_DLID : PATH_SLID);
-	port_id owner = snapshot_port_by_lid(snapshot, end->lid);
+	port_id owner = is_vport(end->port) && snapshot_lid(snapshot, end->port) == end->lid ?
+				end->port :
+				snapshot_endpoint_by_lid(snapshot, end->lid);
 
 	if (owner == NO_PORT || (end->gid && owner != end->port))
 		return SA_STATUS(NO_RECORDS);
@@ -245,7 +265,7 @@ static void add_group_path(struct sa *sa, const struct query *query, const struc
 	    !sa_sees_port(request, source.port) ||
 	    !grants_membership(request->snapshot->grants, source.port, group_pkey(group)))
 		return;
-	source.lid = source.lid ?: request->snapshot->fabric->ports[source.port].lid;
+	source.lid = source.lid ?: snapshot_lid(request->snapshot, source.port);
 	sa_translate(sa_layout(DIALECT_INFINIBAND, SA_MEMBER), group->record, request->layout,
 		     record);
 	put_end(request->snapshot, &source, record, PATH_SGID, PATH_SLID);
@@ -275,16 +295,16 @@ static bool pick(const struct snapshot *snapshot, const struct end *end, lid_t i
 	*picked = *end;
 	if (end->port != NO_PORT)
 		return true;
-	picked->port = snapshot_port_by_lid(snapshot, index);
-	return picked->port != NO_PORT && snapshot->fabric->ports[picked->port].lid == index;
+	picked->port = snapshot_endpoint_by_lid(snapshot, index);
+	return picked->port != NO_PORT && snapshot_lid(snapshot, picked->port) == index;
 }
 
 static bool add_pairs(const struct query *query, const struct end *from, const struct end *to)
 {
 	struct sa_request *request = query->request;
 	const struct snapshot *snapshot = request->snapshot;
-	uint64_t sources = from->port == NO_PORT ? snapshot->top + 1 : 1;
-	uint64_t targets = to->port == NO_PORT ? snapshot->top + 1 : 1;
+	uint64_t sources = from->port == NO_PORT ? snapshot_top_lid(snapshot) + 1 : 1;
+	uint64_t targets = to->port == NO_PORT ? snapshot_top_lid(snapshot) + 1 : 1;
 	struct end near, far;
 
 	while (request->cursor < sources * targets && !is_full(query)) {

@@ -83,10 +83,10 @@ static void begin_reading(struct predecessor *predecessor)
 {
 	enum dialect dialect = predecessor->subnet->dialect;
 	const struct snapshot *snapshot = slot_hold(&predecessor->subnet->snapshot);
-	port_id master = snapshot ? sa_present_port(snapshot, predecessor->master) : NO_PORT;
+	port_id master = snapshot ? snapshot_find_guid(snapshot, predecessor->master) : NO_PORT;
 
 	predecessor->snapshot = snapshot;
-	if (master == NO_PORT) {
+	if (master == NO_PORT || is_vport(master)) {
 		end_reading(predecessor,
 			    predecessor->now < predecessor->patience_end ? QUICK_RETRY : PATIENCE);
 		return;

@@ -53,9 +53,8 @@ static enum cause find_cause(const struct sa *sa, struct finding *finding)
 {
 	const struct snapshot *snapshot = sa->snapshot;
 	const struct join *join = finding->join;
-	bool at_limit =
-		join->lacked_room &&
-		!sa_quota_left(sa, snapshot->fabric->ports[finding->asker].guid, QUOTA_GROUPS);
+	bool at_limit = join->lacked_room &&
+			!sa_quota_left(sa, snapshot_guid(snapshot, finding->asker), QUOTA_GROUPS);
 
 	if (finding->port == NO_PORT)
 		return GID;
@@ -207,7 +206,7 @@ static gboolean count_asker(void *key, void *value G_GNUC_UNUSED, void *context)
 {
 	struct asker *asker = key;
 	struct tally *tally = context;
-	port_id port = sa_present_port(tally->sa->snapshot, asker->guid);
+	port_id port = snapshot_find_guid(tally->sa->snapshot, asker->guid);
 	unsigned counted_for = 0;
 
 	for (struct join *join = asker->joins; join < asker->joins + JOINS_PER_PORT; join++) {
@@ -250,7 +249,7 @@ uint64_t refusals_step(struct sa *sa)
 				     subjects[cause],
 				     "IPoIB joins are refused to %s. %s cannot join %s: %s",
 				     counted(tally.ports[cause], "port", "ports").text,
-				     port_name(sa->snapshot->fabric, example->asker).text,
+				     endpoint_name(sa->snapshot->fabric, example->asker).text,
 				     mgid_name(example->join->record).text, why);
 	}
 	return refusals->next_review = sa->now + REVIEW_INTERVAL;

@@ -31,7 +31,7 @@ struct sa_request {
 	/* Known while it is being answered. */
 	const struct snapshot *snapshot;
 	const struct capacity_map *capacities; /* if it asks for paths */
-	port_id from;
+	port_id from; /* an end port, or a virtual one */
 	bool has_key; /* it carries the SA key */
 	bool sees_all; /* it comes from an Omni-Path management host */
 	uint16_t status;
@@ -57,7 +57,7 @@ static inline bool sa_asks(const struct sa_request *request, uint64_t components
 
 static inline uint64_t sa_asker_guid(const struct sa_request *request)
 {
-	return request->snapshot->fabric->ports[request->from].guid;
+	return snapshot_guid(request->snapshot, request->from);
 }
 
 /* Whether the query names that field, and as what. */

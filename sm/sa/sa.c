@@ -12,6 +12,7 @@
 #include "sm/sa/notices.h"
 #include "sm/sa/predecessor.h"
 #include "sm/sa/refusals.h"
+#include "sm/sa/review.h"
 #include "sm/sa/services.h"
 #include "sm/sa/subscriptions.h"
 
@@ -120,22 +121,15 @@ static void follow_snapshot(struct server *server)
 		shared_release(latest);
 		return;
 	}
-	bool same_ports = old && old->fabric == latest->fabric && old->grants == latest->grants;
-
 	sa->snapshot = latest;
 	if (!capacity_map_fits(sa->capacities, latest))
 		g_clear_pointer(&sa->capacities, shared_release);
-	if (!same_ports)
+	if (!old || old->fabric != latest->fabric)
 		sa->router = find_router(latest);
-	if (!old) {
+	if (old)
+		sa_review(sa, old);
+	else
 		start_term(server);
-	} else if (!same_ports) {
-		mlids_review(sa);
-		subscriptions_review(sa);
-		notices_compare(sa, old);
-		aliases_review(sa, old);
-		granted_review(sa);
-	}
 	backlog_reconsider(server->backlog);
 	shared_release(old);
 }

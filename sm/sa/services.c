@@ -105,6 +105,20 @@ uint64_t services_expire(struct sa *sa)
 	return services->next_expiry = MAX(next, sa->now + EXPIRY_STEP);
 }
 
+void services_drop_guids(struct sa *sa, GHashTable *guids)
+{
+	struct service *service;
+	GHashTableIter walk;
+
+	g_hash_table_iter_init(&walk, sa->services->by_identity);
+	while (g_hash_table_iter_next(&walk, (void **)&service, NULL)) {
+		if (!g_hash_table_contains(guids, &(uint64_t){ owner_of(service) }))
+			continue;
+		retire(sa, service);
+		g_hash_table_iter_remove(&walk);
+	}
+}
+
 /* Managers share no clock, so a lease starts afresh with each term. */
 static bool restore(struct sa *sa, const struct ledger_record *stored)
 {

@@ -8,6 +8,8 @@
 
 void services_start(struct sa *sa);
 void services_stop(struct sa *sa);
+/* `guids` is a set, of those who registered them. */
+void services_drop_guids(struct sa *sa, GHashTable *guids);
 /* Drops those whose lease is over. Returns when to call it next, or NEVER. */
 uint64_t services_expire(struct sa *sa);
 

@@ -39,7 +39,8 @@ bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota)
 	journal_event(
 		sa->subnet->journal, SEVERITY_WARNING, "sa_limit",
 		"%s has its %u %s, and was refused another; sa.%s_per_port raises the limit",
-		port_name(sa->snapshot->fabric, sa_present_port(sa->snapshot, port_guid)).text,
+		endpoint_name(sa->snapshot->fabric, snapshot_find_guid(sa->snapshot, port_guid))
+			.text,
 		limit_of(sa, quota), names[quota], names[quota]);
 	return false;
 }
@@ -59,19 +60,10 @@ void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int
 		g_hash_table_remove(sa->quotas, usage);
 }
 
-port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid)
-{
-	port_id port = guid ? fabric_find_port(snapshot->fabric, guid) : NO_PORT;
-
-	if (port == NO_PORT)
-		return NO_PORT;
-	return snapshot_port_by_lid(snapshot, snapshot->fabric->ports[port].lid) == port ? port :
-											   NO_PORT;
-}
-
 bool sa_in_service(const struct snapshot *snapshot, port_id id)
 {
-	const struct port *port = id == NO_PORT ? NULL : &snapshot->fabric->ports[id];
+	const struct port *port =
+		id == NO_PORT ? NULL : &snapshot->fabric->ports[endpoint_host(id)];
 
 	return port && (!port->number || port->state == PORT_ACTIVE);
 }

@@ -71,9 +71,7 @@ bool sa_quota_left(const struct sa *sa, uint64_t port_guid, enum sa_quota quota)
 bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota);
 void sa_quota_change(struct sa *sa, uint64_t port_guid, enum sa_quota quota, int change);
 
-/* The end port with that GUID, if it is there and has a LID. Aliases do not count. */
-port_id sa_present_port(const struct snapshot *snapshot, uint64_t guid);
-/* Whether an end port, which may be NO_PORT, can send and receive. */
+/* Whether an endpoint, which may be NO_PORT, can send and receive. */
 bool sa_in_service(const struct snapshot *snapshot, port_id id);
 void sa_write_gid(const struct snapshot *snapshot, uint64_t guid, uint8_t *gid);
 /* A unicast GID that has this subnet's prefix, or the link-local one. */

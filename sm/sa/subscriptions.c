@@ -51,7 +51,16 @@ void subscriptions_review(struct sa *sa)
 	g_autoptr(GList) all = g_hash_table_get_keys(sa->subscriptions->by_identity);
 
 	for (GList *item = all; item; item = item->next)
-		if (sa_present_port(sa->snapshot, subscriber_guid(item->data)) == NO_PORT)
+		if (snapshot_find_guid(sa->snapshot, subscriber_guid(item->data)) == NO_PORT)
+			drop(sa, item->data);
+}
+
+void subscriptions_drop_guids(struct sa *sa, GHashTable *guids)
+{
+	g_autoptr(GList) all = g_hash_table_get_keys(sa->subscriptions->by_identity);
+
+	for (GList *item = all; item; item = item->next)
+		if (g_hash_table_contains(guids, &(uint64_t){ subscriber_guid(item->data) }))
 			drop(sa, item->data);
 }
 
@@ -97,7 +106,7 @@ void subscriptions_stop(struct sa *sa)
 static void offer(struct sa_request *request, const struct subscription *subscription)
 {
 	const struct sa_layout *layout = request->layout;
-	port_id port = sa_present_port(request->snapshot, subscriber_guid(subscription));
+	port_id port = snapshot_find_guid(request->snapshot, subscriber_guid(subscription));
 	uint8_t record[SA_RECORD_MAX] = { 0 };
 
 	if (port == NO_PORT || !sa_sees_port(request, port))
@@ -106,7 +115,7 @@ static void offer(struct sa_request *request, const struct subscription *subscri
 		     subscription->identity.info, layout, record);
 	sa_put(layout, record, "response_time", subscription->address.response_time);
 	sa_put(layout, record, "index", subscription->serial);
-	sa_put(layout, record, "lid", request->snapshot->fabric->ports[port].lid);
+	sa_put(layout, record, "lid", snapshot_lid(request->snapshot, port));
 	if (sa_field(layout, "subscriber_gid"))
 		sa_write_gid(request->snapshot, subscriber_guid(subscription),
 			     sa_bytes(layout, record, "subscriber_gid"));

@@ -46,6 +46,8 @@ void subscriptions_start(struct sa *sa);
 void subscriptions_stop(struct sa *sa);
 /* Drops those of ports that have gone. */
 void subscriptions_review(struct sa *sa);
+/* `guids` is a set, of subscribers. */
+void subscriptions_drop_guids(struct sa *sa, GHashTable *guids);
 /* In the order of their serials. */
 GTree *subscriptions_all(const struct sa *sa);
 

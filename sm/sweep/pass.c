@@ -32,7 +32,7 @@ static void finish(struct sweep *sweep)
 	report_pass(sweep, wrote);
 	review_m_keys(model);
 	if (!wrote || pass->retry_at != NEVER || agenda_wants(model, WORK_PASS | WORK_FULL) ||
-	    unicast_next_wave(sweep->program) != NEVER)
+	    unicast_next_wave(sweep->program) != NEVER || virtual_is_enabling(sweep->virtual))
 		return;
 	review_policy_members(sweep);
 	waiters_note_settled(sweep);
@@ -80,6 +80,7 @@ static void start(struct sweep *sweep, bool is_own_poll)
 	bool periodic = next_periodic_sweep(sweep) <= model->now;
 	bool full = agenda_wants(model, WORK_FULL);
 
+	errand_stop(sweep);
 	if (periodic || full)
 		pass->next_sweep = model->now + model->policy->sweep.interval;
 	model->agenda.patient = periodic ? ++pass->sweeps % SWEEPS_PER_PATIENT_ONE == 0 :
@@ -193,6 +194,8 @@ static uint64_t step_between_passes(struct sweep *sweep)
 		start(sweep, next > now);
 		return 0;
 	}
+	if (errand_step(sweep))
+		return 0;
 	if (pass->wants_headroom && unicast_is_complete(sweep->program)) {
 		pass->wants_headroom = false;
 		headroom_restore(repair_size(sweep->model));
@@ -220,6 +223,9 @@ uint64_t pass_step(struct sweep *sweep)
 		slices_yield(sweep->slices);
 		take_back_inventory(sweep);
 	}
+	if (sweep->errand.step != ERRAND_READ && !exchange_is_idle(sweep->exchange) &&
+	    agenda_wants(sweep->model, WORK_SWITCH_TRAP))
+		exchange_yield(sweep->exchange);
 	uint64_t next = exchange_step(sweep->exchange, sweep->model->now);
 
 	if (sweep->pass.running && !exchange_is_idle(sweep->exchange) && lookout_step(sweep))
@@ -244,6 +250,7 @@ void pass_abort(struct sweep *sweep)
 {
 	slices_yield(sweep->slices);
 	exchange_cancel(sweep->exchange);
+	errand_stop(sweep);
 	discovery_abandon(sweep->discovery);
 	report_phase(sweep, NULL);
 	sweep->pass.running = sweep->pass.blocked = false;

@@ -36,6 +36,26 @@ static struct routes *routes_to_publish(const struct sweep *sweep)
 	return routes;
 }
 
+static struct snapshot *make_snapshot(const struct sweep *sweep)
+{
+	const struct model *model = sweep->model;
+	const struct snapshot *last = slot_hold(&model->subnet->snapshot);
+	struct snapshot *snapshot;
+
+	if (sweep->pass.routes_published && model->routed && last->fabric == model->frozen) {
+		snapshot =
+			snapshot_follow(last, model->devices, model->policy, sweep->intent.grants);
+	} else {
+		struct routes *routes = routes_to_publish(sweep);
+
+		snapshot = snapshot_new(model->frozen, routes, model->devices, model->policy,
+					sweep->intent.grants, model->self);
+		shared_release(routes);
+	}
+	shared_release(last);
+	return snapshot;
+}
+
 void publish_snapshot(struct sweep *sweep)
 {
 	struct model *model = sweep->model;
@@ -44,11 +64,9 @@ void publish_snapshot(struct sweep *sweep)
 	model_freeze(model);
 	if (!model_take_stale(model, STALE_SNAPSHOT) && sweep->pass.published_term == model->term)
 		return;
-	struct routes *routes = routes_to_publish(sweep);
-	struct snapshot *snapshot = snapshot_new(model->frozen, routes, model->devices,
-						 model->policy, sweep->intent.grants, model->self);
+	struct snapshot *snapshot = make_snapshot(sweep);
 
-	shared_release(routes);
+	snapshot->vports = vports_copy(&model->vports);
 	snapshot->named = shared_hold(sweep->intent.named);
 	snapshot->generation = ++sweep->pass.generation;
 	snapshot->term = sweep->pass.published_term = model->term;
@@ -131,6 +149,11 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 									       PHASE_NEXT;
 }
 
+static enum outcome survey_vports(struct sweep *sweep)
+{
+	return virtual_survey(sweep->virtual) ? PHASE_NEXT : PHASE_AGAIN;
+}
+
 static enum outcome await_port_orders(struct sweep *sweep)
 {
 	return port_control_took_effect(sweep->program) ? PHASE_END : PHASE_NEXT;
@@ -171,6 +194,7 @@ static enum outcome greet(struct sweep *sweep)
 
 static enum outcome assign_lids(struct sweep *sweep)
 {
+	sweep->pass.routes_published = false;
 	addresses_assign(sweep->planner);
 	return PHASE_NEXT;
 }
@@ -201,8 +225,10 @@ static enum outcome plan(struct sweep *sweep)
 /* A takeover that changes no route has the hosts pointed at the new SA first. */
 static enum outcome read_multicast_early(struct sweep *sweep)
 {
-	if (sweep->model->established ||
-	    unicast_count_differences(sweep->model, sweep->intent.plan->routes))
+	const struct waves *waves = sweep->intent.waves;
+
+	if (sweep->model->established || !waves ||
+	    unicast_count_differences(sweep->model, waves->wave[waves->count - 1].routes))
 		multicast_read(sweep->program);
 	return PHASE_NEXT;
 }
@@ -225,8 +251,31 @@ static enum outcome end_repair(struct sweep *sweep)
 	return PHASE_NEXT;
 }
 
+static enum outcome read_vports(struct sweep *sweep)
+{
+	virtual_lids_note_waves(sweep->planner, unicast_is_complete(sweep->program),
+				model_is_stale(sweep->model, STALE_WAVES));
+	virtual_read(sweep->virtual, true);
+	return PHASE_NEXT;
+}
+
+static enum outcome judge_vports(struct sweep *sweep)
+{
+	if (!virtual_judge(sweep->virtual))
+		return PHASE_AGAIN;
+	errand_take_changes(sweep);
+	return PHASE_NEXT;
+}
+
+static enum outcome write_vports(struct sweep *sweep)
+{
+	virtual_write(sweep->virtual);
+	return PHASE_NEXT;
+}
+
 static enum outcome conclude(struct sweep *sweep)
 {
+	virtual_finish(sweep->virtual);
 	sweep->model->established = sweep->pass.has_inventory = sweep->pass.wants_headroom = true;
 	sweep->pass.next_inventory = sweep->pass.inventory_done = 0;
 	audit_resume(sweep->program);
@@ -241,6 +290,8 @@ static enum outcome publish(struct sweep *sweep)
 {
 	absences_update(sweep->discovery);
 	publish_snapshot(sweep);
+	sweep->pass.routes_published = sweep->model->routed;
+	sweep->model->regrants.done = sweep->model->regrants.taken;
 	return PHASE_END;
 }
 
@@ -258,6 +309,7 @@ static const struct phase {
 	{ "await leave to write", MODE_MASTER | MODE_GREET, .run = await_leave_to_write },
 	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
 	{ "carry out port orders", MODE_MASTER, .run = await_port_orders },
+	{ "find virtual ports", MODE_ANY, .run = survey_vports },
 	{ "keep settings", MODE_OBSERVE | MODE_MASTER | MODE_GREET, .run = keep_settings },
 	{ "read unicast tables", MODE_GREET, .run = catch_up },
 	{ "point the hosts here", MODE_GREET, .run = greet },
@@ -271,6 +323,8 @@ static const struct phase {
 	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
 	{ "write unicast tables", MODE_MASTER, .run = write_waves, .yields = true },
 	{ "end the repair", MODE_MASTER, .run = end_repair },
+	{ "read virtual ports", MODE_MASTER, .run = read_vports, .yields = true },
+	{ "read virtual ports", MODE_MASTER, .run = judge_vports, .yields = true },
 	{ "begin ports", MODE_MASTER, .request = ports_begin },
 	{ "write P_Keys", MODE_MASTER, .request = ports_write_keys, .yields = true },
 	{ "write PortInfo", MODE_MASTER, .request = ports_write_info, .yields = true },
@@ -284,6 +338,7 @@ static const struct phase {
 	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours, .yields = true },
 	{ "activate", MODE_MASTER, .request = ports_activate, .yields = true },
 	{ "finish ports", MODE_MASTER, .request = ports_finish },
+	{ "write virtual ports", MODE_MASTER, .run = write_vports, .yields = true },
 	{ "conclude", MODE_MASTER, .run = conclude },
 	{ "publish", MODE_ANY, .run = publish },
 };

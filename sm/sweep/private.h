@@ -8,6 +8,7 @@
 #include "sm/sweep/plan/plan.h"
 #include "sm/sweep/program/program.h"
 #include "sm/sweep/sweep.h"
+#include "sm/sweep/virtual/virtual.h"
 #include "sm/sweep/warm/warm.h"
 
 /* A new master looks at the fabric again, unless it finished doing so within this time. */
@@ -25,6 +26,7 @@ struct pass {
 	bool blocked; /* HA has not allowed them yet */
 	bool yields; /* the requests in flight are those of a phase that gives way to a repair */
 	bool overtaken;
+	bool routes_published; /* the last snapshot has the routes as they are */
 	bool has_inventory, wants_headroom;
 	node_id next_inventory, inventory_done;
 	unsigned retries, sweeps;
@@ -35,6 +37,14 @@ struct pass {
 	uint32_t discovery_round;
 	bool discovery_was_full;
 	uint64_t published_term, generation;
+};
+
+enum errand_step { ERRAND_READ, ERRAND_GRANT, ERRAND_WRITE, ERRAND_FINISH };
+
+struct errand {
+	enum errand_step step; /* the next */
+	GHashTable *rewritten; /* ports */
+	bool is_enabling; /* as virtual_is_enabling() said when it began */
 };
 
 struct lookout {
@@ -76,10 +86,12 @@ struct sweep {
 	struct planner *planner;
 	struct program *program;
 	struct warm *warm;
+	struct virtual *virtual;
 	struct intent intent;
 	struct writer writer;
 
 	struct pass pass;
+	struct errand errand;
 	struct traps traps;
 	struct lookout lookout;
 	const struct survey *survey;
@@ -103,6 +115,18 @@ bool phases_are_done(const struct sweep *sweep);
 bool standby_is_warm(const struct sweep *sweep);
 bool discovery_is_fresh(const struct sweep *sweep);
 void publish_snapshot(struct sweep *sweep);
+
+/* Between passes, with no request in flight. False if there is nothing to do. */
+bool errand_step(struct sweep *sweep);
+/* The next pass or errand takes up what is left. */
+void errand_stop(struct sweep *sweep);
+/* Brings the grants up to date, and sees to the tables that differ. A pass calls it too. */
+void errand_take_changes(struct sweep *sweep);
+/* Each of these is about the port or virtual port that has the GUID, and its switch port. */
+bool member_is_present(const struct sweep *sweep, uint64_t guid);
+/* Both are true for one that is not present. */
+bool member_is_held(const struct sweep *sweep, uint64_t guid);
+bool member_has_room(struct sweep *sweep, uint64_t guid, uint16_t pkey);
 
 /* A switch has sent a trap. */
 void lookout_note(struct sweep *sweep, node_id node);

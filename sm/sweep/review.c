@@ -33,7 +33,8 @@ void review_policy_members(struct sweep *sweep)
 	if (!model_take_stale(model, STALE_REVIEW))
 		return;
 	faults.file = model->policy->path;
-	review_members(model->policy, sweep->intent.named ?: model->fabric, &faults);
+	review_members(model->policy, sweep->intent.named ?: model->fabric, &model->vports,
+		       &faults);
 	if (!faults.warnings) {
 		journal_close_problem(model->journal, "unmatched_member", "");
 		return;

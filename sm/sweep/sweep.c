@@ -19,7 +19,9 @@ static void sweep_destroy(void *state)
 	g_array_unref(sweep->waiters);
 	g_hash_table_unref(sweep->lookout.switches);
 	receipts_free(sweep->receipts);
+	g_hash_table_unref(sweep->errand.rewritten);
 	exchange_free(sweep->exchange);
+	virtual_free(sweep->virtual);
 	model_free(sweep->model);
 	planner_free(sweep->planner);
 	program_free(sweep->program);
@@ -51,6 +53,7 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 		.pass = { .retry_at = NEVER, .batch_at = NEVER },
 		.waiters = g_array_new(false, false, sizeof(struct waiter)),
 		.lookout.switches = g_hash_table_new(NULL, NULL),
+		.errand.rewritten = g_hash_table_new(NULL, NULL),
 		.receipts = receipts_new(subnet),
 		.report = report_new(),
 	};
@@ -61,6 +64,7 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 	sweep->slices = slices_new(sweep->exchange);
 	sweep->program = program_new(&sweep->writer, sweep->slices);
 	sweep->warm = warm_new(model, sweep->slices);
+	sweep->virtual = virtual_new(model, sweep->exchange, &sweep->intent);
 	agenda_ask(model, WORK_FULL);
 	if (traps_listen(sweep, err) == 0)
 		return sweep;
@@ -101,6 +105,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	}
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);
+	virtual_reset(sweep->virtual);
 	program_follow(sweep->program);
 	absences_load(sweep->discovery);
 	agenda_ask(model, WORK_PASS);
@@ -161,6 +166,12 @@ static void follow_membership(struct sweep *sweep)
 	agenda_ask(model, WORK_PASS);
 }
 
+static void start_audit(struct sweep *sweep)
+{
+	audit_start(sweep->program);
+	virtual_audit(sweep->virtual);
+}
+
 static void follow_requests(struct sweep *sweep)
 {
 	struct model *model = sweep->model;
@@ -174,7 +185,7 @@ static void follow_requests(struct sweep *sweep)
 	if (requests & SWEEP_SURVEY)
 		agenda_ask(model, WORK_FULL | WORK_SURVEY);
 	else if (requests & SWEEP_FULL && model->routed)
-		audit_start(sweep->program);
+		start_audit(sweep);
 	else if (requests & SWEEP_FULL)
 		agenda_ask(model, WORK_FULL);
 }
@@ -190,7 +201,8 @@ static uint64_t sweep_step(void *state, uint64_t now)
 	}
 	follow_role(sweep);
 
-	uint64_t next = traps_step(sweep), holds = NEVER, rebalance = NEVER;
+	uint64_t next = traps_step(sweep), holds = NEVER, rebalance = NEVER, vports = NEVER,
+		 lids = NEVER;
 
 	if (!sweep->pass.running) {
 		sweep_follow_policy(sweep);
@@ -198,12 +210,15 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		orders_follow(sweep);
 		follow_requests(sweep);
 		holds = damping_step(sweep->holds);
+		vports = virtual_step(sweep->virtual);
+		lids = virtual_lids_step(sweep->planner);
 		absences_follow_acks(sweep->discovery);
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
 		program_follow(sweep->program);
 	}
 	uint64_t pass = pass_step(sweep), waiters = waiters_step(sweep);
 
+	next = MIN(next, MIN(vports, lids));
 	return MIN(MIN(next, pass), MIN(MIN(holds, rebalance), waiters));
 }
 

@@ -78,7 +78,10 @@ void takeover_rehearse(struct sweep *sweep)
 	changes.losers = partitions_count_losers(sweep->program, &example, &key);
 	if (planner_take_over(sweep->planner, planned, &plan, &changes.why_not_kept,
 			      &changes.why_not_kept) == 0) {
-		changes.blocks = unicast_count_differences(sweep->model, plan->routes);
+		struct routes *routes = virtual_lids_foresee(sweep->planner, plan->routes);
+
+		changes.blocks = unicast_count_differences(sweep->model, routes);
+		shared_release(routes);
 		shared_release(plan);
 	}
 	shared_release(planned);

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "ib/attr_opa.h"
+#include "ib/attr_vport.h"
 #include "sm/sweep/private.h"
 
 enum { TRAPS_PER_STEP = 1024, TRAP_QUEUE = 8192, TRAP_BURST = 4 };
@@ -68,14 +69,29 @@ static void heed_in_turn(struct sweep *sweep, node_id node)
 	sweep->traps.due = MIN(sweep->traps.due, turn->due);
 }
 
+/* It speaks for the port that sent it, whatever LID it names. */
+static void take_vport_trap(struct sweep *sweep, const Mai_t *mad, const uint8_t *notice)
+{
+	port_id host = addresses_find(sweep->planner, mad->addrInfo.slid);
+
+	sweep->traps.heard++;
+	if (host != NO_PORT)
+		virtual_hear_trap(sweep->virtual, host, notice);
+}
+
 static void take_trap(struct sweep *sweep, const Mai_t *mad)
 {
 	struct model *model = sweep->model;
 	const struct attr_layout *layout = model->layout;
 	const uint8_t *notice = smp_data(model->fabric->dialect, mad, layout->notice.size);
 
-	if (!notice || mad->base.aid != UMAD_ATTR_NOTICE ||
-	    !field_get(notice, layout->notice.is_generic))
+	if (!notice || mad->base.aid != UMAD_ATTR_NOTICE)
+		return;
+	if (model->fabric->dialect == DIALECT_INFINIBAND && vport_trap_of(notice)) {
+		take_vport_trap(sweep, mad, notice);
+		return;
+	}
+	if (!field_get(notice, layout->notice.is_generic))
 		return;
 	unsigned number = field_get(notice, layout->notice.number);
 	port_id issuer = addresses_find(

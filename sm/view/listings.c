@@ -2,7 +2,7 @@
 #include <glib.h>
 #include <inttypes.h>
 
-#include "ib/names.h"
+#include "ib/vports.h"
 #include "sm/core/json.h"
 #include "sm/pm/readings.h"
 #include "sm/view/view.h"
@@ -54,6 +54,33 @@ static json_t *cable_json(const struct view *view, port_id id)
 	return object;
 }
 
+static json_t *keys_json(const uint16_t *keys, unsigned count)
+{
+	json_t *list = json_array();
+
+	for (unsigned at = 0; at < count; at++)
+		json_array_append_new(list, json_sprintf("0x%04x", keys[at]));
+	return list;
+}
+
+static json_t *vport_json(const struct fabric *fabric, const struct vport *vport)
+{
+	static const char *const faults[] = { [VPORT_NO_GUID] = "no_guid",
+					      [VPORT_DUPLICATE] = "duplicate_guid",
+					      [VPORT_NOT_WANTED] = "not_wanted" };
+	port_id host = endpoint_host(vport->id);
+
+	return json_pack("{s:o, s:i, s:o, s:o, s:s, s:s?, s:s?, s:i, s:b, s:o, s:o}", "host",
+			 json_port(fabric, host), "index", endpoint_index(vport->id), "guid",
+			 json_guid(vport->guid), "node_guid", json_guid(vport->node_guid),
+			 "description", vport->description, "state", state_name(vport->state),
+			 "fault", faults[vport->fault], "lid",
+			 vport->lid || vport->lacks_lid ? vport->lid : fabric->ports[host].lid,
+			 "own_lid", vport->own_lid, "pkeys",
+			 keys_json(vport->keys, vport->key_count), "inherited_pkeys",
+			 keys_json(vport->keys + vport->key_count, vport->kept_count));
+}
+
 /* One at a time: the whole as a tree of values would take hundreds of megabytes. */
 static void put_element(json_t *element, unsigned *count, FILE *out)
 {
@@ -66,7 +93,8 @@ void view_write_json(const struct view *view, FILE *out)
 {
 	const struct fabric *fabric = view->fabric;
 	g_autofree uint32_t *levels = view_levels(fabric);
-	unsigned nodes = 0, cables = 0;
+	g_autoptr(GPtrArray) vports = vports_list(view->vports ?: &(struct vports){ 0 }, NO_PORT);
+	unsigned nodes = 0, cables = 0, virtual = 0;
 
 	fprintf(out, "{\n  \"dialect\": \"%s\",\n  \"nodes\": [",
 		fabric->dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband");
@@ -77,6 +105,10 @@ void view_write_json(const struct view *view, FILE *out)
 	for (port_id id = 0; id < fabric->port_count; id++)
 		if (fabric->ports[id].peer != NO_PORT && id < fabric->ports[id].peer)
 			put_element(cable_json(view, id), &cables, out);
+	if (vports->len)
+		fputs("\n  ],\n  \"virtual_ports\": [", out);
+	for (unsigned at = 0; at < vports->len; at++)
+		put_element(vport_json(fabric, vports->pdata[at]), &virtual, out);
 	fputs("\n  ]\n}\n", out);
 }
 

@@ -3,13 +3,13 @@
 #include <errno.h>
 #include <glib.h>
 
-#include "ib/names.h"
+#include "ib/base/text.h"
 #include "sm/core/json.h"
 #include "sm/policy/grants/grants.h"
 
 /* An adapter that is named without a port means its first that has a cable. */
-static int resolve_end(const struct fabric *fabric, const char *name, port_id *end,
-		       struct error *err)
+static int resolve_port(const struct fabric *fabric, const char *name, port_id *end,
+			struct error *err)
 {
 	node_id node;
 	port_id port;
@@ -31,6 +31,51 @@ static int resolve_end(const struct fabric *fabric, const char *name, port_id *e
 	return 0;
 }
 
+/* By its GUID, its own LID, or its host and index. A guest's description counts for nothing. */
+static const struct vport *find_vport(const struct snapshot *snapshot, const char *name)
+{
+	const char *slash = strrchr(name, '/');
+	g_autofree char *host_name = slash ? g_strndup(name, slash - name) : NULL;
+	guint64 number;
+	port_id host;
+
+	if (g_ascii_string_to_unsigned(name, 10, 1, LID_UNICAST_MAX, &number, NULL))
+		return vports_find_lid(&snapshot->vports, number);
+	if (text_parse_guid(name, &number))
+		return vports_find_guid(&snapshot->vports, number);
+	if (!slash ||
+	    !g_ascii_string_to_unsigned(slash + 1, 10, 1, VPORT_INDEX_MAX, &number, NULL) ||
+	    resolve_port(snapshot->fabric, host_name, &host, NULL))
+		return NULL;
+	return vports_find(&snapshot->vports, vport_id(host, number));
+}
+
+static int resolve_end(const struct snapshot *snapshot, const char *name, port_id *end,
+		       struct error *err)
+{
+	int failure = resolve_port(snapshot->fabric, name, end, err);
+	const struct vport *vport = failure ? find_vport(snapshot, name) : NULL;
+
+	if (!vport)
+		return failure;
+	*end = vport->id;
+	return vport_in_service(vport) ?
+		       0 :
+		       error_set(err, -ENOLINK, "virtual port %s is not up; see `maism status`",
+				 endpoint_name(snapshot->fabric, vport->id).text);
+}
+
+static json_t *end_json(const struct snapshot *snapshot, port_id end)
+{
+	json_t *object = json_port(snapshot->fabric, endpoint_host(end));
+
+	if (is_vport(end))
+		json_object_update_new(object, json_pack("{s:i, s:o}", "index", endpoint_index(end),
+							 "virtual_guid",
+							 json_guid(snapshot_guid(snapshot, end))));
+	return object;
+}
+
 /* With an LMC, each of a port's LIDs has a path of its own. */
 static lid_t chosen_lid(const struct port *port, const char *name)
 {
@@ -38,6 +83,19 @@ static lid_t chosen_lid(const struct port *port, const char *name)
 	uint64_t lid = strtoull(name, &rest, 0);
 
 	return !*rest && lid - port->lid < 1U << port->lmc ? lid : port->lid;
+}
+
+static bool follow(const struct snapshot *snapshot, const struct path_query *ends, lid_t lid,
+		   struct route_trace *trace)
+{
+	port_id from = endpoint_host(ends->from), to = endpoint_host(ends->to);
+
+	trace->count = 0;
+	if (from == to || routes_trace(snapshot->routes, snapshot->fabric, from, lid, trace))
+		return true;
+	/* The fabric does not know the LIDs of virtual ports. */
+	return is_vport(ends->to) && trace->count &&
+	       snapshot->fabric->ports[trace->exits[trace->count - 1]].peer == to;
 }
 
 static unsigned vl_at(const struct snapshot *snapshot, port_id exit, unsigned sl)
@@ -87,7 +145,8 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 	struct path_query query = { 0 };
 	struct route_trace trace;
 
-	if (resolve_end(fabric, from, &query.from, err) || resolve_end(fabric, to, &query.to, err))
+	if (resolve_end(snapshot, from, &query.from, err) ||
+	    resolve_end(snapshot, to, &query.to, err))
 		return NULL;
 	if (!knows_tables(snapshot)) {
 		error_set(err, -ENODATA,
@@ -95,8 +154,9 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 			  "`maism status` names");
 		return NULL;
 	}
-	lid_t lid = chosen_lid(&fabric->ports[query.to], to);
-	bool arrives = routes_trace(routes, fabric, query.from, lid, &trace);
+	lid_t lid = is_vport(query.to) ? snapshot_lid(snapshot, query.to) :
+					 chosen_lid(&fabric->ports[query.to], to);
+	bool arrives = follow(snapshot, &query, lid, &trace);
 	unsigned sl = query.lane = lid <= routes->top ? routes->lane[lid] : 0;
 	json_t *hops = json_array();
 
@@ -107,8 +167,8 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 	for (unsigned i = 0; i < trace.count; i++)
 		json_array_append_new(hops, hop_json(snapshot, readings, trace.exits[i], sl));
 	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from",
-			 json_port(fabric, query.from), "to", json_port(fabric, query.to),
-			 "from_lid", fabric->ports[query.from].lid, "to_lid", lid, "sl", sl,
+			 end_json(snapshot, query.from), "to", end_json(snapshot, query.to),
+			 "from_lid", snapshot_lid(snapshot, query.from), "to_lid", lid, "sl", sl,
 			 "share_partition", query.pkey || !snapshot->grants, "arrives", arrives,
 			 "hops", hops);
 }

@@ -98,7 +98,8 @@ static json_t *answer_topology(const struct snapshot *snapshot, const struct rea
 	FILE *out = open_memstream(&text, &size);
 
 	if (out)
-		format->write(&(struct view){ snapshot->fabric, readings, NULL }, out);
+		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports },
+			      out);
 
 	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;
 

@@ -11,6 +11,7 @@
 #include "sm/core/control.h"
 
 struct readings;
+struct vports;
 
 struct view {
 	const struct fabric *fabric;
@@ -18,6 +19,7 @@ struct view {
 	/* Where nothing is measured: by port, the load that routes would give, from 0 to 1. Or
 	 * NULL. */
 	const float *planned_load;
+	const struct vports *vports; /* may be NULL */
 };
 
 struct view_format {

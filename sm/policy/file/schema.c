@@ -77,6 +77,8 @@ static const struct section subnet_section = { TABLE(
 	      "No link gets more data VLs.", RANGE(1, 15), BOUNCE),
 	VALUE("enforce_partitions", enforce_partitions, boolean, "true",
 	      "Switch ports that face hosts drop packets of partitions that the host is not in."),
+	VALUE("virtual_ports", virtual_ports, boolean, "false",
+	      "Bring up the SR-IOV functions of ConnectX-4 and later adapters. Those that are up already are served either way."),
 	VALUE("timeout", timeout, time_code, "1s",
 	      "The longest that a packet may take across the subnet. Hosts derive their timeouts from it."),
 	VALUE("switch_lifetime", switch_lifetime, lifetime, "auto",

@@ -169,6 +169,28 @@ static int by_base(const void *left, const void *right)
 	return pkey_base(a) - pkey_base(b) ?: a - b;
 }
 
+struct key_list *key_list_extend(const struct key_list *list, const uint16_t *more, unsigned count,
+				 uint16_t index0, enum dialect dialect)
+{
+	unsigned all = list->count + count;
+	struct key_list *sum = g_malloc0(sizeof(*sum) + all * sizeof(uint16_t));
+
+	memcpy(sum->keys, list->keys, list->count * sizeof(uint16_t));
+	for (unsigned i = 0; i < count; i++)
+		sum->keys[list->count + i] = more[i];
+	qsort(sum->keys, all, sizeof(uint16_t), by_base);
+	for (unsigned i = 0; i < all; i++)
+		if (i + 1 == all || pkey_base(sum->keys[i + 1]) != pkey_base(sum->keys[i]) ||
+		    (dialect == DIALECT_OMNIPATH && sum->keys[i] == PKEY_DEFAULT &&
+		     sum->keys[i + 1] != PKEY_DEFAULT))
+			sum->keys[sum->count++] = sum->keys[i];
+	sum->fixed[0] = key_list_find(sum, index0 ?: list->index0_claimed ? list->fixed[0] : 0);
+	sum->index0_claimed = sum->fixed[0];
+	if (sum->count)
+		dialects[dialect].fix_indexes(sum);
+	return sum;
+}
+
 static struct key_list *list_of(struct builder *b, struct trie_node *end)
 {
 	if (end->list)

@@ -1,6 +1,7 @@
 #include "sm/policy/arena.h"
 #include "sm/policy/file/validate.h"
 #include "sm/policy/grants/grants_private.h"
+#include "sm/policy/tenants/tenants.h"
 
 enum { IPOIB_MTU_BYTES = 2048, IPOIB_RATE_MBPS = 10000 };
 
@@ -12,7 +13,7 @@ static const struct {
 	[DIALECT_OMNIPATH] = { 0x0001, true },
 };
 
-static const struct policy_partition open_partition = {
+const struct policy_partition open_partition = {
 	.name = "default",
 	.full = { &(const struct policy_member){ .name = "all", .kind = MEMBER_ALL }, 1 },
 	.ipoib = true,
@@ -81,19 +82,45 @@ static void grant_group(struct grants *grants, const struct policy_partition *pa
 	group->stated = stated_of(grants->policy, declared, broadcast, group);
 }
 
-static void grant_groups(struct grants *grants)
+void grant_groups(struct grants *grants)
 {
 	unsigned count, room = 0;
 	const struct policy_partition *partitions = grants_partitions(grants, &count);
 
 	for (unsigned i = 0; i < count; i++)
 		room += partitions[i].ipoib + partitions[i].multicast.count;
-	grants->groups = arena_alloc(grants->arena, room * sizeof(*grants->groups));
+	shared_release(grants->groups_arena);
+	grants->groups_arena = arena_new();
+	grants->group_count = 0;
+	grants->groups = arena_alloc(grants->groups_arena, room * sizeof(*grants->groups));
 	for (unsigned i = 0; i < count; i++) {
 		if (partitions[i].ipoib)
 			grant_group(grants, &partitions[i], &partitions[i].broadcast);
 		for (unsigned j = 0; j < partitions[i].multicast.count; j++)
 			grant_group(grants, &partitions[i], &partitions[i].multicast.at[j]);
+	}
+}
+
+static void grant_tenants_keys(struct grants *grants, const struct grant_basis *basis)
+{
+	const struct fabric *fabric = basis->fabric;
+	struct tenant_keys more;
+
+	for (port_id port = 0; port < fabric->port_count; port++) {
+		if (!grants->keys[port])
+			continue;
+		const struct node *node = node_of(fabric, port);
+
+		tenants_keys(basis->tenants, fabric->ports[port].guid,
+			     node->type == NODE_ADAPTER && !node->absent ? node->description : NULL,
+			     &more);
+		if (!more.count)
+			continue;
+		g_autofree struct key_list *list = key_list_extend(
+			grants->keys[port], more.keys, more.count, more.index0, fabric->dialect);
+		size_t size = sizeof(*list) + list->count * sizeof(uint16_t);
+
+		grants->keys[port] = memcpy(arena_alloc(grants->arena, size), list, size);
 	}
 }
 
@@ -115,13 +142,34 @@ static void grants_destroy(void *object)
 	struct grants *grants = object;
 
 	shared_release(grants->arena);
+	shared_release(grants->groups_arena);
+	shared_release(grants->revisions[false]);
+	shared_release(grants->revisions[true]);
 	shared_release(grants->policy);
 	g_free(grants);
 }
 
-struct grants *grants_make(const struct policy *policy, const struct fabric *fabric,
-			   port_id own_port)
+struct grants *grants_copy(const struct grants *grants)
 {
+	struct grants *copy = g_new(struct grants, 1);
+	size_t first = offsetof(struct grants, policy);
+
+	/* Other threads change the count. */
+	memcpy((char *)copy + first, (const char *)grants + first, sizeof(*copy) - first);
+	shared_init(copy, grants_destroy);
+	shared_hold(copy->policy);
+	shared_hold(copy->arena);
+	shared_hold(copy->groups_arena);
+	shared_hold(copy->revisions[false]);
+	shared_hold(copy->revisions[true]);
+	return copy;
+}
+
+struct grants *grants_of_ports(const struct grant_basis *basis)
+{
+	const struct policy *policy = basis->policy;
+	const struct fabric *fabric = basis->fabric;
+	port_id own_port = basis->own_port;
 	struct grants *grants = g_new0(struct grants, 1);
 	struct members *members = members_new(policy, fabric, own_port);
 	struct grants *limit =
@@ -138,11 +186,32 @@ struct grants *grants_make(const struct policy *policy, const struct fabric *fab
 	grants->faces_host = arena_alloc(grants->arena, fabric->port_count * sizeof(bool));
 	grant_keys(grants, fabric, members, limit);
 	shared_release(limit);
+	if (basis->tenants && tenants_size(basis->tenants).members)
+		grant_tenants_keys(grants, basis);
 	copy_keys_to_switch_ports(grants, fabric);
 	grant_qos(grants, members);
-	grant_groups(grants);
 	members_free(members);
 	return grants;
+}
+
+struct grants *grants_make_all(const struct grant_basis *basis)
+{
+	struct grants *grants = grants_of_ports(basis);
+	g_autoptr(GPtrArray) vports = vports_list(basis->vports, NO_PORT);
+	g_autofree port_id *ids = g_new(port_id, vports->len);
+
+	for (unsigned i = 0; i < vports->len; i++)
+		ids[i] = ((const struct vport *)vports->pdata[i])->id;
+	grant_revisions(grants, basis, ids, vports->len);
+	grant_groups(grants);
+	return grants;
+}
+
+struct grants *grants_make(const struct policy *policy, const struct fabric *fabric,
+			   port_id own_port)
+{
+	return grants_make_all(
+		&(struct grant_basis){ policy, NULL, fabric, &(struct vports){ 0 }, own_port });
 }
 
 struct grants *grants_when_renamed(const struct policy *policy, const struct fabric *fabric,
@@ -165,6 +234,10 @@ const struct policy *grants_policy(const struct grants *grants)
 
 const struct key_list *grants_keys(const struct grants *grants, port_id port)
 {
+	const struct revision *revision = grants_revision(grants, port);
+
+	if (revision)
+		return revision->keys;
 	return port < grants->port_count && grants->keys[port] ? grants->keys[port] : &no_keys;
 }
 

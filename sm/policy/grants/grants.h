@@ -4,13 +4,17 @@
  * Grants are immutable and counted, and any thread may read them. They are indexed as their fabric
  * is, and do not hold it. Make new ones when the policy changes, an end port comes or goes, or a
  * description changes. A port that is newer than the grants has no keys.
+ *
+ * When a virtual port comes or goes, or a tenant's members change, revise them instead: that shares
+ * all the rest. Wherever an end port is asked for below, a virtual port will do.
  */
 #pragma once
 
-#include "ib/fabric.h"
+#include "ib/vports.h"
 #include "sm/policy/policy.h"
 
 struct grants;
+struct tenants;
 
 /* `own_port` is the manager's end port, or NO_PORT. Release grants with shared_release(). */
 struct grants *grants_make(const struct policy *policy, const struct fabric *fabric,
@@ -20,11 +24,35 @@ struct grants *grants_when_renamed(const struct policy *policy, const struct fab
 				   port_id own_port);
 const struct policy *grants_policy(const struct grants *grants);
 
+/* All that a running manager's grants follow from. */
+struct grant_basis {
+	const struct policy *policy;
+	const struct tenants *tenants; /* or NULL */
+	const struct fabric *fabric;
+	const struct vports *vports;
+	port_id own_port;
+};
+
+struct grants *grants_make_all(const struct grant_basis *basis);
+/*
+ * Works out these endpoints again, and the switch ports that face them. The fabric must be the same
+ * as before, and so must the policy, but for partitions that list no members.
+ */
+struct grants *grants_revise(const struct grants *old, const struct grant_basis *basis,
+			     const port_id *endpoints, unsigned count);
+/* Whether both come from one grants_make_all(), and so are quick to compare. */
+bool grants_are_akin(const struct grants *a, const struct grants *b);
+/* Appends the port_id of each port and virtual port whose keys differ. */
+void grants_compare(const struct grants *before, const struct grants *after, GArray *changed);
+
+/* What stands in for the partitions of a policy that has none. */
+extern const struct policy_partition open_partition;
+
 /* P_Keys */
 
 enum { KEYS_FIXED_MAX = 3 };
 
-/* Ports with equal keys share one list, so pointers into the same grants can be compared. */
+/* In grants_make(), ports with equal keys share one list, so its pointers can be compared. */
 struct key_list {
 	/*
 	 * The keys that belong at the first indexes; 0 where none does. Omni-Path fixes the
@@ -36,6 +64,7 @@ struct key_list {
 	uint16_t keys[]; /* all of them, with PKEY_FULL where it is due, by rising low 15 bits */
 };
 
+bool key_list_equal(const struct key_list *a, const struct key_list *b);
 static inline uint16_t pkey_base(uint16_t pkey)
 {
 	return pkey & ~PKEY_FULL;
@@ -44,7 +73,7 @@ static inline uint16_t pkey_base(uint16_t pkey)
 /* The key as the list holds it, or 0. Of Omni-Path's two management keys, the full one. */
 uint16_t key_list_find(const struct key_list *list, uint16_t pkey);
 
-/* Never NULL. An external switch port has the keys of the end port that it faces, or none. */
+/* Never NULL. An external switch port has the keys of all the endpoints that it faces. */
 const struct key_list *grants_keys(const struct grants *grants, port_id port);
 /*
  * Whether this external switch port should check P_Keys, provided that its switch can and they

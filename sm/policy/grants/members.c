@@ -37,10 +37,10 @@ void members_free(struct members *members)
 	g_free(members);
 }
 
-static GArray *start_list(struct members *members)
+static GArray *start_list(struct members *members, GArray *used)
 {
 	members->list_serial++;
-	return g_array_new(FALSE, FALSE, sizeof(port_id));
+	return used ? g_array_set_size(used, 0) : g_array_new(FALSE, FALSE, sizeof(port_id));
 }
 
 /* `type` is a node type to keep to, or 0. */
@@ -82,13 +82,14 @@ static void add_pattern(struct members *members, GArray *list, const char *patte
 		members->descriptions = description_index_new(members->fabric);
 	description_index_find(members->descriptions, pattern, nodes);
 	for (unsigned i = 0; i < nodes->len; i++)
-		add_node(members, list, g_array_index(nodes, node_id, i), type);
+		if (!members->fabric->nodes[g_array_index(nodes, node_id, i)].absent)
+			add_node(members, list, g_array_index(nodes, node_id, i), type);
 }
 
 GArray *members_by_pattern(struct members *members, const struct policy_group *group,
 			   const char *pattern)
 {
-	GArray *list = start_list(members);
+	GArray *list = start_list(members, NULL);
 
 	add_pattern(members, list, pattern, group->type);
 	return list;
@@ -115,9 +116,12 @@ static void add_managers(struct members *members, GArray *list)
 	const struct policy_manager *manager = &members->policy->manager;
 
 	add_port(members, list, members->own_port, 0);
-	for (unsigned i = 0; i < manager->allowed.count; i++)
-		add_port(members, list, fabric_find_port(members->fabric, manager->allowed.at[i]),
-			 0);
+	for (unsigned i = 0; i < manager->allowed.count; i++) {
+		port_id port = fabric_find_port(members->fabric, manager->allowed.at[i]);
+
+		if (port != NO_PORT && !node_of(members->fabric, port)->absent)
+			add_port(members, list, port, 0);
+	}
 }
 
 const GArray *members_ports(struct members *members, const struct policy_member *member)
@@ -125,11 +129,9 @@ const GArray *members_ports(struct members *members, const struct policy_member 
 	GArray **list = member->kind == MEMBER_GROUP ? &members->groups[member->group] :
 						       &members->builtin[member->kind];
 
-	if (member->kind == MEMBER_PORT)
-		g_clear_pointer(list, g_array_unref);
-	if (*list)
+	if (*list && member->kind != MEMBER_PORT)
 		return *list;
-	*list = start_list(members);
+	*list = start_list(members, *list);
 	if (member->kind == MEMBER_PORT)
 		add_port(members, *list, fabric_find_port(members->fabric, member->port_guid), 0);
 	else if (member->kind == MEMBER_GROUP)

@@ -1,4 +1,7 @@
-/* members: the end ports of one fabric that each name in a policy stands for. */
+/*
+ * members: the end ports of one fabric that each name in a policy stands for. A node
+ * that is absent and yet cabled stands in for a virtual port, which has no name and is no manager.
+ */
 #pragma once
 
 #include <glib.h>

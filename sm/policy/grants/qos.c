@@ -59,13 +59,21 @@ static bool in_partitions(const struct grants *grants, const struct policy_rule 
 	return !rule->partitions.count;
 }
 
+static uint8_t ends_of(const struct grants *grants, unsigned rule, port_id port)
+{
+	if (!grants->rule_ends[rule])
+		return 0;
+	const struct revision *revision = grants_revision(grants, port);
+
+	return revision ? revision->rule_ends[rule] :
+			  grants->rule_ends[rule][MIN(port, grants->port_count)];
+}
+
 static bool rule_matches(const struct grants *grants, unsigned index,
 			 const struct path_query *query)
 {
 	const struct policy_rule *rule = &grants->policy->qos.rules.at[index];
-	const uint8_t *ends = grants->rule_ends[index];
-	uint8_t from = ends ? ends[MIN(query->from, grants->port_count)] : 0;
-	uint8_t to = ends ? ends[MIN(query->to, grants->port_count)] : 0;
+	uint8_t from = ends_of(grants, index, query->from), to = ends_of(grants, index, query->to);
 
 	return (!rule->sources.count || from & END_SOURCE) &&
 	       (!rule->destinations.count || to & END_DESTINATION) &&

@@ -154,6 +154,15 @@ static bool enforcement(struct draft *draft, const struct conversion *how,
 	return true;
 }
 
+/* 0 leaves adapters alone, 1 disables virtual ports, and 2 enables them. */
+static bool virtualization(struct draft *draft, const struct conversion *how,
+			   const struct opensm_option *option)
+{
+	uint64_t mode;
+
+	return !read_number(draft, how, option, &mode) || mode < 2 || set(draft, how, true);
+}
+
 static bool routing_engine(struct draft *draft, G_GNUC_UNUSED const struct conversion *how,
 			   const struct opensm_option *option)
 {
@@ -214,6 +223,7 @@ static const struct conversion conversions[] = {
 	{ "overrun_errors_threshold", "subnet.overrun_threshold", .convert = tuning },
 	{ "no_partition_enforcement", "subnet.enforce_partitions", .convert = no_enforcement },
 	{ "part_enforce", "subnet.enforce_partitions", enforcement, .their_default = "both" },
+	{ "virt_enabled", "subnet.virtual_ports", virtualization, .their_max = 2 },
 	{ "sweep_interval", "sweep.interval", limit, .scale = SECONDS(1) },
 	{ "max_wire_smps", "sweep.window", limit, .their_default = "4" },
 	{ "max_wire_smps_per_device", "sweep.per_device", tuning, .their_default = "0" },
@@ -262,7 +272,8 @@ static bool lacks_its_number(const struct opensm_option *option)
 
 	return how && !opensm_number(option->value, &number) &&
 	       (how->convert == exact || how->convert == tuning || how->convert == limit ||
-		how->convert == lifetime || how->convert == vl_code || how->convert == secret);
+		how->convert == lifetime || how->convert == vl_code || how->convert == secret ||
+		how->convert == virtualization);
 }
 
 static bool convert(struct draft *draft, const struct opensm_option *option)

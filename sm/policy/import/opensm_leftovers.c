@@ -7,7 +7,6 @@
 static const struct leftover leftovers[] = {
 	/* Losses that must be accepted. */
 	{ "sharp_enabled", "0 1", "SHARP is not supported yet", true },
-	{ "virt_enabled", "0 1", "mlx5 virtual ports are not supported yet", true },
 	{ "ar_mode", "0 3", NO_ADAPTIVE, true },
 	{ "adv_routing_engine", "none auto (null)", NO_ADAPTIVE, true },
 	{ "tenants_policy_enabled", NULL, "write the tenants as partitions", true },

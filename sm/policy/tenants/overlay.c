@@ -3,18 +3,8 @@
 
 #include "sm/policy/arena.h"
 #include "sm/policy/file/validate.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/policy/tenants/tenants.h"
-
-static const struct policy_partition open_partition = {
-	.name = "default",
-	.full = { &(const struct policy_member){ .name = "all", .kind = MEMBER_ALL }, 1 },
-	.ipoib = true,
-	.broadcast = { .qkey = UINT64_MAX,
-		       .mtu = POLICY_UNSET,
-		       .rate_mbps = POLICY_UNSET,
-		       .sl = POLICY_UNSET,
-		       .scope = SCOPE_SUBNET },
-};
 
 const char *policy_key_owner(const struct policy *policy, enum dialect dialect, uint16_t pkey)
 {

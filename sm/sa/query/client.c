@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <infiniband/umad.h>
 
+#include "ib/attr_vport.h"
 #include "ib/base/time.h"
 
 enum { TRIES = 3 };
@@ -25,6 +26,9 @@ int sa_client_open(const MaiPortInfo_t *info, struct sa_client *client, struct e
 	client->own_lid = port.base_lid;
 	client->sm_lid = port.sm_lid;
 	client->lmc = port.lmc;
+	client->gid_prefix = be64toh(port.gid_prefix);
+	client->own_guid = be64toh(port.port_guid);
+	client->has_grh = false;
 	client->sm_sl = port.sm_sl;
 	umad_release_port(&port);
 	if (state != PORT_ACTIVE || !client->sm_lid)
@@ -72,6 +76,14 @@ void sa_question_put_bytes(struct sa_question *question, const char *name, const
 	question->components |= sa_field_mask(field);
 }
 
+void sa_question_put_gid(struct sa_question *question, const char *name,
+			 const struct sa_client *client, uint64_t guid)
+{
+	uint64_t gid[] = { htobe64(client->gid_prefix), htobe64(guid) };
+
+	sa_question_put_bytes(question, name, gid, sizeof(gid));
+}
+
 static uint8_t method_for(enum sa_record type)
 {
 	if (type == SA_MULTIPATH)
@@ -94,6 +106,11 @@ int sa_client_send(const struct sa_client *client, const struct sa_question *que
 		.payload = payload,
 		.payload_size = SA_HEADER_SIZE + question->size,
 	};
+	if (client->has_grh) {
+		mad->active |= MAI_ACT_GRH;
+		field_put(mad->path.gid, FIELD(0, 0, 64), client->gid_prefix);
+		field_put(mad->path.gid, FIELD(8, 0, 64), SA_WELL_KNOWN_GUID);
+	}
 	if (question->type == SA_MULTIPATH)
 		rmpp_start_transfer(payload);
 	field_put(payload, SA_KEY, client->key);
@@ -206,8 +223,8 @@ int sa_client_read(const struct sa_client *client, const struct sa_question *que
 	return 0;
 }
 
-int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
-		  struct sa_table *table, struct error *err)
+static int ask(const struct sa_client *client, const struct sa_question *question,
+	       struct sa_table *table, struct error *err)
 {
 	Mai_t mad;
 	Status_t status;
@@ -221,4 +238,20 @@ int sa_client_ask(const struct sa_client *client, const struct sa_question *ques
 		status = mai_recv(client->channel, &mad, client->timeout + TRANSFER_TIME);
 	while (status == VSTATUS_OK && MAI_MASK_TID(mad.base.tid) != tid);
 	return sa_client_read(client, question, status ? NULL : &mad, table, err);
+}
+
+/* A virtual function may need a GRH. Linux says so only by refusing, at once, to send without. */
+int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
+		  struct sa_table *table, struct error *err)
+{
+	uint64_t first_try_ends = g_get_monotonic_time() + client->timeout / TRIES;
+	int failure = ask(client, question, table, err);
+	struct sa_client global = *client;
+
+	global.has_grh = true;
+	if (client->gid_prefix &&
+	    (failure == -EIO ||
+	     (failure == -ETIMEDOUT && (uint64_t)g_get_monotonic_time() < first_try_ends)))
+		return ask(&global, question, table, err);
+	return failure;
 }

@@ -12,6 +12,8 @@ struct sa_client {
 	enum dialect dialect;
 	lid_t own_lid, sm_lid;
 	uint8_t sm_sl, lmc; /* every host has as many LIDs as this one */
+	uint64_t gid_prefix, own_guid; /* 0 if they are not known */
+	bool has_grh;
 	uint64_t key; /* 0 for an untrusted request */
 	uint16_t mark;
 	uint64_t timeout; /* for all the tries together */
@@ -42,6 +44,8 @@ bool sa_question_init(struct sa_question *question, enum dialect dialect, enum s
 void sa_question_put(struct sa_question *question, const char *name, uint64_t value);
 void sa_question_put_bytes(struct sa_question *question, const char *name, const void *bytes,
 			   size_t size);
+void sa_question_put_gid(struct sa_question *question, const char *name,
+			 const struct sa_client *client, uint64_t guid);
 
 int sa_client_ask(const struct sa_client *client, const struct sa_question *question,
 		  struct sa_table *table, struct error *err);

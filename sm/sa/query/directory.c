@@ -177,6 +177,29 @@ static int fetch_exact(struct directory *directory, const char *text, bool *foun
 	return failure;
 }
 
+/* A virtual port that shares a LID has no NodeRecord. A path to it gives that LID. */
+static bool find_by_path(const struct directory *directory, const char *text, GArray *ports)
+{
+	struct sa_question question;
+	struct sa_table paths;
+	uint64_t guid;
+
+	if (!text_parse_guid(text, &guid) || !directory->client->own_guid)
+		return false;
+	sa_question_init(&question, directory->client->dialect, SA_PATH);
+	sa_question_put_gid(&question, "gid", directory->client, directory->client->own_guid);
+	sa_question_put_gid(&question, "to_gid", directory->client, guid);
+	sa_client_ask(directory->client, &question, &paths, NULL);
+	if (paths.count)
+		g_array_append_vals(
+			ports,
+			&(struct named_port){ sa_get(paths.layout, paths.records, "to_lid"), guid,
+					      -1, true },
+			1);
+	g_free(paths.records);
+	return paths.count;
+}
+
 int directory_resolve(struct directory *directory, const char *text, GArray *ports,
 		      struct error *err)
 {
@@ -186,6 +209,8 @@ int directory_resolve(struct directory *directory, const char *text, GArray *por
 	bool found;
 	int failure = fetch_exact(directory, text, &found, err);
 
+	if (!failure && !found && find_by_path(directory, text, ports))
+		return 0;
 	if (!failure && !found && !directory->complete)
 		failure = fetch(directory, NULL, 0, NULL, &port, err);
 	failure = failure ?: names_resolve(fabric, text, &node, &port, err);
@@ -196,10 +221,10 @@ int directory_resolve(struct directory *directory, const char *text, GArray *por
 
 	for (unsigned number = 0; number <= fabric->nodes[node].port_count; number++) {
 		const struct port *end = port_of(fabric, node, number);
-		struct named_port named = { end->lid, end->guid,
-					    is_switch && port != NO_PORT ?
-						    fabric->ports[port].number :
-						    -1 };
+		struct named_port named = {
+			end->lid, end->guid,
+			is_switch && port != NO_PORT ? fabric->ports[port].number : -1, false
+		};
 
 		if (end->lid && (is_switch || port == NO_PORT || end == &fabric->ports[port]))
 			g_array_append_val(ports, named);

@@ -16,6 +16,7 @@ struct named_port {
 	lid_t lid;
 	uint64_t guid; /* the end port's */
 	int number; /* the switch port that followed the name, or -1 */
+	bool shares_lid; /* so only its GID names it */
 };
 
 /* `map` may be NULL. Both must outlive the directory. */

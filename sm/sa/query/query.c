@@ -193,13 +193,15 @@ static int ask(struct inquiry *inquiry, const struct named_port *end)
 	return failure;
 }
 
-static void put_end(struct inquiry *inquiry, const char *lid, const char *port,
+static void put_end(struct inquiry *inquiry, const char *lid, const char *gid, const char *port,
 		    const struct named_port *end)
 {
 	const struct sa_layout *layout = inquiry->question.layout;
 
 	if (sa_field(layout, lid))
 		sa_question_put(&inquiry->question, lid, end->lid);
+	if (end->shares_lid && inquiry->question.type == SA_PATH)
+		sa_question_put_gid(&inquiry->question, gid, inquiry->client, end->guid);
 	if (end->number >= 0 && sa_field(layout, port) && inquiry->kind->type != SA_NODE)
 		sa_question_put(&inquiry->question, port, end->number);
 }
@@ -215,9 +217,9 @@ static int ask_each_pair(struct inquiry *inquiry)
 				    NULL;
 
 		if (end)
-			put_end(inquiry, "lid", "port", end);
+			put_end(inquiry, "lid", "gid", "port", end);
 		if (to->len)
-			put_end(inquiry, "to_lid", "to_port",
+			put_end(inquiry, "to_lid", "to_gid", "to_port",
 				&g_array_index(to, struct named_port, pair / MAX(from->len, 1)));
 		failure = ask(inquiry, end);
 	}
@@ -257,8 +259,13 @@ static int ask_paths(struct inquiry *inquiry)
 		inquiry->ends[0] = none;
 	}
 	if (inquiry->node_count < 2 &&
-	    !(question->components & (SA_BIT(ASKS_SLID) | SA_BIT(ASKS_SGID))))
+	    !(question->components & (SA_BIT(ASKS_SLID) | SA_BIT(ASKS_SGID)))) {
 		sa_question_put(question, "lid", inquiry->client->own_lid);
+		/* A virtual function may share that with its host. */
+		if (inquiry->client->own_guid && inquiry->client->dialect == DIALECT_INFINIBAND)
+			sa_question_put_gid(question, "gid", inquiry->client,
+					    inquiry->client->own_guid);
+	}
 	/* Some SAs want to be told how many paths a pair may have. */
 	if (!(question->components & SA_BIT(ASKS_COUNT)))
 		sa_question_put(question, "path_count", PATHS_MAX);

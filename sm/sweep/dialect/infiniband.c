@@ -1,5 +1,5 @@
 /* The sweep's InfiniBand dialect. */
-#include "ib/attr_ib.h"
+#include "ib/attr_vport.h"
 #include "sm/sweep/dialect/dialect.h"
 
 enum {
@@ -45,6 +45,8 @@ static uint32_t modifier(const struct model *model, const struct operation *oper
 		return (uint32_t)operation->block << 16 | operation->index;
 	case UMAD_SM_ATTR_MCAST_FT:
 		return (uint32_t)operation->index << MFT_POSITION_SHIFT | operation->block;
+	case ATTR_VIRTUALIZATION_INFO ... ATTR_VPORT_PKEY_TABLE:
+		return operation->value << VPORT_INDEX_SHIFT | operation->block;
 	default:
 		return operation->block;
 	}

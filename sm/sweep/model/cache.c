@@ -65,11 +65,19 @@ static void doubt_port_tables(struct model *model, node_id node, unsigned number
 	model->nodes[node].inventory_taken = false;
 }
 
+void cache_doubt_vports(struct model *model, port_id port)
+{
+	if (model->ports[port].vports_read)
+		model_changed(model, CHANGE_VPORT_HOST);
+	model->ports[port].vports_read = false;
+}
+
 void cache_doubt_port(struct model *model, port_id port)
 {
 	doubt_port_tables(model, node_id_of(model->fabric, port),
 			  model->fabric->ports[port].number);
 	model->ports[port].reregistered = false;
+	cache_doubt_vports(model, port);
 	model_mark_dirty(model, port);
 }
 
@@ -79,8 +87,10 @@ void cache_doubt_node(struct model *model, node_id node)
 	cache_doubt(model, node, UMAD_SM_ATTR_MCAST_FT, DEVICE_ANY_PORT, CACHE_ALL);
 	doubt_port_tables(model, node, DEVICE_ANY_PORT);
 	model->nodes[node].suspect = false;
-	for (unsigned number = 0; number <= model->fabric->nodes[node].port_count; number++)
+	for (unsigned number = 0; number <= model->fabric->nodes[node].port_count; number++) {
+		cache_doubt_vports(model, port_id_of(model->fabric, node, number));
 		model_mark_dirty(model, port_id_of(model->fabric, node, number));
+	}
 	model_changed(model, CHANGE_TABLES);
 }
 

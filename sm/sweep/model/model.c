@@ -44,6 +44,8 @@ struct model *model_new(struct subnet *subnet, const uint16_t *port_tables)
 				 .self = NO_PORT,
 				 .have = routes_new(0, 0),
 				 .arrays = g_array_new(true, false, sizeof(struct array)) };
+	model->regrants.endpoints = g_array_new(false, false, sizeof(port_id));
+	model->regrants.changed = g_array_new(false, false, sizeof(port_id));
 	names_init(model);
 	model_keep_by_node(model, model->nodes, &blank);
 	model_keep_by_node(model, model->agenda.listed, NULL);
@@ -66,6 +68,9 @@ void model_free(struct model *model)
 	for (const struct array *array = arrays_of(model); array->at; array++)
 		g_free(*array->at);
 	g_array_unref(model->arrays);
+	g_array_unref(model->regrants.endpoints);
+	g_array_unref(model->regrants.changed);
+	vports_clear(&model->vports);
 	g_hash_table_unref(model->names);
 	g_regex_unref(model->factory_text);
 	shared_release(model->fabric);
@@ -250,6 +255,8 @@ bool model_note_port_info(struct model *model, port_id id, const uint8_t *info)
 	model_changed(model, CHANGE_DETAIL);
 	if (before.capabilities != port->capabilities)
 		model_changed(model, CHANGE_CAPABILITIES);
+	if (before.capabilities2 != port->capabilities2)
+		model_changed(model, CHANGE_VPORT_HOST);
 	if (before.may_manage != port->may_manage)
 		model_changed(model, CHANGE_END_PORT);
 	if (port->peer != NO_PORT && rate_mbps(before.rate) != rate_mbps(port->rate))

@@ -16,6 +16,7 @@
 #include "ib/attr.h"
 #include "ib/names.h"
 #include "ib/smp.h"
+#include "ib/vports.h"
 #include "sm/core/device.h"
 #include "sm/core/journal.h"
 #include "sm/core/ledger.h"
@@ -58,6 +59,7 @@ struct port_status {
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
+	bool vports_read; /* or in line for that */
 	uint32_t read_in; /* the round that last read it, and knew which device answered */
 	uint16_t problems; /* a bit for each enum port_problem that is open */
 };
@@ -69,6 +71,14 @@ struct agenda {
 	uint32_t round; /* discoveries so far */
 	bool patient; /* in this pass, what has long been silent gets the full timeout too */
 	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
+};
+
+/* Each request for new keys has a ticket, and the counters say how far the tickets have come. */
+struct regrants {
+	GArray *endpoints; /* of port_id: their grants are due */
+	GArray *changed; /* the same: their tables are due */
+	uint64_t asked, granted, taken;
+	uint64_t done; /* the writes have been tried, and a snapshot is out */
 };
 
 struct model {
@@ -91,6 +101,9 @@ struct model {
 	struct port_status *ports;
 	struct device **devices;
 	struct routes *have; /* the unicast entries that switches acknowledged */
+	struct vports vports;
+	lid_t virtual_top; /* the tables reach so far for their LIDs, or 0 */
+	struct regrants regrants;
 	struct agenda agenda;
 	GHashTable *names; /* by node GUID: the accepted description */
 	GRegex *factory_text;
@@ -107,6 +120,8 @@ struct intent {
 	const struct fabric *named; /* what they were made for, if names_as_accepted() differs */
 	const struct plan *plan; /* NULL until this term has one */
 	const struct waves *waves;
+	lid_t top; /* of the waves, which route the LIDs of virtual ports too */
+	struct guid_index *virtual_lids; /* those LIDs, by GUID */
 	uint64_t waves_number; /* how often they have been worked out */
 	const struct membership *membership; /* from the SA */
 	bool refused; /* no plan passed the verifier: activate nothing */
@@ -167,6 +182,16 @@ struct name names_recall(const struct model *model, uint64_t guid);
 /* A copy of the fabric with the accepted names, or NULL if those are the present ones. */
 struct fabric *names_as_accepted(const struct model *model);
 
+/* regrants.c. The first three return a ticket. */
+
+/* Its keys may have changed. With NO_PORT, or GUID 0, only the policy's partitions have. */
+uint64_t model_regrant_endpoint(struct model *model, port_id endpoint);
+uint64_t model_regrant(struct model *model, uint64_t guid);
+/* Anybody's may have. Only the tables that differ are written. */
+uint64_t model_regrant_all(struct model *model);
+/* The end port or virtual port that has this GUID, or NO_PORT. */
+port_id model_find_endpoint(const struct model *model, uint64_t guid);
+
 /* changes.c */
 
 enum change {
@@ -189,6 +214,9 @@ enum change {
 	CHANGE_PORT_SETTINGS, /* some may differ from what is wanted */
 	CHANGE_TABLES, /* what a switch forwards by is in doubt, or short of the plan */
 	CHANGE_PUBLISHED, /* a part of the snapshot */
+	CHANGE_VPORT_HOST, /* an adapter's virtual ports are in doubt */
+	CHANGE_VPORT_LID,
+	CHANGE_MEMBERS,
 	CHANGE_GRANTS,
 	CHANGE_PLAN,
 	CHANGE_HOLDS,
@@ -214,6 +242,8 @@ enum product {
 	STALE_SETTINGS = 1 << 13, /* those that are kept from the fabric */
 	STALE_ABSENCES = 1 << 14,
 	STALE_REVIEW = 1 << 15, /* of the policy's members */
+	STALE_VPORT_HOSTS = 1 << 16,
+	STALE_VIRTUAL_LIDS = 1 << 17,
 };
 
 void model_changed(struct model *model, enum change change);
@@ -288,6 +318,7 @@ void cache_doubt(struct model *model, node_id node, uint16_t attribute, unsigned
 /* Its link has retrained, or its host is gone: whatever it was told may be lost. */
 void cache_doubt_port(struct model *model, port_id port);
 void cache_doubt_node(struct model *model, node_id node);
+void cache_doubt_vports(struct model *model, port_id port);
 /* Another master has had the fabric, so not even the last known entries count. */
 void cache_forget_routes(struct model *model);
 /* Of the unicast or the multicast table. NULL while all of it is in doubt. */
@@ -395,6 +426,12 @@ static inline uint64_t digest_mix(uint64_t digest, uint64_t word)
 {
 	digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 	return digest ^ digest >> 32;
+}
+
+/* How long a packet may be under way. The subnet timeout's unit is 4.096 us. */
+static inline uint64_t packet_lifetime(const struct model *model)
+{
+	return MIN(SECONDS(5), (UINT64_C(4096) << model->policy->subnet.timeout) / 1000);
 }
 
 static inline bool may_write(const struct model *model)

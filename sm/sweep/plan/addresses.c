@@ -6,13 +6,15 @@ enum {
 	RECORD_GUID = FIELD(0, 0, 64),
 	RECORD_LID = FIELD(0, 0, 32),
 	RECORD_LANE = FIELD(4, 0, 8),
-	RECORD_SIZE = 5
+	RECORD_SIZE = 5,
+	RECORD_IS_VIRTUAL = FIELD(5, 0, 8), /* only the records of virtual ports are so long */
 };
 
 /* One port a LID, so that it stays bounded however many ports come and go. */
 struct address_book {
 	uint64_t holders[LID_UNICAST_MAX + 1];
 	uint8_t lanes[LID_UNICAST_MAX + 1];
+	bool is_virtual[LID_UNICAST_MAX + 1];
 	struct guid_index *lids;
 };
 
@@ -22,7 +24,8 @@ void address_book_free(struct address_book *book)
 	g_free(book);
 }
 
-static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t lane)
+static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t lane,
+		  bool is_virtual)
 {
 	lid_t old = guid_index_find(book->lids, guid);
 
@@ -32,6 +35,7 @@ static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t l
 	guid_index_set(&book->lids, guid, lid);
 	book->holders[lid] = guid;
 	book->lanes[lid] = lane;
+	book->is_virtual[lid] = is_virtual;
 }
 
 static void recall(void *context, const struct ledger_record *record)
@@ -42,7 +46,9 @@ static void recall(void *context, const struct ledger_record *record)
 
 	if (lid && lid <= LID_UNICAST_MAX)
 		enter(context, field_get(record->key, RECORD_GUID), lid,
-		      field_get(record->value, RECORD_LANE) % LANES_MAX);
+		      field_get(record->value, RECORD_LANE) % LANES_MAX,
+		      record->value_size > RECORD_SIZE &&
+			      field_get(record->value, RECORD_IS_VIRTUAL));
 }
 
 void addresses_reset(struct planner *planner)
@@ -60,15 +66,19 @@ void addresses_reset(struct planner *planner)
 	}
 }
 
-unsigned addresses_plan(const struct planner *planner, struct fabric *fabric)
+unsigned addresses_plan(struct planner *planner, struct fabric *fabric)
 {
+	virtual_lids_keep(planner);
+	g_autoptr(GArray) reserved = virtual_lids_list(planner);
 	const struct policy_subnet *wanted = &planner->model->policy->subnet;
 	g_autofree struct lid_claim *remembered = g_new(struct lid_claim, LID_UNICAST_MAX);
 	struct lid_rules rules = { .lmc = wanted->lmc,
 				   .manager_guid = fabric->ports[planner->model->self].guid,
 				   .pinned = wanted->pinned_lids.at,
 				   .pinned_count = wanted->pinned_lids.count,
-				   .remembered = remembered };
+				   .remembered = remembered,
+				   .reserved = (void *)reserved->data,
+				   .reserved_count = reserved->len };
 
 	for (lid_t lid = 1; lid <= LID_UNICAST_MAX; lid++)
 		if (planner->addresses->holders[lid])
@@ -102,13 +112,10 @@ static void drop_far_lids(struct planner *planner)
 	}
 }
 
-void addresses_assign(struct planner *planner)
+static void assign_to_ports(struct planner *planner)
 {
 	struct model *model = planner->model;
-	bool has_room = model_take_stale(model, STALE_LID_ROOM) && planner->lidless_ports;
 
-	if (!model_take_stale(model, STALE_LIDS) && !has_room)
-		return;
 	model_changed(model, CHANGE_ADDRESSING);
 	drop_far_lids(planner);
 	planner->lidless_ports = addresses_plan(planner, model->fabric);
@@ -137,10 +144,61 @@ void addresses_assign(struct planner *planner)
 	}
 }
 
+void addresses_assign(struct planner *planner)
+{
+	struct model *model = planner->model;
+	bool has_room = model_take_stale(model, STALE_LID_ROOM) &&
+			(planner->lidless_ports || planner->lidless_vports);
+	bool for_vports = model_take_stale(model, STALE_VIRTUAL_LIDS);
+
+	if (model_take_stale(model, STALE_LIDS) || has_room)
+		assign_to_ports(planner);
+	else if (for_vports)
+		virtual_lids_keep(planner);
+	else
+		return;
+	virtual_lids_assign(planner);
+}
+
+static void record(struct planner *planner, uint64_t guid, lid_t lid, uint8_t lane, bool is_virtual)
+{
+	struct address_book *book = planner->addresses;
+	struct ledger *ledger = planner->model->ledger;
+	uint64_t key = htobe64(guid), ousted = htobe64(book->holders[lid]);
+	uint8_t value[RECORD_SIZE + 1] = { 0 };
+
+	if (ousted == key && book->lanes[lid] == lane)
+		return;
+	if (ousted && ousted != key)
+		ledger_delete(ledger, LEDGER_LID, &ousted, sizeof(ousted));
+	enter(book, guid, lid, lane, is_virtual);
+	field_put(value, RECORD_LID, lid);
+	field_put(value, RECORD_LANE, lane);
+	field_put(value, RECORD_IS_VIRTUAL, is_virtual);
+	ledger_put(ledger, LEDGER_LID, &key, sizeof(key), value, RECORD_SIZE + is_virtual);
+}
+
+void addresses_record_virtual(struct planner *planner, uint64_t guid, lid_t lid)
+{
+	record(planner, guid, lid, 0, true);
+}
+
+uint64_t addresses_holder(const struct planner *planner, lid_t lid, bool *is_virtual)
+{
+	*is_virtual = planner->addresses->is_virtual[lid];
+	return planner->addresses->holders[lid];
+}
+
+lid_t addresses_remembered(const struct planner *planner, uint64_t guid)
+{
+	uint32_t lid = guid_index_find(planner->addresses->lids, guid);
+
+	return lid <= LID_UNICAST_MAX ? lid : 0;
+}
+
 void addresses_record(struct planner *planner)
 {
 	struct model *model = planner->model;
-	struct address_book *book = planner->addresses;
 	const struct routes *routes = planner->intent->plan->routes;
 
 	if (!model_take_stale(model, STALE_LID_RECORDS))
@@ -151,20 +209,9 @@ void addresses_record(struct planner *planner)
 	for (port_id port = 0; port < model->fabric->port_count; port++) {
 		const struct port *near = &model->fabric->ports[port];
 
-		if (!near->lid || near->lid > routes->top ||
-		    !port_is_addressable(model->fabric, port))
-			continue;
-		uint64_t key = htobe64(near->guid), ousted = htobe64(book->holders[near->lid]);
-		uint8_t lane = routes->lane[near->lid], value[RECORD_SIZE] = { 0 };
-
-		if (ousted == key && book->lanes[near->lid] == lane)
-			continue;
-		if (ousted && ousted != key)
-			ledger_delete(model->ledger, LEDGER_LID, &ousted, sizeof(ousted));
-		enter(book, near->guid, near->lid, lane);
-		field_put(value, RECORD_LID, near->lid);
-		field_put(value, RECORD_LANE, lane);
-		ledger_put(model->ledger, LEDGER_LID, &key, sizeof(key), value, sizeof(value));
+		if (near->lid && near->lid <= routes->top &&
+		    port_is_addressable(model->fabric, port))
+			record(planner, near->guid, near->lid, routes->lane[near->lid], false);
 	}
 }
 
@@ -172,6 +219,7 @@ void addresses_recall_lanes(const struct planner *planner, const struct fabric *
 			    struct routes *routes)
 {
 	const struct address_book *book = planner->addresses;
+	const struct vports *vports = &planner->model->vports;
 
 	memset(routes->lane, 0, routes->top + 1);
 	routes->lane_count = 1;
@@ -186,6 +234,13 @@ void addresses_recall_lanes(const struct planner *planner, const struct fabric *
 			routes->lane[lid] = book->lanes[near->lid];
 		routes->lane_count = MAX(routes->lane_count, book->lanes[near->lid] + 1U);
 	}
+	for (lid_t lid = 1; lid <= MIN(routes->top, vports->top); lid++) {
+		const struct vport *vport = vports_find_lid(vports, lid);
+
+		if (vport && fabric->ports[endpoint_host(vport->id)].lid <= routes->top)
+			routes->lane[lid] =
+				routes->lane[fabric->ports[endpoint_host(vport->id)].lid];
+	}
 }
 
 port_id addresses_find(const struct planner *planner, lid_t lid)
@@ -194,5 +249,7 @@ port_id addresses_find(const struct planner *planner, lid_t lid)
 			       fabric_find_port(planner->fabric, planner->addresses->holders[lid]) :
 			       NO_PORT;
 
+	if (port == NO_PORT)
+		port = endpoint_host(virtual_lids_find(planner, lid));
 	return port != NO_PORT && port_is_addressable(planner->fabric, port) ? port : NO_PORT;
 }

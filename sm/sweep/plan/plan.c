@@ -87,6 +87,7 @@ void planner_adopt_waves(struct planner *planner, struct waves *waves)
 {
 	model_take_stale(planner->model, STALE_WAVES);
 	shared_release(planner->intent->waves);
+	planner->intent->top = virtual_lids_cover(planner, waves->wave, waves->count);
 	planner->intent->waves = waves;
 	planner->intent->waves_number++;
 }
@@ -111,6 +112,7 @@ void planner_free(struct planner *planner)
 {
 	rebalance_end_search(&planner->rebalancer.search);
 	address_book_free(planner->addresses);
+	virtual_lids_reset(planner);
 	shared_release(planner->given);
 	shared_release(planner->intent->grants);
 	shared_release(planner->intent->named);
@@ -126,22 +128,10 @@ void planner_reset(struct planner *planner)
 	planner->model->routed = false;
 	rebalance_reset(planner, NULL);
 	addresses_reset(planner);
+	virtual_lids_reset(planner);
+	planner->model->virtual_top = 0;
 	names_load(planner->model);
 	model_changed(planner->model, CHANGE_TERM);
-}
-
-void planner_update_grants(struct planner *planner)
-{
-	struct model *model = planner->model;
-	struct intent *intent = planner->intent;
-
-	if (!model_take_stale(model, STALE_GRANTS) && intent->grants)
-		return;
-	shared_release(intent->grants);
-	shared_release(intent->named);
-	intent->named = names_as_accepted(model);
-	intent->grants = grants_make(model->policy, intent->named ?: model->fabric, model->self);
-	model_changed(model, CHANGE_GRANTS);
 }
 
 static int make_first_plan(struct planner *planner, const struct fabric *fabric, struct plan **plan,
@@ -215,5 +205,5 @@ void planner_update(struct planner *planner)
 		planner->intent->grants, planner->intent->plan->routes->lane_count);
 	if (!planner->intent->refused && model_is_stale(planner->model, STALE_WAVES))
 		planner_adopt_waves(planner,
-				    plan_waves(planner->intent->plan, planner->model->have));
+				    virtual_lids_plan_waves(planner, planner->intent->plan));
 }

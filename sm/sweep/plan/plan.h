@@ -31,14 +31,21 @@ bool settings_follow_policy(struct planner *planner);
 void settings_update(struct planner *planner);
 
 /* Assigns LIDs in `fabric`, which is the model's or a copy. Returns how many ports get none. */
-unsigned addresses_plan(const struct planner *planner, struct fabric *fabric);
+unsigned addresses_plan(struct planner *planner, struct fabric *fabric);
 /* Gives the model's ports their LIDs, and marks those dirty that have to change. */
 void addresses_assign(struct planner *planner);
 /* Puts the stored lanes into routes that were read from the switches. */
 void addresses_recall_lanes(const struct planner *planner, const struct fabric *fabric,
 			    struct routes *routes);
-/* The port that was given this base LID, if it is present. */
+/* The port that was given this base LID, or whose virtual port was, if it is present. */
 port_id addresses_find(const struct planner *planner, lid_t lid);
+
+/* For an observer: `routes` with the LIDs of virtual ports, as a master would write them. */
+struct routes *virtual_lids_foresee(struct planner *planner, const struct routes *routes);
+/* After the waves have been written, as far as they could be. */
+void virtual_lids_note_waves(struct planner *planner, bool complete, bool given_up);
+/* Asks for a pass when a LID has rested. Returns when to call again. */
+uint64_t virtual_lids_step(struct planner *planner);
 
 /* What the last search for better routes found. */
 struct balance {

@@ -39,7 +39,8 @@ struct planner {
 	struct holds *holds;
 	struct intent *intent;
 	struct address_book *addresses;
-	unsigned lidless_ports;
+	struct virtual_lids *virtual_lids; /* NULL until one is needed */
+	unsigned lidless_ports, lidless_vports;
 	struct rebalancer rebalancer;
 
 	const struct policy *given; /* as it came, without the settings that are kept */
@@ -56,6 +57,22 @@ void address_book_free(struct address_book *book);
 void addresses_reset(struct planner *planner);
 /* Records the LIDs and lanes that the plan has. */
 void addresses_record(struct planner *planner);
+void addresses_record_virtual(struct planner *planner, uint64_t guid, lid_t lid);
+/* These give 0 if the ledger has none. */
+uint64_t addresses_holder(const struct planner *planner, lid_t lid, bool *is_virtual);
+lid_t addresses_remembered(const struct planner *planner, uint64_t guid);
+
+void virtual_lids_reset(struct planner *planner);
+/* Before ports get their LIDs: claims those that virtual ports are up on. After: gives out more. */
+void virtual_lids_keep(struct planner *planner);
+void virtual_lids_assign(struct planner *planner);
+/* Those that are claimed or still resting, rising. The caller frees the array. */
+GArray *virtual_lids_list(const struct planner *planner);
+port_id virtual_lids_find(const struct planner *planner, lid_t lid);
+/* Adds them to each wave's routes, and returns the tables' top. */
+lid_t virtual_lids_cover(struct planner *planner, struct wave *waves, unsigned count);
+/* plan_waves() from what the switches hold, but for those LIDs. */
+struct waves *virtual_lids_plan_waves(const struct planner *planner, const struct plan *plan);
 
 /* The plan has just been repaired or adopted. */
 void rebalance_schedule(struct planner *planner);

@@ -136,7 +136,7 @@ static bool catch_up(const struct planner *planner, struct search *search)
 	shared_release(search->found);
 	shared_release(search->waves);
 	search->found = newer;
-	search->waves = plan_waves(newer, planner->model->have);
+	search->waves = virtual_lids_plan_waves(planner, newer);
 	return !search->waves->blanked;
 }
 

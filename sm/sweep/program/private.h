@@ -96,8 +96,6 @@ void audit_add_routes(struct program *program, struct operation block);
 bool unicast_holds(const struct model *model, const struct operation *block, const uint8_t *data);
 bool multicast_holds(const struct model *model, const struct operation *block, const uint8_t *data);
 
-void partitions_configure(struct program *program, port_id port);
-bool partitions_are_held(const struct program *program, port_id port);
 /* An external switch port should check keys, and can. */
 bool partitions_are_enforced(const struct program *program, port_id port);
 

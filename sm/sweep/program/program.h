@@ -68,6 +68,9 @@ void aliases_write(struct program *program);
 
 /* What an end port holds, into PKEYS_MAX entries. Returns how many, or 0 if that is unknown. */
 unsigned partitions_held(const struct model *model, port_id port, uint16_t *keys);
+/* Writes one port's table, if it is not as the grants say. */
+void partitions_configure(struct program *program, port_id port);
+bool partitions_are_held(const struct program *program, port_id port);
 /* Counts the end ports that hold a key which the grants would take away. Names one in `example`. */
 unsigned partitions_count_losers(const struct program *program, port_id *example,
 				 uint16_t *example_key);

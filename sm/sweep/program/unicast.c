@@ -5,10 +5,6 @@ enum { BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1, BLOCKS_QUEUED = 52 };
 /* One cut changes fewer than this for each switch. */
 enum { BLOCKS_PER_CUT = 2 };
 
-/* The subnet timeout's unit is 4.096 us. */
-#define LIFETIME(code) ((UINT64_C(4096) << (code)) / 1000)
-#define LONGEST_FLUSH SECONDS(5)
-
 static uint8_t *blocks_of(const struct model *model, node_id node)
 {
 	return cache_blocks(model, node, UMAD_SM_ATTR_LINEAR_FT);
@@ -72,7 +68,7 @@ static void block_done(struct program *program, const struct operation *operatio
 		return;
 	queue_blocks(program, node, operation->type);
 	if (!status->blocks_due && operation->type->set)
-		switch_set_unicast_top(program, node, program->intent->plan->routes->top);
+		switch_set_unicast_top(program, node, program->intent->top);
 }
 
 static void block_failed(struct model *model, const struct operation *operation, int status)
@@ -82,7 +78,7 @@ static void block_failed(struct model *model, const struct operation *operation,
 
 	/* Some switches may refuse a block above their top: raise it for the next try. */
 	if (program->nodes[node].next_block <= BLOCKS_MAX && status > 0 && operation->type->set)
-		switch_set_unicast_top(program, node, program->intent->plan->routes->top);
+		switch_set_unicast_top(program, node, program->intent->top);
 	program->nodes[node].next_block = BLOCKS_MAX + 1;
 	operation_failed(model, operation, status);
 }
@@ -193,7 +189,8 @@ void unicast_read(struct program *program)
 {
 	if (!model_is_stale(program->model, STALE_PLAN | STALE_WAVES))
 		return;
-	cover_fabric(program->model, fabric_top_lid(program->fabric));
+	cover_fabric(program->model,
+		     MAX(fabric_top_lid(program->fabric), program->model->virtual_top));
 	for (node_id node = 0; node < program->fabric->node_count; node++)
 		if (is_live_switch(program->fabric, node) &&
 		    (!blocks_of(program->model, node) || program->nodes[node].blocks_in_doubt))
@@ -261,7 +258,7 @@ static void mark_differences(struct program *program, node_id node, const struct
 {
 	static const uint8_t all_known[BLOCKS_MAX] = { BLOCK_KNOWN };
 	const struct lft *have = program->model->have->lft[node];
-	unsigned count = program->intent->plan->routes->top / LFT_BLOCK + 1;
+	unsigned count = program->intent->top / LFT_BLOCK + 1;
 	bool is_known = have && have->size >= count * LFT_BLOCK &&
 			!memcmp(blocks_of(program->model, node), all_known, count);
 
@@ -278,7 +275,7 @@ static void start_writing(struct program *program, node_id node)
 {
 	struct model *model = program->model;
 	struct switch_progress *status = &program->nodes[node];
-	lid_t top = program->intent->plan->routes->top;
+	lid_t top = program->intent->top;
 
 	status->top_failed = model->nodes[node].silent && switch_unicast_top(model, node) != top;
 	/* Where packets flow, the top is raised last, so that stale entries never come into force.
@@ -336,7 +333,7 @@ static enum wave_end close_wave(struct program *program, bool paused)
 {
 	struct model *model = program->model;
 	const struct routes *wave = program->waves->wave[program->wave].routes;
-	lid_t top = program->intent->plan->routes->top;
+	lid_t top = program->intent->top;
 	struct routes *reached = routes_copy(wave, model->fabric->node_count, top);
 	bool whole = !paused, failed = false;
 
@@ -427,8 +424,7 @@ static bool end_wave(struct program *program, bool paused)
 	enum wave_end end = close_wave(program, paused || program->mending);
 
 	if (end == WAVE_WHOLE || program->blocks_written != program->blocks_before_wave) {
-		program->flushed_at =
-			model->now + MIN(LONGEST_FLUSH, LIFETIME(model->policy->subnet.timeout));
+		program->flushed_at = model->now + packet_lifetime(model);
 		program->was_flushing = program->wave + 1 < program->waves->count;
 	}
 	if (end == WAVE_FAILED) {

@@ -66,6 +66,7 @@ static void read_ports_again(struct model *model, node_id node)
 		if (peer == NO_PORT)
 			continue;
 		agenda_read(model, port, READ_PROBE);
+		cache_doubt_vports(model, peer);
 		if (is_end_port(fabric, peer))
 			cache_doubt(model, node_id_of(fabric, peer), UMAD_SM_ATTR_PKEY_TABLE,
 				    fabric->ports[peer].number, CACHE_ALL);

@@ -20,6 +20,24 @@ uint32_t digest_bytes(const uint8_t *bytes, size_t size)
 	return digest;
 }
 
+/* Only those that are up count, since the others may be on their way there. */
+static uint64_t mix_vports(uint64_t digest, const struct vports *vports, port_id host)
+{
+	g_autoptr(GPtrArray) all = vports->count ? vports_list(vports, host) : NULL;
+
+	for (unsigned at = 0; all && at < all->len; at++) {
+		const struct vport *vport = all->pdata[at];
+
+		if (vport->state != PORT_ACTIVE)
+			continue;
+		digest = digest_mix(digest_mix(digest, vport->guid), vport->lid);
+		digest = digest_mix(digest, endpoint_index(vport->id));
+		for (unsigned key = 0; key < vport->key_count; key++)
+			digest = digest_mix(digest, vport->keys[key]);
+	}
+	return digest;
+}
+
 static uint64_t mix_end_port(uint64_t digest, const struct model *model, port_id id)
 {
 	const struct port *port = &model->fabric->ports[id];
@@ -32,7 +50,7 @@ static uint64_t mix_end_port(uint64_t digest, const struct model *model, port_id
 	for (unsigned at = 0; device_next(device, UMAD_SM_ATTR_PKEY_TABLE, &at, &entry);)
 		if (entry.port == port->number)
 			digest = digest_mix(digest, digest_bytes(entry.data, entry.size));
-	return digest;
+	return mix_vports(digest, &model->vports, id);
 }
 
 static uint32_t digest_ports(const struct model *model, node_id node)

@@ -43,7 +43,7 @@ static struct sim_port_facts facts_of(struct testbed *bed, unsigned host)
 static uint32_t deliver(struct testbed *bed, unsigned from, unsigned to, uint16_t pkey, uint8_t sl)
 {
 	struct sim_packet packet = { generated_host(bed->fabric, from), facts_of(bed, to).lid, pkey,
-				     sl, 64 };
+				     sl, .bytes = 64 };
 	struct sim_delivery delivery = sim_send_packet(bed->sim, &packet);
 
 	g_free(delivery.receivers);

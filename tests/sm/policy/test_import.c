@@ -97,6 +97,19 @@ START_TEST(a_whole_opensm_site_is_carried_over)
 }
 END_TEST
 
+START_TEST(virtual_ports_are_on_only_where_they_were)
+{
+	for (unsigned mode = 0; mode <= 2; mode++) {
+		g_autofree char *text = g_strdup_printf("lmc 1\nvirt_enabled %u", mode);
+		IMPORT_ONE(SOURCE_CONF, text);
+
+		ck_assert_int_eq(strstr(got.result.policy, "virtual_ports: true") != NULL,
+				 mode == 2);
+		ck_assert_uint_eq(got.result.grave_losses, 0);
+	}
+}
+END_TEST
+
 #define ULPS(line) "qos-ulps\n" line "\ndefault : 0\nend-qos-ulps"
 #define LEVEL(lines) "qos-levels\nqos-level\n" lines "\nend-qos-level\nend-qos-levels"
 
@@ -111,7 +124,6 @@ static const struct {
 	  "f:1:1: warning: routing_engine ar_ftree is adaptive" },
 	{ SOURCE_CONF, GRAVE, "event_plugin_name armgr", "adaptive" },
 	{ SOURCE_CONF, GRAVE, "sharp_enabled 2", "SHARP" },
-	{ SOURCE_CONF, GRAVE, "virt_enabled 0x2", "virtual ports" },
 	{ SOURCE_CONF, GRAVE, "ar_mode 1", "adaptive" },
 	{ SOURCE_CONF, GRAVE, "allowed_sm_guids 0", "allowed_sm_guids is not carried over" },
 	{ SOURCE_CONF, GRAVE, "\n", "sets nothing" },
@@ -314,7 +326,8 @@ START_TEST(an_export_imports_to_the_same_grants)
 }
 END_TEST
 
-SUITE("policy import", a_whole_opensm_site_is_carried_over, nothing_is_dropped_in_silence,
+SUITE("policy import", a_whole_opensm_site_is_carried_over,
+      virtual_ports_are_on_only_where_they_were, nothing_is_dropped_in_silence,
       the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds,
       a_line_without_its_number_changes_nothing, an_ip_group_may_come_before_its_broadcast_group,
       a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)

@@ -40,7 +40,7 @@ static uint32_t send_everywhere(struct testbed *bed, uint8_t sl)
 		for (node_id to = 0; !node_is_switch(&fabric->nodes[to]); to++) {
 			struct sim_packet packet = { port_id_of(fabric, from, 1),
 						     lid_of(bed, port_id_of(fabric, to, 1)), 1, sl,
-						     10240 };
+						     .bytes = 10240 };
 			struct sim_delivery delivery = sim_send_packet(bed->sim, &packet);
 
 			ck_assert_msg(delivery.count == 1, "%u to %u: %s", from, to,
@@ -70,7 +70,7 @@ static unsigned broadcast_receivers(struct testbed *bed)
 	port_id from = testbed_port(bed, "node00003");
 	struct sim_delivery delivery = sim_send_packet(
 		bed->sim,
-		&(struct sim_packet){ from, sim_joined(bed->sim, from, mgid), 1, 0, 2048 });
+		&(struct sim_packet){ from, sim_joined(bed->sim, from, mgid), 1, .bytes = 2048 });
 
 	g_free(delivery.receivers);
 	return delivery.count;
