@@ -124,7 +124,8 @@ static int conclude(struct doctor *doctor, const struct options *options)
 		return command_fail("%s%s", options->out ? "nothing is saved: " : "", err.text);
 	if (options->out && twin_save(twin, options->out, &err))
 		return command_fail("%s", err.text);
-	fprintf(stderr, "Read %s%s%s\n", size_in_words(fabric_size(twin->fabric)).text,
+	fprintf(stderr, "Read %s%s%s\n",
+		size_in_words(fabric_size(doctor_twin(doctor)->fabric)).text,
 		options->out ? ", and saved them in " : "", options->out ?: "");
 	return json_is_true(json_object_get(report, "ok")) ? EXIT_DONE : EXIT_FAULT;
 }

@@ -4,6 +4,7 @@
 #include "ib/mad.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
+#include "sm/pipeline/smp_request.h"
 #include "sm/pm/dialect.h"
 #include "tests/support/examination.h"
 #include "tests/support/incident.h"
@@ -160,6 +161,31 @@ START_TEST(planes_that_are_cabled_to_a_running_fabric_stay_inactive)
 }
 END_TEST
 
+/* A master may step down for any better manager that stands, even one that is still discovering. */
+START_TEST(it_does_not_stand_before_it_has_seen_the_fabric)
+{
+	struct twin *twin = planarized_twin(SIGN_HIERARCHY);
+	struct testbed *bed = testbed_on_twin(twin, NULL);
+	const struct smp_path path = { 2, { 0, 1, 1 } };
+	Mai_t mad = { 0 };
+
+	sim_set_service(bed->sim, testbed_node(bed, "plain"),
+			(struct sim_service){ .time = MILLISECONDS(100) });
+	testbed_start(bed, &(struct testbed_options){ .force = true });
+	smp_request_build(DIALECT_INFINIBAND,
+			  &(struct smp_request){ .path = &path,
+						 .method = UMAD_METHOD_GET,
+						 .attribute = UMAD_SM_ATTR_SM_INFO },
+			  &mad);
+	ck_assert(testbed_exchange(bed, testbed_node(bed, "b"), &mad) && !smp_status(&mad));
+	ck_assert_uint_eq(
+		field_get(smp_data(DIALECT_INFINIBAND, &mad, IB_SM_INFO_SIZE), IB_SM_STATE),
+		SM_NOT_ACTIVE);
+	testbed_free(bed);
+	twin_free(twin);
+}
+END_TEST
+
 START_TEST(an_observer_is_told_of_a_missing_smi_device)
 {
 	struct twin *twin = planarized_twin(0);
@@ -204,5 +230,5 @@ SUITE("new hardware", fdr10_is_told_from_qdr_whenever_a_link_trains,
       only_known_devices_that_show_qdr_are_asked, a_refusal_means_qdr,
       a_planarized_fabric_is_observed_and_never_taken,
       planes_that_are_cabled_to_a_running_fabric_stay_inactive,
-      an_observer_is_told_of_a_missing_smi_device,
+      it_does_not_stand_before_it_has_seen_the_fabric, an_observer_is_told_of_a_missing_smi_device,
       without_an_xdr_switch_a_shared_port_guid_is_a_duplicate)
