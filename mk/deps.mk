@@ -6,7 +6,7 @@ TEST_PACKAGES := check ibsim-utils libumad2sim0 infiniband-diags libibmad-dev li
 	python3-jsonschema python3-yaml clang clang-format clang-tidy libclang-rt-dev mypy flake8 \
 	gcovr chromium strace systemd debhelper lintian dpkg-dev man-db git
 # For `make test-kernel`.
-TEST_PACKAGES += qemu-system-x86 mmdebstrap e2fsprogs busybox-static kmod libelf1 sparse shellcheck
+TEST_PACKAGES += qemu-system-x86 mmdebstrap e2fsprogs kmod libelf1 sparse shellcheck
 # Installing these would start their services: a second subnet manager, on a host with an adapter.
 PEER_PACKAGES := opensm opa-fm opa-basic-tools opa-fastfabric prometheus
 
