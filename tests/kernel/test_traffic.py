@@ -1,6 +1,8 @@
 """IPoIB and the kernel's SA client, on the tables that the daemon has written."""
 import re
 
+import pytest
+
 from kernel.cabled import CLIENT, IPV4, MASTER, SERVER, STANDBY, UNITS, Cable, Cabled
 from kernel.qemu import PATIENCE, Guest
 from system.rig import eventually
@@ -49,6 +51,32 @@ def test_tenants_ping_within_and_not_across(guest: Guest, cable: Cable) -> None:
     assert f"{fabric.guids[SERVER]:x}" in guest.wait(
         f"maism query node --device {fabric.device(CLIENT)} --json")
     fabric.await_new_ping(CLIENT, SERVER)
+
+
+@pytest.mark.parametrize("dialect", ["infiniband"])
+def test_ports_that_require_a_grh_ping_within_and_not_across(guest: Guest, cable: Cable) -> None:
+    """Two hosts, each with a virtual function of either tenant behind its one LID."""
+    fabric = cable(2, functions=[STANDBY, CLIENT, STANDBY, CLIENT])
+    red, far_red, blue, far_blue = fabric.hosts[2:]
+    fabric.write_policy("subnet: {virtual_ports: true}" + tenants(
+        [fabric.guids[host] for host in (MASTER, red, far_red)], fabric.guids[blue:]))
+    fabric.start_unit(MASTER, "master")
+    guest.wait("! grep -v ACTIVE /sys/class/infiniband/*/ports/1/state")
+    fabric.start_ipoib(MASTER, red, far_red, blue, far_blue)
+    fabric.await_ping(red, far_red)
+    fabric.await_ping(MASTER, red)
+    fabric.await_ping(blue, far_blue)
+    fabric.assert_apart(red, blue)
+    fabric.assert_apart(red, far_blue)
+    assert set(fabric.packets(rf" {red} sends .* SL \d+( GRH)?,")) == {" GRH"}
+    assert f"{fabric.guids[MASTER]:x}" in guest.wait(
+        f"maism query node --device {fabric.device(red)} --json")
+
+    # They find a new master only if it tells each of them to register again.
+    fabric.start_unit(STANDBY, "standby")
+    guest.run("systemctl stop maism")
+    fabric.await_role(STANDBY, "master")
+    fabric.await_new_ping(red, far_red)
 
 
 def test_ping_through_cuts_a_hung_master_and_its_return(guest: Guest, cable: Cable) -> None:
