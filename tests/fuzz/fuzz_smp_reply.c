@@ -1,16 +1,16 @@
 /*
- * Sweeps a fabric whose replies and traps are damaged. After a byte of choices, the input is edits
- * of 5 bytes: how many MADs to let pass, what to do, where (two), and with what value.
+ * Sweeps or examines a fabric whose replies and traps are damaged. After a byte of choices, the
+ * input is edits of 5 bytes: how many MADs to let pass, what to do, where (two), and with what
+ * value.
  *
  * A run costs what it sends. So the fabric is the least that has a loop, its tables are short, and
  * the run ends with the first stage that uses up the edits.
  */
 #include "ib/topology/topology.h"
-#include "tests/support/tamperer.h"
-#include "tests/support/testbed.h"
+#include "tests/support/examination.h"
 
 enum { EDIT_SIZE = 5, TID_END = 16, STEPS_MAX = 100000 };
-enum choice { CHOOSE_OMNIPATH = 1, CHOOSE_TWO_LANES = 2, CHOOSE_WHOLE_RUN = 4 };
+enum choice { CHOOSE_OMNIPATH = 1, CHOOSE_TWO_LANES = 2, CHOOSE_WHOLE_RUN = 4, CHOOSE_DOCTOR = 8 };
 
 static const char topology[] = "Hca 1 \"a\"\n[1] \"s\"[1]\n\n"
 			       "Hca 1 \"b\"\n[1] \"t\"[1]\n\n"
@@ -85,12 +85,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct testbed *bed = make_bed(data[0] & CHOOSE_OMNIPATH);
 	struct edits edits = { data + 1, data + size, 0 };
 	struct tamperer tamperer = { .change = damage, .context = &edits };
+	bool examines = data[0] & CHOOSE_DOCTOR;
 	struct testbed_daemon *daemon = testbed_start(
-		bed, &(struct testbed_options){ .tamperer = &tamperer,
+		bed, &(struct testbed_options){ .tamperer = examines ? NULL : &tamperer,
 						.lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
 	bool whole = data[0] & CHOOSE_WHOLE_RUN;
 
 	run_stage(bed);
+	if (examines)
+		json_decref(examine(bed, &(struct examination){ .tamperer = &tamperer }));
 	if (whole || edits.end - edits.at >= EDIT_SIZE) {
 		sim_cut(bed->sim, testbed_port(bed, "s[2]"));
 		sim_reboot(bed->sim, testbed_node(bed, "b"));

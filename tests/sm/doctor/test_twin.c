@@ -9,7 +9,7 @@
 #include "tests/support/incident.h"
 
 #define TENANTS                                                                                    \
-	"subnet: {lmc: 1, prefix: 0xfec0000000abcdef}\n"                                           \
+	"subnet: {lmc: 1, virtual_ports: true, prefix: 0xfec0000000abcdef}\n"                      \
 	"groups: {red: {descriptions: [\"node0000[0-3]*\"]}, blue: {descriptions: "                \
 	"[\"node0000[4-7]*\"]}}\n"                                                                 \
 	"partitions: {red: {pkey: 0x10, ipoib: true, full: [red]}, blue: {pkey: 0x20, full: "      \
@@ -21,6 +21,8 @@ static struct testbed *site(enum dialect dialect, const char *topology, const ch
 	struct testbed *bed =
 		testbed_new(topology, &(struct sim_options){ .dialect = dialect, .ipoib = true });
 
+	sim_vport_add(bed->sim, generated_host(bed->fabric, 2), 0xfeedface01, false);
+	sim_vport_add(bed->sim, generated_host(bed->fabric, 2), 0xfeedface02, true);
 	testbed_write(bed, "keys.yaml", "m_key: 0x5ec2e7c0de\nsm_key: 0x5ec2e7beef");
 	testbed_start(bed, &(struct testbed_options){ .policy = policy, .store = true });
 	ck_assert(testbed_settle(bed));
@@ -190,8 +192,9 @@ START_TEST(no_key_is_saved_and_a_disguise_leaves_nothing_telling)
 
 		g_autofree char *disguised = text_of(bed, how);
 		const char *telling[] = {
-			"zzzz",	    "7a7a7a7a", "leaf",
-			"6c656166", "abcdef",	dialect == DIALECT_OMNIPATH ? "20010db8" : "spine"
+			"zzzz",	  "7a7a7a7a",
+			"leaf",	  "6c656166",
+			"abcdef", dialect == DIALECT_OMNIPATH ? "20010db8" : "feedface"
 		};
 
 		ck_assert(!strstr(plain, "5ec2e7") && !strstr(disguised, "5ec2e7"));
