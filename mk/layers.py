@@ -13,6 +13,7 @@ LAYERS = {
     "mai/": ("ib/", "hw/"),
     "sm/": ("ib/", "hw/", "mai/"),
     "sm/http/": ("ib/",),
+    "sm/api/": ("ib/", "sm/core/", "sm/http/", "sm/policy/policy.h"),
     "sm/route/": ("ib/",),
     "sm/sweep/model/": SWEEP_BASE,
     "sm/sweep/smp/": (*SWEEP_BASE, *SMP),

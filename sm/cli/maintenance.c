@@ -2,8 +2,7 @@
 #include <glib.h>
 
 #include "sm/cli/command.h"
-#include "sm/core/json.h"
-#include "sm/daemon/client.h"
+#include "sm/cli/order.h"
 
 #define TARGET_HELP                                                                                \
 	"A switch is named by description, GUID or LID, and a cable by the port at either end, "   \
@@ -62,7 +61,6 @@ static error_t parse(int key, char *text, struct argp_state *state)
 static int order(const char *command, struct argp argp, unsigned word_count, int argc, char **argv)
 {
 	struct options options = { .word_count = word_count };
-	struct error err;
 
 	argp.parser = parse;
 	argp.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } };
@@ -71,19 +69,8 @@ static int order(const char *command, struct argp argp, unsigned word_count, int
 	json_t *arguments = json_pack("{ss* ss* sb sb sb}", "target", options.words[word_count > 1],
 				      "action", options.words[0], "force", options.force, "all",
 				      options.all, "dry_run", options.dry_run);
-	json_auto_t *result = client_call(&options.client, command, arguments, &err);
 
-	if (!result)
-		return command_fail("%s", err.text);
-	if (options.client.json)
-		json_print(result);
-	else
-		puts(json_text_at(result, "text"));
-	if (!options.client.json && json_object_get(result, "note"))
-		puts(json_text_at(result, "note"));
-	return json_is_true(json_object_get(result, "complete")) ?
-		       EXIT_DONE :
-		       command_fail("%s", json_text_at(result, "warning"));
+	return command_order(&options.client, command, arguments);
 }
 
 static int drain(int argc, char **argv)

@@ -1,10 +1,13 @@
 /* Finds a command's owner, checks the caller's right, and runs it on the proper thread. */
+#include <errno.h>
 #include <semaphore.h>
 
 #include "sm/core/json.h"
 #include "sm/daemon/protocol.h"
 #include "sm/daemon/state.h"
+#include "sm/policy/tenants/tenants.h"
 #include "sm/view/export.h"
+#include "sm/view/partitions.h"
 #include "sm/view/view.h"
 
 struct job {
@@ -20,7 +23,21 @@ static const struct control_command own_commands[] = {
 	{ 0 },
 };
 
-static const struct control_command own_views[] = { { "policy", .run = policy_command }, { 0 } };
+/* For a load balancer: it succeeds on the master alone. */
+static void leader_command(struct subnet *subnet, G_GNUC_UNUSED void *state,
+			   struct control_call *call)
+{
+	if (subnet->role == SM_MASTER)
+		control_reply(call, json_pack("{sb}", "leader", true));
+	else
+		control_refuse(call, -EAGAIN, "this manager is not the master");
+}
+
+static const struct control_command own_views[] = {
+	{ "leader", .run = leader_command },
+	{ "policy", .run = policy_command },
+	{ 0 },
+};
 
 /* Those that belong to no task. */
 static const struct control_command *const view_tables[] = { policy_commands, view_commands, NULL };
@@ -78,6 +95,8 @@ static struct task *find_command(struct daemon *daemon, const char *name, struct
 	job->command = find_in(exporter_commands, name);
 	if (job->command)
 		job->state = &daemon->exporter;
+	else if ((job->command = find_in(partition_views, name)))
+		job->state = daemon->viewed_tenants;
 	for (size_t i = 0; view_tables[i] && !job->command; i++)
 		job->command = find_in(view_tables[i], name);
 	for (enum task_id id = 0; id < TASK_COUNT && !job->command; id++) {
@@ -104,8 +123,10 @@ static void refer(void *context, json_t *answer)
 	const char *error = json_text_at(answer, "error");
 
 	if (*error)
-		json_object_set_new(answer, "error",
-				    json_sprintf("%s. The master is %s", error, referral->master));
+		json_object_update_new(answer, json_pack("{so ss}", "error",
+							 json_sprintf("%s. The master is %s", error,
+								      referral->master),
+							 "master", referral->master));
 	else if (referral->is_reload)
 		json_object_set_new(answer, "notice",
 				    json_sprintf("the master is %s", referral->master));
@@ -132,6 +153,14 @@ static struct control_call *with_referral(struct daemon *daemon, const struct jo
 				g_memdup2(&referral, sizeof(referral)));
 }
 
+static void refuse_as_standby(struct control_call *call, const char *name)
+{
+	g_autofree char *text =
+		g_strdup_printf("this manager is not the master, and only that takes `%s`", name);
+
+	control_refuse(call, -EAGAIN, text);
+}
+
 void commands_dispatch(void *context, const char *name, bool privileged, struct control_call *call)
 {
 	struct daemon *daemon = context;
@@ -152,7 +181,8 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 	if (strcmp(name, "status") == 0)
 		control_reply(call, status_gather(daemon));
 	else if (!job.command && !attached)
-		control_fail(call, "the daemon is waiting for its adapter; see `maism status`");
+		control_refuse(call, -EAGAIN,
+			       "the daemon is waiting for its adapter; see `maism status`");
 	else if (!job.command)
 		control_fail(call, "this daemon, maism " MAISM_VERSION ", has no command \"%.64s\"",
 			     name);
@@ -160,8 +190,9 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 		control_fail(call, "only root, the daemon's user and its group may use `%s`", name);
 	else if (task && task_type(task)->id == TASK_SWEEP && job.command->changes &&
 		 daemon->subnet.role != SM_MASTER)
-		control_fail(call, "this manager is not the master, and only that takes `%s`",
-			     name);
+		refuse_as_standby(call, name);
+	else if (job.command->run == leader_command)
+		leader_command(&daemon->subnet, NULL, call);
 	else if (task && job.command->on_task_thread)
 		task_call(task, run_job, g_memdup2(&job, sizeof(job)));
 	else
@@ -170,6 +201,7 @@ void commands_dispatch(void *context, const char *name, bool privileged, struct 
 
 void commands_init(struct daemon *daemon)
 {
+	daemon->viewed_tenants = tenants_new();
 	worker_init(&daemon->queues[QUEUE_DAEMON].worker, run_own_queue, daemon);
 	worker_init(&daemon->queues[QUEUE_VIEWS].worker, run_queue, &daemon->queues[QUEUE_VIEWS]);
 	for (enum queue_id id = 0; id < QUEUE_COUNT; id++)
@@ -196,6 +228,7 @@ void commands_destroy(struct daemon *daemon)
 		run_queue(queue, 0);
 		pthread_mutex_destroy(&queue->lock);
 	}
+	tenants_free(daemon->viewed_tenants);
 }
 
 void daemon_submit(struct daemon *daemon, const char *command, json_t *arguments,

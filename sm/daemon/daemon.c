@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "hw/umad/umad.h"
+#include "sm/api/api.h"
 #include "sm/core/json.h"
 #include "sm/core/ledger.h"
 #include "sm/core/survey.h"
@@ -143,6 +144,8 @@ static void supervise(struct daemon *daemon)
 	}
 	if (daemon->attached && !daemon->options.once)
 		exporter_step(&daemon->exporter, &daemon->subnet, now);
+	if (!daemon->options.once)
+		api_step(daemon->api, now);
 	if (daemon->attached)
 		bulletin_step(&daemon->bulletin, &daemon->subnet, now);
 	if (succession_is_due(daemon))
@@ -200,6 +203,7 @@ static struct daemon *make_empty(const struct daemon_options *options, struct ev
 	subnet->journal =
 		journal_new(&(struct journal_hooks){ journal_now, journal_changed, daemon });
 	subnet->ledger = ledger_new();
+	daemon->api = api_new(subnet, commands_dispatch, daemon);
 	ledger_listen(subnet->ledger, ledger_changed, daemon);
 	return daemon;
 }
@@ -253,6 +257,7 @@ void daemon_free(struct daemon *daemon)
 		return;
 	struct subnet *subnet = &daemon->subnet;
 
+	api_free(daemon->api);
 	port_stop(daemon);
 	commands_destroy(daemon);
 	exporter_stop(&daemon->exporter);

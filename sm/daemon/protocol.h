@@ -3,7 +3,8 @@
  *
  *   {"command": NAME, "arguments": {...}}      {"result": ANY} or {"error": TEXT}
  *
- * A "notice" beside a result is for people, and goes to standard error.
+ * Beside an error, "reason" may give its kind (see control_refuse()), and "master" names that if it
+ * is another manager. A "notice" beside a result is for people, and goes to standard error.
  *
  * A result's text under "body" is too long to escape. It follows the line as it is, and the line
  * gives its length as "body_bytes".

@@ -171,8 +171,10 @@ static struct control_call *begin_call(struct client *client, json_t *arguments)
 static void dispatch_call(struct client *client, const char *command, json_t *arguments)
 {
 	struct server *server = client->server;
-	struct control_call *call = begin_call(client, arguments);
+	json_auto_t *signed_arguments = arguments ? json_incref(arguments) : json_object();
+	struct control_call *call = begin_call(client, signed_arguments);
 
+	json_object_set_new(signed_arguments, "caller", json_sprintf("uid %u", client->user));
 	client->command = g_strdup(command);
 	if (!protocol_never_waits(command) && find_surplus(client))
 		control_fail(call, "too many clients are waiting for an answer; try again");

@@ -55,6 +55,8 @@ struct daemon {
 	struct succession succession;
 	struct bulletin bulletin;
 	struct exporter exporter;
+	struct api *api;
+	struct tenants *viewed_tenants; /* the views' thread's */
 	struct command_queue queues[QUEUE_COUNT];
 	struct worker logger;
 	uint64_t logged; /* the logger's: the last event that it wrote */

@@ -10,6 +10,7 @@
 #include "sm/policy/change.h"
 #include "sm/policy/opening.h"
 #include "sm/policy/shared.h"
+#include "sm/policy/tenants/tenants.h"
 
 /* A file_record in the ledger. Its digest comes first. */
 enum {
@@ -153,6 +154,23 @@ static int check_regained(const struct daemon *daemon, const struct policy *next
 				 next->path, port_name(fabric, port).text);
 }
 
+static int check_tenants(struct daemon *daemon, const struct policy *next,
+			 const struct policy *running, bool force, const struct fabric *fabric,
+			 port_id self, struct error *err)
+{
+	enum dialect dialect = fabric ? fabric->dialect : DIALECT_INFINIBAND;
+	struct tenants *tenants = tenants_new();
+
+	tenants_follow(tenants, daemon->subnet.ledger, NULL);
+
+	int status = force ? 0 : tenants_check_policy(tenants, next, running, dialect, err);
+
+	if (!status && fabric)
+		status = tenants_check_room(tenants, next, fabric, self, err);
+	tenants_free(tenants);
+	return status;
+}
+
 /* Fills in the changes, unless the offer cannot take the place of the running policy. */
 static int check(struct daemon *daemon, struct offer *offer, const struct editions *editions,
 		 const struct fabric *fabric, port_id self, struct error *err)
@@ -169,6 +187,9 @@ static int check(struct daemon *daemon, struct offer *offer, const struct editio
 
 	if (!status && !offer->force)
 		status = policy_check_opening(choice.policy, running, fabric, self, err);
+	status = status ?:
+			  check_tenants(daemon, choice.policy, running, offer->force, fabric, self,
+					err);
 	if (!status && !offer->force && offer->verdict == VERDICT_COMMIT &&
 	    file_is_stale(&daemon->succession.record, editions))
 		status = check_regained(daemon, choice.policy, running, fabric, self, err);
@@ -213,7 +234,9 @@ static void guard_edit(struct daemon *daemon, const struct editions *editions,
 			choice_compose(&succession->file, &editions->at[i], NULL, NULL);
 
 		if (stored &&
-		    policy_check_opening(succession->file.policy, stored, fabric, self, &err))
+		    (policy_check_opening(succession->file.policy, stored, fabric, self, &err) ||
+		     check_tenants(daemon, succession->file.policy, stored, false, fabric, self,
+				   &err)))
 			succession->refusal = err;
 		if (stored && fabric && succession->record.from_older &&
 		    policy_find_regainer(succession->file.policy, stored, succession->file.policy,

@@ -82,6 +82,7 @@ struct ha {
 	bool decided; /* its first election is over */
 	bool yielded, disabled, contested;
 	bool has_custody;
+	bool custody_is_open; /* it is for tenants alone, and the policy declares no partitions */
 	bool reclaiming; /* a stray is master, and is shown the top priority */
 	struct peer *heir; /* no stray, since an operator gave it the fabric */
 	uint64_t handed_by, handed_at;

@@ -50,11 +50,14 @@ bool stray_is_overridden(const struct ha *ha, const struct peer *peer)
 
 static void set_custody(struct ha *ha, bool held)
 {
-	if (held == ha->has_custody)
+	bool is_open = held && !ha->policy->partitions.count;
+
+	if (held == ha->has_custody && is_open == ha->custody_is_open)
 		return;
 	ha->has_custody = held;
+	ha->custody_is_open = is_open;
 	if (held)
-		ledger_put(ha->subnet->ledger, LEDGER_CUSTODY, "", 1, NULL, 0);
+		ledger_put(ha->subnet->ledger, LEDGER_CUSTODY, "", 1, "\1", is_open);
 	else
 		ledger_delete(ha->subnet->ledger, LEDGER_CUSTODY, "", 1);
 }
@@ -64,6 +67,7 @@ void strays_read_custody(struct ha *ha)
 	g_autoptr(GBytes) custody = ledger_get(ha->subnet->ledger, LEDGER_CUSTODY, "", 1);
 
 	ha->has_custody = custody != NULL;
+	ha->custody_is_open = custody && g_bytes_get_size(custody);
 }
 
 void strays_name_heir(struct ha *ha, struct peer *peer)
@@ -171,8 +175,8 @@ void strays_step(struct ha *ha)
 	bool may_claim = is_master || !ha->leader || stray_fault(ha, ha->leader);
 
 	if (is_master)
-		set_custody(ha,
-			    (ha->policy->partitions.count || ha->subnet->has_tenants) && !ha->heir);
+		set_custody(ha, !ha->heir && (ha->policy->partitions.count ||
+					      ha->subnet->has_tenants || ha->custody_is_open));
 	ha->reclaiming = false;
 	for_each_peer(ha, peer) {
 		ha->reclaiming |= may_claim && is_stray_master(ha, peer);

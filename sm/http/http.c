@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <microhttpd.h>
-#include <netdb.h>
-#include <unistd.h>
+
+#include "sm/http/listen.h"
 
 enum { CONNECTIONS_MAX = 16, CONNECTIONS_PER_CLIENT = 4, IDLE_SECONDS = 20, PIECE_BYTES = 1 << 18 };
 
@@ -99,45 +99,13 @@ static enum MHD_Result serve(void *argument, struct MHD_Connection *connection, 
 	return respond(connection, MHD_HTTP_OK, route->content_type, response);
 }
 
-/* Returns the socket, or a negative errno. */
-static int listen_on(const char *address)
-{
-	const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
-					.ai_socktype = SOCK_STREAM };
-	const char *colon = strrchr(address, ':');
-	g_autofree char *host = NULL;
-	struct addrinfo *found;
-	int listener, on = 1;
-
-	if (!colon)
-		return -EINVAL;
-	host = g_strstrip(g_strdelimit(g_strndup(address, colon - address), "[]", ' '));
-	if (getaddrinfo(host, colon + 1, &hints, &found))
-		return -EINVAL;
-	listener = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (listener < 0) {
-		listener = -errno;
-	} else if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) ||
-		   bind(listener, found->ai_addr, found->ai_addrlen) ||
-		   listen(listener, CONNECTIONS_MAX)) {
-		int failure = errno;
-
-		close(listener);
-		listener = -failure;
-	}
-	freeaddrinfo(found);
-	return listener;
-}
-
 struct http_server *http_start(const char *address, const struct http_route *routes, void *context,
 			       struct error *err)
 {
-	int listener = listen_on(address);
+	int listener = http_listen(address, CONNECTIONS_MAX, err);
 
-	if (listener < 0) {
-		error_set(err, listener, "%s", g_strerror(-listener));
+	if (listener < 0)
 		return NULL;
-	}
 	g_autofree struct http_server *server = g_new(struct http_server, 1);
 
 	*server = (struct http_server){ .routes = routes, .context = context };

@@ -261,6 +261,7 @@ const struct control_command sweep_commands[] = {
 	{ "drain", .changes = true, .on_task_thread = true, .run = drain },
 	{ "undrain", .changes = true, .on_task_thread = true, .run = undrain },
 	{ "port", .changes = true, .on_task_thread = true, .run = control_port },
+	{ "partition", .changes = true, .on_task_thread = true, .run = tenancy_command },
 	{ "rebalance", .changes = true, .on_task_thread = true, .run = rebalance },
 	{ 0 },
 };

@@ -4,6 +4,7 @@
 #include "sm/core/json.h"
 #include "sm/core/receipts.h"
 #include "sm/core/survey.h"
+#include "sm/policy/tenants/order.h"
 #include "sm/sweep/discover/discover.h"
 #include "sm/sweep/plan/plan.h"
 #include "sm/sweep/program/program.h"
@@ -76,6 +77,15 @@ struct orders {
 	uint64_t reported_term;
 };
 
+struct tenancy {
+	GQueue requests, waiters;
+	struct host_index *hosts;
+	uint64_t followed; /* the change of the ledger that the model's tenants have */
+	uint64_t ticket; /* for the keys that follow from it */
+	uint64_t tidied; /* 1 more than the last change by another manager that was looked at */
+	const struct policy *reviewed;
+};
+
 struct sweep {
 	struct task *task;
 	struct model *model;
@@ -99,6 +109,7 @@ struct sweep {
 	GArray *waiters;
 	struct receipts *receipts;
 	struct orders orders;
+	struct tenancy tenancy;
 	struct report *report;
 };
 
@@ -159,6 +170,19 @@ json_t *balance_describe(const struct sweep *sweep);
 /* The answer to an order to rebalance, before and after it has been carried out. */
 json_t *balance_begin_answer(const struct sweep *sweep, bool dry_run);
 void balance_end_answer(const struct sweep *sweep, json_t *answer);
+
+/* "partition", whose arguments are in sm/policy/tenants/order.h. */
+void tenancy_command(struct subnet *subnet, void *state, struct control_call *call);
+/* Between passes: takes up what the ledger has received, and the orders that wait. */
+void tenancy_follow(struct sweep *sweep);
+/* Answers those that are done, or have waited too long. Returns when to call again. */
+uint64_t tenancy_step(struct sweep *sweep);
+void tenancy_destroy(struct sweep *sweep);
+/* Takes over `result`, and the GUIDs that must hold the change. */
+void tenant_waiters_add(struct sweep *sweep, struct control_call *call, json_t *result,
+			GArray *guids, bool may_bounce);
+uint64_t tenant_waiters_step(struct sweep *sweep);
+void tenant_waiters_fail(struct sweep *sweep);
 
 /* For a new term, and between passes. */
 void orders_load(struct sweep *sweep);

@@ -9,19 +9,23 @@ static void find_objection(struct sweep *sweep, struct survey *survey)
 {
 	port_id example;
 	uint16_t key;
+	g_autoptr(GBytes) custody =
+		sweep->model->term ? NULL : ledger_get(sweep->model->ledger, LEDGER_CUSTODY, "", 1);
 
-	if (sweep->model->policy->partitions.count)
+	/* A fabric that has had only tenants may hold a key that a crash kept from the disk. */
+	if (settings_given(sweep->planner)->partitions.count ||
+	    (custody && g_bytes_get_size(custody)))
 		return;
 	planner_update_grants(sweep->planner);
 	unsigned losers = partitions_count_losers(sweep->program, &example, &key);
 
-	if (losers)
+	if (losers && !tenants_have_used(sweep->model->tenants, key))
 		snprintf(survey->objection, sizeof(survey->objection),
 			 "%u active port%s in partitions that no policy gives, such as 0x%04x on "
 			 "%.80s",
 			 losers, losers == 1 ? " is" : "s are", key,
 			 port_name(sweep->model->fabric, example).text);
-	else if (!sweep->model->term && ledger_has(sweep->model->ledger, LEDGER_CUSTODY))
+	else if (custody)
 		g_strlcpy(survey->objection, "it had partitions, and the policy declares none",
 			  sizeof(survey->objection));
 }

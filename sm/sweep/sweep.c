@@ -16,6 +16,7 @@ static void sweep_destroy(void *state)
 	struct sweep *sweep = state;
 
 	waiters_fail(sweep, "the daemon is stopping");
+	tenancy_destroy(sweep);
 	g_array_unref(sweep->waiters);
 	g_hash_table_unref(sweep->lookout.switches);
 	receipts_free(sweep->receipts);
@@ -88,6 +89,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	pass->greets = !model->term && standby_is_warm(sweep);
 	if (model->term) {
 		waiters_fail(sweep, "this manager is no longer master");
+		tenant_waiters_fail(sweep);
 		audit_stop(sweep->program);
 		copy_keep_tables(sweep->warm);
 	}
@@ -208,6 +210,7 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		sweep_follow_policy(sweep);
 		follow_membership(sweep);
 		orders_follow(sweep);
+		tenancy_follow(sweep);
 		follow_requests(sweep);
 		holds = damping_step(sweep->holds);
 		vports = virtual_step(sweep->virtual);
@@ -216,9 +219,11 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
 		program_follow(sweep->program);
 	}
-	uint64_t pass = pass_step(sweep), waiters = waiters_step(sweep);
+	uint64_t pass = pass_step(sweep), tenancy = tenancy_step(sweep),
+		 waiters = waiters_step(sweep);
 
 	next = MIN(next, MIN(vports, lids));
+	next = MIN(next, tenancy);
 	return MIN(MIN(next, pass), MIN(MIN(holds, rebalance), waiters));
 }
 

@@ -5,6 +5,7 @@
 #include "sm/policy/file/validate.h"
 #include "sm/policy/file/values.h"
 #include "sm/policy/grants/grants_private.h"
+#include "sm/policy/tenants/host_index.h"
 #include "sm/view/export.h"
 
 static const char *const keywords[MEMBER_PORT] = {
@@ -84,6 +85,8 @@ struct partition_file {
 	const struct snapshot *snapshot;
 	struct members *members;
 	const char *standing;
+	struct tenants *tenants;
+	struct host_index *hosts;
 };
 
 static void add_guid(struct partition_file *file, uint64_t guid)
@@ -136,6 +139,24 @@ static void add_group_flags(GString *text, const struct granted_group *group)
 			       group->traffic_class, group->flow_label);
 }
 
+/* Hosts go first, since a port's own GUID outranks its host's name. */
+static void add_tenant(struct partition_file *file, const struct tenant *tenant, bool by_guid)
+{
+	g_autoptr(GPtrArray) members = tenant_list_members(tenant);
+	g_autoptr(GArray) guids = g_array_new(false, false, sizeof(uint64_t));
+
+	for (unsigned i = 0; i < members->len; i++) {
+		const struct tenant_member *member = members->pdata[i];
+
+		if (by_guid != (member_guid(member->name) != 0))
+			continue;
+		file->standing = member->limited ? "limited" : "full";
+		host_index_find(file->hosts, member->name, g_array_set_size(guids, 0));
+		for (unsigned j = 0; j < guids->len; j++)
+			add_guid(file, g_array_index(guids, uint64_t, j));
+	}
+}
+
 /*
  * `groups` starts at this partition's, and is moved past them. The flag ipoib knows only one scope,
  * and a scope in the rule's head would add a copy of each other group.
@@ -165,6 +186,12 @@ static void add_partition(struct partition_file *file, const struct policy_parti
 		add_members(file, &partition->limited, kind, "limited");
 		add_members(file, &partition->full, kind, "full");
 	}
+	/* Only the file's partitions have a place. */
+	const struct tenant *tenant =
+		partition->place.line ? NULL : tenants_find(file->tenants, pkey);
+
+	for (unsigned by_guid = 0; tenant && by_guid < 2; by_guid++)
+		add_tenant(file, tenant, by_guid);
 	/* OpenSM refuses a line that starts with ';'. */
 	if (g_str_has_suffix(file->text->str, ",\n"))
 		g_string_truncate(file->text, file->text->len - 2);
@@ -212,29 +239,34 @@ static void mend_index0(struct partition_file *file)
 	}
 }
 
-static GString *partitions_conf(const struct snapshot *snapshot)
+static GString *partitions_conf(const struct snapshot *snapshot, struct ledger *ledger)
 {
 	struct partition_file file = {
 		.text = g_string_new(
 			"# Exported by maism. Its groups became the ports that they held then.\n"),
 		.snapshot = snapshot,
 		.members = members_new(snapshot->policy, snapshot->fabric, snapshot->self),
+		.tenants = tenants_new(),
+		.hosts = host_index_new(snapshot->named ?: snapshot->fabric),
 	};
 	unsigned count, group_count;
 	const struct policy_partition *partitions = grants_partitions(snapshot->grants, &count);
 	const struct granted_group *groups = grants_groups(snapshot->grants, &group_count);
 
+	tenants_follow(file.tenants, ledger, NULL);
 	for (unsigned i = 0; i < count; i++)
 		add_partition(&file, &partitions[i], &groups);
 	mend_index0(&file);
 	members_free(file.members);
+	tenants_free(file.tenants);
+	host_index_free(file.hosts);
 	return file.text;
 }
 
 json_t *export_opensm(const struct snapshot *snapshot, struct ledger *ledger)
 {
 	g_autoptr(GString) lids = guid2lid(snapshot, ledger), keys = guid2mkey(snapshot);
-	g_autoptr(GString) partitions = partitions_conf(snapshot);
+	g_autoptr(GString) partitions = partitions_conf(snapshot, ledger);
 
 	return json_pack("{ss ss ss}", "guid2lid", lids->str, "guid2mkey", keys->str,
 			 "partitions.conf", partitions->str);

@@ -21,6 +21,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree char *line = socket_converse(master, socket_connect(master), data, size);
 	json_auto_t *answer = json_loads(line, 0, NULL);
 
-	g_assert(!*line || json_object_size(answer) == 1);
+	g_assert(!*line || !json_object_get(answer, "result") != !json_object_get(answer, "error"));
 	return 0;
 }

@@ -4,7 +4,14 @@
 #include "sm/policy/arena.h"
 #include "sm/policy/file/validate.h"
 #include "sm/policy/grants/grants.h"
+#include "sm/policy/review.h"
 #include "sm/policy/tenants/tenants.h"
+
+const struct policy_partition *policy_partitions(const struct policy *policy, unsigned *count)
+{
+	*count = policy->partitions.count ?: 1;
+	return policy->partitions.count ? policy->partitions.at : &open_partition;
+}
 
 const char *policy_key_owner(const struct policy *policy, enum dialect dialect, uint16_t pkey)
 {
@@ -38,9 +45,12 @@ struct policy *tenants_lay_over(struct tenants *tenants, const struct policy *po
 	struct policy *laid = policy_copy(policy);
 	g_autoptr(GPtrArray) list = tenants_list(tenants);
 
-	if (!list->len)
+	/* Switch ports go on checking keys after the last, since a silent host may still hold its.
+	 */
+	if (!tenants_have_used(tenants, 0))
 		return laid;
-	unsigned count = policy->partitions.count ?: 1;
+	unsigned count;
+	const struct policy_partition *declared = policy_partitions(policy, &count);
 
 	laid->arena = arena_new();
 	arena_keep(laid->arena, policy->arena);
@@ -48,8 +58,7 @@ struct policy *tenants_lay_over(struct tenants *tenants, const struct policy *po
 
 	struct policy_partition *all = arena_alloc(laid->arena, (count + list->len) * sizeof(*all));
 
-	memcpy(all, policy->partitions.count ? policy->partitions.at : &open_partition,
-	       count * sizeof(*all));
+	memcpy(all, declared, count * sizeof(*all));
 	for (unsigned i = 0; i < list->len; i++) {
 		struct tenant *tenant = list->pdata[i];
 
@@ -99,4 +108,27 @@ int tenants_check_policy(const struct tenants *tenants, const struct policy *nex
 				next->path, partition, tenant->settings.name, tenant->pkey);
 	}
 	return 0;
+}
+
+int tenants_check_room(struct tenants *tenants, const struct policy *next,
+		       const struct fabric *fabric, port_id own_port, struct error *err)
+{
+	FAULTS(faults);
+
+	if (!tenants_size(tenants).members)
+		return 0;
+	struct policy *laid = tenants_lay_over(tenants, next, fabric->dialect);
+	struct fabric *renamed = fabric_copy(fabric);
+
+	policy_name_nodes(next, renamed);
+
+	struct grants *grants = grants_make_all(
+		&(struct grant_basis){ laid, tenants, renamed, &(struct vports){ 0 }, own_port });
+
+	faults.file = next->path;
+	review_capacity(grants, fabric, &faults);
+	shared_release(grants);
+	shared_release(renamed);
+	shared_release(laid);
+	return faults_summarize(&faults, err);
 }

@@ -77,16 +77,22 @@ enum tenant_news {
 unsigned tenants_follow(struct tenants *tenants, struct ledger *ledger, GHashTable *touched);
 /*
  * A copy of the policy whose partitions end with the tenants', which list no members. A policy that
- * declares none keeps its open one. It also notes which tenants are shadowed.
+ * declares none has its open one declared, from the first tenant on. It also notes which tenants
+ * are shadowed.
  */
 struct policy *tenants_lay_over(struct tenants *tenants, const struct policy *policy,
 				enum dialect dialect);
 /* The name of the policy's partition with that key, or of a key that is reserved. Or NULL. */
 const char *policy_key_owner(const struct policy *policy, enum dialect dialect, uint16_t pkey);
+/* The policy's partitions, or the open one that stands in for none. */
+const struct policy_partition *policy_partitions(const struct policy *policy, unsigned *count);
 const struct policy_partition *policy_find_partition(const struct policy *policy, const char *name);
 /* Fails if `next` declares a tenant's name or key, and `running` does not. */
 int tenants_check_policy(const struct tenants *tenants, const struct policy *next,
 			 const struct policy *running, enum dialect dialect, struct error *err);
+/* Fails if `next` and the tenants together give a port more keys than it holds. */
+int tenants_check_room(struct tenants *tenants, const struct policy *next,
+		       const struct fabric *fabric, port_id own_port, struct error *err);
 
 struct tenant_keys {
 	uint16_t index0; /* the one of them that claims index 0, or 0 */

@@ -110,12 +110,14 @@ static bool name_waits(const struct model *model, node_id node)
 	       !is_factory_text(model, model->fabric->nodes[node].description);
 }
 
-static bool chooses_by_description(const struct policy *policy)
+static bool chooses_by_description(const struct model *model)
 {
+	const struct policy *policy = model->policy;
+
 	for (unsigned i = 0; i < policy->groups.count; i++)
 		if (policy->groups.at[i].descriptions.count)
 			return true;
-	return false;
+	return tenants_size(model->tenants).hosts;
 }
 
 void names_note(struct model *model, node_id id)
@@ -134,7 +136,7 @@ void names_note(struct model *model, node_id id)
 	}
 	if (model->term && !mapped && !accepted_name(model, id) && !is_factory_text(model, text))
 		store(model, node->guid, node->description);
-	if (model->term && name_waits(model, id) && chooses_by_description(model->policy))
+	if (model->term && name_waits(model, id) && chooses_by_description(model))
 		port_problem_open(
 			model, node->first_port, PROBLEM_RENAMED,
 			"\"%s\" now calls itself \"%s\", but keeps the groups of its old "
@@ -192,7 +194,7 @@ struct name names_recall(const struct model *model, uint64_t guid)
 
 void names_withhold(struct model *model, node_id node)
 {
-	if (!chooses_by_description(model->policy) || !accepted_name(model, node))
+	if (!chooses_by_description(model) || !accepted_name(model, node))
 		return;
 	store(model, model->fabric->nodes[node].guid, "(name lost)");
 	regroup(model, &model->fabric->nodes[node]);

@@ -29,6 +29,9 @@ int planner_take_over(const struct planner *planner, const struct fabric *fabric
  */
 bool settings_follow_policy(struct planner *planner);
 void settings_update(struct planner *planner);
+/* It has the tenants' partitions too. The second gives the daemon's policy as it is. */
+void settings_follow_tenants(struct planner *planner);
+const struct policy *settings_given(const struct planner *planner);
 
 /* Assigns LIDs in `fabric`, which is the model's or a copy. Returns how many ports get none. */
 unsigned addresses_plan(struct planner *planner, struct fabric *fabric);

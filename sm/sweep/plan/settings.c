@@ -41,7 +41,8 @@ static uint64_t commonest(const struct model *model, uint32_t field, uint64_t ot
 
 static void put_in_force(struct planner *planner, uint64_t prefix, unsigned lmc)
 {
-	struct policy *policy = policy_copy(planner->given);
+	struct policy *policy = tenants_lay_over(planner->model->tenants, planner->given,
+						 planner->model->fabric->dialect);
 
 	if (!policy->subnet.prefix_given)
 		policy->subnet.prefix = prefix;
@@ -49,6 +50,18 @@ static void put_in_force(struct planner *planner, uint64_t prefix, unsigned lmc)
 		policy->subnet.lmc = lmc;
 	shared_release(planner->model->policy);
 	planner->model->policy = policy;
+}
+
+void settings_follow_tenants(struct planner *planner)
+{
+	const struct policy_subnet *subnet = &planner->model->policy->subnet;
+
+	put_in_force(planner, subnet->prefix, subnet->lmc);
+}
+
+const struct policy *settings_given(const struct planner *planner)
+{
+	return planner->given;
 }
 
 bool settings_follow_policy(struct planner *planner)

@@ -1,0 +1,50 @@
+#include <glib.h>
+
+#include "ib/base/hostlist.h"
+#include "tests/support/suite.h"
+
+START_TEST(lists_expand_as_slurms_do)
+{
+	static const char *const cases[][2] = {
+		{ "gpu[08-10,3]", "gpu08 gpu09 gpu10 gpu3" },
+		{ "n[9-11]", "n9 n10 n11" },
+		{ "r[1-2]n[01,04]-ib,login", "r1n01-ib r1n04-ib r2n01-ib r2n04-ib login" },
+		{ " a,\r\nb\tb,,a[1],a1 ", "a b a1" },
+		{ "n[999999998-999999999]", "n999999998 n999999999" },
+		{ "", "" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_auto(GStrv) names = hostlist_expand(cases[i][0], NULL);
+		g_autofree char *joined = g_strjoinv(" ", names);
+
+		ck_assert_str_eq(joined, cases[i][1]);
+	}
+}
+END_TEST
+
+START_TEST(a_bad_list_is_refused_with_its_place)
+{
+	g_autofree char *long_name = g_strnfill(HOSTLIST_NAME_MAX + 1, 'x');
+	const char *const cases[][2] = {
+		{ "ok,gpu[3-1]", "at \"gpu[3-1]\" needs rising" },
+		{ "gpu[1-2", "brackets" },
+		{ "gpu[]", "brackets" },
+		{ "gpu[1,]", "brackets" },
+		{ "gpu[a-b]", "brackets" },
+		{ "gpu[[1]]", "brackets" },
+		{ "gpu[1234567890]", "brackets" },
+		{ "gpu1]", "has not opened" },
+		{ "a[0-999999999][0-999999999]", "65,536" },
+		{ long_name, "255 bytes" },
+	};
+	struct error err;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		ck_assert_ptr_null(hostlist_expand(cases[i][0], &err));
+		ck_assert_contains(err.text, cases[i][1]);
+	}
+}
+END_TEST
+
+SUITE("hostlist", lists_expand_as_slurms_do, a_bad_list_is_refused_with_its_place)
