@@ -138,9 +138,14 @@ struct fabric_size fabric_size(const struct fabric *fabric)
 
 	for (port_id id = 0; id < fabric->port_count; id++) {
 		size.cables += fabric->ports[id].peer < id;
-		if (port_is_addressable(fabric, id))
-			++*(node_is_switch(node_of(fabric, id)) ? &size.switches :
-								  &size.host_ports);
+		if (!port_is_addressable(fabric, id))
+			continue;
+		if (node_is_switch(node_of(fabric, id)))
+			size.switches++;
+		else if (node_is_aggregation(node_of(fabric, id)))
+			size.aggregation_nodes++;
+		else
+			size.host_ports++;
 	}
 	return size;
 }

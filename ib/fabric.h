@@ -88,10 +88,10 @@ node_id fabric_find_node(const struct fabric *fabric, uint64_t guid);
 port_id fabric_find_port(const struct fabric *fabric, uint64_t port_guid);
 
 struct fabric_size {
-	uint32_t switches, host_ports, cables;
+	uint32_t switches, host_ports, cables, aggregation_nodes;
 };
 
-/* Host ports are all cabled ports of adapters and routers, aggregation nodes included. */
+/* Host ports are the cabled ports of adapters and routers, but not of aggregation nodes. */
 struct fabric_size fabric_size(const struct fabric *fabric);
 /* The highest LID of any addressable port. */
 lid_t fabric_top_lid(const struct fabric *fabric);

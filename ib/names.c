@@ -99,11 +99,14 @@ struct name counted(uint64_t count, const char *one, const char *many)
 
 struct name size_in_words(struct fabric_size size)
 {
+	struct name apart =
+		counted(size.aggregation_nodes, "aggregation node", "aggregation nodes");
 	struct name name;
 
-	g_snprintf(name.text, sizeof(name.text), "%s, %s, %s",
+	g_snprintf(name.text, sizeof(name.text), "%s, %s, %s%s%s",
 		   counted(size.switches, "switch", "switches").text,
 		   counted(size.host_ports, "host port", "host ports").text,
+		   size.aggregation_nodes ? apart.text : "", size.aggregation_nodes ? ", " : "",
 		   counted(size.cables, "cable", "cables").text);
 	return name;
 }

@@ -7,18 +7,18 @@
 
 #define GUID_BASE UINT64_C(0x0002c90300000000)
 
-enum { GUID_STEP = 16, VENDOR = 0x2c9, SIZE_MAX_GIVEN = 1000000 };
+enum { GUID_STEP = 16, VENDOR = 0x2c9, SIZE_MAX_GIVEN = 1000000, RAILS_MAX = 64 };
 
 struct options {
 	double drop_links, drop_hosts;
 	bool shuffle;
 	struct link_rate rate;
-	uint32_t seed;
+	uint32_t seed, rails;
 };
 
 struct host {
-	uint32_t serial, leaf;
-	uint8_t leaf_port;
+	uint32_t serial, leaf, server;
+	uint8_t leaf_port, rail;
 };
 
 static bool parse_number(const char *text, uint32_t limit, unsigned *number)
@@ -51,6 +51,8 @@ static bool parse_option(const char *word, struct options *options)
 		return rate_parse(value, &options->rate);
 	if (g_str_has_prefix(word, "seed="))
 		return parse_number(value, UINT32_MAX, &options->seed);
+	if (g_str_has_prefix(word, "rails="))
+		return parse_number(value, RAILS_MAX, &options->rails) && options->rails;
 	options->shuffle = true;
 	return strcmp(word, "shuffle") == 0;
 }
@@ -90,28 +92,60 @@ static void add_cable(struct fabric *fabric, port_id a, port_id b, struct link_r
 	fabric->ports[a].rate = fabric->ports[b].rate = rate;
 }
 
+/* The switches that have hosts. */
+static GArray *list_leaves(const struct shape *shape)
+{
+	GArray *leaves = g_array_new(false, false, sizeof(uint32_t));
+
+	for (uint32_t i = 0; i < shape->switches->len; i++)
+		if (g_array_index(shape->switches, struct shape_switch, i).hosts)
+			g_array_append_val(leaves, i);
+	return leaves;
+}
+
+/* A server has an adapter on each leaf of its group, one for each rail. Returns how many in all. */
+static uint32_t place_hosts(struct shape *shape, const struct options *options,
+			    const uint32_t *serials, struct host *hosts)
+{
+	const struct shape_switch *switches = (struct shape_switch *)shape->switches->data;
+	g_autoptr(GArray) leaves = list_leaves(shape);
+	uint32_t count = 0;
+
+	for (uint32_t first = 0; first < leaves->len; first += options->rails) {
+		const uint32_t *group = &g_array_index(leaves, uint32_t, first);
+
+		for (unsigned port = 1; port <= switches[group[0]].hosts; port++) {
+			for (unsigned rail = 0; rail < options->rails; rail++)
+				hosts[count + rail] =
+					(struct host){ *serials++, group[rail],
+						       count / options->rails, port, rail };
+			if (!count || !shape_chance(shape, options->drop_hosts))
+				count += options->rails;
+		}
+	}
+	return count;
+}
+
 /* Whatever is dropped leaves its ports empty, so that the rest is cabled as before. */
 static void populate(struct fabric *fabric, struct shape *shape, const struct options *options,
 		     const uint32_t *serials, unsigned radix)
 {
 	const struct shape_switch *switches = (struct shape_switch *)shape->switches->data;
-	uint32_t count = shape->switches->len, host_count = 0, next = count;
 	g_autofree struct host *hosts = g_new(struct host, shape->node_count);
+	uint32_t count = shape->switches->len;
+	uint32_t host_count = place_hosts(shape, options, serials + count, hosts);
 	g_autofree uint8_t *used = g_malloc0(count);
 
-	for (uint32_t i = 0; i < count; i++)
-		for (; used[i] < switches[i].hosts; next++) {
-			hosts[host_count] = (struct host){ serials[next], i, ++used[i] };
-			host_count += !host_count || !shape_chance(shape, options->drop_hosts);
-		}
 	for (uint32_t i = 0; i < host_count; i++) {
 		add_node(fabric, NODE_ADAPTER, hosts[i].serial, 1);
-		snprintf(fabric->nodes[i].description, DESCRIPTION_SIZE, "node%05u mlx5_0", i);
+		snprintf(fabric->nodes[i].description, DESCRIPTION_SIZE, "node%05u mlx5_%u",
+			 hosts[i].server, hosts[i].rail);
 	}
 	for (uint32_t i = 0; i < count; i++) {
 		node_id id = add_node(fabric, NODE_SWITCH, serials[i], radix);
 
 		g_strlcpy(fabric->nodes[id].description, switches[i].name, DESCRIPTION_SIZE);
+		used[i] = switches[i].hosts;
 	}
 	for (uint32_t i = 0; i < host_count; i++)
 		add_cable(fabric, port_id_of(fabric, i, 1),
@@ -141,6 +175,10 @@ static const char *build(struct fabric *fabric, const struct shape_kind *kind, s
 	kind->build(shape);
 	if (shape->fault)
 		return shape->fault;
+	g_autoptr(GArray) leaves = list_leaves(shape);
+
+	if (leaves->len % options->rails)
+		return "the number of its switches with hosts must be a multiple of the rails";
 	g_autofree uint32_t *serials = g_new0(uint32_t, shape->node_count);
 
 	for (uint32_t i = 0; i < shape->node_count; i++)
@@ -171,7 +209,7 @@ int topology_generate(const char *spec, struct fabric *fabric, struct error *err
 {
 	g_auto(GStrv) words = g_strsplit_set(spec, ":, ", 0);
 	const struct shape_kind *kind = shape_kinds;
-	struct options options = { .rate = { 4, SPEED_EDR }, .seed = 1 };
+	struct options options = { .rate = { 4, SPEED_EDR }, .seed = 1, .rails = 1 };
 	struct shape shape = { 0 };
 	bool sizes_read = true;
 
@@ -183,10 +221,11 @@ int topology_generate(const char *spec, struct fabric *fabric, struct error *err
 		if (!g_ascii_isalpha(**word))
 			sizes_read &= parse_size(*word, kind, &shape);
 		else if (!parse_option(*word, &options))
-			return error_set(err, -EINVAL,
-					 "%s: \"%s\" is none of drop-links=SHARE, drop-hosts=SHARE "
-					 "(0 to 1), shuffle, rate=4xEDR and seed=N",
-					 spec, *word);
+			return error_set(
+				err, -EINVAL,
+				"%s: \"%s\" is none of drop-links=SHARE, drop-hosts=SHARE "
+				"(0 to 1), shuffle, rails=N (1 to 64), rate=4xEDR and seed=N",
+				spec, *word);
 	const char *fault = !sizes_read || shape.size_count < kind->sizes_min ?
 				    "its sizes are wrong" :
 				    build(fabric, kind, &shape, &options);

@@ -80,7 +80,7 @@ void losses_trace(const struct switch_map *map, lid_t lid, bool hosts_only, uint
 		  struct lid_losses *losses)
 {
 	uint32_t home = map->home[lid];
-	bool has_lane = map->routes->lane[lid] == map->lane[lid];
+	bool has_lane = map->given_lane[lid] == map->lane[lid];
 
 	memset(fates, FATE_UNKNOWN, map->switch_count);
 	if (has_lane && map->switches[home].table[lid] == map->home_port[lid])

@@ -24,7 +24,6 @@ static void number_switches(struct switch_map *map, const struct fabric *fabric)
 		map->switches[map->switch_of[id]] = (struct mapped_switch){
 			.node = id,
 			.first_exit = map->exit_count,
-			.part = NOWHERE,
 			.first_lid = NOWHERE,
 			.port_count = ports,
 		};
@@ -34,81 +33,104 @@ static void number_switches(struct switch_map *map, const struct fabric *fabric)
 	map->words = widest / 64 + 1;
 }
 
-static void map_exits(struct switch_map *map, const struct fabric *fabric)
+bool map_exits_of(struct switch_map *map, const struct fabric *fabric, uint32_t s)
 {
-	map->exits = g_new(struct mapped_exit, map->exit_count + 1);
-	for (uint32_t s = 0; s < map->switch_count; s++) {
-		struct mapped_switch *at = &map->switches[s];
-		const struct port *ports = port_of(fabric, at->node, 0);
+	struct mapped_switch *at = &map->switches[s];
+	const struct port *ports = port_of(fabric, at->node, 0);
+	bool recabled = false;
 
-		if (s + 1 < map->switch_count)
-			fabric_prefetch_peers(fabric, at[1].node);
-		for (unsigned p = 0; p <= at->port_count; p++) {
-			struct mapped_exit *exit = &map->exits[at->first_exit + p];
+	at->has_hosts = false;
+	for (unsigned p = 0; p <= at->port_count; p++) {
+		struct mapped_exit exit = { .from = s, .to = NOWHERE, .port = p };
 
-			*exit = (struct mapped_exit){ .from = s, .to = NOWHERE, .port = p };
-			if (!p || ports[p].peer == NO_PORT)
-				continue;
+		if (p && ports[p].peer != NO_PORT) {
 			const struct port *far = &fabric->ports[ports[p].peer];
 
-			exit->to = map->switch_of[far->node];
-			exit->far_port = far->number;
-			if (exit->to != NOWHERE)
-				continue;
-			at->has_hosts = true;
-			at->has_workers =
-				at->has_workers || !node_is_aggregation(&fabric->nodes[far->node]);
+			exit.to = map->switch_of[far->node];
+			exit.far_port = far->number;
+			at->has_hosts |= exit.to == NOWHERE;
 		}
+		recabled |= exit.to != map->exits[at->first_exit + p].to;
+		map->exits[at->first_exit + p] = exit;
 	}
+	return recabled;
 }
 
-static void find_parts(struct switch_map *map, const struct fabric *fabric)
+uint32_t *map_find_parts(const struct switch_map *map, const struct fabric *fabric)
 {
 	g_autofree uint32_t *queue = g_new(uint32_t, map->switch_count + 1);
+	uint32_t *part = filled(map->switch_count, sizeof(uint32_t), 0xff);
 
 	for (uint32_t first = 0; first < map->switch_count; first++) {
-		if (map->switches[first].part != NOWHERE)
+		if (part[first] != NOWHERE)
 			continue;
-		map->switches[first].part = queue[0] = first;
+		part[first] = queue[0] = first;
 		for (uint32_t head = 0, tail = 1; head < tail && tail < map->switch_count; head++) {
 			const struct mapped_switch *at = &map->switches[queue[head]];
 
 			for (unsigned p = 1; p <= at->port_count; p++) {
 				uint32_t to = map->exits[at->first_exit + p].to;
 
-				if (to != NOWHERE && map->switches[to].part == NOWHERE &&
+				if (to != NOWHERE && part[to] == NOWHERE &&
 				    !port_of(fabric, at->node, p)->unrouted)
-					map->switches[queue[tail++] = to].part = first;
+					part[queue[tail++] = to] = first;
 			}
 		}
 	}
+	return part;
+}
+
+static void map_cables(struct switch_map *map, const struct fabric *fabric)
+{
+	map->node_count = fabric->node_count;
+	map->port_count = fabric->port_count;
+	map->notes = g_new(struct port_note, fabric->port_count + 1);
+	for (port_id id = 0; id < fabric->port_count; id++)
+		map->notes[id] = port_note_of(&fabric->ports[id]);
+	map->exits = g_new0(struct mapped_exit, map->exit_count + 1);
+	for (uint32_t s = 0; s < map->switch_count; s++) {
+		if (s + 1 < map->switch_count)
+			fabric_prefetch_peers(fabric, map->switches[s + 1].node);
+		map_exits_of(map, fabric, s);
+	}
+	g_autofree uint32_t *part = map_find_parts(map, fabric);
+
+	for (uint32_t s = 0; s < map->switch_count; s++)
+		map->switches[s].part = part[s];
 }
 
 /* Where routes_port() says NO_ROUTE, so must the map's tables. */
 static void take_tables(struct switch_map *map, const struct fabric *fabric,
-			const struct routes *routes, lid_t top)
+			const struct routes *routes)
 {
-	map->routes = routes_copy(routes, fabric->node_count, top);
-	map->blank = filled(map->size, 1, NO_ROUTE);
-	for (uint32_t s = 0; s < map->switch_count; s++) {
-		node_id node = map->switches[s].node;
-		struct lft *const *lft = &map->routes->lft[node];
-		lid_t beyond = routes->top + 1;
+	struct routes *copy = routes_copy(routes, fabric->node_count, map->top);
+	lid_t beyond = routes->top + 1;
 
-		if (*lft && top > routes->top &&
-		    memcmp((*lft)->port + beyond, map->blank, top - routes->top) != 0)
-			memset(routes_edit(map->routes, node) + beyond, NO_ROUTE,
-			       top - routes->top);
-		map->switches[s].table = *lft ? (*lft)->port : map->blank;
+	map->blank = lft_new(map->top, NULL);
+	for (uint32_t s = 0; s < map->switch_count; s++) {
+		struct mapped_switch *at = &map->switches[s];
+		struct lft *const *lft = &copy->lft[at->node];
+
+		if (*lft && map->top > routes->top &&
+		    memcmp((*lft)->port + beyond, map->blank->port, map->top - routes->top) != 0)
+			memset(routes_edit(copy, at->node) + beyond, NO_ROUTE,
+			       map->top - routes->top);
+		at->lft = shared_hold(*lft ?: map->blank);
+		at->table = at->lft->port;
+		at->tree_uplink = copy->tree_uplink[at->node];
 	}
+	map->given_lane = memcpy(filled(map->size, 1, 0), copy->lane, map->top + 1);
+	map->lane_count = CLAMP(copy->lane_count, 1, LANES_MAX);
+	shared_release(copy);
 }
 
-static void add_lids(struct switch_map *map, const struct fabric *fabric, uint32_t s, unsigned p)
+static void add_lids(struct switch_map *map, const struct fabric *fabric, uint32_t s, unsigned p,
+		     GArray *changed)
 {
 	struct mapped_switch *at = &map->switches[s];
 	port_id id = port_id_of(fabric, at->node, p), holder = p ? fabric->ports[id].peer : id;
 	const struct port *port = &fabric->ports[holder];
-	lid_t end = MIN(port->lid + (1U << port->lmc), map->routes->top + 1);
+	lid_t end = MIN(port->lid + (1U << port->lmc), map->top + 1);
 	bool clashes = false;
 
 	for (lid_t lid = port->lid; lid && lid < end; lid++) {
@@ -120,47 +142,55 @@ static void add_lids(struct switch_map *map, const struct fabric *fabric, uint32
 			clashes = true;
 			continue;
 		}
+		uint8_t lane = map->given_lane[lid] < map->lane_count ? map->given_lane[lid] : 0;
+
+		if (changed &&
+		    (map->home[lid] != s || map->home_port[lid] != p || map->lane[lid] != lane))
+			g_array_append_val(changed, lid);
 		map->unheld[lid] = 0;
 		map->home[lid] = s;
 		map->home_port[lid] = p;
 		map->part[lid] = at->part;
 		map->next_lid[lid] = at->first_lid;
 		at->first_lid = lid;
-		if (map->routes->lane[lid] < map->lane_count)
-			map->lane[lid] = map->routes->lane[lid];
-		else
-			map->lane_missing = true;
+		map->lane[lid] = lane;
+		map->lane_missing |= lane != map->given_lane[lid];
+	}
+}
+
+void map_lids_of(struct switch_map *map, const struct fabric *fabric, uint32_t s, GArray *changed)
+{
+	const struct mapped_switch *at = &map->switches[s];
+
+	for (unsigned p = 0; p <= at->port_count; p++) {
+		const struct mapped_exit *exit = &map->exits[at->first_exit + p];
+
+		if (!p || (exit->to == NOWHERE && exit->far_port))
+			add_lids(map, fabric, s, p, changed);
 	}
 }
 
 static void map_lids(struct switch_map *map, const struct fabric *fabric)
 {
-	map->lane_count = CLAMP(map->routes->lane_count, 1, LANES_MAX);
 	map->unheld = filled(map->size, 1, 0xff);
 	map->lane = filled(map->size, 1, 0);
 	map->home_port = filled(map->size, 1, 0);
 	map->home = filled(map->size, sizeof(uint32_t), 0xff);
 	map->part = filled(map->size, sizeof(uint32_t), 0xff);
 	map->next_lid = filled(map->size, sizeof(uint32_t), 0xff);
-	for (uint32_t e = 0; e < map->exit_count; e++) {
-		const struct mapped_exit *exit = &map->exits[e];
-		unsigned p = map_exit_port(map, e);
-
-		if (!p || (exit->to == NOWHERE && exit->far_port))
-			add_lids(map, fabric, exit->from, p);
-	}
+	for (uint32_t s = 0; s < map->switch_count; s++)
+		map_lids_of(map, fabric, s, NULL);
 }
 
 struct switch_map *switch_map_new(const struct fabric *fabric, const struct routes *routes)
 {
 	struct switch_map *map = g_new0(struct switch_map, 1);
-	lid_t top = fabric_top_lid(fabric);
 
-	map->size = (top / LFT_BLOCK + 1) * LFT_BLOCK;
+	map->top = fabric_top_lid(fabric);
+	map->size = (map->top / LFT_BLOCK + 1) * LFT_BLOCK;
 	number_switches(map, fabric);
-	map_exits(map, fabric);
-	find_parts(map, fabric);
-	take_tables(map, fabric, routes, top);
+	map_cables(map, fabric);
+	take_tables(map, fabric, routes);
 	map_lids(map, fabric);
 	return map;
 }
@@ -169,11 +199,14 @@ void switch_map_free(struct switch_map *map)
 {
 	if (!map)
 		return;
-	void *arrays[] = { map->switches,  map->exits, map->switch_of, map->unheld,   map->lane,
-			   map->home_port, map->home,  map->part,      map->next_lid, map->blank };
+	void *arrays[] = { map->switches, map->exits,	  map->switch_of, map->unheld,
+			   map->lane,	  map->home_port, map->home,	  map->part,
+			   map->next_lid, map->notes,	  map->given_lane };
 
+	for (uint32_t s = 0; s < map->switch_count; s++)
+		shared_release(map->switches[s].lft);
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_free(arrays[i]);
-	shared_release(map->routes);
+	shared_release(map->blank);
 	g_free(map);
 }

@@ -2,9 +2,11 @@
  * switch_map: the verifier's own compact view of a fabric and its routes. Private to ib/verify.
  *
  * Switches are numbered densely, and so are their ports, which are called exits. A map keeps no
- * pointer to the fabric, so that the next one can be compared with it.
+ * pointer to the fabric, only a note of each port, by which it can follow later changes.
  */
 #pragma once
+
+#include <glib.h>
 
 #include "ib/verify/verify.h"
 
@@ -16,8 +18,10 @@ struct mapped_switch {
 	uint32_t part; /* the lowest switch of its connected part */
 	uint32_t first_lid; /* of those that it delivers, in a list through `next_lid` */
 	uint8_t port_count;
-	bool has_hosts, has_workers; /* aggregation nodes are hosts, but no workers */
-	const uint8_t *table;
+	uint8_t tree_uplink;
+	bool has_hosts; /* aggregation nodes included */
+	const struct lft *lft; /* held; a blank one where the routes have none */
+	const uint8_t *table; /* its entries */
 };
 
 struct mapped_exit {
@@ -25,28 +29,68 @@ struct mapped_exit {
 	uint8_t port, far_port;
 };
 
+/* All that a map depends on. */
+struct port_note {
+	node_id node;
+	port_id peer;
+	uint16_t lid;
+	uint8_t lmc;
+	bool unrouted;
+};
+
 struct switch_map {
+	uint32_t node_count, port_count;
+	struct port_note *notes;
 	uint32_t switch_count, exit_count;
 	struct mapped_switch *switches;
 	struct mapped_exit *exits;
 	uint32_t *switch_of; /* by node */
 	unsigned words; /* of 64 bits, in a set of one switch's ports */
 
-	lid_t size; /* of each table and each array by LID: a multiple of LFT_BLOCK */
+	lid_t top, size; /* of each table and each array by LID: a multiple of LFT_BLOCK */
 	uint8_t *unheld; /* 0xff for a LID that no switch delivers, or else 0 */
-	uint8_t *lane, *home_port;
+	uint8_t *given_lane, *lane, *home_port;
 	uint32_t *home, *part, *next_lid;
 	unsigned lane_count;
 	bool lane_missing; /* some LID's is beyond the routes' count; it is mapped on lane 0 */
 
 	uint32_t clash_count;
 	port_id clash[2];
-	struct routes *routes; /* holds the tables */
-	uint8_t *blank; /* stands for a table that is missing */
+	struct lft *blank;
 };
 
 struct switch_map *switch_map_new(const struct fabric *fabric, const struct routes *routes);
 void switch_map_free(struct switch_map *map);
+
+struct entry {
+	uint32_t at;
+	lid_t lid;
+};
+
+struct map_changes {
+	GArray *recabled; /* switches */
+	GArray *lids; /* that have a new holder or lane */
+	GArray *entries; /* that differ, for the other LIDs that are held */
+};
+
+/*
+ * Brings a map up to date, and lists what has changed. False if that is too much, or touches its
+ * switches, its parts or its size: then the map is only fit to be freed.
+ */
+bool switch_map_follow(struct switch_map *map, const struct fabric *fabric,
+		       const struct routes *routes, struct map_changes *changes);
+
+/* The steps that both take. The first returns whether a cable leads to another switch now. */
+bool map_exits_of(struct switch_map *map, const struct fabric *fabric, uint32_t s);
+/* By switch. Free with g_free(). */
+uint32_t *map_find_parts(const struct switch_map *map, const struct fabric *fabric);
+/* Adds to `changed`, unless that is NULL, the LIDs that had another holder or lane. */
+void map_lids_of(struct switch_map *map, const struct fabric *fabric, uint32_t s, GArray *changed);
+
+static inline struct port_note port_note_of(const struct port *port)
+{
+	return (struct port_note){ port->node, port->peer, port->lid, port->lmc, port->unrouted };
+}
 
 static inline unsigned map_exit_port(const struct switch_map *map, uint32_t exit)
 {

@@ -152,7 +152,7 @@ bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
 		walk.loop = loop;
 		walk_all(&walk, losses);
 	}
-	g_free(walk.waits.rows);
+	waits_destroy(&walk.waits);
 	switch_map_free(map);
 	return verdict_is_sound(verdict);
 }

@@ -1,11 +1,21 @@
+/*
+ * Regular fabrics repeat themselves, and what repeats is read once. Twins are switches whose cables
+ * lead to the same switches, as a pod's leaves do: where their blocks are equal, so are their
+ * turns. And a run of LIDs that leave by one port and go on by one port makes a single turn.
+ */
 #include "ib/verify/turns.h"
 
+#include <stdlib.h>
+
 #include "ib/base/parallel.h"
+#include "ib/base/vectors.h"
 
 enum {
 	PORTS = 256, /* whatever a table's byte holds */
 	SKIP = 0xff,
 	BATCH = 8,
+	RUNS_WORTH_FINDING = 12, /* at most, in a block */
+	TWINS_MAX = 64,
 	ENTRIES_PER_THREAD = 1 << 19, /* fewer are read faster than a thread starts */
 };
 
@@ -15,16 +25,17 @@ struct scratch {
 	uint8_t seen[LANES_MAX][PORTS][PORTS];
 	/* By port: the far switch's table, or else `owed`. */
 	const uint8_t *next[PORTS];
-	uint8_t ports[LID_UNICAST_MAX + 1]; /* the table, with SKIP for what needs no look */
-	uint8_t owed[LID_UNICAST_MAX + 1]; /* 1 for each LID of `owed_part` */
+	uint8_t ports[LID_UNICAST_MAX + 2]; /* the table, with SKIP for what needs no look */
+	uint8_t owed[LID_UNICAST_MAX + 2]; /* 1 for each LID of `owed_part` */
 	uint32_t owed_part;
+	bool alike[(LID_UNICAST_MAX + 1) / LFT_BLOCK]; /* in all of the twins in hand */
 };
 
 struct job {
 	struct turns *turns;
 	const struct switch_map *map;
-	const uint32_t *switches; /* NULL for all */
-	uint32_t count;
+	uint32_t *switches; /* twins together */
+	uint32_t *starts; /* of each set of twins, and then the end */
 	struct scratch *scratch[PARALLEL_THREADS_MAX];
 };
 
@@ -62,17 +73,40 @@ static inline __attribute__((always_inline)) void mark_block(struct scratch *scr
 /* Clears 64 bytes of 0 or 1, and returns them as bits. */
 static uint64_t collect(uint8_t *bytes)
 {
-	uint64_t bits = 0, eight;
+	static const uint8_t none[64];
+	uint64_t bits = unequal_bytes(bytes, none);
 
-	for (unsigned at = 0; at < 64; at += sizeof(eight)) {
-		memcpy(&eight, bytes + at, sizeof(eight));
-		memset(bytes + at, 0, sizeof(eight));
-		bits |= (GUINT64_FROM_LE(eight) * UINT64_C(0x0102040810204080) >> 56) << at;
-	}
+	memset(bytes, 0, sizeof(none));
 	return bits;
 }
 
-/* Returns whether the switch is doubtful. */
+/* A bit for each entry of a block that differs from the one before it, and for the first. */
+static inline uint64_t find_runs(const uint8_t *block)
+{
+	return unequal_bytes(block, block + 1) << 1 | 1;
+}
+
+/* False, with nothing marked, if the runs are too short to be worth it. */
+static inline bool mark_runs(struct scratch *scratch, size_t first)
+{
+	uint64_t starts = find_runs(scratch->ports + first);
+
+	if (__builtin_popcountll(starts) > RUNS_WORTH_FINDING)
+		return false;
+	while (starts) {
+		uint64_t start = starts & -starts, rest = starts ^ start,
+			 run = (rest & -rest) - start;
+		size_t port = scratch->ports[first + __builtin_ctzll(start)];
+		const uint8_t *next = scratch->next[port] + first;
+
+		for (uint64_t turns = (find_runs(next) & run) | start; turns; turns &= turns - 1)
+			scratch->seen[0][port][next[__builtin_ctzll(turns)]] = 1;
+		starts = rest;
+	}
+	return true;
+}
+
+/* Adds what was marked to the switch's rows. Returns whether it makes the switch doubtful. */
 static bool harvest(struct job *job, struct scratch *scratch, const struct mapped_switch *at)
 {
 	const struct switch_map *map = job->map;
@@ -89,7 +123,7 @@ static bool harvest(struct job *job, struct scratch *scratch, const struct mappe
 			else if (map->switches[to].part != at->part)
 				doubtful = true;
 			for (unsigned w = 0; w < map->words; w++)
-				row[w] = collect(seen + 64 * w);
+				row[w] |= collect(seen + 64 * w);
 		}
 	return doubtful;
 }
@@ -109,53 +143,129 @@ static void aim(struct scratch *scratch, const struct switch_map *map,
 	}
 }
 
-static void read_switch(struct job *job, struct scratch *scratch, uint32_t s)
+/* Reads the blocks that are alike in all twins, or else the others. */
+WIDE_VECTORS static bool read_blocks(struct job *job, struct scratch *scratch,
+				     const struct mapped_switch *at, bool alike)
 {
 	const struct switch_map *map = job->map;
-	const struct mapped_switch *at = &map->switches[s];
 
-	aim(scratch, map, at);
 	for (lid_t lid = 0; lid < map->size; lid += LFT_BLOCK)
-		filter_block(scratch->ports + lid, at->table + lid, map->unheld + lid,
-			     at->port_count);
-	for (lid_t lid = at->first_lid; lid != NOWHERE; lid = map->next_lid[lid])
+		if (scratch->alike[lid / LFT_BLOCK] == alike)
+			filter_block(scratch->ports + lid, at->table + lid, map->unheld + lid,
+				     at->port_count);
+	for (lid_t lid = at->first_lid; !alike && lid != NOWHERE; lid = map->next_lid[lid])
 		if (at->table[lid] == map->home_port[lid])
 			scratch->ports[lid] = SKIP;
 	for (lid_t lid = 0; lid < map->size; lid += LFT_BLOCK) {
-		if (map->lane_count == 1)
-			mark_block(scratch, lid, NULL);
-		else
+		if (scratch->alike[lid / LFT_BLOCK] != alike)
+			continue;
+		if (map->lane_count > 1)
 			mark_block(scratch, lid, map->lane);
+		else if (!mark_runs(scratch, lid))
+			mark_block(scratch, lid, NULL);
 	}
-	job->turns->doubtful[s] = harvest(job, scratch, at);
+	return harvest(job, scratch, at);
 }
 
-static void read_item(void *context, unsigned item, unsigned worker)
+/* A block with a twin's own LIDs means something else to it than to the others. */
+static void compare_twins(struct scratch *scratch, const struct switch_map *map,
+			  const uint32_t *twins, uint32_t count)
+{
+	unsigned end = map->size / LFT_BLOCK;
+
+	memset(scratch->alike, count > 1, end);
+	for (uint32_t i = 0; count > 1 && i < count; i++) {
+		const struct mapped_switch *at = &map->switches[twins[i]];
+		const uint8_t *first = map->switches[twins[0]].table;
+
+		for (lid_t lid = at->first_lid; lid != NOWHERE; lid = map->next_lid[lid])
+			scratch->alike[lid / LFT_BLOCK] = false;
+		for (unsigned block = 0;
+		     (block = table_next_difference(first, at->table, block, end)) < end; block++)
+			scratch->alike[block] = false;
+	}
+}
+
+/* Gives a switch the rows of a twin, or empty ones if that is NULL. */
+static void set_rows(struct job *job, const struct mapped_switch *at,
+		     const struct mapped_switch *twin)
+{
+	size_t size = (at->port_count + 1UL) * job->map->words * sizeof(uint64_t);
+
+	for (struct waits *waits = job->turns->lanes;
+	     waits < job->turns->lanes + job->map->lane_count; waits++) {
+		if (twin)
+			memcpy(waits_row(waits, at->first_exit), waits_row(waits, twin->first_exit),
+			       size);
+		else
+			memset(waits_row(waits, at->first_exit), 0, size);
+	}
+}
+
+static void read_twins(void *context, unsigned item, unsigned worker)
 {
 	struct job *job = context;
-	uint32_t end = MIN((item + 1) * SWITCHES_PER_ITEM, job->count);
+	const struct switch_map *map = job->map;
+	const uint32_t *twins = job->switches + job->starts[item];
+	const struct mapped_switch *first = &map->switches[twins[0]];
+	uint32_t count = job->starts[item + 1] - job->starts[item];
+	struct scratch *scratch = job->scratch[worker];
 
-	if (!job->scratch[worker]) {
-		job->scratch[worker] = g_new(struct scratch, 1);
-		job->scratch[worker]->owed_part = NOWHERE;
-		memset(job->scratch[worker]->seen, 0, job->map->lane_count * PORTS * PORTS);
+	if (!scratch) {
+		scratch = job->scratch[worker] = g_new(struct scratch, 1);
+		scratch->owed[map->size] = 0;
+		memset(scratch->ports, 0, map->size + 1);
+		scratch->owed_part = NOWHERE;
+		memset(scratch->seen, 0, map->lane_count * sizeof(scratch->seen[0]));
 	}
-	for (uint32_t i = item * SWITCHES_PER_ITEM; i < end; i++)
-		read_switch(job, job->scratch[worker], job->switches ? job->switches[i] : i);
+	aim(scratch, map, first);
+	compare_twins(scratch, map, twins, count);
+	set_rows(job, first, NULL);
+	bool doubtful = count > 1 && read_blocks(job, scratch, first, true);
+
+	for (uint32_t i = 1; i < count; i++)
+		set_rows(job, &map->switches[twins[i]], first);
+	for (uint32_t i = 0; i < count; i++)
+		job->turns->doubtful[twins[i]] =
+			read_blocks(job, scratch, &map->switches[twins[i]], false) || doubtful;
 }
 
-unsigned turns_threads(const struct switch_map *map, uint32_t tables, unsigned threads)
+/* 0 for twins. Uplinks tend to be last, and neighbours in this order then read the same tables. */
+static int by_cables(const void *left, const void *right, void *context)
 {
-	return MIN(threads, 1 + (uint64_t)tables * map->size / ENTRIES_PER_THREAD);
+	const struct switch_map *map = context;
+	const struct mapped_switch *a = &map->switches[*(const uint32_t *)left],
+				   *b = &map->switches[*(const uint32_t *)right];
+
+	if (a->part != b->part)
+		return a->part < b->part ? -1 : 1;
+	for (unsigned p = a->port_count; a->port_count == b->port_count && p; p--) {
+		uint32_t x = map->exits[a->first_exit + p].to, y = map->exits[b->first_exit + p].to;
+
+		if (x != y)
+			return x < y ? -1 : 1;
+	}
+	return a->port_count - b->port_count;
 }
 
 void turns_read(struct turns *turns, const struct switch_map *map, const uint32_t *switches,
 		uint32_t count, unsigned threads)
 {
-	struct job job = { .turns = turns, .map = map, .switches = switches, .count = count };
+	if (!count)
+		return;
+	g_autofree uint32_t *sorted = g_memdup2(switches, count * sizeof(*switches));
+	g_autofree uint32_t *starts = g_new(uint32_t, count + 1);
+	struct job job = { .turns = turns, .map = map, .switches = sorted, .starts = starts };
+	unsigned items = 0;
 
-	threads = turns_threads(map, count, threads);
-	parallel_for(threads, (count + SWITCHES_PER_ITEM - 1) / SWITCHES_PER_ITEM, read_item, &job);
+	qsort_r(sorted, count, sizeof(*sorted), by_cables, (void *)map);
+	for (uint32_t i = 0; i < count; i++)
+		if (!i || i - starts[items - 1] == TWINS_MAX ||
+		    by_cables(&sorted[i - 1], &sorted[i], (void *)map))
+			starts[items++] = i;
+	starts[items] = count;
+	threads = MIN(threads, 1 + (uint64_t)count * map->size / ENTRIES_PER_THREAD);
+	parallel_for(threads, items, read_twins, &job);
 	for (unsigned worker = 0; worker < threads; worker++)
 		g_free(job.scratch[worker]);
 }
@@ -163,11 +273,14 @@ void turns_read(struct turns *turns, const struct switch_map *map, const uint32_
 struct turns *turns_new(const struct switch_map *map, unsigned threads)
 {
 	struct turns *turns = g_new0(struct turns, 1);
+	g_autofree uint32_t *all = g_new(uint32_t, map->switch_count + 1);
 
 	for (unsigned lane = 0; lane < map->lane_count; lane++)
 		turns->lanes[lane] = waits_new(map, 1);
 	turns->doubtful = g_new0(bool, map->switch_count + 1);
-	turns_read(turns, map, NULL, map->switch_count, threads);
+	for (uint32_t s = 0; s < map->switch_count; s++)
+		all[s] = s;
+	turns_read(turns, map, all, map->switch_count, threads);
 	return turns;
 }
 
@@ -176,7 +289,7 @@ void turns_free(struct turns *turns)
 	if (!turns)
 		return;
 	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		g_free(turns->lanes[lane].rows);
+		waits_destroy(&turns->lanes[lane]);
 	g_free(turns->doubtful);
 	g_free(turns);
 }

@@ -16,20 +16,13 @@ struct turns {
 
 struct turns *turns_new(const struct switch_map *map, unsigned threads);
 void turns_free(struct turns *turns);
-/* Replaces the turns out of `count` switches. NULL lists them all. */
+/* Replaces the turns out of `count` switches. */
 void turns_read(struct turns *turns, const struct switch_map *map, const uint32_t *switches,
 		uint32_t count, unsigned threads);
 
-/* Threads take so many switches at a time. */
-enum { SWITCHES_PER_ITEM = 16 };
-
-/* How many of `threads` are worth starting to read that many tables. */
-unsigned turns_threads(const struct switch_map *map, uint32_t tables, unsigned threads);
-
 /*
- * Adds the turns of whatever differs from `old`, and may keep some that are gone: that can show a
- * loop that is not there, but hides none. False if the maps are too unlike: start afresh then.
- * With `settle`, doubtful switches are read again too.
+ * Adds the turns of whatever has changed, and may keep some that are gone: that can show a loop
+ * that is not there, but hides none. With `settle`, doubtful switches are read again too.
  */
-bool turns_update(struct turns *turns, const struct switch_map *old, const struct switch_map *map,
-		  bool settle, unsigned threads);
+void turns_update(struct turns *turns, const struct switch_map *map,
+		  const struct map_changes *changes, bool settle, unsigned threads);

@@ -14,7 +14,7 @@ struct verifier {
 static uint32_t uplink_of(const struct switch_map *map, uint32_t s)
 {
 	const struct mapped_switch *at = &map->switches[s];
-	unsigned port = map->routes->tree_uplink[at->node];
+	unsigned port = at->tree_uplink;
 
 	return port <= at->port_count && map->exits[at->first_exit + port].to != NOWHERE ?
 		       at->first_exit + port :
@@ -26,7 +26,8 @@ static void add_tree_turns(struct waits *waits, const struct switch_map *map)
 {
 	unsigned words = map->words;
 	g_autofree uint64_t *branches = g_new0(uint64_t, (size_t)map->switch_count * words + 1);
-	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(uint32_t));
+	g_autofree uint32_t *exits = g_new(uint32_t, 2 * map->switch_count + 1);
+	uint32_t count = 0;
 
 	for (uint32_t s = 0; s < map->switch_count; s++) {
 		uint32_t up = uplink_of(map, s);
@@ -34,24 +35,26 @@ static void add_tree_turns(struct waits *waits, const struct switch_map *map)
 		if (up == NOWHERE)
 			continue;
 		const struct mapped_exit *exit = &map->exits[up];
-		uint32_t both[] = { up, map->switches[exit->to].first_exit + exit->far_port };
 
-		g_array_append_vals(exits, both, 2);
-		for (unsigned i = 0; i < 2; i++) {
-			unsigned port = map_exit_port(map, both[i]);
-
-			branches[map->exits[both[i]].from * words + port / 64] |= UINT64_C(1)
-										  << port % 64;
-		}
+		exits[count++] = up;
+		exits[count++] = map->switches[exit->to].first_exit + exit->far_port;
+		branches[s * words + exit->port / 64] |= UINT64_C(1) << exit->port % 64;
+		branches[exit->to * words + exit->far_port / 64] |= UINT64_C(1)
+								    << exit->far_port % 64;
 	}
-	for (unsigned i = 0; i < exits->len; i++) {
-		uint32_t channel = g_array_index(exits, uint32_t, i);
-		const struct mapped_exit *exit = &map->exits[channel];
+	while (count--) {
+		const struct mapped_exit *exit = &map->exits[exits[count]];
+		uint64_t *row = waits_row(waits, exits[count]);
 
-		for (unsigned w = 0; w < words; w++)
-			waits_row(waits, channel)[w] |=
+		for (unsigned w = 0; w < words; w++) {
+			uint64_t turns =
 				branches[exit->to * words + w] &
 				~((uint64_t)(exit->far_port / 64 == w) << exit->far_port % 64);
+
+			if (turns & ~row[w])
+				waits_doubt(waits, exits[count]);
+			row[w] |= turns;
+		}
 	}
 }
 
@@ -64,26 +67,41 @@ static uint32_t root_of(const struct switch_map *map, uint32_t s, uint32_t *root
 		at = map->exits[uplink_of(map, at)].to;
 	if (roots[at])
 		roots[s] = roots[at];
-	else if (map->routes->tree_uplink[map->switches[at].node] == 0)
+	else if (map->switches[at].tree_uplink == 0)
 		roots[s] = at + 1;
 	return roots[s] - 1;
 }
 
-static void check_tree(const struct switch_map *map, struct verdict *verdict)
+/* Aggregation nodes join no multicast group. */
+static bool needs_multicast(const struct switch_map *map, const struct fabric *fabric,
+			    const struct mapped_switch *at)
+{
+	for (unsigned p = 1; at->has_hosts && p <= at->port_count; p++) {
+		const struct mapped_exit *exit = &map->exits[at->first_exit + p];
+
+		if (exit->to == NOWHERE && exit->far_port &&
+		    !node_is_aggregation(node_of(fabric, port_of(fabric, at->node, p)->peer)))
+			return true;
+	}
+	return false;
+}
+
+static void check_tree(const struct switch_map *map, const struct fabric *fabric,
+		       struct verdict *verdict)
 {
 	g_autofree uint32_t *roots = g_new0(uint32_t, map->switch_count + 1);
 	g_autofree uint32_t *part_roots = g_new0(uint32_t, map->switch_count + 1);
 	bool planted = false;
 
 	for (uint32_t s = 0; s < map->switch_count; s++)
-		planted |= map->routes->tree_uplink[map->switches[s].node] != NO_ROUTE;
+		planted |= map->switches[s].tree_uplink != NO_ROUTE;
 	for (uint32_t s = 0; planted && s < map->switch_count; s++) {
 		const struct mapped_switch *at = &map->switches[s];
-
-		if (!at->has_workers)
-			continue;
 		uint32_t root = root_of(map, s, roots);
 
+		if ((root != NOWHERE && part_roots[at->part] == root + 1) ||
+		    !needs_multicast(map, fabric, at))
+			continue;
 		if (!part_roots[at->part])
 			part_roots[at->part] = root + 1;
 		if ((root == NOWHERE || part_roots[at->part] != root + 1) &&
@@ -114,7 +132,7 @@ static bool find_loop(struct verifier *verifier, const struct fabric *fabric,
 
 	add_tree_turns(&verifier->turns->lanes[0], map);
 	for (unsigned lane = 0; lane < map->lane_count; lane++) {
-		const struct waits *waits = &verifier->turns->lanes[lane];
+		struct waits *waits = &verifier->turns->lanes[lane];
 		g_autoptr(GArray) loop = waits_find_loop(waits, map);
 
 		if (!loop)
@@ -129,18 +147,33 @@ static bool find_loop(struct verifier *verifier, const struct fabric *fabric,
 	return false;
 }
 
+/* Brings the map up to date, and returns whether the turns could follow. */
+static bool follow(struct verifier *verifier, const struct fabric *fabric,
+		   const struct routes *routes, bool settle)
+{
+	g_autoptr(GArray) recabled = g_array_new(false, false, sizeof(uint32_t));
+	g_autoptr(GArray) lids = g_array_new(false, false, sizeof(lid_t));
+	g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry));
+	struct map_changes changes = { recabled, lids, entries };
+
+	if (verifier->map && switch_map_follow(verifier->map, fabric, routes, &changes)) {
+		turns_update(verifier->turns, verifier->map, &changes, settle, verifier->threads);
+		return true;
+	}
+	switch_map_free(verifier->map);
+	verifier->map = switch_map_new(fabric, routes);
+	return false;
+}
+
 bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		    const struct routes *routes, enum verify_scope scope, struct verdict *verdict)
 {
-	struct switch_map *map = switch_map_new(fabric, routes);
+	bool updated = follow(verifier, fabric, routes, scope == VERIFY_ALL);
+	const struct switch_map *map = verifier->map;
 	struct verdict unwanted;
-	bool updated = verifier->map && turns_update(verifier->turns, verifier->map, map,
-						     scope == VERIFY_ALL, verifier->threads);
 
 	verdict = verdict ?: &unwanted;
 	*verdict = (struct verdict){ 0 };
-	switch_map_free(verifier->map);
-	verifier->map = map;
 	/* A loop among updated turns may run through some that are gone. */
 	if (!updated || find_loop(verifier, fabric, verdict)) {
 		*verdict = (struct verdict){ 0 };
@@ -152,7 +185,7 @@ bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		if (verdict->loop_length || map->lane_missing ||
 		    memchr(verifier->turns->doubtful, true, map->switch_count))
 			losses_find(map, fabric, verifier->threads, verdict);
-		check_tree(map, verdict);
+		check_tree(map, fabric, verdict);
 		verdict->clash_count = map->clash_count;
 		memcpy(verdict->clash, map->clash, sizeof(verdict->clash));
 	}

@@ -74,9 +74,9 @@ bool verify_routes(const struct fabric *fabric, const struct routes *routes,
 
 /*
  * A verifier gives the same answers as verify_routes(), but remembers the last routes that it
- * saw, and then reads only what differs: in the tables, which it compares by pointer first, and
- * in the fabric. It holds references to those tables, so change them through routes_edit() alone.
- * For one thread at a time.
+ * saw, and then reads only what differs: in the tables, of which it passes over the blocks that
+ * were not edited, and in the fabric. It holds references to those tables, so change them through
+ * routes_edit() or routes_set() alone. For one thread at a time.
  */
 struct verifier;
 

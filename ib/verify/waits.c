@@ -1,5 +1,7 @@
 #include "ib/verify/waits.h"
 
+enum { LIFTS_MIN = 256 };
+
 /* The sets have one row for each switch, so that a whole word of turns is tested at once. */
 struct search {
 	const struct waits *waits;
@@ -13,7 +15,70 @@ struct waits waits_new(const struct switch_map *map, unsigned lanes)
 {
 	size_t words = (size_t)map->exit_count * lanes * lanes * map->words;
 
-	return (struct waits){ lanes, map->words, g_new0(uint64_t, words + 1) };
+	return (struct waits){ lanes, map->words, g_new0(uint64_t, words + 1), NULL,
+			       g_array_new(false, false, sizeof(uint32_t)) };
+}
+
+void waits_destroy(struct waits *waits)
+{
+	g_free(waits->rows);
+	g_free(waits->height);
+	g_clear_pointer(&waits->doubted, g_array_unref);
+}
+
+/* Lifts a channel above all that it waits for. An exit that is no channel has a height of 0. */
+static void lift(const struct waits *waits, const struct switch_map *map, uint32_t channel)
+{
+	const struct mapped_switch *far = &map->switches[map->exits[channel].to];
+	const uint32_t *heights = waits->height + far->first_exit;
+	uint32_t height = waits->height[channel];
+
+	for (unsigned w = 0; w <= far->port_count / 64U; w++) {
+		uint64_t bits = waits_row(waits, channel)[w];
+
+		if (w == far->port_count / 64U)
+			bits &= UINT64_MAX >> (63 - far->port_count % 64);
+		for (; bits; bits &= bits - 1)
+			height = MAX(height, heights[64 * w + __builtin_ctzll(bits)] + 1);
+	}
+	waits->height[channel] = height;
+}
+
+static void doubt_those_behind(struct waits *waits, const struct switch_map *map, uint32_t channel)
+{
+	const struct mapped_switch *at = &map->switches[map->exits[channel].from];
+	unsigned port = map_exit_port(map, channel);
+
+	for (uint32_t exit = at->first_exit; exit <= at->first_exit + at->port_count; exit++) {
+		if (map->exits[exit].to == NOWHERE)
+			continue;
+		uint32_t in =
+			map->switches[map->exits[exit].to].first_exit + map->exits[exit].far_port;
+
+		if (waits->height[in] <= waits->height[channel] &&
+		    waits_row(waits, in)[port / 64] >> port % 64 & 1) {
+			waits->height[in] = waits->height[channel] + 1;
+			waits_doubt(waits, in);
+		}
+	}
+}
+
+/* A loop would lift its channels for ever, so it gives up once a full search would be quicker. */
+static bool mend_heights(struct waits *waits, const struct switch_map *map)
+{
+	for (unsigned i = 0; i < waits->doubted->len; i++) {
+		uint32_t channel = g_array_index(waits->doubted, uint32_t, i);
+
+		if (i > LIFTS_MIN + map->exit_count / 4)
+			return false;
+		if (map->exits[channel].to == NOWHERE) {
+			waits->height[channel] = 0;
+			continue;
+		}
+		lift(waits, map, channel);
+		doubt_those_behind(waits, map, channel);
+	}
+	return true;
 }
 
 static inline const struct mapped_exit *exit_of(const struct search *search, uint32_t channel)
@@ -86,6 +151,8 @@ static uint32_t descend(struct search *search, uint32_t start)
 
 		if (next == NOWHERE) {
 			flip(search, search->closed, search->stack[--depth]);
+			if (search->waits->height)
+				lift(search->waits, search->map, search->stack[depth]);
 		} else if (is_open) {
 			return next;
 		} else {
@@ -120,7 +187,7 @@ static GArray *shortest_through(struct search *search, uint32_t start, size_t ch
 	return g_array_prepend_val(loop, start);
 }
 
-GArray *waits_find_loop(const struct waits *waits, const struct switch_map *map)
+static GArray *search_all(const struct waits *waits, const struct switch_map *map)
 {
 	unsigned width = waits->lanes * waits->words;
 	size_t channels = (size_t)map->exit_count * waits->lanes + 1;
@@ -139,6 +206,21 @@ GArray *waits_find_loop(const struct waits *waits, const struct switch_map *map)
 				return shortest_through(&search, looped, channels);
 		}
 	return NULL;
+}
+
+GArray *waits_find_loop(struct waits *waits, const struct switch_map *map)
+{
+	GArray *loop = NULL;
+
+	if (!waits->height || !mend_heights(waits, map)) {
+		g_free(waits->height);
+		waits->height = waits->lanes == 1 ? g_new0(uint32_t, map->exit_count + 1) : NULL;
+		loop = search_all(waits, map);
+	}
+	g_array_set_size(waits->doubted, 0);
+	if (loop)
+		g_clear_pointer(&waits->height, g_free);
+	return loop;
 }
 
 void waits_report(const struct waits *waits, const struct switch_map *map,

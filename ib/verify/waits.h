@@ -15,9 +15,16 @@
 struct waits {
 	unsigned lanes, words;
 	uint64_t *rows;
+	/*
+	 * By channel: more than that of any that it waits for, which proves that there is no loop.
+	 * NULL unless a search of a single lane has found none.
+	 */
+	uint32_t *height;
+	GArray *doubted; /* channels for which that may have ceased to hold */
 };
 
 struct waits waits_new(const struct switch_map *map, unsigned lanes);
+void waits_destroy(struct waits *waits);
 
 static inline uint32_t waits_channel(const struct waits *waits, uint32_t exit, unsigned lane)
 {
@@ -29,14 +36,26 @@ static inline uint64_t *waits_row(const struct waits *waits, uint32_t channel)
 	return waits->rows + (size_t)channel * waits->lanes * waits->words;
 }
 
-static inline void waits_add(struct waits *waits, uint32_t channel, unsigned lane, unsigned port)
+/* Returns whether the turn is new. */
+static inline bool waits_add(struct waits *waits, uint32_t channel, unsigned lane, unsigned port)
 {
-	waits_row(waits, channel)[lane * waits->words + port / 64] |= UINT64_C(1) << port % 64;
+	uint64_t *word = &waits_row(waits, channel)[lane * waits->words + port / 64], was = *word;
+
+	return (*word |= UINT64_C(1) << port % 64) != was;
 }
 
-/* The channels of a loop, in order, as uint32_t; or NULL. Turns that lead to no switch are
- * harmless. */
-GArray *waits_find_loop(const struct waits *waits, const struct switch_map *map);
+/* For each channel that has gained a turn or a cable since the last search. */
+static inline void waits_doubt(struct waits *waits, uint32_t channel)
+{
+	if (waits->height)
+		g_array_append_val(waits->doubted, channel);
+}
+
+/*
+ * The channels of a loop, in order, as uint32_t; or NULL. Turns that lead to no switch are
+ * harmless. After a search that found none, the next starts from the doubted channels.
+ */
+GArray *waits_find_loop(struct waits *waits, const struct switch_map *map);
 /* Fills in all but each link's LID. `lane` is the graph's first. */
 void waits_report(const struct waits *waits, const struct switch_map *map,
 		  const struct fabric *fabric, const GArray *loop, unsigned lane,

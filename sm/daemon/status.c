@@ -26,8 +26,9 @@ static bool add_fabric(struct subnet *subnet, json_t *status)
 	bool programmed = snapshot->term == subnet->term;
 
 	json_object_set_new(status, "fabric",
-			    json_pack("{si si si}", "switches", size.switches, "host_ports",
-				      size.host_ports, "cables", size.cables));
+			    json_pack("{si si si si}", "switches", size.switches, "host_ports",
+				      size.host_ports, "aggregation_nodes", size.aggregation_nodes,
+				      "cables", size.cables));
 	shared_release(snapshot);
 	return programmed;
 }

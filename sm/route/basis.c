@@ -60,6 +60,7 @@ static struct plan_basis *new_candidate(const struct shape *shape, unsigned thre
 		.graph = shape->graph,
 		.threads = parallel_threads(threads),
 		.summary = summary,
+		.slack = 1,
 	};
 	return candidate;
 }
@@ -69,7 +70,7 @@ struct plan_basis *basis_new(const struct shape *shape, unsigned threads)
 	struct plan_basis *candidate = new_candidate(shape, threads, summarise_shape(shape));
 
 	candidate->routes = routes_new(shape->fabric->node_count, shape->graph->top);
-	candidate->loads = loads_new(shape->graph, NULL, 0);
+	candidate->loads = loads_new(shape->graph, false, NULL);
 	return candidate;
 }
 
@@ -81,6 +82,7 @@ void basis_free(struct plan_basis *candidate)
 	}
 	shared_release(candidate->goal);
 	loads_free(candidate->loads);
+	loads_free(candidate->all_loads);
 	shared_release(candidate->routes);
 	shared_release(candidate->judge);
 	shared_release(candidate->shape);
@@ -99,6 +101,21 @@ void basis_hold_all(struct plan_basis *candidate, unsigned times)
 			span_hold(candidate->ranks[lane], candidate->spans[lane]);
 	}
 	span_hold(candidate->ranks[0], tree);
+}
+
+void basis_measure(const struct plan_basis *candidate, struct loads *loads)
+{
+	loads_measure(loads, &(struct paths){ candidate->graph, candidate->routes, NULL, NULL },
+		      candidate->threads);
+}
+
+void basis_count_aggregation(struct plan_basis *candidate)
+{
+	g_clear_pointer(&candidate->all_loads, loads_free);
+	if (!candidate->graph->aggregators)
+		return;
+	candidate->all_loads = loads_new(candidate->graph, true, NULL);
+	basis_measure(candidate, candidate->all_loads);
 }
 
 void basis_take_tables(struct plan_basis *candidate, const struct routes *routes,
@@ -126,7 +143,11 @@ struct plan_basis *basis_after(const struct plan *old, const struct shape *shape
 							     basis->summary :
 							     summarise_shape(shape));
 
-	basis_take_tables(candidate, old->routes, old->fabric);
+	if (shape->graph->follows)
+		candidate->routes = routes_copy(old->routes, shape->fabric->node_count,
+						MAX(old->routes->top, shape->graph->top));
+	else
+		basis_take_tables(candidate, old->routes, old->fabric);
 	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
 		candidate->ranks[lane] = ranks_inherit(candidate->graph, basis->ranks[lane]);
 		/* It is only a hint, so it does no harm if the switches are not quite the same. */
@@ -134,8 +155,11 @@ struct plan_basis *basis_after(const struct plan *old, const struct shape *shape
 			candidate->spans[lane] =
 				g_memdup2(basis->spans[lane], basis->graph->count + 1);
 	}
-	candidate->loads =
-		loads_new(candidate->graph, basis->loads->paths, old->fabric->port_count);
+	candidate->loads = loads_new(candidate->graph, false, basis->loads);
+	if (candidate->graph->aggregators)
+		candidate->all_loads =
+			loads_new(candidate->graph, true, basis->all_loads ?: basis->loads);
+	candidate->slack = basis->slack;
 	candidate->judge = shared_hold(basis->judge);
 	return candidate;
 }
@@ -148,7 +172,7 @@ static uint64_t count_unmoved(const struct plan_basis *candidate)
 	for (uint32_t u = 0; u < graph->count; u++) {
 		const struct vertex *vertex = &graph->vertex[u];
 
-		for (port_id c = vertex->first; c < vertex->end; c++) {
+		for (port_id c = vertex->first; vertex->has_unrouted && c < vertex->end; c++) {
 			if (graph->routable[c] || graph->to[c] == graph->count)
 				continue;
 			count += candidate->routes->tree_uplink[vertex->node] == graph->number[c];
@@ -223,12 +247,32 @@ bool basis_needs_blanking(const struct plan_basis *candidate, const struct route
 	return blanks;
 }
 
+bool basis_shares_ranks(const struct plan_basis *candidate, const struct routes *have)
+{
+	g_autofree uint8_t *tree = span_of_routes(candidate->graph, candidate->routes);
+	bool common = true;
+
+	for (unsigned lane = 0; common && candidate->ranks[lane]; lane++) {
+		struct ranks *ranks = ranks_share(candidate->graph, candidate->ranks[lane]);
+
+		ranks_count(ranks);
+		if (!lane)
+			span_hold(ranks, tree);
+		ranks_hold_tables(ranks, candidate->routes, lane, 1, candidate->threads);
+		ranks_hold_tables(ranks, have, lane, 1, candidate->threads);
+		common = ranks_sort(ranks);
+		ranks_free(ranks);
+	}
+	return common;
+}
+
 bool basis_repair_fully(struct plan_basis *candidate, const struct plan_basis *old)
 {
-	struct routes *have = routes_copy(candidate->routes, candidate->routes->node_count,
-					  candidate->routes->top);
-	bool draining = count_unmoved(candidate) > 0;
-	bool harmful = basis_repair(candidate, old, REPAIR_FULLY) && draining &&
+	struct routes *have = count_unmoved(candidate) ?
+				      routes_copy(candidate->routes, candidate->routes->node_count,
+						  candidate->routes->top) :
+				      NULL;
+	bool harmful = basis_repair(candidate, old, REPAIR_FULLY) && have &&
 		       basis_needs_blanking(candidate, have);
 
 	shared_release(have);

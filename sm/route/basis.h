@@ -28,6 +28,8 @@ struct plan_basis {
 	uint8_t *spans[LANES_MAX]; /* a tree that fits each lane, where one is known */
 	struct plan *goal; /* of a step: the fresh plan that it leads to */
 	struct loads *loads;
+	struct loads *all_loads; /* with those of aggregation nodes; NULL if there are none */
+	double slack; /* by what factor the last fresh plan's busiest link missed the bound */
 	struct judge *judge; /* a verifier, which the plans of one fabric share */
 };
 
@@ -39,6 +41,9 @@ struct plan_basis *basis_after(const struct plan *old, const struct shape *shape
 /* Starts a candidate from the tables that its switches have in `routes`, made for `fabric`. */
 void basis_take_tables(struct plan_basis *candidate, const struct routes *routes,
 		       const struct fabric *fabric);
+void basis_measure(const struct plan_basis *candidate, struct loads *loads);
+/* Sets `all_loads` from the tables. */
+void basis_count_aggregation(struct plan_basis *candidate);
 /* Makes a plan of the candidate, or frees it if the verifier refuses it. */
 int basis_finish(struct plan_basis *candidate, const struct plan_options *options,
 		 enum router router, const char *reason, struct plan **result, struct error *err);
@@ -64,6 +69,10 @@ int plan_afresh(const struct route_order *order, struct plan **result, struct er
 /* A new candidate, in which every LID is routed. Only the general router has variants. */
 struct plan_basis *basis_route(const struct route_order *order, enum router router,
 			       unsigned variant);
+/* A fat tree's fresh candidate, or NULL if that would need more than the formula. */
+struct plan_basis *basis_by_formula(const struct shape *shape, const struct routes *lanes_of);
+/* Such a candidate, where so much has changed that it beats a repair of `old`; or NULL. */
+struct plan_basis *basis_after_upheaval(const struct plan *old, const struct shape *shape);
 
 /*
  * A candidate that shares ranks with `old`, and brings them nearer to those of a fresh plan that
@@ -90,6 +99,8 @@ bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old,
 /* Repairs fully. False if that blanks a working entry for the sake of an unrouted cable. */
 bool basis_repair_fully(struct plan_basis *candidate, const struct plan_basis *old);
 bool basis_needs_blanking(const struct plan_basis *candidate, const struct routes *have);
+/* Whether some ranks hold both. Then no path is lost on the way, whatever interrupts it. */
+bool basis_shares_ranks(const struct plan_basis *candidate, const struct routes *have);
 
 /* As plan_waves(), to a candidate. */
 struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have);

@@ -134,10 +134,8 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 	return status;
 }
 
-int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
-		struct error *err)
+static struct plan_basis *mend(const struct plan *old, const struct shape *shape)
 {
-	struct shape *shape = shape_new(fabric, old->basis->threads);
 	struct plan_basis *candidate = basis_after(old, shape);
 
 	if (!basis_repair_fully(candidate, old->basis)) {
@@ -145,8 +143,21 @@ int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan
 		candidate = basis_after(old, shape);
 		basis_repair(candidate, old->basis, REPAIR_GENTLY);
 	}
+	return candidate;
+}
+
+int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
+		struct error *err)
+{
+	struct shape *shape = shape_after(old->basis->shape, fabric);
+	struct plan_basis *fresh = basis_after_upheaval(old, shape);
+	int status = fresh ? basis_finish(fresh, &old->options, ROUTER_FAT_TREE,
+					  routers[ROUTER_FAT_TREE].reason, plan, err) :
+			     basis_finish(mend(old, shape), &old->options, old->router, old->reason,
+					  plan, err);
+
 	shared_release(shape);
-	return basis_finish(candidate, &old->options, old->router, old->reason, plan, err);
+	return status;
 }
 
 const struct plan_outline *plan_outline(const struct plan *plan)

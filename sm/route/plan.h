@@ -47,6 +47,7 @@ struct plan {
 	/*
 	 * Load counts the paths from each host port to each host LID that cross one direction of a
 	 * cable between switches. A cable at half the speed of the fastest counts double.
+	 * Aggregation nodes are no hosts.
 	 */
 	uint64_t busiest_load;
 	port_id busiest_port; /* where that load leaves a switch; NO_PORT if there is none */
@@ -63,7 +64,10 @@ struct plan {
 
 struct plan_outline {
 	char shape[128]; /* such as "3-level fat tree" */
-	/* Every host port that has a LID, once, in the order of job ranks that suits the routes. */
+	/*
+	 * Every host port that has a LID, once, in the order of job ranks that suits the routes;
+	 * aggregation nodes follow.
+	 */
 	port_id *host_order;
 	uint32_t host_count;
 	uint64_t load_bound; /* no routing has a lighter busiest link */
@@ -79,8 +83,9 @@ int plan_make(const struct fabric *fabric, const struct plan_options *options, s
 /*
  * Fits a plan to the fabric as it now is, after any change. Node indexes must be stable. Working
  * entries stay unless a switch has no other way, unchanged tables are shared with `old`, and no LID
- * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking. If the
- * verifier refuses the result it fails, and plan_make() is the way out.
+ * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking. When a
+ * pod of a complete fat tree comes or goes, the result may be a fresh plan, if that needs about as
+ * few writes. If the verifier refuses the result it fails, and plan_make() is the way out.
  */
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err);

@@ -259,6 +259,9 @@ void sweep_metrics(void *state, struct metrics *metrics)
 		      figures.size.switches);
 	metrics_gauge(metrics, "maism_fabric_host_ports", "Cabled ports of adapters and routers.",
 		      figures.size.host_ports);
+	metrics_gauge(metrics, "maism_fabric_aggregation_nodes",
+		      "SHARP aggregation nodes, which are not counted as host ports.",
+		      figures.size.aggregation_nodes);
 	metrics_gauge(metrics, "maism_fabric_cables", "Cables whose link is up.",
 		      figures.size.cables);
 	metrics_gauge(metrics, "maism_fabric_inactive_links", "Links that are up but not Active.",

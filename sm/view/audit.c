@@ -159,10 +159,11 @@ json_t *audit(const struct fabric *fabric, const struct routes *routes,
 	g_autoptr(GString) details = g_string_new(faults);
 	unsigned unaddressed = describe_unaddressed(fabric, details);
 
-	return json_pack("{s:b, s:b, s:i, s:i, s:o, s:o, s:i, s:i, s:s, s:o}", "sound",
+	return json_pack("{s:b, s:b, s:i, s:i, s:i, s:o, s:o, s:i, s:i, s:s, s:o}", "sound",
 			 verdict_is_sound(&verdict) && !unaddressed, "hosts_only",
 			 rules->hosts_only, "switches", size.switches, "host_ports",
-			 size.host_ports, "credit_loop",
+			 size.host_ports, "aggregation_nodes", size.aggregation_nodes,
+			 "credit_loop",
 			 verdict.loop_length ? loop_json(&verdict, fabric) : json_null(),
 			 "lost_paths", losses, "lid_clashes", verdict.clash_count,
 			 "ports_without_lid", unaddressed, "details", details->str, "notes", notes);
@@ -174,9 +175,15 @@ void audit_print(const json_t *report, FILE *out)
 	const json_t *line;
 	size_t i;
 
-	fprintf(out, "%s: %s, %s%s%s\n%s", sound ? "Sound" : "NOT SOUND",
+	fprintf(out, "%s: %s, %s", sound ? "Sound" : "NOT SOUND",
 		words_count(report, "switches", "switch", "switches").text,
-		words_count(report, "host_ports", "host port", "host ports").text,
+		words_count(report, "host_ports", "host port", "host ports").text);
+	if (json_integer_at(report, "aggregation_nodes"))
+		fprintf(out, ", %s",
+			words_count(report, "aggregation_nodes", "aggregation node",
+				    "aggregation nodes")
+				.text);
+	fprintf(out, "%s%s\n%s",
 		sound ? "; no path from or to a host is lost, and nothing can deadlock" : "",
 		json_is_true(json_object_get(report, "hosts_only")) ? " (between hosts)" : "",
 		json_text_at(report, "details"));

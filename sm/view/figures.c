@@ -15,27 +15,59 @@ static GArray *find_sources(const struct fabric *fabric)
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		struct source source = { node, 0 };
 
-		for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
-			port_id peer = port_of(fabric, node, number)->peer;
-
-			source.hosts += peer != NO_PORT && !node_is_switch(node_of(fabric, peer));
-		}
-		if (source.hosts && node_is_switch(&fabric->nodes[node]))
+		for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
+			source.hosts += port_faces_worker(fabric, port_id_of(fabric, node, number));
+		if (source.hosts)
 			g_array_append_val(sources, source);
 	}
 	return sources;
 }
 
-/* By port: the switch at the far end, or NO_NODE. The ports themselves would not stay in cache. */
-static node_id *find_next_switches(const struct fabric *fabric)
-{
-	node_id *next = g_new(node_id, fabric->port_count + 1);
+/* The switches and their cables, compactly: nodes and ports themselves would not stay in cache. */
+struct hops {
+	struct stop {
+		const uint8_t *table;
+		port_id first_port;
+		uint8_t port_count;
+	} * stops; /* by node */
+	lid_t top;
+	node_id *next; /* by port: the switch at the far end, or NO_NODE */
+};
 
-	for (port_id id = 0; id < fabric->port_count; id++)
-		next[id] = port_joins_switches(fabric, id) ?
-				   fabric->ports[fabric->ports[id].peer].node :
-				   NO_NODE;
-	return next;
+static struct hops hops_new(const struct fabric *fabric, const struct routes *routes)
+{
+	struct hops hops = { g_new0(struct stop, fabric->node_count + 1), routes->top,
+			     g_new(node_id, fabric->port_count + 1) };
+
+	for (node_id id = 0; id < MIN(fabric->node_count, routes->node_count); id++)
+		if (routes->lft[id])
+			hops.stops[id] =
+				(struct stop){ routes->lft[id]->port, fabric->nodes[id].first_port,
+					       fabric->nodes[id].port_count };
+	for (port_id id = 0; id < fabric->port_count; id++) {
+		port_id peer = fabric->ports[id].peer;
+
+		hops.next[id] = peer != NO_PORT && hops.stops[fabric->ports[peer].node].table ?
+					fabric->ports[peer].node :
+					NO_NODE;
+	}
+	return hops;
+}
+
+static void hops_destroy(struct hops *hops)
+{
+	g_free(hops->stops);
+	g_free(hops->next);
+}
+
+/* The port by which a switch sends to a LID, or NO_PORT. */
+static port_id hops_exit(const struct hops *hops, node_id node, lid_t lid)
+{
+	const struct stop *stop = &hops->stops[node];
+
+	return stop->table && lid <= hops->top && stop->table[lid] <= stop->port_count ?
+		       stop->first_port + stop->table[lid] :
+		       NO_PORT;
 }
 
 /* With `sampled`, only one for each switch. */
@@ -46,7 +78,8 @@ static GArray *host_lids(const struct fabric *fabric, lid_t top, bool sampled)
 	GArray *lids = g_array_new(false, false, sizeof(lid_t));
 
 	for (lid_t lid = 1; lid <= top; lid++) {
-		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number)
+		if (owners[lid] == NO_PORT || !fabric->ports[owners[lid]].number ||
+		    node_is_aggregation(node_of(fabric, owners[lid])))
 			continue;
 		node_id home = fabric->ports[fabric->ports[owners[lid]].peer].node;
 
@@ -58,47 +91,59 @@ static GArray *host_lids(const struct fabric *fabric, lid_t top, bool sampled)
 }
 
 /*
- * Returns the most cables between switches on a path, and adds to `paths` by port if it is given.
- * Many paths to one LID meet at their second switch, so each of those is traced only once.
+ * Takes the paths to a LID one hop further, and returns how many switches they are at now. Those
+ * that meet go on together. `met` is all zeroes, by switch.
+ */
+static unsigned advance(const struct hops *hops, lid_t lid, const struct source *from,
+			unsigned count, struct source *to, uint32_t *met, uint32_t *paths)
+{
+	unsigned reached = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		struct source source = from[i];
+		port_id exit = hops_exit(hops, source.node, lid);
+		node_id next = exit == NO_PORT ? NO_NODE : hops->next[exit];
+
+		if (next == NO_NODE)
+			continue;
+		if (!met[next])
+			to[reached++].node = next;
+		met[next] += source.hosts;
+		if (paths)
+			paths[exit] += source.hosts;
+	}
+	for (unsigned i = 0; i < reached; i++) {
+		to[i].hosts = met[to[i].node];
+		met[to[i].node] = 0;
+	}
+	return reached;
+}
+
+/* Returns the most cables between switches on a path, and adds to `paths` by port if it is given.
  */
 static unsigned trace_hosts(const struct fabric *fabric, const struct routes *routes, bool sampled,
 			    uint32_t *paths)
 {
 	g_autoptr(GArray) sources = find_sources(fabric);
 	g_autoptr(GArray) lids = host_lids(fabric, routes->top, sampled);
-	g_autofree node_id *next = find_next_switches(fabric);
-	g_autofree uint32_t *met = g_new0(uint32_t, fabric->node_count + 1); /* hosts, by switch */
-	g_autofree node_id *seconds = g_new(node_id, sources->len + 1);
-	struct route_trace trace;
+	g_autofree uint32_t *met = g_new0(uint32_t, fabric->node_count + 1);
+	g_autofree struct source *front = g_new0(struct source, sources->len + 1);
+	struct hops hops = hops_new(fabric, routes);
 	unsigned most = 0;
 
 	for (unsigned i = 0; i < lids->len; i++) {
-		lid_t lid = g_array_index(lids, lid_t, i);
-		unsigned count = 0;
+		const struct source *from = (const struct source *)sources->data;
+		unsigned count = sources->len, cables = 0;
 
-		for (unsigned j = 0; j < sources->len; j++) {
-			struct source from = g_array_index(sources, struct source, j);
-			port_id exit = routes_exit(routes, fabric, from.node, lid);
-			node_id second = exit == NO_PORT ? NO_NODE : next[exit];
-
-			if (second == NO_NODE)
-				continue;
-			if (!met[second])
-				seconds[count++] = second;
-			met[second] += from.hosts;
-			if (paths)
-				paths[exit] += from.hosts;
+		while (cables < ROUTE_HOPS_MAX &&
+		       (count = advance(&hops, g_array_index(lids, lid_t, i), from, count, front,
+					met, paths))) {
+			from = front;
+			cables++;
 		}
-		while (count--) {
-			node_id second = seconds[count];
-
-			routes_trace(routes, fabric, port_id_of(fabric, second, 0), lid, &trace);
-			most = MAX(most, trace.count);
-			for (unsigned hop = 0; paths && hop + 1 < trace.count; hop++)
-				paths[trace.exits[hop]] += met[second];
-			met[second] = 0;
-		}
+		most = MAX(most, cables);
 	}
+	hops_destroy(&hops);
 	return most;
 }
 
@@ -127,35 +172,66 @@ struct tally {
 	double got, possible; /* Mb/s */
 };
 
-/* Each host sends to its neighbour in the list. A cable's rate is shared equally. */
-static void run_pattern(const struct fabric *fabric, const struct routes *routes,
-			const port_id *hosts, uint32_t count, struct tally *tally)
+struct flow {
+	port_id exit;
+	lid_t lid;
+	uint32_t sender;
+};
+
+/* Lists each flow once for every cable that it crosses. All go a hop at a time, so that no read
+ * waits for another. */
+static GArray *list_crossings(const struct fabric *fabric, const struct hops *hops,
+			      const port_id *hosts, uint32_t count)
 {
-	g_autofree uint32_t *sharers = g_new0(uint32_t, fabric->port_count);
-	g_autofree uint32_t *starts = g_new0(uint32_t, count + 1); /* by sender, in `exits` */
-	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(port_id));
-	const struct port *ports = fabric->ports;
-	struct route_trace trace;
+	GArray *flows = g_array_sized_new(false, false, sizeof(struct flow), 8 * count);
 
 	for (uint32_t i = 0; i < count; i++) {
-		if (routes_trace(routes, fabric, hosts[i], ports[hosts[i ^ 1]].lid, &trace))
-			g_array_append_vals(exits, trace.exits, trace.count);
-		starts[i + 1] = exits->len;
+		struct flow flow = { hosts[i], fabric->ports[hosts[i ^ 1]].lid, i };
+
+		g_array_append_val(flows, flow);
 	}
-	for (unsigned i = 0; i < exits->len; i++)
-		sharers[g_array_index(exits, port_id, i)]++;
-	for (uint32_t i = 0; i < count; i++) {
-		double share =
-			MIN(rate_mbps(ports[hosts[i]].rate), rate_mbps(ports[hosts[i ^ 1]].rate));
+	for (unsigned hop = 0, first = 0, end = count; first < end && hop < ROUTE_HOPS_MAX; hop++) {
+		unsigned added = end;
+		struct flow *all = (struct flow *)g_array_set_size(flows, 2 * end - first)->data;
 
-		tally->possible += share;
-		for (uint32_t hop = starts[i]; hop < starts[i + 1]; hop++) {
-			port_id exit = g_array_index(exits, port_id, hop);
+		for (; first < end; first++) {
+			node_id at = hops->next[all[first].exit];
 
-			share = MIN(share, (double)rate_mbps(ports[exit].rate) / sharers[exit]);
+			all[added] = all[first];
+			all[added].exit =
+				at == NO_NODE ? NO_PORT : hops_exit(hops, at, all[first].lid);
+			added += all[added].exit != NO_PORT;
 		}
-		tally->got += starts[i] < starts[i + 1] ? share : 0;
+		g_array_set_size(flows, end = added);
 	}
+	return flows;
+}
+
+/* Each host sends to its neighbour in the list. A cable's rate is shared equally. */
+static void run_pattern(const struct fabric *fabric, const struct hops *hops, const port_id *hosts,
+			uint32_t count, struct tally *tally)
+{
+	g_autoptr(GArray) crossings = list_crossings(fabric, hops, hosts, count);
+	g_autofree uint32_t *sharers = g_new0(uint32_t, fabric->port_count);
+	g_autofree double *share = g_new(double, count);
+	g_autofree bool *arrives = g_new0(bool, count);
+	const struct flow *flows = (const struct flow *)crossings->data;
+	const struct port *ports = fabric->ports;
+
+	for (uint32_t i = 0; i < count; i++)
+		tally->possible += share[i] =
+			MIN(rate_mbps(ports[hosts[i]].rate), rate_mbps(ports[hosts[i ^ 1]].rate));
+	for (unsigned i = 0; i < crossings->len; i++)
+		arrives[flows[i].sender] |= ports[flows[i].exit].peer == hosts[flows[i].sender ^ 1];
+	for (unsigned i = 0; i < crossings->len; i++)
+		sharers[flows[i].exit] += arrives[flows[i].sender];
+	for (unsigned i = 0; i < crossings->len; i++)
+		if (arrives[flows[i].sender])
+			share[flows[i].sender] = MIN(share[flows[i].sender],
+						     (double)rate_mbps(ports[flows[i].exit].rate) /
+							     sharers[flows[i].exit]);
+	for (uint32_t i = 0; i < count; i++)
+		tally->got += arrives[i] ? share[i] : 0;
 }
 
 struct bisection figures_bisection(const struct fabric *fabric, const struct routes *routes,
@@ -173,6 +249,7 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 	if (worker_count < 2)
 		return (struct bisection){ 0 };
 	unsigned patterns = CLAMP(FLOWS_WANTED / worker_count, 1, PATTERNS_MAX);
+	struct hops hops = hops_new(fabric, routes);
 
 	for (unsigned pattern = 0; pattern < patterns; pattern++) {
 		for (uint32_t i = worker_count - 1; i; i--) {
@@ -182,8 +259,9 @@ struct bisection figures_bisection(const struct fabric *fabric, const struct rou
 			workers[other] = workers[i];
 			workers[i] = moved;
 		}
-		run_pattern(fabric, routes, workers, worker_count & ~1U, &tally);
+		run_pattern(fabric, &hops, workers, worker_count & ~1U, &tally);
 	}
+	hops_destroy(&hops);
 	return (struct bisection){ tally.got / patterns / 2 / 1000,
 				   tally.possible ? tally.got / tally.possible : 0 };
 }

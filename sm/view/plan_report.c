@@ -115,15 +115,15 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 	text_clean(reason, plan->reason, sizeof(reason) - 1);
 
 	json_t *report = json_pack(
-		"{s:s, s:i, s:i, s:i, s:i, s:i, s:s, s:s, s:s, s:i, s:b, s:{s:i, s:b}, "
+		"{s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:s, s:s, s:s, s:i, s:b, s:{s:i, s:b}, "
 		"s:{s:o, s:o, s:o}, s:{s:f, s:f}, s:i, s:o}",
 		"dialect", fabric->dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband",
-		"switches", size.switches, "host_ports", size.host_ports, "cables", size.cables,
-		"parts", robustness.parts, "top_lid", fabric_top_lid(fabric), "shape",
-		plan_outline(plan)->shape, "router", router_name(plan->router), "reason", reason,
-		"lanes", plan->routes->lane_count, "verified", true, "longest_path", "cables",
-		longest.cables, "exact", longest.exact, "busiest_link", "load",
-		json_count(plan->busiest_load), "lower_bound",
+		"switches", size.switches, "host_ports", size.host_ports, "aggregation_nodes",
+		size.aggregation_nodes, "cables", size.cables, "parts", robustness.parts, "top_lid",
+		fabric_top_lid(fabric), "shape", plan_outline(plan)->shape, "router",
+		router_name(plan->router), "reason", reason, "lanes", plan->routes->lane_count,
+		"verified", true, "longest_path", "cables", longest.cables, "exact", longest.exact,
+		"busiest_link", "load", json_count(plan->busiest_load), "lower_bound",
 		json_count(plan_outline(plan)->load_bound), "cable",
 		plan->busiest_port == NO_PORT ? json_null() :
 						json_cable(fabric, plan->busiest_port),

@@ -31,8 +31,9 @@ struct name words_count(const json_t *object, const char *key, const char *one, 
 
 struct name words_size(const json_t *object)
 {
-	return size_in_words(
-		(struct fabric_size){ .switches = json_integer_at(object, "switches"),
-				      .host_ports = json_integer_at(object, "host_ports"),
-				      .cables = json_integer_at(object, "cables") });
+	return size_in_words((struct fabric_size){
+		.switches = json_integer_at(object, "switches"),
+		.host_ports = json_integer_at(object, "host_ports"),
+		.cables = json_integer_at(object, "cables"),
+		.aggregation_nodes = json_integer_at(object, "aggregation_nodes") });
 }

@@ -11,5 +11,5 @@ struct name words_port(const json_t *port);
 struct name words_cable(const json_t *cable, const char *arrow);
 /* The count under `key`, as "1 switch" or "2 switches". */
 struct name words_count(const json_t *object, const char *key, const char *one, const char *many);
-/* An object's "switches", "host_ports" and "cables". */
+/* An object's "switches", "host_ports", "aggregation_nodes" and "cables". */
 struct name words_size(const json_t *object);

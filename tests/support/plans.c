@@ -107,17 +107,22 @@ struct table_changes table_changes(const struct fabric *fabric, const struct rou
 static uint64_t busiest_load(const struct plan *plan)
 {
 	const struct fabric *fabric = plan->fabric;
+	const struct plan_outline *outline = plan_outline(plan);
 	g_autofree uint32_t *paths = g_new0(uint32_t, fabric->port_count + 1);
+	g_autofree port_id *hosts = g_new(port_id, outline->host_count + 1);
 	double fastest = 0, most = 0;
 	struct route_trace trace;
+	uint32_t count = 0;
 
-	for (uint32_t to = 0; to < plan_outline(plan)->host_count; to++) {
-		const struct port *port = &fabric->ports[plan_outline(plan)->host_order[to]];
+	for (uint32_t i = 0; i < outline->host_count; i++)
+		if (!node_is_aggregation(node_of(fabric, outline->host_order[i])))
+			hosts[count++] = outline->host_order[i];
+	for (uint32_t to = 0; to < count; to++) {
+		const struct port *port = &fabric->ports[hosts[to]];
 
 		for (lid_t lid = port->lid; lid < port->lid + (1U << port->lmc); lid++)
-			for (uint32_t from = 0; from < plan_outline(plan)->host_count; from++)
-				if (routes_trace(plan->routes, fabric,
-						 plan_outline(plan)->host_order[from], lid, &trace))
+			for (uint32_t from = 0; from < count; from++)
+				if (routes_trace(plan->routes, fabric, hosts[from], lid, &trace))
 					while (trace.count)
 						paths[trace.exits[--trace.count]]++;
 	}
@@ -145,7 +150,9 @@ void assert_plan(const struct plan *plan, const char *label)
 {
 	assert_sound(plan->fabric, plan->routes, VERIFY_ALL, label);
 	require(!strstr(plan->reason, "refused"), "%s: %s", label, plan->reason);
-	require(plan_outline(plan)->host_count == fabric_size(plan->fabric).host_ports,
+	require(plan_outline(plan)->host_count ==
+			fabric_size(plan->fabric).host_ports +
+				fabric_size(plan->fabric).aggregation_nodes,
 		"%s: %u hosts in order", label, plan_outline(plan)->host_count);
 	require(plan->busiest_load == busiest_load(plan), "%s: the busiest load is %lu, not %lu",
 		label, busiest_load(plan), plan->busiest_load);

@@ -110,9 +110,10 @@ static json_t *links(struct order *order)
 			  fabric->ports[port->peer].state == PORT_ACTIVE;
 	}
 	shared_release(fabric);
-	return json_pack("{sI sI sI sI}", "switches", (json_int_t)size.switches, "host_ports",
-			 (json_int_t)size.host_ports, "links", (json_int_t)size.cables, "active",
-			 active);
+	return json_pack("{sI sI sI sI sI}", "switches", (json_int_t)size.switches, "host_ports",
+			 (json_int_t)size.host_ports, "aggregation_nodes",
+			 (json_int_t)size.aggregation_nodes, "links", (json_int_t)size.cables,
+			 "active", active);
 }
 
 static json_t *counters(struct order *order)

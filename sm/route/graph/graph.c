@@ -41,40 +41,40 @@ static void add_switches(struct graph *graph)
 		graph->switch_of[graph->vertex[u].node] = u;
 }
 
-/*
- * Leaves each channel's speed in `slowness`, and returns the highest. A copy of the graph lets the
- * compiler keep its pointers in registers.
- */
-static uint32_t add_channels(const struct graph graph, uint32_t u)
+/* A copy of the graph lets the compiler keep its pointers in registers. */
+static void add_channels(const struct graph graph, uint32_t u)
 {
 	const struct port *ports = graph.fabric->ports;
-	port_id base = graph.vertex[u].base, first = 0, end = 0;
-	uint32_t fastest = 0;
+	struct vertex vertex = graph.vertex[u];
 
-	for (port_id c = base, last = base + graph.vertex[u].ports; c <= last; c++) {
+	vertex.first = vertex.end = vertex.fastest = vertex.has_unrouted = vertex.has_loopback = 0;
+	for (port_id c = vertex.base, last = vertex.base + vertex.ports; c <= last; c++) {
+		const struct port *peer = ports[c].peer == NO_PORT ? NULL : &ports[ports[c].peer];
+		uint32_t v = peer ? graph.switch_of[peer->node] : NO_SWITCH;
+		bool is_channel = v != NO_SWITCH && v != u;
+		uint32_t speed = is_channel ? rate_mbps(ports[c].rate) : 0;
+
 		graph.from[c] = u;
-		graph.number[c] = c - base;
-		if (ports[c].peer == NO_PORT)
-			continue;
-		const struct port *peer = &ports[ports[c].peer];
-		uint32_t v = graph.switch_of[peer->node];
-
-		if (v == NO_SWITCH || v == u)
-			continue;
-		graph.to[c] = v;
-		graph.reverse[c] = ports[c].peer;
-		graph.far_number[c] = peer->number;
-		graph.routable[c] = !ports[c].unrouted && !peer->unrouted;
-		uint32_t speed = rate_mbps(ports[c].rate);
-
+		graph.number[c] = c - vertex.base;
+		graph.to[c] = is_channel ? v : graph.count;
+		graph.reverse[c] = is_channel ? ports[c].peer : c;
+		graph.far_number[c] = is_channel ? peer->number : 0;
+		graph.routable[c] = is_channel && !ports[c].unrouted && !peer->unrouted;
 		graph.slowness[c] = (float)speed;
-		fastest = MAX(fastest, speed);
-		first = end ? first : c;
-		end = c + 1;
+		vertex.has_loopback |= v == u;
+		if (!is_channel)
+			continue;
+		vertex.has_unrouted |= !graph.routable[c];
+		vertex.fastest = MAX(vertex.fastest, speed);
+		vertex.first = vertex.end ? vertex.first : c;
+		vertex.end = c + 1;
 	}
-	graph.vertex[u].first = first;
-	graph.vertex[u].end = end;
-	return fastest;
+	graph.vertex[u] = vertex;
+}
+
+void graph_add_channels(struct graph *graph, uint32_t u)
+{
+	add_channels(*graph, u);
 }
 
 static void find_parts(struct graph *graph)
@@ -89,21 +89,21 @@ static void find_parts(struct graph *graph)
 		for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
 			if (!graph->routable[c] && graph->to[c] < graph->count &&
 			    union_find_join(sets, u, graph->to[c]))
-				graph->routable[c] = graph->routable[graph->reverse[c]] = true;
+				graph->routable[c] = graph->routable[graph->reverse[c]] =
+					graph->has_bridges = true;
 	for (uint32_t u = 0; u < graph->count; u++)
 		graph->vertex[u].part = union_find_root(sets, u);
 }
 
-static void weigh_channels(struct graph *graph, uint32_t fastest)
+void graph_weigh_channels(struct graph *graph, uint32_t u)
 {
-	float *slowness = graph->slowness;
-	uint32_t ports = graph->fabric->port_count, routable = 0;
+	const struct vertex *vertex = &graph->vertex[u];
+	float *slowness = graph->slowness, fastest = (float)graph->fastest;
 
-	for (port_id c = 0; c < ports; c++)
-		routable += graph->routable[c];
-	graph->channel_count = routable;
-	for (port_id c = 0; c < ports; c++)
-		slowness[c] = (float)fastest / (slowness[c] != 0 ? slowness[c] : (float)fastest);
+	for (port_id c = vertex->base; c <= vertex->base + vertex->ports; c++) {
+		graph->channel_count += graph->routable[c];
+		slowness[c] = slowness[c] != 0 ? fastest / slowness[c] : 1;
+	}
 }
 
 /* The end port that is reached by this port of a switch, if it has LIDs. */
@@ -118,34 +118,54 @@ static const struct port *end_behind(const struct graph *graph, port_id port)
 	return fabric->ports[end].lid ? &fabric->ports[end] : NULL;
 }
 
-static void add_targets(struct graph *graph, uint32_t u)
+/* Returns how many LIDs it added. */
+static unsigned add_port(struct graph *graph, uint32_t u, uint8_t number, bool is_host)
+{
+	const struct port *end = end_behind(graph, graph->vertex[u].base + number);
+	unsigned offset = 0;
+
+	for (; end && offset < 1U << end->lmc; offset++) {
+		lid_t lid = end->lid + offset;
+
+		/* Of two ports with one LID only one is reached: the verifier says so. */
+		if (lid > graph->top || graph->target_of[lid])
+			break;
+		graph->target_of[lid] = &graph->targets[graph->target_count];
+		graph->targets[graph->target_count++] =
+			(struct target){ lid, u, number, offset, is_host };
+	}
+	return offset;
+}
+
+void graph_add_targets(struct graph *graph, uint32_t u)
 {
 	struct vertex *vertex = &graph->vertex[u];
+	uint8_t hosts[PORT_NUMBER_MAX];
 
 	vertex->first_target = graph->target_count;
-	for (unsigned number = 0; number <= vertex->ports; number++) {
+	vertex->hosts = vertex->host_lids = vertex->aggregators = 0;
+	add_port(graph, u, 0, false);
+	for (unsigned number = 1; number <= vertex->ports; number++) {
 		const struct port *end = end_behind(graph, vertex->base + number);
 
-		for (unsigned offset = 0; end && offset < 1U << end->lmc; offset++) {
-			lid_t lid = end->lid + offset;
-
-			/* Of two ports with one LID only one is reached: the verifier says so. */
-			if (lid > graph->top || graph->target_of[lid])
-				break;
-			graph->target_of[lid] = &graph->targets[graph->target_count];
-			graph->targets[graph->target_count++] =
-				(struct target){ lid, u, number, offset };
-			vertex->host_lids += number > 0;
+		if (end && node_is_aggregation(&graph->fabric->nodes[end->node])) {
+			add_port(graph, u, number, false);
+			vertex->aggregators++;
+		} else if (end) {
+			hosts[vertex->hosts++] = number;
 		}
-		vertex->hosts += end && number;
 	}
+	for (unsigned i = 0; i < vertex->hosts; i++)
+		vertex->host_lids += add_port(graph, u, hosts[i], true);
 	vertex->end_target = graph->target_count;
+	graph->aggregators += vertex->aggregators;
 }
 
 static void index_cables(struct graph *graph)
 {
-	uint32_t ports = graph->fabric->port_count + 1, fastest = 1;
+	uint32_t ports = graph->fabric->port_count + 1;
 
+	graph->fastest = 1;
 	graph->from = numbers_new(ports, graph->count);
 	graph->to = numbers_new(ports, graph->count);
 	graph->reverse = numbers_in_order(ports);
@@ -156,12 +176,12 @@ static void index_cables(struct graph *graph)
 	for (uint32_t u = 0; u < graph->count; u++) {
 		if (u + 1 < graph->count)
 			fabric_prefetch_peers(graph->fabric, graph->vertex[u + 1].node);
-		uint32_t speed = add_channels(*graph, u);
-
-		fastest = MAX(fastest, speed);
+		add_channels(*graph, u);
+		graph->fastest = MAX(graph->fastest, graph->vertex[u].fastest);
 	}
 	find_parts(graph);
-	weigh_channels(graph, fastest);
+	for (uint32_t u = 0; u < graph->count; u++)
+		graph_weigh_channels(graph, u);
 }
 
 static void index_lids(struct graph *graph)
@@ -170,7 +190,7 @@ static void index_lids(struct graph *graph)
 	graph->targets = g_new(struct target, graph->top + 1);
 	graph->target_of = g_new0(const struct target *, graph->top + 1);
 	for (uint32_t u = 0; u < graph->count; u++)
-		add_targets(graph, u);
+		graph_add_targets(graph, u);
 }
 
 struct graph *graph_new(const struct fabric *fabric)
@@ -182,19 +202,6 @@ struct graph *graph_new(const struct fabric *fabric)
 	index_lids(graph);
 	index_cables(graph);
 	return graph;
-}
-
-void graph_count_workers(struct graph *graph)
-{
-	for (struct vertex *vertex = graph->vertex; vertex < graph->vertex + graph->count;
-	     vertex++) {
-		for (unsigned number = 1; vertex->hosts && number <= vertex->ports; number++) {
-			const struct port *end = end_behind(graph, vertex->base + number);
-
-			vertex->workers +=
-				end && !node_is_aggregation(&graph->fabric->nodes[end->node]);
-		}
-	}
 }
 
 void graph_free(struct graph *graph)

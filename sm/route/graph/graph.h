@@ -9,10 +9,11 @@
  * This folder holds what routers, repairs and waves all reason with, and chooses no unicast route:
  *
  *  - shape, with levels and dimensions: what the cables alone tell. It guides balance, not safety;
- *  - ranks, with reorder.c and evict.c: the order of channels that rules out credit loops;
+ *  - ranks, with reorder.c, evict.c and inherit.c: the order of channels that rules out credit
+ * loops;
  *  - span: a tree that fits the ranks, for multicast and as the way that is always open;
  *  - sift: which turns to keep when not all of them fit;
- *  - load: the paths on each channel, and the price of one more.
+ *  - load, with measure.c: the paths on each channel, and the price of one more.
  */
 #pragma once
 
@@ -27,10 +28,14 @@ struct vertex {
 	port_id base; /* of port 0 */
 	port_id first, end; /* a range that holds all of its channels, and maybe other ports */
 	uint32_t part; /* the lowest switch that it is connected to */
-	uint32_t first_target, end_target;
+	uint32_t first_target, end_target; /* its own LIDs, aggregation nodes', and then hosts' */
+	uint32_t fastest; /* of its channels, in Mb/s */
 	uint16_t hosts, host_lids;
-	uint16_t workers; /* hosts that are not aggregation nodes */
+	uint8_t aggregators; /* aggregation nodes, which are no hosts */
 	uint8_t ports;
+	bool has_unrouted; /* a channel that is marked so, routable or not */
+	bool has_loopback; /* a cable between two of its own ports */
+	bool is_unchanged; /* its number, cables and LIDs are those of the graph that it follows */
 };
 
 /* A LID to route to. */
@@ -39,6 +44,7 @@ struct target {
 	uint32_t root; /* the last switch on the way */
 	uint8_t port; /* by which it leaves that switch; 0 for the switch's own */
 	uint8_t offset; /* from the first LID of its port */
+	bool is_host;
 };
 
 struct graph {
@@ -54,9 +60,12 @@ struct graph {
 	bool *routable; /* a channel that new routes may use */
 	float *slowness; /* 1 on the fastest cables, 2 on those of half that speed */
 	uint32_t channel_count; /* routable ones */
+	uint32_t fastest, aggregators;
 	uint8_t radix;
+	bool has_bridges; /* unrouted cables that had to stay routable */
+	bool follows; /* it has the switches and parts of the graph that it was made from */
 
-	/* By switch, and there by port. */
+	/* By switch. */
 	struct target *targets;
 	uint32_t target_count;
 	lid_t top;
@@ -65,9 +74,14 @@ struct graph {
 
 /* The graph does not outlive the fabric. Unrouted cables stay routable where nothing else joins. */
 struct graph *graph_new(const struct fabric *fabric);
-/* Sets `workers`, which repairs do without. */
-void graph_count_workers(struct graph *graph);
+/* The same graph, but made from an earlier one's if only some cables and hosts have changed. */
+struct graph *graph_after(const struct graph *old, const struct fabric *fabric);
 void graph_free(struct graph *graph);
+
+/* The steps that both take. Until it is weighed, a channel's `slowness` holds its speed. */
+void graph_add_channels(struct graph *graph, uint32_t u);
+void graph_weigh_channels(struct graph *graph, uint32_t u);
+void graph_add_targets(struct graph *graph, uint32_t u);
 
 #define for_each_channel(graph, u, c)                                                              \
 	for (port_id c = (graph)->vertex[u].first; (c) < (graph)->vertex[u].end; (c)++)            \
@@ -92,7 +106,7 @@ static inline bool graph_is_host_lid(const struct graph *graph, lid_t lid)
 {
 	const struct target *target = graph_target(graph, lid);
 
-	return target && target->port;
+	return target && target->is_host;
 }
 
 uint32_t graph_count_parts(const struct graph *graph);

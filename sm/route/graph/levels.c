@@ -14,7 +14,7 @@ static uint32_t *find_fullest(const struct graph *graph)
 	for (uint32_t u = 0; u < graph->count; u++) {
 		uint32_t *best = &fullest[graph->vertex[u].part];
 
-		if (graph->vertex[u].workers > graph->vertex[*best].workers)
+		if (graph->vertex[u].hosts > graph->vertex[*best].hosts)
 			*best = u;
 	}
 	return fullest;
@@ -52,7 +52,7 @@ static bool is_empty_leaf(const struct graph *graph, const uint32_t *level, uint
 			most = MAX(most, shared[leaf]);
 		}
 	}
-	return 2 * most > neighbours && (most > 1 || graph->vertex[u].workers);
+	return 2 * most > neighbours && (most > 1 || graph->vertex[u].hosts);
 }
 
 static void measure_from(const struct graph *graph, const uint32_t *leaves, uint32_t count,
@@ -110,10 +110,10 @@ static bool find_heights(struct levels *levels, const struct graph *graph)
 		const struct vertex *vertex = &graph->vertex[u];
 
 		if (level[u] && level[u] % 2 == 0 &&
-		    4 * vertex->workers > graph->vertex[fullest[vertex->part]].workers)
+		    4 * vertex->hosts > graph->vertex[fullest[vertex->part]].hosts)
 			leaves[count++] = u;
-		hosts += vertex->workers;
-		strays += level[u] % 2 ? vertex->workers : 0;
+		hosts += vertex->hosts;
+		strays += level[u] % 2 ? vertex->hosts : 0;
 	}
 	if (STRAY_HOSTS_ONE_IN * strays > hosts)
 		return false;
@@ -130,17 +130,70 @@ static bool find_heights(struct levels *levels, const struct graph *graph)
 	return levels->count <= LEVELS_MAX;
 }
 
+/* The lowest description among a switch's hosts, with numbers in their own order. */
+static const char *first_name(const struct graph *graph, uint32_t u)
+{
+	const struct vertex *vertex = &graph->vertex[u];
+	const char *first = NULL;
+
+	for (uint32_t t = vertex->end_target - vertex->host_lids; t < vertex->end_target; t++) {
+		port_id host = graph->fabric->ports[vertex->base + graph->targets[t].port].peer;
+		const char *name = node_of(graph->fabric, host)->description;
+
+		first = first && strverscmp(first, name) <= 0 ? first : name;
+	}
+	return first;
+}
+
+static int by_name(const void *left, const void *right, void *context)
+{
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+	const char *const *names = context;
+	int order = names[a] && names[b] ? strverscmp(names[a], names[b]) : !names[a] - !names[b];
+
+	return order ?: (a > b) - (a < b);
+}
+
+struct ordering {
+	const struct levels *levels;
+	uint32_t *place[LEVELS_MAX]; /* by level and pod: that of its first switch by name */
+};
+
 static int by_pod(const void *left, const void *right, void *context)
 {
-	const struct levels *levels = context;
+	const struct ordering *ordering = context;
+	const struct levels *levels = ordering->levels;
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
 
 	if (levels->level[a] != levels->level[b])
 		return levels->level[a] < levels->level[b] ? -1 : 1;
 	for (unsigned l = levels->count; l--;)
 		if (levels->pod[l][a] != levels->pod[l][b])
-			return levels->pod[l][a] < levels->pod[l][b] ? -1 : 1;
+			return ordering->place[l][levels->pod[l][a]] <
+					       ordering->place[l][levels->pod[l][b]] ?
+				       -1 :
+				       1;
 	return 0;
+}
+
+/* Only names tell a server's rails, and so which leaves must take different ways side by side. */
+static void order_switches(struct levels *levels, const struct graph *graph)
+{
+	g_autofree const char **names = g_new(const char *, graph->count);
+	struct ordering ordering = { .levels = levels };
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		names[u] = first_name(graph, u);
+	levels->order = numbers_in_order(graph->count);
+	qsort_r(levels->order, graph->count, sizeof(uint32_t), by_name, names);
+	for (unsigned l = 0; l < levels->count; l++) {
+		ordering.place[l] = numbers_new(graph->count, 0);
+		for (uint32_t i = graph->count; i--;)
+			ordering.place[l][levels->pod[l][levels->order[i]]] = i;
+	}
+	qsort_r(levels->order, graph->count, sizeof(uint32_t), by_pod, &ordering);
+	for (unsigned l = 0; l < levels->count; l++)
+		g_free(ordering.place[l]);
 }
 
 struct levels *levels_find(const struct graph *graph)
@@ -156,8 +209,7 @@ struct levels *levels_find(const struct graph *graph)
 		levels->pod[l] = find_pieces(graph, levels->level, 0, l);
 		levels->plane[l] = find_pieces(graph, levels->level, l, levels->count);
 	}
-	levels->order = numbers_in_order(graph->count);
-	qsort_r(levels->order, graph->count, sizeof(uint32_t), by_pod, levels);
+	order_switches(levels, graph);
 	return levels;
 }
 
@@ -234,12 +286,17 @@ uint32_t *levels_height_order(const struct levels *levels, const struct graph *g
 		uint32_t ancestors =
 			levels->level[u] ? 0 : count_ancestors(levels, graph, u, seen_by, frontier);
 
-		if (ancestors > most[part]) {
-			most[part] = ancestors;
-			root[part] = u;
-		}
 		for_each_channel(graph, u, c)
 			parents_left[u] += levels->level[graph->to[c]] > levels->level[u];
+		/* The paths between aggregation nodes cross the root, which had best have cables to
+		 * spare. */
+		uint32_t spare =
+			graph->aggregators ? 256 + parents_left[u] - graph->vertex[u].hosts : 0;
+
+		if (ancestors && (ancestors << 9 | spare) > most[part]) {
+			most[part] = ancestors << 9 | spare;
+			root[part] = u;
+		}
 	}
 	for (uint32_t part = 0; part < graph->count; part++) {
 		if (root[part] == NO_SWITCH)

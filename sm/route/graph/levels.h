@@ -17,7 +17,8 @@ struct levels {
 	 * that level and those below, planes of that level and those above.
 	 */
 	uint32_t *pod[LEVELS_MAX], *plane[LEVELS_MAX];
-	uint32_t *order; /* of all switches: the leaves, pod by pod, and then the rest */
+	uint32_t *order; /* of all switches: the leaves, pod by pod and by their hosts' names, then
+			    the rest */
 };
 
 /* NULL if the graph is no fat tree. */

@@ -4,15 +4,20 @@
 #include <stdlib.h>
 
 #include "ib/base/parallel.h"
+#include "ib/base/vectors.h"
 
-struct loads *loads_new(const struct graph *graph, const uint32_t *paths, uint32_t count)
+struct loads *loads_new(const struct graph *graph, bool with_aggregation, const struct loads *from)
 {
 	struct loads *loads = g_new0(struct loads, 1);
+	uint32_t kept = from ? from->graph->fabric->port_count : 0;
+	uint32_t size = MAX(kept, graph->fabric->port_count) + 1;
 
 	loads->graph = graph;
-	loads->paths = g_new0(uint32_t, MAX(count, graph->fabric->port_count) + 1);
-	if (count)
-		memcpy(loads->paths, paths, count * sizeof(*paths));
+	loads->with_aggregation = with_aggregation;
+	loads->paths = g_new(uint32_t, size);
+	if (from)
+		memcpy(loads->paths, from->paths, kept * sizeof(*loads->paths));
+	memset(loads->paths + kept, 0, (size - kept) * sizeof(*loads->paths));
 	return loads;
 }
 
@@ -25,6 +30,21 @@ void loads_free(struct loads *loads)
 	g_free(loads);
 }
 
+enum { VECTOR = 32 };
+
+/* What loads_add() does to the price, for whole vectors of channels. */
+WIDE_VECTORS static void price_all(const struct loads loads, float *restrict price,
+				   const int32_t *restrict paths, const float *restrict slowness,
+				   const uint8_t *restrict routable, size_t count)
+{
+	for (size_t c = 0; c < count / VECTOR * VECTOR; c++) {
+		float load = (float)paths[c] * slowness[c], excess = load - loads.threshold;
+
+		price[c] = loads.hop + load + loads.steepness * ((excess + fabsf(excess)) / 2) +
+			   (routable[c] ? 0 : INFINITY);
+	}
+}
+
 void loads_set_prices(struct loads *loads, float hop, float steepness, float threshold)
 {
 	uint32_t ports = loads->graph->fabric->port_count;
@@ -34,7 +54,9 @@ void loads_set_prices(struct loads *loads, float hop, float steepness, float thr
 	loads->hop = MAX(hop, 1);
 	loads->steepness = steepness;
 	loads->threshold = threshold;
-	for (port_id c = 0; c < ports; c++)
+	price_all(*loads, loads->price, (const int32_t *)loads->paths, loads->graph->slowness,
+		  (const uint8_t *)loads->graph->routable, ports);
+	for (port_id c = ports / VECTOR * VECTOR; c < ports; c++)
 		loads_add(loads, c, 0);
 }
 
@@ -59,214 +81,12 @@ uint64_t loads_busiest(const struct loads *loads, port_id *where)
 	return (uint64_t)llround(most);
 }
 
-/*
- * Paths advance one hop at a time, and merge where they meet, so most cost a single step. A band of
- * LIDs goes together, since their entries share a cache line.
- */
-_Static_assert((int)BAND == (int)LFT_BLOCK,
-	       "a band of LIDs is read whole, so it must be one block");
-
-struct source {
-	uint32_t at;
-	int32_t paths;
-};
-
-/* The leaves of a pod send the same LIDs to a spine, and are counted there together. */
-struct convoy {
-	uint64_t lids;
-	int32_t count, paths;
-};
-
-struct meter {
-	uint64_t by_port[NO_ROUTE + 1];
-	struct convoy *convoys; /* by switch */
-	const struct graph *graph;
-	struct source *sources;
-	uint32_t source_count;
-	/* By switch, and by LID of the band: the paths that have come this far. */
-	int32_t (*paths)[BAND];
-	uint64_t *waiting;
-	uint32_t *queue, queue_mask, head, tail; /* a ring of the switches where some wait */
-};
-
-static struct meter *meter_new(const struct graph *graph, const int32_t *senders)
-{
-	struct meter *meter = g_new0(struct meter, 1);
-
-	meter->graph = graph;
-	meter->sources = g_new(struct source, graph->count + 1);
-	meter->paths = g_malloc0_n(graph->count + 1, sizeof(*meter->paths));
-	meter->convoys = g_new0(struct convoy, graph->count + 1);
-	meter->waiting = g_new0(uint64_t, graph->count + 1);
-	meter->queue_mask = (1U << g_bit_storage(graph->count + 1)) - 1;
-	meter->queue = g_new(uint32_t, meter->queue_mask + 1);
-	for (uint32_t u = 0; u < graph->count; u++)
-		if (senders[u])
-			meter->sources[meter->source_count++] = (struct source){ u, senders[u] };
-	return meter;
-}
-
-static void meter_free(struct meter *meter)
-{
-	g_free(meter->sources);
-	g_free(meter->paths);
-	g_free(meter->convoys);
-	g_free(meter->waiting);
-	g_free(meter->queue);
-	g_free(meter);
-}
-
-/* Leaves some paths at `v`, for each of these LIDs. */
-static inline void arrive(struct meter *meter, uint32_t v, uint64_t lids, int32_t paths)
-{
-	if (!meter->waiting[v])
-		meter->queue[meter->tail++ & meter->queue_mask] = v;
-	meter->waiting[v] |= lids;
-	for (; lids; lids &= lids - 1)
-		meter->paths[v][__builtin_ctzll(lids)] += paths;
-}
-
-static void end_convoy(struct meter *meter, uint32_t v)
-{
-	if (meter->convoys[v].lids)
-		arrive(meter, v, meter->convoys[v].lids, meter->convoys[v].paths);
-	meter->convoys[v] = (struct convoy){ 0 };
-}
-
-/* The first hop, which is most of the work. */
-static void set_out(struct meter *meter, struct source source, const uint8_t *entries,
-		    uint64_t lids, struct loads *loads)
-{
-	const struct graph *graph = meter->graph;
-	const struct vertex vertex = graph->vertex[source.at];
-	uint64_t *restrict by_port = meter->by_port;
-
-	memset(by_port, 0, (vertex.ports + 1) * sizeof(*by_port));
-#pragma GCC unroll 64
-	for (unsigned i = 0; i < BAND; i++)
-		by_port[entries[i]] |= 1ULL << i;
-	for (port_id c = vertex.first; c < vertex.end; c++) {
-		uint64_t sent = by_port[c - vertex.base] & lids;
-		struct convoy *convoy = &meter->convoys[graph->to[c]];
-
-		if (!sent || graph->to[c] == graph->count)
-			continue;
-		if (convoy->lids != sent) {
-			end_convoy(meter, graph->to[c]);
-			*convoy = (struct convoy){ sent, __builtin_popcountll(sent), 0 };
-		}
-		convoy->paths += source.paths;
-		loads->paths[c] += convoy->count * source.paths;
-	}
-}
-
-static void forward(struct meter *meter, uint32_t u, const uint8_t *entries, struct loads *loads)
-{
-	uint64_t lids = meter->waiting[u];
-
-	for (meter->waiting[u] = 0; lids; lids &= lids - 1) {
-		unsigned i = __builtin_ctzll(lids);
-		port_id c = graph_channel(meter->graph, u, entries[i]);
-		int32_t paths = meter->paths[u][i];
-
-		meter->paths[u][i] = 0;
-		if (c == NO_CHANNEL)
-			continue;
-		arrive(meter, meter->graph->to[c], lids & -lids, paths);
-		loads->paths[c] += paths;
-	}
-}
-
-/* Every switch's table lies elsewhere, so the processor cannot guess what is read next. */
-enum { AHEAD = 4 };
-
-static inline void prefetch_band(const uint8_t *row, unsigned band)
-{
-	__builtin_prefetch(row + band * BAND);
-	__builtin_prefetch(row + band * BAND + BAND - 1);
-}
-
-static void meter_add_band(struct meter *meter, const uint8_t *const *rows, unsigned band,
-			   uint64_t lids, struct loads *loads)
-{
-	for (uint32_t i = 0; i < meter->source_count; i++) {
-		struct source source = meter->sources[i];
-
-		if (i + AHEAD < meter->source_count)
-			prefetch_band(rows[meter->sources[i + AHEAD].at], band);
-
-		set_out(meter, source, rows[source.at] + band * BAND, lids, loads);
-	}
-	for (uint32_t v = 0; v < meter->graph->count; v++)
-		end_convoy(meter, v);
-	while (meter->head != meter->tail) {
-		uint32_t u = meter->queue[meter->head++ & meter->queue_mask];
-
-		if (meter->tail - meter->head > AHEAD)
-			prefetch_band(rows[meter->queue[(meter->head + AHEAD) & meter->queue_mask]],
-				      band);
-
-		forward(meter, u, rows[u] + band * BAND, loads);
-	}
-}
-
-static uint64_t host_lids_in(const struct graph *graph, unsigned band)
-{
-	uint64_t lids = 0;
-
-	for (lid_t lid = band * BAND; lid < band_end(band, graph->top + 1); lid++)
-		if (graph_is_host_lid(graph, lid))
-			lids |= 1ULL << lid % BAND;
-	return lids;
-}
-
-struct measurement {
-	const struct graph *graph;
-	const uint8_t **rows;
-	const int32_t *senders;
-	struct meter *meters[PARALLEL_THREADS_MAX];
-	struct loads *shares[PARALLEL_THREADS_MAX];
-};
-
-static void measure_lids(void *context, unsigned band, unsigned worker)
-{
-	struct measurement *job = context;
-	const struct graph *graph = job->graph;
-
-	if (!job->shares[worker]) {
-		job->meters[worker] = meter_new(graph, job->senders);
-		job->shares[worker] = loads_new(graph, NULL, 0);
-	}
-	meter_add_band(job->meters[worker], job->rows, band, host_lids_in(graph, band),
-		       job->shares[worker]);
-}
-
 void loads_follow(struct loads *loads, const struct graph *graph, const uint8_t *const *rows,
 		  uint32_t from, lid_t lid, int32_t paths)
 {
 	for (port_id c; (c = graph_channel(graph, from, rows[from][lid])) != NO_CHANNEL;
 	     from = graph->to[c])
 		loads_add(loads, c, paths);
-}
-
-void loads_measure(struct loads *loads, const struct graph *graph, const struct routes *routes,
-		   const int32_t *senders, unsigned threads)
-{
-	g_autofree const uint8_t **rows = graph_rows(graph, routes);
-	g_autofree int32_t *hosts = g_new(int32_t, graph->count + 1);
-	struct measurement job = { .graph = graph, .rows = rows, .senders = senders ?: hosts };
-
-	for (uint32_t u = 0; u < graph->count; u++)
-		hosts[u] = graph->vertex[u].hosts;
-	parallel_for(threads, band_count(job.graph->top + 1), measure_lids, &job);
-	for (unsigned i = 0; i < PARALLEL_THREADS_MAX; i++) {
-		if (!job.shares[i])
-			continue;
-		for (port_id c = 0; c < job.graph->fabric->port_count; c++)
-			loads_add(loads, c, job.shares[i]->paths[c]);
-		meter_free(job.meters[i]);
-		loads_free(job.shares[i]);
-	}
 }
 
 /* One breadth-first search serves many roots, with a bit for each. */
@@ -364,7 +184,8 @@ struct group {
 };
 
 /* All traffic between a group of switches and the rest of its part crosses the group's cables. */
-static double cut_bound(const struct graph *graph, const uint32_t *group_of, bool single)
+static double cut_bound(const struct graph *graph, const uint32_t *group_of, bool single,
+			bool with_aggregation)
 {
 	g_autofree struct group *groups = g_new0(struct group, graph->count + 1);
 	g_autofree struct group *parts = g_new0(struct group, graph->count + 1);
@@ -373,11 +194,11 @@ static double cut_bound(const struct graph *graph, const uint32_t *group_of, boo
 	for (uint32_t u = 0; u < graph->count; u++) {
 		const struct vertex *vertex = &graph->vertex[u];
 		struct group *group = &groups[group_of[u]];
+		unsigned more = with_aggregation ? vertex->aggregators : 0;
 
-		group->hosts += vertex->hosts;
-		group->lids += vertex->host_lids;
-		parts[vertex->part].hosts += vertex->hosts;
-		parts[vertex->part].lids += vertex->host_lids;
+		group->hosts += vertex->hosts + more;
+		group->lids += vertex->host_lids + more;
+		parts[vertex->part].lids += vertex->host_lids + more;
 		for_each_channel(graph, u, c) {
 			if (group_of[graph->to[c]] == group_of[u])
 				continue;
@@ -404,9 +225,13 @@ struct load_limits load_limits(const struct graph *graph, uint32_t *const *group
 			       unsigned count, unsigned threads)
 {
 	g_autofree uint32_t *alone = numbers_in_order(graph->count);
-	double mean = mean_load(graph, threads), bound = fmax(mean, cut_bound(graph, alone, true));
+	double mean = mean_load(graph, threads),
+	       bound = fmax(mean, cut_bound(graph, alone, true, false));
 
 	for (unsigned i = 0; i < count; i++)
-		bound = fmax(bound, cut_bound(graph, groupings[i], false));
-	return (struct load_limits){ mean, (uint64_t)llround(bound) };
+		bound = fmax(bound, cut_bound(graph, groupings[i], false, false));
+	double all = graph->aggregators ? cut_bound(graph, alone, true, true) : 0;
+
+	return (struct load_limits){ mean, (uint64_t)llround(bound),
+				     (uint64_t)llround(fmax(all, bound)) };
 }

@@ -4,15 +4,40 @@
 
 #include "ib/base/parallel.h"
 
+void ranks_own(struct ranks *ranks, uint32_t kept)
+{
+	uint32_t size = ranks->graph->fabric->port_count + 1;
+	struct {
+		struct shared shared;
+		uint64_t rank[];
+	} *store = g_malloc(sizeof(*store) + size * sizeof(uint64_t));
+
+	shared_init(store, g_free);
+	if (kept)
+		memcpy(store->rank, ranks->rank, kept * sizeof(uint64_t));
+	memset(store->rank + kept, 0, (size - kept) * sizeof(uint64_t));
+	shared_release(ranks->store);
+	ranks->store = &store->shared;
+	ranks->rank = store->rank;
+}
+
 struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank)
 {
-	struct ranks *ranks = g_new0(struct ranks, 1);
-	uint32_t ports = graph->fabric->port_count;
+	struct ranks *ranks = g_new(struct ranks, 1);
 
-	ranks->graph = graph;
-	ranks->rank = g_new0(uint64_t, ports + 1);
-	if (rank)
-		memcpy(ranks->rank, rank, ports * sizeof(*rank));
+	*ranks = (struct ranks){ .graph = graph, .rank = (uint64_t *)rank };
+	ranks_own(ranks, rank ? graph->fabric->port_count : 0);
+	return ranks;
+}
+
+struct ranks *ranks_share(const struct graph *graph, const struct ranks *other)
+{
+	struct ranks *ranks = g_new(struct ranks, 1);
+
+	*ranks = (struct ranks){ .graph = graph,
+				 .rank = other->rank,
+				 .store = shared_hold(other->store),
+				 .is_reordered = other->is_reordered };
 	return ranks;
 }
 
@@ -27,8 +52,11 @@ void ranks_fix(struct ranks *ranks)
 	g_free(ranks->mark);
 	g_free(ranks->found[FORWARD]);
 	g_free(ranks->found[BACKWARD]);
-	*ranks =
-		(struct ranks){ .graph = ranks->graph, .rank = ranks->rank, .ahead = ranks->ahead };
+	*ranks = (struct ranks){ .graph = ranks->graph,
+				 .rank = ranks->rank,
+				 .store = ranks->store,
+				 .ahead = ranks->ahead,
+				 .is_reordered = ranks->is_reordered };
 }
 
 void ranks_free(struct ranks *ranks)
@@ -36,7 +64,7 @@ void ranks_free(struct ranks *ranks)
 	if (!ranks)
 		return;
 	ranks_fix(ranks);
-	g_free(ranks->rank);
+	shared_release(ranks->store);
 	g_free(ranks->ahead);
 	g_free(ranks);
 }
@@ -59,35 +87,6 @@ void ranks_set_up_down(struct ranks *ranks, const uint32_t *order, const uint8_t
 	}
 }
 
-static uint64_t *inherit(const struct graph *graph, const struct graph *old, const uint64_t *from)
-{
-	uint64_t *rank = g_new0(uint64_t, graph->fabric->port_count + 1);
-
-	/* A cable or a switch that is away finds its ranks again when it returns. */
-	memcpy(rank, from, MIN(old->fabric->port_count, graph->fabric->port_count) * sizeof(*rank));
-	/* A new switch comes last in the up/down order: it reaches all, and nothing crosses it. */
-	for (uint32_t u = 0; u < graph->count; u++) {
-		const struct vertex *vertex = &graph->vertex[u];
-		bool known = vertex->node < old->fabric->node_count &&
-			     old->switch_of[vertex->node] != NO_SWITCH;
-
-		for (port_id c = vertex->first; known && c < vertex->end; c++)
-			if (!rank[c] && old->to[c] == old->count && graph->to[c] < graph->count)
-				rank[c] = RANK_HIGHEST;
-	}
-	return rank;
-}
-
-struct ranks *ranks_inherit(const struct graph *graph, const struct ranks *old)
-{
-	struct ranks *ranks = g_new0(struct ranks, 1);
-
-	ranks->graph = graph;
-	ranks->rank = inherit(graph, old->graph, old->rank);
-	ranks->ahead = old->ahead ? inherit(graph, old->graph, old->ahead) : NULL;
-	return ranks;
-}
-
 void ranks_set_ahead(struct ranks *ranks, const uint64_t *rank)
 {
 	g_free(ranks->ahead);
@@ -101,9 +100,13 @@ static void make_flexible(struct ranks *ranks)
 
 	ranks_fix(ranks);
 	g_free(ranks->ahead);
+	if (!shared_is_sole(ranks->store))
+		ranks_own(ranks, ports - 1);
 	*ranks = (struct ranks){
+		.store = ranks->store,
 		.graph = ranks->graph,
 		.rank = ranks->rank,
+		.is_reordered = ranks->is_reordered,
 		.flexible = true,
 		.effort = INT64_MAX,
 		.after = g_new0(uint64_t, (size_t)ports * words),

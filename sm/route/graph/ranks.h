@@ -23,7 +23,9 @@ struct turn {
 struct ranks {
 	const struct graph *graph;
 	uint64_t *rank; /* by channel */
+	struct shared *store; /* of those, which fixed ranks may share */
 	uint64_t *ahead; /* NULL, or other ranks that turns must fit too. Only while fixed */
+	bool is_reordered; /* since its plan was fresh */
 	bool flexible; /* may ranks change? Only while turns are held */
 	int64_t effort; /* how many more channels its searches may visit */
 
@@ -43,6 +45,10 @@ struct ranks {
 
 /* Fixed ranks, copied from `rank` unless that is NULL. */
 struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank);
+/* Fixed ranks that are those of `other` but for `ahead`, and cost no copy until they change. */
+struct ranks *ranks_share(const struct graph *graph, const struct ranks *other);
+/* Gives it an array of its own, for all ports of its graph. The first `kept` are as before. */
+void ranks_own(struct ranks *ranks, uint32_t kept);
 void ranks_free(struct ranks *ranks);
 
 /*

@@ -49,6 +49,7 @@ static void deal(struct ranks *ranks, const port_id *channels, uint32_t count, u
 {
 	for (uint32_t i = 0; i < count; i++)
 		ranks->rank[channels[i]] = floor + (i + 1) * gap;
+	ranks->is_reordered = true;
 }
 
 static void spread_out(struct ranks *ranks)

@@ -26,9 +26,7 @@ static void list_hosts_on(struct shape *shape, const struct vertex *vertex, bool
 		const struct target *target = &shape->graph->targets[t];
 		port_id host = fabric->ports[vertex->base + target->port].peer;
 
-		if (target->port && !target->offset &&
-		    (vertex->workers < vertex->hosts &&
-		     node_is_aggregation(node_of(fabric, host))) == aggregation)
+		if (target->port && !target->offset && target->is_host != aggregation)
 			shape->outline.host_order[shape->outline.host_count++] = host;
 	}
 }
@@ -73,21 +71,30 @@ static void describe(const struct shape *shape, char *text, size_t size)
 		g_snprintf(text + length, size - length, ", in %u unconnected parts", parts);
 }
 
-struct shape *shape_new(const struct fabric *fabric, unsigned threads)
+static struct shape *shape_of(struct graph *graph, unsigned threads)
 {
 	struct shape *shape = g_new0(struct shape, 1);
 
 	shared_init(shape, destroy);
 	pthread_mutex_init(&shape->lock, NULL);
-	shape->fabric = shared_hold(fabric);
+	shape->fabric = shared_hold(graph->fabric);
 	shape->threads = parallel_threads(threads);
-	shape->graph = graph_new(fabric);
+	shape->graph = graph;
 	return shape;
+}
+
+struct shape *shape_new(const struct fabric *fabric, unsigned threads)
+{
+	return shape_of(graph_new(fabric), threads);
+}
+
+struct shape *shape_after(const struct shape *old, const struct fabric *fabric)
+{
+	return shape_of(graph_after(old->graph, fabric), old->threads);
 }
 
 static void complete(struct shape *shape)
 {
-	graph_count_workers(shape->graph);
 	shape->levels = levels_find(shape->graph);
 	if (!shape->levels)
 		shape->dimension = dimensions_find(shape->graph, &shape->dimension_count);

@@ -22,5 +22,6 @@ struct shape {
 };
 
 struct shape *shape_new(const struct fabric *fabric, unsigned threads);
+struct shape *shape_after(const struct shape *old, const struct fabric *fabric);
 /* For any thread, at any time. Returns the shape. */
 const struct shape *shape_complete(const struct shape *shape);

@@ -16,16 +16,6 @@ struct sift {
 /* A path that makes one of these turns outweighs many entries that serve no host. */
 enum { USES_PER_PATH = 16, PATHS_MAX = USES_FOR_GOOD / USES_PER_PATH / 4 };
 
-static bool is_worker_lid(const struct graph *graph, lid_t lid)
-{
-	if (!graph_is_host_lid(graph, lid))
-		return false;
-	const struct target *target = graph_target(graph, lid);
-	port_id host = graph->fabric->ports[graph->vertex[target->root].base + target->port].peer;
-
-	return !node_is_aggregation(node_of(graph->fabric, host));
-}
-
 /* The ways from the switches with hosts to one LID. */
 struct census {
 	const struct graph *graph;
@@ -58,7 +48,7 @@ static void follow(struct census *census, uint32_t u)
 	while (length--) {
 		u = census->working[census->count++] = census->trail[length];
 		census->works_for[u] = census->lid;
-		census->senders[u] = graph->vertex[u].workers;
+		census->senders[u] = graph->vertex[u].hosts;
 	}
 }
 
@@ -67,7 +57,7 @@ static void add_paths(struct census *census, const struct ranks *tally, uint32_t
 	const struct graph *graph = census->graph;
 
 	for (uint32_t u = 0; u < graph->count; u++)
-		if (graph->vertex[u].workers)
+		if (graph->vertex[u].hosts)
 			follow(census, u);
 	while (census->count) {
 		uint32_t u = census->working[--census->count];
@@ -100,7 +90,7 @@ static uint32_t *count_host_paths(const struct ranks *tally, const struct routes
 	uint32_t *paths = g_new0(uint32_t, tally->turn_count);
 
 	for (census.lid = 1; census.lid <= graph->top; census.lid++)
-		if (routes->lane[census.lid] == lane && is_worker_lid(graph, census.lid))
+		if (routes->lane[census.lid] == lane && graph_is_host_lid(graph, census.lid))
 			add_paths(&census, tally, paths);
 	return paths;
 }

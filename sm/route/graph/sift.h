@@ -2,8 +2,7 @@
  * sift: keeps the most useful turns of tables that hold a credit loop, or that do not fit the turns
  * that are held already.
  *
- * A host path is one that works, between two hosts that are not aggregation nodes. The graph's
- * `workers` must have been counted, and the ranks must be counting.
+ * A host path is one that works, between two hosts. The ranks must be counting.
  */
 #pragma once
 

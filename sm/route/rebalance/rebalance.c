@@ -2,7 +2,6 @@
 #include <glib.h>
 
 #include "sm/route/basis.h"
-#include "sm/route/graph/span.h"
 
 #define HOT_STEP 2
 
@@ -56,32 +55,13 @@ static struct plan *polish_in_place(const struct plan *old)
 	return plan;
 }
 
-static bool share_ranks(const struct plan *old, const struct plan *fresh)
-{
-	bool common = true;
-
-	for (unsigned lane = 0; common && lane < old->routes->lane_count; lane++) {
-		struct ranks *ranks =
-			ranks_new(fresh->basis->graph, fresh->basis->ranks[lane]->rank);
-
-		ranks_count(ranks);
-		if (!lane)
-			span_hold(ranks, fresh->basis->spans[0]);
-		ranks_hold_tables(ranks, fresh->routes, lane, 1, fresh->basis->threads);
-		ranks_hold_tables(ranks, old->routes, lane, 1, fresh->basis->threads);
-		common = ranks_sort(ranks);
-		ranks_free(ranks);
-	}
-	return common;
-}
-
 /*
- * Shared ranks are certain to lose no path, whatever interrupts the waves. Waves that get by
- * without them serve where a step would be a hot spot, or where a further lane has no span.
+ * Waves that get by without shared ranks might not do so again after an interruption. So they serve
+ * only where a step would be a hot spot, or where a further lane has no span.
  */
 static struct plan *approach(const struct plan *old, struct plan *fresh)
 {
-	if (share_ranks(old, fresh))
+	if (basis_shares_ranks(fresh->basis, old->routes))
 		return shared_hold(fresh);
 	struct plan *step = take_step(old, fresh);
 

@@ -177,7 +177,7 @@ static bool rank_lane(struct plan_basis *step, const struct plan_basis *old,
 		return false;
 	course.sift = sift_new(graph, goal->routes, lane);
 	take_goal_turns(&course, ranks);
-	struct ranks *next = ranks_new(graph, goal->ranks[lane]->rank);
+	struct ranks *next = ranks_share(graph, goal->ranks[lane]);
 
 	if (!span_hold(next, span)) {
 		ranks_free(next);
@@ -211,7 +211,7 @@ static void fit_tree(struct forest *forest, uint32_t t, struct grower *grower,
 		whole = turn_fits(&tree, weights->upstream[i]);
 	if (whole)
 		return;
-	if (target->port)
+	if (target->is_host)
 		weights_load(weights, &tree, -1, forest->loads);
 	for (uint32_t i = weights->count; i--;) {
 		uint32_t u = weights->upstream[i];
@@ -221,7 +221,7 @@ static void fit_tree(struct forest *forest, uint32_t t, struct grower *grower,
 			tree.next[u] = NO_ROUTE;
 	}
 	grower_grow(grower, &tree, &growth);
-	if (!target->port)
+	if (!target->is_host)
 		return;
 	weights_find(weights, &tree);
 	weights_load(weights, &tree, 1, forest->loads);
@@ -235,7 +235,7 @@ static void fit_tables(struct plan_basis *step, const struct plan_basis *goal)
 	struct grower *grower = grower_new(graph);
 	struct weights weights;
 
-	weights_init(&weights, graph);
+	weights_init(&weights, step->loads);
 	forest_read(forest, goal->routes);
 	memcpy(step->loads->paths, goal->loads->paths,
 	       graph->fabric->port_count * sizeof(*goal->loads->paths));
@@ -244,7 +244,7 @@ static void fit_tables(struct plan_basis *step, const struct plan_basis *goal)
 	for (uint32_t i = 0; i < forest->visit_count; i++)
 		fit_tree(forest, forest->visits[i], grower, &weights, step->spans);
 	for (uint32_t t = 0; t < graph->target_count; t++)
-		if (!graph->targets[t].port)
+		if (!graph->targets[t].is_host)
 			fit_tree(forest, t, grower, &weights, step->spans);
 	forest_write(forest, step->routes);
 	weights_destroy(&weights);
@@ -265,5 +265,7 @@ struct plan_basis *basis_step(const struct plan_basis *old, const struct plan_ba
 	basis_take_tables(step, goal->routes, goal->shape->fabric);
 	span_store(step->graph, step->spans[0], step->routes);
 	fit_tables(step, goal);
+	basis_count_aggregation(step);
+	step->slack = goal->slack;
 	return step;
 }

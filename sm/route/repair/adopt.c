@@ -50,7 +50,7 @@ static double tidy_tables(struct plan_basis *candidate)
 
 		for (uint32_t i = 0; i < unheld_count; i++)
 			if (routes_port(routes, node, unheld[i]) != NO_ROUTE)
-				routes_edit(routes, node)[unheld[i]] = NO_ROUTE;
+				routes_set(routes, node, unheld[i], NO_ROUTE);
 		needed += part_lids[graph->vertex[u].part];
 		set += count_set(routes->lft[node], routes->top);
 	}
@@ -102,8 +102,7 @@ static void blank_refused(struct plan_basis *candidate, const struct routes *fou
 	for (uint32_t u = 0; u < graph->count; u++)
 		for (lid_t lid = 1; lid <= found->top; lid++)
 			if (found->lane[lid] == lane && ranks_lack_turn(ranks, rows, u, lid))
-				routes_edit(candidate->routes, graph->vertex[u].node)[lid] =
-					NO_ROUTE;
+				routes_set(candidate->routes, graph->vertex[u].node, lid, NO_ROUTE);
 }
 
 /* The ways to one LID make a tree whose turns are held in one direction already. NULL if none fits.
@@ -117,7 +116,7 @@ static uint8_t *span_like_a_lid(struct ranks *ranks, const struct routes *found)
 
 	for (uint32_t root = 0; !span && root < graph->count && ranks->effort > least_effort;
 	     root++) {
-		if (!graph->vertex[root].workers)
+		if (!graph->vertex[root].hosts)
 			continue;
 		lid_t lid = graph->targets[graph->vertex[root].end_target - 1].lid;
 
@@ -188,8 +187,8 @@ static struct plan_basis *rank_tables(struct adoption *adoption, unsigned attemp
 			return NULL;
 		}
 	}
-	loads_measure(candidate->loads, candidate->graph, candidate->routes, NULL,
-		      candidate->threads);
+	basis_measure(candidate, candidate->loads);
+	basis_count_aggregation(candidate);
 	return candidate;
 }
 

@@ -4,11 +4,8 @@
 #include "sm/route/repair/repair.h"
 #include "sm/route/routers/forest.h"
 
-/*
- * Prices in hops. A turn against the ranks may shut out one that a later LID needs, so it is the
- * last resort; and a longer path is better than one that must wait for a flush.
- */
-enum { NEW_TURN_HOPS = 32, DELAY_HOPS = 8 };
+/* A turn against the ranks may shut out one that a later LID needs, so it is the last resort. */
+enum { NEW_TURN_HOPS = 32 };
 
 void repair_gather(const struct repair *repair, const lid_t *lids, unsigned count,
 		   uint8_t *restrict columns)
@@ -77,48 +74,69 @@ static uint32_t find_followers(struct repair *repair, uint32_t count)
 	return count;
 }
 
-/* Adds the load of one switch's paths, `sign` times over, as they run in `basis`. */
-static void add_load(const struct repair *repair, const struct plan_basis *basis, uint32_t u,
-		     lid_t lid, int sign)
+/* Takes out the load of the moved switches' paths, as it was last counted. */
+static void unload(const struct repair *repair, struct loads *loads, lid_t lid, uint32_t count)
 {
-	if (!repair->graph->vertex[u].hosts || !graph_is_host_lid(basis->graph, lid))
-		return;
-	uint32_t from = counterpart(repair->graph, u, basis->graph);
+	bool is_old = repair->old && !repair->mended[lid];
+	const struct graph *graph = is_old ? repair->old->graph : repair->graph;
 
-	if (from != NO_SWITCH)
-		loads_follow(repair->candidate->loads, basis->graph,
-			     basis == repair->old ? repair->old_rows : repair->rows, from, lid,
-			     sign * repair->graph->vertex[u].hosts);
+	for (uint32_t i = 0; loads_include(loads, graph_target(graph, lid)) && i < count; i++) {
+		uint32_t u = repair->moved[i], from = is_old ? repair->earlier[u] : u;
+		int32_t senders = loads_senders(loads, &repair->graph->vertex[u]);
+
+		if (senders && from != NO_SWITCH)
+			loads_follow(loads, graph, is_old ? repair->old_rows : repair->rows, from,
+				     lid, -senders);
+	}
 }
 
-/* Puts the column `after` in the tables, and moves the load with it. */
-static void store(struct repair *repair, lid_t lid)
+/* Adds the load of the moved switches' paths in `after`, and notes their weights. */
+static void load(struct repair *repair, struct loads *loads, uint32_t count)
 {
-	const struct plan_basis *loaded =
-		repair->old && !repair->mended[lid] ? repair->old : repair->candidate;
+	const struct graph *graph = repair->graph;
+
+	memset(repair->weight, 0, graph->count * sizeof(*repair->weight));
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t u = repair->moved[i];
+		int32_t senders = loads_senders(loads, &graph->vertex[u]);
+
+		for (port_id c;
+		     senders && (c = graph_channel(graph, u, repair->after[u])) != NO_CHANNEL;
+		     u = graph->to[c]) {
+			repair->weight[u] += senders;
+			loads_add(loads, c, senders);
+		}
+	}
+}
+
+/* Puts the tree in the tables, and moves the load with it. */
+static void store(struct repair *repair, const struct tree *tree, const struct target *target)
+{
+	const struct target *was =
+		repair->old ? graph_target(repair->old->graph, target->lid) : NULL;
 	uint32_t count = find_changed(repair);
 
-	if (graph_is_host_lid(loaded->graph, lid) ||
-	    graph_is_host_lid(repair->candidate->graph, lid))
+	if (was && was->is_host != target->is_host)
+		note_moved(repair, tree->root, &count);
+	if (count < repair->graph->count && (target->port || (was && was->port)))
 		count = find_followers(repair, count);
-	for (uint32_t i = 0; i < count; i++)
-		add_load(repair, loaded, repair->moved[i], lid, -1);
+	for (struct loads **loads = repair->loads; *loads; loads++) {
+		unload(repair, *loads, target->lid, count);
+		if (!loads_include(*loads, target))
+			continue;
+		load(repair, *loads, count);
+		if (*loads == repair_loads(repair, target))
+			repair_relieve(repair, tree, target, count);
+	}
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t u = repair->moved[i];
 
 		repair->has_moved[u] = false;
-		if (repair->after[u] == repair->before[u])
-			continue;
-		uint8_t *row =
-			routes_edit(repair->candidate->routes, repair->graph->vertex[u].node);
-
-		row[lid] = repair->after[u];
-		repair->rows[u] = row;
+		if (repair->after[u] != repair->before[u])
+			repair_set(repair, u, target->lid, repair->after[u]);
 	}
-	for (uint32_t i = 0; i < count; i++)
-		add_load(repair, repair->candidate, repair->moved[i], lid, 1);
-	repair->mended[lid] = true;
-	repair->state[lid] = LID_SOUND;
+	repair->mended[target->lid] = true;
+	repair->state[target->lid] = LID_SOUND;
 }
 
 static bool turn_is_held(const struct tree *tree, port_id c)
@@ -179,7 +197,7 @@ static bool regrow(struct repair *repair, struct tree *tree, const struct target
 {
 	const struct target *siblings[SIBLINGS_MAX];
 	float hop = repair->candidate->loads->hop;
-	struct growth growth = { .loads = repair->candidate->loads,
+	struct growth growth = { .loads = repair_loads(repair, target),
 				 .new_turn = NEW_TURN_HOPS * hop,
 				 .delay = DELAY_HOPS * hop,
 				 .shared = hop / 2,
@@ -223,12 +241,6 @@ static bool mend(struct repair *repair, lid_t lid)
 {
 	const struct graph *graph = repair->graph;
 	const struct target *target = graph_target(graph, lid);
-
-	if (!target) {
-		memset(repair->after, NO_ROUTE, graph->count + 1);
-		store(repair, lid);
-		return true;
-	}
 	struct tree tree = { .graph = graph,
 			     .ranks = repair->candidate->ranks[repair->lane],
 			     .next = memcpy(repair->after, repair->before, graph->count + 1),
@@ -238,17 +250,19 @@ static bool mend(struct repair *repair, lid_t lid)
 	repair->stranded_root = tree.root;
 	if (!reroute(repair, &tree, target))
 		return false;
-	store(repair, lid);
+	store(repair, &tree, target);
 	return true;
 }
 
-static unsigned list_suspects(const struct repair *repair, lid_t from, lid_t lids[MEND_BATCH])
+/* Those that one entry mends are dealt with on the way. */
+static unsigned list_suspects(struct repair *repair, lid_t from, lid_t lids[MEND_BATCH])
 {
 	const struct routes *routes = repair->candidate->routes;
 	unsigned count = 0;
 
 	for (lid_t lid = from; lid <= routes->top && count < MEND_BATCH; lid++)
-		if (repair->state[lid] != LID_SOUND && routes->lane[lid] == repair->lane)
+		if (repair->state[lid] != LID_SOUND && routes->lane[lid] == repair->lane &&
+		    !repair_sidestep(repair, lid))
 			lids[count++] = lid;
 	return count;
 }
@@ -262,7 +276,7 @@ bool repair_regrow(struct repair *repair)
 		repair_gather(repair, lids, count, repair->batch);
 		for (unsigned i = 0; i < count; i++) {
 			repair->before = repair->batch + (size_t)i * (repair->graph->count + 1);
-			if (!mend(repair, lids[i]))
+			if (!mend(repair, lids[i]) || repair->is_stifled)
 				return false;
 		}
 	}

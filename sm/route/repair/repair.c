@@ -1,6 +1,6 @@
 /*
  * A repair regrows only the broken part of each broken tree. Lanes are independent, and each goes
- * through these stages, the next only when a switch is stranded:
+ * through these stages, the next only when a switch is stranded, or to relieve a hot cable:
  *
  *  - the old ranks, fixed;
  *  - on a fat tree, ranks that take every turn that fits to be in use. That leaves room enough
@@ -146,8 +146,11 @@ static void escalate(struct repair *repair)
 {
 	struct ranks *ranks = repair->candidate->ranks[repair->lane];
 	bool lacks_tree = !repair->lane && !repair->span;
+	bool may_assume =
+		repair->old && repair->candidate->summary.is_fat_tree && !repair->is_stifled;
 
-	if (repair->stage == STAGE_FIXED && repair->old && repair->candidate->summary.is_fat_tree) {
+	repair->is_stifled = false;
+	if (repair->stage == STAGE_FIXED && may_assume) {
 		repair->stage = STAGE_ASSUMING;
 		ranks_assume_all(ranks);
 		if (lacks_tree)
@@ -165,6 +168,20 @@ static void escalate(struct repair *repair)
 	}
 }
 
+/* Whether the old multicast tree has all its branches, and so still spans. */
+static bool keep_tree(struct repair *repair)
+{
+	const struct graph *graph = repair->graph;
+	g_autofree uint8_t *tree = span_of_routes(graph, repair->candidate->routes);
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		if (!graph->follows ||
+		    (tree[u] && !repair->usable[graph->vertex[u].base + tree[u]]))
+			return false;
+	repair->span = g_steal_pointer(&tree);
+	return true;
+}
+
 static void mend_lane(struct repair *repair)
 {
 	repair->stage = STAGE_FIXED;
@@ -172,10 +189,23 @@ static void mend_lane(struct repair *repair)
 	g_clear_pointer(&repair->span, g_free);
 	if (!repair->old)
 		escalate(repair);
-	else if (!repair->lane)
+	else if (!repair->lane && !keep_tree(repair))
 		find_span(repair, SPAN_FIT);
 	while ((!repair->lane && !repair->span) || !repair_regrow(repair))
 		escalate(repair);
+}
+
+/* A hop costs more than load differs by, so that repaired paths stay short. */
+static void set_prices(const struct plan_basis *candidate)
+{
+	const struct load_limits *limits = &candidate->summary.limits;
+	double slack = MAX(candidate->slack, 1);
+
+	loads_set_prices(candidate->loads, (float)limits->mean, 2,
+			 (float)(slack * (double)limits->bound));
+	if (candidate->all_loads)
+		loads_set_prices(candidate->all_loads, (float)limits->mean, 2,
+				 (float)(slack * (double)limits->all_bound));
 }
 
 bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old, enum repair_mode mode)
@@ -189,14 +219,24 @@ bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old, en
 	g_autofree uint8_t *state = g_malloc0(routes->top + 1);
 	g_autofree bool *mended = g_new0(bool, routes->top + 1);
 	g_autofree uint32_t *moved = numbers_new(graph->count, 0);
+	g_autofree uint32_t *earlier = numbers_new(graph->count, NO_SWITCH);
+	g_autofree uint32_t *sole_wound = g_new(uint32_t, routes->top + 1);
+	g_autofree int32_t *weight = g_new0(int32_t, height);
 	g_autofree bool *has_moved = g_new0(bool, height);
 	struct repair repair = { .candidate = candidate,
 				 .old = old,
 				 .graph = graph,
 				 .mode = mode,
-				 .start = routes_copy(routes, routes->node_count, routes->top),
+				 .start = old && graph->follows && old->routes->top == routes->top ?
+						  shared_hold(old->routes) :
+						  routes_copy(routes, routes->node_count,
+							      routes->top),
 				 .rows = graph_rows(graph, routes),
+				 .earlier = earlier,
+				 .loads = { candidate->loads, candidate->all_loads },
 				 .usable = usable,
+				 .sole_wound = sole_wound,
+				 .weight = weight,
 				 .wounded = wounded,
 				 .state = state,
 				 .mended = mended,
@@ -211,9 +251,7 @@ bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old, en
 	for (unsigned i = 0; i < SIBLINGS_MAX; i++)
 		repair.siblings[i] = columns + (1 + i) * height;
 	repair_find_suspects(&repair);
-	/* A hop costs more than load differs by, so that repaired paths stay short. */
-	loads_set_prices(candidate->loads, (float)candidate->summary.limits.mean, 2,
-			 (float)candidate->summary.limits.bound);
+	set_prices(candidate);
 	for (; repair.lane < routes->lane_count; repair.lane++) {
 		mend_lane(&repair);
 		forced |= repair.stage >= STAGE_EVICTING;

@@ -3,19 +3,33 @@
 
 #include "sm/route/repair/repair.h"
 
+/* The same switch in the other graph, or NO_SWITCH. */
+static uint32_t counterpart(const struct graph *graph, uint32_t u, const struct graph *other)
+{
+	node_id node = graph->vertex[u].node;
+
+	if (node >= other->fabric->node_count ||
+	    other->fabric->nodes[node].guid != graph->fabric->nodes[node].guid)
+		return NO_SWITCH;
+	return other->switch_of[node];
+}
+
 static void wound(struct repair *repair, uint32_t u, uint8_t port)
 {
 	const uint8_t *row = repair->rows[u], *end = row + repair->start->top + 1;
 
-	for (const uint8_t *at = row; (at = memchr(at, port, end - at)); at++)
+	for (const uint8_t *at = row; (at = memchr(at, port, end - at)); at++) {
+		repair->sole_wound[at - row] = repair->state[at - row] == LID_SOUND ? u : NO_SWITCH;
 		repair->state[at - row] = LID_WOUNDED;
+	}
 	if (!repair->wounded_count || repair->wounded[repair->wounded_count - 1] != u)
 		repair->wounded[repair->wounded_count++] = u;
 }
 
 /* Finds the entries on cables that are gone. True if some switch has new LIDs to reach. */
-static bool compare_cables(struct repair *repair, const uint32_t *earlier)
+static bool compare_cables(struct repair *repair)
 {
+	const uint32_t *earlier = repair->earlier;
 	const struct graph *graph = repair->graph, *old = repair->old->graph;
 	bool joined = false;
 
@@ -23,9 +37,14 @@ static bool compare_cables(struct repair *repair, const uint32_t *earlier)
 		const struct vertex *vertex = &graph->vertex[u];
 		uint32_t was = earlier[u];
 
-		joined |= was == NO_SWITCH;
-		for (port_id c = vertex->base;
-		     was != NO_SWITCH && c <= vertex->base + vertex->ports; c++) {
+		if (vertex->is_unchanged && !vertex->has_unrouted)
+			continue;
+		if (was == NO_SWITCH) {
+			memset(repair->usable + vertex->base, false, vertex->ports + 1);
+			joined = true;
+			continue;
+		}
+		for (port_id c = vertex->base; c <= vertex->base + vertex->ports; c++) {
 			uint32_t peer = graph->routable[c] ? earlier[graph->to[c]] : NO_SWITCH;
 
 			repair->usable[c] =
@@ -43,47 +62,90 @@ static bool compare_cables(struct repair *repair, const uint32_t *earlier)
 static uint8_t lane_near(const struct repair *repair, uint32_t u)
 {
 	const struct graph *graph = repair->graph, *old = repair->old->graph;
-	uint32_t known = counterpart(graph, u, old);
+	uint32_t known = repair->earlier[u];
 
 	for_each_channel(graph, u, c)
 		if (known == NO_SWITCH)
-			known = counterpart(graph, graph->to[c], old);
+			known = repair->earlier[graph->to[c]];
 	if (known == NO_SWITCH || old->vertex[known].first_target == old->vertex[known].end_target)
 		return 0;
 	return repair->old->routes->lane[old->targets[old->vertex[known].first_target].lid];
 }
 
-static void compare_lids(struct repair *repair, const uint32_t *earlier)
+/* Returns how many have left their place, and marks those in `gone`. */
+static uint32_t compare_lids(struct repair *repair, bool *gone)
 {
 	const struct graph *graph = repair->graph, *old = repair->old->graph;
+	uint32_t count = 0;
 
 	for (lid_t lid = 1; lid <= repair->start->top; lid++) {
 		const struct target *now = graph_target(graph, lid), *was = graph_target(old, lid);
 
 		if (now && !was)
 			repair->candidate->routes->lane[lid] = lane_near(repair, now->root);
-		if (now && was ? now->port != was->port || earlier[now->root] != was->root :
-				 now != was)
+		if (now && was ?
+			    now->port != was->port || repair->earlier[now->root] != was->root ||
+				    now->is_host != was->is_host :
+			    now != was)
 			repair->state[lid] = LID_UNKNOWN;
+		gone[lid] = was && !now;
+		count += gone[lid];
 	}
+	return count;
 }
 
-/* Brings the loads of the old paths in line with the hosts that now send along them. */
-static void compare_senders(struct repair *repair)
+/* Takes out the load of the LIDs that are gone, and that of the senders that are. */
+static void compare_loads(struct repair *repair, struct loads *loads, const bool *gone)
 {
-	const struct graph *old = repair->old->graph;
+	const struct graph *graph = repair->graph, *old = repair->old->graph;
 	g_autofree int32_t *change = g_new(int32_t, old->count + 1);
-	bool any = false;
+	g_autofree int32_t *leaving = g_new0(int32_t, old->count + 1);
 
-	for (uint32_t u = 0; u < old->count; u++) {
-		uint32_t now = counterpart(old, u, repair->graph);
-
-		change[u] = (now == NO_SWITCH ? 0 : repair->graph->vertex[now].hosts) -
-			    old->vertex[u].hosts;
-		any |= change[u] != 0;
+	for (uint32_t u = 0; u < old->count; u++)
+		change[u] = -loads_senders(loads, &old->vertex[u]);
+	for (uint32_t u = 0; u < graph->count; u++) {
+		if (repair->earlier[u] == NO_SWITCH)
+			continue;
+		leaving[repair->earlier[u]] = -loads_senders(loads, &graph->vertex[u]);
+		change[repair->earlier[u]] += loads_senders(loads, &graph->vertex[u]);
 	}
-	if (any)
-		loads_measure(repair->candidate->loads, old, repair->old->routes, change, 1);
+	loads_measure(loads, &(struct paths){ old, repair->old->routes, change, NULL }, 1);
+	if (gone)
+		loads_measure(loads, &(struct paths){ old, repair->old->routes, leaving, gone }, 1);
+}
+
+static void blank_gone(struct repair *repair, const bool *gone, uint32_t count)
+{
+	g_autofree lid_t *lids = g_new(lid_t, count + 1);
+
+	for (lid_t lid = 1, listed = 0; listed < count; lid++) {
+		if (gone[lid]) {
+			lids[listed++] = lid;
+			repair->state[lid] = LID_SOUND;
+		}
+	}
+	for (uint32_t u = 0; u < repair->graph->count; u++)
+		for (uint32_t i = 0; i < count; i++)
+			if (repair->rows[u][lids[i]] != NO_ROUTE)
+				repair_set(repair, u, lids[i], NO_ROUTE);
+}
+
+/* True if some switch has new LIDs to reach. */
+static bool compare_with_old(struct repair *repair)
+{
+	const struct graph *graph = repair->graph;
+	g_autofree bool *gone = g_new0(bool, repair->start->top + 1);
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		repair->earlier[u] = graph->follows ? u : counterpart(graph, u, repair->old->graph);
+	repair->old_rows = graph_rows(repair->old->graph, repair->old->routes);
+	bool joined = compare_cables(repair);
+	uint32_t gone_count = compare_lids(repair, gone);
+
+	for (struct loads **loads = repair->loads; *loads; loads++)
+		compare_loads(repair, *loads, gone_count ? gone : NULL);
+	blank_gone(repair, gone, gone_count);
+	return joined;
 }
 
 /* Marks the LIDs for which a switch's entry is of the wrong kind. */
@@ -113,20 +175,9 @@ static void inspect_table(struct repair *repair, uint32_t u)
 
 void repair_find_suspects(struct repair *repair)
 {
-	bool all = true;
-
-	if (repair->old) {
-		g_autofree uint32_t *earlier = numbers_new(repair->graph->count, 0);
-
-		for (uint32_t u = 0; u < repair->graph->count; u++)
-			earlier[u] = counterpart(repair->graph, u, repair->old->graph);
-		repair->old_rows = graph_rows(repair->old->graph, repair->old->routes);
-		all = compare_cables(repair, earlier);
-		compare_lids(repair, earlier);
-		compare_senders(repair);
-	} else {
-		memcpy(repair->usable, repair->graph->routable, repair->graph->fabric->port_count);
-	}
-	for (uint32_t u = 0; all && u < repair->graph->count; u++)
+	memcpy(repair->usable, repair->graph->routable, repair->graph->fabric->port_count);
+	if (repair->old && !compare_with_old(repair))
+		return;
+	for (uint32_t u = 0; u < repair->graph->count; u++)
 		inspect_table(repair, u);
 }

@@ -46,7 +46,7 @@ static void build_tree(struct builder *builder, uint32_t t)
 	if (target->offset)
 		growth.new_turn = 0;
 	grower_grow(builder->grower, &tree, &growth);
-	if (!target->port)
+	if (!target->is_host)
 		return;
 	weights_find(&builder->weights, &tree);
 	weights_load(&builder->weights, &tree, 1, forest->loads);
@@ -128,7 +128,7 @@ static void build_in_batches(struct builder *builder, uint32_t first)
 		nursery.growers[i] = grower_new(forest->graph);
 	for (unsigned i = 0; i < BATCH; i++) {
 		nursery.seedlings[i].next = g_malloc(forest->graph->count + 1);
-		weights_init(&nursery.seedlings[i].weights, forest->graph);
+		weights_init(&nursery.seedlings[i].weights, forest->loads);
 	}
 	for (; first < forest->visit_count; first += BATCH) {
 		set_progress(builder, first);
@@ -156,7 +156,7 @@ void build_trees(struct forest *forest, const struct build_recipe *recipe, float
 	bool large = graph_visits(graph) > SERIAL_VISITS_MAX;
 	uint32_t done = 0;
 
-	weights_init(&builder.weights, graph);
+	weights_init(&builder.weights, forest->loads);
 	for (; done < forest->visit_count; done++) {
 		uint32_t t = forest->visits[done];
 
@@ -169,24 +169,24 @@ void build_trees(struct forest *forest, const struct build_recipe *recipe, float
 	build_in_batches(&builder, done);
 	set_progress(&builder, forest->visit_count);
 	for (uint32_t t = 0; t < graph->target_count; t++)
-		if (!graph->targets[t].port && !leading_tree(forest, t))
+		if (!graph->targets[t].is_host && !leading_tree(forest, t))
 			build_tree(&builder, t);
 	weights_destroy(&builder.weights);
 	grower_free(builder.grower);
 }
 
-void build_switch_trees(struct forest *forest)
+void build_other_trees(struct forest *forest)
 {
 	const struct graph *graph = forest->graph;
 
 	for (uint32_t t = 0; t < graph->target_count; t++) {
 		const uint8_t *leader = leading_tree(forest, t);
 
-		if (graph->targets[t].port || !leader)
+		if (graph->targets[t].is_host || !leader)
 			continue;
 		struct tree tree = forest_tree(forest, t);
 
 		memcpy(tree.next, leader, graph->count);
-		tree.next[tree.root] = 0;
+		tree.next[tree.root] = graph->targets[t].port;
 	}
 }

@@ -12,8 +12,8 @@ struct build_recipe {
 	float new_turn; /* of a turn against the ranks, which shuts out others for good */
 };
 
-/* For hosts, and for switches that have none. `spans` are held, one for each lane. */
+/* For hosts, and other LIDs with no host to follow. `spans` are held, one for each lane. */
 void build_trees(struct forest *forest, const struct build_recipe *recipe, float mean,
 		 uint8_t *const *spans);
-/* Any other switch's LID follows one of its hosts, and so needs no turn of its own. */
-void build_switch_trees(struct forest *forest);
+/* Any other LID follows a host of its switch, and so needs no turn of its own. */
+void build_other_trees(struct forest *forest);

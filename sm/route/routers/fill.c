@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ib/base/parallel.h"
+#include "ib/base/vectors.h"
 
 /* Distances to all switches lie in rows of bytes, worked on a vector at a time. */
 enum { VECTOR = 32, STRIP = 16 * VECTOR, FAR = 254, SLOTS_MAX = 255 };
@@ -61,7 +62,7 @@ static void choose_hops(uint8_t *restrict hops, const uint8_t *restrict down,
 }
 
 /* Destinations are independent, so each thread takes a strip of them. */
-static void measure_strip(void *context, unsigned strip, unsigned worker)
+WIDE_VECTORS static void measure_strip(void *context, unsigned strip, unsigned worker)
 {
 	const struct fill *fill = context;
 	const struct graph *graph = fill->graph;
@@ -179,11 +180,12 @@ static uint32_t *number_targets(const struct graph *graph, const port_id *hosts,
 	}
 	for (uint32_t t = 0; t < graph->target_count; t++) {
 		const struct target *target = &graph->targets[t];
+		const struct vertex *vertex = &graph->vertex[target->root];
 
 		if (target->offset)
 			number[t] = number[t - 1];
-		else if (!target->port && graph->vertex[target->root].hosts)
-			number[t] = number[t + 1];
+		else if (!target->port && vertex->host_lids)
+			number[t] = number[vertex->end_target - vertex->host_lids];
 	}
 	return number;
 }
@@ -259,7 +261,7 @@ static const uint8_t *peer_row(const struct fill *fill, const struct link *link)
 	return row_of(fill, is_later(fill, link->channel) ? fill->down : fill->hops, link->peer);
 }
 
-static void find_candidates(const struct fill *fill, struct fan *fan)
+WIDE_VECTORS static void find_candidates(const struct fill *fill, struct fan *fan)
 {
 	uint32_t slots = fill->slots[fill->levels->level[fan->at]];
 

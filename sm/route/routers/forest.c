@@ -32,7 +32,6 @@ static void plan_visits(struct forest *forest)
 		order[other] = u;
 		rounds = MAX(rounds, graph->vertex[u].host_lids);
 	}
-	forest->visits = numbers_new(graph->target_count, 0);
 	for (uint32_t round = 0; round < rounds; round++) {
 		for (uint32_t i = 0; i < graph->count; i++) {
 			const struct vertex *vertex = &graph->vertex[order[i]];
@@ -42,6 +41,13 @@ static void plan_visits(struct forest *forest)
 					vertex->end_target - vertex->host_lids + round;
 		}
 	}
+}
+
+static void visit_aggregation_nodes(struct forest *forest)
+{
+	for (uint32_t t = 0; t < forest->graph->target_count; t++)
+		if (forest->graph->targets[t].port && !forest->graph->targets[t].is_host)
+			forest->visits[forest->visit_count++] = t;
 }
 
 struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane,
@@ -61,6 +67,9 @@ struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const
 						      threads };
 	for (uint32_t t = 0; t < graph->target_count; t++)
 		column_of(forest, t)[graph->targets[t].root] = graph->targets[t].port;
+	forest->visits = numbers_new(graph->target_count, 0);
+	if (loads->with_aggregation)
+		visit_aggregation_nodes(forest);
 	plan_visits(forest);
 	return forest;
 }
@@ -206,8 +215,13 @@ struct tree forest_tree(const struct forest *forest, uint32_t target)
 	return tree;
 }
 
-void weights_init(struct weights *weights, const struct graph *graph)
+void weights_init(struct weights *weights, const struct loads *loads)
 {
+	const struct graph *graph = loads->graph;
+
+	weights->senders = numbers_new(graph->count, 0);
+	for (uint32_t u = 0; u < graph->count; u++)
+		weights->senders[u] = loads_senders(loads, &graph->vertex[u]);
 	weights->paths = numbers_new(graph->count, 0);
 	weights->upstream = numbers_new(graph->count, 0);
 	weights->children = numbers_new(graph->count, 0);
@@ -215,6 +229,7 @@ void weights_init(struct weights *weights, const struct graph *graph)
 
 void weights_destroy(struct weights *weights)
 {
+	g_free(weights->senders);
 	g_free(weights->paths);
 	g_free(weights->upstream);
 	g_free(weights->children);
@@ -229,7 +244,7 @@ void weights_find(struct weights *weights, const struct tree *tree)
 	uint32_t *restrict upstream = weights->upstream, count = 0;
 
 	for (uint32_t u = 0; u < switches; u++) {
-		paths[u] = vertex[u].hosts;
+		paths[u] = weights->senders[u];
 		if (next[u] != NO_ROUTE)
 			children[to[vertex[u].base + next[u]]]++;
 	}

@@ -21,7 +21,10 @@ struct forest {
 	struct ranks *const *ranks; /* by lane, and counting */
 	const uint8_t *lane; /* by LID */
 	uint8_t *columns; /* by target */
-	/* The targets that are hosts: one of each switch in a round, the switches shuffled. */
+	/*
+	 * The targets that are hosts: one of each switch in a round, the switches shuffled. If the
+	 * loads count aggregation nodes, those come first.
+	 */
 	uint32_t *visits, visit_count;
 	unsigned threads;
 };
@@ -34,12 +37,13 @@ enum { BATCH = 32 };
 
 /* How the hosts' paths run through one tree. */
 struct weights {
+	uint32_t *senders; /* by switch */
 	uint32_t *paths; /* by switch: the hosts whose path crosses it */
 	uint32_t *upstream, count; /* all but the root, each before its next hop */
 	uint32_t *children;
 };
 
-void weights_init(struct weights *weights, const struct graph *graph);
+void weights_init(struct weights *weights, const struct loads *loads);
 void weights_destroy(struct weights *weights);
 void weights_find(struct weights *weights, const struct tree *tree);
 /* Adds the load that was found, `sign` times over. */

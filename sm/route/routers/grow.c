@@ -119,7 +119,6 @@ struct grower *grower_new(const struct graph *graph)
 	grower->choice = g_new(port_id, size);
 	grower->onward = g_new(float, size);
 	grower->known_in = g_new0(uint32_t, size);
-	grower->toll = g_new0(float, graph->fabric->port_count + 1);
 	grower->inflow = g_new0(uint64_t, size);
 	grower->pinned = g_new0(bool, size);
 	grower->open = g_new(uint32_t, size);
@@ -468,6 +467,8 @@ static void set_tolls(struct grower *grower, float toll)
 {
 	const struct tree *tree = grower->tree;
 
+	if (tree->sibling_count && !grower->toll)
+		grower->toll = g_new0(float, tree->graph->fabric->port_count + 1);
 	for (unsigned i = 0; i < tree->sibling_count; i++) {
 		for (uint32_t u = 0; u < tree->graph->count; u++) {
 			port_id c = graph_channel(tree->graph, u, tree->siblings[i][u]);

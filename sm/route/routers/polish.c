@@ -14,13 +14,16 @@ struct polisher {
 	struct loads *loads;
 	struct tree tree;
 	struct weights weights;
-	bool hot_only;
+	const uint8_t *neighbours; /* the trees of the root's hosts, if they must stay spread */
+	bool hot_only, spares_hosts;
 	float unrest;
 
 	uint32_t hopeful_count;
 	/* By switch. */
 	float *cost; /* of one more path from there to the root */
 	bool *hot; /* that path crosses a channel above the threshold */
+	bool *settled; /* paths between hosts cross it, and only those of aggregation nodes may move
+			*/
 	bool *hopeful; /* it seemed to have a move, when the batch began */
 	uint32_t *mark, stamp;
 };
@@ -106,6 +109,26 @@ static bool move(struct polisher *polisher, uint32_t u, port_id c)
 	return moved;
 }
 
+/* Whether a switch would send too many of the root's hosts by one port, and more than before. */
+static bool would_crowd(const struct polisher *polisher, uint32_t u, uint8_t port)
+{
+	const struct graph *graph = polisher->graph;
+	unsigned lids = graph->vertex[polisher->tree.root].host_lids, here = 0, there = 0,
+		 cables = 0;
+
+	for (size_t i = 0; i < lids; i++) {
+		uint8_t entry = polisher->neighbours[i * (graph->count + 1) + u];
+
+		here += entry == polisher->tree.next[u];
+		there += entry == port;
+	}
+	if (there < here)
+		return false;
+	for_each_channel(graph, u, c)
+		cables++;
+	return there * cables >= lids;
+}
+
 static bool is_open(const struct polisher *polisher, uint32_t u, port_id c)
 {
 	const struct tree *tree = &polisher->tree;
@@ -115,7 +138,9 @@ static bool is_open(const struct polisher *polisher, uint32_t u, port_id c)
 		if (tree->siblings[i][u] == port && polisher->graph->vertex[u].hosts)
 			return false;
 	return port != tree->next[u] &&
-	       ranks_may_take(tree->ranks, c, tree_exit(tree, polisher->graph->to[c]));
+	       ranks_may_take(tree->ranks, c, tree_exit(tree, polisher->graph->to[c])) &&
+	       !(polisher->neighbours && polisher->graph->vertex[u].hosts &&
+		 would_crowd(polisher, u, port));
 }
 
 static inline port_id cheapest(const struct polisher *polisher, uint32_t u, port_id refused)
@@ -172,6 +197,19 @@ static bool foresee(struct polisher *polisher, uint32_t u)
 	return false;
 }
 
+static void find_settled(struct polisher *polisher)
+{
+	const struct graph *graph = polisher->graph;
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		polisher->settled[u] = graph->vertex[u].hosts;
+	for (uint32_t i = 0; i < polisher->weights.count; i++) {
+		uint32_t u = polisher->weights.upstream[i];
+
+		polisher->settled[graph->to[tree_exit(&polisher->tree, u)]] |= polisher->settled[u];
+	}
+}
+
 /* The searching, which changes nothing that is shared. */
 static void find_hopefuls(void *batch, unsigned item, unsigned worker)
 {
@@ -182,12 +220,15 @@ static void find_hopefuls(void *batch, unsigned item, unsigned worker)
 	weights_find(&polisher->weights, &polisher->tree);
 	if (!appraise_all(polisher) && polisher->hot_only)
 		return;
+	if (polisher->spares_hosts)
+		find_settled(polisher);
 	for (uint32_t i = polisher->weights.count; i--;) {
 		uint32_t u = polisher->weights.upstream[i];
 
 		appraise(polisher, u);
-		polisher->hopeful[u] =
-			(polisher->hot[u] || !polisher->hot_only) && foresee(polisher, u);
+		polisher->hopeful[u] = (polisher->hot[u] || !polisher->hot_only) &&
+				       !(polisher->spares_hosts && polisher->settled[u]) &&
+				       foresee(polisher, u);
 		polisher->hopeful_count += polisher->hopeful[u];
 	}
 }
@@ -214,13 +255,24 @@ static void move_hopefuls(struct polisher *polisher)
 	}
 }
 
-static void polish_pass(struct forest *forest, struct polisher *batch, bool hot_only)
+static void polish_pass(struct forest *forest, struct polisher *batch, bool hot_only,
+			const struct polish_recipe *recipe)
 {
 	for (uint32_t first = 0; first < forest->visit_count; first += BATCH) {
 		unsigned count = MIN(BATCH, forest->visit_count - first);
 
 		for (unsigned i = 0; i < count; i++) {
 			batch[i].tree = forest_tree(forest, forest->visits[first + i]);
+			const struct vertex *root = &forest->graph->vertex[batch[i].tree.root];
+
+			batch[i].neighbours =
+				recipe->keeps_spread ?
+					forest_tree(forest, root->end_target - root->host_lids)
+						.next :
+					NULL;
+			batch[i].spares_hosts =
+				recipe->spares_hosts &&
+				forest->graph->targets[forest->visits[first + i]].is_host;
 			batch[i].hot_only = hot_only;
 		}
 		parallel_for(forest->threads, count, find_hopefuls, batch);
@@ -237,9 +289,10 @@ static void polisher_init(struct polisher *polisher, const struct forest *forest
 				       .loads = forest->loads,
 				       .cost = g_new0(float, size),
 				       .hot = g_new0(bool, size),
+				       .settled = g_new0(bool, size),
 				       .hopeful = g_new0(bool, size),
 				       .mark = g_new0(uint32_t, size) };
-	weights_init(&polisher->weights, forest->graph);
+	weights_init(&polisher->weights, forest->loads);
 }
 
 static void polisher_destroy(struct polisher *polisher)
@@ -247,6 +300,7 @@ static void polisher_destroy(struct polisher *polisher)
 	weights_destroy(&polisher->weights);
 	g_free(polisher->cost);
 	g_free(polisher->hot);
+	g_free(polisher->settled);
 	g_free(polisher->hopeful);
 	g_free(polisher->mark);
 }
@@ -278,7 +332,7 @@ void polish_forest(struct forest *forest, const struct polish_recipe *recipe,
 				 glide(recipe->steepness, pass, passes),
 				 MAX(threshold, (float)limits->bound));
 		polish_pass(forest, batch,
-			    pass >= recipe->most_full_passes || pass + 2 > affordable);
+			    pass >= recipe->most_full_passes || pass + 2 > affordable, recipe);
 	}
 	for (unsigned i = 0; i < BATCH; i++)
 		polisher_destroy(&batch[i]);

@@ -18,6 +18,10 @@ struct polish_recipe {
 	float depth[2], steepness[2];
 	/* Relief counts this share extra, so that an excess wanders on until it meets a gap. */
 	float unrest;
+	/* A switch keeps the hosts of any other switch spread over its cables, for jobs on few
+	 * leaves. */
+	bool keeps_spread;
+	bool spares_hosts; /* only the paths of aggregation nodes move */
 	unsigned least_passes, most_passes; /* a larger fabric gets fewer */
 	unsigned most_full_passes; /* the rest move only the paths that cross the threshold */
 };

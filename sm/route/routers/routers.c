@@ -12,6 +12,7 @@ static const struct polish_recipe tree_polish = {
 	.hop = 1,
 	.depth = { 0.9F, 0.05F },
 	.steepness = { 64, 1000 },
+	.keeps_spread = true,
 	.least_passes = 5,
 	.most_passes = 8,
 	.most_full_passes = 1,
@@ -36,6 +37,16 @@ static const struct polish_recipe final_polish = {
 	.unrest = 0.3F,
 	.least_passes = 1,
 	.most_passes = 20,
+};
+
+static const struct polish_recipe aggregation_polish = {
+	.hop = 1,
+	.depth = { 0.9F, 0.05F },
+	.steepness = { 64, 1000 },
+	.spares_hosts = true,
+	.least_passes = 3,
+	.most_passes = 8,
+	.most_full_passes = 1,
 };
 
 static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
@@ -78,7 +89,7 @@ static void polish_graph(struct forest *forest, const struct load_limits *limits
 	forest_copy_free(copy);
 }
 
-void basis_polish(struct plan_basis *candidate)
+static void polish_tables(struct plan_basis *candidate)
 {
 	const struct shape *shape = candidate->shape;
 	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
@@ -93,7 +104,14 @@ void basis_polish(struct plan_basis *candidate)
 	forest_free(forest);
 }
 
-static void route_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
+void basis_polish(struct plan_basis *candidate)
+{
+	polish_tables(candidate);
+	basis_count_aggregation(candidate);
+}
+
+/* True if the formula alone meets the bound. */
+static bool fill_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
 {
 	const struct shape *shape = candidate->shape;
 	g_autofree uint32_t *order = levels_height_order(shape->levels, candidate->graph);
@@ -104,12 +122,26 @@ static void route_fat_tree(struct plan_basis *candidate, const struct routes *la
 		start_lane(candidate, lane, order, NULL);
 	fill_tables(candidate->graph, shape->levels, order, shape->outline.host_order,
 		    shape->outline.host_count, candidate->routes, candidate->threads);
-	loads_measure(candidate->loads, candidate->graph, candidate->routes, NULL,
-		      candidate->threads);
-	if (loads_busiest(candidate->loads, NULL) > shape->limits.bound) {
-		basis_hold_all(candidate, 1);
-		basis_polish(candidate);
-	}
+	basis_measure(candidate, candidate->loads);
+	return loads_busiest(candidate->loads, NULL) <= shape->limits.bound;
+}
+
+struct plan_basis *basis_by_formula(const struct shape *shape, const struct routes *lanes_of)
+{
+	struct plan_basis *candidate = basis_new(shape, shape->threads);
+
+	if (shape->levels && !shape->graph->aggregators && fill_fat_tree(candidate, lanes_of))
+		return candidate;
+	basis_free(candidate);
+	return NULL;
+}
+
+static void route_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
+{
+	if (fill_fat_tree(candidate, lanes_of))
+		return;
+	basis_hold_all(candidate, 1);
+	polish_tables(candidate);
 }
 
 /* With no `balance`, the ranks stay as they start and nothing is polished. */
@@ -146,7 +178,20 @@ static void route_graph(struct plan_basis *candidate, const struct route_order *
 	}
 	if (balance)
 		polish_graph(forest, limits);
-	build_switch_trees(forest);
+	build_other_trees(forest);
+	forest_write(forest, candidate->routes);
+	forest_free(forest);
+}
+
+/* Aggregation nodes get what the hosts have left. */
+static void spread_aggregation(struct plan_basis *candidate)
+{
+	struct forest *forest = forest_new(candidate->all_loads, candidate->ranks,
+					   candidate->routes->lane, candidate->threads);
+
+	basis_hold_all(candidate, 1);
+	forest_read(forest, candidate->routes);
+	polish_forest(forest, &aggregation_polish, &candidate->shape->limits);
 	forest_write(forest, candidate->routes);
 	forest_free(forest);
 }
@@ -164,5 +209,12 @@ struct plan_basis *basis_route(const struct route_order *order, enum router rout
 		route_graph(candidate, order, NULL, &general_builds[variant], true);
 	else
 		route_graph(candidate, order, NULL, &up_down_build, false);
+	basis_count_aggregation(candidate);
+	if (candidate->all_loads && router != ROUTER_UP_DOWN)
+		spread_aggregation(candidate);
+	for (struct ranks **ranks = candidate->ranks; *ranks; ranks++)
+		(*ranks)->is_reordered = false;
+	candidate->slack = (double)loads_busiest(candidate->loads, NULL) /
+			   (double)MAX(order->shape->limits.bound, 1);
 	return candidate;
 }

@@ -19,19 +19,20 @@ static void add_turn(struct turns *turns, port_id in, port_id out)
 /* The turns that packets for a LID could make into and out of a channel. */
 static void list_turns(const struct scheduler *scheduler, port_id c, lid_t lid, struct turns *turns)
 {
-	const struct graph *graph = scheduler->graph;
+	/* Copies let the compiler keep their pointers in registers. */
+	const struct graph copy = *scheduler->graph, *graph = &copy;
+	const uint8_t **flushed = scheduler->flushed.rows, **after = scheduler->after.rows;
 	const struct vertex *vertex = &graph->vertex[graph->from[c]];
 	uint32_t v = graph->to[c];
 
 	turns->count = 0;
 	add_turn(turns, c, graph_channel(graph, v, scheduler->before.rows[v][lid]));
 	add_turn(turns, c, graph_channel(graph, v, scheduler->after.rows[v][lid]));
-	for (port_id back = vertex->first; back < vertex->end; back++) {
+	for (port_id back = vertex->first, end = vertex->end; back < end; back++) {
 		uint32_t x = graph->to[back];
 
-		if (x < graph->count &&
-		    (scheduler->flushed.rows[x][lid] == graph->far_number[back] ||
-		     scheduler->after.rows[x][lid] == graph->far_number[back]))
+		if (x < graph->count && (flushed[x][lid] == graph->far_number[back] ||
+					 after[x][lid] == graph->far_number[back]))
 			add_turn(turns, graph->reverse[back], c);
 	}
 }

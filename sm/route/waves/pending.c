@@ -18,25 +18,26 @@ void tables_share(const struct graph *graph, struct tables *tables, const struct
 
 void pending_set(struct scheduler *scheduler, uint32_t u, lid_t lid, uint8_t entry)
 {
-	uint8_t *row = routes_edit(scheduler->after.routes, scheduler->graph->vertex[u].node);
-
-	row[lid] = entry;
-	scheduler->after.rows[u] = row;
+	scheduler->after.rows[u] =
+		routes_set(scheduler->after.routes, scheduler->graph->vertex[u].node, lid, entry);
 	scheduler->changed++;
 }
 
-static void find_pending_at(struct scheduler *scheduler, uint32_t u)
+static void find_pending_at(struct scheduler *scheduler, uint32_t u, const struct lft *blank)
 {
-	const uint8_t *row = scheduler->after.rows[u], *goal = scheduler->goal[u];
+	node_id node = scheduler->graph->vertex[u].node;
+	const struct lft *table = scheduler->after.routes->lft[node] ?: blank,
+			 *goal = scheduler->candidate->routes->lft[node] ?: blank;
 	lid_t top = scheduler->after.routes->top;
 	unsigned end = top / LFT_BLOCK + 1;
 
-	for (unsigned at = 0; (at = table_next_difference(row, goal, at, end)) < end; at++) {
-		struct block block = { u, at * LFT_BLOCK, 0 };
+	for (unsigned at = 0; (at = lft_next_difference(table, goal, at, end)) < end; at++) {
+		struct block block = { u, at * LFT_BLOCK, lft_differences(table, goal, at) };
 
-		for (lid_t lid = MAX(block.first, 1); lid < block.first + LFT_BLOCK && lid <= top;
-		     lid++)
-			block.entries |= (uint64_t)(row[lid] != goal[lid]) << lid % LFT_BLOCK;
+		if (!at)
+			block.entries &= ~UINT64_C(1);
+		if (at == end - 1)
+			block.entries &= UINT64_MAX >> (LFT_BLOCK - 1 - top % LFT_BLOCK);
 		if (block.entries)
 			g_array_append_val(scheduler->pending, block);
 	}
@@ -44,9 +45,12 @@ static void find_pending_at(struct scheduler *scheduler, uint32_t u)
 
 void pending_find(struct scheduler *scheduler)
 {
+	struct lft *blank = lft_new(scheduler->after.routes->top, NULL);
+
 	g_array_set_size(scheduler->pending, 0);
 	for (uint32_t u = 0; u < scheduler->graph->count; u++)
-		find_pending_at(scheduler, u);
+		find_pending_at(scheduler, u, blank);
+	shared_release(blank);
 }
 
 void pending_visit(struct scheduler *scheduler, visitor *visit)

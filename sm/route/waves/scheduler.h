@@ -53,7 +53,7 @@ typedef void visitor(struct scheduler *scheduler, uint32_t u, lid_t lid);
 
 /* With a copy of the routes, or NULL for none. */
 void tables_set(const struct graph *graph, struct tables *tables, const struct routes *routes);
-/* For tables that will not be edited. */
+/* For routes that nobody else will edit. */
 void tables_share(const struct graph *graph, struct tables *tables, const struct routes *routes);
 
 /* An entry is pending while `after` differs from the goal there. */

@@ -34,9 +34,20 @@ static port_id old_channel(const struct scheduler *scheduler, uint32_t u, lid_t 
 static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
 	port_id c = old_channel(scheduler, u, lid);
+	struct lane *lane = &scheduler->lanes[scheduler->lane];
 
-	if (c != NO_CHANNEL && scheduler->lanes[scheduler->lane].common)
-		scheduler->lanes[scheduler->lane].common = moves_take_turns(scheduler, c, lid);
+	if (c == NO_CHANNEL || !lane->common)
+		return;
+	uint32_t v = scheduler->graph->to[c];
+
+	/* If the goal has no entry here, those that lead here are pending too, and have their turn.
+	 */
+	if (scheduler->goal[u][lid] == NO_ROUTE && scheduler->goal[v][lid] == NO_ROUTE)
+		lane->common = ranks_fit(
+			lane->ranks, c,
+			graph_channel(scheduler->graph, v, scheduler->after.rows[v][lid]));
+	else
+		lane->common = moves_take_turns(scheduler, c, lid);
 }
 
 /* An entry that leads nowhere only keeps others waiting. */
@@ -65,7 +76,7 @@ static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid
 static struct ranks *ranks_of_tree(const struct scheduler *scheduler, const struct routes *routes)
 {
 	struct ranks *ranks =
-		ranks_new(scheduler->graph, scheduler->candidate->ranks[scheduler->lane]->rank);
+		ranks_share(scheduler->graph, scheduler->candidate->ranks[scheduler->lane]);
 
 	if (!routes)
 		return ranks;
@@ -114,8 +125,7 @@ static void blank_refused(struct scheduler *scheduler)
 static void clear_the_way(struct scheduler *scheduler, bool spare_hosts)
 {
 	struct lane *lane = &scheduler->lanes[scheduler->lane];
-	struct sift *sift = sift_new(shape_complete(scheduler->candidate->shape)->graph,
-				     scheduler->after.routes, scheduler->lane);
+	struct sift *sift = sift_new(scheduler->graph, scheduler->after.routes, scheduler->lane);
 
 	reset_ranks(scheduler, scheduler->candidate->routes, NULL);
 	uint64_t cut = sift_hold_host_turns(sift, lane->ranks);
@@ -169,7 +179,9 @@ static void commit(struct scheduler *scheduler, bool only_blanks)
 	if (!scheduler->changed)
 		return;
 	pending_retire(scheduler);
-	tables_set(scheduler->graph, &scheduler->before, scheduler->after.routes);
+	/* With nothing pending, nothing is edited again. */
+	(scheduler->pending->len ? tables_set : tables_share)(scheduler->graph, &scheduler->before,
+							      scheduler->after.routes);
 	if (only_blanks && waves->len && !scheduler->flush && !scheduler->blanks_wait) {
 		struct wave *last = &g_array_index(waves, struct wave, waves->len - 1);
 
@@ -194,8 +206,9 @@ static void change_lanes(struct scheduler *scheduler)
 {
 	const struct routes *goal = scheduler->candidate->routes;
 	struct routes *routes = scheduler->after.routes;
+	bool any = memcmp(routes->lane, goal->lane, goal->top + 1) != 0;
 
-	for (lid_t lid = 1; lid <= goal->top; lid++)
+	for (lid_t lid = 1; any && lid <= goal->top; lid++)
 		for (uint32_t u = 0;
 		     routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
 			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
@@ -246,7 +259,12 @@ static void run(struct scheduler *scheduler)
 	/* The broken paths of a repair wait for these rounds. A takeover is in no such hurry. */
 	unsigned rounds = scheduler->candidate->is_adopted ? PATIENT_ROUNDS_MAX : LOOSE_ROUNDS_MAX;
 
-	pending_visit(scheduler, blank_if_circling);
+	for (uint32_t u = 0; u < scheduler->graph->count; u++) {
+		if (scheduler->graph->vertex[u].has_loopback) {
+			pending_visit(scheduler, blank_if_circling);
+			break;
+		}
+	}
 	change_lanes(scheduler);
 	for (unsigned round = 1;; round++) {
 		for_each_loose_lane(scheduler)
@@ -297,16 +315,17 @@ static void destroy(void *object)
 	g_free(waves);
 }
 
-static void count_if_set(struct scheduler *scheduler, uint32_t u, lid_t lid)
-{
-	scheduler->waiting += scheduler->after.rows[u][lid] != NO_ROUTE;
-}
-
 /* Whether the goal only fills blanks: then every mix is a part of it. */
-static bool only_fills(struct scheduler *scheduler)
+static bool only_fills(const struct scheduler *scheduler)
 {
-	pending_visit(scheduler, count_if_set);
-	return !scheduler->waiting;
+	for (unsigned i = 0; i < scheduler->pending->len; i++) {
+		struct block block = g_array_index(scheduler->pending, struct block, i);
+
+		for_each_difference(scheduler, block, lid)
+			if (scheduler->after.rows[block.at][lid] != NO_ROUTE)
+				return false;
+	}
+	return true;
 }
 
 /* `have`, cut to the size of the goal and to the switches that are there. */
@@ -334,13 +353,15 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 				       .pending = g_array_new(false, false, sizeof(struct block)),
 				       .waves = g_array_new(false, false, sizeof(struct wave)) };
 	struct routes *start = fit_to(candidate, have);
+	/* Then it serves for the tables that are only read. */
+	bool suits = have && have->top >= start->top && have->node_count >= start->node_count;
 	bool same_tree = keep_branches(&scheduler, start);
 	struct tables *tables[] = { &scheduler.flushed, &scheduler.before, &scheduler.after };
 	struct waves *waves = g_new0(struct waves, 1);
 
-	tables_share(graph, &scheduler.flushed, start);
-	tables_share(graph, &scheduler.before, start);
-	tables_set(graph, &scheduler.after, start);
+	tables_share(graph, &scheduler.flushed, suits ? have : start);
+	tables_share(graph, &scheduler.before, suits ? have : start);
+	(suits ? tables_share : tables_set)(graph, &scheduler.after, start);
 	if (have)
 		pending_find(&scheduler);
 	if (!only_fills(&scheduler))

@@ -169,10 +169,35 @@ static void toggle_flush(struct run *run)
 		ports[id].unrouted = ports[ports[id].peer].unrouted = !ports[id].unrouted;
 }
 
+/* An aggregation node's paths are no load. */
+static void rename_host(struct run *run)
+{
+	port_id id = any_port(run, run->fabric, is_host_port);
+	struct node *node = id == NO_PORT ? NULL : node_of(run->fabric, id);
+
+	if (node)
+		g_strlcpy(node->description,
+			  node_is_aggregation(node) ? "host" : "Aggregation Node",
+			  sizeof(node->description));
+}
+
+static void add_host(struct run *run)
+{
+	struct fabric *fabric = run->fabric;
+	port_id far = any_port(run, fabric, is_free_port);
+
+	if (far == NO_PORT)
+		return;
+	node_id node = fabric_add_node(fabric, NODE_ADAPTER, 0xadd000 + fabric->node_count, 1);
+
+	fabric_set_port_guid(fabric, port_id_of(fabric, node, 1), fabric->nodes[node].guid);
+	fabric_connect(fabric, port_id_of(fabric, node, 1), far);
+}
+
 static void (*const changes[])(struct run *) = {
-	cut_cable,   cut_cable,	   cut_cable,	 remove_switch, remove_host,
-	restore,     restore,	   swap_cables,	 add_switch,	replace_switch,
-	change_lids, toggle_flush, toggle_flush, toggle_flush,
+	cut_cable,    cut_cable,    cut_cable,	 remove_switch,	 remove_host, restore,
+	restore,      swap_cables,  add_switch,	 replace_switch, change_lids, toggle_flush,
+	toggle_flush, toggle_flush, rename_host, rename_host,	 add_host,
 };
 
 /* Both ends of a cable agree, as they do in a fabric that was discovered. */

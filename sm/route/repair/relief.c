@@ -1,0 +1,143 @@
+/*
+ * A tree grows against the prices of one moment, so all that a cut has moved take the same cheap
+ * way. Here each of them that ends up on a hot cable chooses again, and sees the others' load.
+ */
+#include <glib.h>
+
+#include "sm/route/repair/repair.h"
+
+/*
+ * Above these multiples of a fresh plan's busiest link, an entry moves: one that is to be written
+ * anyway, and one that is not.
+ */
+#define WARM 1.05F
+#define HOT 1.25F
+/* Above this one it is worth counting all turns, to find room for more. */
+#define STIFLING 1.5F
+
+/* In hops: the price of a path too many on a cable twice as busy as that, and of a new turn. */
+enum { EXCESS_HOPS = 32, NEW_TURN_HOPS = 4 };
+
+struct relief {
+	struct repair *repair;
+	const struct graph *graph;
+	const struct tree *tree;
+	struct loads *loads;
+};
+
+/* The busiest cable on a switch's path, as a multiple of a fresh plan's busiest. */
+static float heat(const struct relief *relief, uint32_t u)
+{
+	float most = 0;
+
+	for (port_id c; (c = tree_exit(relief->tree, u)) != NO_CHANNEL; u = relief->graph->to[c])
+		most = MAX(most, loads_weighted(relief->loads, c));
+	return most / MAX(relief->loads->threshold, 1);
+}
+
+static void shift_load(const struct relief *relief, uint32_t u, int32_t paths)
+{
+	for (port_id c; (c = tree_exit(relief->tree, u)) != NO_CHANNEL;) {
+		loads_add(relief->loads, c, paths);
+		relief->repair->weight[u = relief->graph->to[c]] += paths;
+	}
+}
+
+/* For each of the switch's paths, if they went by `c`. It stops counting at `limit`. */
+static float cost_by(const struct relief *relief, uint32_t u, port_id c, float cost, float limit)
+{
+	const struct loads *loads = relief->loads;
+	float paths = (float)relief->repair->weight[u];
+	float steepness = EXCESS_HOPS * loads->hop / MAX(loads->threshold, 1);
+
+	for (; c != NO_CHANNEL && cost < limit; c = tree_exit(relief->tree, relief->graph->to[c])) {
+		float load = loads_weighted(loads, c) + paths * relief->graph->slowness[c];
+
+		if (relief->graph->to[c] == u)
+			return INFINITY;
+		cost += loads->hop + load + steepness * loads_excess(loads, load);
+	}
+	return cost;
+}
+
+/* The highest rank by which packets come to a switch, in the tree and in the tables. */
+static void find_inflows(const struct relief *relief, uint32_t u, uint64_t *now, uint64_t *before)
+{
+	const struct graph *graph = relief->graph;
+
+	*now = *before = 0;
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++) {
+		uint64_t rank = relief->tree->ranks->rank[graph->reverse[c]];
+
+		if (relief->tree->next[graph->to[c]] == graph->far_number[c])
+			*now = MAX(*now, rank);
+		if (relief->repair->before[graph->to[c]] == graph->far_number[c])
+			*before = MAX(*before, rank);
+	}
+}
+
+static bool is_siblings(const struct tree *tree, uint32_t u, port_id c)
+{
+	for (unsigned i = 0; i < tree->sibling_count; i++)
+		if (tree->siblings[i][u] == tree->graph->number[c])
+			return true;
+	return false;
+}
+
+/* With `any_turn` it tries turns against the ranks too. */
+static port_id cheapest(const struct relief *relief, uint32_t u, bool any_turn)
+{
+	const struct tree *tree = relief->tree;
+	const struct ranks *ranks = tree->ranks;
+	float hop = relief->loads->hop, least = cost_by(relief, u, tree_exit(tree, u), 0, INFINITY);
+	port_id best = NO_CHANNEL;
+	uint64_t inflow, old_inflow;
+
+	find_inflows(relief, u, &inflow, &old_inflow);
+	for_each_channel(relief->graph, u, c) {
+		port_id next = tree_exit(tree, relief->graph->to[c]);
+		bool fits = ranks_fit(ranks, c, next) && ranks->rank[c] > inflow;
+		float cost = (fits ? 0 : NEW_TURN_HOPS * hop) +
+			     (ranks->rank[c] > old_inflow ? 0 : DELAY_HOPS * hop);
+
+		if (!fits && !(any_turn && (!ranks->flexible || ranks_may_take(ranks, c, next))))
+			continue;
+		cost = cost_by(relief, u, c, cost, least);
+		if (cost < least && !is_siblings(tree, u, c) &&
+		    (fits || !ranks->flexible || tree_may_repoint(tree, u, c))) {
+			least = cost;
+			best = c;
+		}
+	}
+	return best;
+}
+
+void repair_relieve(struct repair *repair, const struct tree *tree, const struct target *target,
+		    uint32_t count)
+{
+	struct relief relief = { repair, repair->graph, tree, repair_loads(repair, target) };
+	/* A turn against the ranks may shut out one that a later LID needs, unless a span is held.
+	 */
+	bool any_turn = tree->ranks->uses && repair->span;
+	bool may_count = repair->stage < STAGE_COUNTING && !tree->ranks->ahead;
+
+	for (uint32_t i = 0; i < count; i++) {
+		uint32_t u = repair->moved[i];
+		int32_t paths = repair->weight[u];
+
+		if (!paths ||
+		    heat(&relief, u) <= (repair->after[u] == repair->before[u] ? HOT : WARM))
+			continue;
+		shift_load(&relief, u, -paths);
+		port_id c = cheapest(&relief, u, any_turn);
+
+		if (c != NO_CHANNEL)
+			tree_repoint(tree, u, c);
+		shift_load(&relief, u, paths);
+		if (!may_count || repair->is_stifled || heat(&relief, u) <= STIFLING)
+			continue;
+		shift_load(&relief, u, -paths);
+		repair->is_stifled = cheapest(&relief, u, true) != NO_CHANNEL;
+		shift_load(&relief, u, paths);
+	}
+}
