@@ -4,8 +4,11 @@
 #include "sm/route/repair/repair.h"
 #include "sm/route/routers/forest.h"
 
-/* A turn against the ranks may shut out one that a later LID needs, so it is the last resort. */
-enum { NEW_TURN_HOPS = 32 };
+/*
+ * Prices in hops. A turn against the ranks may shut out one that a later LID needs, so it is the
+ * last resort; and a longer path is better than one that must wait for a flush.
+ */
+enum { NEW_TURN_HOPS = 32, DELAY_HOPS = 8 };
 
 void repair_gather(const struct repair *repair, const lid_t *lids, unsigned count,
 		   uint8_t *restrict columns)

@@ -15,14 +15,17 @@
 /* Above this one it is worth counting all turns, to find room for more. */
 #define STIFLING 1.5F
 
-/* In hops: the price of a path too many on a cable twice as busy as that, and of a new turn. */
-enum { EXCESS_HOPS = 32, NEW_TURN_HOPS = 4 };
+/* In hops: the prices of a cable twice as busy as that, of a new turn, and of waiting for a flush.
+ */
+enum { EXCESS_HOPS = 32, NEW_TURN_HOPS = 4, DELAY_HOPS = 64 };
 
 struct relief {
 	struct repair *repair;
 	const struct graph *graph;
 	const struct tree *tree;
 	struct loads *loads;
+	/* By switch that has moved: the highest rank by which packets still come in the old way. */
+	uint64_t *inflow;
 };
 
 /* The busiest cable on a switch's path, as a multiple of a fresh plan's busiest. */
@@ -43,6 +46,20 @@ static void shift_load(const struct relief *relief, uint32_t u, int32_t paths)
 	}
 }
 
+/* Whether a new entry would make a turn against the ranks with an old one, before or after it. */
+static bool must_wait(const struct relief *relief, port_id c)
+{
+	const struct graph *graph = relief->graph;
+	const struct ranks *ranks = relief->tree->ranks;
+	const uint8_t *before = relief->repair->before;
+	uint32_t u = graph->from[c], v = graph->to[c];
+
+	return before[u] != graph->number[c] &&
+	       ((relief->inflow[u] && ranks->rank[c] <= relief->inflow[u]) ||
+		(before[v] != relief->tree->next[v] &&
+		 !ranks_fit(ranks, c, graph_channel(graph, v, before[v]))));
+}
+
 /* For each of the switch's paths, if they went by `c`. It stops counting at `limit`. */
 static float cost_by(const struct relief *relief, uint32_t u, port_id c, float cost, float limit)
 {
@@ -55,25 +72,11 @@ static float cost_by(const struct relief *relief, uint32_t u, port_id c, float c
 
 		if (relief->graph->to[c] == u)
 			return INFINITY;
+		if (must_wait(relief, c))
+			cost += DELAY_HOPS * loads->hop;
 		cost += loads->hop + load + steepness * loads_excess(loads, load);
 	}
 	return cost;
-}
-
-/* The highest rank by which packets come to a switch, in the tree and in the tables. */
-static void find_inflows(const struct relief *relief, uint32_t u, uint64_t *now, uint64_t *before)
-{
-	const struct graph *graph = relief->graph;
-
-	*now = *before = 0;
-	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++) {
-		uint64_t rank = relief->tree->ranks->rank[graph->reverse[c]];
-
-		if (relief->tree->next[graph->to[c]] == graph->far_number[c])
-			*now = MAX(*now, rank);
-		if (relief->repair->before[graph->to[c]] == graph->far_number[c])
-			*before = MAX(*before, rank);
-	}
 }
 
 static bool is_siblings(const struct tree *tree, uint32_t u, port_id c)
@@ -91,18 +94,16 @@ static port_id cheapest(const struct relief *relief, uint32_t u, bool any_turn)
 	const struct ranks *ranks = tree->ranks;
 	float hop = relief->loads->hop, least = cost_by(relief, u, tree_exit(tree, u), 0, INFINITY);
 	port_id best = NO_CHANNEL;
-	uint64_t inflow, old_inflow;
+	uint64_t inflow = tree_inflow(tree, tree->next, u);
 
-	find_inflows(relief, u, &inflow, &old_inflow);
 	for_each_channel(relief->graph, u, c) {
 		port_id next = tree_exit(tree, relief->graph->to[c]);
 		bool fits = ranks_fit(ranks, c, next) && ranks->rank[c] > inflow;
-		float cost = (fits ? 0 : NEW_TURN_HOPS * hop) +
-			     (ranks->rank[c] > old_inflow ? 0 : DELAY_HOPS * hop);
 
 		if (!fits && !(any_turn && (!ranks->flexible || ranks_may_take(ranks, c, next))))
 			continue;
-		cost = cost_by(relief, u, c, cost, least);
+		float cost = cost_by(relief, u, c, fits ? 0 : NEW_TURN_HOPS * hop, least);
+
 		if (cost < least && !is_siblings(tree, u, c) &&
 		    (fits || !ranks->flexible || tree_may_repoint(tree, u, c))) {
 			least = cost;
@@ -112,10 +113,20 @@ static port_id cheapest(const struct relief *relief, uint32_t u, bool any_turn)
 	return best;
 }
 
+static void find_inflows(struct relief *relief, uint32_t count)
+{
+	const struct repair *repair = relief->repair;
+
+	relief->inflow = g_new0(uint64_t, relief->graph->count);
+	for (uint32_t i = 0; i < count; i++)
+		relief->inflow[repair->moved[i]] =
+			tree_inflow(relief->tree, repair->before, repair->moved[i]);
+}
+
 void repair_relieve(struct repair *repair, const struct tree *tree, const struct target *target,
 		    uint32_t count)
 {
-	struct relief relief = { repair, repair->graph, tree, repair_loads(repair, target) };
+	struct relief relief = { repair, repair->graph, tree, repair_loads(repair, target), NULL };
 	/* A turn against the ranks may shut out one that a later LID needs, unless a span is held.
 	 */
 	bool any_turn = tree->ranks->uses && repair->span;
@@ -128,6 +139,8 @@ void repair_relieve(struct repair *repair, const struct tree *tree, const struct
 		if (!paths ||
 		    heat(&relief, u) <= (repair->after[u] == repair->before[u] ? HOT : WARM))
 			continue;
+		if (!relief.inflow)
+			find_inflows(&relief, count);
 		shift_load(&relief, u, -paths);
 		port_id c = cheapest(&relief, u, any_turn);
 
@@ -140,4 +153,5 @@ void repair_relieve(struct repair *repair, const struct tree *tree, const struct
 		repair->is_stifled = cheapest(&relief, u, true) != NO_CHANNEL;
 		shift_load(&relief, u, paths);
 	}
+	g_free(relief.inflow);
 }

@@ -62,9 +62,6 @@ struct repair {
 	unsigned forced_count;
 };
 
-/* Prices in hops. A longer path is better than one that must wait for a flush. */
-enum { DELAY_HOPS = 8 };
-
 /* The loads by which a target's paths are chosen. */
 static inline struct loads *repair_loads(const struct repair *repair, const struct target *target)
 {

@@ -60,6 +60,17 @@ void tree_hold(const struct tree *tree)
 				   exit_after(tree, tree_exit(tree, u)));
 }
 
+uint64_t tree_inflow(const struct tree *tree, const uint8_t *next, uint32_t u)
+{
+	const struct graph *graph = tree->graph;
+	uint64_t inflow = 0;
+
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
+		if (next[graph->to[c]] == graph->far_number[c])
+			inflow = MAX(inflow, tree->ranks->rank[graph->reverse[c]]);
+	return inflow;
+}
+
 /* Lists the channels by which a switch's children come in. False if one may not turn into `c`. */
 static bool list_inputs(const struct tree *tree, uint32_t u, port_id c, port_id *inputs,
 			unsigned *count)
@@ -173,17 +184,6 @@ static inline float fare(const struct grower *grower, uint32_t u, port_id c, uin
 	else if (earlier && grower->tree->ranks->rank[c] <= grower->inflow[u])
 		price += grower->growth->delay;
 	return grower->tree->sibling_count ? price + grower->toll[c] : price;
-}
-
-static void find_inflow(struct grower *grower, uint32_t u)
-{
-	const struct graph *graph = grower->graph;
-	const uint64_t *rank = grower->tree->ranks->rank;
-
-	grower->inflow[u] = 0;
-	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
-		if (grower->growth->earlier[graph->to[c]] == graph->far_number[c])
-			grower->inflow[u] = MAX(grower->inflow[u], rank[graph->reverse[c]]);
 }
 
 /* Notes `c`, and then `exit`, as the way for `u` if that is allowed and is its cheapest so far. */
@@ -315,7 +315,7 @@ static void begin(struct grower *grower)
 		if (graph->vertex[u].part != graph->vertex[tree->root].part)
 			continue;
 		if (grower->growth->earlier)
-			find_inflow(grower, u);
+			grower->inflow[u] = tree_inflow(tree, grower->growth->earlier, u);
 		grower->open[grower->open_count++] = u;
 		grower->cost[u] = INFINITY;
 	}

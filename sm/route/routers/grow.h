@@ -29,6 +29,8 @@ static inline port_id tree_exit(const struct tree *tree, uint32_t u)
 
 /* Takes all its turns. They must fit. */
 void tree_hold(const struct tree *tree);
+/* The highest rank by which packets come to a switch, if they follow the column `next`. */
+uint64_t tree_inflow(const struct tree *tree, const uint8_t *next, uint32_t u);
 /* Sends a switch down another channel, which must not lead back to it, if all turns can be had. */
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c);
 /* False if it is known that some child could not follow. It changes nothing. */

@@ -18,6 +18,9 @@ static const struct polish_recipe tree_polish = {
 	.most_full_passes = 1,
 };
 
+/* A cable this far above the bound counts for more than an even spread. */
+#define UNBEARABLE 1.08
+
 static const struct polish_recipe graph_polish = {
 	.hop = 0.25F,
 	.depth = { 0.25F, 0.04F },
@@ -89,6 +92,20 @@ static void polish_graph(struct forest *forest, const struct load_limits *limits
 	forest_copy_free(copy);
 }
 
+static void polish_tree(struct forest *forest, const struct load_limits *limits)
+{
+	struct load_limits bearable = *limits;
+	struct polish_recipe crowding = tree_polish;
+
+	polish_forest(forest, &tree_polish, limits);
+	if ((double)loads_busiest(forest->loads, NULL) <= UNBEARABLE * (double)limits->bound)
+		return;
+	bearable.bound = (uint64_t)((1 + UNBEARABLE) / 2 * (double)limits->bound);
+	crowding.keeps_spread = false;
+	crowding.most_full_passes = 0;
+	polish_forest(forest, &crowding, &bearable);
+}
+
 static void polish_tables(struct plan_basis *candidate)
 {
 	const struct shape *shape = candidate->shape;
@@ -97,7 +114,7 @@ static void polish_tables(struct plan_basis *candidate)
 
 	forest_read(forest, candidate->routes);
 	if (shape->levels)
-		polish_forest(forest, &tree_polish, &shape->limits);
+		polish_tree(forest, &shape->limits);
 	else
 		polish_graph(forest, &shape->limits);
 	forest_write(forest, candidate->routes);

@@ -173,6 +173,7 @@ static struct fabric *reversed(const struct fabric *fabric)
 		const struct node *node = &fabric->nodes[last - id];
 
 		fabric_add_node(copy, node->type, node->guid, node->port_count);
+		memcpy(copy->nodes[id].description, node->description, sizeof(node->description));
 	}
 	for (port_id id = 0; id < fabric->port_count; id++) {
 		const struct port *port = &fabric->ports[id];

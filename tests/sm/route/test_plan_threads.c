@@ -52,17 +52,19 @@ START_TEST(a_plan_is_rebalanced_while_it_is_repaired)
 	struct fabric *fabric = sample_addressed("fattree3:8", 0);
 	struct plan *whole = plan_of(fabric, 1);
 	struct plan *cut = plan_without(whole, port_towards(fabric, "leaf2-1", "spine2-1"));
+	struct plan *back = plan_after(cut, fabric);
 	pthread_t thread;
 	void *better;
 
-	pthread_create(&thread, NULL, rebalance, cut);
-	struct plan *worse = plan_without(cut, port_towards(fabric, "leaf3-1", "spine3-2"));
+	pthread_create(&thread, NULL, rebalance, back);
+	struct plan *worse = plan_without(back, port_towards(fabric, "leaf3-1", "spine3-2"));
 
 	pthread_join(thread, &better);
 	assert_plan(worse, "repaired");
 	assert_plan(better, "rebalanced");
 	shared_release(better);
 	shared_release(worse);
+	shared_release(back);
 	shared_release(cut);
 	shared_release(whole);
 	shared_release(fabric);
