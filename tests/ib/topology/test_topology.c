@@ -175,16 +175,16 @@ START_TEST(generators_have_their_sizes_and_survive_a_round_trip)
 		const char *spec;
 		struct fabric_size size;
 	} cases[] = {
-		{ "fattree2:8", { 12, 32, 64 } },
-		{ "fattree2:8:3", { 7, 12, 24 } },
-		{ "fattree3:4,shuffle", { 20, 16, 48 } },
-		{ "torus:4x2x3:2", { 24, 48, 108 } },
-		{ "torus:5:1", { 5, 5, 10 } },
-		{ "hyperx:3x4:1", { 12, 12, 42 } },
-		{ "dragonfly:4:2:2", { 36, 72, 162 } },
-		{ "dragonfly+:8:3", { 24, 48, 120 } },
-		{ "random:40:5:2,seed=4", { 40, 80, 180 } },
-		{ "fattree2:4,drop-links=1,drop-hosts=1,rate=2xXDR", { 6, 1, 1 } },
+		{ "fattree2:8", { 12, 32, 64, 0 } },
+		{ "fattree2:8:3", { 7, 12, 24, 0 } },
+		{ "fattree3:4,shuffle", { 20, 16, 48, 0 } },
+		{ "torus:4x2x3:2", { 24, 48, 108, 0 } },
+		{ "torus:5:1", { 5, 5, 10, 0 } },
+		{ "hyperx:3x4:1", { 12, 12, 42, 0 } },
+		{ "dragonfly:4:2:2", { 36, 72, 162, 0 } },
+		{ "dragonfly+:8:3", { 24, 48, 120, 0 } },
+		{ "random:40:5:2,seed=4", { 40, 80, 180, 0 } },
+		{ "fattree2:4,drop-links=1,drop-hosts=1,rate=2xXDR", { 6, 1, 1, 0 } },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -225,6 +225,8 @@ START_TEST(wrong_generators_are_refused)
 		{ "random:1:4:1", "2 switches" },
 		{ "fattree2:4,drop-links=2", "is none of" },
 		{ "fattree2:4,shufle", "\"shufle\"" },
+		{ "fattree2:4,rails=0", "is none of" },
+		{ "fattree2:8,rails=3", "multiple of the rails" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
