@@ -20,7 +20,8 @@ struct survey {
 	struct shared shared;
 	uint64_t number; /* counts from 1 */
 	uint64_t started; /* when the discovery began: nothing in it is older */
-	bool link_up; /* our own */
+	bool link_up; /* our own, and something answers behind it */
+	bool lacks_pkey; /* nothing can, since our port lacks the P_Key that SMPs need */
 	lid_t own_lid, sm_lid; /* as our port holds them */
 	/* What taking this fabric would destroy, if no policy was given. Empty if nothing. */
 	char objection[256];

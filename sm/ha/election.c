@@ -378,6 +378,15 @@ static void stand(struct ha *ha)
 	announce(ha, &ha->knows_role);
 }
 
+static const char *advise_on_link(const struct survey *survey)
+{
+	if (survey->lacks_pkey)
+		return "this port lacks the management key 0xffff, and cannot reach the fabric. "
+		       "List it in the master's manager.allowed, and see that its switch port is "
+		       "MgmtAllowed";
+	return "this port's link is down; check its cable and the far end";
+}
+
 static bool is_cut_off(struct ha *ha)
 {
 	struct journal *journal = ha->subnet->journal;
@@ -388,8 +397,8 @@ static bool is_cut_off(struct ha *ha)
 	if (is_stale)
 		request_discovery(ha);
 	if (link_down && !is_stale)
-		journal_open_problem(journal, SEVERITY_ERROR, "own_link_down", "",
-				     "this port's link is down; check its cable and the far end");
+		journal_open_problem(journal, SEVERITY_ERROR, "own_link_down", "", "%s",
+				     advise_on_link(ha->survey));
 	else
 		journal_close_problem(journal, "own_link_down", "");
 	if (ha->adapter_present && !link_down)
@@ -399,7 +408,8 @@ static bool is_cut_off(struct ha *ha)
 		election_set_role(ha, SM_NOT_ACTIVE, "it is stopping");
 	else if (!is_stale)
 		election_set_role(ha, SM_DISCOVERING,
-				  link_down ? "its own link is down" : "its adapter has gone");
+				  link_down ? "it cannot reach the fabric" :
+					      "its adapter has gone");
 	ha->leader = NULL;
 	announce(ha, &ha->knows_role);
 	return true;

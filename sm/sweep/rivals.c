@@ -42,13 +42,26 @@ static bool is_counted(const struct model *model, port_id port)
 	return fabric->ports[port].guid == fabric->ports[model->self].guid;
 }
 
-static struct survey *make_survey(struct model *model)
+/* A port whose link is down may lack it too, and gets it as the link comes up. */
+static bool lacks_pkey(const struct sweep *sweep)
 {
+	const struct model *model = sweep->model;
+	uint16_t pkey = sweep->writer.dialect->smp_pkey, index;
+
+	return pkey && !own_link_is_up(model) && model->self != NO_PORT &&
+	       model->fabric->ports[model->self].state > PORT_DOWN &&
+	       mai_pkey_index(sweep->traps.channel, pkey, &index) == VSTATUS_NOT_FOUND;
+}
+
+static struct survey *make_survey(const struct sweep *sweep)
+{
+	struct model *model = sweep->model;
 	const struct fabric *fabric = model->fabric;
 	struct survey *survey = g_malloc0(sizeof(*survey) + RIVALS_MAX * sizeof(struct rival));
 
 	shared_init(survey, g_free);
 	survey->link_up = own_link_is_up(model);
+	survey->lacks_pkey = lacks_pkey(sweep);
 	if (!survey->link_up)
 		return survey;
 	survey->own_lid = field_get(port_info_of(model, model->self), model->layout->port.lid);
@@ -109,7 +122,8 @@ static bool has_newcomer(const struct sweep *sweep, const struct survey *survey,
 
 static bool says_the_same(const struct survey *a, const struct survey *b)
 {
-	return a->link_up == b->link_up && a->own_lid == b->own_lid && a->sm_lid == b->sm_lid &&
+	return a->link_up == b->link_up && a->lacks_pkey == b->lacks_pkey &&
+	       a->own_lid == b->own_lid && a->sm_lid == b->sm_lid &&
 	       a->rival_count == b->rival_count &&
 	       /* They were zeroed whole. NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
 	       memcmp(a->rivals, b->rivals, a->rival_count * sizeof(struct rival)) == 0;
@@ -122,9 +136,9 @@ void rivals_update(struct sweep *sweep)
 	bool asked = agenda_take(model, WORK_SURVEY);
 
 	if (!model_take_stale(model, STALE_SURVEY) && old && !asked &&
-	    old->link_up == own_link_is_up(model))
+	    old->link_up == own_link_is_up(model) && old->lacks_pkey == lacks_pkey(sweep))
 		return;
-	struct survey *survey = make_survey(model);
+	struct survey *survey = make_survey(sweep);
 	bool meets_other = old && (has_newcomer(sweep, survey, old) ||
 				   (*old->objection && !rivals_are_cleared(sweep)));
 	bool needs_verdict = !old || asked || old->link_up != survey->link_up || meets_other ||

@@ -96,6 +96,7 @@ const struct sweep_dialect omnipath_dialect = {
 	.configure_vls = opa_configure_vls,
 	.may_activate = may_activate,
 	.always_reregisters = true,
+	.smp_pkey = PKEY_FULL | PKEY_DEFAULT,
 	.port_tables =
 		(const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, OPA_ATTR_SL_TO_SC, OPA_ATTR_SC_TO_SL,
 				    OPA_ATTR_SC_TO_SC, OPA_ATTR_SC_TO_VLT, OPA_ATTR_SC_TO_VLNT,

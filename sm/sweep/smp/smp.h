@@ -210,6 +210,7 @@ struct sweep_dialect {
 	/* Reads, by table_read(), what only the SA needs. Optional. */
 	void (*take_inventory)(struct writer *writer, port_id port);
 	const uint16_t *port_tables; /* for model_new() */
+	uint16_t smp_pkey; /* without which no SMP is let into the fabric; 0 if none is needed */
 	bool arms_with_settings; /* one Set may give a port its settings and arm it */
 	bool has_alias_guids;
 	bool always_reregisters; /* hosts obey ClientReregister without announcing that they do */

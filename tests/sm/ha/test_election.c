@@ -1,4 +1,5 @@
 #include <infiniband/umad_sm.h>
+#include <inttypes.h>
 
 #include "sm/ha/ha.h"
 #include "tests/support/managers.h"
@@ -259,6 +260,33 @@ START_TEST(a_master_that_loses_its_link_steps_down)
 }
 END_TEST
 
+START_TEST(a_standby_without_the_management_key_says_so)
+{
+	static const char tenant[] = "partitions: {red: {pkey: 0x10, full: [all]}}\n";
+	struct testbed *bed = managers_bed(DIALECT_OMNIPATH);
+	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 9, tenant);
+	struct testbed_daemon *standby = testbed_start(
+		bed,
+		&(struct testbed_options){ .host = LAST_HOST, .priority = 4, .policy = tenant });
+	g_autofree char *listed =
+		g_strdup_printf("%smanager: {allowed: [%#" PRIx64 ", %#" PRIx64 "]}\n", tenant,
+				managers_guid(bed, FIRST_HOST), managers_guid(bed, LAST_HOST));
+	struct error err;
+
+	ck_assert(
+		testbed_run_until(bed, testbed_has_problem(standby, "own_link_down"), SECONDS(12)));
+	ck_assert_status(standby, "manager.allowed");
+	ck_assert_uint_eq(testbed_count_events(standby, NULL, "link is down"), 0);
+
+	json_auto_t *answer = testbed_reload(master, listed, &err);
+
+	ck_assert_msg(answer, "%s", err.text);
+	ck_assert(testbed_run_until(bed, standby->subnet->role == SM_STANDBY, SECONDS(30)));
+	ck_assert(!testbed_has_problem(standby, "own_link_down"));
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(an_adapter_may_come_late_and_be_reset)
 {
 	for_each_dialect(dialect) {
@@ -365,6 +393,6 @@ SUITE("election", those_who_start_together_elect_the_best,
       a_handover_on_request_holds_against_priority, a_handover_that_fails_leaves_the_fabric_managed,
       a_clean_stop_hands_over_first, fabrics_cabled_together_end_with_one_master,
       a_master_that_loses_its_link_steps_down, an_adapter_may_come_late_and_be_reset,
-      a_stop_with_the_link_down_changes_the_role_once,
+      a_standby_without_the_management_key_says_so, a_stop_with_the_link_down_changes_the_role_once,
       a_master_that_does_not_hand_over_stops_all_writing,
       a_standby_can_take_the_fabric_as_soon_as_it_is_listed)
