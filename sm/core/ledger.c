@@ -10,6 +10,7 @@
 enum { DELETIONS_KEPT = 4096, WITHDRAWALS_KEPT = 1 << 16 };
 
 struct entry {
+	struct entry *earlier, *later; /* among those of its kind that are not deleted */
 	uint64_t sequence, origin;
 	uint32_t value_size;
 	bool deleted, contested;
@@ -27,6 +28,9 @@ struct ledger {
 	pthread_mutex_t lock;
 	GHashTable *by_key; /* owns the entries */
 	GTree *by_sequence;
+	struct chain {
+		struct entry *first, *last;
+	} by_kind[UINT8_MAX + 1];
 	size_t deletions, withdrawals; /* of kinds that follow the master, and that are merged */
 	uint32_t writer;
 	/*
@@ -258,6 +262,19 @@ static struct entry *entry_new(const struct ledger_record *record)
 	return entry;
 }
 
+static void chain_append(struct chain *chain, struct entry *entry)
+{
+	entry->earlier = chain->last;
+	*(chain->last ? &chain->last->later : &chain->first) = entry;
+	chain->last = entry;
+}
+
+static void chain_remove(struct chain *chain, const struct entry *entry)
+{
+	*(entry->earlier ? &entry->earlier->later : &chain->first) = entry->later;
+	*(entry->later ? &entry->later->earlier : &chain->last) = entry->earlier;
+}
+
 static void replace(struct ledger *ledger, const struct ledger_record *record)
 {
 	const struct entry *old = find(ledger, record);
@@ -273,6 +290,10 @@ static void replace(struct ledger *ledger, const struct ledger_record *record)
 		*tally -= old->deleted;
 		g_tree_remove(ledger->by_sequence, old);
 	}
+	if (old && !old->deleted)
+		chain_remove(&ledger->by_kind[record->kind], old);
+	if (!entry->deleted)
+		chain_append(&ledger->by_kind[record->kind], entry);
 	g_hash_table_add(ledger->by_key, entry);
 	g_tree_insert(ledger->by_sequence, entry, entry);
 	*tally += entry->deleted;
@@ -526,12 +547,7 @@ void ledger_each(struct ledger *ledger, enum ledger_kind kind,
 		 void (*visit)(void *context, const struct ledger_record *record), void *context)
 {
 	pthread_mutex_lock(&ledger->lock);
-	for (GTreeNode *at = g_tree_node_first(ledger->by_sequence); at;
-	     at = g_tree_node_next(at)) {
-		const struct entry *entry = g_tree_node_key(at);
-
-		if (entry->bytes[0] != kind || entry->deleted)
-			continue;
+	for (const struct entry *entry = ledger->by_kind[kind].first; entry; entry = entry->later) {
 		struct ledger_record record = record_of(entry);
 
 		visit(context, &record);

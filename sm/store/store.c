@@ -14,6 +14,7 @@
 #include "sm/store/state_file.h"
 
 #define RETRY_PAUSE SECONDS(2)
+#define ORDER_PRECEDENCE MILLISECONDS(20)
 #define WATCH_INTERVAL SECONDS(10)
 #define USUAL_LOG_LIMIT (4 << 20)
 
@@ -28,6 +29,8 @@ struct store {
 	struct state_file state;
 	struct history_file history;
 	uint64_t state_retry, history_retry;
+	uint64_t orders_stored, orders_expected_until;
+	atomic_bool is_running; /* on its own thread, and not about to close */
 	_Atomic uint64_t history_size;
 	atomic_bool history_waits;
 	struct worker worker;
@@ -97,6 +100,7 @@ void store_close(struct store *store)
 {
 	if (!store)
 		return;
+	store->is_running = false;
 	worker_destroy(&store->worker);
 	g_queue_clear_full(&store->jobs, release_job);
 	database_destroy(&store->state.database);
@@ -122,11 +126,32 @@ static bool save_history(struct store *store)
 	return !store->history_waits && history_file_save(&store->history);
 }
 
+/*
+ * A commit takes several syncs, and callers wait for orders alone. So while those come one upon
+ * another, the other records go with the next. Returns when to call again.
+ */
+static uint64_t save_state(struct store *store, uint64_t now)
+{
+	struct ledger *ledger = store->state.ledger;
+	uint64_t orders = MAX(ledger_head(ledger, LANE_ORDERS), ledger_head(ledger, LANE_POLICY));
+	bool has_orders = orders != store->orders_stored;
+
+	if (now < store->state_retry)
+		return store->state_retry;
+	if (!has_orders && now < store->orders_expected_until && store->is_running)
+		return store->orders_expected_until;
+	store->state_retry = state_file_save(&store->state) ? 0 : now + RETRY_PAUSE;
+	store->orders_stored = orders;
+	if (has_orders && store->is_running)
+		store->orders_expected_until = g_get_monotonic_time() + ORDER_PRECEDENCE;
+	return store->state_retry ?: NEVER;
+}
+
 /* One job a step, so that the state is never long behind. */
 uint64_t store_step(struct store *store, uint64_t now)
 {
-	if (now >= store->state_retry)
-		store->state_retry = state_file_save(&store->state) ? 0 : now + RETRY_PAUSE;
+	uint64_t state_due = save_state(store, now);
+
 	tend(store, &store->state.database);
 	if (now >= store->history_retry)
 		store->history_retry = save_history(store) ? 0 : now + RETRY_PAUSE;
@@ -136,7 +161,7 @@ uint64_t store_step(struct store *store, uint64_t now)
 
 	pthread_mutex_unlock(&store->lock);
 	if (!job)
-		return MIN(store->state_retry ?: NEVER, store->history_retry ?: NEVER);
+		return MIN(state_due, store->history_retry ?: NEVER);
 	history_file_run(&store->history, job->run, job->argument);
 	release_job(job);
 	return 0;
@@ -144,6 +169,7 @@ uint64_t store_step(struct store *store, uint64_t now)
 
 int store_start(struct store *store, struct error *err)
 {
+	store->is_running = true;
 	return worker_start(&store->worker, "store", err);
 }
 

@@ -15,6 +15,8 @@ struct warm *warm_new(struct model *model, struct slices *slices)
 void warm_free(struct warm *warm)
 {
 	shared_release(warm->copy);
+	shared_release(warm->recording);
+	shared_release(warm->recorded);
 	g_free(warm);
 }
 

@@ -1,5 +1,6 @@
 /* The digests of each switch, and the master's record of them. */
 #include "sm/core/peers.h"
+#include "sm/core/snapshot.h"
 #include "sm/sweep/warm/private.h"
 
 #define RECORDING_PAUSE SECONDS(1)
@@ -138,27 +139,59 @@ static bool is_alone(struct subnet *subnet)
 	return alone;
 }
 
+/* As after a change of keys, which leaves the cables and the routes alone. */
+static bool is_as_recorded(const struct warm *warm, node_id node)
+{
+	const struct snapshot *old = warm->recorded, *new = warm->recording;
+
+	if (!old || old->term != warm->model->term || old->fabric != new->fabric ||
+	    old->routes != new->routes || node >= new->fabric->node_count ||
+	    old->devices[node] != new->devices[node])
+		return false;
+	for (unsigned number = 1; number <= new->fabric->nodes[node].port_count; number++) {
+		port_id peer = port_of(new->fabric, node, number)->peer;
+
+		if (peer == NO_PORT || !is_end_port(new->fabric, peer))
+			continue;
+		node_id host = node_id_of(new->fabric, peer);
+
+		if (old->devices[host] != new->devices[host] ||
+		    trie_find(old->vports.by_host, peer) != trie_find(new->vports.by_host, peer))
+			return false;
+	}
+	return true;
+}
+
 uint64_t digests_step(struct warm *warm, uint64_t generation)
 {
 	const struct model *model = warm->model;
 
 	if (warm->next_recorded == NO_NODE) {
-		if (generation == warm->recorded_generation || is_alone(model->subnet))
+		if (generation == warm->recorded_generation)
 			return NEVER;
+		if (is_alone(model->subnet)) {
+			shared_release(g_steal_pointer(&warm->recorded));
+			return NEVER;
+		}
 		if (model->now < warm->next_recording)
 			return warm->next_recording;
 		warm->recorded_generation = generation;
+		shared_release(warm->recording);
+		warm->recording = slot_hold(&model->subnet->snapshot);
 		warm->next_recorded = 0;
 	}
 	for (unsigned count = 0; warm->next_recorded < model->fabric->node_count;
 	     warm->next_recorded++) {
-		if (!is_live_switch(model->fabric, warm->next_recorded))
+		if (!is_live_switch(model->fabric, warm->next_recorded) ||
+		    is_as_recorded(warm, warm->next_recorded))
 			continue;
 		if (count++ == SWITCHES_PER_STEP)
 			return 0;
 		record_switch(model, warm->next_recorded);
 	}
 	end_round(model);
+	shared_release(warm->recorded);
+	warm->recorded = g_steal_pointer(&warm->recording);
 	warm->next_recorded = NO_NODE;
 	warm->next_recording = model->now + RECORDING_PAUSE;
 	return 0;

@@ -28,6 +28,8 @@ struct warm {
 	struct slices *slices;
 
 	uint64_t recorded_generation, next_recording;
+	/* The snapshots with which this round began, and the last that ended. Or NULL. */
+	const struct snapshot *recording, *recorded;
 	node_id next_recorded; /* NO_NODE between rounds */
 
 	struct routes *copy;
