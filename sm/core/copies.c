@@ -32,3 +32,12 @@ bool copies_are_authenticated(struct subnet *subnet)
 	shared_release(policy);
 	return has_key;
 }
+
+bool copies_are_exposed(struct subnet *subnet, const struct policy *policy)
+{
+	const struct policy_secrets *secrets = &policy->secrets;
+
+	return !secrets->replication_secret && !secrets->m_key &&
+	       (secrets->port_m_keys.count ||
+		(!secrets->m_key_given && ledger_has(subnet->ledger, LEDGER_M_KEY)));
+}

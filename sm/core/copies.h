@@ -6,6 +6,8 @@
 #include "sm/core/ledger.h"
 #include "sm/core/subnet.h"
 
+struct policy;
+
 /* A manager that has been silent for this long is no longer waited for. */
 #define COPY_LIFETIME SECONDS(2)
 
@@ -29,3 +31,5 @@ struct copies {
 bool copies_have(struct subnet *subnet, enum ledger_lane lane, uint64_t sequence, json_t *lacking);
 /* This manager has a key for copies, and takes no policy that is not signed with it. */
 bool copies_are_authenticated(struct subnet *subnet);
+/* Ports hold M_Keys, yet there is no key to sign copies with, so any host may have sent one. */
+bool copies_are_exposed(struct subnet *subnet, const struct policy *policy);

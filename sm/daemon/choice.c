@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "sm/core/copies.h"
 #include "sm/daemon/state.h"
 #include "sm/policy/change.h"
 #include "sm/policy/shared.h"
@@ -45,16 +46,6 @@ struct policy *choice_compose(const struct policy_source *file, const struct edi
 	return policy;
 }
 
-/* Ports hold M_Keys, yet there is no key to sign copies with, so any host may have sent one. */
-static bool is_exposed(struct daemon *daemon, const struct policy *file)
-{
-	const struct policy_secrets *secrets = &file->secrets;
-
-	return !secrets->replication_secret && !secrets->m_key &&
-	       (secrets->port_m_keys.count ||
-		(!secrets->m_key_given && ledger_has(daemon->subnet.ledger, LEDGER_M_KEY)));
-}
-
 /* `written` with the options, if this manager can run on it without a restart. */
 static struct policy *if_usable(struct daemon *daemon, const struct policy *written,
 				struct error *err)
@@ -95,7 +86,7 @@ static void try_candidate(struct daemon *daemon, const struct policy_source *fil
 {
 	bool is_file = g_bytes_equal(candidate->shared, file->shared);
 
-	if (!is_file && is_exposed(daemon, file->policy)) {
+	if (!is_file && copies_are_exposed(&daemon->subnet, file->policy)) {
 		error_set(&choice->fault, -EPERM,
 			  "the fabric has M_Keys, but copies are not signed; set a "
 			  "replication_secret on every manager");
@@ -112,7 +103,8 @@ static void try_candidate(struct daemon *daemon, const struct policy_source *fil
 static void fall_back(struct daemon *daemon, const struct policy_source *file, GBytes *fallback,
 		      struct choice *choice)
 {
-	GBytes *shared = is_exposed(daemon, file->policy) ? file->shared : fallback;
+	GBytes *shared =
+		copies_are_exposed(&daemon->subnet, file->policy) ? file->shared : fallback;
 	struct policy *written = compose(file, shared, NULL);
 
 	choice->policy = written ? choice_with_options(daemon, written, NULL) : NULL;

@@ -97,7 +97,7 @@ static bool is_sound(enum ledger_lane lane, const uint8_t *bytes, size_t size, s
 }
 
 bool batch_apply(struct ledger *ledger, enum ledger_lane lane, const uint8_t *bytes, size_t size,
-		 uint64_t writer, uint64_t *reached)
+		 uint64_t writer, bool with_tenants, uint64_t *reached)
 {
 	if (size < BATCH_HEADER)
 		return false;
@@ -113,7 +113,8 @@ bool batch_apply(struct ledger *ledger, enum ledger_lane lane, const uint8_t *by
 	for (size_t at = BATCH_HEADER; at < size;) {
 		at += read_entry(bytes + at, size - at, lane, &record);
 		record.origin = writer;
-		if (ledger_lane(record.kind) == lane)
+		if (ledger_lane(record.kind) == lane &&
+		    (with_tenants || !ledger_is_of_tenants(record.kind)))
 			ledger_receive(into, &record);
 	}
 	ledger_end(into);

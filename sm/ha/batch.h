@@ -16,4 +16,4 @@ GBytes *batch_make(struct ledger *ledger, enum ledger_lane lane, uint64_t since,
  * nothing changed, if it is malformed or would take the ledger beyond RECORDS_MAX.
  */
 bool batch_apply(struct ledger *ledger, enum ledger_lane lane, const uint8_t *bytes, size_t size,
-		 uint64_t writer, uint64_t *reached);
+		 uint64_t writer, bool with_tenants, uint64_t *reached);

@@ -26,7 +26,7 @@ struct candidate election_self(const struct ha *ha)
 		.version = PACKET_VERSION,
 		.standing = standing_shown(ha),
 		.yielded = ha->yielded,
-		.knows_tenants = true,
+		.knows_tenants = !ha->replica.refuses_tenants || ha->subnet->has_tenants,
 		.lacks_partitions = !ha->policy->partitions.count,
 	};
 }

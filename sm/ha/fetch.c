@@ -126,7 +126,7 @@ static void apply(struct ha *ha, struct partner *partner, enum ledger_lane lane)
 	uint64_t before = ledger_head(ledger, lane);
 	bool was_whole = fetch_is_whole(partner);
 	bool taken = batch_apply(ledger, lane, intake->fetch.bytes, intake->fetch.size,
-				 partner->run, &intake->reached);
+				 partner->run, !ha->replica.refuses_tenants, &intake->reached);
 
 	end_fetch(&intake->fetch);
 	intake->whole |= taken;

@@ -124,6 +124,11 @@ void replica_step(struct ha *ha)
 	/* Not sooner: the task cannot be woken while it is being created. */
 	if (!replica->greetings++)
 		ledger_watch(ha->subnet->ledger, wake, ha->task);
+	if (replica->refuses_tenants != copies_are_exposed(ha->subnet, ha->policy)) {
+		replica->refuses_tenants = !replica->refuses_tenants;
+		for_each_partner(ha, partner)
+			fetch_reset(partner, LANE_ORDERS);
+	}
 	for_each_peer(ha, peer)
 		meet(ha, peer);
 	replica->in_sync = false;

@@ -76,6 +76,7 @@ struct replica {
 	uint64_t standing;
 	uint64_t counted_term, counted_orders; /* what `standing` takes account of */
 	bool in_sync;
+	bool refuses_tenants; /* they would let any host get round the M_Keys */
 };
 
 enum handover_phase { HANDOVER_NONE, HANDOVER_CATCHING_UP, HANDOVER_OFFERED };

@@ -92,8 +92,10 @@ void strays_report(struct ha *ha, const struct peer *peer)
 {
 	const char *fault = stray_fault(ha, peer);
 	const char *remedy =
-		would_drop_tenants(ha, peer) ? "Run this version of maism there, or stop it" :
-		peer->as.version	     ? "Give it this policy, and reload it" :
+		would_drop_tenants(ha, peer) ?
+			"Run this version of maism there, with a replication_secret on "
+			"every manager, or stop it" :
+		peer->as.version ? "Give it this policy, and reload it" :
 				   "Stop it or, if it has the same partitions, list it and every "
 				   "maism in manager.allowed and reload";
 	bool rules = peer->as.info.state == SM_MASTER;
@@ -128,8 +130,6 @@ static void order(struct ha *ha, struct peer *peer, enum sm_control control)
 /* A maism is left a standby: it refuses a fabric whose partitions it would remove. */
 static void disable_or_enable(struct ha *ha, struct peer *peer)
 {
-	if (peer->as.knows_tenants)
-		return;
 	if (peer->as.version ? would_drop_tenants(ha, peer) : stray_fault(ha, peer) != NULL) {
 		peer->kept_out = true;
 		if (peer_is(peer, SM_STANDBY))

@@ -15,7 +15,7 @@ static void apply_twice(const uint8_t *data, size_t size)
 	struct ledger *ledger = ledger_new();
 
 	for (unsigned i = 0; i < 2 * LANE_COUNT; i++)
-		batch_apply(ledger, i / 2, data, size, 1, &(uint64_t){ 0 });
+		batch_apply(ledger, i / 2, data, size, 1, true, &(uint64_t){ 0 });
 	ledger_free(ledger);
 }
 

@@ -205,10 +205,10 @@ START_TEST(a_batch_is_taken_whole_or_not_at_all)
 	g_autoptr(GBytes) batch = batch_make(source, LANE_ORDERS, 0, 1, true);
 	const uint8_t *bytes = g_bytes_get_data(batch, &size);
 
-	ck_assert(!batch_apply(copy, LANE_ORDERS, bytes, size - 1, 2, &reached));
-	ck_assert(!batch_apply(copy, LANE_BULK, bytes, size, 2, &reached));
+	ck_assert(!batch_apply(copy, LANE_ORDERS, bytes, size - 1, 2, true, &reached));
+	ck_assert(!batch_apply(copy, LANE_BULK, bytes, size, 2, true, &reached));
 	ck_assert_uint_eq(ledger_sequence(copy), 0);
-	ck_assert(batch_apply(copy, LANE_ORDERS, bytes, size, 2, &reached));
+	ck_assert(batch_apply(copy, LANE_ORDERS, bytes, size, 2, true, &reached));
 	ck_assert_ledgers_eq(source, copy);
 
 	g_autoptr(GBytes) echo = batch_make(copy, LANE_ORDERS, 0, 2, true);

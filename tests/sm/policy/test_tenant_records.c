@@ -44,7 +44,8 @@ static void copy(struct ledger *from, struct ledger *to, bool with_tenants)
 		batch_make(from, LANE_ORDERS, 0, GPOINTER_TO_SIZE(to), with_tenants);
 
 	ck_assert(batch_apply(to, LANE_ORDERS, g_bytes_get_data(batch, NULL),
-			      g_bytes_get_size(batch), GPOINTER_TO_SIZE(from), &(uint64_t){ 0 }));
+			      g_bytes_get_size(batch), GPOINTER_TO_SIZE(from), true,
+			      &(uint64_t){ 0 }));
 }
 
 static void assert_members(struct ledger *ledger, const char *expected)

@@ -101,9 +101,9 @@ static unsigned fill(struct testbed_daemon *master, const char *host, unsigned f
 	struct error err;
 
 	for (unsigned count = 0;; count++) {
-		g_autofree char *arguments =
-			g_strdup_printf("{'action': 'create', 'partition': '%u', 'members': ['%s']}",
-					first_key + count, host);
+		g_autofree char *arguments = g_strdup_printf(
+			"{'action': 'create', 'partition': '%u', 'members': ['%s']}",
+			first_key + count, host);
 		json_auto_t *result = try(master, arguments, &err);
 
 		if (!result) {
@@ -305,6 +305,34 @@ START_TEST(a_manager_that_knows_no_tenants_is_kept_out_while_there_are_any)
 }
 END_TEST
 
+START_TEST(no_unsigned_tenant_gets_round_the_m_keys)
+{
+	static const char policy[] = CLOSED "keys: {file: keys}\n";
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+
+	testbed_write(bed, "keys", "port_m_keys: {0x0002c90300000091: 0xa1}\n");
+
+	struct testbed_daemon *master = incident_start(bed, policy);
+	struct testbed_daemon *other = managers_add(bed, LAST_HOST, 0, policy);
+
+	order(master, CREATE_RED);
+	record_put_member(other->subnet->ledger, 0x10, tenant_tag("red"), "node00004", false,
+			  false);
+	testbed_run_for(bed, SECONDS(5));
+	ck_assert(!traffic_reaches(bed, 4, 5, 0x10));
+	ck_assert_problem(master, "stray_manager", "replication_secret");
+	testbed_write(
+		bed, "keys",
+		"port_m_keys: {0x0002c90300000091: 0xa1}\nreplication_secret: 0123456789abcdef");
+	incident_order(master, "reload", NULL);
+	json_decref(testbed_call(other, "reload", NULL, NULL));
+	testbed_run_for(bed, SECONDS(15));
+	ck_assert(other->subnet->has_tenants);
+	ck_assert_role(other, SM_STANDBY);
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(the_members_of_a_tenant_that_lost_its_key_are_dropped)
 {
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
@@ -374,4 +402,5 @@ SUITE("tenancy", a_change_is_in_force_on_return_and_costs_its_own_ports,
       a_silent_host_is_named_and_its_switch_port_shuts_it_out,
       a_manager_that_knows_no_tenants_is_kept_out_while_there_are_any,
       the_members_of_a_tenant_that_lost_its_key_are_dropped,
-      a_pod_has_its_key_before_or_after_it_starts, an_export_holds_the_tenants)
+      a_pod_has_its_key_before_or_after_it_starts, no_unsigned_tenant_gets_round_the_m_keys,
+      an_export_holds_the_tenants)
