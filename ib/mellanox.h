@@ -27,7 +27,6 @@ enum mellanox_port_info {
 enum mellanox_adaptive_info {
 	MELLANOX_RECOVERY_ENABLED = FIELD(3, 3, 1),
 	MELLANOX_ADAPTIVE_ENABLED = FIELD(3, 7, 1),
-	MELLANOX_ADAPTIVE_GROUP_CAP = FIELD(6, 4, 12),
 };
 
 enum general_capability {

@@ -340,8 +340,12 @@ static int read_end(struct reading *reading)
 	uint64_t said;
 
 	reading->ended = true;
-	if (!take_number(reading, count, count, &said))
-		return damaged(reading, "it counts other answers than it holds");
+	if (!take_number(reading, count, count, &said)) {
+		g_autofree char *cause = g_strdup_printf(
+			"it counts other answers than it holds, which would be \"end %x\"", count);
+
+		return damaged(reading, cause);
+	}
 	return reading->twin->fabric->node_count ? 0 : damaged(reading, "it has no node");
 }
 
@@ -392,6 +396,25 @@ bool twin_is_file(const char *path)
 	return is_twin;
 }
 
+/* Only an edit can make two, and nothing says which of them is meant. */
+static int check_single(const struct reading *reading)
+{
+	const struct twin *twin = reading->twin;
+
+	for (unsigned i = 0; i < twin->settled; i++) {
+		const struct answer *answer = twin_answer(twin, i);
+
+		if (twin_find(twin, answer->port, answer->attribute, answer->modifier) != answer)
+			return error_set(reading->err, -EINVAL,
+					 "%s: node %016" PRIx64 " has two answers for port %x, "
+					 "attribute %x and modifier %" PRIx32 ". Delete one",
+					 reading->path, node_of(twin->fabric, answer->port)->guid,
+					 twin->fabric->ports[answer->port].number,
+					 answer->attribute, answer->modifier);
+	}
+	return 0;
+}
+
 int twin_load(const char *path, struct twin **twin, struct error *err)
 {
 	struct reading reading = { .path = path, .err = err };
@@ -407,11 +430,14 @@ int twin_load(const char *path, struct twin **twin, struct error *err)
 	int result = read_lines(&reading);
 
 	gzclose(reading.file);
+	if (!result) {
+		twin_settle(reading.twin);
+		result = check_single(&reading);
+	}
 	if (result) {
 		twin_free(reading.twin);
 		return result;
 	}
-	twin_settle(reading.twin);
 	*twin = reading.twin;
 	return 0;
 }

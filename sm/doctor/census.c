@@ -5,6 +5,7 @@
 #include <infiniband/umad_types.h>
 #include <inttypes.h>
 
+#include "ib/identity.h"
 #include "sm/doctor/private.h"
 #include "sm/pipeline/pacing.h"
 #include "sm/pipeline/smp_request.h"
@@ -170,34 +171,28 @@ static void weigh_guid(struct census *census, port_id near, bool is_unique)
 static void take_node_info(struct census *census, port_id near, uint8_t *info)
 {
 	struct fabric *fabric = census->fabric;
-	const struct attr_layout *layout = attr_layout(fabric->dialect);
-	uint64_t guid = field_get(info, layout->node.guid),
-		 port_guid = field_get(info, layout->node.port_guid);
-	unsigned type = field_get(info, layout->node.type),
-		 ports = field_get(info, layout->node.port_count),
-		 number = field_get(info, layout->node.local_port);
-	node_id node = fabric_find_node(fabric, guid);
-	port_id holder = fabric_find_port(fabric, port_guid);
+	struct identity id;
+	bool is_possible = identity_read(fabric->dialect, info, &id);
+	node_id node = fabric_find_node(fabric, id.guid);
+	port_id holder = fabric_find_port(fabric, id.port_guid);
 
 	if (!weigh(census->evidence, BELIEF_NODE_INFO,
-		   guid && port_guid && type >= NODE_ADAPTER && type <= NODE_ROUTER && ports &&
-			   ports <= PORT_NUMBER_MAX && number <= ports &&
-			   (number || (near == NO_PORT && type == NODE_SWITCH)),
-		   near, "%s a device with GUID 0, or type %u and port %u of %u",
-		   near == NO_PORT ? "this port is on" : "leads to", type, number, ports))
+		   is_possible && (id.local_port || near == NO_PORT), near,
+		   "%s a device with GUID 0, or type %u and port %u of %u",
+		   near == NO_PORT ? "this port is on" : "leads to", id.type, id.local_port,
+		   id.port_count))
 		return;
 	if (node == NO_NODE && holder == NO_PORT) {
-		census->overflowed |= !twin_has_room(census->twin, ports);
+		census->overflowed |= !twin_has_room(census->twin, id.port_count);
 		if (census->overflowed)
 			return;
-		node = add_node(census, type, guid, ports);
+		node = add_node(census, id.type, id.guid, id.port_count);
 	}
-	if (node == NO_NODE || fabric->nodes[node].type != type ||
-	    fabric->nodes[node].port_count != ports) {
+	if (node == NO_NODE || !identity_fits(&id, &fabric->nodes[node])) {
 		weigh_guid(census, near, false);
 		return;
 	}
-	port_id found = port_id_of(fabric, node, number);
+	port_id found = port_id_of(fabric, node, id.local_port);
 
 	if (fabric->ports[end_port_of(fabric, found)].guid) {
 		visit_of(census, near)->sees = found;

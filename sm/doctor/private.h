@@ -87,6 +87,8 @@ bool census_overflowed(const struct census *census);
 
 /* questions.c */
 
+enum { IB_POSITION_SHIFT = 28 }; /* in a multicast table's modifier */
+
 uint32_t port_info_modifier(const struct fabric *fabric, port_id port);
 /* Each round asks what the answers so far allow. False when there is no such round. */
 bool questions_ask(struct census *census, const struct twin *twin, unsigned round);

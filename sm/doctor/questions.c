@@ -8,7 +8,7 @@
 #define ONE (UINT32_C(1) << OPA_COUNT_SHIFT)
 #define KNOWS_EXTENDED_SPEEDS (UINT32_C(1) << 31)
 
-enum { PKEYS_MAX = 1024, IB_POSITION_SHIFT = 28, IB_HIGH_SHIFT = 16, INPUT_SHIFT = 8 };
+enum { PKEYS_MAX = 1024, IB_HIGH_SHIFT = 16, INPUT_SHIFT = 8 };
 
 struct subject {
 	struct census *census;
@@ -186,7 +186,7 @@ static void ask_other_maps(struct subject it)
 		if (!map_from(&it, first_input(&it)))
 			continue;
 		for (unsigned input = 1; input <= it.node->port_count; input++)
-			if (is_further_input(&it, input) && !map_from(&it, input))
+			if (is_further_input(&it, input) && input != sample_input(&it))
 				ask(&it, map_attribute(&it), map_modifier(&it, input));
 	}
 }

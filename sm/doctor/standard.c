@@ -5,7 +5,7 @@
 #include "ib/routes.h"
 #include "sm/doctor/private.h"
 
-enum { IB_POSITION_SHIFT = 28, FIRST_KEY = FIELD(0, 0, 16) };
+enum { FIRST_KEY = FIELD(0, 0, 16) };
 
 /* The belief that a refusal contradicts, or BELIEF_COUNT if it is another file's business. */
 static enum belief belief_about(enum dialect dialect, uint16_t attribute)

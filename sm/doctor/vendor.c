@@ -33,17 +33,21 @@ static void judge_fdr10(const struct twin *twin, struct evidence *evidence, port
 static void judge_general_info(const struct twin *twin, struct evidence *evidence, port_id id)
 {
 	const uint8_t *info = twin_data(twin, id, MELLANOX_ATTR_GENERAL_INFO);
-	const struct answer *extended =
-		extended_port_info(twin, id + is_on_switch(twin->fabric, id));
 
-	if (info && extended) {
+	if (!info)
+		return;
+	/* A switch gives the one at its port 0, and the other at port 1. */
+	const struct answer *extended =
+		extended_port_info(twin, id + !twin->fabric->ports[id].number);
+
+	if (extended) {
 		bool announced = field_get(info, general_info_field(GENERAL_EXTENDED_PORT_INFO));
 
 		weigh(evidence, BELIEF_GENERAL_INFO, announced == !extended->status, id,
 		      "has bit %u %s, and answers ExtendedPortInfo with status %#x",
 		      GENERAL_EXTENDED_PORT_INFO, announced ? "set" : "clear", extended->status);
 	}
-	if (info && port_can_virtualize(twin->fabric, id))
+	if (port_can_virtualize(twin->fabric, id))
 		weigh(evidence, BELIEF_GENERAL_INFO,
 		      field_get(info, general_info_field(GENERAL_VIRTUAL_PORTS)), id,
 		      "announces virtual ports in PortInfo, and has bit %u clear",

@@ -1,30 +1,12 @@
 /* Turns what probes find into the model's nodes and cables. */
 #include <inttypes.h>
 
+#include "ib/identity.h"
 #include "ib/planes.h"
 #include "sm/sweep/discover/private.h"
 
 /* A cable that is being moved looks like a duplicate for a moment. */
 enum { DOUBTS_MAX = 5 };
-
-struct identity {
-	uint64_t guid, port_guid;
-	unsigned type, port_count, local_port;
-};
-
-static bool read_identity(const struct model *model, const uint8_t *info, struct identity *id)
-{
-	const struct attr_layout *layout = model->layout;
-
-	*id = (struct identity){ field_get(info, layout->node.guid),
-				 field_get(info, layout->node.port_guid),
-				 field_get(info, layout->node.type),
-				 field_get(info, layout->node.port_count),
-				 field_get(info, layout->node.local_port) };
-	return id->guid && id->port_guid && id->type >= NODE_ADAPTER && id->type <= NODE_ROUTER &&
-	       id->port_count && id->port_count <= PORT_NUMBER_MAX &&
-	       id->local_port <= id->port_count;
-}
 
 static void refuse(struct discovery *discovery, port_id port, enum port_problem problem,
 		   const char *what, const char *remedy)
@@ -128,17 +110,12 @@ static port_id enter(struct discovery *discovery, node_id node, const struct ide
 	return port;
 }
 
-static bool is_same_kind(const struct node *node, const struct identity *id)
-{
-	return node->type == id->type && node->port_count == id->port_count;
-}
-
 void cabling_found_self(struct discovery *discovery, const uint8_t *node_info)
 {
 	struct model *model = discovery->model;
 	struct identity id;
 
-	if (!read_identity(model, node_info, &id) || (id.type != NODE_SWITCH && !id.local_port))
+	if (!identity_read(model->fabric->dialect, node_info, &id))
 		return;
 	node_id node = model_add_node(model, id.type, id.guid, id.port_count);
 
@@ -207,14 +184,14 @@ void cabling_found(struct discovery *discovery, port_id port, const uint8_t *nod
 	struct fabric *fabric = discovery->fabric;
 	struct identity id;
 
-	if (!read_identity(model, node_info, &id) || !id.local_port) {
+	if (!identity_read(fabric->dialect, node_info, &id) || !id.local_port) {
 		cabling_cut(discovery, port, "leads to another device now");
 		refuse(discovery, port, PROBLEM_INVALID_DEVICE,
 		       "reports GUID 0 or an impossible type or port", "Check its firmware");
 		return;
 	}
 	node_id node = fabric_find_node(fabric, id.guid);
-	bool fits = node != NO_NODE && is_same_kind(&fabric->nodes[node], &id);
+	bool fits = node != NO_NODE && identity_fits(&id, &fabric->nodes[node]);
 	port_id found = fits ? port_id_of(fabric, node, id.local_port) : NO_PORT;
 
 	if (fits && fabric->ports[port].peer == found) {
@@ -281,7 +258,9 @@ void cabling_prune(struct discovery *discovery)
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (fabric->nodes[node].absent || model->nodes[node].reachable)
 			continue;
-		if (model->established && is_live_switch(fabric, node) && own_link_is_up(model)) {
+		/* One that was found in this very round has never been part of the fabric. */
+		if (model->established && is_live_switch(fabric, node) && own_link_is_up(model) &&
+		    discovery->ports[port_id_of(fabric, node, 0)].found_in != model->agenda.round) {
 			journal_event(model->journal, SEVERITY_WARNING, "switch_lost",
 				      "switch %s is out of reach", node_name(fabric, node).text);
 			absence_note(discovery, port_id_of(fabric, node, 0));
@@ -354,15 +333,65 @@ static bool is_too_small(const struct discovery *discovery, port_id port, lid_t 
 	       node->first_port != discovery->model->self;
 }
 
-/* One such cable must not cost a running fabric its master. True at the end that stays in reach. */
+/* Such a cable must not cost a running fabric its master. */
+static bool is_foreign_plane(const struct model *model, port_id port)
+{
+	return model->fabric->ports[model->self].state == PORT_ACTIVE &&
+	       !is_end_port(model->fabric, port) && cable_is_plane(model, port) &&
+	       !cable_is_plane(model, model->self);
+}
+
+/* True at the end that stays in reach. */
 static bool brings_planes(const struct model *model, port_id port)
 {
 	const struct port *near = &model->fabric->ports[port];
 
-	return near->state != PORT_ACTIVE && !is_end_port(model->fabric, port) &&
-	       model->nodes[near->node].via != near->peer &&
-	       model->fabric->ports[model->self].state == PORT_ACTIVE &&
-	       cable_is_plane(model, port) && !cable_is_plane(model, model->self);
+	return near->state != PORT_ACTIVE && model->nodes[near->node].via != near->peer &&
+	       is_foreign_plane(model, port);
+}
+
+static void leave_out(struct discovery *discovery, port_id port)
+{
+	port_id peer = discovery->fabric->ports[port].peer;
+
+	discovery->ports[port].sees = discovery->ports[peer].sees = NO_PORT;
+	fabric_disconnect(discovery->fabric, port);
+	model_changed(discovery->model, CHANGE_REACH);
+}
+
+/* The last cable on the way to a node that is new and not Active, or NO_PORT. */
+static port_id border_before(struct discovery *discovery, node_id node)
+{
+	struct model *model = discovery->model;
+
+	directed_routes_update(model);
+
+	port_id via = model->nodes[node].via;
+
+	while (via != NO_PORT &&
+	       (!discovery->ports[via].is_new || model->fabric->ports[via].state == PORT_ACTIVE))
+		via = model->nodes[node_id_of(model->fabric, via)].via;
+	return via;
+}
+
+/* Planes that are Active belong to another fabric, and none of its switches may be written to. */
+static void shut_out_live_planes(struct discovery *discovery)
+{
+	for_each_agenda_port(discovery->model, port) {
+		const struct port *link = &discovery->fabric->ports[port];
+		port_id border;
+
+		if (!discovery->ports[port].is_new || link->state != PORT_ACTIVE ||
+		    !is_foreign_plane(discovery->model, port))
+			continue;
+		while ((border = border_before(discovery, link->node)) != NO_PORT) {
+			refuse(discovery, border, PROBLEM_INVALID_DEVICE,
+			       "is part of a planarized (XDR) fabric, which cannot be routed",
+			       "Take that cable out");
+			leave_out(discovery, border);
+		}
+	}
+	cabling_prune(discovery);
 }
 
 void cabling_drop_unread(struct discovery *discovery)
@@ -371,6 +400,7 @@ void cabling_drop_unread(struct discovery *discovery)
 	struct fabric *fabric = discovery->fabric;
 	lid_t lid_in_use = model->agenda.first_gain ? highest_active_lid(fabric) : 0;
 
+	shut_out_live_planes(discovery);
 	for_each_agenda_port(model, port) {
 		if (fabric->ports[port].peer == NO_PORT || !discovery->ports[port].is_new)
 			continue;
@@ -387,10 +417,7 @@ void cabling_drop_unread(struct discovery *discovery)
 			continue;
 		else
 			agenda_ask(model, WORK_RETRY);
-		discovery->ports[port].sees = discovery->ports[fabric->ports[port].peer].sees =
-			NO_PORT;
-		fabric_disconnect(fabric, port);
-		model_changed(model, CHANGE_REACH);
+		leave_out(discovery, port);
 	}
 	cabling_prune(discovery);
 	for_each_agenda_port(model, port)

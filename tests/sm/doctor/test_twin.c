@@ -4,6 +4,7 @@
 
 #include "ib/attr_ib.h"
 #include "ib/attr_opa.h"
+#include "ib/mad.h"
 #include "sm/core/json.h"
 #include "tests/support/examination.h"
 #include "tests/support/incident.h"
@@ -91,6 +92,35 @@ START_TEST(maps_that_differ_by_input_are_all_kept)
 	testbed_free(copy);
 	twin_free(first);
 	twin_free(second);
+}
+END_TEST
+
+/* Refuses one of the maps that are sampled, and makes another differ. */
+static void upset_maps(void *context G_GNUC_UNUSED, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
+{
+	if (field_get(mad, MAD_ATTRIBUTE) != UMAD_SM_ATTR_SLVL_TABLE)
+		return;
+	if (field_get(mad, MAD_MODIFIER) == 0x201)
+		field_put(mad, MAD_STATUS_CODE, SMP_STATUS_BAD_VALUE);
+	if (field_get(mad, MAD_MODIFIER) == 0x302)
+		mad[MAD_HEADER_SIZE + smp_format(DIALECT_INFINIBAND)->directed_data] ^= 1;
+}
+
+START_TEST(a_map_that_was_refused_is_asked_for_once)
+{
+	struct testbed *bed = testbed_new("fattree2:4", NULL);
+	g_autofree char *path = g_build_filename(bed->directory, "twin", NULL);
+	struct tamperer tamperer = { .change = upset_maps };
+	json_auto_t *report =
+		examine(bed, &(struct examination){ .tamperer = &tamperer, .out = path });
+	struct twin *twin;
+	struct error err;
+
+	ck_assert_int_eq(json_integer_at(belief_in(report, "lane_tables"), "contradicted"),
+			 json_integer_at(report, "switches"));
+	ck_assert_msg(!twin_load(path, &twin, &err), "%s", err.text);
+	twin_free(twin);
+	testbed_free(bed);
 }
 END_TEST
 
@@ -231,6 +261,7 @@ START_TEST(a_disguised_twin_is_as_sound_and_is_taken_over_as_quietly)
 END_TEST
 
 SUITE("twin", the_twin_of_a_twin_is_the_same, maps_that_differ_by_input_are_all_kept,
+      a_map_that_was_refused_is_asked_for_once,
       a_takeover_writes_on_the_twin_what_it_writes_on_the_fabric,
       no_key_is_saved_and_a_disguise_leaves_nothing_telling,
       a_disguised_twin_is_as_sound_and_is_taken_over_as_quietly)

@@ -161,6 +161,45 @@ START_TEST(planes_that_are_cabled_to_a_running_fabric_stay_inactive)
 }
 END_TEST
 
+START_TEST(a_live_planarized_fabric_is_shut_out_of_a_running_one)
+{
+	for (unsigned signs = SIGN_HIERARCHY; signs <= SIGN_SHARED_GUIDS; signs++) {
+		struct twin *twin = planarized_twin(signs);
+
+		for (port_id id = 0; id < twin->fabric->port_count; id++)
+			if (twin->fabric->ports[id].rate.speed == SPEED_XDR &&
+			    twin->fabric->ports[id].peer != NO_PORT)
+				field_put((uint8_t *)twin_data(twin, id, UMAD_SM_ATTR_PORT_INFO),
+					  IB_PORT_STATE, PORT_ACTIVE);
+		twin_settle(twin);
+
+		struct testbed *bed = testbed_on_twin(twin, NULL);
+		struct testbed_options options = { .host = testbed_node(bed, "c") };
+
+		sim_cut(bed->sim, testbed_port(bed, "plain[2]"));
+
+		struct testbed_daemon *master = testbed_start(bed, &options);
+
+		ck_assert(testbed_settle(bed));
+		sim_restore(bed->sim, testbed_port(bed, "plain[2]"));
+		for (unsigned run = 0; run < 2; run++) {
+			testbed_run_for(bed, SECONDS(25));
+			ck_assert(testbed_master(bed) == master && master->subnet->term == 1);
+			ck_assert_problem(master, "invalid_device", "plain[2] is part of a plana");
+			ck_assert_uint_eq(testbed_count_events(master, "switch_lost", NULL), 0);
+			ck_assert_uint_eq(fabric_size(testbed_snapshot(master)->fabric).cables, 1);
+			ck_assert_uint_eq(incident_port_field(bed, "plain[2]", IB_PORT_STATE),
+					  PORT_INIT);
+			ck_assert_uint_eq(incident_port_field(bed, "plane1[0]", IB_PORT_LID), 0);
+			testbed_kill(master);
+			master = testbed_start(bed, &options);
+		}
+		testbed_free(bed);
+		twin_free(twin);
+	}
+}
+END_TEST
+
 /* A master may step down for any better manager that stands, even one that is still discovering. */
 START_TEST(it_does_not_stand_before_it_has_seen_the_fabric)
 {
@@ -230,5 +269,6 @@ SUITE("new hardware", fdr10_is_told_from_qdr_whenever_a_link_trains,
       only_known_devices_that_show_qdr_are_asked, a_refusal_means_qdr,
       a_planarized_fabric_is_observed_and_never_taken,
       planes_that_are_cabled_to_a_running_fabric_stay_inactive,
+      a_live_planarized_fabric_is_shut_out_of_a_running_one,
       it_does_not_stand_before_it_has_seen_the_fabric, an_observer_is_told_of_a_missing_smi_device,
       without_an_xdr_switch_a_shared_port_guid_is_a_duplicate)
