@@ -265,7 +265,7 @@ static void mark_differences(struct program *program, node_id node, const struct
 	open_blocks(program, node);
 	for (unsigned block = 0; block < count; block++) {
 		if (is_known)
-			block = table_next_difference(have->port, want->port, block, count);
+			block = lft_next_difference(have, want, block, count);
 		if (block < count && block_differs(program->model, node, want, block))
 			mark_due(program, node, block);
 	}
