@@ -9,9 +9,10 @@
 enum { DEVICES_AT_ONCE = 128 };
 
 /* Holds or releases each device that the base lacks. There are few, so most are passed over. */
-static void count_own_devices(const struct snapshot *snapshot, bool holds)
+static unsigned count_own_devices(const struct snapshot *snapshot, bool holds)
 {
 	const struct device **own = snapshot->devices, **shared = snapshot->base->devices;
+	unsigned count = 0;
 
 	for (node_id first = 0; first < snapshot->fabric->node_count; first += DEVICES_AT_ONCE) {
 		node_id end = MIN(first + DEVICES_AT_ONCE, snapshot->fabric->node_count);
@@ -23,8 +24,10 @@ static void count_own_devices(const struct snapshot *snapshot, bool holds)
 				shared_hold(own[node]);
 			else if (own[node] != shared[node])
 				shared_release(own[node]);
+			count += own[node] != shared[node];
 		}
 	}
+	return count;
 }
 
 static void destroy(void *object)
@@ -98,7 +101,7 @@ struct snapshot *snapshot_follow(const struct snapshot *last, struct device *con
 		.mlid_count = last->mlid_count,
 	};
 	shared_init(snapshot, destroy);
-	count_own_devices(snapshot, true);
+	snapshot->own_devices = count_own_devices(snapshot, true);
 	return snapshot;
 }
 

@@ -29,6 +29,7 @@ struct snapshot {
 	struct vports vports;
 	/* NULL, or one that owns `lid_owners` and those of the devices that it has too. */
 	const struct snapshot *base;
+	unsigned own_devices; /* those that the base lacks */
 	port_id self;
 	lid_t top; /* of the fabric's own ports */
 	port_id *lid_owners; /* LIDs 0 to `top` */

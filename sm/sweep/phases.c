@@ -7,6 +7,9 @@
 #define BATCH_LONGEST SECONDS(1)
 #define REPAIR_PRECEDENCE MILLISECONDS(500)
 
+/* Each costs every snapshot a little, until a whole one is made. */
+enum { OWN_DEVICES_MAX = 128 };
+
 enum mode {
 	MODE_SURVEY = 1, /* a standby, or before the election */
 	MODE_OBSERVE = 2,
@@ -42,7 +45,8 @@ static struct snapshot *make_snapshot(const struct sweep *sweep)
 	const struct snapshot *last = slot_hold(&model->subnet->snapshot);
 	struct snapshot *snapshot;
 
-	if (sweep->pass.routes_published && model->routed && last->fabric == model->frozen) {
+	if (sweep->pass.routes_published && model->routed && last->fabric == model->frozen &&
+	    last->own_devices < OWN_DEVICES_MAX) {
 		snapshot =
 			snapshot_follow(last, model->devices, model->policy, sweep->intent.grants);
 	} else {

@@ -220,13 +220,30 @@ void report_takeover(struct sweep *sweep, json_t *takeover)
 	pthread_mutex_unlock(&sweep->report->lock);
 }
 
+/* From the snapshot, since they come and go with no pass. Only the counts may be used. */
+static struct vports count_vports(const struct sweep *sweep)
+{
+	const struct snapshot *snapshot = slot_hold(&sweep->model->subnet->snapshot);
+	struct vports vports = snapshot ? snapshot->vports : (struct vports){ 0 };
+
+	shared_release(snapshot);
+	return vports;
+}
+
 void sweep_status(void *state, json_t *status)
 {
 	struct report *report = ((struct sweep *)state)->report;
+	struct vports vports = count_vports(state);
 
 	pthread_mutex_lock(&report->lock);
 	json_object_update_new(status, json_deep_copy(report->status));
 	pthread_mutex_unlock(&report->lock);
+	if (vports.count)
+		json_object_set_new(status, "virtual_ports",
+				    json_pack("{si si so}", "count", vports.count, "active",
+					      vports.in_service, "text",
+					      json_sprintf("%u Active, of %u", vports.in_service,
+							   vports.count)));
 	json_object_set_new(status, "sweep_phase", json_pack("s?", report->phase));
 	if (((struct sweep *)state)->model->subnet->role == SM_STANDBY)
 		json_object_set_new(status, "warm", json_boolean(report->warm));
@@ -240,6 +257,8 @@ void sweep_metrics(void *state, struct metrics *metrics)
 	struct figures figures = report->figures;
 
 	pthread_mutex_unlock(&report->lock);
+	struct vports vports = count_vports(state);
+
 	metrics_counter(metrics, "maism_sweeps_total", "Sweeps of any extent.", figures.passes);
 	metrics_gauge(metrics, "maism_sweep_duration_seconds", "How long the last sweep took.",
 		      figures.duration / 1e6);
@@ -262,6 +281,10 @@ void sweep_metrics(void *state, struct metrics *metrics)
 	metrics_gauge(metrics, "maism_fabric_aggregation_nodes",
 		      "SHARP aggregation nodes, which are not counted as host ports.",
 		      figures.size.aggregation_nodes);
+	metrics_gauge(metrics, "maism_fabric_virtual_ports", "Virtual ports that are not Down.",
+		      vports.count);
+	metrics_gauge(metrics, "maism_fabric_active_virtual_ports",
+		      "Those that are Active and served.", vports.in_service);
 	metrics_gauge(metrics, "maism_fabric_cables", "Cables whose link is up.",
 		      figures.size.cables);
 	metrics_gauge(metrics, "maism_fabric_inactive_links", "Links that are up but not Active.",

@@ -11,6 +11,9 @@ struct name words_port(const json_t *port)
 	if (json_is_object(port))
 		g_snprintf(name.text, sizeof(name.text), "%s[%lld]", json_text_at(port, "name"),
 			   json_integer_at(port, "port"));
+	if (json_integer_at(port, "index"))
+		g_snprintf(strchr(name.text, 0), sizeof(name.text) - strlen(name.text), "/%lld",
+			   json_integer_at(port, "index"));
 	return name;
 }
 

@@ -10,7 +10,13 @@
 #include "tests/support/examination.h"
 
 enum { EDIT_SIZE = 5, TID_END = 16, STEPS_MAX = 100000 };
-enum choice { CHOOSE_OMNIPATH = 1, CHOOSE_TWO_LANES = 2, CHOOSE_WHOLE_RUN = 4, CHOOSE_DOCTOR = 8 };
+enum choice {
+	CHOOSE_OMNIPATH = 1,
+	CHOOSE_TWO_LANES = 2,
+	CHOOSE_WHOLE_RUN = 4,
+	CHOOSE_DOCTOR = 8,
+	CHOOSE_VPORTS = 16
+};
 
 static const char topology[] = "Hca 1 \"a\"\n[1] \"s\"[1]\n\n"
 			       "Hca 1 \"b\"\n[1] \"t\"[1]\n\n"
@@ -78,19 +84,30 @@ static struct testbed *make_bed(enum dialect dialect)
 	return testbed_on(fabric, &(struct sim_options){ .dialect = dialect, .ipoib = true });
 }
 
+static void add_vports(struct testbed *bed)
+{
+	for (unsigned at = 0; at < 3; at++)
+		sim_vport_add(bed->sim, testbed_port(bed, at ? "b" : "a"), 0xaa00 + at, at % 2);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (!size)
 		return 0;
 	struct testbed *bed = make_bed(data[0] & CHOOSE_OMNIPATH);
+	bool has_vports = data[0] & CHOOSE_VPORTS && !(data[0] & CHOOSE_OMNIPATH);
 	struct edits edits = { data + 1, data + size, 0 };
 	struct tamperer tamperer = { .change = damage, .context = &edits };
 	bool examines = data[0] & CHOOSE_DOCTOR;
 	struct testbed_daemon *daemon = testbed_start(
-		bed, &(struct testbed_options){ .tamperer = examines ? NULL : &tamperer,
-						.lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
+		bed, &(struct testbed_options){
+			     .tamperer = examines ? NULL : &tamperer,
+			     .policy = has_vports ? "subnet: {virtual_ports: true}" : NULL,
+			     .lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
 	bool whole = data[0] & CHOOSE_WHOLE_RUN;
 
+	if (has_vports)
+		add_vports(bed);
 	run_stage(bed);
 	if (examines)
 		json_decref(examine(bed, &(struct examination){ .tamperer = &tamperer }));
@@ -98,6 +115,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		sim_cut(bed->sim, testbed_port(bed, "s[2]"));
 		sim_reboot(bed->sim, testbed_node(bed, "b"));
 		run_stage(bed);
+		if (has_vports) {
+			add_vports(bed);
+			run_stage(bed);
+		}
 	}
 	if (whole || edits.end - edits.at >= EDIT_SIZE) {
 		subnet_request_sweep(daemon->subnet, SWEEP_FULL);

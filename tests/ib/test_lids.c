@@ -72,6 +72,25 @@ START_TEST(a_full_space_takes_remembered_lids_but_not_pinned_ones)
 }
 END_TEST
 
+START_TEST(reserved_lids_yield_only_to_a_running_port_or_a_shortage)
+{
+	struct fabric *fabric = sample_fabric(small);
+	struct lid_rules rules = { .reserved = (lid_t[]){ 1, 40, 41 }, .reserved_count = 3 };
+
+	host(fabric, 0)->lid = 40;
+	host(fabric, 0)->state = PORT_ACTIVE;
+	host(fabric, 1)->lid = 41;
+	host(fabric, 1)->state = PORT_INIT;
+	ck_assert_uint_eq(lids_assign(fabric, &rules), 0);
+	ck_assert_uint_eq(sample_lid(fabric, "leaf0"), 2);
+	ck_assert_uint_eq(host(fabric, 0)->lid, 40);
+	ck_assert_uint_eq(host(fabric, 1)->lid, 3);
+	rules.limit = 8;
+	ck_assert_uint_eq(lids_assign(fabric, &rules), 0);
+	shared_release(fabric);
+}
+END_TEST
+
 START_TEST(any_start_ends_valid_and_then_stays)
 {
 	for (unsigned seed = 0; seed < 100; seed++) {
@@ -107,4 +126,5 @@ START_TEST(any_start_ends_valid_and_then_stays)
 END_TEST
 
 SUITE("lids", new_lids_go_out_switch_by_switch, claims_rank_as_promised,
-      a_full_space_takes_remembered_lids_but_not_pinned_ones, any_start_ends_valid_and_then_stays)
+      a_full_space_takes_remembered_lids_but_not_pinned_ones,
+      reserved_lids_yield_only_to_a_running_port_or_a_shortage, any_start_ends_valid_and_then_stays)

@@ -4,6 +4,7 @@
 #define FIRST_RETRY MILLISECONDS(20)
 /* An adapter's driver discards the traps of its own port. */
 #define OWN_PORT_INTERVAL SECONDS(1)
+#define LID_BATCH MILLISECONDS(250)
 #define VIOLATION_PAUSE SECONDS(60)
 
 /* Enabling stops a running host until index 0 is Active, so few are done at a time. */
@@ -249,6 +250,7 @@ static void queue_round(struct virtual *virtual)
 	bool is_first = !virtual->next_round;
 
 	virtual->next_round = model->now + model->policy->sweep.interval;
+	virtual->in_storm = false;
 	if (is_first)
 		return;
 	for_each_host(virtual, host)
@@ -265,7 +267,9 @@ uint64_t virtual_step(struct virtual *virtual)
 		return NEVER;
 	if (virtual->due <= model->now)
 		queue_deferred(virtual);
-	if (virtual->next_round <= model->now)
+	/* So many traps at once may have overflowed their queue. */
+	virtual->in_storm |= virtual->lines[LINE_URGENT].length >= URGENT_PER_ERRAND;
+	if (virtual->next_round <= model->now || (virtual->in_storm && !virtual_has_work(virtual)))
 		queue_round(virtual);
 	if (!own || !host_is_enabled(own))
 		return MIN(virtual->due, virtual->next_round);
@@ -398,8 +402,10 @@ static void take_dirty_hosts(struct virtual *virtual)
 
 void virtual_read(struct virtual *virtual, bool in_pass)
 {
-	if (in_pass)
+	if (in_pass) {
+		virtual->lids_due = virtual->model->now;
 		find_new_hosts(virtual);
+	}
 	if (in_pass && model_is_stale(virtual->model, STALE_PORTS))
 		take_dirty_hosts(virtual);
 	bool hurries = take_from(virtual, LINE_URGENT, in_pass ? UINT_MAX : URGENT_PER_ERRAND) ||
@@ -445,6 +451,20 @@ static bool is_plain(const struct host *host)
 	       !host->look;
 }
 
+/* A new LID costs a write to every switch, so it waits a little for others. */
+static void ask_for_lids(struct virtual *virtual)
+{
+	struct model *model = virtual->model;
+
+	if (!model->routed || !model_is_stale(model, STALE_VIRTUAL_LIDS)) {
+		virtual->lids_due = 0;
+		return;
+	}
+	virtual->lids_due = virtual->lids_due ?: model->now + LID_BATCH;
+	if (!virtual_has_work(virtual) || virtual->lids_due <= model->now)
+		agenda_ask(model, WORK_PASS);
+}
+
 void virtual_finish(struct virtual *virtual)
 {
 	for (unsigned at = 0; at < virtual->batch->len; at++) {
@@ -460,5 +480,6 @@ void virtual_finish(struct virtual *virtual)
 			g_hash_table_remove(virtual->hosts, GUINT_TO_POINTER(host->port));
 	}
 	g_ptr_array_set_size(virtual->batch, 0);
+	ask_for_lids(virtual);
 	troubles_report(virtual);
 }

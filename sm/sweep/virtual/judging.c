@@ -1,6 +1,9 @@
 /* Decides which virtual ports are served, and enters them in the model. */
 #include "sm/sweep/virtual/private.h"
 
+/* A host could show one GUID after another for ever. */
+enum { WERE_UP_MAX = 1 << 18 };
+
 static const struct vport *published(const struct guest *guest)
 {
 	return vports_find(&guest->host->virtual->model->vports, guest->id);
@@ -57,11 +60,8 @@ static void replace(struct guest *guest, const struct vport *new)
 
 	if (!same || !keeps_the_same(old, new))
 		model_regrant_endpoint(model, guest->id);
-	if (lids_are_stale(guest, old, new)) {
+	if (lids_are_stale(guest, old, new))
 		model_changed(model, CHANGE_VPORT_LID);
-		if (model->routed)
-			agenda_ask(model, WORK_PASS);
-	}
 	if (old && !old->fault && !same)
 		call_rivals(virtual, old->guid);
 	vports_put(&model->vports, guest->id, new);
@@ -192,7 +192,8 @@ static void judge(struct guest *guest)
 	if (!guest->proved)
 		return;
 	guest->fault = fault_of(guest);
-	if (!guest->fault && !vports_are_wanted(virtual))
+	if (!guest->fault && !vports_are_wanted(virtual) &&
+	    g_hash_table_size(virtual->were_up) < WERE_UP_MAX)
 		remember(virtual->were_up, guest_guid(guest));
 	guest_inherit(guest);
 	enter(guest);

@@ -87,6 +87,8 @@ struct virtual
 	GPtrArray *batch;
 	GArray *deferred; /* ports whose `due` is set */
 	uint64_t due, next_round, next_own_look;
+	uint64_t lids_due; /* when a pass gives out those that wait, at the latest; or 0 */
+	bool in_storm; /* a round follows as soon as it ends */
 	bool may_set; /* while reading */
 	unsigned surveys; /* in a row */
 

@@ -403,10 +403,79 @@ START_TEST(raw_tables_are_cut_to_the_port)
 }
 END_TEST
 
-SUITE("policy grants", without_partitions_the_fabric_is_open, tenants_share_no_key,
-      the_most_specific_mention_wins, omnipath_has_its_management_keys_in_place,
-      omnipath_management_can_be_narrowed_but_not_forced, groups_follow_their_partition,
-      a_group_tells_what_the_policy_states, index0_may_be_given_to_some_members,
-      keys_in_use_stay_where_they_are, any_layout_is_sound_and_stable,
-      a_path_takes_the_first_rule_that_matches, shares_become_weights_and_fold_when_vls_are_few,
-      a_vl_carries_one_lane_and_is_always_served, raw_tables_are_cut_to_the_port)
+static void put_vport(struct vports *vports, port_id id, uint64_t guid, const char *description)
+{
+	struct vport *vport = g_new0(struct vport, 1);
+
+	shared_init(vport, g_free);
+	vport->id = id;
+	vport->guid = guid;
+	g_strlcpy(vport->description, description, sizeof(vport->description));
+	vports_put(vports, id, guid ? vport : NULL);
+	shared_release(vport);
+}
+
+#define MACHINES                                                                                   \
+	"groups: {named: {descriptions: 'node00002*'}, listed: {port_guids: [0xaa01, 0xaa02]}}\n"  \
+	"partitions: {a: {pkey: 1, full: named}, b: {pkey: 2, full: listed, index0: true},"        \
+	" c: {pkey: 3, full: [0xaa03], limited: hosts}, d: {pkey: 4, full: managers}}"
+
+START_TEST(a_virtual_port_gains_nothing_by_its_host_or_its_name)
+{
+	GRANT(MACHINES, INFINIBAND);
+	struct vports vports = { 0 };
+
+	put_vport(&vports, vport_id(HOST(2), 1), 0xaa09, "node00002 mlx5_0");
+	put_vport(&vports, vport_id(HOST(0), 1), 0xaa01, "");
+	struct granted all = { g.fabric, grants_make_all(&(struct grant_basis){
+						 grants_policy(g.grants), NULL, g.fabric, &vports,
+						 HOST(0) }) };
+
+	assert_keys(&all, vport_id(HOST(2), 1), "7fff 3 0 0");
+	assert_keys(&all, vport_id(HOST(0), 1), "8002 3 7fff 0");
+	ck_assert(!grants_membership(all.grants, HOST(0), 2));
+	ck_assert(grants_membership(all.grants, g.fabric->ports[HOST(0)].peer, 2));
+	shared_release(all.grants);
+	vports_clear(&vports);
+}
+END_TEST
+
+START_TEST(revised_grants_equal_fresh_ones_and_name_only_what_changed)
+{
+	GRANT(MACHINES, INFINIBAND);
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(GArray) changed = g_array_new(false, false, sizeof(port_id));
+	struct vports vports = { 0 };
+	struct grant_basis basis = { grants_policy(g.grants), NULL, g.fabric, &vports, HOST(0) };
+
+	for (unsigned round = 0; round < 300; round++) {
+		port_id id = vport_id(HOST(g_rand_int_range(random, 0, 3)),
+				      g_rand_int_range(random, 1, 3));
+		uint64_t guid = 0xaa00 + g_rand_int_range(random, 1, 6);
+		struct grants *old = g.grants;
+
+		put_vport(&vports, id, vports_find_guid(&vports, guid) ? 0 : guid, "");
+		g.grants = grants_revise(old, &basis, &id, 1);
+		grants_compare(old, g.grants, g_array_set_size(changed, 0));
+		ck_assert_uint_le(changed->len, 2);
+		shared_release(old);
+
+		struct grants *fresh = grants_make_all(&basis);
+
+		grants_compare(fresh, g.grants, g_array_set_size(changed, 0));
+		ck_assert_uint_eq(changed->len, 0);
+		shared_release(fresh);
+	}
+	vports_clear(&vports);
+}
+END_TEST
+
+SUITE("policy grants", a_virtual_port_gains_nothing_by_its_host_or_its_name,
+      revised_grants_equal_fresh_ones_and_name_only_what_changed,
+      without_partitions_the_fabric_is_open, tenants_share_no_key, the_most_specific_mention_wins,
+      omnipath_has_its_management_keys_in_place, omnipath_management_can_be_narrowed_but_not_forced,
+      groups_follow_their_partition, a_group_tells_what_the_policy_states,
+      index0_may_be_given_to_some_members, keys_in_use_stay_where_they_are,
+      any_layout_is_sound_and_stable, a_path_takes_the_first_rule_that_matches,
+      shares_become_weights_and_fold_when_vls_are_few, a_vl_carries_one_lane_and_is_always_served,
+      raw_tables_are_cut_to_the_port)

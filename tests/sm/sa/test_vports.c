@@ -155,6 +155,18 @@ START_TEST(a_path_has_their_lids_and_asks_for_a_grh)
 }
 END_TEST
 
+START_TEST(a_gid_counts_only_behind_its_own_lid)
+{
+	struct site site = start();
+
+	sim_set_quirk(site.bed->sim, QUIRK_LOSES_TRAPS, true);
+	sim_vport_change(site.bed->sim, site.machines[3], MACHINE(2), NULL);
+	ck_assert_int_eq(ask_path(&site, 3, 2, 1), NO_ANSWER);
+	ck_assert_int_eq(ask_path(&site, 2, 2, 1), 0);
+	finish(&site);
+}
+END_TEST
+
 START_TEST(only_one_with_its_own_lid_has_records_and_only_for_its_tenant)
 {
 	struct site site = start();
@@ -243,6 +255,7 @@ START_TEST(only_its_tenant_hears_that_one_has_gone)
 END_TEST
 
 SUITE("sa and virtual ports", a_path_has_their_lids_and_asks_for_a_grh,
+      a_gid_counts_only_behind_its_own_lid,
       only_one_with_its_own_lid_has_records_and_only_for_its_tenant,
       a_branch_stays_until_the_last_machine_behind_it_has_left,
       limits_and_services_are_each_machines_own, only_its_tenant_hears_that_one_has_gone)
