@@ -34,28 +34,35 @@ void errand_take_changes(struct sweep *sweep)
 	g_array_set_size(changed, 0);
 }
 
-static gboolean check_rewritten(void *port, void *same G_GNUC_UNUSED, void *context)
+/* Leaves to a pass the ports that have failed, or else all that were to be rewritten. */
+static void end(struct sweep *sweep, bool leaves_all)
 {
-	struct model *model = context;
+	struct model *model = sweep->model;
+	GHashTableIter all;
+	void *port;
 
-	if (model->ports[GPOINTER_TO_UINT(port)].failed) {
-		model_mark_dirty(model, GPOINTER_TO_UINT(port));
-		agenda_ask(model, WORK_PASS);
+	g_hash_table_iter_init(&all, sweep->errand.rewritten);
+	while (g_hash_table_iter_next(&all, &port, NULL)) {
+		if (leaves_all || model->ports[GPOINTER_TO_UINT(port)].failed) {
+			model_mark_dirty(model, GPOINTER_TO_UINT(port));
+			agenda_ask(model, WORK_PASS);
+		}
+		g_hash_table_iter_remove(&all);
 	}
-	return true;
+	sweep->errand.step = ERRAND_READ;
 }
 
+/* Writes that were withdrawn for a repair have not failed, but are still due. */
 void errand_stop(struct sweep *sweep)
 {
-	g_hash_table_foreach_remove(sweep->errand.rewritten, check_rewritten, sweep->model);
-	sweep->errand.step = ERRAND_READ;
+	end(sweep, true);
 }
 
 static void finish(struct sweep *sweep)
 {
 	struct model *model = sweep->model;
 
-	errand_stop(sweep);
+	end(sweep, false);
 	virtual_finish(sweep->virtual);
 	publish_snapshot(sweep);
 	/* A port that was left to a pass holds the tickets back until then. */

@@ -81,9 +81,13 @@ bool lookout_step(struct sweep *sweep)
 		return false;
 	enum flow flow = exchange_flow(sweep->exchange);
 
-	/* Many switches have died, and no trap may have found a way here. */
-	if (flow == FLOW_STALLED && sweep->model->established &&
+	/*
+	 * Many switches may have died, and no trap have found a way here. But devices that only
+	 * drop Sets stall each pass alike, so the next one waits them out.
+	 */
+	if (flow == FLOW_STALLED && sweep->model->established && !sweep->lookout.has_stalled &&
 	    exchange_has_backlog(sweep->exchange)) {
+		sweep->lookout.has_stalled = true;
 		stop_writes(sweep);
 		return true;
 	}

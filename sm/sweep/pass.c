@@ -23,6 +23,7 @@ static void finish(struct sweep *sweep)
 		     (sweep->intent.refused && !pass->writes_due);
 
 	report_phase(sweep, NULL);
+	sweep->lookout.has_stalled &= !phases_are_done(sweep);
 	if (unfinished && pass->retries < QUICK_RETRIES && pass->retry_at == NEVER)
 		pass->retry_at = model->now + (FIRST_RETRY << 2 * pass->retries++);
 	else if (!unfinished && pass->includes_retries)

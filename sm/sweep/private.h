@@ -51,6 +51,7 @@ struct errand {
 struct lookout {
 	GHashTable *switches; /* those that have sent a trap since they were last looked at */
 	unsigned reads; /* in flight */
+	bool has_stalled; /* that has stopped the writes, and no pass has run to its end since */
 };
 
 struct trap_turn {

@@ -1,7 +1,9 @@
 /* A cut is repaired at once, whatever the sweep is writing, and that work is then finished. */
 #include <infiniband/umad_sm.h>
 
-#include "tests/support/incident.h"
+#include "hw/sim/model.h"
+#include "ib/attr_ib.h"
+#include "tests/support/guests.h"
 
 #define FABRIC "fattree3:12"
 #define POLICY "pm: {enabled: false}\nsweep: {window: 4}\nrouting: {rebalance_delay: 1h}\n"
@@ -172,5 +174,73 @@ START_TEST(a_rebalance_is_safe_to_overtake_anywhere)
 }
 END_TEST
 
+static void order_tenant(struct testbed_daemon *master, const char *action, json_t *members)
+{
+	daemon_submit(
+		master->daemon, "partition",
+		json_pack("{ss ss so*}", "action", action, "partition", "16", "members", members),
+		discard, NULL);
+}
+
+static unsigned count_key_holders(struct testbed *bed)
+{
+	unsigned count = 0;
+
+	for (node_id host = 0; host < fabric_size(bed->fabric).host_ports; host++)
+		count += guests_key(bed, generated_host(bed->fabric, host), 16) != 0;
+	return count;
+}
+
+START_TEST(keys_are_revoked_although_a_trap_interrupts)
+{
+	for_each_dialect(dialect) {
+		struct testbed *bed =
+			testbed_new("fattree2:8", &(struct sim_options){ .dialect = dialect });
+		struct testbed_daemon *master = incident_start(
+			bed, "sweep: {window: 1}\npartitions: {default: {limited: all}}\n");
+
+		order_tenant(master, "create", json_pack("[s]", "node000[00-31]"));
+		testbed_run_for(bed, SECONDS(2));
+		ck_assert_uint_eq(count_key_holders(bed), 32);
+		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = MILLISECONDS(1) });
+		sim_reset_stats(bed->sim);
+		order_tenant(master, "delete", NULL);
+		await_sets(bed, UMAD_SM_ATTR_PKEY_TABLE);
+		sim_raise_trap(bed->sim, testbed_port(bed, "leaf3[0]"),
+			       UMAD_SM_LINK_STATE_CHANGED_TRAP);
+		testbed_run_for(bed, SECONDS(2));
+		ck_assert_uint_eq(count_key_holders(bed), 0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+static void protect(struct testbed *bed, port_id port)
+{
+	field_put(bed->sim->ports[port].info, IB_PORT_M_KEY, 0xa1);
+	field_put(bed->sim->ports[port].info, IB_PORT_M_KEY_PROTECTION, 1);
+}
+
+/* An unknown M_Key makes a host answer Gets and drop Sets, which looks like a mass failure. */
+START_TEST(hosts_that_drop_sets_do_not_keep_a_pass_from_ending)
+{
+	struct testbed *bed = testbed_new("fattree2:8", NULL);
+	struct testbed_daemon *master = incident_start(bed, "sweep: {window: 2}\n");
+
+	for (node_id host = 8; host < 32; host++)
+		protect(bed, generated_host(bed->fabric, host));
+	ck_assert(g_file_set_contents(master->policy_path,
+				      "sweep: {window: 2}\nsubnet: {timeout: 2s}\n", -1, NULL));
+	give_order(master, "reload");
+	testbed_run_for(bed, SECONDS(1));
+	sim_reboot(bed->sim, 5);
+	testbed_run_for(bed, SECONDS(60));
+	ck_assert_int_eq(guests_facts(bed, generated_host(bed->fabric, 5)).state, PORT_ACTIVE);
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("overtaking", a_repair_overtakes_a_reload, a_repair_overtakes_a_rebalance,
-      hosts_that_leave_do_not_interrupt_a_reload, a_rebalance_is_safe_to_overtake_anywhere)
+      hosts_that_leave_do_not_interrupt_a_reload, a_rebalance_is_safe_to_overtake_anywhere,
+      keys_are_revoked_although_a_trap_interrupts,
+      hosts_that_drop_sets_do_not_keep_a_pass_from_ending)
