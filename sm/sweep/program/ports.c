@@ -138,13 +138,22 @@ static void fill(struct model *model, const struct operation *operation, uint8_t
 		field_put(info, model->layout->port.client_reregister, 1);
 }
 
+/* A device may refuse some of the settings that come with a state, and take the state. */
+static bool fell_short(const struct program *program, const struct operation *operation)
+{
+	return program->fabric->ports[operation->port].state < operation->value ||
+	       (!operation->type->set && operation->value == PORT_ARMED &&
+		program->dialect->arms_with_settings &&
+		port_info_differs(program, operation->port));
+}
+
 static void note_reply(struct model *model, const struct operation *operation, const uint8_t *info)
 {
 	port_id port = operation->port;
 	bool retrained = model_note_port_info(model, port, info);
 
 	model->ports[port].reregistered |= operation->type->set && !operation->value;
-	if (retrained || model->fabric->ports[port].state < operation->value) {
+	if (retrained || fell_short(operation->owner, operation)) {
 		/* It was refused, perhaps for the settings that came with it. */
 		((struct program *)operation->owner)->arms_apart |=
 			!operation->type->set && !retrained;

@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/attr_ib.h"
+#include "ib/smp.h"
 #include "tests/support/incident.h"
 #include "tests/support/tamperer.h"
 
@@ -114,6 +115,37 @@ START_TEST(after_a_refusal_settings_go_by_themselves)
 }
 END_TEST
 
+/* A device may refuse one field of a Set, and carry out the rest. */
+static void arm_without_settings(void *refusals, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
+{
+	struct umad_smp *smp = (void *)mad;
+
+	if (*(int *)refusals < 0 || be16toh(smp->attr_id) != UMAD_SM_ATTR_PORT_INFO ||
+	    field_get(smp->data, IB_PORT_STATE) != PORT_ARMED ||
+	    !field_get(smp->data, IB_PORT_HOQ_LIFE))
+		return;
+	field_put(smp->data, IB_PORT_HOQ_LIFE, 0);
+	if (!(*(int *)refusals)++)
+		smp->status |= htobe16(SMP_STATUS_BAD_VALUE);
+}
+
+START_TEST(a_port_that_is_armed_without_its_settings_has_refused_them)
+{
+	int refusals = -1;
+	struct tamperer tamperer = { .change = arm_without_settings, .context = &refusals };
+	struct testbed *bed = testbed_new("fattree2:8", NULL);
+	struct testbed_daemon *master = start(bed, "damping: {flaps: 100}\n", &tamperer);
+	uint64_t shared = sets_after_reboot(master);
+
+	refusals = 0;
+	sets_after_reboot(master);
+	refusals = -1;
+	ck_assert_uint_ge(sets_after_reboot(master), shared + 8);
+	testbed_free(bed);
+}
+END_TEST
+
 SUITE("round trips", each_port_is_read_once_and_set_twice,
       what_changes_during_the_election_is_found, no_port_is_armed_while_its_far_end_has_other_vls,
-      after_a_refusal_settings_go_by_themselves)
+      after_a_refusal_settings_go_by_themselves,
+      a_port_that_is_armed_without_its_settings_has_refused_them)
