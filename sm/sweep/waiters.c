@@ -130,7 +130,9 @@ void waiters_fail(struct sweep *sweep, const char *why)
 		const struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
 
 		json_decref(waiter->result);
-		control_fail(waiter->call, "the change is recorded, but %s", why);
+		control_fail(waiter->call, "%s, but %s",
+			     waiter->for_balance ? "the order was taken" : "the change is recorded",
+			     why);
 	}
 	g_array_set_size(sweep->waiters, 0);
 }

@@ -30,6 +30,7 @@ struct rebalancer {
 	bool repaired; /* since the last step */
 	uint64_t trunks; /* a digest of the cables that routes may use */
 	uint64_t due, latest;
+	uint64_t traps_since; /* each step since then has found a switch's trap waiting; or 0 */
 	unsigned rounds; /* rebalances in a row */
 };
 
@@ -76,6 +77,7 @@ struct waves *virtual_lids_plan_waves(const struct planner *planner, const struc
 
 /* The plan has just been repaired or adopted. */
 void rebalance_schedule(struct planner *planner);
+void rebalance_follow_policy(struct planner *planner, const struct policy_routing *old);
 /* The plan is a fresh one, or with NULL there is none. */
 void rebalance_reset(struct planner *planner, const struct plan *fresh);
 void rebalance_end_search(struct search *search);

@@ -5,6 +5,8 @@
 
 /* When a search has been overtaken, the next starts this much later. */
 #define SEARCH_AGAIN SECONDS(3)
+/* A switch's trap may be for a cut, and goes first. Those for hosts may never cease. */
+#define TRAPS_GO_FIRST SECONDS(1)
 /* A busiest link that a fresh plan would make lighter by this share is worth a warning. */
 #define LASTING_GAP 0.1
 
@@ -41,6 +43,15 @@ void rebalance_schedule(struct planner *planner)
 	planner->rebalancer.findings.is_current = false;
 }
 
+void rebalance_follow_policy(struct planner *planner, const struct policy_routing *old)
+{
+	const struct policy_routing *given = &planner->given->routing;
+
+	if (given->rebalance != old->rebalance || given->rebalance_delay != old->rebalance_delay ||
+	    given->rebalance_gain != old->rebalance_gain)
+		rebalance_schedule(planner);
+}
+
 void rebalance_reset(struct planner *planner, const struct plan *fresh)
 {
 	struct rebalancer *rebalancer = &planner->rebalancer;
@@ -69,6 +80,8 @@ static void follow_repair(struct planner *planner)
 	/* A step on the way to balance may be heavier than where it started. */
 	if (planner->intent->plan->is_step)
 		rebalancer->due = now;
+	if (trunks != rebalancer->trunks)
+		rebalancer->rounds = 0;
 	rebalancer->trunks = trunks;
 	rebalancer->repaired = false;
 }
@@ -219,6 +232,18 @@ const struct balance *rebalance_findings(const struct planner *planner)
 	return &planner->rebalancer.findings;
 }
 
+static bool waits_for_trap(struct planner *planner)
+{
+	const struct model *model = planner->model;
+	uint64_t *since = &planner->rebalancer.traps_since;
+
+	*since = agenda_wants(model, WORK_SWITCH_TRAP) ? *since ?: model->now : 0;
+	if (*since && model->now - *since < TRAPS_GO_FIRST)
+		return true;
+	*since = 0;
+	return false;
+}
+
 uint64_t rebalance_step(struct planner *planner, bool waves_are_done)
 {
 	struct rebalancer *rebalancer = &planner->rebalancer;
@@ -227,7 +252,7 @@ uint64_t rebalance_step(struct planner *planner, bool waves_are_done)
 	if (!planner->intent->plan && search->finished)
 		rebalance_end_search(search);
 	if (!waves_are_done || model_is_stale(planner->model, STALE_PLAN | STALE_WAVES) ||
-	    agenda_wants(planner->model, WORK_SWITCH_TRAP))
+	    waits_for_trap(planner))
 		return NEVER;
 	if (rebalancer->repaired)
 		follow_repair(planner);

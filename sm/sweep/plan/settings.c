@@ -83,6 +83,7 @@ bool settings_follow_policy(struct planner *planner)
 	}
 	if (planner->given->routing.router != old->routing.router)
 		model_changed(model, CHANGE_ROUTER);
+	rebalance_follow_policy(planner, &old->routing);
 	shared_release(old);
 	return is_new;
 }

@@ -98,7 +98,7 @@ START_TEST(cables_that_never_rest_put_it_off_only_so_long)
 	lose_and_regain(master, "spine2");
 	for (unsigned flaps = 0; flaps < 12; flaps++) {
 		ck_assert(flaps > 6 || !testbed_count_events(master, "rebalanced", NULL));
-		flap(bed, "leaf5[5]", SECONDS(1));
+		flap(bed, "leaf5[7]", SECONDS(1));
 	}
 	ck_assert_uint_gt(testbed_count_events(master, "rebalanced", NULL), 0);
 	testbed_free(bed);
@@ -135,6 +135,43 @@ START_TEST(a_lasting_gap_is_a_problem_until_an_order_closes_it)
 }
 END_TEST
 
+START_TEST(a_reload_that_allows_it_starts_it)
+{
+	static const char *const before[] = { NEVER_BY_ITSELF, "routing: {rebalance_delay: 1h}\n" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(before); i++) {
+		struct testbed_daemon *master = start(DIALECT_INFINIBAND, before[i]);
+
+		lose_and_regain(master, "spine2");
+		testbed_run_for(master->bed, SECONDS(10));
+		json_decref(testbed_reload(master, QUICK, NULL));
+		testbed_run_for(master->bed, SECONDS(10));
+		assert_balanced(master);
+		ck_assert(!testbed_has_problem(master, "unbalanced"));
+		testbed_free(master->bed);
+	}
+}
+END_TEST
+
+/* As in a large fabric, where some host comes or goes during every pass. */
+START_TEST(traps_that_never_cease_do_not_put_it_off)
+{
+	struct testbed_daemon *master = start(DIALECT_INFINIBAND, QUICK);
+	struct testbed *bed = master->bed;
+
+	lose_and_regain(master, "spine2");
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = MILLISECONDS(5) });
+	for (unsigned traps = 0; traps < 1500; traps++) {
+		g_autofree char *leaf = g_strdup_printf("leaf%u[0]", traps % 8);
+
+		sim_raise_trap(bed->sim, testbed_port(bed, leaf), UMAD_SM_LINK_STATE_CHANGED_TRAP);
+		testbed_run_for(bed, MILLISECONDS(10));
+	}
+	assert_balanced(master);
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(a_restarted_master_mends_what_it_adopts)
 {
 	struct testbed_daemon *master = start(DIALECT_INFINIBAND, NEVER_BY_ITSELF);
@@ -152,4 +189,5 @@ END_TEST
 
 SUITE("balance", a_spine_that_returns_is_used_again, a_held_cable_that_flaps_does_not_put_it_off,
       cables_that_never_rest_put_it_off_only_so_long,
-      a_lasting_gap_is_a_problem_until_an_order_closes_it, a_restarted_master_mends_what_it_adopts)
+      a_lasting_gap_is_a_problem_until_an_order_closes_it, a_reload_that_allows_it_starts_it,
+      traps_that_never_cease_do_not_put_it_off, a_restarted_master_mends_what_it_adopts)
