@@ -5,11 +5,17 @@
 
 #include "ib/names.h"
 #include "tests/support/balance.h"
-#include "tests/support/traffic.h"
+#include "tests/support/guests.h"
 
 #define POLICY                                                                                     \
 	"pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\nrouting: {rebalance_delay: "    \
 	"3s, threads: 1}\n"
+/* On these small fabrics, only this leaves so much to write that a repair overtakes it. */
+#define NARROW                                                                                     \
+	POLICY "sweep: {window: 1}\n"                                                              \
+	       "partitions: {default: {full: all, ipoib: true}, red: {pkey: 16, %s: all}}\n"
+
+enum { RED = 16, NARROW_DELAY = 300 };
 
 struct chaos {
 	struct testbed *bed;
@@ -19,6 +25,7 @@ struct chaos {
 	GArray *cut, *off; /* ports and nodes that stay so across rounds */
 	GPtrArray *drained;
 	uint64_t next_guid;
+	bool is_narrow, red_is_full;
 };
 
 static unsigned below(struct chaos *chaos, unsigned limit)
@@ -102,13 +109,19 @@ static void restore_cables(struct chaos *chaos)
 			    on_port(chaos, "restore", g_array_index(chaos->cut, port_id, 0)));
 }
 
+static void end_noise(struct chaos *chaos)
+{
+	sim_set_noise(chaos->bed->sim, NO_NODE,
+		      &(struct sim_noise){ .delay = chaos->is_narrow ? NARROW_DELAY : 0 });
+}
+
 static void cut_unheard(struct chaos *chaos)
 {
 	tell(chaos, "lose", "every MAD");
 	sim_set_noise(chaos->bed->sim, NO_NODE, &(struct sim_noise){ .loss = 1 });
 	cut_cable(chaos);
 	testbed_run_for(chaos->bed, MILLISECONDS(300));
-	sim_set_noise(chaos->bed->sim, NO_NODE, &(struct sim_noise){ 0 });
+	end_noise(chaos);
 }
 
 static void reboot(struct chaos *chaos)
@@ -250,6 +263,35 @@ static void undrain(struct chaos *chaos)
 		order(chaos, "undrain", chaos->drained->pdata[0]);
 }
 
+static char *policy_text(const struct chaos *chaos)
+{
+	return chaos->is_narrow ? g_strdup_printf(NARROW, chaos->red_is_full ? "full" : "limited") :
+				  g_strdup(POLICY);
+}
+
+static void discard(void *context G_GNUC_UNUSED, json_t *answer)
+{
+	json_decref(answer);
+}
+
+/* Nobody waits for it, so that the fault strikes while it is being written. */
+static void begin_long_write(struct chaos *chaos)
+{
+	const char *command = below(chaos, 3) ? "reload" : "rebalance";
+	uint64_t sets = managers_count_sets(chaos->bed, 0) + below(chaos, 16);
+
+	tell(chaos, "begin to", command);
+	if (!strcmp(command, "reload")) {
+		chaos->red_is_full = !chaos->red_is_full;
+		g_autofree char *policy = policy_text(chaos);
+
+		g_file_set_contents(chaos->master->policy_path, policy, -1, NULL);
+	}
+	daemon_submit(chaos->master->daemon, command, json_pack("{sb}", "force", true), discard,
+		      NULL);
+	testbed_run_until(chaos->bed, managers_count_sets(chaos->bed, 0) > sets, MILLISECONDS(200));
+}
+
 static void (*const faults[])(struct chaos *chaos) = {
 	cut_cable, cut_cable,	  restore_cables, cut_unheard,	  reboot,  reboot,	  power_off,
 	power_on,  fall_silent,	  swap_cables,	  replace_switch, flap,	   report_errors, degrade,
@@ -266,6 +308,24 @@ static int check_watch(struct chaos *chaos, struct error *err)
 		       0;
 }
 
+static int check_keys(struct chaos *chaos, struct error *err)
+{
+	const struct fabric *built = chaos->bed->fabric;
+	const struct fabric *seen = testbed_snapshot(chaos->master)->fabric;
+
+	for (node_id host = 0; chaos->is_narrow && host < built->node_count; host++) {
+		node_id known = fabric_find_node(seen, built->nodes[host].guid);
+
+		if (built->nodes[host].type == NODE_ADAPTER && known != NO_NODE &&
+		    !seen->nodes[known].absent &&
+		    guests_key(chaos->bed, port_id_of(built, host, 1), RED) !=
+			    (chaos->red_is_full ? PKEY_FULL | RED : RED))
+			return error_set(err, -EIO, "%s does not hold the keys of the last reload",
+					 node_name(built, host).text);
+	}
+	return 0;
+}
+
 static int await_soundness(struct chaos *chaos, struct error *err)
 {
 	int failure = -1;
@@ -277,6 +337,7 @@ static int await_soundness(struct chaos *chaos, struct error *err)
 			testbed_settle(chaos->bed) ? 0 : error_set(err, -EIO, "it does not settle");
 		failure = traffic_check_unicast(chaos->bed, err)	   ?:
 				  traffic_check_broadcast(chaos->bed, err) ?:
+				  check_keys(chaos, err)		   ?:
 									     failure;
 	}
 	return check_watch(chaos, err) ?: failure;
@@ -319,11 +380,13 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 	while (count && !failure) {
 		for (unsigned burst = 1 + below(chaos, 3); burst && count && !failure;
 		     burst--, count--) {
+			if (chaos->is_narrow && below(chaos, 2))
+				begin_long_write(chaos);
 			faults[below(chaos, G_N_ELEMENTS(faults))](chaos);
 			pause_a_while(chaos);
 			failure = check_watch(chaos, err);
 		}
-		sim_set_noise(chaos->bed->sim, NO_NODE, &(struct sim_noise){ 0 });
+		end_noise(chaos);
 		failure = failure ?: await_soundness(chaos, err);
 		if (!failure && (!count || !below(chaos, 4)))
 			failure = confirm_by_full_sweep(chaos, err);
@@ -350,10 +413,12 @@ int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error 
 		.off = g_array_new(false, false, sizeof(node_id)),
 		.drained = g_ptr_array_new_with_free_func(g_free),
 		.next_guid = 0x0002c90400000000,
+		.is_narrow = seed % 5 < 2,
 	};
+	g_autofree char *policy = policy_text(&chaos);
 	struct error cause;
 
-	chaos.master = testbed_start(chaos.bed, &(struct testbed_options){ .policy = POLICY });
+	chaos.master = testbed_start(chaos.bed, &(struct testbed_options){ .policy = policy });
 	int failure = play(&chaos, count, &cause);
 
 	if (failure) {
