@@ -7,6 +7,7 @@
 #include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
+#include "sm/core/headroom.h"
 #include "sm/core/json.h"
 #include "sm/policy/policy.h"
 #include "sm/view/plan_report.h"
@@ -195,6 +196,7 @@ static int run_plan(int argc, char **argv)
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
+	headroom_for_one_job();
 
 	struct policy *policy = choose_policy(&request, &err);
 	bool failed = !policy || topology_load(request.topology, request.dialect, &fabric, &err) ||

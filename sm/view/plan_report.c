@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
+#include "ib/base/parallel.h"
 #include "ib/base/text.h"
 #include "ib/names.h"
 #include "sm/core/json.h"
@@ -100,15 +101,40 @@ static json_t *failure_json(const struct plan *plan, const struct plan *before,
 			 json_count(before->busiest_load));
 }
 
+enum { FIGURE_BISECTION, FIGURE_LONGEST, FIGURE_ROBUSTNESS, FIGURE_COUNT };
+
+struct plan_figures {
+	const struct plan *plan;
+	struct bisection bisection;
+	struct longest_path longest;
+	struct robustness robustness;
+};
+
+static void find_figure(void *context, unsigned figure, unsigned worker G_GNUC_UNUSED)
+{
+	struct plan_figures *figures = context;
+	const struct plan *plan = figures->plan;
+
+	if (figure == FIGURE_BISECTION)
+		figures->bisection = figures_bisection(plan->fabric, plan->routes,
+						       plan_outline(plan)->host_order,
+						       plan_outline(plan)->host_count);
+	else if (figure == FIGURE_LONGEST)
+		figures->longest = figures_longest_path(plan->fabric, plan->routes);
+	else
+		figures->robustness = figures_robustness(plan->fabric);
+}
+
 json_t *plan_report(const struct plan *plan, const struct plan *before)
 {
 	const struct fabric *fabric = plan->fabric;
 	struct fabric_size size = fabric_size(fabric);
-	struct longest_path longest = figures_longest_path(fabric, plan->routes);
-	struct bisection bisection =
-		figures_bisection(fabric, plan->routes, plan_outline(plan)->host_order,
-				  plan_outline(plan)->host_count);
-	struct robustness robustness = figures_robustness(fabric);
+	struct plan_figures figures = { .plan = plan };
+
+	parallel_for(parallel_threads(plan->options.threads), FIGURE_COUNT, find_figure, &figures);
+	struct longest_path longest = figures.longest;
+	struct bisection bisection = figures.bisection;
+	struct robustness robustness = figures.robustness;
 	char reason[sizeof(plan->reason)];
 
 	/* It may have been cut in the middle of a node's name. */

@@ -102,6 +102,7 @@ static void measure(const char *topology)
 	       (double)plan->busiest_load / (double)MAX(plan_outline(plan)->load_bound, 1));
 	if (!plan->busiest_load)
 		return;
+	routes_prepare_edits(plan->routes); /* as an idle manager does */
 	pull_cables(&plan, fabric, port_joins_switches, out, back);
 	printf("  a cut cable, with waves: median %.1f ms, longest of %d %.1f ms\n",
 	       out[CHANGES / 2], CHANGES, out[CHANGES - 1]);

@@ -133,7 +133,7 @@ static void damage(GRand *random, struct fabric *fabric, struct routes *routes)
 		routes_edit(routes, at->node)[lid] = g_rand_int(random);
 		break;
 	default:
-		routes_edit(routes, at->node)[lid] = at->number;
+		routes_set(routes, at->node, lid, at->number);
 	}
 }
 
