@@ -1,6 +1,7 @@
 #include "ib/routes.h"
 
 #include <glib.h>
+#include <stdlib.h>
 
 #include "ib/base/vectors.h"
 
@@ -15,7 +16,7 @@ static void destroy_lineage(void *object)
 {
 	struct lineage *lineage = object;
 
-	g_aligned_free(lineage->spare);
+	free(lineage->spare);
 	g_free(lineage);
 }
 
@@ -23,14 +24,16 @@ static void retire(void *object)
 {
 	struct lineage *lineage = ((struct lft *)object)->lineage;
 
-	g_aligned_free(atomic_exchange(&lineage->spare, (struct lft *)object));
+	free(atomic_exchange(&lineage->spare, (struct lft *)object));
 	shared_release(lineage);
 }
 
 static struct lft *allocate(lid_t size, struct lineage *lineage)
 {
-	struct lft *lft = g_aligned_alloc(1, sizeof(*lft) + size + LFT_BLOCK, LFT_BLOCK);
+	struct lft *lft = aligned_alloc(LFT_BLOCK, sizeof(*lft) + size + LFT_BLOCK);
 
+	if (!lft)
+		g_error("there is no memory for a forwarding table");
 	*lft = (struct lft){ .size = size, .lineage = lineage, .version = ++lineage->last_version };
 	lft->port[size] = NO_ROUTE;
 	return lft;
@@ -208,7 +211,7 @@ void routes_prepare_edits(const struct routes *routes)
 			spare = child_of(lft, spare);
 			spare->version = ++lft->lineage->last_version;
 		}
-		g_aligned_free(atomic_exchange(&lft->lineage->spare, spare));
+		free(atomic_exchange(&lft->lineage->spare, spare));
 	}
 }
 

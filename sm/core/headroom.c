@@ -23,7 +23,7 @@ void headroom_for_one_job(void)
 	mallopt(M_TRIM_THRESHOLD, 2 * ADDRESSES);
 	mallopt(M_TOP_PAD, ADDRESSES);
 	/* That makes the heap grow now, by pages that cost nothing until they are touched. */
-	void *volatile piece = g_malloc(PIECE);
+	void *volatile piece = g_try_malloc(PIECE);
 
 	mallopt(M_TOP_PAD, PIECE);
 	madvise(start, (char *)sbrk(0) - start, MADV_HUGEPAGE);

@@ -1,5 +1,5 @@
 /*
- * The formula fills a fat tree's tables a hundred times faster than a repair grows entries. So when
+ * The formula fills a fat tree's tables many times faster than a repair grows entries. So when
  * a pod returns, or goes with the root in it, the fresh tables are taken, provided that they need
  * about as few writes as a repair would. A return must lose no path on the way, either.
  */
@@ -7,7 +7,9 @@
 
 #include "sm/route/basis.h"
 
-enum { SWITCHES_MIN = 4, ARRIVALS_MIN = 64, WRITES_MAX_FACTOR = 2 };
+/* Fewer switches lost, or fewer LIDs gained, are mended faster than the formula runs. */
+enum { SWITCHES_MIN = 4, ARRIVALS_MIN = 64, ARRIVALS_ONE_IN = 64 };
+enum { WRITES_MAX_FACTOR = 2 };
 
 static bool has_lost_root(const struct plan *old, const struct graph *graph)
 {
@@ -80,7 +82,9 @@ struct plan_basis *basis_after_upheaval(const struct plan *old, const struct sha
 		return NULL;
 	bool lost_root = graph->count + SWITCHES_MIN <= was->count && has_lost_root(old, graph);
 
-	if (!lost_root && graph->target_count < was->target_count + ARRIVALS_MIN)
+	if (!lost_root &&
+	    graph->target_count <
+		    was->target_count + MAX(ARRIVALS_MIN, was->target_count / ARRIVALS_ONE_IN))
 		return NULL;
 	struct plan_basis *fresh = basis_by_formula(shape, old->routes);
 
