@@ -8,8 +8,8 @@
  *   fattree3:RADIX[:PODS]     hyperx:12x8:HOSTS    dragonfly+:RADIX:GROUPS
  *   random:SWITCHES:DEGREE:HOSTS
  *
- * with the options drop-links=SHARE, drop-hosts=SHARE, shuffle, rate=4xEDR and seed=N. Its hosts
- * come first, from "node00000 mlx5_0" on, and then switches such as "leaf0" and "spine0".
+ * with the options drop-links=SHARE, drop-hosts=SHARE, shuffle, rails=N, rate=4xEDR and seed=N. Its
+ * hosts come first, from "node00000 mlx5_0" on, and then switches such as "leaf0" and "spine0".
  *
  * Nodes are in the order of the file. Every node and every addressable port has a GUID of its own,
  * and both ends of a cable have the same rate, never unknown. LIDs are as the file gives them, so
@@ -32,7 +32,7 @@
 	"fattree3:RADIX[:PODS], torus:6x6x6:HOSTS, hyperx:12x8:HOSTS, "                            \
 	"dragonfly:SWITCHES:GLOBALS:HOSTS, dragonfly+:RADIX:GROUPS and "                           \
 	"random:SWITCHES:DEGREE:HOSTS. Options may follow, as in "                                 \
-	"fattree2:8,drop-links=0.1,drop-hosts=0.1,shuffle,rate=4xHDR,seed=2."
+	"fattree2:8,drop-links=0.1,drop-hosts=0.1,shuffle,rails=4,rate=4xHDR,seed=2."
 
 enum { TOPOLOGY_NODES_MAX = 1 << 17, TOPOLOGY_PORTS_MAX = 1 << 22, TOPOLOGY_BYTES_MAX = 1 << 28 };
 

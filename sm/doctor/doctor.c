@@ -93,7 +93,8 @@ json_t *doctor_report(const struct doctor *doctor)
 	json_t *beliefs = beliefs_report(evidence, twin ? twin->fabric : NULL, &ok);
 	const char *dialect = doctor->port.dialect == DIALECT_OMNIPATH ? "omnipath" : "infiniband";
 
-	return json_pack("{sb ss? si si si si so}", "ok", ok, "dialect", twin ? dialect : NULL,
-			 "switches", size.switches, "host_ports", size.host_ports, "cables",
-			 size.cables, "gets", twin ? twin->answers->len : 0, "beliefs", beliefs);
+	return json_pack("{sb ss? si si si si si so}", "ok", ok, "dialect", twin ? dialect : NULL,
+			 "switches", size.switches, "host_ports", size.host_ports,
+			 "aggregation_nodes", size.aggregation_nodes, "cables", size.cables, "gets",
+			 twin ? twin->answers->len : 0, "beliefs", beliefs);
 }

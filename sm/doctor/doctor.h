@@ -27,7 +27,7 @@ struct twin *doctor_twin(const struct doctor *doctor);
 /* After the last step: whether the twin has all that could be reached, and else why not. */
 int doctor_check_whole(const struct doctor *doctor, struct error *err);
 /*
- * After the last step: {"ok", "dialect", "switches", "host_ports", "cables", "gets", "beliefs"}. It
- * calls devices what the twin calls them by then.
+ * After the last step: {"ok", "dialect", "switches", "host_ports", "aggregation_nodes", "cables",
+ * "gets", "beliefs"}. It calls devices what the twin calls them by then.
  */
 json_t *doctor_report(const struct doctor *doctor);
