@@ -58,6 +58,10 @@ class Cabled(Simulator):
             self.guest.write(POLICIES[host], f"manager: {{device: {self.device(host)}, "
                                              f"priority: {priority}, {manager}}}\n{text}")
 
+    def write_keys(self, text: str) -> None:
+        self.guest.write("/etc/maism/keys.yaml", text)
+        self.guest.run("chgrp maism /etc/maism/keys.yaml; chmod 640 /etc/maism/keys.yaml")
+
     def ask(self, host: int, command: str) -> Any:
         """Empty while the daemon does not answer."""
         return self.guest.report(f"maism {command} --socket {SOCKETS[host]}")

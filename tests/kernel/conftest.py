@@ -12,8 +12,8 @@ pytest.register_assert_rewrite("kernel.cabled")
 from kernel.cabled import Cable, Cabled  # noqa: E402
 from kernel.qemu import Guest  # noqa: E402
 
-# Debian's OpenSM keeps its port for a while after it is told to stop.
-SLOW_EXIT = "[Service]\nExecStop=/bin/sleep 3\n"
+# Debian's OpenSM keeps its port for a while after it is told to stop. It may also hang then.
+SLOW_EXIT = "[Service]\nExecStop=/bin/sleep 3\nTimeoutStopSec=20\n"
 CLEAN_UP = """
 systemctl stop 'maism*' 'opensm*'
 rm -rf /var/lib/maism* /var/cache/opensm/* /etc/maism/{standby,keys}.yaml

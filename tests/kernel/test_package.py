@@ -14,6 +14,19 @@ NETWORK = """
 mkdir -p /etc/systemd/system/multi-user.target.wants
 ln -sf /lib/systemd/system/network.target /etc/systemd/system/multi-user.target.wants
 """
+# The password is "secret".
+API_USERS = """
+api_users:
+  watcher:
+    role: viewer
+    password_hash: '$y$j9T$F5Jx5fExrKuPp53xLKQ..1$GmcwIgvdUC9qLWcKCi6gklUa1dM3ziD43YxYNURLKy0'
+"""
+ASK_API = r"""
+exec 3<>/dev/tcp/127.0.0.1/8080
+printf 'GET /api/v1/leader HTTP/1.0\r\nHost: localhost\r\nAuthorization: Basic %s\r\n\r\n' \
+    $(printf watcher:secret | base64) >&3
+cat <&3
+"""
 
 
 def in_order(text: str, *lines: str) -> bool:
@@ -87,10 +100,13 @@ def test_both_units_run_confined_and_serve_and_reload(guest: Guest, cable: Cable
     guest.run("maism check /etc/maism/policy.yaml")
     assert guest.attempt("systemctl reload maism").status == 1
     fabric.await_problem(MASTER, "policy_refused", "manager.allowed")
-    fabric.write_policy(f"subnet: {{pinned_lids: {{{fabric.guids[STANDBY]:#x}: 99}}}}")
+    fabric.write_keys(API_USERS)
+    fabric.write_policy("keys: {file: keys.yaml}\napi: {listen: '127.0.0.1:8080'}\n"
+                        f"subnet: {{pinned_lids: {{{fabric.guids[STANDBY]:#x}: 99}}}}")
     guest.run("systemctl reload maism")
     assert guest.run(f"cat /sys/class/infiniband/{fabric.device(STANDBY)}/ports/1/lid") == hex(99)
     fabric.await_role(MASTER, "master")
+    assert " 200 OK" in guest.run(ASK_API)
     assert fabric.property(MASTER, "NRestarts") == "0"
 
 

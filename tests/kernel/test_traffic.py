@@ -28,8 +28,7 @@ partitions:
 def test_tenants_ping_within_and_not_across(guest: Guest, cable: Cable) -> None:
     """With guarded ports, on which a manager or a query that asks without the key is locked out."""
     fabric = cable(4)
-    guest.write("/etc/maism/keys.yaml", "m_key: 0x1122334455667788\n")
-    guest.run("chgrp maism /etc/maism/keys.yaml; chmod 640 /etc/maism/keys.yaml")
+    fabric.write_keys("m_key: 0x1122334455667788\n")
     policy = KEYS + tenants(fabric.guids[CLIENT:], fabric.guids[:CLIENT])
     # On InfiniBand the standby does without the full management key.
     listed = fabric.guids[:CLIENT] if fabric.dialect == "omnipath" else []
@@ -125,13 +124,15 @@ def change_from_opensm(guest: Guest, fabric: Cabled) -> None:
     guest.run(f"systemctl is-active {opensm}; systemctl stop {UNITS[STANDBY]}")
 
     fabric.start_unit(MASTER, "master")
-    assert guest.attempt(f"systemctl is-active {opensm}").output == "inactive"
+    assert re.findall(f"Stopped {opensm}|Starting maism.service", guest.journal("_PID=1")) == [
+        f"Stopped {opensm}", "Starting maism.service"]
     assert fabric.property(MASTER, "NRestarts") == "0"
     fabric.await_new_ping(CLIENT, SERVER)
 
     guest.run("systemctl start opensm")
     assert fabric.property(MASTER, "ActiveState") == "inactive"
     fabric.await_new_ping(CLIENT, SERVER)
+    guest.run(f"systemctl stop {opensm}")
 
 
 def change_from_opa_fm(fabric: Cabled) -> None:
