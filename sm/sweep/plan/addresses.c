@@ -1,14 +1,7 @@
 /* Assigns LIDs, and remembers each port's LID and lane in the ledger. */
 #include "ib/guid_index.h"
+#include "sm/sweep/model/lid_records.h"
 #include "sm/sweep/plan/private.h"
-
-enum {
-	RECORD_GUID = FIELD(0, 0, 64),
-	RECORD_LID = FIELD(0, 0, 32),
-	RECORD_LANE = FIELD(4, 0, 8),
-	RECORD_SIZE = 5,
-	RECORD_IS_VIRTUAL = FIELD(5, 0, 8), /* only the records of virtual ports are so long */
-};
 
 /* One port a LID, so that it stays bounded however many ports come and go. */
 struct address_book {
@@ -47,8 +40,7 @@ static void recall(void *context, const struct ledger_record *record)
 	if (lid && lid <= LID_UNICAST_MAX)
 		enter(context, field_get(record->key, RECORD_GUID), lid,
 		      field_get(record->value, RECORD_LANE) % LANES_MAX,
-		      record->value_size > RECORD_SIZE &&
-			      field_get(record->value, RECORD_IS_VIRTUAL));
+		      lid_record_is_virtual(record->value, record->value_size));
 }
 
 void addresses_reset(struct planner *planner)

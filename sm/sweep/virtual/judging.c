@@ -1,4 +1,5 @@
 /* Decides which virtual ports are served, and enters them in the model. */
+#include "sm/sweep/model/lid_records.h"
 #include "sm/sweep/virtual/private.h"
 
 /* A host could show one GUID after another for ever. */
@@ -79,13 +80,19 @@ static size_t size_of(const struct vport *vport)
 	return sizeof(*vport) + (vport->key_count + vport->kept_count) * sizeof(uint16_t);
 }
 
+static unsigned count_keys(const struct guest *guest)
+{
+	unsigned count = 0;
+
+	for (unsigned at = 0; at < guest->key_capacity; at++)
+		count += pkey_base(guest->keys[at]) != 0;
+	return count;
+}
+
 static struct vport *describe(const struct guest *guest)
 {
 	const struct guest *holder = guest_lid_holder(guest);
-	unsigned kept = guest->kept ? guest->kept->len : 0, held = 0;
-
-	for (unsigned at = 0; at < guest->key_capacity; at++)
-		held += pkey_base(guest->keys[at]) != 0;
+	unsigned kept = guest->kept ? guest->kept->len : 0, held = count_keys(guest);
 	struct vport *vport = g_malloc0(sizeof(*vport) + (held + kept) * sizeof(uint16_t));
 
 	shared_init(vport, g_free);
@@ -147,11 +154,15 @@ static struct guest *incumbent_of(const struct guest *guest)
 		       NULL;
 }
 
-/* A port that is down keeps its GUID, or a virtual one could take its partitions. */
-static bool is_physical(const struct fabric *fabric, uint64_t guid)
+/* A port that is away keeps its GUID, or a virtual one could take its partitions. */
+static bool is_physical(const struct model *model, uint64_t guid)
 {
-	return fabric_find_port(fabric, guid) != NO_PORT ||
-	       fabric_find_node(fabric, guid) != NO_NODE;
+	uint64_t key = htobe64(guid);
+	g_autoptr(GBytes) lid = ledger_get(model->ledger, LEDGER_LID, &key, sizeof(key));
+
+	return fabric_find_port(model->fabric, guid) != NO_PORT ||
+	       fabric_find_node(model->fabric, guid) != NO_NODE ||
+	       (lid && !lid_record_is_virtual(g_bytes_get_data(lid, NULL), g_bytes_get_size(lid)));
 }
 
 static void remember(GHashTable *set, uint64_t guid)
@@ -160,7 +171,13 @@ static void remember(GHashTable *set, uint64_t guid)
 		g_hash_table_add(set, g_memdup2(&guid, sizeof(guid)));
 }
 
-/* Of two with one GUID the first keeps it, unless only the second is up. */
+/* One that is up and holds no key has been refused before, perhaps by another manager. */
+static bool is_working(const struct guest *guest)
+{
+	return guest_state(guest) == PORT_ACTIVE && (!guest_is_read(guest) || count_keys(guest));
+}
+
+/* Of two with one GUID the first keeps it, unless only the second is working. */
 static enum vport_fault fault_of(const struct guest *guest)
 {
 	struct virtual *virtual = guest->host->virtual;
@@ -168,13 +185,13 @@ static enum vport_fault fault_of(const struct guest *guest)
 
 	if (!guest_guid(guest))
 		return VPORT_NO_GUID;
-	if (is_physical(virtual->model->fabric, guest_guid(guest)))
+	if (is_physical(virtual->model, guest_guid(guest)))
 		return VPORT_DUPLICATE;
 	if (!guest_is_wanted(guest))
 		return VPORT_NOT_WANTED;
 	if (!incumbent)
 		return VPORT_SOUND;
-	bool displaces = guest_state(guest) == PORT_ACTIVE && guest_state(incumbent) != PORT_ACTIVE;
+	bool displaces = guest_is_read(guest) && is_working(guest) && !is_working(incumbent);
 
 	if (displaces) {
 		incumbent->fault = VPORT_DUPLICATE;
@@ -238,7 +255,7 @@ static void take_shadowed_hosts(struct virtual *virtual)
 	for (unsigned at = 0; at < all->len; at++) {
 		const struct vport *vport = all->pdata[at];
 
-		if (!vport->fault && is_physical(virtual->model->fabric, vport->guid))
+		if (!vport->fault && is_physical(virtual->model, vport->guid))
 			virtual_visit(virtual, vport->id);
 	}
 }

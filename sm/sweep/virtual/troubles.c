@@ -77,7 +77,7 @@ static void name_original(GString *text, const struct model *model, uint64_t gui
 	g_string_append_printf(text, "has the GUID 0x%016" PRIx64 " of %s, ", guid,
 			       port != NO_PORT ? endpoint_name(model->fabric, port).text :
 			       node != NO_NODE ? node_name(model->fabric, node).text :
-						 "another");
+						 "a port that is away");
 }
 
 static void report(struct virtual *virtual, enum trouble trouble)

@@ -124,6 +124,42 @@ START_TEST(they_keep_partitions_until_a_policy_declares_those)
 }
 END_TEST
 
+/* Whichever of the two a new master comes to first. */
+START_TEST(one_that_was_refused_a_guid_does_not_win_it_at_a_takeover)
+{
+	for (node_id host = 1; host <= 6; host += 5) {
+		struct site site = start();
+		port_id second = guests_add(site.bed, host, MACHINE(9), SHARED_LID);
+
+		add_machines(&site);
+		sim_vport_change(site.bed->sim, second, MACHINE(1), NULL);
+		testbed_run_for(site.bed, SECONDS(12));
+		replace_master(&site, VPORTS_ON TENANTS);
+		ck_assert(guests_is_up(site.bed, second) && !guests_key(site.bed, second, RED));
+		testbed_free(site.bed);
+	}
+}
+END_TEST
+
+START_TEST(a_host_that_is_off_keeps_its_guid_through_a_restart)
+{
+	struct testbed *bed = guests_bed();
+	g_autofree char *policy = g_strdup_printf(VPORTS_ON RED_FOR("%#" G_GINT64_MODIFIER "x"),
+						  managers_guid(bed, 5));
+	struct testbed_daemon *master = incident_start(bed, policy);
+
+	sim_power(bed->sim, 5, false);
+	testbed_run_for(bed, SECONDS(2));
+	master = incident_restart(master, policy);
+	port_id vport = guests_add(bed, 2, managers_guid(bed, 5), SHARED_LID);
+
+	testbed_run_for(bed, SECONDS(12));
+	ck_assert(!guests_key(bed, vport, RED) && !guests_is_up(bed, vport));
+	ck_assert_problem(master, "vport_duplicate_guid", "of a port that is away");
+	testbed_free(bed);
+}
+END_TEST
+
 /* The machines start after the standby has read the fabric, or just before the master dies. */
 START_TEST(a_warm_standby_serves_them_at_once)
 {
@@ -179,4 +215,6 @@ END_TEST
 
 SUITE("virtual ports at takeovers", a_stranger_keeps_them_whether_it_wants_more_or_not,
       they_keep_partitions_until_a_policy_declares_those, a_warm_standby_serves_them_at_once,
+      one_that_was_refused_a_guid_does_not_win_it_at_a_takeover,
+      a_host_that_is_off_keeps_its_guid_through_a_restart,
       an_observer_counts_no_change_and_writes_nothing)
