@@ -57,10 +57,11 @@ uint16_t sim_virtualization_info(struct sma_request *request)
 		return sim_sma_refuse(request, SIM_REFUSED_VALUE, "a read-only field differs");
 	if (request->set)
 		set_virtualization(request, all);
-	unsigned top = all->count - 1;
+	uint64_t top = 0;
 
-	while (top && state_at(request->sim, request->end, top) == PORT_DOWN)
-		top--;
+	for (uint64_t index = 1; index < all->count; index++)
+		if (state_at(request->sim, request->end, index) != PORT_DOWN)
+			top = index;
 	memset(request->data, 0, IB_SMP_DATA_SIZE);
 	field_put(request->data, VIRTUALIZATION_CAP, SIM_VPORT_CAP);
 	field_put(request->data, VIRTUALIZATION_TOP, top);

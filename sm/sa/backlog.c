@@ -115,9 +115,9 @@ static port_id behind_lid(const struct sa *sa, port_id owner, const uint8_t *gid
 /* Only an Active port can ask. A snapshot that shows it otherwise may lack its MTU and routes. */
 static port_id asking_port(const struct sa *sa, const struct sa_request *request)
 {
-	port_id port = sa->snapshot ?
-			       snapshot_endpoint_by_lid(sa->snapshot, request->address.slid) :
-			       NO_PORT;
+	if (!sa->snapshot)
+		return NO_PORT;
+	port_id port = snapshot_endpoint_by_lid(sa->snapshot, request->address.slid);
 
 	if (!sa_in_service(sa->snapshot, port))
 		return NO_PORT;

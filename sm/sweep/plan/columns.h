@@ -25,7 +25,7 @@ struct virtual_lids {
 };
 
 #define for_each_column(all, column)                                                               \
-	for (struct column *column = (all)->columns; (column) < (all)->columns + (all)->end;       \
+	for (struct column * (column) = (all)->columns; (column) < (all)->columns + (all)->end;    \
 	     (column)++)                                                                           \
 		if ((column)->used)
 

@@ -42,30 +42,30 @@ static bool keeps_the_same(const struct vport *a, const struct vport *b)
 }
 
 static bool lids_are_stale(const struct guest *guest, const struct vport *old,
-			   const struct vport *new)
+			   const struct vport *next)
 {
-	if (!(old && old->own_lid) && !(new &&new->own_lid))
+	if (!(old && old->own_lid) && !(next && next->own_lid))
 		return false;
-	return !is_same_port(old, new) ||
-	       (new->state == PORT_ACTIVE &&new->lid != guest_wanted_lid(guest) &&
-		(new->lid != old->lid || old->state != PORT_ACTIVE));
+	return !old || !next || !is_same_port(old, next) ||
+	       (next->state == PORT_ACTIVE && next->lid != guest_wanted_lid(guest) &&
+		(next->lid != old->lid || old->state != PORT_ACTIVE));
 }
 
-/* `new` may be NULL. */
-static void replace(struct guest *guest, const struct vport *new)
+/* `next` may be NULL. */
+static void replace(struct guest *guest, const struct vport *next)
 {
 	struct virtual *virtual = guest->host->virtual;
 	struct model *model = virtual->model;
 	const struct vport *old = published(guest);
-	bool same = is_same_port(old, new);
+	bool same = is_same_port(old, next);
 
-	if (!same || !keeps_the_same(old, new))
+	if (!same || !keeps_the_same(old, next))
 		model_regrant_endpoint(model, guest->id);
-	if (lids_are_stale(guest, old, new))
+	if (lids_are_stale(guest, old, next))
 		model_changed(model, CHANGE_VPORT_LID);
 	if (old && !old->fault && !same)
 		call_rivals(virtual, old->guid);
-	vports_put(&model->vports, guest->id, new);
+	vports_put(&model->vports, guest->id, next);
 	model_changed(model, CHANGE_PUBLISHED);
 }
 
@@ -121,13 +121,13 @@ static struct vport *describe(const struct guest *guest)
 static void enter(struct guest *guest)
 {
 	const struct vport *old = published(guest);
-	struct vport *new = describe(guest);
+	struct vport *next = describe(guest);
 	size_t first = offsetof(struct vport, id);
 
-	if (!old || size_of(old) != size_of(new) ||
-	    memcmp((const char *)old + first, (char *)new + first, size_of(new) - first) != 0)
-		replace(guest, new);
-	shared_release(new);
+	if (!old || size_of(old) != size_of(next) ||
+	    memcmp((const char *)old + first, (char *)next + first, size_of(next) - first) != 0)
+		replace(guest, next);
+	shared_release(next);
 	for (enum vport_fault fault = VPORT_NO_GUID; fault <= VPORT_NOT_WANTED; fault++)
 		trouble_note(guest->host->virtual, guest->id, (enum trouble)fault,
 			     guest->fault == fault);

@@ -129,7 +129,7 @@ static inline struct guest *guest_at(const struct host *host, unsigned index)
 	for (struct host * (host); g_hash_table_iter_next(&host##_walk, NULL, (void **)&(host));)
 
 #define for_each_guest(host, guest)                                                                \
-	for (struct guest *guest = guest_from(host, 0); guest;                                     \
+	for (struct guest * (guest) = guest_from(host, 0); guest;                                  \
 	     (guest) = guest_from(host, endpoint_index((guest)->id) + 1))
 
 static inline uint64_t guest_guid(const struct guest *guest)
