@@ -171,7 +171,7 @@ static struct lft *own_table(struct routes *routes, node_id node)
 {
 	struct lft *old = routes->lft[node], *lft = old ?: lft_new(routes->top, NULL);
 
-	if (!shared_is_sole(lft)) {
+	if (old && !shared_is_sole(old)) {
 		lft = child_of(old, atomic_exchange(&old->lineage->spare, NULL));
 		shared_init(lft, retire);
 		shared_hold(lft->lineage);

@@ -230,7 +230,7 @@ int basis_finish(struct plan_basis *candidate, const struct plan_options *option
 			       .options = *options,
 			       .router = router,
 			       .unmoved_entries = count_unmoved(candidate),
-			       .is_step = candidate->ranks[0]->ahead != NULL,
+			       .is_step = candidate->ranks[0] && candidate->ranks[0]->ahead,
 			       .basis = candidate };
 	shared_init(plan, destroy_plan);
 	plan->busiest_load = loads_busiest(candidate->loads, &plan->busiest_port);
