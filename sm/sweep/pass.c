@@ -148,11 +148,10 @@ static void take_back_inventory(struct sweep *sweep)
 		sweep->model->nodes[--pass->next_inventory].inventory_taken = false;
 }
 
-/* A cut changes up to half of the tables. */
+/* Beside the tables, which have spares. */
 static size_t repair_size(const struct model *model)
 {
-	return (size_t)model->fabric->port_count * REPAIR_BYTES_PER_PORT +
-	       (size_t)fabric_size(model->fabric).switches * (model->have->top / 2);
+	return (size_t)model->fabric->port_count * REPAIR_BYTES_PER_PORT;
 }
 
 static uint64_t step_as_master(struct sweep *sweep)
@@ -199,6 +198,7 @@ static uint64_t step_between_passes(struct sweep *sweep)
 		return 0;
 	if (pass->wants_headroom && unicast_is_complete(sweep->program)) {
 		pass->wants_headroom = false;
+		routes_prepare_edits(sweep->intent.plan->routes);
 		headroom_restore(repair_size(sweep->model));
 	}
 	if (pass->blocked)

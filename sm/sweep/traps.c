@@ -36,6 +36,7 @@ static void heed(struct sweep *sweep, node_id node)
 	sweep->traps.turns[node].due = 0;
 	if (discovery_join(sweep->discovery, node))
 		return;
+	lookout_note(sweep, node);
 	agenda_ask(model, WORK_PASS | (is_live_switch(model->fabric, node) ? WORK_SWITCH_TRAP : 0));
 	for (unsigned number = 0; number <= model->fabric->nodes[node].port_count; number++)
 		if (port_is_addressable(model->fabric, port_id_of(model->fabric, node, number)))
