@@ -196,7 +196,7 @@ static int run_plan(int argc, char **argv)
 	struct error err;
 
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
-	headroom_for_one_job();
+	headroom_keep_freed();
 
 	struct policy *policy = choose_policy(&request, &err);
 	bool failed = !policy || topology_load(request.topology, request.dialect, &fabric, &err) ||

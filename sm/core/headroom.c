@@ -2,8 +2,6 @@
 
 #include <glib.h>
 #include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum { PIECE = 8 << 20, PIECES_MAX = 6, PAGE = 4096 };
 
@@ -11,23 +9,6 @@ void headroom_keep_freed(void)
 {
 	mallopt(M_MMAP_THRESHOLD, 2 * PIECE);
 	mallopt(M_TRIM_THRESHOLD, (PIECES_MAX + 2) * PIECE);
-}
-
-void headroom_for_one_job(void)
-{
-	enum { ADDRESSES = 512 << 20 };
-	char *start = sbrk(0);
-
-	mallopt(M_ARENA_MAX, 1);
-	mallopt(M_MMAP_THRESHOLD, 4 * PIECE);
-	mallopt(M_TRIM_THRESHOLD, 2 * ADDRESSES);
-	mallopt(M_TOP_PAD, ADDRESSES);
-	/* That makes the heap grow now, by pages that cost nothing until they are touched. */
-	void *volatile piece = g_try_malloc(PIECE);
-
-	mallopt(M_TOP_PAD, PIECE);
-	madvise(start, (char *)sbrk(0) - start, MADV_HUGEPAGE);
-	g_free(piece);
 }
 
 void headroom_restore(size_t left)

@@ -8,7 +8,5 @@
 
 /* For the whole process, once: the allocator keeps what is freed. */
 void headroom_keep_freed(void);
-/* Instead, for a process that does one large job and ends: its heap gets huge pages, if it may. */
-void headroom_for_one_job(void);
 /* On the thread that will need it, when it has nothing better to do. */
 void headroom_restore(size_t left);
