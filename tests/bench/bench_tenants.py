@@ -1,4 +1,4 @@
-"""What a change to a tenant costs, from the HTTP request to its answer, on a small and a large fabric.
+"""What a change to a tenant costs, from the HTTP request to its answer, on two sizes of fabric.
 
 The answer means that the port and its switch port hold the key, and that the master and a standby
 have it on disk. The performance manager is off, so that the CPU time is the change's.
@@ -49,10 +49,11 @@ def measure(served: Served, hosts: int, label: str, name: Callable[[int], str]) 
     with ThreadPoolExecutor(CALLERS) as callers:
         done = sum(map(len, callers.map(lambda at: churn(served, members[at::CALLERS] * 3),
                                         range(CALLERS))))
-    print(f"{hosts} hosts, by {label}: in force in {statistics.median(seconds) * 1e3:.1f} ms, 99% in "
-          f"{seconds[len(seconds) * 99 // 100] * 1e3:.1f} ms, for {cpu / CHANGES * 1e3:.2f} ms of the "
-          f"master's CPU; {done / (time.monotonic() - began):.0f} a second from {CALLERS} callers",
-          flush=True)
+    rate = done / (time.monotonic() - began)
+    print(f"{hosts} hosts, by {label}: in force in {statistics.median(seconds) * 1e3:.1f} ms, "
+          f"99% in {seconds[len(seconds) * 99 // 100] * 1e3:.1f} ms, for "
+          f"{cpu / CHANGES * 1e3:.2f} ms of the master's CPU; {rate:.0f} a second from {CALLERS} "
+          "callers", flush=True)
 
 
 def run(radix: int) -> None:
@@ -69,6 +70,6 @@ def run(radix: int) -> None:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("radix", type=int, nargs="*", default=[12, 36], help="of a three-level fat tree")
+parser.add_argument("radix", type=int, nargs="*", default=[12, 36], help="of a fattree3")
 for each in parser.parse_args().radix:
     run(each)

@@ -56,7 +56,8 @@ def call_as_described(served, method, path, expected=200, **given):
         elif each["name"] in given:
             query[each["name"]] = given.pop(each["name"])
     if given:
-        jsonschema.validate(given, operation["requestBody"]["content"]["application/json"]["schema"])
+        content = operation["requestBody"]["content"]
+        jsonschema.validate(given, content["application/json"]["schema"])
     status, body = served.call(method, f"{target}?{urlencode(query)}", given or None)
     assert status == expected, body
     response = operation["responses"].get(str(status), operation["responses"]["default"])
@@ -135,7 +136,8 @@ def test_no_call_works_without_credentials_or_beyond_its_role(fabric):
             for mark in {"Origin": "https://example.org"}, {"Sec-Fetch-Site": "same-site"}:
                 assert served.call(method, target, body, headers=mark)[0] == 403
         if method == "POST":
-            assert served.call(method, target, body, headers={"Content-Type": "text/plain"})[0] == 415
+            form = {"Content-Type": "text/plain"}
+            assert served.call(method, target, body, headers=form)[0] == 415
     assert served.call("GET", "/nowhere", login=None)[0] == 401
     assert served.call("GET", "/api/v1/export")[0] == 404
     assert served.call("GET", PKEYS, login=VIEWER) == (200, [])

@@ -34,7 +34,7 @@ static uint16_t choose_key(const struct tenant_scope *scope)
 {
 	uint16_t used = 0;
 
-	for (uint16_t pkey = FIRST_CHOSEN_KEY; pkey < PKEY_DEFAULT; pkey++) {
+	for (unsigned pkey = FIRST_CHOSEN_KEY; pkey < PKEY_DEFAULT; pkey++) {
 		if (tenants_find(scope->tenants, pkey) ||
 		    (used && tenants_have_used(scope->tenants, pkey)) ||
 		    policy_key_owner(scope->policy, scope->dialect, pkey))
