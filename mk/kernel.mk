@@ -10,15 +10,15 @@ GUEST_STAMP := build/kernel/guest/made-$(firstword $(shell cat $(GUEST_FILES) </
 MODULE_FILES := tests/kernel/module/Kbuild $(wildcard tests/kernel/module/*.[ch])
 RELEASE := build/kernel/release-$(RELEASE_COMMIT)
 
-.PHONY: test-kernel lint-shell
+.PHONY: test-kernel new-guest lint-shell
 
-$(GUEST_STAMP):
-	@echo "  IMAGE $(@D)"
-	@rm -rf $(@D) && mkdir -p build/kernel
-	@$(AS_ROOT) tests/kernel/guest/make-image $(@D) && touch $@
+new-guest:
+	@echo "  IMAGE build/kernel/guest"
+	@rm -rf build/kernel/guest build/kernel/simhca.ko && mkdir -p build/kernel
+	@$(AS_ROOT) tests/kernel/guest/make-image build/kernel/guest && touch $(GUEST_STAMP)
 
 # clang-tidy cannot read kernel code. The kernel's own checker, sparse, runs here instead.
-build/kernel/simhca.ko: $(MODULE_FILES) $(GUEST_STAMP)
+build/kernel/simhca.ko: $(MODULE_FILES) $(if $(wildcard $(GUEST_STAMP)),,new-guest)
 	@echo "  KO $@"
 	@rm -rf build/kernel/module && install -Dm 644 -t build/kernel/module $(MODULE_FILES)
 	@env -u MAKEFLAGS make -s -C build/kernel/guest/headers M="$(CURDIR)/build/kernel/module" \
