@@ -23,7 +23,12 @@ struct api {
 	struct logins *logins;
 	struct worker hasher;
 	pthread_mutex_t lock;
-	GQueue unproven;
+	GQueue unproven; /* of struct attempt */
+};
+
+struct attempt {
+	struct http_request *request;
+	bool is_counted;
 };
 
 struct admission {
@@ -77,12 +82,15 @@ static void admit(struct http_request *request, const struct api_user *user)
 }
 
 /* False if it has to be hashed. */
-static bool log_in(struct api *api, struct http_request *request, bool may_hash)
+static bool log_in(struct api *api, struct attempt *attempt, bool may_hash)
 {
+	struct http_request *request = attempt->request;
 	struct login login = { slot_hold(&api->subnet->policy), request->authorization,
-			       request->client, g_get_monotonic_time(), NULL };
+			       request->client, g_get_monotonic_time(),
+			       .is_counted = attempt->is_counted };
 	enum login_verdict verdict = logins_check(api->logins, &login, may_hash);
 
+	attempt->is_counted = login.is_counted;
 	/* A name that is unknown may be a password. */
 	if (verdict == LOGIN_WRONG)
 		journal_event(api->subnet->journal, SEVERITY_WARNING, "api_login_failed",
@@ -108,32 +116,33 @@ static uint64_t hash_passwords(void *context, uint64_t now G_GNUC_UNUSED)
 
 	for (;;) {
 		pthread_mutex_lock(&api->lock);
-		struct http_request *request = g_queue_pop_head(&api->unproven);
+		g_autofree struct attempt *attempt = g_queue_pop_head(&api->unproven);
 
 		pthread_mutex_unlock(&api->lock);
-		if (!request)
+		if (!attempt)
 			return NEVER;
-		log_in(api, request, true);
+		log_in(api, attempt, true);
 	}
 }
 
 static void screen(void *context, struct http_request *request)
 {
 	struct api *api = context;
+	struct attempt attempt = { request, false };
 
 	if (is_from_another_site(request)) {
 		reply_refusal(request, MHD_HTTP_FORBIDDEN,
 			      "a page of another site may not call this API", NULL);
 		return;
 	}
-	if (log_in(api, request, false))
+	if (log_in(api, &attempt, false))
 		return;
 	/* Those that wait cannot be displaced, so they must leave room for known callers. */
 	pthread_mutex_lock(&api->lock);
 	bool fits = api->unproven.length < CALLS_CONNECTIONS_MAX / 2;
 
 	if (fits)
-		g_queue_push_tail(&api->unproven, request);
+		g_queue_push_tail(&api->unproven, g_memdup2(&attempt, sizeof(attempt)));
 	pthread_mutex_unlock(&api->lock);
 	if (fits)
 		worker_wake(&api->hasher);

@@ -18,7 +18,7 @@ struct counter {
 struct logins {
 	pthread_mutex_t lock;
 	uint32_t key[8];
-	GHashTable *proofs; /* keyed digests of a password with its hash */
+	GHashTable *proofs; /* a hash -> the keyed digest of its password */
 	struct counter counters[COUNTERS];
 };
 
@@ -29,7 +29,7 @@ struct logins *logins_new(void)
 	pthread_mutex_init(&logins->lock, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(logins->key); i++)
 		logins->key[i] = arc4random();
-	logins->proofs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	logins->proofs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	return logins;
 }
 
@@ -74,6 +74,13 @@ static void count_failure(struct counter *counter, uint64_t now)
 	if (now >= counter->until)
 		*counter = (struct counter){ now + SECONDS(LOGIN_WINDOW_SECONDS), 0 };
 	counter->failures++;
+}
+
+static void count_guess(struct login *login, struct counter *user)
+{
+	if (!login->is_counted)
+		count_failure(user, login->now);
+	login->is_counted = true;
 }
 
 /* "user:password", or NULL. */
@@ -124,22 +131,24 @@ enum login_verdict logins_check(struct logins *logins, struct login *login, bool
 	*password++ = '\0';
 	login->user = find_user(login->policy, name);
 
-	g_autofree char *proof =
-		digest(logins, login->user ? login->user->password_hash : "", password);
+	const char *hash = login->user ? login->user->password_hash : "";
+	g_autofree char *proof = digest(logins, hash, password);
 	struct counter *address = counter_of(logins, login->address, ":");
 	struct counter *user = counter_of(logins, login->address, login->user ? name : "");
 	enum login_verdict verdict = LOGIN_UNPROVEN;
 
 	pthread_mutex_lock(&logins->lock);
-	if (failures_of(user, login->now) >= LOGIN_FAILURES_PER_USER) {
+	const char *proven = g_hash_table_lookup(logins->proofs, hash);
+
+	if (!login->is_counted && failures_of(user, login->now) >= LOGIN_FAILURES_PER_USER)
 		verdict = LOGIN_BARRED;
-	} else if (g_hash_table_contains(logins->proofs, proof)) {
+	else if (g_strcmp0(proven, proof) == 0)
 		verdict = LOGIN_GOOD;
-	} else if (failures_of(address, login->now) >= LOGIN_FAILURES_PER_ADDRESS) {
-		/* It was a guess at a proven password all the same. */
-		count_failure(user, login->now);
+	else if (failures_of(address, login->now) >= LOGIN_FAILURES_PER_ADDRESS)
 		verdict = LOGIN_BARRED;
-	}
+	/* A guess at a proven password has had its answer, even if it is never hashed. */
+	if (proven && verdict != LOGIN_GOOD)
+		count_guess(login, user);
 	pthread_mutex_unlock(&logins->lock);
 	if (verdict != LOGIN_UNPROVEN || !may_hash)
 		return verdict;
@@ -149,9 +158,9 @@ enum login_verdict logins_check(struct logins *logins, struct login *login, bool
 	if (g_hash_table_size(logins->proofs) >= PROOFS_MAX)
 		g_hash_table_remove_all(logins->proofs);
 	if (right) {
-		g_hash_table_add(logins->proofs, g_steal_pointer(&proof));
+		g_hash_table_insert(logins->proofs, g_strdup(hash), g_steal_pointer(&proof));
 	} else {
-		count_failure(user, login->now);
+		count_guess(login, user);
 		count_failure(address, login->now);
 	}
 	pthread_mutex_unlock(&logins->lock);

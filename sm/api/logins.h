@@ -19,6 +19,7 @@ struct login {
 	const char *address;
 	uint64_t now;
 	const struct api_user *user; /* the result; the policy's, or NULL */
+	bool is_counted; /* as a failure, by an earlier check of the same request */
 };
 
 struct logins *logins_new(void);

@@ -87,6 +87,27 @@ START_TEST(guesses_are_barred_for_a_minute_and_there_alone)
 }
 END_TEST
 
+/* The queue for hashing may be full, or long. */
+START_TEST(a_guess_counts_once_whether_it_is_hashed_or_not)
+{
+	struct logins *logins = logins_new();
+	struct login login = { policy_with_hash(crypt("right", "$5$rounds=1000$salt$"), NULL),
+			       .address = "192.0.2.1" };
+	struct login queued = login;
+
+	queued.is_counted = true;
+	ck_assert_int_eq(try(logins, login, "robot:right", true), LOGIN_GOOD);
+	for (unsigned i = 0; i < LOGIN_FAILURES_PER_USER; i++) {
+		ck_assert_int_eq(try(logins, login, "robot:wrong", false), LOGIN_UNPROVEN);
+		if (i % 2)
+			ck_assert_int_eq(try(logins, queued, "robot:wrong", true), LOGIN_WRONG);
+	}
+	ck_assert_int_eq(try(logins, login, "robot:right", false), LOGIN_BARRED);
+	shared_release(login.policy);
+	logins_free(logins);
+}
+END_TEST
+
 START_TEST(a_bad_request_is_refused_with_the_cause)
 {
 	static const struct {
@@ -129,4 +150,5 @@ START_TEST(a_bad_request_is_refused_with_the_cause)
 END_TEST
 
 SUITE("API requests", a_password_is_hashed_once, a_weak_hash_is_refused_and_not_shown,
-      guesses_are_barred_for_a_minute_and_there_alone, a_bad_request_is_refused_with_the_cause)
+      guesses_are_barred_for_a_minute_and_there_alone,
+      a_guess_counts_once_whether_it_is_hashed_or_not, a_bad_request_is_refused_with_the_cause)
