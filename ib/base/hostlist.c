@@ -6,13 +6,15 @@
 
 #define SEPARATORS ", \t\r\n"
 
-enum { DIGITS_MAX = 9 };
+/* Each name costs a step for each of its brackets. */
+enum { DIGITS_MAX = 9, BRACKETS_MAX = 4 };
 
 struct expansion {
 	GPtrArray *names;
 	GHashTable *seen;
 	unsigned count; /* with repeats, which cost as much */
 	GString *name;
+	unsigned brackets; /* in that so far */
 	const char *item; /* for messages */
 	struct error *err;
 };
@@ -53,6 +55,8 @@ static bool expand_range(struct expansion *expansion, const char *at, const char
 	const char *close = strchr(at, ']');
 	size_t length = expansion->name->len;
 
+	if (++expansion->brackets > BRACKETS_MAX)
+		return refuse(expansion, "has a name with more than 4 brackets; split it");
 	while (*at != ']') {
 		const char *digits = ++at;
 		unsigned first, last;
@@ -74,6 +78,7 @@ static bool expand_range(struct expansion *expansion, const char *at, const char
 				return false;
 		}
 	}
+	expansion->brackets--;
 	return true;
 }
 

@@ -11,6 +11,7 @@ START_TEST(lists_expand_as_slurms_do)
 		{ "r[1-2]n[01,04]-ib,login", "r1n01-ib r1n04-ib r2n01-ib r2n04-ib login" },
 		{ " a,\r\nb\tb,,a[1],a1 ", "a b a1" },
 		{ "n[999999998-999999999]", "n999999998 n999999999" },
+		{ "a[1][2][3][4-5],b[6]", "a1234 a1235 b6" },
 		{ "", "" },
 	};
 
@@ -36,6 +37,7 @@ START_TEST(a_bad_list_is_refused_with_its_place)
 		{ "gpu[1234567890]", "brackets" },
 		{ "gpu1]", "has not opened" },
 		{ "a[0-999999999][0-999999999]", "65,536" },
+		{ "a[1-65536][1][1][1][1]", "more than 4 brackets" },
 		{ long_name, "255 bytes" },
 	};
 	struct error err;
