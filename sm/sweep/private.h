@@ -80,6 +80,7 @@ struct orders {
 
 struct tenancy {
 	GQueue requests, waiters;
+	GArray *leavers; /* or NULL */
 	struct host_index *hosts;
 	uint64_t followed; /* the change of the ledger that the model's tenants have */
 	uint64_t ticket; /* for the keys that follow from it */
@@ -184,6 +185,12 @@ void tenant_waiters_add(struct sweep *sweep, struct control_call *call, json_t *
 			GArray *guids, bool may_bounce);
 uint64_t tenant_waiters_step(struct sweep *sweep);
 void tenant_waiters_fail(struct sweep *sweep);
+/*
+ * A repeat of `delete` or `set` names none of those whom the first call removed. So the `guids` of
+ * an order that `removes` are kept until they hold their keys, and are added to a repeat's.
+ */
+void tenant_leavers_exchange(struct sweep *sweep, const struct tenant_order *order, bool removes,
+			     GArray *guids);
 
 /* For a new term, and between passes. */
 void orders_load(struct sweep *sweep);

@@ -164,6 +164,18 @@ static json_t *announce(struct sweep *sweep, const struct tenant_request *reques
 	return result;
 }
 
+/* An earlier manager's members are in no record of ours, but an order holds for them too. */
+static bool disinherit(struct sweep *sweep, const struct tenant_order *order, GArray *guids)
+{
+	unsigned before = guids->len;
+
+	virtual_disinherit(sweep->virtual, order->pkey,
+			   order->action == TENANT_REMOVE ? order->members : NULL, guids);
+	if (guids->len > before)
+		sweep->tenancy.ticket = model_regrant(sweep->model, 0);
+	return guids->len > before;
+}
+
 static void carry_out(struct sweep *sweep, struct tenant_request *request)
 {
 	struct model *model = sweep->model;
@@ -186,6 +198,10 @@ static void carry_out(struct sweep *sweep, struct tenant_request *request)
 		json_t *result = announce(sweep, request, &outcome, scope.policy);
 
 		tenancy->ticket = follow(sweep, guids) ?: tenancy->ticket;
+		bool disinherits = disinherit(sweep, &request->order, guids);
+
+		tenant_leavers_exchange(sweep, &request->order, disinherits || outcome.removed->len,
+					guids);
 		/* A repeat changes nothing, but must see the first call's work done. */
 		add_ports(tenancy->hosts, request->order.members, guids);
 		tenant_waiters_add(sweep, request->call, result, guids, request->order.bounce);
@@ -300,6 +316,7 @@ void tenancy_destroy(struct sweep *sweep)
 		refuse(g_queue_pop_head(&tenancy->requests), -EAGAIN,
 		       "nothing was changed, because the daemon is stopping");
 	tenant_waiters_fail(sweep);
+	g_clear_pointer(&tenancy->leavers, g_array_unref);
 	host_index_free(tenancy->hosts);
 	shared_release(tenancy->reviewed);
 }

@@ -1,6 +1,7 @@
 /* Changes to tenants, answered as soon as their own ports hold them, whatever the others do. */
 #include <errno.h>
 
+#include "sm/policy/tenants/records.h"
 #include "sm/sweep/private.h"
 
 #define FABRIC_PATIENCE SECONDS(25)
@@ -16,6 +17,39 @@ struct tenant_waiter {
 	uint64_t last_chance; /* the settled sweep after which no more is tried for now, or 0 */
 	uint64_t looked_at;
 };
+
+struct leaver {
+	uint64_t guid, ticket;
+	uint64_t tag; /* of the tenant's name */
+	uint16_t pkey;
+};
+
+void tenant_leavers_exchange(struct sweep *sweep, const struct tenant_order *order, bool removes,
+			     GArray *guids)
+{
+	GArray *leavers =
+		sweep->tenancy.leavers ?: g_array_new(false, false, sizeof(struct leaver));
+	bool covers_all = order->action == TENANT_SET || order->action == TENANT_DELETE;
+	unsigned count = removes ? guids->len : 0;
+	uint64_t tag = tenant_tag(order->name);
+
+	sweep->tenancy.leavers = leavers;
+	for (unsigned i = leavers->len; i--;) {
+		const struct leaver *leaver = &g_array_index(leavers, struct leaver, i);
+
+		if (sweep->model->regrants.done >= leaver->ticket &&
+		    member_is_held(sweep, leaver->guid))
+			g_array_remove_index_fast(leavers, i);
+		else if (covers_all && (leaver->pkey == order->pkey || leaver->tag == tag))
+			g_array_append_val(guids, leaver->guid);
+	}
+	for (unsigned i = 0; i < count; i++) {
+		struct leaver leaver = { g_array_index(guids, uint64_t, i), sweep->tenancy.ticket,
+					 tag, order->pkey };
+
+		g_array_append_val(leavers, leaver);
+	}
+}
 
 void tenant_waiters_add(struct sweep *sweep, struct control_call *call, json_t *result,
 			GArray *guids, bool may_bounce)

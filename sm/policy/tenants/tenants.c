@@ -151,6 +151,7 @@ static void take_tenant(struct following *following, struct tenant *tenant,
 	bool existed = tenant->exists;
 
 	tenant->exists = record_read_tenant(record, new);
+	tenant->is_recorded = true;
 	tenant->tag = tenant_tag(new->name);
 	following->tenants->size.tenants += tenant->exists - existed;
 	if (existed == tenant->exists && strcmp(old.name, new->name) == 0 &&
@@ -334,6 +335,13 @@ const struct tenant_member *tenant_find_member(const struct tenant *tenant, cons
 const GPtrArray *tenants_of_member(const struct tenants *tenants, const char *name)
 {
 	return g_hash_table_lookup(tenants->by_member, name);
+}
+
+bool tenants_have_had(const struct tenants *tenants, uint16_t pkey)
+{
+	const struct tenant *tenant = place_of(tenants, pkey);
+
+	return tenant && tenant->is_recorded;
 }
 
 bool tenants_have_used(const struct tenants *tenants, uint16_t pkey)

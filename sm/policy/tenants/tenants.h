@@ -33,6 +33,7 @@ struct tenant_settings {
 struct tenant {
 	uint16_t pkey;
 	bool exists;
+	bool is_recorded; /* it exists, or has been deleted */
 	bool shadowed; /* the policy declares its key */
 	struct tenant_settings settings;
 	uint64_t tag; /* stands for its name */
@@ -126,5 +127,7 @@ const struct tenant_member *tenant_find_member(const struct tenant *tenant, cons
 const GPtrArray *tenants_of_member(const struct tenants *tenants, const char *name);
 /* The members that are void. The caller frees the array. */
 GPtrArray *tenants_list_void(const struct tenants *tenants);
-/* Whether a tenant has ever had that key or, with 0, any key. */
+/* Whether a tenant with that key exists, or has been deleted. */
+bool tenants_have_had(const struct tenants *tenants, uint16_t pkey);
+/* Whether an order has ever named that key or, with 0, any key. */
 bool tenants_have_used(const struct tenants *tenants, uint16_t pkey);

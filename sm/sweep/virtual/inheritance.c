@@ -2,6 +2,7 @@
  * A virtual port that an earlier manager brought up keeps the partitions that no policy of ours has
  * ever declared. Once one has, the policy alone says who is in it, also after it is deleted.
  */
+#include "sm/policy/tenants/tenants.h"
 #include "sm/sweep/virtual/private.h"
 
 static bool is_governed(const struct virtual *virtual, uint16_t pkey)
@@ -51,6 +52,12 @@ void inheritance_follow_policy(struct virtual *virtual)
 		virtual_visit(virtual, GPOINTER_TO_UINT(id));
 }
 
+/* A tenant's own record reaches a standby before the order returns, and ours only later. */
+static bool was_declared(const struct virtual *virtual, uint16_t pkey)
+{
+	return is_governed(virtual, pkey) || tenants_have_had(virtual->model->tenants, pkey);
+}
+
 /* The default key stays beside the others only to say what membership it had. */
 void guest_inherit(struct guest *guest)
 {
@@ -66,7 +73,7 @@ void guest_inherit(struct guest *guest)
 	for (unsigned at = guest->kept ? guest->kept->len : 0; at--;) {
 		uint16_t base = pkey_base(g_array_index(guest->kept, uint16_t, at));
 
-		if (!base || (base != PKEY_DEFAULT && is_governed(virtual, base)))
+		if (!base || (base != PKEY_DEFAULT && was_declared(virtual, base)))
 			g_array_remove_index(guest->kept, at);
 		else
 			has_partition |= base != PKEY_DEFAULT;
@@ -74,4 +81,33 @@ void guest_inherit(struct guest *guest)
 	if (!has_partition)
 		g_clear_pointer(&guest->kept, g_array_unref);
 	trouble_note(virtual, guest->id, TROUBLE_KEPT_KEYS, has_partition && !guest->fault);
+}
+
+static bool drop_kept_key(struct guest *guest, uint16_t pkey)
+{
+	unsigned before = guest->kept ? guest->kept->len : 0;
+
+	for (unsigned at = before; at--;)
+		if (pkey_base(g_array_index(guest->kept, uint16_t, at)) == pkey)
+			g_array_remove_index(guest->kept, at);
+	return before && guest->kept->len < before;
+}
+
+void virtual_disinherit(struct virtual *virtual, uint16_t pkey, GHashTable *members, GArray *guids)
+{
+	g_autoptr(GList) heirs = g_hash_table_get_keys(virtual->troubles[TROUBLE_KEPT_KEYS]);
+
+	for (const GList *heir = heirs; heir; heir = heir->next) {
+		port_id id = GPOINTER_TO_UINT(heir->data);
+		struct guest *guest =
+			guest_at(host_at(virtual, endpoint_host(id)), endpoint_index(id));
+		uint64_t guid = guest_guid(guest);
+
+		if ((members && !g_hash_table_contains(members, member_name_of_guid(guid).text)) ||
+		    !drop_kept_key(guest, pkey))
+			continue;
+		guest_inherit(guest);
+		guest_publish(guest);
+		g_array_append_val(guids, guid);
+	}
 }

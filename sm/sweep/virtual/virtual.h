@@ -41,5 +41,11 @@ void virtual_visit(struct virtual *virtual, port_id endpoint);
 void virtual_write(struct virtual *virtual);
 void virtual_finish(struct virtual *virtual);
 
+/*
+ * Takes a key from those that keep it from an earlier manager: all, or those in `members`, by their
+ * names as tenants' members. Their GUIDs are added to `guids`.
+ */
+void virtual_disinherit(struct virtual *virtual, uint16_t pkey, GHashTable *members, GArray *guids);
+
 /* False if it is up, and its virtual P_Key table is not as the grants say. */
 bool virtual_keys_are_held(const struct virtual *virtual, port_id endpoint);

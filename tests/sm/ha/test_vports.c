@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/attr_vport.h"
+#include "sm/core/ledger.h"
 #include "tests/support/guests.h"
 
 #define RED_FOR(members) "partitions: {red: {pkey: 0x10, full: [" members "], ipoib: true}}\n"
@@ -124,6 +125,24 @@ START_TEST(they_keep_partitions_until_a_policy_declares_those)
 }
 END_TEST
 
+START_TEST(an_order_takes_an_inherited_key_from_those_that_it_names)
+{
+	struct site site = start();
+
+	add_machines(&site);
+	replace_master(&site, VPORTS_ON);
+	incident_order(
+		site.master, "partition",
+		"{\"action\": \"remove\", \"partition\": \"16\", \"members\": [\"0xaa01\"]}");
+	ck_assert(!guests_key(site.bed, site.shared, RED));
+	testbed_run_for(site.bed, SECONDS(25));
+	ck_assert(!guests_key(site.bed, site.shared, RED) && guests_key(site.bed, site.own, RED));
+	incident_order(site.master, "partition", "{\"action\": \"delete\", \"partition\": \"16\"}");
+	ck_assert(!guests_key(site.bed, site.own, RED));
+	testbed_free(site.bed);
+}
+END_TEST
+
 /* Whichever of the two a new master comes to first. */
 START_TEST(one_that_was_refused_a_guid_does_not_win_it_at_a_takeover)
 {
@@ -156,6 +175,32 @@ START_TEST(a_host_that_is_off_keeps_its_guid_through_a_restart)
 	testbed_run_for(bed, SECONDS(12));
 	ck_assert(!guests_key(bed, vport, RED) && !guests_is_up(bed, vport));
 	ck_assert_problem(master, "vport_duplicate_guid", "of a port that is away");
+	testbed_free(bed);
+}
+END_TEST
+
+/* The record of declared keys is copied later than a tenant's. */
+START_TEST(the_key_of_a_deleted_tenant_is_not_inherited)
+{
+	struct testbed *bed = guests_bed();
+	struct testbed_daemon *master = incident_start(bed, VPORTS_ON);
+	port_id vport = guests_add(bed, 2, MACHINE(1), SHARED_LID);
+
+	ck_assert_up(master, vport);
+	incident_order(
+		master, "partition",
+		"{\"action\": \"create\", \"partition\": \"16\", \"members\": [\"0xaa01\"]}");
+	ck_assert(guests_key(bed, vport, RED));
+	sim_silence(bed->sim, 2, true);
+	json_decref(testbed_call(master, "partition",
+				 "{\"action\": \"delete\", \"partition\": \"16\"}", NULL));
+	ledger_delete(master->subnet->ledger, LEDGER_DECLARED_KEY, &(uint16_t){ htobe16(RED) }, 2);
+	testbed_run_for(bed, MILLISECONDS(100));
+	testbed_kill(master);
+	sim_silence(bed->sim, 2, false);
+	incident_start(bed, VPORTS_ON);
+	testbed_run_for(bed, SECONDS(1));
+	ck_assert(!guests_key(bed, vport, RED));
 	testbed_free(bed);
 }
 END_TEST
@@ -215,6 +260,7 @@ END_TEST
 
 SUITE("virtual ports at takeovers", a_stranger_keeps_them_whether_it_wants_more_or_not,
       they_keep_partitions_until_a_policy_declares_those, a_warm_standby_serves_them_at_once,
+      an_order_takes_an_inherited_key_from_those_that_it_names,
       one_that_was_refused_a_guid_does_not_win_it_at_a_takeover,
       a_host_that_is_off_keeps_its_guid_through_a_restart,
-      an_observer_counts_no_change_and_writes_nothing)
+      the_key_of_a_deleted_tenant_is_not_inherited, an_observer_counts_no_change_and_writes_nothing)

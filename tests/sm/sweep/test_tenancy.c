@@ -272,6 +272,32 @@ START_TEST(a_silent_host_is_named_and_its_switch_port_shuts_it_out)
 }
 END_TEST
 
+START_TEST(a_repeat_waits_for_those_that_the_first_call_removed)
+{
+	static const char *const cases[][2] = {
+		{ "{'action': 'delete', " RED "}", "{'action': 'delete', 'partition': '0x10'}" },
+		{ "{'action': 'delete', 'partition': '0x10'}", "{'action': 'delete', " RED "}" },
+		{ "{'action': 'set', " RED ", 'members': ['node00002']}",
+		  "{'action': 'set', " RED ", 'members': ['node00002']}" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+		struct testbed_daemon *master = incident_start(bed, CLOSED);
+
+		order(master, CREATE_RED);
+		sim_silence(bed->sim, 5, true);
+		for (unsigned call = 0; call < 3; call++)
+			assert_order(master, cases[i][call % 2], "These are behind: node00005");
+		order(master, "{'action': 'delete', 'partition': 'other'}");
+		sim_silence(bed->sim, 5, false);
+		testbed_run_for(bed, SECONDS(70));
+		order(master, cases[i][0]);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): a tamperer may change the length */
 static void make_others_old(void *context G_GNUC_UNUSED, uint8_t *mad, uint32_t *length)
 {
@@ -400,6 +426,7 @@ SUITE("tenancy", a_change_is_in_force_on_return_and_costs_its_own_ports,
       a_member_gets_its_key_when_it_comes_and_not_by_renaming_itself,
       index_0_changes_by_a_bounce_only_on_request,
       a_silent_host_is_named_and_its_switch_port_shuts_it_out,
+      a_repeat_waits_for_those_that_the_first_call_removed,
       a_manager_that_knows_no_tenants_is_kept_out_while_there_are_any,
       the_members_of_a_tenant_that_lost_its_key_are_dropped,
       a_pod_has_its_key_before_or_after_it_starts, no_unsigned_tenant_gets_round_the_m_keys,
