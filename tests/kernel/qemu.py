@@ -19,8 +19,8 @@ from system.rig import ROOT, eventually
 
 BUILD = ROOT / "build"
 IMAGE = BUILD / "kernel/guest"
-# Every wait is for an outcome, so this is long enough for a busy machine, and costs nothing.
-PATIENCE = 180
+# Every wait is for an outcome, so these can be long enough for a busy machine.
+PATIENCE, BOOT_PATIENCE = 180, 600
 KERNEL_FLAGS = ("console=ttyS0 quiet oops=panic systemd.default_timeout_start_sec=600 "
                 "mitigations=off cryptomgr.notests no_timer_check nowatchdog")
 PREPARE = """
@@ -57,7 +57,9 @@ class Guest:
                      "-device", f"virtserialport,chardev={name},name={name}"]
         self.commands = os.open(folder / "commands.in", os.O_RDWR)
         self.answers = os.open(folder / "commands.out", os.O_RDWR)
-        self.process = subprocess.Popen(argv, cwd=IMAGE, stdin=subprocess.DEVNULL)
+        # A worker that is cut short must not leave its guest running.
+        self.process = subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *argv], cwd=IMAGE,
+                                        stdin=subprocess.DEVNULL)
 
     def __enter__(self) -> "Guest":
         return self
@@ -66,9 +68,9 @@ class Guest:
         self.process.kill()
         self.process.wait()
 
-    def answer(self, what: str) -> Outcome:
+    def answer(self, what: str, seconds: int = PATIENCE) -> Outcome:
         """Once one is overdue, the later ones would be out of step."""
-        deadline, received = time.monotonic() + PATIENCE, b""
+        deadline, received = time.monotonic() + seconds, b""
         while not self.failure and received.count(0) < 2:
             if select.select([self.answers], [], [], 1)[0]:
                 received += os.read(self.answers, 1 << 16)
@@ -82,7 +84,7 @@ class Guest:
         return Outcome(int(status), output)
 
     def await_boot(self) -> None:
-        self.answer("booting")
+        self.answer("booting", BOOT_PATIENCE)
         self.run(PREPARE)
 
     def reboot(self) -> None:
