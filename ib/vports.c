@@ -1,5 +1,7 @@
 #include "ib/vports.h"
 
+#include "ib/attr_ib.h"
+
 struct vports vports_copy(const struct vports *vports)
 {
 	shared_hold(vports->by_host);
@@ -120,4 +122,11 @@ struct name endpoint_name(const struct fabric *fabric, port_id endpoint)
 		g_snprintf(name.text + length, sizeof(name.text) - length, "/%u",
 			   endpoint_index(endpoint));
 	return name;
+}
+
+bool port_can_virtualize(const struct fabric *fabric, port_id port)
+{
+	return fabric->ports[port].capabilities2 & IB_CAP2_VIRTUALIZATION &&
+	       fabric->ports[port].capabilities & IB_CAP_MASK2 &&
+	       fabric->dialect == DIALECT_INFINIBAND && node_of(fabric, port)->type == NODE_ADAPTER;
 }

@@ -9,7 +9,6 @@
 
 #include <glib.h>
 
-#include "ib/attr_ib.h"
 #include "ib/base/trie.h"
 #include "ib/names.h"
 
@@ -37,12 +36,7 @@ static inline unsigned endpoint_index(port_id endpoint)
 	return is_vport(endpoint) ? endpoint & VPORT_INDEX_MAX : 0;
 }
 
-static inline bool port_can_virtualize(const struct fabric *fabric, port_id port)
-{
-	return fabric->ports[port].capabilities2 & IB_CAP2_VIRTUALIZATION &&
-	       fabric->ports[port].capabilities & IB_CAP_MASK2 &&
-	       fabric->dialect == DIALECT_INFINIBAND && node_of(fabric, port)->type == NODE_ADAPTER;
-}
+bool port_can_virtualize(const struct fabric *fabric, port_id port);
 
 /* Why a virtual port is not served. */
 enum vport_fault { VPORT_SOUND, VPORT_NO_GUID, VPORT_DUPLICATE, VPORT_NOT_WANTED };

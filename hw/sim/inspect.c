@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "hw/sim/model.h"
+#include "ib/attr_ib.h"
 
 void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
 {

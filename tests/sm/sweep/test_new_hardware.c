@@ -1,6 +1,7 @@
 /* Links that PortInfo does not describe in full: FDR10, and the planes of XDR. */
 #include <infiniband/umad_sm.h>
 
+#include "ib/attr_ib.h"
 #include "ib/mad.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
