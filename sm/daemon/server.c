@@ -165,13 +165,14 @@ static struct control_call *begin_call(struct client *client, json_t *arguments)
 	ev_io_stop(client->server->loop, &client->io);
 	ev_timer_stop(client->server->loop, &client->deadline);
 	client->stage = STAGE_WAITING;
-	return control_call_new(json_incref(arguments), take_answer, client);
+	return control_call_new(arguments, take_answer, client);
 }
 
 static void dispatch_call(struct client *client, const char *command, json_t *arguments)
 {
 	struct server *server = client->server;
-	json_auto_t *signed_arguments = arguments ? json_incref(arguments) : json_object();
+	/* The call's own, since another thread may end it. */
+	json_t *signed_arguments = arguments ? json_deep_copy(arguments) : json_object();
 	struct control_call *call = begin_call(client, signed_arguments);
 
 	json_object_set_new(signed_arguments, "caller", json_sprintf("uid %u", client->user));
