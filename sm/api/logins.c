@@ -139,12 +139,12 @@ enum login_verdict logins_check(struct logins *logins, struct login *login, bool
 
 	pthread_mutex_lock(&logins->lock);
 	const char *proven = g_hash_table_lookup(logins->proofs, hash);
+	bool user_barred =
+		!login->is_counted && failures_of(user, login->now) >= LOGIN_FAILURES_PER_USER;
 
-	if (!login->is_counted && failures_of(user, login->now) >= LOGIN_FAILURES_PER_USER)
-		verdict = LOGIN_BARRED;
-	else if (g_strcmp0(proven, proof) == 0)
+	if (!user_barred && g_strcmp0(proven, proof) == 0)
 		verdict = LOGIN_GOOD;
-	else if (failures_of(address, login->now) >= LOGIN_FAILURES_PER_ADDRESS)
+	else if (user_barred || failures_of(address, login->now) >= LOGIN_FAILURES_PER_ADDRESS)
 		verdict = LOGIN_BARRED;
 	/* A guess at a proven password has had its answer, even if it is never hashed. */
 	if (proven && verdict != LOGIN_GOOD)
