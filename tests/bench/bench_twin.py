@@ -11,8 +11,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Simulator("fattree3:36", folder) as fabric:
-            up = fabric.run(0, MAISM, "run", "--once", "--state-dir", "state", "--socket", "sm.sock",
-                            seconds=600)
+            up = fabric.run(0, MAISM, "run", "--once", "--state-dir", "state",
+                            "--socket", "sm.sock", seconds=600)
             assert up.returncode == 0, up.stderr
             began = time.monotonic()
             done = fabric.run(0, MAISM, "doctor", "--out", "site.twin", seconds=600)
