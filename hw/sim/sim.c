@@ -1,4 +1,5 @@
 /* The simulator's life, lock, clock and timers. */
+#include <sys/prctl.h>
 #include <time.h>
 
 #include "hw/hw.h"
@@ -89,6 +90,8 @@ static void *keep_time(void *context)
 {
 	struct sim *sim = context;
 
+	/* By default the kernel adds up to 50 us to each wait, which is half of a short delay. */
+	prctl(PR_SET_TIMERSLACK, 1);
 	sim_lock(sim);
 	while (!sim->stopping) {
 		run_timers(sim, sim->now);

@@ -329,6 +329,16 @@ static void drop_lost_hosts(struct virtual *virtual)
 	}
 }
 
+/* Only a manager enables virtual ports, so this one should have none, and its link need not wait.
+ */
+static bool is_untouched(const struct model *model, port_id port)
+{
+	const uint8_t *info = port_info_of(model, port);
+
+	return info && model->fabric->ports[port].state == PORT_INIT &&
+	       !field_get(info, model->layout->port.sm_lid);
+}
+
 static void find_new_hosts(struct virtual *virtual)
 {
 	struct model *model = virtual->model;
@@ -340,7 +350,10 @@ static void find_new_hosts(struct virtual *virtual)
 	for (port_id port = 0; port < model->fabric->port_count; port++)
 		if (is_capable(model->fabric, port) &&
 		    (!model->ports[port].vports_read || (wants_all && !host_at(virtual, port))))
-			read_afresh(virtual, port, LINE_URGENT);
+			read_afresh(virtual, port,
+				    vports_are_wanted(virtual) || !is_untouched(model, port) ?
+					    LINE_URGENT :
+					    LINE_ROUTINE);
 }
 
 /* Returns how many it took. */
@@ -392,11 +405,17 @@ bool virtual_survey(struct virtual *virtual)
 	return false;
 }
 
+static bool awaits_first_look(const struct host *host)
+{
+	return host->is_new && host->lines == 1U << LINE_ROUTINE && !host->guests->len &&
+	       !vports_are_wanted(host->virtual);
+}
+
 /* Index 0 follows its port's keys, and a reload or a new master may change all of them. */
 static void take_dirty_hosts(struct virtual *virtual)
 {
 	for_each_host(virtual, host)
-		if (virtual->model->ports[host->port].dirty)
+		if (virtual->model->ports[host->port].dirty && !awaits_first_look(host))
 			host_join_batch(host);
 }
 

@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "ib/attr_ib.h"
+#include "ib/attr_vport.h"
 #include "ib/smp.h"
 #include "tests/support/incident.h"
 #include "tests/support/tamperer.h"
@@ -26,6 +27,35 @@ START_TEST(each_port_is_read_once_and_set_twice)
 	ck_assert_uint_eq(stats.gets[UMAD_SM_ATTR_NODE_DESC], END_PORTS);
 	ck_assert_uint_lt(stats.gets[UMAD_SM_ATTR_PORT_INFO], SWITCH_PORTS + END_PORTS + 16);
 	ck_assert_uint_le(stats.sets[UMAD_SM_ATTR_PORT_INFO], 2 * SWITCH_PORTS + 3 * END_PORTS);
+	testbed_free(bed);
+}
+END_TEST
+
+struct order {
+	unsigned asked, asked_before_arming;
+};
+
+static void note_order(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
+{
+	const struct umad_smp *smp = (void *)mad;
+	struct order *order = context;
+
+	order->asked += be16toh(smp->attr_id) == ATTR_VIRTUALIZATION_INFO;
+	if (be16toh(smp->attr_id) == UMAD_SM_ATTR_PORT_INFO &&
+	    field_get(smp->data, IB_PORT_STATE) == PORT_ARMED)
+		order->asked_before_arming = order->asked;
+}
+
+START_TEST(untouched_hosts_are_asked_for_virtual_ports_once_they_are_up)
+{
+	struct order order = { 0 };
+	struct tamperer tamperer = { .change = note_order, .context = &order };
+	struct testbed *bed = testbed_new("fattree2:8", NULL);
+
+	traffic_assert_sound(start(bed, NULL, &tamperer));
+	testbed_run_for(bed, SECONDS(1));
+	ck_assert_uint_eq(order.asked, HOSTS);
+	ck_assert_uint_eq(order.asked_before_arming, 0);
 	testbed_free(bed);
 }
 END_TEST
@@ -146,6 +176,7 @@ START_TEST(a_port_that_is_armed_without_its_settings_has_refused_them)
 END_TEST
 
 SUITE("round trips", each_port_is_read_once_and_set_twice,
+      untouched_hosts_are_asked_for_virtual_ports_once_they_are_up,
       what_changes_during_the_election_is_found, no_port_is_armed_while_its_far_end_has_other_vls,
       after_a_refusal_settings_go_by_themselves,
       a_port_that_is_armed_without_its_settings_has_refused_them)
