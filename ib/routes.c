@@ -132,6 +132,7 @@ static void destroy(void *object)
 	g_free(routes->lft);
 	g_free(routes->lane);
 	g_free(routes->tree_uplink);
+	shared_release(routes->groups);
 	g_free(routes);
 }
 
@@ -163,6 +164,7 @@ struct routes *routes_copy(const struct routes *routes, uint32_t node_count, lid
 	copy->lane_count = routes->lane_count;
 	memcpy(copy->lane, routes->lane, MIN(top, routes->top) + 1);
 	memcpy(copy->tree_uplink, routes->tree_uplink, common);
+	copy->groups = shared_hold(routes->groups);
 	return copy;
 }
 

@@ -34,6 +34,7 @@ struct routes {
 	 * towards the root, 0 on a root, NO_ROUTE off the tree.
 	 */
 	uint8_t *tree_uplink;
+	struct port_groups *groups; /* see port_groups.h; NULL if every entry is static */
 };
 
 /* Filled with NO_ROUTE, and then with as much of `from` as fits, unless that is NULL. */

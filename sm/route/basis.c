@@ -189,6 +189,8 @@ static int verify(struct plan_basis *candidate, struct error *err)
 	const struct fabric *fabric = candidate->shape->fabric;
 	struct verdict verdict;
 
+	/* They came with tables that were copied, and do not suit the new ones. */
+	g_clear_pointer(&candidate->routes->groups, shared_release);
 	/* A switch that has no LID to reach has a table all the same. */
 	for (uint32_t u = 0; u < candidate->graph->count; u++)
 		if (!candidate->routes->lft[candidate->graph->vertex[u].node])

@@ -120,6 +120,26 @@ struct plan_balance {
  */
 struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance);
 
+/* What a switch has for adaptive routing. */
+struct group_room {
+	uint16_t groups; /* 0 if it stays static */
+	lid_t top_lid; /* the highest that may have a group */
+};
+
+struct group_limits {
+	const struct group_room *room; /* by node */
+	const bool *reorders; /* by end port: it takes packets out of order */
+};
+
+/*
+ * The same plan with port groups, of which every combination has passed the verifier. Each group
+ * holds the static ports of its entries, and only hosts' LIDs get any. `have` is what the switches
+ * hold, or NULL: groups keep their numbers from there. All other calls return static plans, even
+ * when given an adaptive one.
+ */
+int plan_adapt(const struct plan *plan, const struct group_limits *limits,
+	       const struct routes *have, struct plan **adapted, struct error *err);
+
 struct wave {
 	struct routes
 		*routes; /* the tables to reach; it shares unchanged ones with the last wave */
@@ -145,5 +165,9 @@ struct waves {
  *
  * Remove the multicast branches that the plan's tree lacks before the first wave, and add the new
  * ones after the last. Each wave's tree holds the branches that stay.
+ *
+ * Either side may have port groups. Write a switch's groups first, and then its entries: their
+ * static ports and group numbers in any order. A group in use is never empty, but until the last
+ * wave it may lack an entry's static port.
  */
 struct waves *plan_waves(const struct plan *plan, const struct routes *have);
