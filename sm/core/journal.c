@@ -88,7 +88,7 @@ static struct event *copy_event(const struct event *from)
 
 	text_clean(kind, from->kind, kind_size);
 	text_clean(text, from->text, text_size);
-	*event = (struct event){ from->id, from->time, from->severity, kind, text };
+	*event = (struct event){ from->id, from->time, from->severity, kind, text, from->site };
 	return event;
 }
 
@@ -155,12 +155,12 @@ static void announce(struct journal *journal)
 		journal->hooks.changed(journal->hooks.context);
 }
 
-G_GNUC_PRINTF(5, 0)
-static void record(struct journal *journal, enum severity severity, const char *name,
-		   const char *subject, const char *format, va_list args)
+G_GNUC_PRINTF(6, 0)
+static void record(struct journal *journal, struct site site, enum severity severity,
+		   const char *name, const char *subject, const char *format, va_list args)
 {
 	char text[JOURNAL_TEXT_MAX];
-	struct event event = { 0, g_get_real_time(), severity, name, text };
+	struct event event = { 0, g_get_real_time(), severity, name, text, site };
 	uint64_t now = journal->hooks.now(journal->hooks.context);
 
 	vsnprintf(text, sizeof(text), format, args);
@@ -175,31 +175,31 @@ static void record(struct journal *journal, enum severity severity, const char *
 		announce(journal);
 }
 
-void journal_event(struct journal *journal, enum severity severity, const char *kind,
-		   const char *format, ...)
+void journal_event_at(struct journal *journal, struct site site, enum severity severity,
+		      const char *kind, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	record(journal, severity, kind, NULL, format, args);
+	record(journal, site, severity, kind, NULL, format, args);
 	va_end(args);
 }
 
 void journal_audit(struct journal *journal, const char *kind, const char *text)
 {
 	pthread_mutex_lock(&journal->lock);
-	append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_INFO, kind, text });
+	append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_INFO, kind, .text = text });
 	pthread_mutex_unlock(&journal->lock);
 	announce(journal);
 }
 
-void journal_open_problem(struct journal *journal, enum severity severity, const char *kind,
-			  const char *subject, const char *format, ...)
+void journal_open_problem_at(struct journal *journal, struct site site, enum severity severity,
+			     const char *kind, const char *subject, const char *format, ...)
 {
 	va_list args;
 
 	va_start(args, format);
-	record(journal, severity, kind, subject, format, args);
+	record(journal, site, severity, kind, subject, format, args);
 	va_end(args);
 }
 
@@ -300,7 +300,7 @@ void journal_report_suppressed(struct journal *journal)
 					kind->suppressed, name);
 
 		append(journal, &(struct event){ 0, g_get_real_time(), SEVERITY_WARNING,
-						 "events_suppressed", text });
+						 "events_suppressed", .text = text });
 		kind->suppressed = 0;
 		any = true;
 	}
@@ -404,11 +404,14 @@ json_t *event_json(const struct event *event)
 
 	gmtime_r(&(time_t){ event->time / G_USEC_PER_SEC }, &parts);
 	strftime(second, sizeof(second), "%FT%T", &parts);
-	return json_pack(
+	json_t *json = json_pack(
 		"{so ss ss ss}", "time",
 		json_sprintf("%s.%03dZ", second, (int)(event->time % G_USEC_PER_SEC / 1000)),
 		"severity", severity_name(event->severity), "kind", event->kind, "text",
 		event->text);
+
+	site_to_json(event->site, json);
+	return json;
 }
 
 void event_print(const json_t *event, FILE *out)

@@ -9,13 +9,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "sm/core/site.h"
+
 enum severity { SEVERITY_ERROR, SEVERITY_WARNING, SEVERITY_INFO };
 
 struct journal;
 
 /* Logs a line and keeps it as an event. `kind` is a lasting name, such as "link_down". */
-void journal_event(struct journal *journal, enum severity severity, const char *kind,
-		   const char *format, ...) __attribute__((format(printf, 4, 5)));
+#define journal_event(journal, ...) journal_event_at(journal, (struct site){ 0 }, __VA_ARGS__)
+
+/* The same about one node, port or cable, which the event then has as fields. */
+void journal_event_at(struct journal *journal, struct site site, enum severity severity,
+		      const char *kind, const char *format, ...)
+	__attribute__((format(printf, 5, 6)));
 
 /* The same for who has changed what, which no rate limit holds back. */
 void journal_audit(struct journal *journal, const char *kind, const char *text);
@@ -24,9 +30,11 @@ void journal_audit(struct journal *journal, const char *kind, const char *text);
  * Opens a problem, which `status` shows until it is closed. It is an event too, unless it was
  * already open. `subject` tells problems of one kind apart, and may be "".
  */
-void journal_open_problem(struct journal *journal, enum severity severity, const char *kind,
-			  const char *subject, const char *format, ...)
-	__attribute__((format(printf, 5, 6)));
+#define journal_open_problem(journal, ...)                                                         \
+	journal_open_problem_at(journal, (struct site){ 0 }, __VA_ARGS__)
+void journal_open_problem_at(struct journal *journal, struct site site, enum severity severity,
+			     const char *kind, const char *subject, const char *format, ...)
+	__attribute__((format(printf, 6, 7)));
 /* A NULL subject closes all of that kind. True if any was open. */
 bool journal_close_problem(struct journal *journal, const char *kind, const char *subject);
 bool journal_has_problem(struct journal *journal, const char *kind, const char *subject);
@@ -54,6 +62,7 @@ struct event {
 	int64_t time; /* since 1970 */
 	enum severity severity;
 	const char *kind, *text;
+	struct site site;
 };
 
 struct journal_hooks {

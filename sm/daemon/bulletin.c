@@ -8,7 +8,8 @@
 #include "sm/core/peers.h"
 #include "sm/core/snapshot.h"
 
-/* The key is a place in the ring or the list. Three texts follow: manager, kind and text. */
+/* The key is a place in the ring or the list. Three texts follow: manager, kind and text. Then
+ * comes the site, if there is one. */
 enum {
 	KEY_PLACE = FIELD(0, 0, 16),
 	KEY_SIZE = 2,
@@ -25,6 +26,7 @@ struct notice {
 	uint64_t author;
 	int64_t time;
 	enum severity severity;
+	struct site site;
 	char manager[NAME_MAX_SIZE], kind[NAME_MAX_SIZE], text[JOURNAL_TEXT_MAX + 1];
 };
 
@@ -47,6 +49,10 @@ static void post(struct subnet *subnet, enum ledger_kind kind, unsigned place, u
 			    "%.*s%c%.*s%c%s", NAME_MAX_SIZE - 1, name.text, 0, NAME_MAX_SIZE - 1,
 			    event->kind, 0, event->text);
 
+	if (event->site.guid) {
+		site_write(event->site, value + NOTICE_TEXTS_AT + size + 1);
+		size += 1 + SITE_SIZE;
+	}
 	ledger_put(subnet->ledger, kind, key, sizeof(key), value, NOTICE_TEXTS_AT + size);
 }
 
@@ -69,14 +75,15 @@ static bool read_notice(const uint8_t *value, size_t size, struct notice *notice
 	size_t at = read_text(notice->manager, NAME_MAX_SIZE, value, NOTICE_TEXTS_AT, size);
 
 	at = read_text(notice->kind, NAME_MAX_SIZE, value, at, size);
-	read_text(notice->text, sizeof(notice->text), value, at, size);
+	at = read_text(notice->text, sizeof(notice->text), value, at, size);
+	notice->site = size - at >= SITE_SIZE ? site_read(value + at) : (struct site){ 0 };
 	return true;
 }
 
 static json_t *notice_json(const struct notice *notice)
 {
-	return event_json(
-		&(struct event){ 0, notice->time, notice->severity, notice->kind, notice->text });
+	return event_json(&(struct event){ 0, notice->time, notice->severity, notice->kind,
+					   notice->text, notice->site });
 }
 
 static bool fetch(struct ledger *ledger, enum ledger_kind kind, unsigned place,

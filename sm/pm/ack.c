@@ -102,7 +102,9 @@ GArray *ack_apply(struct health_watch *health, const struct readings *readings,
 		g_array_unref(ack.changed);
 		return NULL;
 	}
-	journal_event(journal, SEVERITY_INFO, "ack", "%s: %s by an operator", name.text,
-		      actions[ack.action].event);
+	journal_event_at(journal,
+			 port == NO_PORT ? site_of_node(fabric, node) : site_of(fabric, port),
+			 SEVERITY_INFO, "ack", "%s: %s by an operator", name.text,
+			 actions[ack.action].event);
 	return ack.changed;
 }

@@ -128,9 +128,9 @@ static void report(struct problems *problems, struct review *review, port_id por
 	g_snprintf(problem.subject, sizeof(problem.subject), "0x%016" PRIx64 "[%u]",
 		   node_of(fabric, port)->guid, fabric->ports[port].number);
 	text = describe(review, port, finding);
-	journal_open_problem(problems->journal,
-			     finding == FINDING_CONGESTION ? SEVERITY_INFO : SEVERITY_WARNING,
-			     problem.kind, problem.subject, "%s", text);
+	journal_open_problem_at(problems->journal, site_of(fabric, port),
+				finding == FINDING_CONGESTION ? SEVERITY_INFO : SEVERITY_WARNING,
+				problem.kind, problem.subject, "%s", text);
 	g_array_append_val(review->wanted, problem);
 }
 

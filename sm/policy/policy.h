@@ -90,6 +90,12 @@ struct policy_thresholds {
 	unsigned congestion; /* per cent of the time spent waiting to send */
 };
 
+struct policy_drain {
+	bool enabled;
+	unsigned max_cables;
+	uint64_t quiet; /* the first wait; each relapse doubles it */
+};
+
 struct policy_pm {
 	bool enabled;
 	uint64_t interval;
@@ -97,6 +103,7 @@ struct policy_pm {
 	unsigned window;
 	uint64_t history_size; /* bytes; 0 keeps none */
 	struct policy_thresholds thresholds;
+	struct policy_drain drain;
 };
 
 struct policy_metrics {

@@ -4,11 +4,15 @@
 
 #include "sm/core/journal.h"
 
+/* Where the columns of an event's site begin, among those that load() asks for. */
+enum { SITE_COLUMN = 9 };
+
 static int load(sqlite3 *db, void *journal)
 {
 	sqlite3_stmt *rows;
 	int status = sqlite3_prepare_v2(
-		db, "SELECT time, severity, kind, text FROM events ORDER BY id", -1, &rows, NULL);
+		db, "SELECT time, severity, kind, text, * FROM events ORDER BY id", -1, &rows,
+		NULL);
 
 	while (!status && sqlite3_step(rows) == SQLITE_ROW) {
 		if (!journal)
@@ -20,6 +24,14 @@ static int load(sqlite3 *db, void *journal)
 			.text = (const char *)sqlite3_column_text(rows, 3) ?: "",
 		};
 
+		/* The file is read before it is migrated. */
+		if (sqlite3_column_count(rows) > SITE_COLUMN + 3)
+			event.site = (struct site){
+				.guid = sqlite3_column_int64(rows, SITE_COLUMN),
+				.port = sqlite3_column_int(rows, SITE_COLUMN + 1),
+				.peer_guid = sqlite3_column_int64(rows, SITE_COLUMN + 2),
+				.peer_port = sqlite3_column_int(rows, SITE_COLUMN + 3),
+			};
 		journal_restore(journal, &event);
 	}
 	return sqlite3_finalize(rows) ?: status;
@@ -28,7 +40,7 @@ static int load(sqlite3 *db, void *journal)
 static const struct database_format format = {
 	.name = "history.db",
 	.application_id = 0x6d617368,
-	.version = 1,
+	.version = 2,
 	.mode = 0640,
 	.dispensable = true,
 	.settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
@@ -36,6 +48,10 @@ static const struct database_format format = {
 	.schema = "PRAGMA auto_vacuum = INCREMENTAL;"
 		  "CREATE TABLE events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
 		  " severity INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL)",
+	.migrations = (const char *const[]){ "ALTER TABLE events ADD guid INTEGER;"
+					     "ALTER TABLE events ADD port INTEGER;"
+					     "ALTER TABLE events ADD peer_guid INTEGER;"
+					     "ALTER TABLE events ADD peer_port INTEGER" },
 	.loss = "History starts afresh",
 	.later_loss = "History starts afresh",
 	.load = load,
@@ -64,8 +80,8 @@ static int write_events(sqlite3 *db, void *argument)
 {
 	struct span *span = argument;
 	sqlite3_stmt *insert;
-	int status = sqlite3_prepare_v2(db, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", -1,
-					&insert, NULL);
+	int status = sqlite3_prepare_v2(
+		db, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", -1, &insert, NULL);
 	g_autofree char *prune = g_strdup_printf(
 		"DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - %d", JOURNAL_EVENTS);
 
@@ -76,6 +92,10 @@ static int write_events(sqlite3 *db, void *argument)
 		sqlite3_bind_int(insert, 2, event->severity);
 		sqlite3_bind_text(insert, 3, event->kind, -1, SQLITE_TRANSIENT);
 		sqlite3_bind_text(insert, 4, event->text, -1, SQLITE_TRANSIENT);
+		sqlite3_bind_int64(insert, 5, (int64_t)event->site.guid);
+		sqlite3_bind_int(insert, 6, event->site.port);
+		sqlite3_bind_int64(insert, 7, (int64_t)event->site.peer_guid);
+		sqlite3_bind_int(insert, 8, event->site.peer_port);
 		status = database_run(insert);
 		span->after = event->id;
 	}

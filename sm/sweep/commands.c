@@ -89,8 +89,8 @@ static void confirm(struct sweep *sweep, struct control_call *call, port_id port
 {
 	g_autofree char *kind = g_strconcat("operator_", done, NULL);
 
-	journal_event(sweep->model->journal, SEVERITY_INFO, kind,
-		      "%s is %s, on an operator's order", name, done);
+	journal_event_at(sweep->model->journal, site_of(sweep->model->fabric, port), SEVERITY_INFO,
+			 kind, "%s is %s, on an operator's order", name, done);
 	waiters_add(sweep, call,
 		    json_pack("{so so}", "port", json_port(sweep->model->fabric, port), "text",
 			      json_sprintf("%s is %s", name, done)));

@@ -102,17 +102,21 @@ static void report(struct journal *journal, struct absence *absence)
 	struct name subject = spell(NULL, &absence->port),
 		    far_guid = spell(NULL, &absence->far_end);
 	bool is_cable = absence->port.number;
+	struct site site = { port_key_guid(&absence->port), port_key_guid(&absence->far_end),
+			     absence->port.number, absence->far_end.number };
 
 	if (is_cable)
-		journal_open_problem(journal, SEVERITY_WARNING, kind_of(absence), subject.text,
-				     "the cable %s <-> %s has gone. Check it; if it is meant to be "
-				     "gone, run `maism ack '%s'`",
-				     near.text, far.text, subject.text);
+		journal_open_problem_at(
+			journal, site, SEVERITY_WARNING, kind_of(absence), subject.text,
+			"the cable %s <-> %s has gone. Check it; if it is meant to be "
+			"gone, run `maism ack '%s'`",
+			near.text, far.text, subject.text);
 	else
-		journal_open_problem(journal, SEVERITY_ERROR, kind_of(absence), subject.text,
-				     "switch %s is out of reach. Check its power and cables; if it "
-				     "is meant to be gone, run `maism ack %s`",
-				     near.text, subject.text);
+		journal_open_problem_at(
+			journal, site, SEVERITY_ERROR, kind_of(absence), subject.text,
+			"switch %s is out of reach. Check its power and cables; if it "
+			"is meant to be gone, run `maism ack %s`",
+			near.text, subject.text);
 	journal_allow_ack(journal, kind_of(absence), subject.text,
 			  (const char *const[]){ near.text, subject.text,
 						 is_cable ? far.text : NULL, far_guid.text, NULL });

@@ -38,8 +38,8 @@ void cabling_cut(struct discovery *discovery, port_id port, const char *why)
 	if (peer == NO_PORT)
 		return;
 	if (model->established)
-		journal_event(model->journal, SEVERITY_WARNING, "link_down", "%s %s",
-			      cable_name(model->fabric, port).text, why);
+		journal_event_at(model->journal, site_of(model->fabric, port), SEVERITY_WARNING,
+				 "link_down", "%s %s", cable_name(model->fabric, port).text, why);
 	if (port_joins_switches(model->fabric, port)) {
 		absence_note(discovery, port);
 		model_changed(model, CHANGE_TRUNK_LOST);
@@ -261,8 +261,9 @@ void cabling_prune(struct discovery *discovery)
 		/* One that was found in this very round has never been part of the fabric. */
 		if (model->established && is_live_switch(fabric, node) && own_link_is_up(model) &&
 		    discovery->ports[port_id_of(fabric, node, 0)].found_in != model->agenda.round) {
-			journal_event(model->journal, SEVERITY_WARNING, "switch_lost",
-				      "switch %s is out of reach", node_name(fabric, node).text);
+			journal_event_at(model->journal, site_of_node(model->fabric, node),
+					 SEVERITY_WARNING, "switch_lost",
+					 "switch %s is out of reach", node_name(fabric, node).text);
 			absence_note(discovery, port_id_of(fabric, node, 0));
 		}
 		model_remove_node(model, node);
@@ -289,8 +290,9 @@ static void judge_link(struct discovery *discovery, port_id port)
 
 	if (discovery->ports[port].is_new && model->established && port < near->peer &&
 	    near->peer != NO_PORT)
-		journal_event(model->journal, SEVERITY_INFO, "link_up", "%s is up, at %s",
-			      cable_name(model->fabric, port).text, rate_name(near->rate).text);
+		journal_event_at(model->journal, site_of(model->fabric, port), SEVERITY_INFO,
+				 "link_up", "%s is up, at %s", cable_name(model->fabric, port).text,
+				 rate_name(near->rate).text);
 	if (is_judged && !status->mute_rounds)
 		port_problem_open(
 			model, port, PROBLEM_SILENT_LINK,

@@ -362,9 +362,10 @@ static void switch_read(struct model *model, const struct operation *operation, 
 	if (has_lost_its_table(model, node, info)) {
 		if (model->term && model->established &&
 		    !field_get(info, model->layout->sw.linear_top))
-			journal_event(model->journal, SEVERITY_WARNING, "switch_reset",
-				      "switch %s has lost its tables",
-				      node_name(model->fabric, node).text);
+			journal_event_at(model->journal, site_of_node(model->fabric, node),
+					 SEVERITY_WARNING, "switch_reset",
+					 "switch %s has lost its tables",
+					 node_name(model->fabric, node).text);
 		cache_doubt_node(model, node);
 		agenda_ask(model, WORK_REPAIR);
 	}

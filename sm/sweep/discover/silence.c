@@ -29,8 +29,9 @@ void silence_note_answer(struct discovery *discovery, node_id node)
 	model->nodes[node].silent = false;
 	model_changed(model, CHANGE_NODE_ANSWERS);
 	if (port_problem_close(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE))
-		journal_event(model->journal, SEVERITY_INFO, "node_answers", "%s answers again",
-			      node_name(model->fabric, node).text);
+		journal_event_at(model->journal, site_of_node(model->fabric, node), SEVERITY_INFO,
+				 "node_answers", "%s answers again",
+				 node_name(model->fabric, node).text);
 }
 
 /* The fault may lie on the way there. */

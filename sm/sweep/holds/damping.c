@@ -104,11 +104,12 @@ static void hold(struct model *model, struct offender *offender, enum offence of
 	if (!is_new)
 		return;
 	model_changed(model, CHANGE_HOLDS);
-	journal_open_problem(model->journal, SEVERITY_WARNING, "link_held",
-			     port_subject(model, offender->port).text,
-			     "%s %s; routes keep off it until it has been quiet for %.0f s, unless "
-			     "it is a node's only way in. Check the cable",
-			     offender->name.text, reasons[offence], duration / 1e6);
+	journal_open_problem_at(
+		model->journal, site_of(model->fabric, offender->port), SEVERITY_WARNING,
+		"link_held", port_subject(model, offender->port).text,
+		"%s %s; routes keep off it until it has been quiet for %.0f s, unless "
+		"it is a node's only way in. Check the cable",
+		offender->name.text, reasons[offence], duration / 1e6);
 }
 
 void damping_note_flap(struct holds *holds, port_id port)
@@ -150,8 +151,9 @@ static void release(struct model *model, struct offender *offender)
 	model_changed(model, CHANGE_HOLDS);
 	journal_close_problem(model->journal, "link_held",
 			      port_subject(model, offender->port).text);
-	journal_event(model->journal, SEVERITY_INFO, "link_released",
-		      "%s has been quiet, and may carry routes again", offender->name.text);
+	journal_event_at(model->journal, site_of(model->fabric, offender->port), SEVERITY_INFO,
+			 "link_released", "%s has been quiet, and may carry routes again",
+			 offender->name.text);
 }
 
 static void gather(void *list, const struct ledger_record *record)

@@ -109,10 +109,11 @@ static void pass_on(struct model *model, struct drain *drain)
 
 		if (node == NO_NODE || !stands_in(model->fabric, drain, node))
 			continue;
-		journal_event(model->journal, SEVERITY_INFO, "switch_replaced",
-			      "%s replaces drained switch 0x%016" G_GINT64_MODIFIER
-			      "x, and stays drained until `maism undrain`",
-			      node_name(model->fabric, node).text, port_key_guid(&drain->name));
+		journal_event_at(model->journal, site_of_node(model->fabric, node), SEVERITY_INFO,
+				 "switch_replaced",
+				 "%s replaces drained switch 0x%016" G_GINT64_MODIFIER
+				 "x, and stays drained until `maism undrain`",
+				 node_name(model->fabric, node).text, port_key_guid(&drain->name));
 		struct port_key old = drain->name;
 
 		drain->name = port_key_of(model->fabric, port_id_of(model->fabric, node, 0));

@@ -153,9 +153,10 @@ bool names_accept(struct model *model, node_id id)
 
 	if (node->absent || !name_waits(model, id))
 		return false;
-	journal_event(model->journal, SEVERITY_INFO, "operator_accepted",
-		      "\"%s\" is \"%s\" from now on, on an operator's order", other_name(model, id),
-		      node->description);
+	journal_event_at(model->journal, site_of_node(model->fabric, id), SEVERITY_INFO,
+			 "operator_accepted",
+			 "\"%s\" is \"%s\" from now on, on an operator's order",
+			 other_name(model, id), node->description);
 	store(model, node->guid, node->description);
 	regroup(model, node);
 	port_problem_close(model, node->first_port, PROBLEM_RENAMED);

@@ -33,8 +33,9 @@ void port_problem_open(struct model *model, port_id port, enum port_problem prob
 	g_autofree char *text = g_strdup_vprintf(format, arguments);
 
 	va_end(arguments);
-	journal_open_problem(model->journal, problems[problem].severity, problems[problem].kind,
-			     port_subject(model, port).text, "%s", text);
+	journal_open_problem_at(model->journal, site_of(model->fabric, port),
+				problems[problem].severity, problems[problem].kind,
+				port_subject(model, port).text, "%s", text);
 	model->ports[port].problems |= 1U << problem;
 }
 

@@ -122,10 +122,12 @@ static void assign_to_ports(struct planner *planner)
 		lid_t held = field_get(port_info_of(model, port), model->layout->port.lid);
 
 		if (near->lid && held && held <= LID_UNICAST_MAX && held != near->lid)
-			journal_event(model->journal, SEVERITY_WARNING, "lid_moved",
-				      "%s moves from LID %u to %u, since the old one is taken or "
-				      "does not suit this fabric",
-				      port_name(model->fabric, port).text, held, near->lid);
+			journal_event_at(
+				model->journal, site_of(model->fabric, port), SEVERITY_WARNING,
+				"lid_moved",
+				"%s moves from LID %u to %u, since the old one is taken or "
+				"does not suit this fabric",
+				port_name(model->fabric, port).text, held, near->lid);
 		status->addressed = true;
 		status->lid = near->lid;
 		status->lmc = near->lmc;

@@ -100,11 +100,13 @@ static void probe_answered(struct model *model, const struct operation *operatio
 static void doubt_all_tables(struct model *model, node_id node)
 {
 	if (!agenda_wants(model, WORK_FULL))
-		journal_event(model->journal, SEVERITY_WARNING, "tables_altered",
-			      "switch %s does not hold the routes that it acknowledged, so the "
-			      "whole fabric is read again. Look for another manager, or for a tool "
-			      "that writes tables",
-			      node_name(model->fabric, node).text);
+		journal_event_at(
+			model->journal, site_of_node(model->fabric, node), SEVERITY_WARNING,
+			"tables_altered",
+			"switch %s does not hold the routes that it acknowledged, so the "
+			"whole fabric is read again. Look for another manager, or for a tool "
+			"that writes tables",
+			node_name(model->fabric, node).text);
 	agenda_ask(model, WORK_FULL);
 }
 

@@ -43,10 +43,11 @@ static bool has_hosts(const struct model *model, node_id node)
  */
 static void cut_off(struct program *program, node_id node)
 {
-	journal_event(program->model->journal, SEVERITY_ERROR, "switch_cut_off",
-		      "switch %s holds up new routes, so its links are taken down until it "
-		      "answers. Restart it",
-		      node_name(program->fabric, node).text);
+	journal_event_at(program->model->journal, site_of_node(program->fabric, node),
+			 SEVERITY_ERROR, "switch_cut_off",
+			 "switch %s holds up new routes, so its links are taken down until it "
+			 "answers. Restart it",
+			 node_name(program->fabric, node).text);
 	for (unsigned number = 1; number <= program->fabric->nodes[node].port_count; number++) {
 		port_id port = port_id_of(program->fabric, node, number);
 

@@ -46,13 +46,14 @@ void operation_failed(struct model *model, const struct operation *operation, in
 	if (status == STATUS_UNSENT || node_of(model->fabric, operation->port)->absent)
 		return;
 	if (status != STATUS_SILENT && status != STATUS_PUT_OFF)
-		journal_event(model->journal, SEVERITY_WARNING, "request_refused",
-			      "%s %s a %s of attribute %#x, block %u (status %#x); it will be "
-			      "tried again",
-			      port_name(model->fabric, operation->port).text,
-			      status == STATUS_SHORT ? "cut short its answer to" : "refused",
-			      operation->type->set ? "Set" : "Get", operation->attribute,
-			      operation->block, MAX(status, 0));
+		journal_event_at(model->journal, site_of(model->fabric, operation->port),
+				 SEVERITY_WARNING, "request_refused",
+				 "%s %s a %s of attribute %#x, block %u (status %#x); it will be "
+				 "tried again",
+				 port_name(model->fabric, operation->port).text,
+				 status == STATUS_SHORT ? "cut short its answer to" : "refused",
+				 operation->type->set ? "Set" : "Get", operation->attribute,
+				 operation->block, MAX(status, 0));
 	if (!model->agenda.discovering)
 		agenda_read(model, operation->port, READ_EXAMINE);
 }
