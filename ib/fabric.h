@@ -54,6 +54,7 @@ struct node {
 	uint8_t port_count; /* not counting port 0 */
 	bool enhanced_port0;
 	bool absent;
+	bool has_namesake; /* as of the last names_mark_namesakes() */
 	char description[DESCRIPTION_SIZE + 1]; /* has been through text_clean() */
 };
 

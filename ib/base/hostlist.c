@@ -3,8 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 #include <stdbool.h>
-
-#define SEPARATORS ", \t\r\n"
+#include <stdlib.h>
 
 /* Each name costs a step for each of its brackets. */
 enum { DIGITS_MAX = 9, BRACKETS_MAX = 4 };
@@ -15,6 +14,7 @@ struct expansion {
 	unsigned count; /* with repeats, which cost as much */
 	GString *name;
 	unsigned brackets; /* in that so far */
+	const char *ends; /* what may follow the plain part of a name */
 	const char *item; /* for messages */
 	struct error *err;
 };
@@ -84,7 +84,7 @@ static bool expand_range(struct expansion *expansion, const char *at, const char
 
 static bool expand(struct expansion *expansion, const char *rest, const char **end)
 {
-	size_t plain = strcspn(rest, "[]" SEPARATORS);
+	size_t plain = strcspn(rest, expansion->ends);
 
 	if (expansion->name->len + plain > HOSTLIST_NAME_MAX)
 		return refuse(expansion, "has a name of more than 255 bytes");
@@ -95,14 +95,15 @@ static bool expand(struct expansion *expansion, const char *rest, const char **e
 	return **end == '[' ? expand_range(expansion, *end, end) : emit(expansion);
 }
 
-char **hostlist_expand(const char *text, struct error *err)
+static char **expand_all(const char *text, const char *separators, struct error *err)
 {
 	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GString) name = g_string_new(NULL);
-	struct expansion expansion = { names, seen, .name = name, .err = err };
+	g_autofree char *ends = g_strconcat("[]", separators, NULL);
+	struct expansion expansion = { names, seen, .name = name, .ends = ends, .err = err };
 
-	while (*(text += strspn(text, SEPARATORS))) {
+	while (*(text += strspn(text, separators))) {
 		expansion.item = text;
 		g_string_truncate(name, 0);
 		if (!expand(&expansion, text, &text))
@@ -110,4 +111,95 @@ char **hostlist_expand(const char *text, struct error *err)
 	}
 	g_ptr_array_add(names, NULL);
 	return (char **)g_ptr_array_free(g_steal_pointer(&names), false);
+}
+
+char **hostlist_expand(const char *text, struct error *err)
+{
+	return expand_all(text, ", \t\r\n", err);
+}
+
+char **hostlist_expand_phrases(const char *text, struct error *err)
+{
+	return expand_all(text, ",", err);
+}
+
+/* A name, cut round its last number. */
+struct numbered {
+	const char *name, *suffix;
+	int prefix, width; /* in bytes; the width is 0 if there is no number */
+	unsigned number;
+};
+
+static struct numbered split(const char *name)
+{
+	const char *end = name + strlen(name), *start;
+
+	while (end > name && !g_ascii_isdigit(end[-1]))
+		end--;
+	for (start = end; start > name && g_ascii_isdigit(start[-1]);)
+		start--;
+	if (start == end || end - start > DIGITS_MAX)
+		return (struct numbered){ name, "", .prefix = strlen(name) };
+	return (struct numbered){ name, end, start - name, end - start, strtoul(start, NULL, 10) };
+}
+
+static int compare_stems(const struct numbered *a, const struct numbered *b)
+{
+	return memcmp(a->name, b->name, MIN(a->prefix, b->prefix)) ?:
+		       a->prefix - b->prefix			   ?:
+		       !b->width - !a->width			   ?:
+								     strcmp(a->suffix, b->suffix);
+}
+
+static int compare_numbered(const void *one, const void *other)
+{
+	const struct numbered *a = one, *b = other;
+
+	return compare_stems(a, b) ?: a->width - b->width ?: (int)a->number - (int)b->number;
+}
+
+/* Whether the range from `first` would spell `next` as it is: 9 leads to 10, but not to 010. */
+static bool continues(const struct numbered *first, const struct numbered *next)
+{
+	return next->number == next[-1].number + 1 &&
+	       (next->width == first->width || next->name[next->prefix] != '0');
+}
+
+static void put_ranges(GString *text, const struct numbered *from, const struct numbered *end)
+{
+	g_string_append_len(text, from->name, from->prefix);
+	for (const struct numbered *first = from, *next; first < end; first = next) {
+		for (next = first + 1; next < end && continues(first, next);)
+			next++;
+		g_string_append_printf(text, "%c%0*u", first == from ? '[' : ',', first->width,
+				       first->number);
+		if (next - first > 1)
+			g_string_append_printf(text, "-%0*u", first->width, next[-1].number);
+	}
+	g_string_append_printf(text, "]%s", from->suffix);
+}
+
+char *hostlist_fold(const char *const *names, unsigned count)
+{
+	g_autofree struct numbered *all = g_new(struct numbered, count + 1);
+	struct numbered *end = all;
+	GString *text = g_string_new(NULL);
+
+	for (unsigned i = 0; i < count; i++)
+		all[i] = split(names[i]);
+	qsort(all, count, sizeof(*all), compare_numbered);
+	for (unsigned i = 0; i < count; i++)
+		if (end == all || compare_numbered(&end[-1], &all[i]))
+			*end++ = all[i];
+	for (const struct numbered *first = all, *next; first < end; first = next) {
+		for (next = first + 1; next < end && !compare_stems(first, next);)
+			next++;
+		if (first > all)
+			g_string_append_c(text, ',');
+		if (next - first > 1)
+			put_ranges(text, first, next);
+		else
+			g_string_append(text, first->name);
+	}
+	return g_string_free(text, false);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "ib/base/text.h"
+#include "ib/names.h"
 #include "ib/topology/listing.h"
 
 /* An HFI's port GUID is its node's, with the port's index in these bits. Managers check that. */
@@ -58,6 +59,7 @@ static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 			port->rate = (struct link_rate){ 4, SPEED_OPA_25G };
 		port->rate_cap = port->rate;
 	}
+	names_mark_namesakes(made);
 	*fabric = made;
 	return 0;
 }

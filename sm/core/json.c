@@ -16,8 +16,9 @@ json_t *json_count(uint64_t count)
 
 json_t *json_node(const struct fabric *fabric, node_id node)
 {
-	return json_pack("{ss so}", "name", node_name(fabric, node).text, "guid",
-			 json_guid(fabric->nodes[node].guid));
+	return json_pack("{ss so so*}", "name", node_bare_name(fabric, node).text, "guid",
+			 json_guid(fabric->nodes[node].guid), "has_namesake",
+			 fabric->nodes[node].has_namesake ? json_true() : NULL);
 }
 
 json_t *json_port(const struct fabric *fabric, port_id port)

@@ -11,7 +11,7 @@
 json_t *json_guid(uint64_t guid);
 /* An integer, which stops at INT64_MAX as Jansson's do. */
 json_t *json_count(uint64_t count);
-/* {"name", "guid"} */
+/* {"name", "guid"}, and "has_namesake": true if the name does not tell it from another. */
 json_t *json_node(const struct fabric *fabric, node_id node);
 /* {"name", "guid", "port"}: the name and GUID are the node's. */
 json_t *json_port(const struct fabric *fabric, port_id port);

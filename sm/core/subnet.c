@@ -7,7 +7,8 @@
 #define SLOTS(subnet)                                                                              \
 	{                                                                                          \
 		&(subnet)->policy, &(subnet)->snapshot, &(subnet)->survey, &(subnet)->membership,  \
-			&(subnet)->peers, &(subnet)->copies, &(subnet)->counters                   \
+			&(subnet)->peers, &(subnet)->copies, &(subnet)->counters,                  \
+			&(subnet)->modules                                                         \
 	}
 
 void subnet_init(struct subnet *subnet)

@@ -17,7 +17,7 @@
 
 struct fabric;
 
-enum task_id { TASK_HA, TASK_SWEEP, TASK_SA, TASK_PM, TASK_COUNT };
+enum task_id { TASK_HA, TASK_SWEEP, TASK_SA, TASK_PM, TASK_MODULES, TASK_COUNT };
 
 enum sweep_request {
 	SWEEP_SURVEY = 1, /* look afresh for other managers, and publish a survey */
@@ -42,6 +42,7 @@ struct subnet {
 	struct slot peers; /* the SMInfo of every manager seen, from HA for the SA */
 	struct slot copies; /* how much of the ledger each standby has, from HA */
 	struct slot counters; /* from the PM for the views */
+	struct slot modules; /* what the modules at the ends of cables have said */
 
 	_Atomic enum sm_state role;
 	_Atomic uint64_t term; /* how often it has become master */

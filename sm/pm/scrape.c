@@ -57,7 +57,7 @@ static void add_port_labels(GString *labels, const struct fabric *fabric, port_i
 			       labels->len ? "," : "", prefix, node_of(fabric, port)->guid, prefix,
 			       fabric->ports[port].number);
 	metrics_add_label(labels, *prefix ? "peer_name" : "name",
-			  node_name(fabric, fabric->ports[port].node).text);
+			  node_bare_name(fabric, fabric->ports[port].node).text);
 }
 
 static const char *labels_of(struct scrape *scrape, port_id port)

@@ -43,8 +43,8 @@ static json_t *node_row(const struct fabric *fabric, node_id id, uint32_t level)
 		if (fabric->ports[port].guid != node->guid)
 			json_array_append_new(guids, json_guid(fabric->ports[port].guid));
 	}
-	return json_pack("[s, o, s, i, o, o]", node_name(fabric, id).text, json_guid(node->guid),
-			 view_node_type(node), level, lids, guids);
+	return json_pack("[s, o, s, i, o, o]", node_bare_name(fabric, id).text,
+			 json_guid(node->guid), view_node_type(node), level, lids, guids);
 }
 
 /* [node, port, node, port, rate, Mb/s, load in per cent or -1, health, errors, [remarks]] */

@@ -4,12 +4,22 @@
 
 #include "sm/core/json.h"
 
+struct name words_node(const json_t *node)
+{
+	struct name name;
+
+	g_snprintf(name.text, sizeof(name.text),
+		   json_object_get(node, "has_namesake") ? "%s (%s)" : "%s",
+		   json_text_at(node, "name"), json_text_at(node, "guid"));
+	return name;
+}
+
 struct name words_port(const json_t *port)
 {
 	struct name name = { "nothing" };
 
 	if (json_is_object(port))
-		g_snprintf(name.text, sizeof(name.text), "%s[%lld]", json_text_at(port, "name"),
+		g_snprintf(name.text, sizeof(name.text), "%s[%lld]", words_node(port).text,
 			   json_integer_at(port, "port"));
 	if (json_integer_at(port, "index"))
 		g_snprintf(strchr(name.text, 0), sizeof(name.text) - strlen(name.text), "/%lld",

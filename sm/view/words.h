@@ -5,6 +5,7 @@
 
 #include "ib/names.h"
 
+struct name words_node(const json_t *node);
 /* "leaf1[7]"; or "nothing" for JSON's null. */
 struct name words_port(const json_t *port);
 /* "leaf1[7] <-> spine2[3]", with that or another arrow. */

@@ -159,6 +159,8 @@ void model_remove_node(struct model *model, node_id node)
 const struct fabric *model_freeze(struct model *model)
 {
 	if (model_take_stale(model, STALE_COPY)) {
+		if (model_take_stale(model, STALE_NAMESAKES))
+			names_mark_namesakes(model->fabric);
 		shared_release(model->frozen);
 		model->frozen = fabric_copy(model->fabric);
 		model_changed(model, CHANGE_PUBLISHED);

@@ -244,6 +244,7 @@ enum product {
 	STALE_REVIEW = 1 << 15, /* of the policy's members */
 	STALE_VPORT_HOSTS = 1 << 16,
 	STALE_VIRTUAL_LIDS = 1 << 17,
+	STALE_NAMESAKES = 1 << 24,
 };
 
 void model_changed(struct model *model, enum change change);

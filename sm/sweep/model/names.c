@@ -185,7 +185,7 @@ struct name names_recall(const struct model *model, uint64_t guid)
 	struct name name;
 
 	if (node != NO_NODE)
-		return node_name(model->fabric, node);
+		return node_bare_name(model->fabric, node);
 	if (accepted)
 		g_strlcpy(name.text, accepted->text, sizeof(name.text));
 	else

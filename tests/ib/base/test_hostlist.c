@@ -49,4 +49,51 @@ START_TEST(a_bad_list_is_refused_with_its_place)
 }
 END_TEST
 
-SUITE("hostlist", lists_expand_as_slurms_do, a_bad_list_is_refused_with_its_place)
+START_TEST(names_fold_into_ranges)
+{
+	static const char *const cases[][2] = {
+		{ "gpu03 gpu01 gpu02 gpu07 login", "gpu[01-03,07],login" },
+		{ "n9 n10 n010 n11 n", "n,n[9-11,010]" },
+		{ "r1n1-ib r1n2-ib r2n1-ib r1n3", "r1n3,r1n[1-2]-ib,r2n1-ib" },
+		{ "a1 a1", "a1" },
+		{ "x12345678901 x12345678902", "x12345678901,x12345678902" },
+		{ "", "" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_auto(GStrv) names = g_strsplit(cases[i][0], " ", 0);
+		g_autofree char *folded = hostlist_fold((const char **)names, g_strv_length(names));
+
+		ck_assert_str_eq(folded, cases[i][1]);
+	}
+}
+END_TEST
+
+START_TEST(what_is_folded_expands_to_the_same_names)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (unsigned round = 0; round < 100; round++) {
+		g_autoptr(GHashTable) set =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+		unsigned count;
+
+		for (unsigned i = 0; i < 60; i++)
+			g_hash_table_add(set,
+					 g_strdup_printf("n%0*d", g_rand_int_range(random, 1, 4),
+							 g_rand_int_range(random, 0, 14) +
+								 (round % 2 ? 93 : 0)));
+		g_autofree const char **names =
+			(const char **)g_hash_table_get_keys_as_array(set, &count);
+		g_autofree char *folded = hostlist_fold(names, count);
+		g_auto(GStrv) back = hostlist_expand(folded, NULL);
+
+		ck_assert_uint_eq(g_strv_length(back), count);
+		for (unsigned i = 0; i < count; i++)
+			ck_assert_msg(g_hash_table_contains(set, back[i]), "%s", folded);
+	}
+}
+END_TEST
+
+SUITE("hostlist", names_fold_into_ranges, what_is_folded_expands_to_the_same_names,
+      lists_expand_as_slurms_do, a_bad_list_is_refused_with_its_place)

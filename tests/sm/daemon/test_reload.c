@@ -98,7 +98,7 @@ START_TEST(the_watchdog_allows_for_routing_but_not_for_a_hang)
 
 	for (unsigned second = 1; second < 400; second++) {
 		for (enum task_id id = 0; id < TASK_COUNT; id++)
-			if (id != TASK_SWEEP)
+			if (id != TASK_SWEEP && master->subnet->tasks[id])
 				task_step(master->subnet->tasks[id]);
 		ck_assert_int_eq(tasks_make_progress(master->daemon, SECONDS(second)),
 				 second <= 301);
