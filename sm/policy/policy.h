@@ -74,6 +74,66 @@ struct policy_routing {
 	unsigned rebalance_gain; /* per cent off the busiest link's load */
 };
 
+/* Of ports or SLs. Number n is bit n of a big-endian integer, as in the devices' masks. */
+struct number_set {
+	enum set_kind { SET_UNSTATED, SET_LISTED, SET_ALL, SET_HOSTS } kind;
+	uint8_t listed[32];
+};
+
+/* A packet is followed by a gap of its own sending time, times `multiplier` >> `shift`. */
+struct packet_delay {
+	uint16_t shift, multiplier;
+	bool stated;
+};
+
+/* The last value stands for the further SLs too. */
+struct by_sl {
+	const unsigned *at;
+	unsigned count;
+};
+
+enum { CONGESTION_STEPS_MAX = 896 }; /* what one directed SMP holds */
+
+struct policy_congestion {
+	bool enabled, enabled_given; /* unless it is given, devices are left alone */
+	struct policy_marking {
+		unsigned threshold, packet_size, marking_rate;
+		struct number_set victim_ports, starvation_ports;
+		unsigned starvation_threshold;
+		struct packet_delay starvation_delay;
+	} switches;
+	struct policy_throttling {
+		struct number_set sls;
+		bool per_sl;
+		struct by_sl increase, timer, trigger, minimum;
+		unsigned max_delay_ns, delay_mtu, table_size;
+		POLICY_LIST(struct packet_delay) table;
+	} hosts;
+};
+
+struct link_rules {
+	unsigned min_width, min_rate_mbps; /* or 0 */
+	bool full_width, full_speed;
+	unsigned max_dropped_lanes; /* or POLICY_UNSET */
+};
+
+struct policy_links {
+	bool check_guids;
+	POLICY_LIST(uint64_t) unchecked_guids;
+	struct link_rules hosts, switches;
+};
+
+enum enforcement { ENFORCE_CABLES, ENFORCE_GUIDS, ENFORCE_NAMES, ENFORCE_RATES };
+
+struct policy_topology {
+	const char *file;
+	bool partial;
+	POLICY_LIST(unsigned) enforce; /* enum enforcement; ask guards.h */
+	const struct fabric *plan; /* NULL, or what `text` describes */
+	const char *text;
+	const char *fault; /* NULL, or why the file could not be used */
+};
+
 struct policy_damping {
 	bool enabled;
 	unsigned flaps; /* a link that goes down this often within `window` is held out */
@@ -147,7 +207,7 @@ struct policy_secrets {
 	POLICY_LIST(struct port_m_key) port_m_keys; /* sorted by GUID */
 	uint64_t sm_key; /* ask policy_sm_key() */
 	bool sm_key_given;
-	uint64_t sa_key;
+	uint64_t sa_key, cc_key;
 	const char *replication_secret;
 	POLICY_LIST(struct api_user) api_users;
 	const char *certificate, *private_key; /* the text of the API's two files */
@@ -281,6 +341,9 @@ struct policy {
 	struct policy_subnet subnet;
 	struct policy_sweep sweep;
 	struct policy_routing routing;
+	struct policy_congestion congestion;
+	struct policy_links links;
+	struct policy_topology topology;
 	struct policy_damping damping;
 	struct policy_pm pm;
 	struct policy_metrics metrics;
@@ -305,7 +368,10 @@ struct policy *policy_default(void);
  * "FILE:LINE:COLUMN: ...", and says how many more `maism check` would list.
  */
 struct policy *policy_load(const char *path, struct error *err);
-/* The same from memory. `path` names it in messages, and anchors relative file names. */
+/* The same, but a plan that cannot be used only sets `topology.fault`. */
+struct policy *policy_load_leniently(const char *path, struct error *err);
+/* The same as the first, from memory. `path` names it in messages, and anchors relative file names.
+ */
 struct policy *policy_parse(const char *text, const char *path, struct error *err);
 
 /*
@@ -313,6 +379,8 @@ struct policy *policy_parse(const char *text, const char *path, struct error *er
  * After changing `routing.lanes`, call policy_check_lanes().
  */
 struct policy *policy_copy(const struct policy *policy);
+/* For such a copy: makes that text its plan. `name` is for the message. */
+int policy_set_plan(struct policy *policy, const char *name, const char *text, struct error *err);
 /* Fails if the QoS classes, raw tables or multicast SLs cannot live with that many lanes. */
 int policy_check_lanes(const struct policy *policy, struct error *err);
 

@@ -1,4 +1,4 @@
-/* The bytes are the settings in YAML and then the name map, each ended by a NUL. */
+/* The bytes are the settings in YAML, the name map and any plan, each ended by a NUL. */
 #include "sm/policy/shared.h"
 
 #include <errno.h>
@@ -94,6 +94,8 @@ GBytes *policy_share(const struct policy *policy, struct error *err)
 
 	if (append_names(bytes, policy->manager.node_name_map, err))
 		return NULL;
+	if (policy->topology.plan)
+		g_string_append(g_string_append_c(bytes, '\0'), policy->topology.text);
 	if (bytes->len < POLICY_SHARED_MAX)
 		return g_bytes_new(bytes->str, bytes->len + 1);
 	error_set(err, -EFBIG,
@@ -105,6 +107,15 @@ GBytes *policy_share(const struct policy *policy, struct error *err)
 const char *policy_shared_names(GBytes *shared)
 {
 	return strchr(g_bytes_get_data(shared, NULL), '\0') + 1;
+}
+
+const char *policy_shared_plan(GBytes *shared)
+{
+	size_t size;
+	const char *bytes = g_bytes_get_data(shared, &size);
+	const char *plan = strchr(policy_shared_names(shared), '\0') + 1;
+
+	return plan < bytes + size ? plan : NULL;
 }
 
 /* Strings and lists stay where they are. */
@@ -125,21 +136,22 @@ static void copy_local(const struct section *section, void *to, const void *from
 	}
 }
 
-static bool is_two_texts(GBytes *shared)
+static bool is_text(GBytes *shared)
 {
 	size_t size;
 	const char *bytes = g_bytes_get_data(shared, &size);
 
 	return size && !bytes[size - 1] && strlen(bytes) < size - 1 &&
 	       g_utf8_validate(bytes, -1, NULL) &&
-	       g_utf8_validate(policy_shared_names(shared), -1, NULL);
+	       g_utf8_validate(policy_shared_names(shared), -1, NULL) &&
+	       g_utf8_validate(policy_shared_plan(shared) ?: "", -1, NULL);
 }
 
 struct policy *policy_compose(GBytes *shared, const struct policy *local, struct error *err)
 {
 	FAULTS(faults);
 
-	if (!is_two_texts(shared)) {
+	if (!is_text(shared)) {
 		error_set(err, -EINVAL, "it is not text");
 		return NULL;
 	}
@@ -153,5 +165,8 @@ struct policy *policy_compose(GBytes *shared, const struct policy *local, struct
 	policy->secrets = local->secrets;
 	if (*policy_shared_names(shared))
 		policy->names = name_map_parse(policy_shared_names(shared));
+	if (policy_shared_plan(shared) &&
+	    policy_set_plan(policy, "the stored plan", policy_shared_plan(shared), err))
+		shared_release(g_steal_pointer(&policy));
 	return policy;
 }

@@ -1,9 +1,10 @@
 /*
  * shared: the part of a policy that all of a fabric's managers have in common, as bytes.
  *
- * It is every setting that the schema does not mark as local, and the lines of the node name map,
- * since they decide who is in a group. Nothing from the keys file is in it. Comments, layout and
- * settings at their default are left out, so files that mean the same give the same bytes.
+ * It is every setting that the schema does not mark as local, the lines of the node name map, since
+ * they decide who is in a group, and the plan. Nothing from the keys file is in it. Comments,
+ * layout and settings at their default are left out, so files that mean the same give the same
+ * bytes.
  */
 #pragma once
 
@@ -26,3 +27,5 @@ struct policy *policy_compose(GBytes *shared, const struct policy *local, struct
 json_t *policy_stated_json(const struct policy *policy);
 /* The name map's lines, in bytes that policy_compose() has taken. */
 const char *policy_shared_names(GBytes *shared);
+/* The plan's text in such bytes, or NULL. */
+const char *policy_shared_plan(GBytes *shared);

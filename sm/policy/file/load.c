@@ -2,11 +2,15 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "ib/base/text.h"
 #include "ib/name_map.h"
+#include "ib/topology/topology.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/file/load.h"
 #include "sm/policy/file/reader.h"
 #include "sm/policy/file/validate.h"
+
+enum { PLAN_BYTES_MAX = 32 << 20 };
 
 static void policy_destroy(void *object)
 {
@@ -14,6 +18,7 @@ static void policy_destroy(void *object)
 
 	shared_release(policy->arena);
 	shared_release(policy->names);
+	shared_release(policy->topology.plan);
 	shared_release(policy->limit);
 	g_free(policy);
 }
@@ -49,6 +54,7 @@ struct policy *policy_copy(const struct policy *policy)
 	shared_init(copy, policy_destroy);
 	shared_hold(copy->arena);
 	shared_hold(copy->names);
+	shared_hold(copy->topology.plan);
 	shared_hold(copy->limit);
 	return copy;
 }
@@ -166,8 +172,43 @@ static void read_name_map(struct policy *policy, struct place place, struct faul
 	faults->file = file;
 }
 
+int policy_set_plan(struct policy *policy, const char *name, const char *text, struct error *err)
+{
+	struct fabric *plan;
+	int status = topology_parse(name, text, DIALECT_INFINIBAND, &plan, err);
+
+	if (status)
+		return status;
+	shared_release(policy->topology.plan);
+	policy->topology.plan = plan;
+	policy->topology.text = arena_string(policy->arena, text);
+	return 0;
+}
+
+static void read_plan(struct policy *policy, const struct item *root, bool is_lenient,
+		      struct faults *faults)
+{
+	struct policy_topology *topology = &policy->topology;
+	g_autofree char *text = NULL;
+	struct error err;
+
+	if (!topology->file) {
+		if (topology->enforce.count)
+			faults_error(faults, item_place(root, "topology", "enforce"),
+				     "there is no plan to enforce; name it in topology.file");
+		return;
+	}
+	if (text_read_file(topology->file, PLAN_BYTES_MAX, &text, NULL, &err) == 0 &&
+	    policy_set_plan(policy, topology->file, text, &err) == 0)
+		return;
+	topology->fault = arena_string(policy->arena, err.text);
+	if (!is_lenient)
+		faults_error(faults, item_place(root, "topology", "file"),
+			     "the plan cannot be used: %s", err.text);
+}
+
 static void read_policy(struct policy *policy, const struct item *root, const char *keys,
-			struct faults *faults)
+			bool is_lenient, struct faults *faults)
 {
 	reader_read(&(struct reader){ policy->arena, faults, .secret = false }, &policy_section,
 		    root, policy);
@@ -176,6 +217,9 @@ static void read_policy(struct policy *policy, const struct item *root, const ch
 	policy->keys.file = beside_policy(policy, policy->keys.file);
 	policy->api.certificate = beside_policy(policy, policy->api.certificate);
 	policy->api.private_key = beside_policy(policy, policy->api.private_key);
+	policy->topology.file = beside_policy(policy, policy->topology.file);
+	if (!keys)
+		read_plan(policy, root, is_lenient, faults);
 	if (!keys && policy->api.certificate && policy->api.private_key)
 		read_certificate(policy, root, faults);
 	if (!keys && policy->manager.node_name_map)
@@ -190,8 +234,8 @@ static void read_policy(struct policy *policy, const struct item *root, const ch
 			    "the API will refuse every call; add api_users to the keys file");
 }
 
-struct policy *policy_read_text(const char *text, const char *path, const char *keys,
-				struct faults *faults)
+static struct policy *read_text(const char *text, const char *path, const char *keys,
+				bool is_lenient, struct faults *faults)
 {
 	struct policy *policy = policy_new();
 	struct arena *scratch = arena_new();
@@ -204,7 +248,7 @@ struct policy *policy_read_text(const char *text, const char *path, const char *
 	const struct item *root = document_read(text, scratch, faults);
 
 	if (root)
-		read_policy(policy, root, keys, faults);
+		read_policy(policy, root, keys, is_lenient, faults);
 	faults->file = path;
 	shared_release(scratch);
 	if (faults->errors == errors_before)
@@ -214,13 +258,24 @@ struct policy *policy_read_text(const char *text, const char *path, const char *
 	return NULL;
 }
 
-struct policy *policy_read_file(const char *path, struct faults *faults)
+struct policy *policy_read_text(const char *text, const char *path, const char *keys,
+				struct faults *faults)
+{
+	return read_text(text, path, keys, false, faults);
+}
+
+static struct policy *read_file(const char *path, bool is_lenient, struct faults *faults)
 {
 	faults->file = NULL;
 
 	g_autofree char *text = document_read_file(path, (struct place){ 0 }, faults);
 
-	return text ? policy_read_text(text, path, NULL, faults) : NULL;
+	return text ? read_text(text, path, NULL, is_lenient, faults) : NULL;
+}
+
+struct policy *policy_read_file(const char *path, struct faults *faults)
+{
+	return read_file(path, false, faults);
 }
 
 struct policy *policy_parse(const char *text, const char *path, struct error *err)
@@ -232,13 +287,23 @@ struct policy *policy_parse(const char *text, const char *path, struct error *er
 	return policy;
 }
 
-struct policy *policy_load(const char *path, struct error *err)
+static struct policy *load(const char *path, bool is_lenient, struct error *err)
 {
 	FAULTS(faults);
-	struct policy *policy = policy_read_file(path, &faults);
+	struct policy *policy = read_file(path, is_lenient, &faults);
 
 	faults_summarize(&faults, err);
 	return policy;
+}
+
+struct policy *policy_load(const char *path, struct error *err)
+{
+	return load(path, false, err);
+}
+
+struct policy *policy_load_leniently(const char *path, struct error *err)
+{
+	return load(path, true, err);
 }
 
 int policy_check_lanes(const struct policy *policy, struct error *err)

@@ -1,7 +1,7 @@
 #include "sm/policy/file/schema.h"
 #include "ib/base/time.h"
 #include "ib/routes.h"
-#include "sm/policy/file/values.h"
+#include "sm/policy/file/value_congestion.h"
 
 /* Each table defines OWNER as the struct that it fills. */
 #define MEMBER(field) (((struct OWNER *)0)->field)
@@ -129,6 +129,96 @@ static const struct section routing_section = { TABLE(
 ) };
 #undef OWNER
 
+#define OWNER policy_marking
+static const struct section marking_section = { TABLE(
+	VALUE("threshold", threshold, number, "8",
+	      "How readily a port whose queue fills marks packets: 0 never, 15 soonest.", RANGE(0, 15)),
+	VALUE("packet_size", packet_size, number, "0",
+	      "Packets shorter than so many times 64 bytes are not marked.", RANGE(0, 255)),
+	VALUE("marking_rate", marking_rate, number, "0",
+	      "Packets let through between two marked ones. On Omni-Path, 255 at most is written.", RANGE(0, UINT16_MAX)),
+	VALUE("victim_ports", victim_ports, ports, NULL,
+	      "Ports that mark even when they are only held up from further on. By default hosts, or all on Omni-Path."),
+	VALUE("starvation_ports", starvation_ports, ports, NULL,
+	      "Ports that return credits slowly when they are congested. By default none."),
+	VALUE("starvation_threshold", starvation_threshold, number, "0",
+	      "How readily they do so: 0 never, 15 soonest.", RANGE(0, 15)),
+	VALUE("starvation_delay", starvation_delay, packet_delay, NULL,
+	      "How long they keep a credit back.")
+) };
+#undef OWNER
+
+#define OWNER policy_throttling
+static const struct section throttling_section = { TABLE(
+	VALUE("sls", sls, sls, NULL,
+	      "The SLs that get these settings. By default all."),
+	VALUE("per_sl", per_sl, boolean, "false",
+	      "Whether a mark slows a whole SL, and not only one queue pair."),
+	LIST("increase", increase, number,
+	     "Steps up the delay table for each mark. By default 5. This and the next three take one value, or one for each SL from 0 on.", RANGE(0, 255)),
+	LIST("timer", timer, number,
+	     "The time between steps back down, in units of 1.024 us. By default 10.", RANGE(0, UINT16_MAX)),
+	LIST("trigger", trigger, number,
+	     "The step at which an adapter logs an event. By default 8.", RANGE(0, 255)),
+	LIST("minimum", minimum, number,
+	     "The lowest step. By default 0.", RANGE(0, 255)),
+	VALUE("table_size", table_size, number, "128",
+	      "Steps in the delay table. It rises evenly from no delay.", RANGE(2, CONGESTION_STEPS_MAX)),
+	VALUE("max_delay_ns", max_delay_ns, number, "8300",
+	      "The gap after a full packet at the last step, in nanoseconds.", RANGE(0, UINT32_MAX)),
+	VALUE("delay_mtu", delay_mtu, mtu, NULL,
+	      "The size of that packet, where it is less than the link's MTU."),
+	LIST("table", table, packet_delay,
+	     "The delay table as it is to be written, in place of those three.")
+) };
+#undef OWNER
+
+#define OWNER policy_congestion
+static const struct section congestion_section = { TABLE(
+	VALUE("enabled", enabled, boolean, "false",
+	      "Whether it is on. Unless this is stated, devices keep what they have, which is off after power-on.", GIVEN(enabled)),
+	SECTION("switches", switches, marking, "When switches mark packets."),
+	SECTION("hosts", hosts, throttling, "How adapters slow down when their packets are marked.")
+) };
+#undef OWNER
+
+#define OWNER link_rules
+static const struct section link_rules_section = { TABLE(
+	VALUE("min_width", min_width, number, "0", "The fewest lanes.", RANGE(0, 12)),
+	VALUE("min_rate", min_rate_mbps, rate, NULL, "The lowest rate."),
+	VALUE("full_width", full_width, boolean, "false", "Whether it must be as wide as both ends support."),
+	VALUE("full_speed", full_speed, boolean, "false", "Whether its lanes must be as fast as both ends support."),
+	VALUE("max_dropped_lanes", max_dropped_lanes, number, NULL,
+	      "On Omni-Path, the lanes that a running link may lose before it goes down. By default ports keep their own setting.", RANGE(0, 3), UNSET)
+) };
+#undef OWNER
+
+#define OWNER policy_links
+static const struct section links_section = { TABLE(
+	VALUE("check_guids", check_guids, boolean, "true",
+	      "On Omni-Path, whether a node is quarantined if it claims to be other than what its neighbour's port reports."),
+	LIST("unchecked_guids", unchecked_guids, guid,
+	     "Node GUIDs, as their neighbours report them, that are spared that check."),
+	SECTION("hosts", hosts, link_rules, "A link to a host is activated only if it meets these."),
+	SECTION("switches", switches, link_rules, "The same for a link between switches.")
+) };
+#undef OWNER
+
+static const struct value_type type_enforcement = {
+	"word", .words = (const char *const[]){ "cables", "guids", "names", "rates", NULL }
+};
+
+#define OWNER policy_topology
+static const struct section topology_section = { TABLE(
+	VALUE("file", file, path, NULL,
+	      "The plan, in any form that `maism topology --diff` takes. Each departure from it is a problem. Standbys get its contents from the master.", LOCAL),
+	VALUE("partial", partial, boolean, "false",
+	      "Whether it is a plan of only part of the fabric."),
+	LIST("enforce", enforce, enforcement,
+	     "A link that departs from the plan in one of these is not activated.")
+) };
+#undef OWNER
+
 #define OWNER policy_damping
 static const struct section damping_section = { TABLE(
 	VALUE("enabled", enabled, boolean, "true",
@@ -250,6 +340,8 @@ const struct section secrets_section = { TABLE(
 	      "Managers heed each other only if this is equal. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0.", GIVEN(sm_key)),
 	VALUE("sa_key", sa_key, key, "1",
 	      "A query that carries it is trusted.", RANGE(1, UINT64_MAX)),
+	VALUE("cc_key", cc_key, key, "0",
+	      "On InfiniBand, the CC_Key that devices hold. It is sent with each request, and never set."),
 	VALUE("replication_secret", replication_secret, secret, NULL,
 	      "Signs what the master sends to its standbys. At least 16 characters."),
 	NESTED(SHAPE_NAMED_SECTIONS, "api_users", api_users, api_user, "Who may call the API.")
@@ -377,6 +469,9 @@ const struct section policy_section = { TABLE(
 	SECTION("subnet", subnet, subnet, "Addresses, and what every port is given."),
 	SECTION("sweep", sweep, sweep, "How hard devices are asked."),
 	SECTION("routing", routing, routing, "How routes are made."),
+	SECTION("congestion_control", congestion, congestion, "Switches mark packets in full queues, and their senders slow down."),
+	SECTION("links", links, links, "Which links may be activated."),
+	SECTION("topology", topology, topology, "The intended cabling."),
 	SECTION("damping", damping, damping, "Links that flap or keep reporting errors."),
 	SECTION("pm", pm, pm, "The performance manager."),
 	SECTION("metrics", metrics, metrics, "Prometheus metrics over HTTP."),

@@ -1,4 +1,5 @@
 #include "sm/policy/file/validate.h"
+#include "ib/congestion.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/file/reader.h"
 
@@ -440,6 +441,26 @@ static void check_api(struct validator *v, const struct item *root)
 			     "api.private_key, or listen on 127.0.0.1");
 }
 
+static void check_congestion(struct validator *v, const struct item *root)
+{
+	const struct policy_congestion *congestion = &v->policy->congestion;
+	const struct item *written = item_find(root, "congestion_control");
+	const struct item *switches = item_find(written, "switches");
+	const struct item *hosts = item_find(written, "hosts");
+
+	if (!congestion->enabled_given &&
+	    ((switches && switches->count) || (hosts && hosts->count)))
+		faults_warn(v->faults, written->place,
+			    "these settings are not written; add `enabled: true`");
+	if (congestion->hosts.table.count > CONGESTION_STEPS_MAX)
+		faults_error(v->faults, item_place(written, "hosts", "table"),
+			     "the table may have %d steps at most", CONGESTION_STEPS_MAX);
+	if (MAX(MAX(congestion->hosts.increase.count, congestion->hosts.timer.count),
+		MAX(congestion->hosts.trigger.count, congestion->hosts.minimum.count)) > CC_SLS_MAX)
+		faults_error(v->faults, hosts->place,
+			     "a list here has more values than the %d SLs; shorten it", CC_SLS_MAX);
+}
+
 static void check_settings(struct validator *v, const struct item *root)
 {
 	const struct policy *policy = v->policy;
@@ -467,6 +488,7 @@ void validate_policy(struct policy *policy, const struct item *root, struct faul
 
 	check_settings(&v, root);
 	check_api(&v, root);
+	check_congestion(&v, root);
 	define_members(&v);
 	check_partitions(&v, item_find(root, "partitions"));
 	check_qos(&v);

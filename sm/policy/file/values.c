@@ -166,7 +166,7 @@ const struct value_type type_reference = {
 	"name", "a name", JSON_SCHEMA_STRING, .read = read_reference, .show = show_text,
 };
 
-static bool parse_pair(const char *text, const char *separator, uint64_t *first, uint64_t *second)
+bool value_parse_pair(const char *text, const char *separator, uint64_t *first, uint64_t *second)
 {
 	g_auto(GStrv) parts = g_strsplit(text, separator, 2);
 
@@ -179,7 +179,8 @@ static bool read_range(const char *text, G_GNUC_UNUSED struct place place,
 {
 	struct policy_range *range = value;
 
-	return parse_pair(text, "-", &range->first, &range->last) && range->first <= range->last;
+	return value_parse_pair(text, "-", &range->first, &range->last) &&
+	       range->first <= range->last;
 }
 
 static json_t *show_range(const void *value)
@@ -204,7 +205,8 @@ static bool read_arbitration(const char *text, G_GNUC_UNUSED struct place place,
 {
 	uint64_t vl, weight;
 
-	if (!strchr(text, ':') || !parse_pair(text, ":", &vl, &weight) || vl > 14 || weight > 255)
+	if (!strchr(text, ':') || !value_parse_pair(text, ":", &vl, &weight) || vl > 14 ||
+	    weight > 255)
 		return false;
 	*(struct arbitration_entry *)value = (struct arbitration_entry){ vl, weight };
 	return true;

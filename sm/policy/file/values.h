@@ -14,6 +14,8 @@ extern const struct value_type type_number, type_hex, type_boolean, type_duratio
 
 /* Decimal, or hex after 0x. */
 bool value_parse_number(const char *text, uint64_t *number);
+/* Two such numbers. One alone stands for both. */
+bool value_parse_pair(const char *text, const char *separator, uint64_t *first, uint64_t *second);
 bool value_is_name(const char *text);
 
 /* False if the text is not of the setting's type, or is out of its range. */
