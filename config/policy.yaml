@@ -119,6 +119,133 @@ routing:
   # How much the busiest link's load must fall to make it worth while. An idle cable always does.
   #rebalance_gain: 8%
 
+# Switches mark packets in full queues, and their senders slow down.
+congestion_control:
+
+  # Whether it is on. Unless this is stated, devices keep what they have, which is off after
+  # power-on.
+  #enabled: false
+
+  # When switches mark packets.
+  switches:
+
+    # How readily a port whose queue fills marks packets: 0 never, 15 soonest.
+    #threshold: 8
+
+    # Packets shorter than so many times 64 bytes are not marked.
+    #packet_size: 0
+
+    # Packets let through between two marked ones. On Omni-Path, 255 at most is written.
+    #marking_rate: 0
+
+    # Ports that mark even when they are only held up from further on. By default hosts, or all on
+    # Omni-Path.
+    #victim_ports:
+
+    # Ports that return credits slowly when they are congested. By default none.
+    #starvation_ports:
+
+    # How readily they do so: 0 never, 15 soonest.
+    #starvation_threshold: 0
+
+    # How long they keep a credit back.
+    #starvation_delay:
+
+  # How adapters slow down when their packets are marked.
+  hosts:
+
+    # The SLs that get these settings. By default all.
+    #sls:
+
+    # Whether a mark slows a whole SL, and not only one queue pair.
+    #per_sl: false
+
+    # Steps up the delay table for each mark. By default 5. This and the next three take one value,
+    # or one for each SL from 0 on.
+    #increase: []
+
+    # The time between steps back down, in units of 1.024 us. By default 10.
+    #timer: []
+
+    # The step at which an adapter logs an event. By default 8.
+    #trigger: []
+
+    # The lowest step. By default 0.
+    #minimum: []
+
+    # Steps in the delay table. It rises evenly from no delay.
+    #table_size: 128
+
+    # The gap after a full packet at the last step, in nanoseconds.
+    #max_delay_ns: 8300
+
+    # The size of that packet, where it is less than the link's MTU.
+    #delay_mtu:
+
+    # The delay table as it is to be written, in place of those three.
+    #table: []
+
+# Which links may be activated.
+links:
+
+  # On Omni-Path, whether a node is quarantined if it claims to be other than what its neighbour's
+  # port reports.
+  #check_guids: true
+
+  # Node GUIDs, as their neighbours report them, that are spared that check.
+  #unchecked_guids: []
+
+  # A link to a host is activated only if it meets these.
+  hosts:
+
+    # The fewest lanes.
+    #min_width: 0
+
+    # The lowest rate.
+    #min_rate:
+
+    # Whether it must be as wide as both ends support.
+    #full_width: false
+
+    # Whether its lanes must be as fast as both ends support.
+    #full_speed: false
+
+    # On Omni-Path, the lanes that a running link may lose before it goes down. By default ports
+    # keep their own setting.
+    #max_dropped_lanes:
+
+  # The same for a link between switches.
+  switches:
+
+    # The fewest lanes.
+    #min_width: 0
+
+    # The lowest rate.
+    #min_rate:
+
+    # Whether it must be as wide as both ends support.
+    #full_width: false
+
+    # Whether its lanes must be as fast as both ends support.
+    #full_speed: false
+
+    # On Omni-Path, the lanes that a running link may lose before it goes down. By default ports
+    # keep their own setting.
+    #max_dropped_lanes:
+
+# The intended cabling.
+topology:
+
+  # The plan, in any form that `maism topology --diff` takes. Each departure from it is a problem.
+  # Standbys get its contents from the master.
+  #file:
+
+  # Whether it is a plan of only part of the fabric.
+  #partial: false
+
+  # A link that departs from the plan in one of these is not activated.
+  #enforce: []
+
 # Links that flap or keep reporting errors.
 damping:
 
