@@ -69,6 +69,7 @@ struct policy_routing {
 	unsigned lanes; /* the most that routes may use */
 	unsigned router; /* enum router: the one to try first */
 	unsigned threads; /* 0: one for each core */
+	bool adaptive;
 	bool rebalance;
 	uint64_t rebalance_delay;
 	unsigned rebalance_gain; /* per cent off the busiest link's load */

@@ -43,6 +43,7 @@ struct node_status {
 	bool suspect; /* it may have rebooted, and our own Set may have hidden that */
 	bool inventory_taken;
 	uint64_t absent_since;
+	struct group_room group_room; /* what plans may use of it for adaptive routing */
 	uint8_t *lft_blocks, *mft_blocks; /* ask cache_blocks() */
 };
 
@@ -59,6 +60,7 @@ struct port_status {
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
+	bool reorders; /* end ports: it takes packets out of order, and knows that it has to */
 	bool vports_read; /* or in line for that */
 	uint32_t read_in; /* the round that last read it, and knew which device answered */
 	uint16_t problems; /* a bit for each enum port_problem that is open */

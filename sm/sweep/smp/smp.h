@@ -49,6 +49,7 @@ enum {
 struct operation_type {
 	bool set;
 	bool probe; /* goes out of the port, to whatever is there */
+	bool by_lid; /* a Get that follows the forwarding tables to an end port, and back */
 	bool urgent; /* a Get that does not wait behind what is queued for the device */
 	bool alone; /* nothing else is in flight to the device meanwhile */
 	/* Asked just before each attempt. Optional; an operation that has it travels by itself. */
