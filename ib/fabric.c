@@ -12,6 +12,7 @@ static void destroy(void *object)
 	shared_release(fabric->ports_by_guid);
 	g_free(fabric->nodes);
 	g_free(fabric->ports);
+	g_free(fabric->last_peers);
 	g_free(fabric);
 }
 
@@ -32,6 +33,7 @@ struct fabric *fabric_copy(const struct fabric *fabric)
 	copy->port_count = copy->port_room = fabric->port_count;
 	copy->nodes = g_memdup2(fabric->nodes, fabric->node_count * sizeof(struct node));
 	copy->ports = g_memdup2(fabric->ports, fabric->port_count * sizeof(struct port));
+	copy->last_peers = g_memdup2(fabric->last_peers, fabric->port_count * sizeof(port_id));
 	copy->nodes_by_guid = shared_hold(fabric->nodes_by_guid);
 	copy->ports_by_guid = shared_hold(fabric->ports_by_guid);
 	return copy;
@@ -40,9 +42,11 @@ struct fabric *fabric_copy(const struct fabric *fabric)
 static void init_node(struct fabric *fabric, node_id id, struct node node)
 {
 	fabric->nodes[id] = node;
-	for (unsigned number = 0; number <= node.port_count; number++)
+	for (unsigned number = 0; number <= node.port_count; number++) {
 		*port_of(fabric, id, number) =
 			(struct port){ .node = id, .peer = NO_PORT, .number = number };
+		fabric->last_peers[port_id_of(fabric, id, number)] = NO_PORT;
+	}
 	guid_index_set(&fabric->nodes_by_guid, node.guid, id);
 }
 
@@ -63,6 +67,7 @@ node_id fabric_add_node(struct fabric *fabric, enum node_type type, uint64_t gui
 	if (fabric->port_count > fabric->port_room) {
 		fabric->port_room = 2 * fabric->port_count;
 		fabric->ports = g_renew(struct port, fabric->ports, fabric->port_room);
+		fabric->last_peers = g_renew(port_id, fabric->last_peers, fabric->port_room);
 	}
 	init_node(fabric, id, node);
 	return id;
@@ -106,8 +111,8 @@ void fabric_connect(struct fabric *fabric, port_id a, port_id b)
 		return;
 	fabric_disconnect(fabric, a);
 	fabric_disconnect(fabric, b);
-	fabric->ports[a].peer = b;
-	fabric->ports[b].peer = a;
+	fabric->ports[a].peer = fabric->last_peers[a] = b;
+	fabric->ports[b].peer = fabric->last_peers[b] = a;
 }
 
 void fabric_disconnect(struct fabric *fabric, port_id id)

@@ -63,6 +63,7 @@ struct fabric {
 	enum dialect dialect;
 	struct node *nodes;
 	struct port *ports;
+	port_id *last_peers; /* by port: where its latest cable led, if the far end says the same */
 	uint32_t node_count, port_count;
 	uint32_t node_room, port_room;
 	struct guid_index *nodes_by_guid, *ports_by_guid;
