@@ -21,7 +21,7 @@
 enum {
 	HW_NAME_SIZE = 64,
 	HW_PORTS_MAX = 256,
-	HW_PKEYS_MAX = 512,
+	HW_PKEYS_MAX = 1024,
 	HW_MESSAGE_MAX = 1 << 30,
 };
 

@@ -72,7 +72,8 @@ static void read_infiniband_link(struct port *port, const struct port *end_port,
 static struct link_rate omnipath_rate(unsigned widths, unsigned speeds)
 {
 	return (struct link_rate){ BEST_OF(widths, 1, 2, 3, 4),
-				   BEST_OF(speeds, SPEED_OPA_12G, SPEED_OPA_25G) };
+				   BEST_OF(speeds, SPEED_OPA_12G, SPEED_OPA_25G, SPEED_OPA_50G,
+					   SPEED_OPA_100G) };
 }
 
 static void read_omnipath_link(struct port *port, const struct port *end_port, const uint8_t *info)

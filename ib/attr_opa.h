@@ -22,6 +22,8 @@ enum opa_attribute {
 	OPA_ATTR_SWITCH_CONGESTION_SETTING = 0x8d,
 	OPA_ATTR_SWITCH_PORT_CONGESTION_SETTING = 0x8e,
 	OPA_ATTR_HFI_CONGESTION_SETTING = 0x90,
+	OPA_ATTR_HFI_CONGESTION_TABLE = 0x91,
+	OPA_FILED_QUARANTINE = 0xfe90, /* no SMP has it: see enum opa_quarantine */
 };
 
 enum {
@@ -223,7 +225,9 @@ enum {
 	OPA_LINK_MODE_NATIVE = 4,
 	OPA_CRC_14_BIT = 1,
 	OPA_CRC_16_BIT = 2,
+	OPA_FORMAT_8B = 1,
 	OPA_FORMAT_9B = 2,
+	OPA_FORMAT_10B = 4,
 	OPA_FORMAT_16B = 8,
 	OPA_PORT_TYPE_FIXED = 2,
 	OPA_PORT_TYPE_QSFP = 4,
@@ -231,6 +235,7 @@ enum {
 };
 
 enum opa_port_capability3 {
+	OPA_CAP3_RECEIVE_MAP = 0x1, /* SC-VLr */
 	OPA_CAP3_SHARED_SPACE = 0x8,
 	OPA_CAP3_FIXED_SCHEDULING = 0x200, /* the port has no arbitration tables */
 };
@@ -276,6 +281,30 @@ enum opa_sm_info {
 	OPA_SM_ELEVATED_PRIORITY = FIELD(24, 4, 4),
 	OPA_SM_INITIAL_PRIORITY = FIELD(25, 0, 4),
 	OPA_SM_STATE = FIELD(25, 4, 4),
+};
+
+/* The SA's record of a quarantined node. It is filed under the trusted port that faces the node. */
+enum opa_quarantine {
+	OPA_QUARANTINE_TRUSTED_GUID = FIELD(8, 0, 64), /* that port's node */
+	OPA_QUARANTINE_NEIGHBOR_GUID = FIELD(16, 0, 64), /* as that port reports it */
+	OPA_QUARANTINE_REASONS = FIELD(132, 0, 32),
+	OPA_QUARANTINE_EXPECTED_GUID = FIELD(200, 0, 64),
+	OPA_QUARANTINE_EXPECTED_PORT_GUID = FIELD(208, 0, 64),
+};
+
+enum {
+	OPA_QUARANTINE_DESCRIPTION_AT = 24, /* this and the next are what the node claims */
+	OPA_QUARANTINE_NODE_INFO_AT = 88,
+	OPA_QUARANTINE_EXPECTED_DESCRIPTION_AT = 136,
+	OPA_QUARANTINE_SIZE = 216,
+};
+
+enum opa_quarantine_reason {
+	OPA_REASON_SPOOFED = 0x1,
+	OPA_REASON_NODE_GUID = 0x2, /* this and the next three: against the predefined topology */
+	OPA_REASON_DESCRIPTION = 0x4,
+	OPA_REASON_PORT_GUID = 0x8,
+	OPA_REASON_UNDEFINED_LINK = 0x10,
 };
 
 enum opa_notice {

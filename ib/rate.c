@@ -14,6 +14,7 @@ static const struct {
 	[SPEED_EDR] = { "EDR", 25000 },	      [SPEED_HDR] = { "HDR", 50000 },
 	[SPEED_NDR] = { "NDR", 100000 },      [SPEED_XDR] = { "XDR", 200000 },
 	[SPEED_OPA_12G] = { "12.5G", 12500 }, [SPEED_OPA_25G] = { "25G", 25000 },
+	[SPEED_OPA_50G] = { "50G", 50000 },   [SPEED_OPA_100G] = { "100G", 100000 },
 };
 
 static const uint32_t mbps_by_code[] = {

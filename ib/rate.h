@@ -18,6 +18,8 @@ enum link_speed {
 	SPEED_XDR,
 	SPEED_OPA_12G,
 	SPEED_OPA_25G,
+	SPEED_OPA_50G,
+	SPEED_OPA_100G,
 	SPEED_COUNT
 };
 
@@ -36,6 +38,12 @@ uint32_t rate_mbps(struct link_rate rate);
 struct rate_name rate_name(struct link_rate rate);
 /* Reads such a name, in either case, from the start of `text`. */
 bool rate_parse(const char *text, struct link_rate *rate);
+
+/* Its bit in Omni-Path's masks of speeds; 0 for any other speed. */
+static inline unsigned opa_speed_bit(enum link_speed speed)
+{
+	return speed >= SPEED_OPA_12G ? 1U << (speed - SPEED_OPA_12G) : 0;
+}
 
 /* The SA's rate codes, which are not in order of speed. The best code that is not above `mbps`. */
 uint8_t rate_code(uint32_t mbps);

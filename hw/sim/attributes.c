@@ -62,13 +62,14 @@ static uint16_t set_switch_info(struct sma_request *request)
 	struct sim_node *device = &sim->nodes[request->node];
 	uint64_t top = field_get(request->data, layout->sw.linear_top);
 	uint64_t group_top = field_get(request->data, layout->sw.multicast_top);
-	/* One less than the first MLID stands for no group. */
+	/* On InfiniBand, one less than the first MLID stands for no group. */
 	uint64_t groups = group_top + 1 - sim->dialect->first_mlid;
 
 	if (top >= node->lft_cap)
 		return sim_sma_refuse(request, SIM_REFUSED_VALUE,
 				      "LinearFDBTop is beyond the table's capacity");
-	if (group_top && groups > node->mft_cap)
+	if (group_top &&
+	    (groups > node->mft_cap || (!groups && sim_dialect(sim) == DIALECT_OMNIPATH)))
 		return sim_sma_refuse(request, SIM_REFUSED_VALUE,
 				      "MulticastFDBTop is outside the table");
 	group_top = group_top ? MLID_FIRST - 1 + groups : 0;

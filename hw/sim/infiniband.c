@@ -49,11 +49,6 @@ static unsigned lanes_code(unsigned lanes)
 	return code;
 }
 
-static bool is_base_port0(const struct sim *sim, port_id port)
-{
-	return !live_port(sim, port)->number && !node_of(sim->fabric, port)->enhanced_port0;
-}
-
 /* Works out, from the masks in PortInfo, what the link may train to. */
 static void enable_rates(struct sim_port *port)
 {

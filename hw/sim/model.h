@@ -31,6 +31,7 @@ enum sim_table {
 	TABLE_SC_TO_SL,
 	TABLE_SC_TO_VLT,
 	TABLE_SC_TO_VLNT,
+	TABLE_SC_TO_VLR,
 	TABLE_BUFFERS,
 	TABLE_CONGESTION,
 	TABLE_HFI_CONGESTION,
@@ -238,6 +239,11 @@ static inline bool on_switch(const struct sim *sim, port_id port)
 static inline bool is_end_port(const struct sim *sim, port_id port)
 {
 	return on_switch(sim, port) == !live_port(sim, port)->number;
+}
+
+static inline bool is_base_port0(const struct sim *sim, port_id port)
+{
+	return !live_port(sim, port)->number && !node_of(sim->fabric, port)->enhanced_port0;
 }
 
 static inline unsigned mft_width(const struct node *node)

@@ -138,8 +138,9 @@ static uint16_t port_sc_to_vl(struct sma_request *request, port_id port)
 	enum sim_table table =
 		request->attribute == OPA_ATTR_SC_TO_VLT ? TABLE_SC_TO_VLT : TABLE_SC_TO_VLNT;
 
-	if (request->set && (live_port(request->sim, port)->state >= PORT_ARMED ||
-			     request->modifier & OPA_ASYNC_UPDATE))
+	if (request->set && !is_base_port0(request->sim, port) &&
+	    (live_port(request->sim, port)->state >= PORT_ARMED ||
+	     request->modifier & OPA_ASYNC_UPDATE))
 		return sim_sma_refuse(request, SIM_REFUSED_STATE,
 				      "SC-VL maps are fixed once the port is Armed");
 	sim_exchange(request, 0, sim_table(request->sim, port, table), OPA_MAP_SIZE);
@@ -149,6 +150,19 @@ static uint16_t port_sc_to_vl(struct sma_request *request, port_id port)
 static uint16_t sc_to_vl(struct sma_request *request)
 {
 	return sim_opa_each_port(request, OPA_MAP_SIZE, port_sc_to_vl);
+}
+
+/* All the ports of a switch share one. */
+static uint16_t port_receive_map(struct sma_request *request, port_id port G_GNUC_UNUSED)
+{
+	sim_exchange(request, 0, sim_table(request->sim, request->end, TABLE_SC_TO_VLR),
+		     OPA_MAP_SIZE);
+	return 0;
+}
+
+static uint16_t receive_map(struct sma_request *request)
+{
+	return sim_opa_each_port(request, OPA_MAP_SIZE, port_receive_map);
 }
 
 /* The blocks go to successive outputs, or with OPA_ALL_OUTPUTS to successive inputs. */
@@ -341,7 +355,6 @@ static void reset_switch(struct sim *sim, node_id node)
 	uint8_t *info = sim->nodes[node].switch_info;
 
 	field_put(info, OPA_SWITCH_ROUTING_SUPPORTED, OPA_ROUTING_LINEAR);
-	field_put(info, OPA_SWITCH_ROUTING_ENABLED, OPA_ROUTING_LINEAR);
 	field_put(info, OPA_SWITCH_COLLECTIVE_MASK, 1);
 	field_put(info, OPA_SWITCH_MULTICAST_MASK, 4);
 }
@@ -362,7 +375,8 @@ static uint8_t *new_table(struct sim *sim, port_id port, enum sim_table table)
 	switch (table) {
 	case TABLE_PKEYS:
 		keys = g_malloc0_n(MAX(sim_pkey_capacity(sim, port), OPA_PKEY_INDEX_FULL + 1), 2);
-		field_put(keys + 2 * OPA_PKEY_INDEX_LIMITED, FIELD(0, 0, 16), PKEY_DEFAULT);
+		if (!is_base_port0(sim, port))
+			field_put(keys + 2 * OPA_PKEY_INDEX_LIMITED, FIELD(0, 0, 16), PKEY_DEFAULT);
 		if (sim_opa_management_allowed(sim, port))
 			field_put(keys + 2 * OPA_PKEY_INDEX_FULL, FIELD(0, 0, 16), PKEY_MANAGEMENT);
 		return keys;
@@ -411,7 +425,13 @@ static struct sim_hop hop(struct sim *sim, port_id in, port_id out, uint8_t chan
 
 	next.vl = sim_table(sim, out, TABLE_SC_TO_VLT)[next.channel] & LANE_MASK;
 	next.mtu = info_get(sim, out, field_at(OPA_PORT_NEIGHBOR_MTU, next.vl));
-	if (next.channel == OPA_MANAGEMENT_LANE)
+	if (on_switch(sim, out) && field_get(device_of(sim, out)->switch_info,
+					     OPA_SWITCH_ROUTING_ENABLED) != OPA_ROUTING_LINEAR)
+		next.dropped = "the switch has no routing mode enabled";
+	else if (!(info_get(sim, out, OPA_PORT_FORMATS_ENABLED) &
+		   info_get(sim, port->peer, OPA_PORT_FORMATS_ENABLED) & OPA_FORMAT_9B))
+		next.dropped = "its packet format is not enabled at both ends";
+	else if (next.channel == OPA_MANAGEMENT_LANE)
 		next.dropped = "it maps to SC15";
 	else if (next.vl >= port->vls)
 		next.dropped = "its SC maps to a VL that is not in operation";
@@ -468,6 +488,7 @@ static const struct sma_attribute attributes[] = {
 	{ OPA_ATTR_SC_TO_SC, SMA_SETTABLE | SMA_SWITCH_ONLY, "SCtoSCMappingTable", sc_to_sc },
 	{ OPA_ATTR_SC_TO_VLT, SMA_SETTABLE, "SCtoVLtMappingTable", sc_to_vl },
 	{ OPA_ATTR_SC_TO_VLNT, SMA_SETTABLE, "SCtoVLntMappingTable", sc_to_vl },
+	{ OPA_ATTR_SC_TO_VLR, SMA_SETTABLE | SMA_SWITCH_ONLY, "SCtoVLrMappingTable", receive_map },
 	{ OPA_ATTR_BUFFER_CONTROL, SMA_SETTABLE, "BufferControlTable", buffer_control },
 	{ UMAD_SM_ATTR_LED_INFO, SMA_SETTABLE, "LEDInfo", sim_opa_led_info },
 	{ UMAD_SM_ATTR_CABLE_INFO, 0, "CableInfo", cable_info },
@@ -479,8 +500,13 @@ static const struct sma_attribute attributes[] = {
 };
 
 static const uint32_t switch_settings[] = {
-	OPA_SWITCH_LINEAR_TOP,	   OPA_SWITCH_MULTICAST_TOP,	OPA_SWITCH_LIFETIME,
-	OPA_SWITCH_PORT_GROUP_TOP, OPA_SWITCH_ADAPTIVE_ROUTING, 0,
+	OPA_SWITCH_LINEAR_TOP,
+	OPA_SWITCH_MULTICAST_TOP,
+	OPA_SWITCH_LIFETIME,
+	OPA_SWITCH_PORT_GROUP_TOP,
+	OPA_SWITCH_ADAPTIVE_ROUTING,
+	OPA_SWITCH_ROUTING_ENABLED,
+	0,
 };
 
 const struct sim_dialect sim_omnipath = {
@@ -491,8 +517,7 @@ const struct sim_dialect sim_omnipath = {
 			 .partition_cap = 32,
 			 .enforcement_cap = 32,
 			 .lft_cap = LID_UNICAST_MAX + 1,
-			 .mft_cap = 0x2000,
-			 .enhanced_port0 = true },
+			 .mft_cap = 0x2000 },
 	.port_caps = { .mtu_cap = 7, .vl_cap = 8, .rate_cap = { 4, SPEED_OPA_25G } },
 	.packet_size = OPA_MAD_SIZE,
 	.first_mlid = OPA_MLID_FIRST,

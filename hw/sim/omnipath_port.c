@@ -9,6 +9,8 @@ enum {
 	MTU_2048 = 4,
 	NEIGHBOR_LAG = 1000, /* microseconds from arming until the far end knows */
 	HOQ_FOREVER = 31,
+	HOST_FORMATS = OPA_FORMAT_9B | OPA_FORMAT_16B,
+	ALL_FORMATS = HOST_FORMATS | OPA_FORMAT_8B | OPA_FORMAT_10B,
 };
 
 static const struct {
@@ -28,8 +30,6 @@ static const struct {
 	{ OPA_PORT_CRC_SUPPORTED, OPA_CRC_14_BIT | OPA_CRC_16_BIT },
 	{ OPA_PORT_CRC_ENABLED, OPA_CRC_14_BIT | OPA_CRC_16_BIT },
 	{ OPA_PORT_CRC_ACTIVE, OPA_CRC_14_BIT },
-	{ OPA_PORT_FORMATS_SUPPORTED, OPA_FORMAT_9B | OPA_FORMAT_16B },
-	{ OPA_PORT_FORMATS_ENABLED, OPA_FORMAT_9B | OPA_FORMAT_16B },
 	{ OPA_PORT_DISTANCE_SUPPORTED, 1 },
 	{ OPA_PORT_DISTANCE_ENABLED, 1 },
 	{ OPA_PORT_VL15_INIT, 0x110 },
@@ -37,7 +37,6 @@ static const struct {
 	{ OPA_PORT_BUFFER_SPACE, 0x880 },
 	{ OPA_PORT_REPLAY_DEPTH, 128 },
 	{ OPA_PORT_WIRE_DEPTH, 10 },
-	{ OPA_PORT_CAPABILITIES3, OPA_CAP3_SHARED_SPACE },
 	{ OPA_PORT_RESPONSE_TIME, 8 },
 };
 
@@ -80,24 +79,36 @@ static unsigned width_bit(unsigned lanes)
 	return lanes ? 1U << (MIN(lanes, 4) - 1) : 0;
 }
 
-static unsigned speed_bit(enum link_speed speed)
-{
-	return speed >= SPEED_OPA_12G ? 1U << (speed - SPEED_OPA_12G) : 0;
-}
-
 static void enable_rates(struct sim_port *port)
 {
 	port->widths = field_get(port->info, OPA_PORT_WIDTH_ENABLED) << 1;
 	port->speeds = field_get(port->info, OPA_PORT_SPEED_ENABLED) << SPEED_OPA_12G;
 }
 
-/* Only VL15 has an MTU until the manager sets the others. */
-static void forget_mtus(struct sim *sim, port_id port)
+/* An HFI's data VLs start with the largest MTU, and a switch's with none. */
+static void forget_mtus(struct sim *sim, port_id id)
 {
+	struct port *port = live_port(sim, id);
+
+	port->mtu = on_switch(sim, id) ? 0 : port->mtu_cap;
 	for (unsigned vl = 0; vl < OPA_LANES; vl++)
-		field_put(sim->ports[port].info, field_at(OPA_PORT_NEIGHBOR_MTU, vl),
-			  vl == OPA_MANAGEMENT_LANE ? MTU_2048 : 0);
-	live_port(sim, port)->mtu = 0;
+		field_put(sim->ports[id].info, field_at(OPA_PORT_NEIGHBOR_MTU, vl),
+			  vl == OPA_MANAGEMENT_LANE ? MTU_2048 :
+			  vl < port->vl_cap	    ? port->mtu :
+						      0);
+}
+
+/* What a switch is not documented to start with, it starts without. */
+static void reset_abilities(struct sim *sim, port_id id)
+{
+	uint8_t *info = sim->ports[id].info;
+	bool is_switch = on_switch(sim, id);
+
+	field_put(info, OPA_PORT_FORMATS_SUPPORTED, is_switch ? ALL_FORMATS : HOST_FORMATS);
+	field_put(info, OPA_PORT_FORMATS_ENABLED, is_switch ? 0 : HOST_FORMATS);
+	if (is_end_port(sim, id))
+		field_put(info, OPA_PORT_CAPABILITIES3,
+			  OPA_CAP3_SHARED_SPACE | (is_switch ? OPA_CAP3_RECEIVE_MAP : 0));
 }
 
 void sim_opa_reset_port(struct sim *sim, port_id id)
@@ -105,7 +116,7 @@ void sim_opa_reset_port(struct sim *sim, port_id id)
 	struct port *port = live_port(sim, id);
 	uint8_t *info = sim->ports[id].info;
 	unsigned widths = 2 * width_bit(port->rate_cap.width) - 1;
-	unsigned speeds = 2 * speed_bit(port->rate_cap.speed) - 1;
+	unsigned speeds = 2 * opa_speed_bit(port->rate_cap.speed) - 1;
 
 	for (unsigned i = 0; i < G_N_ELEMENTS(power_on); i++)
 		field_put(info, power_on[i].field, power_on[i].value);
@@ -117,6 +128,7 @@ void sim_opa_reset_port(struct sim *sim, port_id id)
 	field_put(info, OPA_PORT_SPEED_SUPPORTED, speeds);
 	field_put(info, OPA_PORT_SPEED_ENABLED, speeds);
 	enable_rates(&sim->ports[id]);
+	reset_abilities(sim, id);
 	forget_mtus(sim, id);
 	if (is_end_port(sim, id))
 		port->capabilities |= IB_CAP_MASK_NOTICE;
@@ -309,12 +321,14 @@ static void show_port_info(const struct sma_request *request, port_id id, uint8_
 	sim_show_port_info(request, id, info);
 	field_put(info, OPA_PORT_LOCAL_PORT, live_port(sim, request->entry)->number);
 	field_put(info, OPA_PORT_OPERATIONAL_VLS, port->vls);
-	field_put(info, OPA_PORT_SPEED_ACTIVE, speed_bit(port->rate.speed));
+	field_put(info, OPA_PORT_SPEED_ACTIVE, opa_speed_bit(port->rate.speed));
 	field_put(info, OPA_PORT_WIDTH_ACTIVE, width_bit(port->rate.width));
 	field_put(info, OPA_PORT_DOWNGRADE_TX_ACTIVE, width_bit(port->rate.width));
 	field_put(info, OPA_PORT_DOWNGRADE_RX_ACTIVE, width_bit(port->rate.width));
 	field_put(info, OPA_PORT_MANAGEMENT_ALLOWED, sim_opa_management_allowed(sim, id));
 	field_put(info, OPA_PORT_NEIGHBOR_NORMAL, neighbor_is_normal(request, id));
+	if (!port->number && !is_base_port0(sim, id))
+		field_put(info, OPA_PORT_NEIGHBOR_GUID, node_of(sim->fabric, id)->guid);
 	if (port->peer == NO_PORT)
 		return;
 	field_put(info, OPA_PORT_NEIGHBOR_GUID, node_of(sim->fabric, port->peer)->guid);

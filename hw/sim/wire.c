@@ -243,6 +243,12 @@ void sim_wire_send(struct sim *sim, struct mad_packet *packet)
 	}
 }
 
+/* A base port 0 has only the full key. */
+static uint16_t agent_pkey(const struct sim *sim, port_id port)
+{
+	return sim->dialect->agent_pkey | (is_base_port0(sim, endpoint_host(port)) ? PKEY_FULL : 0);
+}
+
 void sim_wire_reply(struct sim *sim, struct mad_packet *packet, uint16_t status)
 {
 	uint8_t class = field_get(packet->mad, MAD_CLASS);
@@ -260,7 +266,7 @@ void sim_wire_reply(struct sim *sim, struct mad_packet *packet, uint16_t status)
 	packet->slid = packet->dlid;
 	packet->dlid = requester;
 	if (is_smp_class(class))
-		packet->pkey = sim->dialect->agent_pkey;
+		packet->pkey = agent_pkey(sim, responder);
 	else
 		packet->pkey =
 			sim_pkey_at(sim, responder, sim_pkey_match(sim, responder, packet->pkey));
@@ -289,6 +295,6 @@ struct mad_packet sim_wire_request(struct sim *sim, port_id from, uint8_t *mad, 
 		.slid = live_port(sim, from)->lid,
 		.dlid = info_get(sim, from, sim->layout->port.sm_lid),
 		.sl = info_get(sim, from, sim->layout->port.sm_sl),
-		.pkey = sim->dialect->agent_pkey,
+		.pkey = agent_pkey(sim, from),
 	};
 }

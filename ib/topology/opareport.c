@@ -80,14 +80,15 @@ static void add_text(void *context, const char *text, int length)
 		g_string_append_len(reader->text, text, length);
 }
 
-/* Lanes of 25 Gb/s, where the rate allows. */
+/* Lanes of 25 Gb/s where the rate allows, and else as many lanes as can be. */
 static struct link_rate parse_rate(const char *text)
 {
+	static const uint8_t speeds[] = { SPEED_OPA_25G, SPEED_OPA_12G, SPEED_OPA_50G,
+					  SPEED_OPA_100G };
 	double mbps = g_ascii_strtod(text, NULL) * 1000;
 
-	for (struct link_rate rate = { 1, SPEED_OPA_25G }; rate.speed >= SPEED_OPA_12G;
-	     rate.speed--)
-		for (rate.width = 1; rate.width <= 4; rate.width++)
+	for (size_t at = 0; at < G_N_ELEMENTS(speeds); at++)
+		for (struct link_rate rate = { 1, speeds[at] }; rate.width <= 4; rate.width++)
 			if (rate_mbps(rate) == mbps)
 				return rate;
 	return (struct link_rate){ 0 };

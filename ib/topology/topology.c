@@ -101,6 +101,14 @@ int topology_parse(const char *name, const char *text, enum dialect dialect, str
 			 builder.fabric, fabric);
 }
 
+/* As at most sites, the switches that have hosts are unmanaged ones, with a base port 0. */
+static void remove_management_cards(struct fabric *fabric)
+{
+	for (port_id id = 0; id < fabric->port_count; id++)
+		if (fabric->ports[id].peer != NO_PORT && !port_joins_switches(fabric, id))
+			node_of(fabric, id)->enhanced_port0 = false;
+}
+
 int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
 		  struct error *err)
 {
@@ -108,10 +116,12 @@ int topology_load(const char *topology, enum dialect dialect, struct fabric **fa
 
 	if (access(topology, F_OK) && errno == ENOENT) {
 		struct fabric *made = fabric_new(dialect);
+		int result = topology_generate(topology, made, err) ?:
+				     settle_dialect(made, topology, err);
 
-		return hand_over(topology_generate(topology, made, err) ?:
-					 settle_dialect(made, topology, err),
-				 made, fabric);
+		if (made->dialect == DIALECT_OMNIPATH)
+			remove_management_cards(made);
+		return hand_over(result, made, fabric);
 	}
 	return text_read_file(topology, TOPOLOGY_BYTES_MAX, &text, NULL, err) ?:
 		       topology_parse(topology, text, dialect, fabric, err);

@@ -50,6 +50,7 @@ static const struct twin_attribute omnipath[] = {
 	{ OPA_ATTR_SC_TO_SC, OPA_MAP_SIZE, .name = "SCtoSCMappingTable" },
 	{ OPA_ATTR_SC_TO_VLT, OPA_MAP_SIZE, .name = "SCtoVLtMappingTable" },
 	{ OPA_ATTR_SC_TO_VLNT, OPA_MAP_SIZE, .name = "SCtoVLntMappingTable" },
+	{ OPA_ATTR_SC_TO_VLR, OPA_MAP_SIZE, .name = "SCtoVLrMappingTable" },
 	{ OPA_ATTR_SL_TO_SC, OPA_MAP_SIZE, .name = "SLtoSCMappingTable" },
 	{ OPA_ATTR_SC_TO_SL, OPA_MAP_SIZE, .name = "SCtoSLMappingTable" },
 	{ OPA_ATTR_BUFFER_CONTROL, OPA_BUFFER_CONTROL_SIZE, .name = "BufferControlTable" },

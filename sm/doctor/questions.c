@@ -238,6 +238,10 @@ static void ask_tables(const struct subject *it)
 	if (it->port == it->end && it->omnipath) {
 		ask(it, OPA_ATTR_SL_TO_SC, 0);
 		ask(it, OPA_ATTR_SC_TO_SL, 0);
+		if (field_get(it->info, OPA_PORT_CAPABILITIES3) & OPA_CAP3_RECEIVE_MAP)
+			ask(it, OPA_ATTR_SC_TO_VLR, ONE | it->port->number);
+		if (!it->port->number && !has_link(it))
+			ask(it, OPA_ATTR_SC_TO_VLT, ONE);
 	} else if (it->port == it->end) {
 		ask_blocks(it, UMAD_SM_ATTR_GUID_INFO, 0, 1, field_get(it->info, IB_PORT_GUID_CAP),
 			   IB_GUIDS_PER_BLOCK);

@@ -61,10 +61,7 @@ static void judge_omnipath_port(const struct fabric *fabric, struct evidence *ev
 	uint64_t guid = field_get(info, OPA_PORT_NEIGHBOR_GUID);
 	unsigned number = field_get(info, OPA_PORT_NEIGHBOR_PORT);
 
-	if (!fabric->ports[id].number)
-		weigh(evidence, BELIEF_NEIGHBOUR_FIELDS, !guid, id,
-		      "has no cable, but a NeighborNodeGUID");
-	else if (peer != NO_PORT)
+	if (peer != NO_PORT)
 		weigh(evidence, BELIEF_NEIGHBOUR_FIELDS,
 		      guid == node_of(fabric, peer)->guid && number == fabric->ports[peer].number,
 		      id, "names port %u of %s node, and is cabled to port %u", number,

@@ -44,9 +44,12 @@ uint8_t port_rate_code(const struct fabric *fabric, port_id port, uint32_t mbps)
 		[22] = IB_CAP2_HDR,	 [23] = IB_CAP2_NDR,	  [24] = IB_CAP2_NDR,
 		[25] = IB_CAP2_XDR,
 	};
+	const struct port *end = &fabric->ports[endpoint_host(port)];
+	/* Omni-Path has no such bits. Its faster adapters are newer than every code. */
+	uint16_t has = end->rate_cap.speed >= SPEED_OPA_50G ? UINT16_MAX : end->capabilities2;
 	uint8_t code = rate_code(mbps);
 
-	while (needs[code] & ~fabric->ports[endpoint_host(port)].capabilities2)
+	while (needs[code] & ~has)
 		code = rate_code(rate_code_mbps(code) - 1);
 	return code;
 }

@@ -132,7 +132,7 @@ static void describe_foreign_link(const struct sa_layout *layout, uint8_t *recor
 		g_snprintf(name, sizeof(name), "speed_%s", aspects[at]);
 		sa_put(layout, record, name, 1);
 		g_snprintf(name, sizeof(name), "extended_speed_%s", aspects[at]);
-		sa_put(layout, record, name, rate.speed == SPEED_OPA_25G ? 2 : 1);
+		sa_put(layout, record, name, opa_speed_bit(rate.speed) ?: 1);
 	}
 }
 

@@ -257,6 +257,7 @@ static void configure_lane(struct probe *probe, port_id port)
 	MUST(probe,
 	     probe_get(probe, port, UMAD_SM_ATTR_PORT_INFO, modifier | OPA_START_CONFIGURATION));
 	MUST(probe, probe_change(probe, port, OPA_PORT_NEIGHBOR_MTU, 4));
+	MUST(probe, probe_change(probe, port, OPA_PORT_FORMATS_ENABLED, OPA_FORMAT_9B));
 	memset(probe->data, 0, sizeof(probe->data));
 	probe->data[1] = 1;
 	MUST(probe,
@@ -283,6 +284,8 @@ static void address(struct probe *probe, port_id port)
 		return;
 	MUST(probe, probe_get(probe, port, UMAD_SM_ATTR_SWITCH_INFO, 0));
 	field_put(probe->data, probe->layout->sw.linear_top, probe_lid(fabric->port_count));
+	if (is_omnipath(probe))
+		field_put(probe->data, OPA_SWITCH_ROUTING_ENABLED, OPA_ROUTING_LINEAR);
 	MUST(probe, probe_set(probe, port, UMAD_SM_ATTR_SWITCH_INFO, 0, probe->layout->sw.size));
 }
 

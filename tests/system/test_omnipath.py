@@ -18,6 +18,7 @@ TABLES = {
     "HFI congestion setting": (0x90, 0, 198, "end"),
     "SC-VLt": (0x84, 0, 32, "port"),
     "SC-VLnt": (0x85, 0, 32, "port"),
+    "SC-VLr": (0x83, ONE, 32, "switch"),
     "low arbitration": (0x18, 0 << 16, 256, "port"),
     "high arbitration": (0x18, 1 << 16, 256, "port"),
     "preempting arbitration": (0x18, 2 << 16, 256, "port"),
@@ -60,7 +61,7 @@ def tables_of(fabric, node, numbers):
             for place, number in enumerate(numbers):
                 yield name, number, text[place * stride:][:2 * size]
         elif holder == "end" or is_switch:
-            yield name, numbers[0], read(fabric, first, attribute, 0)
+            yield name, numbers[0], read(fabric, first, attribute, modifier)
     for number in numbers:
         yield "P_Keys", number, read(fabric, first, 0x16, ONE | number << 16)
         if is_switch and number:

@@ -114,27 +114,43 @@ static void manage_infiniband(struct builder *b)
 	mention(b, ports_of_kind(b, MEMBER_MANAGERS), STANDING_FORCED | STANDING_FULL);
 }
 
-/*
- * Every port holds the limited key. The full one comes beside it, for switches, managers, and those
- * of the hosts that their switch port allows to manage and the policy makes full members.
- */
-static void manage_omnipath(struct builder *b)
+static void keep_mentions(struct builder *b, bool (*keeps)(const struct builder *b, port_id port))
 {
 	unsigned kept = 0;
 
 	for (unsigned i = 0; i < b->mentioned_count; i++) {
 		port_id port = b->mentioned[i];
 
-		if (b->standing[port] & STANDING_FULL && b->fabric->ports[port].may_manage)
+		if (keeps(b, port))
 			b->mentioned[kept++] = port;
 		else
 			b->standing[port] = 0;
 	}
 	b->mentioned_count = kept;
+}
+
+static bool is_management_host(const struct builder *b, port_id port)
+{
+	return b->standing[port] & STANDING_FULL && b->fabric->ports[port].may_manage;
+}
+
+static bool takes_limited_key(const struct builder *b, port_id port)
+{
+	return b->fabric->ports[port].number || node_of(b->fabric, port)->enhanced_port0;
+}
+
+/*
+ * Every port but a base port 0 holds the limited key. The full one is for switches, managers, and
+ * those of the hosts that their switch port allows to manage and the policy makes full members.
+ */
+static void manage_omnipath(struct builder *b)
+{
+	keep_mentions(b, is_management_host);
 	mention(b, ports_of_kind(b, MEMBER_SWITCHES), STANDING_FORCED | STANDING_FULL);
 	mention(b, ports_of_kind(b, MEMBER_MANAGERS), STANDING_FORCED | STANDING_FULL);
 	hand_out(b, PKEY_DEFAULT, false);
 	mention(b, ports_of_kind(b, MEMBER_ALL), STANDING_STEP);
+	keep_mentions(b, takes_limited_key);
 }
 
 static void fix_infiniband(struct key_list *list)

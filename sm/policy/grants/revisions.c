@@ -25,6 +25,7 @@ static port_id add_port(struct fabric *few, const struct fabric *fabric, port_id
 	port_id port = port_id_of(few, node, fabric->ports[id].number);
 
 	memcpy(few->nodes[node].description, original->description, sizeof(original->description));
+	few->nodes[node].enhanced_port0 = original->enhanced_port0;
 	few->ports[port].may_manage = fabric->ports[id].may_manage;
 	if (!node_is_switch(original))
 		few->ports[port].peer = port;

@@ -69,6 +69,8 @@ static void want_port_info(const struct writer *writer, port_id port, uint8_t *i
 	const struct policy_subnet *wanted = &writer->model->policy->subnet;
 	struct vl_tables tables;
 
+	if (!port_has_link(writer->model, port))
+		return;
 	field_put(info, IB_PORT_NEIGHBOR_MTU, link_mtu(writer->model, port));
 	field_put(info, IB_PORT_OPERATIONAL_VLS, ib_vl_code(link_vls(writer->model, port)));
 	if (writer->intent->manages_vls) {

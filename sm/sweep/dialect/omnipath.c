@@ -35,8 +35,25 @@ static void begin_port(struct writer *writer, port_id port)
 						      block, OPA_BLOCK_SIZE));
 }
 
+/* 8B and 10B packets carry too little of a P_Key to be checked, so only switches may swap them. */
+static void want_formats(const struct writer *writer, port_id port, uint8_t *info)
+{
+	const uint8_t *far = port_info_of(writer->model, link_peer(writer->model, port));
+	unsigned barred =
+		port_joins_switches(writer->fabric, port) ? 0 : OPA_FORMAT_8B | OPA_FORMAT_10B;
+	unsigned formats = far ? field_get(info, OPA_PORT_FORMATS_SUPPORTED) &
+					   field_get(far, OPA_PORT_FORMATS_SUPPORTED) & ~barred :
+				 0;
+
+	if (formats)
+		field_put(info, OPA_PORT_FORMATS_ENABLED, formats);
+}
+
 static void want_port_info(const struct writer *writer, port_id port, uint8_t *info)
 {
+	want_formats(writer, port, info);
+	if (!port_has_link(writer->model, port))
+		return;
 	opa_want_vls(writer, port, info);
 	if (writer->fabric->ports[port].number)
 		field_put(info, OPA_PORT_ERROR_ACTION, ERROR_ACTION);
@@ -58,6 +75,9 @@ static void want_port_info(const struct writer *writer, port_id port, uint8_t *i
 /* Adaptive routing that another manager left on would send packets off the verified routes. */
 static void want_switch_info(uint8_t *info)
 {
+	field_put(info, OPA_SWITCH_ROUTING_ENABLED, OPA_ROUTING_LINEAR);
+	if (field_get(info, OPA_SWITCH_MULTICAST_TOP) < OPA_MLID_FIRST)
+		field_put(info, OPA_SWITCH_MULTICAST_TOP, 0); /* no group */
 	field_put(info, OPA_SWITCH_ADAPTIVE_ENABLED, 0);
 	field_put(info, OPA_SWITCH_PORT_GROUP_TOP, 0);
 }
@@ -73,8 +93,7 @@ static void prepare_port_set(uint8_t *info)
 
 static bool may_activate(const uint8_t *info)
 {
-	return field_get(info, OPA_PORT_NEIGHBOR_NORMAL) ||
-	       !field_get(info, OPA_PORT_NEIGHBOR_GUID); /* port 0 */
+	return field_get(info, OPA_PORT_NEIGHBOR_NORMAL);
 }
 
 const struct sweep_dialect omnipath_dialect = {
@@ -85,7 +104,7 @@ const struct sweep_dialect omnipath_dialect = {
 	.ports_per_mask = OPA_PORTS_PER_MFT_MASK,
 	.first_mlid = OPA_MLID_FIRST,
 	.modifier = opa_modifier,
-	.batch_room = OPA_DIRECTED_DATA_SIZE,
+	.batch_room = OPA_BATCH_ROOM,
 	.part_overhead = OPA_SEGMENT_HEADER_SIZE,
 	.pack = opa_pack,
 	.unpack = opa_unpack,
@@ -97,8 +116,8 @@ const struct sweep_dialect omnipath_dialect = {
 	.may_activate = may_activate,
 	.always_reregisters = true,
 	.smp_pkey = PKEY_FULL | PKEY_DEFAULT,
-	.port_tables =
-		(const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, OPA_ATTR_SL_TO_SC, OPA_ATTR_SC_TO_SL,
-				    OPA_ATTR_SC_TO_SC, OPA_ATTR_SC_TO_VLT, OPA_ATTR_SC_TO_VLNT,
-				    UMAD_SM_ATTR_VL_ARB_TABLE, OPA_ATTR_BUFFER_CONTROL, 0 },
+	.port_tables = (const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, OPA_ATTR_SL_TO_SC,
+					   OPA_ATTR_SC_TO_SL, OPA_ATTR_SC_TO_SC, OPA_ATTR_SC_TO_VLT,
+					   OPA_ATTR_SC_TO_VLNT, OPA_ATTR_SC_TO_VLR,
+					   UMAD_SM_ATTR_VL_ARB_TABLE, OPA_ATTR_BUFFER_CONTROL, 0 },
 };

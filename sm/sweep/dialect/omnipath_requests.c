@@ -34,6 +34,9 @@ uint32_t opa_modifier(const struct model *model, const struct operation *operati
 	case OPA_ATTR_SC_TO_VLNT:
 	case OPA_ATTR_BUFFER_CONTROL:
 		return ONE | operation->index;
+	case OPA_ATTR_SC_TO_VLR: /* a switch has one for all its ports */
+		return ONE | operation->index |
+		       (operation->type->set && !operation->index ? OPA_ALL_PORTS : 0);
 	case UMAD_SM_ATTR_PKEY_TABLE:
 		return ONE | operation->index << OPA_PKEY_PORT_SHIFT | operation->block;
 	case UMAD_SM_ATTR_VL_ARB_TABLE:

@@ -16,7 +16,7 @@ enum {
 	TRANSFER_PACKET = 128, /* bytes: the unit of wire and replay depths */
 	CREDIT_RETURN_14_BIT = 2304, /* bytes that arrive while credits go back */
 	CREDIT_RETURN = 4224,
-	MAPS_PER_SMP = OPA_DIRECTED_DATA_SIZE / OPA_MAP_SIZE,
+	MAPS_PER_SMP = OPA_BATCH_ROOM / OPA_MAP_SIZE,
 };
 
 struct vl_plan {
@@ -50,16 +50,30 @@ static void compile(const struct writer *writer, port_id port, enum port_role ro
 	grants_vl_tables(writer->intent->grants, &query, tables);
 }
 
+static void map_channels(const struct model *model, unsigned vls, uint8_t *sc_to_vl)
+{
+	for (unsigned sc = 0; sc < OPA_LANES; sc++)
+		sc_to_vl[sc] = fold(sc % DATA_CHANNELS, vls, lane_cap(model));
+	sc_to_vl[OPA_MANAGEMENT_LANE] = OPA_MANAGEMENT_LANE;
+}
+
+/* A switch announces these on port 0, though the first models do so on each port. */
+static bool has_capability(const struct model *model, port_id port, enum opa_port_capability3 bit)
+{
+	const uint8_t *own = port_info_of(model, port),
+		      *end = port_info_of(model, end_port_of(model->fabric, port));
+
+	return (own && field_get(own, OPA_PORT_CAPABILITIES3) & bit) ||
+	       (end && field_get(end, OPA_PORT_CAPABILITIES3) & bit);
+}
+
 static void plan_vls(const struct writer *writer, port_id port, struct vl_plan *plan)
 {
-	unsigned vls = link_vls(writer->model, port);
 	struct vl_tables hosts;
 
 	compile(writer, port, port_role_of(writer->fabric, port), &plan->tables);
 	compile(writer, port, ROLE_HOST, &hosts);
-	for (unsigned sc = 0; sc < OPA_LANES; sc++)
-		plan->sc_to_vl[sc] = fold(sc % DATA_CHANNELS, vls, lane_cap(writer->model));
-	plan->sc_to_vl[OPA_MANAGEMENT_LANE] = OPA_MANAGEMENT_LANE;
+	map_channels(writer->model, link_vls(writer->model, port), plan->sc_to_vl);
 	plan->used = 0;
 	for (unsigned sc = 0; sc < MAX(plan->tables.vls_used, hosts.vls_used); sc++)
 		plan->used |= 1U << plan->sc_to_vl[sc];
@@ -78,8 +92,11 @@ void opa_want_vls(const struct writer *writer, port_id port, uint8_t *info)
 	for (unsigned vl = 0; vl < OPA_LANES; vl++) {
 		bool management = vl == OPA_MANAGEMENT_LANE;
 
-		if (!management && !(plan.used >> vl & 1))
+		/* hfi1 tells programs the largest MTU of any VL, in use or not. */
+		if (!management && !(plan.used >> vl & 1)) {
+			field_put(info, field_at(OPA_PORT_NEIGHBOR_MTU, vl), 0);
 			continue;
+		}
 		field_put(info, field_at(OPA_PORT_NEIGHBOR_MTU, vl),
 			  management ? MANAGEMENT_MTU : link_mtu(writer->model, port));
 		if (!is_end_port(writer->fabric, port))
@@ -124,7 +141,7 @@ static void configure_sc2vl(struct writer *writer, port_id port, uint16_t attrib
 	struct operation place = table_at(writer->model, port, attribute, 0, OPA_MAP_SIZE);
 	const uint8_t *held = cache_get(writer->model, port, attribute, 0);
 
-	if (writer->fabric->ports[port].state < PORT_ARMED) {
+	if (writer->fabric->ports[port].state < PORT_ARMED || !port_has_link(writer->model, port)) {
 		port_problem_close(writer->model, port, PROBLEM_FIXED_LANES);
 		table_ensure(writer->exchange, place, plan->sc_to_vl);
 		return;
@@ -172,7 +189,7 @@ static unsigned wire_bytes(const uint8_t *near, const uint8_t *far)
  * another, and enough more to keep the wire busy if there is room. All may use the rest.
  */
 static bool share_buffers(const uint8_t *near, const uint8_t *far, uint32_t data_vls, unsigned mtu,
-			  uint8_t *table)
+			  bool can_share, uint8_t *table)
 {
 	unsigned unit = 8U << field_get(far, OPA_PORT_BUFFER_UNIT);
 	unsigned left = field_get(far, OPA_PORT_BUFFER_SPACE), count = __builtin_popcount(data_vls);
@@ -180,7 +197,6 @@ static bool share_buffers(const uint8_t *near, const uint8_t *far, uint32_t data
 	unsigned management =
 		(MANAGEMENT_PACKETS * (mtu_bytes(MANAGEMENT_MTU) + PACKET_HEADERS) + unit - 1) /
 		unit;
-	bool can_share = field_get(near, OPA_PORT_CAPABILITIES3) & OPA_CAP3_SHARED_SPACE;
 
 	if (count * packet + management > left)
 		return false;
@@ -208,8 +224,10 @@ static void configure_buffers(struct writer *writer, port_id port, const struct 
 	const uint8_t *far = port_info_of(model, link_peer(model, port));
 	uint8_t table[OPA_BUFFER_CONTROL_SIZE] = { 0 };
 
-	if (far && share_buffers(port_info_of(model, port), far, plan->used, link_mtu(model, port),
-				 table)) {
+	if (far &&
+	    share_buffers(port_info_of(model, port), far, plan->used, link_mtu(model, port),
+			  has_capability(model, link_peer(model, port), OPA_CAP3_SHARED_SPACE),
+			  table)) {
 		port_problem_close(model, port, PROBLEM_BUFFER_SPACE);
 		table_ensure(writer->exchange,
 			     table_at(model, port, OPA_ATTR_BUFFER_CONTROL, 0, sizeof(table)),
@@ -303,6 +321,21 @@ static void configure_channel_maps(struct writer *writer, port_id port0)
 				NULL);
 }
 
+/* The VLs on which a device takes packets in. A switch has one such map, whatever its links use. */
+static void configure_receive_map(struct writer *writer, port_id end)
+{
+	const struct fabric *fabric = writer->fabric;
+	uint8_t map[OPA_MAP_SIZE];
+
+	map_channels(writer->model,
+		     fabric->ports[end].number ?
+			     link_vls(writer->model, end) :
+			     MAX(1, port_of(fabric, fabric->ports[end].node, 1)->vl_cap),
+		     map);
+	table_ensure(writer->exchange,
+		     table_at(writer->model, end, OPA_ATTR_SC_TO_VLR, 0, sizeof(map)), map);
+}
+
 void opa_configure_vls(struct writer *writer, port_id port)
 {
 	bool is_port0 = !writer->fabric->ports[port].number;
@@ -315,14 +348,15 @@ void opa_configure_vls(struct writer *writer, port_id port)
 	plan_vls(writer, port, &plan);
 	if (is_end_port(writer->fabric, port))
 		configure_service_levels(writer, port, &plan);
+	if (is_end_port(writer->fabric, port) &&
+	    has_capability(writer->model, port, OPA_CAP3_RECEIVE_MAP))
+		configure_receive_map(writer, port);
+	configure_sc2vl(writer, port, OPA_ATTR_SC_TO_VLT, &plan);
 	if (!port_has_link(writer->model, port))
 		return;
-	configure_sc2vl(writer, port, OPA_ATTR_SC_TO_VLT, &plan);
 	if (!is_port0)
 		configure_sc2vl(writer, port, OPA_ATTR_SC_TO_VLNT, &plan);
-	if (!(field_get(port_info_of(writer->model, end_port_of(writer->fabric, port)),
-			OPA_PORT_CAPABILITIES3) &
-	      OPA_CAP3_FIXED_SCHEDULING)) {
+	if (!has_capability(writer->model, port, OPA_CAP3_FIXED_SCHEDULING)) {
 		configure_arbitration(writer, port, &plan, OPA_ARBITRATION_LOW);
 		configure_arbitration(writer, port, &plan, OPA_ARBITRATION_HIGH);
 	}

@@ -4,6 +4,9 @@
 #include "ib/attr_opa.h"
 #include "sm/sweep/dialect/dialect.h"
 
+/* A CN5000 adapter counts the packet's headers against the 2,048 bytes of a MAD. */
+enum { OPA_BATCH_ROOM = OPA_DIRECTED_DATA_SIZE - 64 };
+
 /* The Get(PortInfo) that starts a port's configuration. */
 extern const struct operation_type opa_begin;
 

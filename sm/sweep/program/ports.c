@@ -94,7 +94,7 @@ static void want_info(const struct program *program, port_id port, uint8_t *info
 		field_put(info, layout->port.enforce_outbound,
 			  partitions_are_enforced(program, port));
 	}
-	if (port_has_link(program->model, port))
+	if (port_has_link(program->model, port) || !program->fabric->ports[port].number)
 		program->dialect->want_port_info(&program->writer, port, info);
 }
 
@@ -328,9 +328,10 @@ void ports_arm(struct program *program)
 	for_each_dirty(program, arm);
 }
 
+/* Port 0 has no neighbour to wait for. */
 static bool may_activate(const struct program *program, port_id port)
 {
-	return !program->dialect->may_activate ||
+	return !program->dialect->may_activate || !program->fabric->ports[port].number ||
 	       program->dialect->may_activate(port_info_of(program->model, port));
 }
 

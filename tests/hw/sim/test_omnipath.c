@@ -205,6 +205,7 @@ START_TEST(a_lane_needs_every_one_of_its_tables)
 	ck_assert_contains(probe_packet(probe, from, to, PKEY_DEFAULT, 1), "no weight");
 	memset(probe->data, 1, sizeof(probe->data));
 	probe_set(probe, from, UMAD_SM_ATTR_VL_ARB_TABLE, COUNT(1), OPA_ARBITRATION_SIZE);
+	probe_change(probe, from, field_at(OPA_PORT_NEIGHBOR_MTU, 1), 0);
 	ck_assert_contains(probe_packet(probe, from, to, PKEY_DEFAULT, 1), "MTU");
 	probe_free(probe);
 

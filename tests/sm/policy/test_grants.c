@@ -131,7 +131,7 @@ START_TEST(omnipath_has_its_management_keys_in_place)
 	assert_keys(&g, HOST(0), "8001 7fff ffff 0");
 	assert_keys(&g, HOST(1), "8001 7fff ffff 0");
 	assert_keys(&g, HOST(2), "8001 7fff 0 0");
-	assert_keys(&g, FIRST_SWITCH, "8001 7fff ffff 0");
+	assert_keys(&g, FIRST_SWITCH, "8001 0 ffff 0");
 	ck_assert(grants_enforced(g.grants, g.fabric->ports[HOST(2)].peer));
 	ck_assert_uint_eq(grants_membership(g.grants, HOST(1), 0x7fff), 0xffff);
 	ck_assert_uint_eq(grants_groups(g.grants, &count)->pkey, 0x8001);
@@ -148,7 +148,7 @@ START_TEST(omnipath_management_can_be_narrowed_but_not_forced)
 	assert_keys(&g, HOST(0), "4 7fff ffff 8009");
 	assert_keys(&g, HOST(1), "4 7fff 0 8009");
 	assert_keys(&g, HOST(2), "4 7fff 0 8009");
-	assert_keys(&g, FIRST_SWITCH, "0 7fff ffff 0");
+	assert_keys(&g, FIRST_SWITCH, "0 0 ffff 0");
 }
 END_TEST
 

@@ -347,7 +347,66 @@ START_TEST(live_links_keep_the_lanes_that_they_have)
 }
 END_TEST
 
-SUITE("Omni-Path sweep", a_wrong_fixed_map_is_reported_until_its_link_retrains,
+static uint64_t switch_holds(struct testbed *bed, const char *name, uint32_t field)
+{
+	uint8_t data[SIM_ATTRIBUTE_MAX];
+
+	ck_assert_int_gt(
+		sim_read(bed->sim, testbed_port(bed, name), UMAD_SM_ATTR_SWITCH_INFO, 0, data), 0);
+	return field_get(data, field);
+}
+
+START_TEST(switches_get_all_that_they_start_without)
+{
+	struct testbed *bed =
+		testbed_new("fattree2:4", &(struct sim_options){ .dialect = DIALECT_OMNIPATH });
+	const uint16_t info = UMAD_SM_ATTR_PORT_INFO, hosts = OPA_FORMAT_9B | OPA_FORMAT_16B;
+	struct sim_port_facts base, enhanced;
+
+	ck_assert_int_eq(switch_holds(bed, "leaf1[0]", OPA_SWITCH_ROUTING_ENABLED), 0);
+	ck_assert_int_eq(held(bed, "leaf1[1]", info, OPA_PORT_FORMATS_ENABLED), 0);
+	testbed_start(bed,
+		      &(struct testbed_options){
+			      .policy = "partitions: {default: {full: all, ipoib: false}}\n" });
+	settle(bed);
+	send_everywhere(bed, 0);
+	ck_assert_int_eq(switch_holds(bed, "leaf1[0]", OPA_SWITCH_MULTICAST_TOP), 0);
+	ck_assert_int_eq(held(bed, "leaf1[0]", info, OPA_PORT_FORMATS_ENABLED), hosts);
+	ck_assert_int_eq(held(bed, "leaf1[1]", info, OPA_PORT_FORMATS_ENABLED), hosts);
+	ck_assert_int_eq(held(bed, "leaf1[3]", info, OPA_PORT_FORMATS_ENABLED),
+			 hosts | OPA_FORMAT_8B | OPA_FORMAT_10B);
+	ck_assert_int_eq(held(bed, "leaf1[2]", OPA_ATTR_SC_TO_VLR, FIELD(9, 0, 8)), 1);
+	/* Only its port 0 says that a switch can share its buffers. */
+	ck_assert_int_gt(held(bed, "leaf1[3]", OPA_ATTR_BUFFER_CONTROL, OPA_BUFFER_SHARED_LIMIT),
+			 0);
+
+	sim_port_facts(bed->sim, testbed_port(bed, "leaf1[0]"), &base);
+	sim_port_facts(bed->sim, testbed_port(bed, "spine1[0]"), &enhanced);
+	ck_assert(base.pkeys[OPA_PKEY_INDEX_LIMITED] == 0 &&
+		  base.pkeys[OPA_PKEY_INDEX_FULL] == 0xffff);
+	ck_assert(enhanced.pkeys[OPA_PKEY_INDEX_LIMITED] == 0x7fff &&
+		  enhanced.state == PORT_ACTIVE);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(no_lane_of_a_host_keeps_an_mtu_above_the_cap)
+{
+	struct testbed *bed = testbed_new("fattree2:4", &omnipath);
+	uint32_t unused = field_at(OPA_PORT_NEIGHBOR_MTU, 7);
+
+	ck_assert_int_eq(held(bed, "node00003", UMAD_SM_ATTR_PORT_INFO, unused), 7);
+	testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {max_mtu: 2048}\n" });
+	settle(bed);
+	ck_assert_int_eq(held(bed, "node00003", UMAD_SM_ATTR_PORT_INFO, OPA_PORT_NEIGHBOR_MTU), 4);
+	ck_assert_int_eq(held(bed, "node00003", UMAD_SM_ATTR_PORT_INFO, unused), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("Omni-Path sweep", switches_get_all_that_they_start_without,
+      no_lane_of_a_host_keeps_an_mtu_above_the_cap,
+      a_wrong_fixed_map_is_reported_until_its_link_retrains,
       keys_and_several_lids_a_port_work_on_wide_switches,
       a_foreign_channel_map_is_found_and_replaced, live_links_keep_the_lanes_that_they_have,
       a_fabric_comes_up_and_heals, a_successor_writes_no_table, classes_change_while_links_stay_up,
