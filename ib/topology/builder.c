@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ib/base/text.h"
+#include "ib/guid_index.h"
 #include "ib/names.h"
 #include "ib/topology/topology.h"
 
@@ -104,6 +105,19 @@ int builder_address(struct builder *builder, unsigned line, port_id port, uint64
 	return 0;
 }
 
+uint64_t builder_made_up(struct builder *builder, uint64_t guid)
+{
+	if (builder->plan && guid)
+		guid_index_set(&builder->plan->made_up, guid, 0);
+	return guid;
+}
+
+void builder_note_totals(struct builder *builder)
+{
+	if (builder->plan)
+		builder->plan->totals_only = true;
+}
+
 /* Points the port at its far end, which need not point back yet. */
 static int aim(struct builder *builder, const struct cable_end *end)
 {
@@ -157,8 +171,11 @@ static int join(struct builder *builder, const struct cable_end *end)
 			port_name(fabric, end->port).text, port_name(fabric, near->peer).text,
 			far->peer == NO_PORT ? "no cable" : "a cable to ",
 			far->peer == NO_PORT ? "" : port_name(fabric, far->peer).text);
-	if (!near->rate.speed || (far->rate.speed && rate_mbps(far->rate) < rate_mbps(near->rate)))
-		near->rate = far->rate.speed ? far->rate : default_rate;
+	if (far->rate.speed ? !near->rate.speed || rate_mbps(far->rate) < rate_mbps(near->rate) :
+			      !near->rate.width)
+		near->rate = far->rate;
+	if (!near->rate.speed && !builder->plan)
+		near->rate = default_rate;
 	far->rate = near->rate;
 	return 0;
 }

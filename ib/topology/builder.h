@@ -8,7 +8,7 @@
 
 #include <glib.h>
 
-#include "ib/fabric.h"
+#include "ib/topology/cabling_plan.h"
 #include "ib/topology/scan.h"
 
 /* How a line refers to a node: by GUID, or else by a name, which is no string of its own. */
@@ -35,6 +35,7 @@ struct builder {
 	GHashTable *named; /* name to node_id + 1 */
 	GArray *listed; /* struct listed_cable, from a reader of a list of cables */
 	GStringChunk *texts;
+	struct cabling_plan *plan; /* NULL if what the file leaves open is to get defaults */
 };
 
 int builder_error(const struct builder *builder, unsigned line, const char *format, ...)
@@ -48,6 +49,10 @@ int builder_add_node(struct builder *builder, unsigned line, enum node_type type
 void builder_describe(struct builder *builder, node_id node, const char *text, const char *end);
 int builder_address(struct builder *builder, unsigned line, port_id port, uint64_t guid,
 		    uint32_t lid, uint32_t lmc);
+/* Returns `guid`, which the file does not give. */
+uint64_t builder_made_up(struct builder *builder, uint64_t guid);
+/* The file gives the Gb/s of its links, and not their widths. */
+void builder_note_totals(struct builder *builder);
 int builder_finish(struct builder *builder);
 
 struct topology_format {

@@ -51,7 +51,7 @@ static const char *find_port(struct scan word)
 static bool scan_arrow(struct scan word, struct link_rate *rate)
 {
 	struct scan ahead;
-	uint32_t width = 4, number;
+	uint32_t width = 0, number;
 
 	if (!scan_char(&word, '-') || word.end[-1] != '>')
 		return false;
@@ -60,7 +60,9 @@ static bool scan_arrow(struct scan word, struct link_rate *rate)
 		width = number;
 		word = ahead;
 	}
-	*rate = listing_scan_speed(&word, width);
+	*rate = listing_scan_speed(&word, width ?: 4);
+	if (!rate->speed)
+		rate->width = listing_rate(width, 2.5).width;
 	return true;
 }
 

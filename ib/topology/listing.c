@@ -134,7 +134,7 @@ uint64_t listing_guid_for(const char *name)
 }
 
 /* A node that is only named is the one that has this name and a GUID elsewhere, if any does. */
-static void settle_guids(const struct builder *builder)
+static void settle_guids(struct builder *builder)
 {
 	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
@@ -150,7 +150,7 @@ static void settle_guids(const struct builder *builder)
 
 			if (!with_guid)
 				end->node_guid =
-					earlier ? earlier->node_guid : listing_guid_for(name);
+					earlier ? earlier->node_guid : builder_made_up(builder, listing_guid_for(name));
 			g_hash_table_insert(named, name, end);
 		}
 }
@@ -230,12 +230,12 @@ static int add_end(struct builder *builder, unsigned index)
 	struct port *port = &fabric->ports[end.port];
 
 	g_array_append_val(builder->ends, end);
-	if (cable->rate.speed)
+	if (cable->rate.speed || !port->rate.width)
 		port->rate = cable->rate;
 	if (node_is_switch(&fabric->nodes[node]) || (port->guid && !near->port_guid))
 		return 0;
 	return builder_address(builder, cable->line, end.port,
-			       near->port_guid ?: near->node_guid + near->number, near->lid, 0);
+			       near->port_guid ?: builder_made_up(builder, near->node_guid + near->number), near->lid, 0);
 }
 
 /* Where each end has a line of its own, what another line says of it proves nothing. */

@@ -198,6 +198,7 @@ static int read_ndt(struct builder *builder, const char *text)
 	struct sheet sheet = { 0 };
 	int result = 0;
 
+	builder_note_totals(builder);
 	while (scan_next_line(&scan) && !find_columns(scan, &sheet))
 		continue;
 	for (enum column column = 0; column < SPEED; column++)

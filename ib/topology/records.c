@@ -123,7 +123,7 @@ static int read_node(struct reader *reader, enum node_type type, uint32_t port_c
 		return fail(reader,
 			    "the node's name is not in quotes; write it as in: Switch 36 \"name\"");
 	if (key.name)
-		key.guid = given.guid ?: invent_guid(reader, type, port_count);
+		key.guid = given.guid ?: builder_made_up(reader->builder, invent_guid(reader, type, port_count));
 	int result =
 		builder_add_node(reader->builder, scan->line, type, key, port_count, &reader->node);
 
@@ -212,7 +212,7 @@ static int read_port(struct reader *reader, uint32_t number)
 	struct fabric *fabric = reader->builder->fabric;
 	const struct node *node = &fabric->nodes[reader->node];
 	struct cable_end end = { .port = node->first_port + number, .line = scan->line };
-	uint64_t guid = node->guid + number, far_guid;
+	uint64_t guid = node->guid + number, given = 0, far_guid;
 	uint32_t lid = 0, lmc = 0;
 
 	if (!number || number > node->port_count)
@@ -221,7 +221,9 @@ static int read_port(struct reader *reader, uint32_t number)
 				     number,
 				     g_array_index(reader->builder->lines, unsigned, reader->node),
 				     node->port_count);
-	scan_port_guid(scan, &guid);
+	scan_port_guid(scan, &given);
+	if (!node_is_switch(node))
+		guid = given ?: builder_made_up(reader->builder, guid);
 	if (!scan_key(scan, &end.far_node) || !scan_index(scan, &end.far_number))
 		return fail(reader,
 			    "the cable's far end is unreadable; write it as in: [1] \"name\"[2]");

@@ -11,23 +11,24 @@
 #include "sm/view/diff.h"
 #include "sm/view/figures.h"
 #include "sm/view/view.h"
-#include "sm/view/words.h"
 
-enum { KEY_FORMAT = 0x200, KEY_DIFF, KEY_OMNIPATH };
+enum { KEY_FORMAT = 0x200, KEY_DIFF, KEY_PARTIAL, KEY_OMNIPATH };
 
 struct request {
 	struct client_options client;
 	const char *topology, *intended;
 	const struct view_format *format;
 	enum dialect dialect;
+	bool is_part;
 };
 
 static const struct argp_option options[] = {
 	{ "format", KEY_FORMAT, "NAME", 0, VIEW_FORMAT_NAMES "; the first is the default", 0 },
 	{ "diff", KEY_DIFF, "FILE", 0,
-	  "List the cables that are missing, extra or miswired against this intended topology; the "
-	  "exit status is 1 if there are any",
+	  "List the cables that are missing, extra, miswired, narrower or slower against this "
+	  "intended topology; the exit status is 1 if there are any",
 	  0 },
+	{ "partial", KEY_PARTIAL, NULL, 0, "FILE plans only a part of the fabric, so nothing is extra", 0 },
 	{ "omnipath", KEY_OMNIPATH, NULL, 0, "TOPOLOGY is an Omni-Path fabric", 0 },
 	{ 0 },
 };
@@ -61,6 +62,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 	case KEY_DIFF:
 		request->intended = argument;
 		return 0;
+	case KEY_PARTIAL:
+		request->is_part = true;
+		return 0;
 	case KEY_OMNIPATH:
 		request->dialect = DIALECT_OMNIPATH;
 		return 0;
@@ -74,6 +78,8 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		    !request->intended)
 			argp_error(state, "--omnipath goes with a TOPOLOGY or --diff; a daemon "
 					  "knows its own fabric");
+		if (request->is_part && !request->intended)
+			argp_error(state, "--partial goes with --diff");
 		settle_format(request, state);
 		return 0;
 	default:
@@ -127,70 +133,37 @@ static int show_live(const struct request *request, struct error *err)
 	return 0;
 }
 
-static int load_found(const struct request *request, struct fabric **fabric, struct error *err)
+/* A file may leave its rates open too. */
+static int load_found(const struct request *request, struct cabling_plan **found, struct error *err)
 {
 	if (request->topology)
-		return topology_load(request->topology, request->dialect, fabric, err);
-	json_t *answer = ask_daemon(request, "ibnetdiscover", err);
-	int result = answer ? topology_parse("the daemon's topology", json_text_at(answer, "text"),
-					     request->dialect, fabric, err) :
-			      -EIO;
+		return cabling_plan_load(request->topology, request->dialect, found, err);
+	json_auto_t *answer = ask_daemon(request, "ibnetdiscover", err);
 
-	json_decref(answer);
-	return result;
-}
-
-static void print_diff(const json_t *diff)
-{
-	static const char *const sides[] = { "missing", "extra" };
-	const json_t *item, *found;
-	size_t i, j;
-
-	for (unsigned side = 0; side < G_N_ELEMENTS(sides); side++) {
-		g_autofree char *nodes = g_strconcat(sides[side], "_nodes", NULL);
-
-		json_array_foreach(json_object_get(diff, nodes), i, item)
-			printf("%-8s  node %s (%s)\n", sides[side], json_text_at(item, "name"),
-			       json_text_at(item, "guid"));
-		json_array_foreach(json_object_get(diff, sides[side]), i, item)
-			printf("%-8s  %s\n", sides[side], words_cable(item, "<->").text);
-	}
-	json_array_foreach(json_object_get(diff, "miswired"), i, item) {
-		printf("miswired  %s is intended\n",
-		       words_cable(json_object_get(item, "intended"), "<->").text);
-		json_array_foreach(json_object_get(item, "found"), j, found)
-			printf("          %s is there\n", words_cable(found, "<->").text);
-	}
-	if (json_integer_at(diff, "internal_links"))
-		printf("Not compared: %s inside switches\n",
-		       words_count(diff, "internal_links", "link", "links").text);
-	printf("Cables: %zu missing, %zu extra, %zu miswired\n",
-	       json_array_size(json_object_get(diff, "missing")),
-	       json_array_size(json_object_get(diff, "extra")),
-	       json_array_size(json_object_get(diff, "miswired")));
+	return answer ? cabling_plan_parse("the daemon's topology", json_text_at(answer, "text"),
+					   request->dialect, found, err) :
+			-EIO;
 }
 
 static int run_diff(const struct request *request)
 {
-	struct fabric *intended = NULL, *found = NULL;
+	struct cabling_plan *intended = NULL, *found = NULL;
 	struct error err;
 
-	if (topology_load(request->intended, request->dialect, &intended, &err) ||
-	    load_found(request, &found, &err)) {
-		shared_release(intended);
+	if (load_found(request, &found, &err) ||
+	    cabling_plan_load(request->intended, found->fabric->dialect, &intended, &err)) {
+		shared_release(found);
 		return command_fail("%s", err.text);
 	}
-	json_t *diff = diff_cabling(intended, found);
-	bool matches = json_is_true(json_object_get(diff, "matches"));
+	json_auto_t *diff = diff_cabling(intended, found->fabric, request->is_part ? COMPARE_PART : 0);
 
 	if (request->client.json)
 		json_print(diff);
 	else
-		print_diff(diff);
-	json_decref(diff);
+		diff_print(diff, stdout);
 	shared_release(found);
 	shared_release(intended);
-	return matches ? EXIT_DONE : EXIT_FAULT;
+	return json_is_true(json_object_get(diff, "matches")) ? EXIT_DONE : EXIT_FAULT;
 }
 
 static int run_topology(int argc, char **argv)

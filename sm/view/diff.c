@@ -1,106 +1,141 @@
 #include "sm/view/diff.h"
 
-#include <glib.h>
-
-#include "ib/names.h"
 #include "sm/core/json.h"
-#include "sm/view/matching.h"
+#include "sm/view/words.h"
 
-struct diff {
-	const struct fabric *intended, *found;
-	struct matching matching;
-	bool *port_known, *excused; /* by found port */
+/* Each kind's key in JSON, and its word at the start of a line. */
+static const struct {
+	const char *key, *word;
+} kinds[] = {
+	[DEPARTURE_MISSING] = { "missing", "missing" },
+	[DEPARTURE_EXTRA] = { "extra", "extra" },
+	[DEPARTURE_MISWIRED] = { "miswired", "miswired" },
+	[DEPARTURE_RATE] = { "degraded", "degraded" },
+	[DEPARTURE_MISSING_NODE] = { "missing_nodes", "missing" },
+	[DEPARTURE_EXTRA_NODE] = { "extra_nodes", "extra" },
+	[DEPARTURE_REPLACED] = { "replaced", "replaced" },
+	[DEPARTURE_UNPLANNED] = { "unplanned", "unplanned" },
 };
 
-static void compare_cable(struct diff *diff, port_id id, json_t *missing, json_t *miswired)
+/* A plan may leave the speed open, or the whole rate. */
+static json_t *planned_cable(const struct cabling_plan *plan, port_id port)
 {
-	const port_id ends[] = { matching_port(&diff->matching, id),
-				 matching_port(&diff->matching, diff->intended->ports[id].peer) };
-	json_t *instead = json_array();
-	bool right = false;
+	struct link_rate rate = plan->fabric->ports[port].rate;
+	json_t *cable = json_cable(plan->fabric, port);
 
-	for (unsigned i = 0; i < G_N_ELEMENTS(ends); i++) {
-		port_id peer = ends[i] == NO_PORT ? NO_PORT : diff->found->ports[ends[i]].peer;
+	if (!rate.speed)
+		json_object_set_new(cable, "rate", rate.width ? json_sprintf("%ux", rate.width) : json_string(""));
+	return cable;
+}
 
-		if (peer == NO_PORT)
-			continue;
-		diff->port_known[ends[i]] = diff->port_known[peer] = true;
-		right = peer == ends[!i];
-		if (!right)
-			json_array_append_new(instead, json_cable(diff->found, ends[i]));
+static json_t *departure_json(const struct cabling_plan *plan, const struct fabric *found,
+			      const struct departure *departure)
+{
+	const struct fabric *intended = plan->fabric;
+	const port_id *there = departure->found;
+
+	switch (departure->kind) {
+	case DEPARTURE_MISSING:
+		return planned_cable(plan, departure->intended);
+	case DEPARTURE_MISWIRED:
+		return json_pack("{so s[oo*]}", "intended", planned_cable(plan, departure->intended),
+				 "found", json_cable(found, there[0]),
+				 there[1] == NO_PORT ? NULL : json_cable(found, there[1]));
+	case DEPARTURE_RATE:
+		return json_pack("{so so}", "intended", planned_cable(plan, departure->intended),
+				 "found", json_cable(found, there[0]));
+	case DEPARTURE_MISSING_NODE:
+		return json_node(intended, intended->ports[departure->intended].node);
+	case DEPARTURE_EXTRA_NODE:
+		return json_node(found, found->ports[there[0]].node);
+	case DEPARTURE_REPLACED:
+		return json_pack("{so so}", "intended",
+				 json_node(intended, intended->ports[departure->intended].node),
+				 "found", json_node(found, found->ports[there[0]].node));
+	default:
+		return json_cable(found, there[0]);
 	}
-	if (json_array_size(instead))
-		json_array_append_new(miswired,
-				      json_pack("{s:o, s:O}", "intended",
-						json_cable(diff->intended, id), "found", instead));
-	else if (!right)
-		json_array_append_new(missing, json_cable(diff->intended, id));
-	json_decref(instead);
 }
 
-static bool is_to_aggregation_node(const struct fabric *fabric, port_id port)
+json_t *diff_cabling(const struct cabling_plan *plan, const struct fabric *found, unsigned flags)
 {
-	port_id peer = fabric->ports[port].peer;
+	struct comparison *comparison = cabling_compare(plan, found, flags);
+	json_t *diff = json_pack("{sb}", "matches", !comparison->faults);
 
-	return peer != NO_PORT && (node_is_aggregation(node_of(fabric, port)) ||
-				   node_is_aggregation(node_of(fabric, peer)));
+	for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++)
+		json_object_set_new(diff, kinds[kind].key, json_array());
+	for (unsigned at = 0; at < comparison->departures->len; at++) {
+		const struct departure *departure =
+			&g_array_index(comparison->departures, struct departure, at);
+
+		json_array_append_new(json_object_get(diff, kinds[departure->kind].key),
+				      departure_json(plan, found, departure));
+	}
+	json_object_update_new(diff, json_pack("{si si si}", "internal_links", comparison->internal_links,
+					       "outside_links", comparison->outside_links,
+					       "faster_links", comparison->faster_links));
+	comparison_free(comparison);
+	return diff;
 }
 
-/* Nobody plugs in the links inside a switch, so a plan that has none of a kind lacks none. */
-static unsigned excuse(struct diff *diff, bool (*is_of_kind)(const struct fabric *, port_id))
+static void print_departure(enum departure_kind kind, const json_t *item, FILE *out)
 {
-	unsigned ends = 0;
+	const json_t *intended = json_object_get(item, "intended"), *found = json_object_get(item, "found"), *cable;
+	size_t i;
 
-	for (port_id id = 0; id < diff->intended->port_count; id++)
-		if (is_of_kind(diff->intended, id))
-			return 0;
-	for (port_id id = 0; id < diff->found->port_count; id++)
-		if (!diff->port_known[id] && is_of_kind(diff->found, id)) {
-			diff->port_known[id] = diff->excused[id] = true;
-			ends++;
-		}
-	return ends / 2;
+	fprintf(out, "%-9s ", kinds[kind].word);
+	switch (kind) {
+	case DEPARTURE_MISWIRED:
+		fprintf(out, "%s is intended\n", words_cable(intended, "<->").text);
+		json_array_foreach(found, i, cable)
+			fprintf(out, "          %s is there\n", words_cable(cable, "<->").text);
+		break;
+	case DEPARTURE_RATE:
+		fprintf(out, "%s runs at %s, and %s is intended\n", words_cable(found, "<->").text,
+			json_text_at(found, "rate"), json_text_at(intended, "rate"));
+		break;
+	case DEPARTURE_MISSING_NODE:
+	case DEPARTURE_EXTRA_NODE:
+		fprintf(out, "node %s (%s)\n", json_text_at(item, "name"), json_text_at(item, "guid"));
+		break;
+	case DEPARTURE_REPLACED:
+		fprintf(out, "switch %s by %s (%s), which has its neighbours\n", words_node(intended).text,
+			json_text_at(found, "name"), json_text_at(found, "guid"));
+		break;
+	default:
+		fprintf(out, "%s\n", words_cable(item, "<->").text);
+	}
 }
 
-/* `excused` may be NULL. */
-static bool has_cable(const struct fabric *fabric, node_id node, const bool *excused)
+static size_t count_of(const json_t *diff, enum departure_kind kind)
 {
-	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++)
-		if (port_of(fabric, node, number)->peer != NO_PORT &&
-		    !(excused && excused[port_id_of(fabric, node, number)]))
-			return true;
-	return false;
+	return json_array_size(json_object_get(diff, kinds[kind].key));
 }
 
-json_t *diff_cabling(const struct fabric *intended, const struct fabric *found)
+void diff_print(const json_t *diff, FILE *out)
 {
-	g_autofree bool *port_known = g_new0(bool, found->port_count + 1);
-	g_autofree bool *excused = g_new0(bool, found->port_count + 1);
-	struct diff diff = { intended, found, matching_make(intended, found), port_known, excused };
-	json_t *missing = json_array(), *extra = json_array(), *miswired = json_array();
-	json_t *missing_nodes = json_array(), *extra_nodes = json_array();
+	static const enum departure_kind order[] = {
+		DEPARTURE_REPLACED,   DEPARTURE_UNPLANNED, DEPARTURE_MISSING_NODE, DEPARTURE_MISSING,
+		DEPARTURE_EXTRA_NODE, DEPARTURE_EXTRA,	   DEPARTURE_MISWIRED,	   DEPARTURE_RATE,
+	};
+	static const char *const notes[][3] = {
+		{ "internal_links", "Not compared", "inside switches" },
+		{ "outside_links", "Not compared", "beyond the plan" },
+		{ "faster_links", "No fault", "faster than intended" },
+	};
+	const json_t *item;
+	size_t at;
 
-	for (port_id id = 0; id < intended->port_count; id++)
-		if (intended->ports[id].peer != NO_PORT && id < intended->ports[id].peer)
-			compare_cable(&diff, id, missing, miswired);
-
-	unsigned internal =
-		excuse(&diff, is_to_aggregation_node) + excuse(&diff, port_joins_boards);
-
-	for (port_id id = 0; id < found->port_count; id++)
-		if (found->ports[id].peer != NO_PORT && id < found->ports[id].peer &&
-		    !port_known[id])
-			json_array_append_new(extra, json_cable(found, id));
-	for (node_id id = 0; id < intended->node_count; id++)
-		if (diff.matching.twins[id] == NO_NODE && has_cable(intended, id, NULL))
-			json_array_append_new(missing_nodes, json_node(intended, id));
-	for (node_id id = 0; id < found->node_count; id++)
-		if (!diff.matching.how[id] && has_cable(found, id, excused))
-			json_array_append_new(extra_nodes, json_node(found, id));
-	matching_free(&diff.matching);
-	return json_pack("{s:b, s:o, s:o, s:o, s:o, s:o, s:i}", "matches",
-			 !json_array_size(missing) && !json_array_size(extra) &&
-				 !json_array_size(miswired),
-			 "missing", missing, "extra", extra, "miswired", miswired, "missing_nodes",
-			 missing_nodes, "extra_nodes", extra_nodes, "internal_links", internal);
+	for (size_t i = 0; i < G_N_ELEMENTS(order); i++)
+		json_array_foreach(json_object_get(diff, kinds[order[i]].key), at, item)
+			print_departure(order[i], item, out);
+	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
+		if (json_integer_at(diff, notes[i][0]))
+			fprintf(out, "%s: %s %s\n", notes[i][1],
+				words_count(diff, notes[i][0], "link", "links").text, notes[i][2]);
+	if (count_of(diff, DEPARTURE_EXTRA_NODE) > 1 && !count_of(diff, DEPARTURE_MISSING_NODE))
+		fputs("If the plan is of a part of the fabric, give --partial\n", out);
+	fprintf(out, "Cables: %zu missing, %zu extra, %zu miswired, %zu degraded\n",
+		count_of(diff, DEPARTURE_MISSING), count_of(diff, DEPARTURE_EXTRA),
+		count_of(diff, DEPARTURE_MISWIRED), count_of(diff, DEPARTURE_RATE));
 }

@@ -1,14 +1,11 @@
-/*
- * diff: how a fabric's cabling departs from the intended one.
- */
+/* diff: how a fabric's cabling departs from a plan, as a report. */
 #pragma once
 
 #include <jansson.h>
+#include <stdio.h>
 
-#include "ib/fabric.h"
+#include "ib/cabling/compare.h"
 
-/*
- * Lists under "missing", "extra", "miswired", "missing_nodes" and "extra_nodes"; "matches"; and
- * "internal_links", the number of links inside switches that were not compared.
- */
-json_t *diff_cabling(const struct fabric *intended, const struct fabric *found);
+/* `flags` are those of cabling_compare(). */
+json_t *diff_cabling(const struct cabling_plan *plan, const struct fabric *found, unsigned flags);
+void diff_print(const json_t *diff, FILE *out);

@@ -32,7 +32,7 @@ static void exercise(struct fabric *fabric)
 	g_assert(topology_parse("again", text, DIALECT_INFINIBAND, &again, NULL) == 0);
 
 	g_autofree char *text_again = sample_output(topology_write(again, out));
-	json_auto_t *diff = diff_cabling(fabric, again);
+	json_auto_t *diff = diff_cabling(&(struct cabling_plan){ .fabric = fabric }, again, 0);
 
 	g_assert(g_str_equal(text, text_again) && json_is_true(json_object_get(diff, "matches")));
 	g_array_unref(figures_robustness(fabric).weak_points);

@@ -198,7 +198,7 @@ START_TEST(a_diff_sorts_cables_into_missing_extra_and_miswired)
 	fabric_connect(found, sample_port(found, "leaf2[8]"), sample_port(found, "spine2[8]"));
 	describe(found, "leaf0", "renamed");
 
-	json_auto_t *diff = diff_cabling(intended, found);
+	json_auto_t *diff = diff_cabling(&(struct cabling_plan){ .fabric = intended }, found, 0);
 
 	ck_assert(json_is_false(json_object_get(diff, "matches")));
 	assert_words(only(diff, "missing"), "node00005 mlx5_0[1] <-> leaf1[2]");
@@ -221,15 +221,16 @@ START_TEST(a_plan_needs_no_real_guids_and_may_be_a_port_list)
 	static const char *const same[] = {
 		"Switch 2 \"sw\"\n[1] \"dual\"[1]\n[2] \"dual\"[2]\nHca 2 \"dual\"\n[1] "
 		"\"sw\"[1]\n[2] \"sw\"[2]\n",
-		"SW 1 1 0xa0 4x QDR - CA 2 1 0x11 ( 'sw' - 'dual' )\nSW 1 2 0xa0 4x QDR - CA 3 2 "
+		"SW 1 1 0xa0 4x SDR - CA 2 1 0x11 ( 'sw' - 'dual' )\nSW 1 2 0xa0 4x SDR - CA 3 2 "
 		"0x12 ( 'sw' - 'dual' )\n"
-		"CA 2 1 0x11 4x QDR - SW 1 1 0xa0 ( 'dual' - 'sw' )\nCA 3 2 0x12 4x QDR - SW 1 2 "
+		"CA 2 1 0x11 4x SDR - SW 1 1 0xa0 ( 'dual' - 'sw' )\nCA 3 2 0x12 4x SDR - SW 1 2 "
 		"0xa0 ( 'dual' - 'sw' )\n",
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(same); i++) {
 		struct fabric *one = sample_fabric(records), *other = sample_fabric(same[i]);
-		json_auto_t *forth = diff_cabling(one, other), *back = diff_cabling(other, one);
+		json_auto_t *forth = diff_cabling(&(struct cabling_plan){ .fabric = one }, other, 0);
+		json_auto_t *back = diff_cabling(&(struct cabling_plan){ .fabric = other }, one, 0);
 
 		ck_assert(json_is_true(json_object_get(forth, "matches")) &&
 			  json_equal(forth, back));

@@ -1,8 +1,10 @@
-#include "sm/view/matching.h"
+#include "ib/cabling/matching.h"
 
 #include <glib.h>
 
 #include "ib/names.h"
+
+enum { ROUNDS_MAX = 16 };
 
 static bool may_be(const struct matching *matching, node_id id, node_id twin)
 {
@@ -133,20 +135,98 @@ static void match_names(struct matching *matching, struct name (*name_of)(const 
 	}
 }
 
+/* What stands where this intended port's node should, as its neighbour sees it. Or NO_NODE. */
+static node_id node_in_place(const struct matching *matching, port_id id)
+{
+	port_id peer = matching->intended->ports[id].peer;
+	port_id far = peer == NO_PORT ? NO_PORT : matching_port(matching, peer);
+	port_id twin = far == NO_PORT ? NO_PORT : matching->found->ports[far].peer;
+
+	return twin == NO_PORT ? NO_NODE : matching->found->ports[twin].node;
+}
+
 /* Where a plan numbers a host's adapters in its own way, only their cables tell them apart. */
 static void match_place(struct matching *matching, port_id id)
 {
-	const struct port *port = &matching->intended->ports[id];
+	node_id node = matching->intended->ports[id].node;
+	node_id twin = matching->twins[node] == NO_NODE ? node_in_place(matching, id) : NO_NODE;
 
-	if (port->peer == NO_PORT || matching->twins[port->node] != NO_NODE)
-		return;
-	port_id far = matching_port(matching, port->peer);
-	port_id twin = far == NO_PORT ? NO_PORT : matching->found->ports[far].peer;
+	if (twin != NO_NODE && !matching->how[twin] && !node_is_switch(&matching->found->nodes[twin]) &&
+	    may_be_renamed(&matching->intended->nodes[node], &matching->found->nodes[twin]))
+		pair(matching, node, twin);
+}
 
-	if (twin != NO_PORT && !matching->how[matching->found->ports[twin].node] &&
-	    !node_is_switch(node_of(matching->found, twin)) &&
-	    may_be_renamed(node_of(matching->intended, id), node_of(matching->found, twin)))
-		pair(matching, port->node, matching->found->ports[twin].node);
+static void match_places(struct matching *matching)
+{
+	for (port_id id = 0; id < matching->intended->port_count; id++)
+		match_place(matching, id);
+}
+
+bool port_joins_aggregation_node(const struct fabric *fabric, port_id port)
+{
+	port_id peer = fabric->ports[port].peer;
+
+	return peer != NO_PORT && (node_is_aggregation(node_of(fabric, port)) ||
+				   node_is_aggregation(node_of(fabric, peer)));
+}
+
+/* A director's boards are named by their slots, so another name there is another place. */
+static bool is_replaceable(const struct node *node)
+{
+	return node_is_switch(node) && !node->absent && !node_is_board(node);
+}
+
+/* With `twins`, only those to nodes that are matched. */
+static unsigned count_cables(const struct fabric *fabric, node_id node, const node_id *twins)
+{
+	unsigned count = 0;
+
+	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
+		port_id port = port_id_of(fabric, node, number), peer = fabric->ports[port].peer;
+
+		count += peer != NO_PORT && !port_joins_aggregation_node(fabric, port) &&
+			 (!twins || twins[fabric->ports[peer].node] != NO_NODE);
+	}
+	return count;
+}
+
+static bool match_neighbours(struct matching *matching, node_id id)
+{
+	const struct node *node = &matching->intended->nodes[id];
+	node_id voted[PORT_NUMBER_MAX + 1], best = NO_NODE;
+	unsigned count = 0, lead = 0, votes = 0;
+
+	/* Only one with over half of the votes is of use, and that one ends in the lead. */
+	for (unsigned number = 1; number <= node->port_count; number++) {
+		node_id there = node_in_place(matching, node->first_port + number);
+
+		if (there == NO_NODE)
+			continue;
+		voted[count++] = there;
+		best = lead ? best : there;
+		lead += best == there ? 1 : -1;
+	}
+	while (count--)
+		votes += voted[count] == best;
+	if (votes < 2 || matching->how[best] || !is_replaceable(&matching->found->nodes[best]) ||
+	    2 * votes <= count_cables(matching->intended, id, matching->twins) ||
+	    count_cables(matching->found, best, NULL) >= 2 * count_cables(matching->intended, id, NULL))
+		return false;
+	matching->how[matching->twins[id] = best] = BY_NEIGHBOURS;
+	return true;
+}
+
+/* Each round goes one cable further from what is known. */
+static void match_replacements(struct matching *matching)
+{
+	bool has_gained = true;
+
+	for (unsigned round = 0; has_gained && round < ROUNDS_MAX; round++) {
+		has_gained = false;
+		for (node_id id = 0; id < matching->intended->node_count; id++)
+			if (matching->twins[id] == NO_NODE && is_replaceable(&matching->intended->nodes[id]))
+				has_gained |= match_neighbours(matching, id);
+	}
 }
 
 struct matching matching_make(const struct fabric *intended, const struct fabric *found)
@@ -161,8 +241,9 @@ struct matching matching_make(const struct fabric *intended, const struct fabric
 			match_guids(&matching, id);
 	match_names(&matching, node_plain_name);
 	match_names(&matching, first_word);
-	for (port_id id = 0; id < intended->port_count; id++)
-		match_place(&matching, id);
+	match_places(&matching);
+	match_replacements(&matching);
+	match_places(&matching);
 	/* An adapter that is cabled wrongly may be the last of its host. */
 	match_names(&matching, first_word);
 	return matching;
