@@ -8,7 +8,8 @@ TEST_PACKAGES := check ibsim-utils libumad2sim0 infiniband-diags libibmad-dev li
 # For `make test-kernel`.
 TEST_PACKAGES += qemu-system-x86 mmdebstrap e2fsprogs kmod libelf1 sparse shellcheck
 # Installing these would start their services: a second subnet manager, on a host with an adapter.
-PEER_PACKAGES := opensm opa-fm opa-basic-tools opa-fastfabric prometheus
+PEER_PACKAGES := opensm opa-fm opa-basic-tools opa-fastfabric prometheus \
+	slurmctld slurm-client slurm-wlm-basic-plugins
 
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo)
 # `make deps demo` and `make deps install` spare a new user the test tools.

@@ -71,7 +71,7 @@ const struct api_route own_routes[] = {
 	{ "GET", V1 "/leader", .command = "leader" },
 	{ "GET", V1 "/events", "events", .parameters = "after:i after_copied:i since:i limit:i" },
 	{ "GET", V1 "/policy", .command = "policy" },
-	{ "GET", V1 "/topology", "topology", "format:s", NULL, default_format, bare_text },
+	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, default_format, bare_text },
 	{ "GET", V1 "/trace", "trace", .parameters = "from:s to:s" },
 	{ "GET", V1 "/top", "top", "count:i", .translate = default_top },
 	{ "GET", V1 "/findings", .command = "findings" },

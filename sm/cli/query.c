@@ -4,11 +4,13 @@
 
 #include "ib/base/time.h"
 #include "sm/cli/command.h"
+#include "sm/cli/route_table.h"
 #include "sm/cli/table.h"
 #include "sm/policy/policy.h"
 #include "sm/sa/query/report.h"
 
 enum { JSON = 0x100, TRUSTED, POLICY, DEVICE, PORT, TIMEOUT, NAME_MAP };
+enum { ROWS_HELD = 1 << 14 };
 
 struct options {
 	const struct query_kind *kind;
@@ -104,8 +106,13 @@ static void append_text(GString *text, json_t *value)
 	if (json_is_string(value)) {
 		g_string_append(text, json_string_value(value));
 	} else if (json_is_number(value)) {
-		g_string_append_printf(text, json_is_real(value) ? "%.4g" : "%.0f",
-				       json_number_value(value));
+		char digits[G_ASCII_DTOSTR_BUF_SIZE];
+
+		if (json_is_real(value))
+			snprintf(digits, sizeof(digits), "%.4g", json_real_value(value));
+		else
+			snprintf(digits, sizeof(digits), "%lld", json_integer_value(value));
+		g_string_append(text, digits);
 	} else if (json_is_boolean(value)) {
 		g_string_append(text, json_is_true(value) ? "yes" : "no");
 	} else if (json_is_array(value)) {
@@ -137,8 +144,11 @@ static bool print_table(const struct report *report)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	struct table *table = NULL;
+	unsigned count = 0;
 
-	for (unsigned at = 0; at < report->table->count; at++) {
+	if (report->kind->type == SA_LFT)
+		return route_table_print(report, stdout);
+	for (unsigned at = 0; at < report->table->count && !ferror(stdout); at++) {
 		json_auto_t *rows = report_rows(report, at);
 		json_t *row, *value;
 		const char *key;
@@ -150,6 +160,8 @@ static bool print_table(const struct report *report)
 				append_text(g_string_truncate(text, 0), value);
 				table_cell(table, "%s", text->len ? text->str : "-");
 			}
+			if (++count % ROWS_HELD == 0)
+				table_flush(table, stdout);
 		}
 	}
 	if (table)
@@ -163,9 +175,11 @@ static bool print_json(const struct report *report)
 	putchar('[');
 	for (unsigned at = 0; at < report->table->count; at++) {
 		json_auto_t *record = report_record(report, at);
+		char *text = json_dumps(record, JSON_REAL_PRECISION(12));
 
 		fputs(at ? ",\n  " : "\n  ", stdout);
-		json_dumpf(record, stdout, JSON_REAL_PRECISION(12));
+		fputs(text, stdout);
+		free(text);
 	}
 	puts(report->table->count ? "\n]" : "]");
 	return report->table->count;
@@ -214,8 +228,8 @@ static int run_query(int argc, char **argv)
 		parse_option,
 		"KIND [FILTER]...",
 		"Ask the subnet administrator for records, from any host.\v"
-		"A FILTER is a node (a description or its first word, a LID, a GUID or a GID, and "
-		"perhaps a port, as in leaf1[7]) or FIELD=VALUE, with any field that --json "
+		"A FILTER is a node (a server's or switch's name, a description, a LID, a GUID or a GID, and "
+		"perhaps a port, as in leaf1[7]), a list of nodes as in gpu[01-04], or FIELD=VALUE, with any field that --json "
 		"shows.\n\n"
 		"  maism query path node17\n"
 		"  maism query port leaf1 state=down\n"

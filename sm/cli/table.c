@@ -25,7 +25,9 @@ static unsigned width_of(const char *text)
 	for (; *text; text = g_utf8_next_char(text)) {
 		gunichar character = g_utf8_get_char(text);
 
-		if (!g_unichar_iszerowidth(character))
+		if (character < 0x80)
+			width++;
+		else if (!g_unichar_iszerowidth(character))
 			width += g_unichar_iswide(character) ? 2 : 1;
 	}
 	return width;
@@ -93,10 +95,16 @@ char *table_text(const struct table *table)
 	return g_string_free(text, FALSE);
 }
 
-void table_print(struct table *table, FILE *out)
+void table_flush(struct table *table, FILE *out)
 {
 	g_autofree char *text = table_text(table);
 
 	fputs(text, out);
+	g_ptr_array_set_size(table->cells, 0);
+}
+
+void table_print(struct table *table, FILE *out)
+{
+	table_flush(table, out);
 	table_free(table);
 }

@@ -17,5 +17,7 @@ void table_cell(struct table *table, const char *format, ...) __attribute__((for
 
 /* No line ends in a space. Free the text with g_free(). */
 char *table_text(const struct table *table);
+/* Between rows: prints and forgets those so far. Columns keep their widths, and may grow. */
+void table_flush(struct table *table, FILE *out);
 /* Prints the table, and frees it. */
 void table_print(struct table *table, FILE *out);

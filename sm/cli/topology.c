@@ -12,11 +12,12 @@
 #include "sm/view/figures.h"
 #include "sm/view/view.h"
 
-enum { KEY_FORMAT = 0x200, KEY_DIFF, KEY_PARTIAL, KEY_OMNIPATH };
+enum { KEY_FORMAT = 0x200, KEY_DIFF, KEY_PARTIAL, KEY_HOSTS, KEY_OMNIPATH };
 
 struct request {
 	struct client_options client;
-	const char *topology, *intended;
+	const char *topology, *intended, *host_list;
+	char **hosts;
 	const struct view_format *format;
 	enum dialect dialect;
 	bool is_part;
@@ -24,6 +25,7 @@ struct request {
 
 static const struct argp_option options[] = {
 	{ "format", KEY_FORMAT, "NAME", 0, VIEW_FORMAT_NAMES "; the first is the default", 0 },
+	{ "hosts", KEY_HOSTS, "LIST", 0, "Tell Slurm of these hosts only, as in gpu[01-64]", 0 },
 	{ "diff", KEY_DIFF, "FILE", 0,
 	  "List the cables that are missing, extra, miswired, narrower or slower against this "
 	  "intended topology; the exit status is 1 if there are any",
@@ -36,6 +38,7 @@ static const struct argp_option options[] = {
 static void settle_format(struct request *request, struct argp_state *state)
 {
 	const struct view_format *json = view_format_find("json");
+	struct error err;
 
 	if (request->format && request->format != json &&
 	    (request->intended || request->client.json))
@@ -44,6 +47,9 @@ static void settle_format(struct request *request, struct argp_state *state)
 	request->client.json |= request->format == json;
 	if (!request->format)
 		request->format = request->client.json ? json : view_format_find("ibnetdiscover");
+	if (request->host_list &&
+	    !(request->hosts = view_parse_hosts(request->format, request->host_list, &err)))
+		argp_error(state, "%s", err.text);
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -61,6 +67,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		return 0;
 	case KEY_DIFF:
 		request->intended = argument;
+		return 0;
+	case KEY_HOSTS:
+		request->host_list = argument;
 		return 0;
 	case KEY_PARTIAL:
 		request->is_part = true;
@@ -89,7 +98,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 static json_t *ask_daemon(const struct request *request, const char *format, struct error *err)
 {
-	return client_call(&request->client, "topology", json_pack("{s:s}", "format", format), err);
+	return client_call(&request->client, "topology", json_pack("{ss ss*}", "format", format, "hosts", request->host_list), err);
 }
 
 /* NULL if it cannot be routed: the drawing is still worth having. */
@@ -117,7 +126,7 @@ static int show_file(const struct request *request, struct error *err)
 		return result;
 	g_autofree float *loads = request->format->shows_load ? plan_loads(fabric) : NULL;
 
-	request->format->write(&(struct view){ .fabric = fabric, .planned_load = loads }, stdout);
+	request->format->write(&(struct view){ .fabric = fabric, .planned_load = loads, .hosts = (const char **)request->hosts }, stdout);
 	shared_release(fabric);
 	return 0;
 }
@@ -183,9 +192,10 @@ static int run_topology(int argc, char **argv)
 	argp_parse(&argp, argc, argv, 0, NULL, &request);
 	if (request.intended)
 		return run_diff(&request);
-	if (request.topology ? show_file(&request, &err) : show_live(&request, &err))
-		return command_fail("%s", err.text);
-	return EXIT_DONE;
+	int failure = request.topology ? show_file(&request, &err) : show_live(&request, &err);
+
+	g_strfreev(request.hosts);
+	return failure ? command_fail("%s", err.text) : EXIT_DONE;
 }
 
 COMMAND("topology", run_topology, "Print or draw the fabric, or compare it with a cabling plan");

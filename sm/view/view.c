@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "ib/base/hostlist.h"
+#include "ib/base/text.h"
 #include "ib/topology/topology.h"
 #include "sm/core/json.h"
 #include "sm/core/snapshot.h"
@@ -18,11 +20,13 @@ static void write_ibnetdiscover(const struct view *view, FILE *out)
 }
 
 static const struct view_format formats[] = {
-	{ "ibnetdiscover", write_ibnetdiscover, false },
-	{ "json", view_write_json, false },
-	{ "dot", view_write_dot, false },
-	{ "slurm", view_write_slurm, false },
-	{ "html", view_write_html, true },
+	{ "ibnetdiscover", .write = write_ibnetdiscover },
+	{ "json", .write = view_write_json },
+	{ "dot", .write = view_write_dot },
+	{ "slurm", view_write_slurm, .takes_hosts = true },
+	{ "slurm-block", view_write_slurm_blocks, .takes_hosts = true },
+	{ "slurm-yaml", view_write_slurm_yaml, .takes_hosts = true },
+	{ "html", view_write_html, .shows_load = true },
 };
 
 const struct view_format *view_format_find(const char *name)
@@ -30,6 +34,22 @@ const struct view_format *view_format_find(const char *name)
 	for (size_t i = 0; name && i < G_N_ELEMENTS(formats); i++)
 		if (strcmp(formats[i].name, name) == 0)
 			return &formats[i];
+	return NULL;
+}
+
+char **view_parse_hosts(const struct view_format *format, const char *list, struct error *err)
+{
+	g_autofree char *clean = g_strdelimit(g_strdup(list), "\t\r\n", ' ');
+
+	text_clean(clean, clean, strlen(clean));
+	g_auto(GStrv) hosts = hostlist_expand(clean, err);
+
+	if (!format->takes_hosts)
+		error_set(err, -EINVAL, "only Slurm's formats take a list of hosts");
+	else if (hosts && !*hosts)
+		error_set(err, -EINVAL, "the list of hosts is empty; give one such as gpu[01-64]");
+	else
+		return g_steal_pointer(&hosts);
 	return NULL;
 }
 
@@ -95,10 +115,15 @@ static json_t *answer_topology(const struct snapshot *snapshot, const struct rea
 		error_set(err, -EINVAL, "the format is one of " VIEW_FORMAT_NAMES);
 		return NULL;
 	}
+	g_auto(GStrv) hosts = NULL;
+
+	if (json_object_get(arguments, "hosts") &&
+	    !(hosts = view_parse_hosts(format, json_text_at(arguments, "hosts"), err)))
+		return NULL;
 	FILE *out = open_memstream(&text, &size);
 
 	if (out)
-		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports },
+		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports, (const char **)hosts },
 			      out);
 
 	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;

@@ -20,22 +20,28 @@ struct view {
 	 * NULL. */
 	const float *planned_load;
 	const struct vports *vports; /* may be NULL */
+	const char *const *hosts; /* the only ones that Slurm is told of; NULL for all */
 };
 
 struct view_format {
 	const char *name;
 	void (*write)(const struct view *view, FILE *out);
-	bool shows_load;
+	bool shows_load, takes_hosts;
 };
 
-#define VIEW_FORMAT_NAMES "ibnetdiscover, json, dot, slurm or html"
+#define VIEW_FORMAT_NAMES "ibnetdiscover, json, dot, slurm, slurm-block, slurm-yaml or html"
 
 /* NULL if there is none of that name. */
 const struct view_format *view_format_find(const char *name);
 
+/* For `view.hosts`, from a host list. Free them with g_strfreev(). NULL if it is of no use. */
+char **view_parse_hosts(const struct view_format *format, const char *list, struct error *err);
+
 void view_write_json(const struct view *view, FILE *out);
 void view_write_dot(const struct view *view, FILE *out);
 void view_write_slurm(const struct view *view, FILE *out);
+void view_write_slurm_blocks(const struct view *view, FILE *out);
+void view_write_slurm_yaml(const struct view *view, FILE *out);
 void view_write_html(const struct view *view, FILE *out);
 
 /*

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "ib/base/text.h"
-#include "ib/names.h"
+#include "ib/selection.h"
 
 enum { SINGLE_LOOKUPS = 48 };
 
@@ -170,8 +170,11 @@ static int fetch_exact(struct directory *directory, const char *text, bool *foun
 	} else if (text_parse_guid(text, &number)) {
 		failure = fetch(directory, "node_guid", number, NULL, &port, err) ?:
 				  fetch(directory, "port_guid", number, NULL, &other, err);
-	} else if (!directory->map && *text) {
+	} else if (!directory->map && *text && strlen(text) <= DESCRIPTION_SIZE) {
 		failure = fetch(directory, "description", 0, text, &port, err);
+		/* That may be a server's name, and it may have other adapters. */
+		if (port != NO_PORT && g_str_equal(node_host_name(node_of(directory->fabric, port)).text, text))
+			port = NO_PORT;
 	}
 	*found = port != NO_PORT || other != NO_PORT;
 	return failure;
@@ -200,11 +203,29 @@ static bool find_by_path(const struct directory *directory, const char *text, GA
 	return paths.count;
 }
 
+static int add_ends(const struct fabric *fabric, const struct selected *one, GArray *ports,
+		    struct error *err)
+{
+	bool is_switch = node_is_switch(&fabric->nodes[one->node]);
+	unsigned before = ports->len;
+
+	for (unsigned number = 0; number <= fabric->nodes[one->node].port_count; number++) {
+		const struct port *end = port_of(fabric, one->node, number);
+		struct named_port named = { end->lid, end->guid, is_switch ? one->number : -1, false };
+
+		if (end->lid && (is_switch || one->port == NO_PORT || end == &fabric->ports[one->port]))
+			g_array_append_val(ports, named);
+	}
+	if (ports->len == before)
+		return error_set(err, -ENOENT, "%s has no LID; see that its link is up",
+				 one->port == NO_PORT ? node_name(fabric, one->node).text :
+							port_name(fabric, one->port).text);
+	return 0;
+}
+
 int directory_resolve(struct directory *directory, const char *text, GArray *ports,
 		      struct error *err)
 {
-	const struct fabric *fabric = directory->fabric;
-	node_id node;
 	port_id port;
 	bool found;
 	int failure = fetch_exact(directory, text, &found, err);
@@ -213,25 +234,13 @@ int directory_resolve(struct directory *directory, const char *text, GArray *por
 		return 0;
 	if (!failure && !found && !directory->complete)
 		failure = fetch(directory, NULL, 0, NULL, &port, err);
-	failure = failure ?: names_resolve(fabric, text, &node, &port, err);
 	if (failure)
 		return failure;
-	bool is_switch = node_is_switch(&fabric->nodes[node]);
-	unsigned before = ports->len;
+	g_autoptr(GArray) selection = selection_find(directory->fabric, text, 0, err);
 
-	for (unsigned number = 0; number <= fabric->nodes[node].port_count; number++) {
-		const struct port *end = port_of(fabric, node, number);
-		struct named_port named = {
-			end->lid, end->guid,
-			is_switch && port != NO_PORT ? fabric->ports[port].number : -1, false
-		};
-
-		if (end->lid && (is_switch || port == NO_PORT || end == &fabric->ports[port]))
-			g_array_append_val(ports, named);
-	}
-	if (ports->len == before)
-		return error_set(err, -ENOENT, "%s has no LID; see that its link is up",
-				 port == NO_PORT ? node_name(fabric, node).text :
-						   port_name(fabric, port).text);
-	return 0;
+	if (!selection)
+		return -ENOENT;
+	for (unsigned at = 0; at < selection->len && !failure; at++)
+		failure = add_ends(directory->fabric, &g_array_index(selection, struct selected, at), ports, err);
+	return failure;
 }

@@ -23,7 +23,7 @@ struct named_port {
 struct directory *directory_new(const struct sa_client *client, const struct name_map *map);
 void directory_free(struct directory *directory);
 
-/* Gives each end port that the name stands for: an adapter's name stands for all of its ports. */
+/* Gives each end port that a name or a list stands for: all of an adapter's, or a server's. */
 int directory_resolve(struct directory *directory, const char *text, GArray *ports,
 		      struct error *err);
 

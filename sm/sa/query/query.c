@@ -37,7 +37,7 @@ const struct query_kind query_kinds[] = {
 	{ 0 },
 };
 
-enum { FILTERS_MAX = 32, NODES_MAX = 2, PATHS_MAX = 127 };
+enum { FILTERS_MAX = 32, NODES_MAX = 2, PATHS_MAX = 127, PAIRS_MAX = 1 << 20 };
 
 struct inquiry {
 	const struct sa_client *client;
@@ -116,10 +116,11 @@ static int add_node(struct inquiry *inquiry, const char *text)
 			"a %s belongs to no node, so \"%s\" cannot filter it; use FIELD=VALUE",
 			kind->name, text);
 	if (inquiry->node_count == most)
-		return error_set(inquiry->err, -EDOM, "\"%s\" is one node too many for `query %s`",
+		return error_set(inquiry->err, -EDOM, "\"%s\" is one node too many for `query %s`; join a list with commas",
 				 text, kind->name);
 	GArray *ports = inquiry->ends[inquiry->node_count++];
-	g_auto(GStrv) names = g_strsplit(text, ",", kind->type == SA_MULTIPATH ? 0 : 1);
+	/* The SA is asked about a virtual port by itself, so a plain list is taken apart here. */
+	g_auto(GStrv) names = g_strsplit(text, ",", kind->type == SA_MULTIPATH && !strchr(text, '[') ? 0 : 1);
 	int failure = *names ? 0 : directory_resolve(inquiry->directory, text, ports, inquiry->err);
 
 	for (char **name = names; *name && !failure; name++)
@@ -178,17 +179,25 @@ static int ask(struct inquiry *inquiry, const struct named_port *end)
 	struct sa_table *table = inquiry->table, part;
 	int failure = sa_client_ask(inquiry->client, &inquiry->question, &part, inquiry->err);
 
+	size_t stride = sa_stride(part.layout);
+	unsigned kept = 0;
+
 	table->layout = part.layout;
-	table->records =
-		g_realloc_n(table->records, table->count + part.count, sa_stride(part.layout));
 	for (unsigned at = 0; at < part.count; at++) {
 		uint8_t *record = sa_table_record(&part, at);
 
 		if (is_wanted(inquiry, end, record) &&
 		    (!lists_groups || is_first_sight(seen, record)))
-			memcpy(sa_table_record(table, table->count++), record,
-			       sa_stride(part.layout));
+			memmove(sa_table_record(&part, kept++), record, stride);
 	}
+	/* A large answer is not copied. */
+	if (!table->records) {
+		table->records = g_steal_pointer(&part.records);
+	} else if (kept) {
+		table->records = g_realloc_n(table->records, table->count + kept, stride);
+		memcpy(sa_table_record(table, table->count), part.records, kept * stride);
+	}
+	table->count += kept;
 	g_free(part.records);
 	return failure;
 }
@@ -209,13 +218,18 @@ static void put_end(struct inquiry *inquiry, const char *lid, const char *gid, c
 static int ask_each_pair(struct inquiry *inquiry)
 {
 	const GArray *from = inquiry->ends[0], *to = inquiry->ends[1];
+	uint64_t components = inquiry->question.components;
 	int failure = 0;
 
+	if ((uint64_t)from->len * to->len > PAIRS_MAX)
+		return error_set(inquiry->err, -E2BIG,
+				 "those lists make over a million pairs of ports; shorten one");
 	for (unsigned pair = 0; pair < MAX(from->len, 1) * MAX(to->len, 1) && !failure; pair++) {
 		const struct named_port *end =
 			from->len ? &g_array_index(from, struct named_port, pair % from->len) :
 				    NULL;
 
+		inquiry->question.components = components;
 		if (end)
 			put_end(inquiry, "lid", "gid", "port", end);
 		if (to->len)
@@ -223,6 +237,7 @@ static int ask_each_pair(struct inquiry *inquiry)
 				&g_array_index(to, struct named_port, pair / MAX(from->len, 1)));
 		failure = ask(inquiry, end);
 	}
+	inquiry->question.components = components;
 	return failure;
 }
 

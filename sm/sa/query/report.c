@@ -86,26 +86,6 @@ json_t *report_record(const struct report *report, unsigned index)
 	return describe(report, index, true);
 }
 
-static void add_routes(const struct report *report, const uint8_t *record, json_t *rows)
-{
-	const struct sa_layout *layout = report->table->layout;
-	lid_t lid = sa_get(layout, record, "lid");
-
-	for (unsigned at = 0; at < LFT_BLOCK; at++) {
-		lid_t to = sa_get(layout, record, "block") * LFT_BLOCK + at;
-		uint8_t port = record[layout->body + at];
-
-		if (port == NO_ROUTE)
-			continue;
-		json_t *name = name_json(directory_name_of_lid(report->directory, lid));
-
-		json_array_append_new(
-			rows, json_pack("{sosisosisi}", "name", name, "lid", lid, "to_name",
-					name_json(directory_name_of_lid(report->directory, to)),
-					"to_lid", to, "port", port));
-	}
-}
-
 static void add_trees(const struct report *report, const uint8_t *record, json_t *rows)
 {
 	const struct sa_layout *layout = report->table->layout;
@@ -151,9 +131,7 @@ json_t *report_rows(const struct report *report, unsigned index)
 	const uint8_t *record = sa_table_record(report->table, index);
 	json_t *rows = json_array();
 
-	if (report->kind->type == SA_LFT) {
-		add_routes(report, record, rows);
-	} else if (report->kind->type == SA_MFT) {
+	if (report->kind->type == SA_MFT) {
 		add_trees(report, record, rows);
 	} else {
 		json_array_append_new(rows, describe(report, index, false));

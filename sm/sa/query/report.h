@@ -16,6 +16,6 @@ struct report {
 json_t *report_record(const struct report *report, unsigned index);
 /*
  * The rows that a table shows for it, each with the same members in the same order: usually one,
- * but one for each route of a forwarding table. A new array.
+ * but one for each group of a multicast table. A new array. It is not for unicast tables.
  */
 json_t *report_rows(const struct report *report, unsigned index);
