@@ -50,7 +50,8 @@ static void compare_rate(struct comparison *comparison, const struct cabling_pla
 	}
 }
 
-static void compare_cable(struct comparison *comparison, const struct cabling_plan *plan, port_id id)
+static void compare_cable(struct comparison *comparison, const struct cabling_plan *plan,
+			  port_id id)
 {
 	const struct matching *matching = &comparison->matching;
 	const port_id ends[] = { matching_port(matching, id),
@@ -74,7 +75,8 @@ static void compare_cable(struct comparison *comparison, const struct cabling_pl
 }
 
 /* Nobody plugs in the links inside a switch, so a plan that has none of a kind lacks none. */
-static bool plan_has(const struct fabric *intended, bool (*is_of_kind)(const struct fabric *, port_id))
+static bool plan_has(const struct fabric *intended,
+		     bool (*is_of_kind)(const struct fabric *, port_id))
 {
 	for (port_id id = 0; id < intended->port_count; id++)
 		if (is_of_kind(intended, id))
@@ -100,7 +102,8 @@ static void find_extra_cables(struct comparison *comparison, bool is_part)
 		} else if (!is_part) {
 			judge(comparison, id, CABLE_EXTRA);
 			add(comparison, DEPARTURE_EXTRA, NO_PORT, id, NO_PORT);
-		} else if (matching->how[found->ports[id].node] && matching->how[found->ports[peer].node]) {
+		} else if (matching->how[found->ports[id].node] &&
+			   matching->how[found->ports[peer].node]) {
 			add(comparison, DEPARTURE_UNPLANNED, NO_PORT, id, NO_PORT);
 		} else {
 			comparison->outside_links++;
@@ -127,14 +130,16 @@ static void compare_nodes(struct comparison *comparison)
 		node_id twin = matching->twins[id];
 
 		if (twin == NO_NODE && has_cable(intended, id, NULL))
-			add(comparison, DEPARTURE_MISSING_NODE, intended->nodes[id].first_port, NO_PORT, NO_PORT);
+			add(comparison, DEPARTURE_MISSING_NODE, intended->nodes[id].first_port,
+			    NO_PORT, NO_PORT);
 		else if (twin != NO_NODE && matching->how[twin] == BY_NEIGHBOURS)
 			add(comparison, DEPARTURE_REPLACED, intended->nodes[id].first_port,
 			    found->nodes[twin].first_port, NO_PORT);
 	}
 	for (node_id id = 0; id < found->node_count; id++)
 		if (!matching->how[id] && has_cable(found, id, comparison->verdicts))
-			add(comparison, DEPARTURE_EXTRA_NODE, NO_PORT, found->nodes[id].first_port, NO_PORT);
+			add(comparison, DEPARTURE_EXTRA_NODE, NO_PORT, found->nodes[id].first_port,
+			    NO_PORT);
 }
 
 struct comparison *cabling_compare(const struct cabling_plan *plan, const struct fabric *found,
@@ -144,7 +149,7 @@ struct comparison *cabling_compare(const struct cabling_plan *plan, const struct
 	const struct fabric *intended = plan->fabric;
 
 	*comparison = (struct comparison){
-		.matching = matching_make(intended, found),
+		.matching = matching_make(plan, found),
 		.departures = g_array_new(false, false, sizeof(struct departure)),
 		.verdicts = g_new0(uint8_t, found->port_count + 1),
 	};

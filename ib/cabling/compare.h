@@ -16,7 +16,8 @@ enum departure_kind {
 	DEPARTURE_EXTRA_NODE,
 	/* These are worth knowing, but no faults. */
 	DEPARTURE_REPLACED, /* another switch has the cables of the intended one */
-	DEPARTURE_UNPLANNED, /* `found[0]` joins two nodes of a partial plan that does not list it */
+	DEPARTURE_UNPLANNED, /* `found[0]` joins two nodes of a partial plan that does not list it
+			      */
 };
 
 /* Each port is one end of a cable, in the plan's fabric or in the found one; or NO_PORT. */
@@ -25,7 +26,13 @@ struct departure {
 	port_id intended, found[2];
 };
 
-enum cable_verdict { CABLE_UNJUDGED, CABLE_AS_PLANNED, CABLE_EXTRA, CABLE_MISWIRED, CABLE_OFF_RATE };
+enum cable_verdict {
+	CABLE_UNJUDGED,
+	CABLE_AS_PLANNED,
+	CABLE_EXTRA,
+	CABLE_MISWIRED,
+	CABLE_OFF_RATE
+};
 
 enum compare_flag {
 	COMPARE_PART = 1, /* the plan is of a part of the fabric, so nothing is extra */
@@ -37,7 +44,8 @@ struct comparison {
 	GArray *departures;
 	uint8_t *verdicts; /* enum cable_verdict, by found port; alike at both ends */
 	unsigned faults; /* cables that are missing, extra, miswired or off their rate */
-	unsigned internal_links, outside_links; /* not compared: inside switches, and beyond a part */
+	unsigned internal_links,
+		outside_links; /* not compared: inside switches, and beyond a part */
 	unsigned faster_links; /* than the plan says */
 };
 

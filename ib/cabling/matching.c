@@ -17,7 +17,9 @@ static bool may_be(const struct matching *matching, node_id id, node_id twin)
 static port_id by_port_guid(const struct matching *matching, port_id id)
 {
 	const struct port *port = &matching->intended->ports[id];
-	port_id twin = fabric_find_port(matching->found, port->guid);
+	port_id twin = cabling_plan_states_port_guid(matching->plan, id) ?
+			       fabric_find_port(matching->found, port->guid) :
+			       NO_PORT;
 
 	return twin != NO_PORT && may_be(matching, port->node, matching->found->ports[twin].node) &&
 			       matching->found->ports[twin].number == port->number ?
@@ -28,7 +30,9 @@ static port_id by_port_guid(const struct matching *matching, port_id id)
 static void match_guids(struct matching *matching, node_id id)
 {
 	const struct node *node = &matching->intended->nodes[id];
-	node_id twin = fabric_find_node(matching->found, node->guid);
+	node_id twin = cabling_plan_states_node_guid(matching->plan, id) ?
+			       fabric_find_node(matching->found, node->guid) :
+			       NO_NODE;
 
 	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
 		if (by_port_guid(matching, port) != NO_PORT) {
@@ -151,7 +155,8 @@ static void match_place(struct matching *matching, port_id id)
 	node_id node = matching->intended->ports[id].node;
 	node_id twin = matching->twins[node] == NO_NODE ? node_in_place(matching, id) : NO_NODE;
 
-	if (twin != NO_NODE && !matching->how[twin] && !node_is_switch(&matching->found->nodes[twin]) &&
+	if (twin != NO_NODE && !matching->how[twin] &&
+	    !node_is_switch(&matching->found->nodes[twin]) &&
 	    may_be_renamed(&matching->intended->nodes[node], &matching->found->nodes[twin]))
 		pair(matching, node, twin);
 }
@@ -210,7 +215,8 @@ static bool match_neighbours(struct matching *matching, node_id id)
 		votes += voted[count] == best;
 	if (votes < 2 || matching->how[best] || !is_replaceable(&matching->found->nodes[best]) ||
 	    2 * votes <= count_cables(matching->intended, id, matching->twins) ||
-	    count_cables(matching->found, best, NULL) >= 2 * count_cables(matching->intended, id, NULL))
+	    count_cables(matching->found, best, NULL) >=
+		    2 * count_cables(matching->intended, id, NULL))
 		return false;
 	matching->how[matching->twins[id] = best] = BY_NEIGHBOURS;
 	return true;
@@ -224,14 +230,17 @@ static void match_replacements(struct matching *matching)
 	for (unsigned round = 0; has_gained && round < ROUNDS_MAX; round++) {
 		has_gained = false;
 		for (node_id id = 0; id < matching->intended->node_count; id++)
-			if (matching->twins[id] == NO_NODE && is_replaceable(&matching->intended->nodes[id]))
+			if (matching->twins[id] == NO_NODE &&
+			    is_replaceable(&matching->intended->nodes[id]))
 				has_gained |= match_neighbours(matching, id);
 	}
 }
 
-struct matching matching_make(const struct fabric *intended, const struct fabric *found)
+struct matching matching_make(const struct cabling_plan *plan, const struct fabric *found)
 {
-	struct matching matching = { intended, found, g_new(node_id, intended->node_count + 1),
+	const struct fabric *intended = plan->fabric;
+	struct matching matching = { plan, intended, found,
+				     g_new(node_id, intended->node_count + 1),
 				     g_new0(uint8_t, found->node_count + 1) };
 
 	memset(matching.twins, 0xff, intended->node_count * sizeof(node_id));

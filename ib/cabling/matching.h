@@ -7,17 +7,18 @@
  */
 #pragma once
 
-#include "ib/fabric.h"
+#include "ib/topology/cabling_plan.h"
 
 enum match { UNMATCHED, BY_NAME, BY_GUID, BY_NEIGHBOURS };
 
 struct matching {
+	const struct cabling_plan *plan;
 	const struct fabric *intended, *found;
 	node_id *twins; /* by intended node: the found one, or NO_NODE */
 	uint8_t *how; /* enum match, by found node */
 };
 
-struct matching matching_make(const struct fabric *intended, const struct fabric *found);
+struct matching matching_make(const struct cabling_plan *plan, const struct fabric *found);
 void matching_free(struct matching *matching);
 /* The found port that an intended one stands for, or NO_PORT. */
 port_id matching_port(const struct matching *matching, port_id id);

@@ -17,6 +17,7 @@ int cabling_plan_load(const char *topology, enum dialect dialect, struct cabling
 int cabling_plan_parse(const char *name, const char *text, enum dialect dialect,
 		       struct cabling_plan **plan, struct error *err);
 
-/* Whether the file gives that GUID. An end port's may stand in for its node's, which is then open. */
+/* Whether the file gives that GUID. An end port's may stand in for its node's, which is then open.
+ */
 bool cabling_plan_states_port_guid(const struct cabling_plan *plan, port_id port);
 bool cabling_plan_states_node_guid(const struct cabling_plan *plan, node_id node);

@@ -214,10 +214,13 @@ static int add_unlisted_hosts(struct builder *builder)
 					     far->number, far->description);
 		cable->once = true;
 		far->type = NODE_ADAPTER;
-		far->node_guid = far->node_guid ?:
-						  listing_guid_for(listing_name(
-							  builder, "%" G_GINT64_MODIFIER "x %u",
-							  cable->near.node_guid, cable->near.number));
+		far->node_guid =
+			far->node_guid ?:
+					 builder_made_up(
+						 builder,
+						 listing_guid_for(listing_name(
+							 builder, "%" G_GINT64_MODIFIER "x %u",
+							 cable->near.node_guid, cable->near.number)));
 	}
 	return 0;
 }

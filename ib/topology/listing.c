@@ -150,7 +150,8 @@ static void settle_guids(struct builder *builder)
 
 			if (!with_guid)
 				end->node_guid =
-					earlier ? earlier->node_guid : builder_made_up(builder, listing_guid_for(name));
+					earlier ? earlier->node_guid :
+						  builder_made_up(builder, listing_guid_for(name));
 			g_hash_table_insert(named, name, end);
 		}
 }
@@ -235,7 +236,9 @@ static int add_end(struct builder *builder, unsigned index)
 	if (node_is_switch(&fabric->nodes[node]) || (port->guid && !near->port_guid))
 		return 0;
 	return builder_address(builder, cable->line, end.port,
-			       near->port_guid ?: builder_made_up(builder, near->node_guid + near->number), near->lid, 0);
+			       near->port_guid ?:
+				       builder_made_up(builder, near->node_guid + near->number),
+			       near->lid, 0);
 }
 
 /* Where each end has a line of its own, what another line says of it proves nothing. */

@@ -193,6 +193,7 @@ static int read_opareport(struct builder *builder, const char *text)
 		reader.lines_above++;
 	scan_blanks(&scan);
 	builder->fabric->dialect = DIALECT_OMNIPATH;
+	builder_note_totals(builder);
 	XML_SetUserData(reader.parser, &reader);
 	XML_SetElementHandler(reader.parser, start_element, end_element);
 	XML_SetCharacterDataHandler(reader.parser, add_text);

@@ -123,7 +123,9 @@ static int read_node(struct reader *reader, enum node_type type, uint32_t port_c
 		return fail(reader,
 			    "the node's name is not in quotes; write it as in: Switch 36 \"name\"");
 	if (key.name)
-		key.guid = given.guid ?: builder_made_up(reader->builder, invent_guid(reader, type, port_count));
+		key.guid = given.guid ?:
+					builder_made_up(reader->builder,
+							invent_guid(reader, type, port_count));
 	int result =
 		builder_add_node(reader->builder, scan->line, type, key, port_count, &reader->node);
 

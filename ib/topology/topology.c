@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "ib/base/text.h"
+#include "ib/guid_index.h"
 #include "ib/names.h"
 #include "ib/topology/listing.h"
 
@@ -30,7 +31,8 @@ static int settle_dialect(struct fabric *fabric, const char *name, struct error 
 		const struct port *port = &fabric->ports[id];
 
 		omnipath |= port->peer != NO_PORT && port->rate.speed >= SPEED_OPA_12G;
-		others |= port->peer != NO_PORT && port->rate.speed < SPEED_OPA_12G;
+		others |= port->peer != NO_PORT && port->rate.speed &&
+			  port->rate.speed < SPEED_OPA_12G;
 	}
 	if (omnipath && others && fabric->dialect != DIALECT_OMNIPATH)
 		return error_set(err, -EINVAL,
@@ -55,7 +57,8 @@ static int hand_over(int result, struct fabric *made, struct fabric **fabric)
 			derive_hfi_guid(made, id);
 		if (port->peer == NO_PORT)
 			continue;
-		if (made->dialect == DIALECT_OMNIPATH && port->rate.speed < SPEED_OPA_12G)
+		if (made->dialect == DIALECT_OMNIPATH && port->rate.speed &&
+		    port->rate.speed < SPEED_OPA_12G)
 			port->rate = (struct link_rate){ 4, SPEED_OPA_25G };
 		port->rate_cap = port->rate;
 	}
@@ -79,17 +82,17 @@ static int read_any(struct builder *builder, const char *text)
 	return 0;
 }
 
-int topology_parse(const char *name, const char *text, enum dialect dialect, struct fabric **fabric,
-		   struct error *err)
+/* `plan` may be NULL. */
+static int parse(const char *name, const char *text, enum dialect dialect,
+		 struct cabling_plan *plan, struct fabric **fabric, struct error *err)
 {
 	g_autoptr(GArray) ends = g_array_new(false, false, sizeof(struct cable_end));
 	g_autoptr(GArray) lines = g_array_new(false, false, sizeof(unsigned));
 	g_autoptr(GHashTable) named = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GArray) listed = g_array_new(false, false, sizeof(struct listed_cable));
 	g_autoptr(GStringChunk) texts = g_string_chunk_new(TEXTS_BLOCK);
-	struct builder builder = {
-		name, err, fabric_new(dialect), ends, lines, named, listed, texts
-	};
+	struct builder builder = { name,  err, fabric_new(dialect), ends, lines, named, listed,
+				   texts, plan };
 	int result = read_any(&builder, text);
 
 	if (!result && !builder.fabric->node_count)
@@ -109,8 +112,8 @@ static void remove_management_cards(struct fabric *fabric)
 			node_of(fabric, id)->enhanced_port0 = false;
 }
 
-int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
-		  struct error *err)
+static int load(const char *topology, enum dialect dialect, struct cabling_plan *plan,
+		struct fabric **fabric, struct error *err)
 {
 	g_autofree char *text = NULL;
 
@@ -124,5 +127,75 @@ int topology_load(const char *topology, enum dialect dialect, struct fabric **fa
 		return hand_over(result, made, fabric);
 	}
 	return text_read_file(topology, TOPOLOGY_BYTES_MAX, &text, NULL, err) ?:
-		       topology_parse(topology, text, dialect, fabric, err);
+		       parse(topology, text, dialect, plan, fabric, err);
+}
+
+int topology_parse(const char *name, const char *text, enum dialect dialect, struct fabric **fabric,
+		   struct error *err)
+{
+	return parse(name, text, dialect, NULL, fabric, err);
+}
+
+int topology_load(const char *topology, enum dialect dialect, struct fabric **fabric,
+		  struct error *err)
+{
+	return load(topology, dialect, NULL, fabric, err);
+}
+
+static void plan_destroy(void *object)
+{
+	struct cabling_plan *plan = object;
+
+	shared_release(plan->fabric);
+	shared_release(plan->made_up);
+	g_free(plan);
+}
+
+/* With no text, `name` is loaded. */
+static int make_plan(const char *name, const char *text, enum dialect dialect,
+		     struct cabling_plan **plan, struct error *err)
+{
+	struct cabling_plan *made = g_new0(struct cabling_plan, 1);
+	int failure = text ? parse(name, text, dialect, made, &made->fabric, err) :
+			     load(name, dialect, made, &made->fabric, err);
+
+	shared_init(made, plan_destroy);
+	if (failure)
+		shared_release(made);
+	else
+		*plan = made;
+	return failure;
+}
+
+int cabling_plan_load(const char *topology, enum dialect dialect, struct cabling_plan **plan,
+		      struct error *err)
+{
+	return make_plan(topology, NULL, dialect, plan, err);
+}
+
+int cabling_plan_parse(const char *name, const char *text, enum dialect dialect,
+		       struct cabling_plan **plan, struct error *err)
+{
+	return make_plan(name, text, dialect, plan, err);
+}
+
+static bool states(const struct cabling_plan *plan, uint64_t guid)
+{
+	return guid && guid_index_find(plan->made_up, guid) == UINT32_MAX;
+}
+
+bool cabling_plan_states_port_guid(const struct cabling_plan *plan, port_id port)
+{
+	return states(plan, plan->fabric->ports[port].guid) &&
+	       (plan->fabric->dialect != DIALECT_OMNIPATH ||
+		states(plan, node_of(plan->fabric, port)->guid));
+}
+
+bool cabling_plan_states_node_guid(const struct cabling_plan *plan, node_id node)
+{
+	const struct fabric *fabric = plan->fabric;
+
+	return states(plan, fabric->nodes[node].guid) &&
+	       (node_is_switch(&fabric->nodes[node]) || fabric->dialect == DIALECT_OMNIPATH ||
+		fabric_find_port(fabric, fabric->nodes[node].guid) == NO_PORT);
 }

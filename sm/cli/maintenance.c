@@ -5,8 +5,11 @@
 #include "sm/cli/order.h"
 
 #define TARGET_HELP                                                                                \
-	"A switch is named by description, GUID or LID, and a cable by the port at either end, "   \
-	"as in leaf1[7]."
+	"A switch is named by its name, GUID or LID, and a cable by the port at either end, as "   \
+	"in "                                                                                      \
+	"leaf1[7]. A server's name means all its cables. A list, such as spine[1-2],leaf1:[7-8], " \
+	"is "                                                                                      \
+	"carried out whole or not at all."
 
 struct options {
 	struct client_options client;
@@ -35,7 +38,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
 		return 0;
 	case ARGP_KEY_ARG:
 		if (state->arg_num >= options->word_count)
-			argp_error(state, "too many arguments; quote a name that has spaces");
+			argp_error(state, "too many arguments; quote a name that has spaces, and "
+					  "join a list with commas");
 		else if (state->arg_num + 1 < options->word_count &&
 			 !g_strv_contains(actions, text))
 			argp_error(state, "the action must be disable, enable or reset");
@@ -105,16 +109,13 @@ static int port(int argc, char **argv)
 		{ 0 },
 	};
 
-	return order(
-		"port",
-		(struct argp){
-			.options = flags,
-			.args_doc = "disable|enable|reset CABLE",
-			.doc = "Take a link down and keep it so, bring it back, or retrain it.\vA "
-			       "cable "
-			       "is named by the port at either end, as in leaf1[7], or by a host "
-			       "that has only one. Drain it first to lose no packet." },
-		2, argc, argv);
+	return order("port",
+		     (struct argp){ .options = flags,
+				    .args_doc = "disable|enable|reset CABLE|SERVER",
+				    .doc = "Take links down and keep them so, bring them back, or "
+					   "retrain them. Drain a cable "
+					   "first to lose no packet.\v" TARGET_HELP },
+		     2, argc, argv);
 }
 
 static int accept_name(int argc, char **argv)
@@ -124,15 +125,17 @@ static int accept_name(int argc, char **argv)
 		{ 0 },
 	};
 
-	return order("accept",
-		     (struct argp){
-			     .options = flags,
-			     .args_doc = "NODE",
-			     .doc = "Let the policy know a node by the name that it shows now, and "
-				    "return when it has the keys of that name.\vA host can rename "
-				    "itself, so groups go by a node's first name until another is "
-				    "accepted. `maism status` lists those that wait." },
-		     1, argc, argv);
+	return order(
+		"accept",
+		(struct argp){
+			.options = flags,
+			.args_doc = "NODE",
+			.doc = "Let the policy know a node by the name that it shows now, and "
+			       "return when it has the keys of that name.\vA host can rename "
+			       "itself, so groups go by a node's first name until another is "
+			       "accepted. `maism status` lists those that wait. A server's name or "
+			       "a list accepts all its adapters, if they were one server before." },
+		1, argc, argv);
 }
 
 static int rebalance(int argc, char **argv)
@@ -147,7 +150,8 @@ static int rebalance(int argc, char **argv)
 		(struct argp){ .options = flags,
 			       .doc = "Spread the routes as a fresh plan would, with no path lost, "
 				      "and return when they are written.\vThe daemon does this by "
-				      "itself after routing.rebalance_delay. This does not wait, "
+				      "itself after routing.rebalance_delay. This command skips "
+				      "that delay, "
 				      "takes any gain, and works with routing.rebalance off too." },
 		0, argc, argv);
 }

@@ -228,8 +228,10 @@ static int run_query(int argc, char **argv)
 		parse_option,
 		"KIND [FILTER]...",
 		"Ask the subnet administrator for records, from any host.\v"
-		"A FILTER is a node (a server's or switch's name, a description, a LID, a GUID or a GID, and "
-		"perhaps a port, as in leaf1[7]), a list of nodes as in gpu[01-04], or FIELD=VALUE, with any field that --json "
+		"A FILTER is a node (a server's or switch's name, a description, a LID, a GUID or "
+		"a GID, and "
+		"perhaps a port, as in leaf1[7]), a list of nodes as in gpu[01-04], or "
+		"FIELD=VALUE, with any field that --json "
 		"shows.\n\n"
 		"  maism query path node17\n"
 		"  maism query port leaf1 state=down\n"

@@ -75,7 +75,8 @@ static void print_block(struct block block, const struct column *from, const str
 			*digit-- = (char)('0' + port % 10);
 		while (port /= 10);
 		g_string_append(g_string_append(text, start), "  ");
-		g_string_append(g_string_append(text, to->lines[row_of(to, block.first + at)]), end);
+		g_string_append(g_string_append(text, to->lines[row_of(to, block.first + at)]),
+				end);
 	}
 }
 

@@ -30,7 +30,8 @@ static const struct argp_option options[] = {
 	  "List the cables that are missing, extra, miswired, narrower or slower against this "
 	  "intended topology; the exit status is 1 if there are any",
 	  0 },
-	{ "partial", KEY_PARTIAL, NULL, 0, "FILE plans only a part of the fabric, so nothing is extra", 0 },
+	{ "partial", KEY_PARTIAL, NULL, 0,
+	  "FILE plans only a part of the fabric, so nothing is extra", 0 },
 	{ "omnipath", KEY_OMNIPATH, NULL, 0, "TOPOLOGY is an Omni-Path fabric", 0 },
 	{ 0 },
 };
@@ -98,7 +99,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 static json_t *ask_daemon(const struct request *request, const char *format, struct error *err)
 {
-	return client_call(&request->client, "topology", json_pack("{ss ss*}", "format", format, "hosts", request->host_list), err);
+	return client_call(&request->client, "topology",
+			   json_pack("{ss ss*}", "format", format, "hosts", request->host_list),
+			   err);
 }
 
 /* NULL if it cannot be routed: the drawing is still worth having. */
@@ -126,7 +129,10 @@ static int show_file(const struct request *request, struct error *err)
 		return result;
 	g_autofree float *loads = request->format->shows_load ? plan_loads(fabric) : NULL;
 
-	request->format->write(&(struct view){ .fabric = fabric, .planned_load = loads, .hosts = (const char **)request->hosts }, stdout);
+	request->format->write(&(struct view){ .fabric = fabric,
+					       .planned_load = loads,
+					       .hosts = (const char **)request->hosts },
+			       stdout);
 	shared_release(fabric);
 	return 0;
 }
@@ -164,7 +170,8 @@ static int run_diff(const struct request *request)
 		shared_release(found);
 		return command_fail("%s", err.text);
 	}
-	json_auto_t *diff = diff_cabling(intended, found->fabric, request->is_part ? COMPARE_PART : 0);
+	json_auto_t *diff =
+		diff_cabling(intended, found->fabric, request->is_part ? COMPARE_PART : 0);
 
 	if (request->client.json)
 		json_print(diff);

@@ -106,7 +106,8 @@ static int run_trace(int argc, char **argv)
 		.args_doc = "FROM TO",
 		.doc = "Show each hop from one node to another, with its speed, lane, load and "
 		       "errors. The exit status is 1 if packets do not arrive.\v"
-		       "A node is named by its description or the first word of that, a GUID or a "
+		       "Servers, and lists such as gpu[01-04], are traced rail by rail. One node "
+		       "is named by its description, a GUID or a "
 		       "LID. A port may follow, as in 'node7[2]'. A virtual port is named by its "
 		       "GUID, its own LID, or its host and index, as in 'node7[1]/3'.",
 		.children = children,
@@ -122,12 +123,15 @@ static int run_trace(int argc, char **argv)
 
 	if (!trace)
 		return command_fail("%s", err.text);
+	const json_t *paths = json_object_get(trace, "paths");
 	bool arrives = json_is_true(json_object_get(trace, "arrives"));
 
 	if (request.client.json)
 		json_print(trace);
-	else
-		print_trace(trace);
+	for (size_t i = 0; !request.client.json && i < MAX(json_array_size(paths), 1); i++) {
+		fputs(i ? "\n" : "", stdout);
+		print_trace(paths ? json_array_get(paths, i) : trace);
+	}
 	json_decref(trace);
 	return arrives ? EXIT_DONE : EXIT_FAULT;
 }

@@ -1,62 +1,10 @@
-/* The sweep's part of the control socket. */
+/* The sweep's part of the control socket. An order for several is carried out for all, or for none.
+ */
 #include "ib/base/text.h"
+#include "sm/core/roll.h"
 #include "sm/sweep/private.h"
 
-enum { STRANDED_NAMED = 20 };
-
-/* A node's only cable, for a name that gives no port. */
-static port_id sole_cable(const struct fabric *fabric, node_id node)
-{
-	port_id found = NO_PORT;
-
-	for (unsigned number = 1; number <= fabric->nodes[node].port_count; number++) {
-		if (port_of(fabric, node, number)->peer == NO_PORT)
-			continue;
-		if (found != NO_PORT)
-			return NO_PORT;
-		found = port_id_of(fabric, node, number);
-	}
-	return found;
-}
-
-/* Port 0 stands for a whole switch. */
-static int resolve(const struct fabric *fabric, const char *target, port_id *port,
-		   struct error *err)
-{
-	node_id node;
-	int failure = names_resolve(fabric, target, &node, port, err);
-
-	if (failure || *port != NO_PORT)
-		return failure;
-	*port = node_is_switch(&fabric->nodes[node]) ? port_id_of(fabric, node, 0) :
-						       sole_cable(fabric, node);
-	return *port != NO_PORT ?
-		       0 :
-		       error_set(err, -1, "say which port of %s is meant, as in \"%s[1]\"",
-				 node_name(fabric, node).text, target);
-}
-
-/* What is to be brought back may well be away, so absent nodes count too. */
-static int resolve_even_absent(const struct model *model, const char *target, port_id *port,
-			       struct error *err)
-{
-	int failure = resolve(model->fabric, target, port, err);
-
-	if (!failure)
-		return 0;
-	struct fabric *all = fabric_copy(model->fabric);
-	node_id node;
-
-	for (node = 0; node < all->node_count; node++)
-		all->nodes[node].absent = false;
-	if (names_resolve(all, target, &node, port, NULL) == 0 &&
-	    model->fabric->nodes[node].absent) {
-		*port = *port == NO_PORT ? port_id_of(all, node, 0) : *port;
-		failure = 0;
-	}
-	shared_release(all);
-	return failure;
-}
+enum { STRANDED_ROOM = 600 };
 
 static bool takes_orders(const struct sweep *sweep, struct control_call *call)
 {
@@ -68,43 +16,98 @@ static bool takes_orders(const struct sweep *sweep, struct control_call *call)
 	return sweep->intent.plan;
 }
 
-static bool find_target(struct sweep *sweep, struct control_call *call, bool even_absent,
-			port_id *port)
+static const char *target_of(struct control_call *call)
 {
-	const char *target = json_text_at(control_arguments(call), "target");
+	return json_text_at(control_arguments(call), "target");
+}
+
+static const struct selected *selected_at(const GArray *selection, unsigned index)
+{
+	return &g_array_index(selection, struct selected, index);
+}
+
+/* What is to be brought back may well be away. Ends the call if it returns NULL. */
+static GArray *select_targets(struct sweep *sweep, struct control_call *call, bool gone_too)
+{
+	const struct model *model = sweep->model;
 	struct error err;
 
 	if (!takes_orders(sweep, call))
-		return false;
-	if (even_absent ? resolve_even_absent(sweep->model, target, port, &err) :
-			  resolve(sweep->model->fabric, target, port, &err)) {
+		return NULL;
+	GArray *selection =
+		gone_too ? roll_select(model->ledger, model->fabric, target_of(call), &err) :
+			   selection_find(model->fabric, target_of(call), 0, &err);
+
+	if (!selection)
 		control_fail(call, "%s", err.text);
-		return false;
-	}
-	return true;
+	return selection;
 }
 
-static void confirm(struct sweep *sweep, struct control_call *call, port_id port, const char *name,
+/* Each cable once, by the end that was named first. Port 0 stands for a whole switch. */
+static GArray *targets_in(const struct fabric *fabric, const GArray *selection)
+{
+	GArray *targets = g_array_new(false, false, sizeof(port_id));
+	g_autofree bool *taken = g_new0(bool, fabric->port_count);
+
+	for (unsigned at = 0; at < selection->len; at++) {
+		const struct selected *one = selected_at(selection, at);
+		const struct node *node = one->node == NO_NODE ? NULL : &fabric->nodes[one->node];
+
+		for (unsigned number = 0; node && number <= node->port_count; number++) {
+			port_id port = node->first_port + number, peer = fabric->ports[port].peer;
+			bool is_meant = one->port != NO_PORT ? port == one->port :
+					node_is_switch(node) ? !number :
+							       peer != NO_PORT;
+
+			if (is_meant && !taken[port] && (peer == NO_PORT || !taken[peer]))
+				g_array_append_val(targets, port);
+			taken[port] |= is_meant;
+		}
+	}
+	return targets;
+}
+
+static struct port_key key_of(uint64_t guid, int number)
+{
+	struct port_key key = { .number = MAX(number, 0) };
+
+	field_put(key.guid, FIELD(0, 0, 64), guid);
+	return key;
+}
+
+static void confirm(struct sweep *sweep, struct control_call *call, const GArray *targets,
 		    const char *done)
 {
+	const struct fabric *fabric = sweep->model->fabric;
 	g_autofree char *kind = g_strconcat("operator_", done, NULL);
+	json_t *ports = json_array();
+	GString *text = g_string_new(NULL);
 
-	journal_event_at(sweep->model->journal, site_of(sweep->model->fabric, port), SEVERITY_INFO,
-			 kind, "%s is %s, on an operator's order", name, done);
+	for (unsigned at = 0; at < targets->len; at++) {
+		port_id port = g_array_index(targets, port_id, at);
+		g_autofree char *name = drain_name(fabric, port);
+
+		journal_event_at(sweep->model->journal, site_of(fabric, port), SEVERITY_INFO, kind,
+				 "%s is %s, on an operator's order", name, done);
+		json_array_append_new(ports, json_port(fabric, port));
+		g_string_append_printf(text, "%s%s is %s", at ? "\n" : "", name, done);
+	}
+	if (!targets->len)
+		g_string_printf(text, "what is away is %s", done);
 	waiters_add(sweep, call,
-		    json_pack("{so so}", "port", json_port(sweep->model->fabric, port), "text",
-			      json_sprintf("%s is %s", name, done)));
+		    json_pack("{sO? so ss}", "port", json_array_get(ports, 0), "ports", ports,
+			      "text", text->str));
+	g_string_free(text, true);
 }
 
-/* Ends the call if taking the port out would cut off hosts that earlier orders do not. */
-static bool would_strand(const struct sweep *sweep, struct control_call *call, port_id port,
-			 bool drains)
+/* Ends the call if taking them out would cut off hosts that earlier orders do not. */
+static bool would_strand(const struct sweep *sweep, struct control_call *call,
+			 const GArray *targets, const char *verb)
 {
 	const struct fabric *fabric = sweep->model->fabric;
 	g_autofree bool *avoid = g_new0(bool, fabric->port_count);
 	g_autofree bool *known = g_new0(bool, fabric->port_count);
-	g_autofree char *name = drain_name(fabric, port);
-	g_autoptr(GString) names = g_string_new(NULL);
+	bool drains = g_str_equal(verb, "drain");
 	unsigned count = 0;
 
 	if (json_is_true(json_object_get(control_arguments(call), "force")))
@@ -113,77 +116,157 @@ static bool would_strand(const struct sweep *sweep, struct control_call *call, p
 	if (drains)
 		drains_mark(sweep->holds, avoid);
 	port_control_mark(sweep->program, avoid);
+	/* To disable a host's own cable is to ask for that host to be cut off. */
+	for (unsigned i = 0; i < targets->len; i++)
+		avoid[g_array_index(targets, port_id, i)] |=
+			!drains && !port_joins_switches(fabric, g_array_index(targets, port_id, i));
 	g_autoptr(GArray) before = holds_stranded(sweep->model, avoid);
 
-	drain_mark_one(fabric, port, avoid);
+	for (unsigned i = 0; i < targets->len; i++)
+		drain_mark_one(fabric, g_array_index(targets, port_id, i), avoid);
 	g_autoptr(GArray) after = holds_stranded(sweep->model, avoid);
+	port_id *stranded = (port_id *)after->data;
 
 	for (unsigned i = 0; i < before->len; i++)
 		known[g_array_index(before, port_id, i)] = true;
-	for (unsigned i = 0; i < after->len; i++) {
-		port_id host = g_array_index(after, port_id, i);
+	for (unsigned i = 0; i < after->len; i++)
+		if (!known[stranded[i]])
+			stranded[count++] = stranded[i];
+	if (!count)
+		return false;
+	g_autofree char *names = ports_in_words(fabric, stranded, count, STRANDED_ROOM);
+	g_autofree char *name = targets->len == 1 ?
+					drain_name(fabric, g_array_index(targets, port_id, 0)) :
+					g_strdup_printf("those %u", targets->len);
 
-		if (!known[host] && ++count <= STRANDED_NAMED)
-			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "",
-					       port_name(fabric, host).text);
-	}
-	if (count > STRANDED_NAMED)
-		g_string_append_printf(names, " and %u more", count - STRANDED_NAMED);
-	if (count)
-		control_fail(call,
-			     "nothing was changed, because taking out %s would strand hosts; give "
-			     "--force to %s it anyway. They are: %s",
-			     name, drains ? "drain" : "disable", names->str);
-	return count;
+	control_fail(call,
+		     "nothing was changed, because taking out %s would strand hosts; give "
+		     "--force to %s anyway. They are: %s",
+		     name, verb, names);
+	return true;
 }
 
-static void drain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
+static void drain(struct subnet *subnet, void *state, struct control_call *call)
 {
 	struct sweep *sweep = state;
-	port_id port;
+	g_autoptr(GArray) selection = select_targets(sweep, call, false);
+	g_autoptr(GArray) targets = selection ? targets_in(sweep->model->fabric, selection) : NULL;
 
-	if (!find_target(sweep, call, false, &port) || would_strand(sweep, call, port, true))
+	if (!targets || would_strand(sweep, call, targets, "drain"))
 		return;
-	g_autofree char *name = drain_name(sweep->model->fabric, port);
-
-	drains_add(sweep->holds, port);
-	confirm(sweep, call, port, name, "drained");
+	ledger_begin(subnet->ledger);
+	for (unsigned at = 0; at < targets->len; at++)
+		drains_add(sweep->holds, g_array_index(targets, port_id, at));
+	ledger_end(subnet->ledger);
+	confirm(sweep, call, targets, "drained");
 }
 
-static void undrain(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)
+static bool undrain_port(struct sweep *sweep, port_id port)
+{
+	const struct fabric *fabric = sweep->model->fabric;
+	struct port_key near = port_key_of(fabric, port),
+			far = port_key_of(fabric, fabric->ports[port].peer);
+
+	return drains_remove(sweep->holds, &near) ||
+	       (far.number && drains_remove(sweep->holds, &far));
+}
+
+/* Returns whether any of it was drained. `undrained` gets the ports that the fabric has. */
+static bool undrain_one(struct sweep *sweep, const struct selected *one, GArray *undrained)
+{
+	const struct node *node =
+		one->node == NO_NODE ? NULL : &sweep->model->fabric->nodes[one->node];
+	struct port_key key = key_of(one->guid, one->number);
+	unsigned before = undrained->len;
+
+	if (!node)
+		return drains_remove(sweep->holds, &key);
+	unsigned last =
+		one->port == NO_PORT && !node_is_switch(node) ? node->port_count : key.number;
+
+	for (port_id port = node->first_port + key.number; port <= node->first_port + last; port++)
+		if (undrain_port(sweep, port))
+			g_array_append_val(undrained, port);
+	return undrained->len > before;
+}
+
+static void undrain(struct subnet *subnet, void *state, struct control_call *call)
 {
 	struct sweep *sweep = state;
-	struct port_key away = { { 0 }, 0 };
-	uint64_t guid;
-	port_id port;
+	g_autoptr(GArray) undrained = g_array_new(false, false, sizeof(port_id));
+	struct selected nameless = { NO_NODE, NO_PORT, .number = WHOLE_NODE };
 
-	/* A switch that left before this manager started is known by its GUID alone. */
-	if (sweep->intent.plan &&
-	    text_parse_guid(json_text_at(control_arguments(call), "target"), &guid) &&
-	    fabric_find_node(sweep->model->fabric, guid) == NO_NODE) {
-		field_put(away.guid, FIELD(0, 0, 64), guid);
-		if (drains_remove(sweep->holds, &away)) {
-			waiters_add(sweep, call,
-				    json_pack("{sn ss}", "port", "text",
-					      "the absent switch is undrained"));
-			return;
-		}
-	}
-	if (!find_target(sweep, call, true, &port))
+	/* A switch that never had a name, and left before this manager started, has only its GUID.
+	 */
+	if (sweep->intent.plan && text_parse_guid(target_of(call), &nameless.guid) &&
+	    fabric_find_node(sweep->model->fabric, nameless.guid) == NO_NODE &&
+	    undrain_one(sweep, &nameless, undrained)) {
+		confirm(sweep, call, undrained, "undrained");
 		return;
-	struct port_key near = port_key_of(sweep->model->fabric, port),
-			far = port_key_of(sweep->model->fabric,
-					  sweep->model->fabric->ports[port].peer);
-	g_autofree char *name = drain_name(sweep->model->fabric, port);
+	}
+	g_autoptr(GArray) selection = select_targets(sweep, call, true);
+	bool any = false;
+	struct name shown;
 
-	if (drains_remove(sweep->holds, &near) || (far.number && drains_remove(sweep->holds, &far)))
-		confirm(sweep, call, port, name, "undrained");
+	if (!selection)
+		return;
+	ledger_begin(subnet->ledger);
+	for (unsigned at = 0; at < selection->len; at++)
+		any |= undrain_one(sweep, selected_at(selection, at), undrained);
+	ledger_end(subnet->ledger);
+	text_clean(shown.text, target_of(call), sizeof(shown.text) - 1);
+	if (any)
+		confirm(sweep, call, undrained, "undrained");
 	else
-		control_fail(call, "%s is not drained; `maism status` lists what is", name);
+		control_fail(call, "%s is not drained; `maism status` lists what is", shown.text);
 }
 
-static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
-			 struct control_call *call)
+/* A disabled host is away, and is known by the switch ports that shut it out. */
+static GArray *targets_to_enable(const struct sweep *sweep, const GArray *selection)
+{
+	const struct fabric *fabric = sweep->model->fabric;
+	g_autoptr(GArray) near = g_array_new(false, false, sizeof(struct selected));
+	g_autoptr(GArray) behind = g_array_new(false, false, sizeof(port_id));
+
+	for (unsigned at = 0; at < selection->len; at++) {
+		const struct selected *one = selected_at(selection, at);
+		const struct node *node = one->node == NO_NODE ? NULL : &fabric->nodes[one->node];
+
+		if (!node || !node_is_switch(node))
+			port_control_find_behind(sweep->program, key_of(one->guid, one->number),
+						 behind);
+		if (node && (node_is_switch(node) || one->port == NO_PORT ||
+			     fabric->ports[one->port].peer != NO_PORT))
+			g_array_append_vals(near, one, 1);
+	}
+	for (unsigned at = 0; at < behind->len; at++) {
+		port_id port = g_array_index(behind, port_id, at);
+		struct selected one = { fabric->ports[port].node, .port = port };
+
+		g_array_append_val(near, one);
+	}
+	return targets_in(fabric, near);
+}
+
+static bool may_order(struct sweep *sweep, struct control_call *call, const GArray *targets,
+		      enum port_order_kind kind, const char *verb)
+{
+	struct error err = {
+		"that has no cable to a switch; name a switch's port, as in leaf1[7]"
+	};
+	bool is_sound = targets->len;
+
+	for (unsigned at = 0; at < targets->len && is_sound; at++)
+		is_sound = !port_control_check(sweep->program, g_array_index(targets, port_id, at),
+					       kind, &err);
+	if (!is_sound)
+		control_fail(call, "%s%s", targets->len > 1 ? "nothing was changed, because " : "",
+			     err.text);
+	return is_sound && (kind == ORDER_ENABLE || (kind == ORDER_RESET && targets->len == 1) ||
+			    !would_strand(sweep, call, targets, verb));
+}
+
+static void control_port(struct subnet *subnet, void *state, struct control_call *call)
 {
 	static const struct {
 		const char *verb, *done;
@@ -192,8 +275,6 @@ static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
 			[ORDER_RESET] = { "reset", "reset" } };
 	struct sweep *sweep = state;
 	unsigned kind = 0;
-	struct error err;
-	port_id port;
 
 	while (kind < G_N_ELEMENTS(actions) &&
 	       strcmp(actions[kind].verb, json_text_at(control_arguments(call), "action")) != 0)
@@ -202,16 +283,57 @@ static void control_port(struct subnet *subnet G_GNUC_UNUSED, void *state,
 		control_fail(call, "the action must be disable, enable or reset");
 		return;
 	}
-	if (!find_target(sweep, call, kind == ORDER_ENABLE, &port))
+	g_autoptr(GArray) selection = select_targets(sweep, call, kind == ORDER_ENABLE);
+
+	if (!selection)
 		return;
-	if (kind == ORDER_DISABLE && port_joins_switches(sweep->model->fabric, port) &&
-	    would_strand(sweep, call, port, false))
+	g_autoptr(GArray) targets = kind == ORDER_ENABLE ?
+					    targets_to_enable(sweep, selection) :
+					    targets_in(sweep->model->fabric, selection);
+
+	if (!may_order(sweep, call, targets, kind, actions[kind].verb))
 		return;
-	if (port_control_order(sweep->program, &port, kind, &err))
-		control_fail(call, "%s", err.text);
-	else
-		confirm(sweep, call, port, cable_name(sweep->model->fabric, port).text,
-			actions[kind].done);
+	ledger_begin(subnet->ledger);
+	for (unsigned at = 0; at < targets->len; at++)
+		port_control_order(sweep->program, &g_array_index(targets, port_id, at), kind,
+				   NULL);
+	ledger_end(subnet->ledger);
+	confirm(sweep, call, targets, actions[kind].done);
+}
+
+/*
+ * A host may take any name, so a server's name vouches only for adapters that were one server
+ * before. Ends the call if they were not.
+ */
+static bool has_stranger(const struct model *model, struct control_call *call,
+			 const GArray *selection)
+{
+	struct fabric *accepted = names_as_accepted(model);
+	g_autoptr(GHashTable) first = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	bool found = false;
+
+	for (unsigned at = 0; accepted && at < selection->len && !found; at++) {
+		node_id node = selected_at(selection, at)->node;
+		const struct node *was = &accepted->nodes[node], *other;
+		struct name host = node_host_name(&model->fabric->nodes[node]);
+		char *key = g_ascii_strdown(host.text, -1);
+
+		other = g_hash_table_lookup(first, key);
+		g_hash_table_insert(first, key, (void *)was);
+		found = *host.text && other &&
+			!g_str_equal(node_host_name(other).text, node_host_name(was).text);
+		if (found)
+			control_fail(
+				call,
+				"nothing was changed, because adapters of several servers now call "
+				"themselves %s: 0x%016" G_GINT64_MODIFIER
+				"x was \"%s\", and 0x%016" G_GINT64_MODIFIER
+				"x was \"%s\". Accept each by itself, by its GUID",
+				host.text, other->guid, other->description, was->guid,
+				was->description);
+	}
+	shared_release(accepted);
+	return found;
 }
 
 static void accept_names(struct subnet *subnet G_GNUC_UNUSED, void *state,
@@ -220,29 +342,24 @@ static void accept_names(struct subnet *subnet G_GNUC_UNUSED, void *state,
 	struct sweep *sweep = state;
 	struct model *model = sweep->model;
 	bool all = json_is_true(json_object_get(control_arguments(call), "all"));
-	node_id named = NO_NODE;
+	g_autoptr(GArray) selection = all ? NULL : select_targets(sweep, call, false);
 	unsigned count = 0;
-	struct error err;
-	port_id port;
 
-	if (!takes_orders(sweep, call))
+	if (all ? !takes_orders(sweep, call) : !selection || has_stranger(model, call, selection))
 		return;
-	if (!all && names_resolve(model->fabric, json_text_at(control_arguments(call), "target"),
-				  &named, &port, &err)) {
-		control_fail(call, "%s", err.text);
-		return;
-	}
-	for (node_id node = 0; node < model->fabric->node_count; node++)
-		count += (all || node == named) && names_accept(model, node);
+	for (unsigned at = 0; at < (all ? model->fabric->node_count : selection->len); at++)
+		count += names_accept(model, all ? at : selected_at(selection, at)->node);
 	if (count || all)
 		waiters_add(sweep, call,
 			    json_pack("{si so}", "accepted", count, "text",
 				      json_sprintf("%s accepted",
 						   counted(count, "name is", "names are").text)));
 	else
-		control_fail(call,
-			     "%s has no new name that waits; `maism status` lists those that do",
-			     node_name(model->fabric, named).text);
+		control_fail(
+			call, "%s has no new name that waits; `maism status` lists those that do",
+			selection->len > 1 ?
+				"that" :
+				node_name(model->fabric, selected_at(selection, 0)->node).text);
 }
 
 static void rebalance(struct subnet *subnet G_GNUC_UNUSED, void *state, struct control_call *call)

@@ -24,7 +24,8 @@ static json_t *planned_cable(const struct cabling_plan *plan, port_id port)
 	json_t *cable = json_cable(plan->fabric, port);
 
 	if (!rate.speed)
-		json_object_set_new(cable, "rate", rate.width ? json_sprintf("%ux", rate.width) : json_string(""));
+		json_object_set_new(cable, "rate",
+				    rate.width ? json_sprintf("%ux", rate.width) : json_string(""));
 	return cable;
 }
 
@@ -38,8 +39,9 @@ static json_t *departure_json(const struct cabling_plan *plan, const struct fabr
 	case DEPARTURE_MISSING:
 		return planned_cable(plan, departure->intended);
 	case DEPARTURE_MISWIRED:
-		return json_pack("{so s[oo*]}", "intended", planned_cable(plan, departure->intended),
-				 "found", json_cable(found, there[0]),
+		return json_pack("{so s[oo*]}", "intended",
+				 planned_cable(plan, departure->intended), "found",
+				 json_cable(found, there[0]),
 				 there[1] == NO_PORT ? NULL : json_cable(found, there[1]));
 	case DEPARTURE_RATE:
 		return json_pack("{so so}", "intended", planned_cable(plan, departure->intended),
@@ -71,16 +73,18 @@ json_t *diff_cabling(const struct cabling_plan *plan, const struct fabric *found
 		json_array_append_new(json_object_get(diff, kinds[departure->kind].key),
 				      departure_json(plan, found, departure));
 	}
-	json_object_update_new(diff, json_pack("{si si si}", "internal_links", comparison->internal_links,
-					       "outside_links", comparison->outside_links,
-					       "faster_links", comparison->faster_links));
+	json_object_update_new(diff,
+			       json_pack("{si si si}", "internal_links", comparison->internal_links,
+					 "outside_links", comparison->outside_links, "faster_links",
+					 comparison->faster_links));
 	comparison_free(comparison);
 	return diff;
 }
 
 static void print_departure(enum departure_kind kind, const json_t *item, FILE *out)
 {
-	const json_t *intended = json_object_get(item, "intended"), *found = json_object_get(item, "found"), *cable;
+	const json_t *intended = json_object_get(item, "intended"),
+		     *found = json_object_get(item, "found"), *cable;
 	size_t i;
 
 	fprintf(out, "%-9s ", kinds[kind].word);
@@ -96,11 +100,13 @@ static void print_departure(enum departure_kind kind, const json_t *item, FILE *
 		break;
 	case DEPARTURE_MISSING_NODE:
 	case DEPARTURE_EXTRA_NODE:
-		fprintf(out, "node %s (%s)\n", json_text_at(item, "name"), json_text_at(item, "guid"));
+		fprintf(out, "node %s (%s)\n", json_text_at(item, "name"),
+			json_text_at(item, "guid"));
 		break;
 	case DEPARTURE_REPLACED:
-		fprintf(out, "switch %s by %s (%s), which has its neighbours\n", words_node(intended).text,
-			json_text_at(found, "name"), json_text_at(found, "guid"));
+		fprintf(out, "switch %s by %s (%s), which has its neighbours\n",
+			words_node(intended).text, json_text_at(found, "name"),
+			json_text_at(found, "guid"));
 		break;
 	default:
 		fprintf(out, "%s\n", words_cable(item, "<->").text);
@@ -115,8 +121,9 @@ static size_t count_of(const json_t *diff, enum departure_kind kind)
 void diff_print(const json_t *diff, FILE *out)
 {
 	static const enum departure_kind order[] = {
-		DEPARTURE_REPLACED,   DEPARTURE_UNPLANNED, DEPARTURE_MISSING_NODE, DEPARTURE_MISSING,
-		DEPARTURE_EXTRA_NODE, DEPARTURE_EXTRA,	   DEPARTURE_MISWIRED,	   DEPARTURE_RATE,
+		DEPARTURE_REPLACED, DEPARTURE_UNPLANNED,  DEPARTURE_MISSING_NODE,
+		DEPARTURE_MISSING,  DEPARTURE_EXTRA_NODE, DEPARTURE_EXTRA,
+		DEPARTURE_MISWIRED, DEPARTURE_RATE,
 	};
 	static const char *const notes[][3] = {
 		{ "internal_links", "Not compared", "inside switches" },

@@ -36,7 +36,8 @@ struct tree {
 	struct slurm_tree *made;
 };
 
-/* Slurm knows a host without its domain, unless it is asked for with one. NULL if it is unwanted. */
+/* Slurm knows a host without its domain, unless it is asked for with one. NULL if it is unwanted.
+ */
 static const char *slurm_name(struct tree *tree, GHashTable *wanted, struct name host)
 {
 	g_autofree char *lower = g_ascii_strdown(host.text, -1);
@@ -59,7 +60,8 @@ static void add_rail(struct tree *tree, GHashTable *by_name, const char *name, n
 		g_hash_table_insert(by_name, (char *)name, server);
 		g_ptr_array_add(tree->servers, server);
 	}
-	if (server->rails == RAILS_MAX || (server->rails && server->leaves[server->rails - 1] == leaf))
+	if (server->rails == RAILS_MAX ||
+	    (server->rails && server->leaves[server->rails - 1] == leaf))
 		return;
 	server->leaves[server->rails++] = leaf;
 	tree->entries[leaf].servers++;
@@ -74,10 +76,12 @@ static void find_servers(struct tree *tree, const char *const *hosts)
 	for (unsigned i = 0; hosts && hosts[i]; i++)
 		g_hash_table_insert(wanted, g_ascii_strdown(hosts[i], -1), (char *)hosts[i]);
 	for (port_id port = 0; port < fabric->port_count; port++) {
-		if (!port_faces_worker(fabric, port) || node_of(fabric, fabric->ports[port].peer)->type != NODE_ADAPTER)
+		if (!port_faces_worker(fabric, port) ||
+		    node_of(fabric, fabric->ports[port].peer)->type != NODE_ADAPTER)
 			continue;
 		struct name host = node_host_name(node_of(fabric, fabric->ports[port].peer));
-		const char *name = *host.text ? slurm_name(tree, hosts ? wanted : NULL, host) : NULL;
+		const char *name =
+			*host.text ? slurm_name(tree, hosts ? wanted : NULL, host) : NULL;
 
 		tree->made->nameless += !*host.text;
 		if (name)
@@ -85,7 +89,8 @@ static void find_servers(struct tree *tree, const char *const *hosts)
 	}
 	for (unsigned i = 0; hosts && hosts[i]; i++)
 		if (!g_hash_table_contains(by_name, hosts[i]))
-			g_ptr_array_add(tree->made->not_found, g_string_chunk_insert(tree->made->texts, hosts[i]));
+			g_ptr_array_add(tree->made->not_found,
+					g_string_chunk_insert(tree->made->texts, hosts[i]));
 }
 
 /* Two leaves merge if they share most of their servers, so that a stray cable merges nothing. */
@@ -99,12 +104,15 @@ static void merge_rails(struct tree *tree)
 		for (unsigned i = 0; i < server->rails; i++)
 			for (unsigned j = 0; j < i; j++) {
 				node_id a = server->leaves[j], b = server->leaves[i];
-				void *pair = GSIZE_TO_POINTER((size_t)a * tree->fabric->node_count + b);
-				unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(shared, pair)) + 1;
+				void *pair =
+					GSIZE_TO_POINTER((size_t)a * tree->fabric->node_count + b);
+				unsigned count =
+					GPOINTER_TO_UINT(g_hash_table_lookup(shared, pair)) + 1;
 
 				g_hash_table_insert(shared, pair, GUINT_TO_POINTER(count));
 				if (tree->levels[a] == tree->levels[b] &&
-				    2 * count > MAX(tree->entries[a].servers, tree->entries[b].servers))
+				    2 * count >
+					    MAX(tree->entries[a].servers, tree->entries[b].servers))
 					union_find_join(tree->groups, a, b);
 			}
 	}
@@ -152,15 +160,19 @@ static void gather(struct tree *tree, node_id group)
 
 	tree->marks++;
 	for (unsigned part = 0; part < entry->parts->len; part++) {
-		const struct node *node = &fabric->nodes[g_array_index(entry->parts, node_id, part)];
+		const struct node *node =
+			&fabric->nodes[g_array_index(entry->parts, node_id, part)];
 
-		for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++) {
+		for (port_id port = node->first_port; port <= node->first_port + node->port_count;
+		     port++) {
 			if (!port_joins_switches(fabric, port))
 				continue;
-			node_id far = union_find_root(tree->groups, fabric->ports[fabric->ports[port].peer].node);
+			node_id far = union_find_root(tree->groups,
+						      fabric->ports[fabric->ports[port].peer].node);
 			struct entry *child = &tree->entries[far];
 
-			if (tree->levels[far] < tree->levels[group] && child->name && child->mark != tree->marks) {
+			if (tree->levels[far] < tree->levels[group] && child->name &&
+			    child->mark != tree->marks) {
 				g_array_append_val(entry->children, far);
 				child->mark = tree->marks;
 				child->has_parent = true;
@@ -179,7 +191,8 @@ static void put_switches(const struct tree *tree, const char *name, const char *
 	if (first)
 		g_ptr_array_add(made.members, (char *)first);
 	for (unsigned i = 0; i < nodes->len; i++)
-		g_ptr_array_add(made.members, (char *)tree->entries[g_array_index(nodes, node_id, i)].name);
+		g_ptr_array_add(made.members,
+				(char *)tree->entries[g_array_index(nodes, node_id, i)].name);
 	g_array_append_val(tree->made->switches, made);
 }
 
@@ -188,13 +201,18 @@ static void put_entry(struct tree *tree, const struct entry *entry)
 	struct slurm_switch leaf = { .is_leaf = true };
 
 	if (entry->hosts->len) {
-		leaf.name = entry->children->len ? unique_name(tree, entry->name, "-hosts") : entry->name;
+		leaf.name = entry->children->len ? unique_name(tree, entry->name, "-hosts") :
+						   entry->name;
 		leaf.members = g_ptr_array_ref(entry->hosts);
 		leaf.merged = entry->parts->len > 1 ? g_ptr_array_new() : NULL;
 		for (unsigned i = 0; leaf.merged && i < entry->parts->len; i++) {
-			struct name name = node_short_name(&tree->fabric->nodes[g_array_index(entry->parts, node_id, i)]);
+			struct name name = node_short_name(
+				&tree->fabric->nodes[g_array_index(entry->parts, node_id, i)]);
 
-			g_ptr_array_add(leaf.merged, g_string_chunk_insert(tree->made->texts, g_strcanon(name.text, NAME_CHARACTERS, '_')));
+			g_ptr_array_add(
+				leaf.merged,
+				g_string_chunk_insert(tree->made->texts,
+						      g_strcanon(name.text, NAME_CHARACTERS, '_')));
 		}
 		g_array_append_val(tree->made->switches, leaf);
 	}
@@ -276,7 +294,8 @@ static int lowest_first(const void *a, const void *b, void *context)
 static void arrange(struct tree *tree, const node_id *switches, unsigned count)
 {
 	for (unsigned i = 0; i < count; i++)
-		g_array_append_val(tree->entries[union_find_root(tree->groups, switches[i])].parts, switches[i]);
+		g_array_append_val(tree->entries[union_find_root(tree->groups, switches[i])].parts,
+				   switches[i]);
 	for (unsigned at = 0; at < tree->servers->len; at++) {
 		const struct server *server = tree->servers->pdata[at];
 
@@ -293,22 +312,24 @@ static void arrange(struct tree *tree, const node_id *switches, unsigned count)
 
 struct slurm_tree slurm_tree_make(const struct fabric *fabric, const char *const *hosts)
 {
-	g_autofree uint32_t *levels = view_levels(fabric), *groups = union_find_new(fabric->node_count + 1);
+	g_autofree uint32_t *levels = view_levels(fabric),
+			    *groups = union_find_new(fabric->node_count + 1);
 	g_autofree struct entry *entries = g_new0(struct entry, fabric->node_count + 1);
 	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GPtrArray) servers = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GArray) sorted = g_array_new(false, false, sizeof(node_id));
-	struct slurm_tree made = { g_array_new(false, false, sizeof(struct slurm_switch)), g_ptr_array_new(),
-				   .texts = g_string_chunk_new(TEXTS_BLOCK) };
+	struct slurm_tree made = { g_array_new(false, false, sizeof(struct slurm_switch)),
+				   g_ptr_array_new(), .texts = g_string_chunk_new(TEXTS_BLOCK) };
 	struct tree tree = { fabric, levels, entries, groups, servers, taken, .made = &made };
 
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (!levels[node])
 			continue;
 		g_array_append_val(sorted, node);
-		entries[node] = (struct entry){ .hosts = g_ptr_array_new(),
-						.children = g_array_new(false, false, sizeof(node_id)),
-						.parts = g_array_new(false, false, sizeof(node_id)) };
+		entries[node] =
+			(struct entry){ .hosts = g_ptr_array_new(),
+					.children = g_array_new(false, false, sizeof(node_id)),
+					.parts = g_array_new(false, false, sizeof(node_id)) };
 	}
 	g_array_sort_with_data(sorted, lowest_first, levels);
 	find_servers(&tree, hosts);

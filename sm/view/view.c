@@ -10,7 +10,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
 #include "sm/view/figures.h"
-#include "sm/view/trace.h"
+#include "sm/view/trace_servers.h"
 
 enum { LEAF_FRACTION = 4 }; /* a leaf has over a quarter as many hosts as the fullest switch */
 
@@ -123,7 +123,8 @@ static json_t *answer_topology(const struct snapshot *snapshot, const struct rea
 	FILE *out = open_memstream(&text, &size);
 
 	if (out)
-		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports, (const char **)hosts },
+		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports,
+					      (const char **)hosts },
 			      out);
 
 	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;
@@ -137,8 +138,8 @@ static json_t *answer_topology(const struct snapshot *snapshot, const struct rea
 static json_t *answer_trace(const struct snapshot *snapshot, const struct readings *readings,
 			    const json_t *arguments, struct error *err)
 {
-	return trace_path(snapshot, readings, json_text_at(arguments, "from"),
-			  json_text_at(arguments, "to"), err);
+	return trace_servers(snapshot, readings, json_text_at(arguments, "from"),
+			     json_text_at(arguments, "to"), err);
 }
 
 static void serve(struct subnet *subnet, struct control_call *call,

@@ -173,7 +173,8 @@ static int fetch_exact(struct directory *directory, const char *text, bool *foun
 	} else if (!directory->map && *text && strlen(text) <= DESCRIPTION_SIZE) {
 		failure = fetch(directory, "description", 0, text, &port, err);
 		/* That may be a server's name, and it may have other adapters. */
-		if (port != NO_PORT && g_str_equal(node_host_name(node_of(directory->fabric, port)).text, text))
+		if (port != NO_PORT &&
+		    g_str_equal(node_host_name(node_of(directory->fabric, port)).text, text))
 			port = NO_PORT;
 	}
 	*found = port != NO_PORT || other != NO_PORT;
@@ -211,9 +212,11 @@ static int add_ends(const struct fabric *fabric, const struct selected *one, GAr
 
 	for (unsigned number = 0; number <= fabric->nodes[one->node].port_count; number++) {
 		const struct port *end = port_of(fabric, one->node, number);
-		struct named_port named = { end->lid, end->guid, is_switch ? one->number : -1, false };
+		struct named_port named = { end->lid, end->guid, is_switch ? one->number : -1,
+					    false };
 
-		if (end->lid && (is_switch || one->port == NO_PORT || end == &fabric->ports[one->port]))
+		if (end->lid &&
+		    (is_switch || one->port == NO_PORT || end == &fabric->ports[one->port]))
 			g_array_append_val(ports, named);
 	}
 	if (ports->len == before)
@@ -241,6 +244,7 @@ int directory_resolve(struct directory *directory, const char *text, GArray *por
 	if (!selection)
 		return -ENOENT;
 	for (unsigned at = 0; at < selection->len && !failure; at++)
-		failure = add_ends(directory->fabric, &g_array_index(selection, struct selected, at), ports, err);
+		failure = add_ends(directory->fabric,
+				   &g_array_index(selection, struct selected, at), ports, err);
 	return failure;
 }

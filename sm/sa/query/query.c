@@ -116,11 +116,14 @@ static int add_node(struct inquiry *inquiry, const char *text)
 			"a %s belongs to no node, so \"%s\" cannot filter it; use FIELD=VALUE",
 			kind->name, text);
 	if (inquiry->node_count == most)
-		return error_set(inquiry->err, -EDOM, "\"%s\" is one node too many for `query %s`; join a list with commas",
-				 text, kind->name);
+		return error_set(
+			inquiry->err, -EDOM,
+			"\"%s\" is one node too many for `query %s`; join a list with commas", text,
+			kind->name);
 	GArray *ports = inquiry->ends[inquiry->node_count++];
 	/* The SA is asked about a virtual port by itself, so a plain list is taken apart here. */
-	g_auto(GStrv) names = g_strsplit(text, ",", kind->type == SA_MULTIPATH && !strchr(text, '[') ? 0 : 1);
+	g_auto(GStrv) names =
+		g_strsplit(text, ",", kind->type == SA_MULTIPATH && !strchr(text, '[') ? 0 : 1);
 	int failure = *names ? 0 : directory_resolve(inquiry->directory, text, ports, inquiry->err);
 
 	for (char **name = names; *name && !failure; name++)

@@ -117,10 +117,53 @@ static port_id nearer_end(struct program *program, port_id port)
 
 static struct port_order *find_order(const struct program *program, port_id port)
 {
+	struct port_key key = port_key_of(program->fabric, port);
+
 	for (unsigned i = 0; i < program->port_orders->len; i++)
-		if (port_key_find(program->fabric, &order_at(program, i)->port) == port)
+		if (port_key_equal(&order_at(program, i)->port, &key))
 			return order_at(program, i);
 	return NULL;
+}
+
+int port_control_check(struct program *program, port_id port, enum port_order_kind kind,
+		       struct error *err)
+{
+	const struct model *model = program->model;
+	const struct fabric *fabric = program->fabric;
+
+	if (!fabric->ports[port].number && node_is_switch(node_of(fabric, port)))
+		return error_set(err, -EINVAL,
+				 "%s is a switch; name one of its ports, as in leaf1[7]",
+				 node_name(fabric, fabric->ports[port].node).text);
+	if (kind != ORDER_ENABLE &&
+	    (port == model->self || fabric->ports[port].peer == model->self))
+		return error_set(err, -EPERM,
+				 "%s is the manager's own link; hand the fabric over to another "
+				 "manager first",
+				 cable_name(fabric, port).text);
+	port = nearer_end(program, port);
+	if (is_end_port(fabric, port))
+		return error_set(
+			err, -EINVAL,
+			"%s has no cable to a switch; name a switch's port, as in leaf1[7]",
+			port_name(fabric, port).text);
+
+	const struct port_order *standing = find_order(program, port);
+
+	if (standing && standing->kind == ORDER_DISABLE && kind == ORDER_RESET)
+		return error_set(err, -EINVAL, "%s is disabled; `maism port enable` brings it back",
+				 port_name(fabric, port).text);
+	return 0;
+}
+
+void port_control_find_behind(const struct program *program, struct port_key far, GArray *ports)
+{
+	for (unsigned i = 0; i < program->port_orders->len; i++) {
+		port_id near = port_key_find(program->fabric, &order_at(program, i)->port);
+
+		if (near != NO_PORT && is_far_end(order_at(program, i), far))
+			g_array_append_val(ports, near);
+	}
 }
 
 int port_control_order(struct program *program, port_id *port, enum port_order_kind kind,
@@ -128,34 +171,18 @@ int port_control_order(struct program *program, port_id *port, enum port_order_k
 {
 	struct model *model = program->model;
 	const struct fabric *fabric = program->fabric;
-
-	if (!fabric->ports[*port].number && node_is_switch(node_of(fabric, *port)))
-		return error_set(err, -EINVAL,
-				 "%s is a switch; name one of its ports, as in leaf1[7]",
-				 node_name(fabric, fabric->ports[*port].node).text);
-	if (kind != ORDER_ENABLE &&
-	    (*port == model->self || fabric->ports[*port].peer == model->self))
-		return error_set(err, -EPERM,
-				 "%s is the manager's own link; hand the fabric over to another "
-				 "manager first",
-				 cable_name(fabric, *port).text);
 	bool names_host = is_end_port(fabric, *port);
+	int failure = port_control_check(program, *port, kind, err);
 
+	if (failure)
+		return failure;
 	*port = nearer_end(program, *port);
-	if (is_end_port(fabric, *port))
-		return error_set(
-			err, -EINVAL,
-			"%s has no cable to a switch; name a switch's port, as in leaf1[7]",
-			port_name(fabric, *port).text);
 
 	struct port_order order = { port_key_of(fabric, *port),
 				    port_key_of(fabric, fabric->ports[*port].peer), names_host,
 				    kind };
 	struct port_order *standing = find_order(program, *port);
 
-	if (standing && standing->kind == ORDER_DISABLE && kind == ORDER_RESET)
-		return error_set(err, -EINVAL, "%s is disabled; `maism port enable` brings it back",
-				 port_name(fabric, *port).text);
 	if (standing && !order.far_end.number)
 		order.far_end = standing->far_end;
 	if (standing)

@@ -89,9 +89,15 @@ enum port_order_kind { ORDER_DISABLE, ORDER_ENABLE, ORDER_RESET };
 void port_control_load(struct program *program);
 /* The same within a term: a port whose order has been withdrawn is enabled. */
 void port_control_reload(struct program *program);
-/* `port` is either end of the cable. It becomes the switch port that will be acted on. */
+/* `port` is either end of the cable. This only says whether the order would be taken. */
+int port_control_check(struct program *program, port_id port, enum port_order_kind kind,
+		       struct error *err);
+/* `port` becomes the switch port that will be acted on. */
 int port_control_order(struct program *program, port_id *port, enum port_order_kind kind,
 		       struct error *err);
+/* Appends the ports that were disabled with this one behind them; with number 0, any of its node.
+ */
+void port_control_find_behind(const struct program *program, struct port_key far, GArray *ports);
 /* Before anything is planned, so that what is shut out is never routed to or activated. */
 void port_control_apply(struct program *program);
 /* Links have changed, so the pass should start again. */

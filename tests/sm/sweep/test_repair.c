@@ -242,8 +242,7 @@ START_TEST(stranding_hosts_needs_force)
 {
 	struct testbed_daemon *master = bring_up("fattree2:4", NULL);
 
-	incident_refused(master, "drain", "{\"target\": \"leaf2\"}",
-			 "They are: node00004 mlx5_0[1], node00005 mlx5_0[1]");
+	incident_refused(master, "drain", "{\"target\": \"leaf2\"}", "They are: node[00004-00005]");
 	ck_assert(!holds(master, "leaf2"));
 	incident_order(master, "drain", "{\"target\": \"leaf2\", \"force\": true}");
 	incident_order(master, "drain", "{\"target\": \"spine0\"}");

@@ -41,8 +41,10 @@ static json_t *compare_with(struct fabric *found, const char *text, unsigned fla
 	struct cabling_plan *plan;
 	struct error err;
 
-	ck_assert_msg(!(strchr(text, '\n') ? cabling_plan_parse("plan", text, found->dialect, &plan, &err) :
-					     cabling_plan_load(text, found->dialect, &plan, &err)), "%s", err.text);
+	ck_assert_msg(!(strchr(text, '\n') ?
+				cabling_plan_parse("plan", text, found->dialect, &plan, &err) :
+				cabling_plan_load(text, found->dialect, &plan, &err)),
+		      "%s", err.text);
 
 	json_t *diff = diff_cabling(plan, found, flags);
 
@@ -113,20 +115,26 @@ END_TEST
 START_TEST(a_link_is_held_to_as_much_of_its_rate_as_the_plan_gives)
 {
 #define ARROW(text) "X leaf0\n P1 " text " HCA_1 node00000 P1\n"
-#define SHEET(mbps) "StartDevice,StartPort,EndDevice,EndPort,Speed\nleaf0,1,node00000,mlx5_0," mbps "\n"
+#define SHEET(mbps)                                                                                \
+	"StartDevice,StartPort,EndDevice,EndPort,Speed\nleaf0,1,node00000,mlx5_0," mbps "\n"
 	static const struct {
 		const char *plan;
 		bool is_met;
 	} cases[] = {
-		{ ARROW("->"), true },		{ ARROW("-2x->"), true },      { ARROW("-4x->"), false },
-		{ ARROW("-2x-25G->"), true },	{ ARROW("-4x-25G->"), false }, { ARROW("-1x-100G->"), false },
-		{ SHEET(""), true },		{ SHEET("100000"), true },     { SHEET("200000"), false },
+		{ ARROW("->"), true },	       { ARROW("-2x->"), true },
+		{ ARROW("-4x->"), false },     { ARROW("-2x-25G->"), true },
+		{ ARROW("-4x-25G->"), false }, { ARROW("-1x-100G->"), false },
+		{ SHEET(""), true },	       { SHEET("100000"), true },
+		{ SHEET("200000"), false },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		json_auto_t *diff = compare_with(sample_fabric("fattree2:4,rate=2xHDR"), cases[i].plan, COMPARE_PART);
+		json_auto_t *diff = compare_with(sample_fabric("fattree2:4,rate=2xHDR"),
+						 cases[i].plan, COMPARE_PART);
 
-		ck_assert_msg(matches(diff) == cases[i].is_met && count(diff, "degraded") == !cases[i].is_met, "case %zu", i);
+		ck_assert_msg(matches(diff) == cases[i].is_met &&
+				      count(diff, "degraded") == !cases[i].is_met,
+			      "case %zu", i);
 		ck_assert_int_eq(json_integer_at(diff, "outside_links"), 15);
 	}
 }
@@ -135,7 +143,9 @@ END_TEST
 START_TEST(a_plan_of_a_part_still_sees_its_own_faults)
 {
 	json_auto_t *diff = compare_with(sample_fabric("fattree2:4"),
-		"X leaf0\n P3 -> X spine0 P1\n P1 -> HCA_1 node00002 P1\nX leaf1\n P4 -> X spine1 P2\n", COMPARE_PART);
+					 "X leaf0\n P3 -> X spine0 P1\n P1 -> HCA_1 node00002 "
+					 "P1\nX leaf1\n P4 -> X spine1 P2\n",
+					 COMPARE_PART);
 
 	ck_assert(!matches(diff));
 	ck_assert_uint_eq(count(diff, "miswired"), 1);
@@ -147,12 +157,15 @@ END_TEST
 static void replace(struct fabric *fabric, const char *name)
 {
 	node_id old = sample_node(fabric, name);
-	node_id node = fabric_add_node(fabric, NODE_SWITCH, 0xabc000 + old, fabric->nodes[old].port_count);
+	node_id node =
+		fabric_add_node(fabric, NODE_SWITCH, 0xabc000 + old, fabric->nodes[old].port_count);
 
-	g_strlcpy(fabric->nodes[node].description, "Quantum Mellanox Technologies", DESCRIPTION_SIZE);
+	g_strlcpy(fabric->nodes[node].description, "Quantum Mellanox Technologies",
+		  DESCRIPTION_SIZE);
 	for (unsigned number = 1; number <= fabric->nodes[old].port_count; number++)
 		if (port_of(fabric, old, number)->peer != NO_PORT)
-			fabric_connect(fabric, port_id_of(fabric, node, number), port_of(fabric, old, number)->peer);
+			fabric_connect(fabric, port_id_of(fabric, node, number),
+				       port_of(fabric, old, number)->peer);
 	fabric_remove_node(fabric, old);
 }
 
@@ -160,7 +173,8 @@ START_TEST(replaced_switches_are_known_by_their_neighbours)
 {
 	for (unsigned is_miswired = 0; is_miswired < 2; is_miswired++) {
 		struct fabric *found = sample_fabric("fattree3:4");
-		port_id ends[] = { sample_port(found, "node00000"), sample_port(found, "node00001") };
+		port_id ends[] = { sample_port(found, "node00000"),
+				   sample_port(found, "node00001") };
 
 		replace(found, "leaf0-0");
 		replace(found, "spine0-0");
@@ -182,13 +196,16 @@ END_TEST
 
 START_TEST(a_part_cabled_to_the_wrong_switch_is_no_replacement)
 {
-	json_auto_t *diff = compare_with(sample_fabric("fattree2:8"),
-		"X spine9\n P1 -> X leaf0 P5\n P2 -> X leaf1 P5\n", COMPARE_PART);
+	json_auto_t *diff =
+		compare_with(sample_fabric("fattree2:8"),
+			     "X spine9\n P1 -> X leaf0 P5\n P2 -> X leaf1 P5\n", COMPARE_PART);
 
 	ck_assert_uint_eq(count(diff, "miswired"), 2);
 }
 END_TEST
 
-SUITE("matching", a_link_is_held_to_as_much_of_its_rate_as_the_plan_gives, a_plan_of_a_part_still_sees_its_own_faults,
- replaced_switches_are_known_by_their_neighbours, a_part_cabled_to_the_wrong_switch_is_no_replacement, a_plan_by_name_matches_without_the_links_inside_switches,
-      loose_names_hide_no_miswiring, a_plan_that_has_one_internal_link_needs_all)
+SUITE("matching", a_link_is_held_to_as_much_of_its_rate_as_the_plan_gives,
+      a_plan_of_a_part_still_sees_its_own_faults, replaced_switches_are_known_by_their_neighbours,
+      a_part_cabled_to_the_wrong_switch_is_no_replacement,
+      a_plan_by_name_matches_without_the_links_inside_switches, loose_names_hide_no_miswiring,
+      a_plan_that_has_one_internal_link_needs_all)

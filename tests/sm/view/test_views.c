@@ -107,8 +107,7 @@ START_TEST(slurm_gets_a_tree_whatever_the_cabling)
 			 "SwitchName=leaf0-3 Switches=leaf0,leaf0-2\nSwitchName=spine1 "
 			 "Switches=leaf0,leaf0-2\n");
 	ck_assert(g_str_has_suffix(
-		of_ring,
-		"SwitchName=sw2 Nodes=node00002\nSwitchName=fabric Switches=sw[0-2]\n"));
+		of_ring, "SwitchName=sw2 Nodes=node00002\nSwitchName=fabric Switches=sw[0-2]\n"));
 	ck_assert_contains(of_mixed, "SwitchName=spine0-hosts Nodes=node00000\nSwitchName=spine0 "
 				     "Switches=spine0-hosts,leaf[0-1]\n");
 	shared_release(tree);
@@ -121,7 +120,8 @@ START_TEST(a_rail_group_is_one_leaf_and_a_stray_cable_merges_no_more)
 {
 	struct fabric *fabric = sample_fabric("fattree2:8,rails=4");
 	const char *const hosts[] = { "NODE00000", "node00001", "node00005", "node00099", NULL };
-	port_id ends[] = { sample_port(fabric, "node00000 mlx5_0"), sample_port(fabric, "node00004 mlx5_0") };
+	port_id ends[] = { sample_port(fabric, "node00000 mlx5_0"),
+			   sample_port(fabric, "node00004 mlx5_0") };
 	port_id first = fabric->ports[ends[0]].peer;
 
 	fabric_connect(fabric, ends[0], fabric->ports[ends[1]].peer);
@@ -130,7 +130,8 @@ START_TEST(a_rail_group_is_one_leaf_and_a_stray_cable_merges_no_more)
 	describe(fabric, "leaf4", "MF0;leaf4:MQM8700/U1");
 
 	g_autofree char *tree = render(fabric, NULL, "slurm");
-	g_autofree char *blocks = sample_output(view_write_slurm_blocks(&(struct view){ fabric, .hosts = hosts }, out));
+	g_autofree char *blocks = sample_output(
+		view_write_slurm_blocks(&(struct view){ fabric, .hosts = hosts }, out));
 
 	ck_assert_contains(tree, "# The rails leaf[0-3]\nSwitchName=leaf0 Nodes=node[00000-00003]\n"
 				 "# The rails leaf[4-7]\nSwitchName=leaf4 Nodes=node[00004-00007]\n"
@@ -254,7 +255,8 @@ START_TEST(a_plan_needs_no_real_guids_and_may_be_a_port_list)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(same); i++) {
 		struct fabric *one = sample_fabric(records), *other = sample_fabric(same[i]);
-		json_auto_t *forth = diff_cabling(&(struct cabling_plan){ .fabric = one }, other, 0);
+		json_auto_t *forth =
+			diff_cabling(&(struct cabling_plan){ .fabric = one }, other, 0);
 		json_auto_t *back = diff_cabling(&(struct cabling_plan){ .fabric = other }, one, 0);
 
 		ck_assert(json_is_true(json_object_get(forth, "matches")) &&
@@ -267,6 +269,7 @@ START_TEST(a_plan_needs_no_real_guids_and_may_be_a_port_list)
 END_TEST
 
 SUITE("views", a_hostile_description_stays_text, levels_rise_from_the_leaves,
-      slurm_gets_a_tree_whatever_the_cabling, a_rail_group_is_one_leaf_and_a_stray_cable_merges_no_more, load_and_health_are_shown,
+      slurm_gets_a_tree_whatever_the_cabling,
+      a_rail_group_is_one_leaf_and_a_stray_cable_merges_no_more, load_and_health_are_shown,
       a_trace_shows_each_hop_and_where_it_ends, a_diff_sorts_cables_into_missing_extra_and_miswired,
       a_plan_needs_no_real_guids_and_may_be_a_port_list)
