@@ -91,10 +91,12 @@ static bool scan_index(struct scan *scan, uint32_t *number)
 	return true;
 }
 
-static void scan_port_guid(struct scan *scan, uint64_t *guid)
+static bool scan_port_guid(struct scan *scan, uint64_t *guid)
 {
-	if (scan_char(scan, '(') && scan_hex(scan, guid))
-		scan_char(scan, ')');
+	if (!scan_char(scan, '(') || !scan_hex(scan, guid))
+		return false;
+	scan_char(scan, ')');
+	return true;
 }
 
 static void scan_address(struct scan *scan, uint32_t *lid, uint32_t *lmc)
@@ -214,7 +216,7 @@ static int read_port(struct reader *reader, uint32_t number)
 	struct fabric *fabric = reader->builder->fabric;
 	const struct node *node = &fabric->nodes[reader->node];
 	struct cable_end end = { .port = node->first_port + number, .line = scan->line };
-	uint64_t guid = node->guid + number, given = 0, far_guid;
+	uint64_t guid = node->guid + number, far_guid;
 	uint32_t lid = 0, lmc = 0;
 
 	if (!number || number > node->port_count)
@@ -223,9 +225,8 @@ static int read_port(struct reader *reader, uint32_t number)
 				     number,
 				     g_array_index(reader->builder->lines, unsigned, reader->node),
 				     node->port_count);
-	scan_port_guid(scan, &given);
-	if (!node_is_switch(node))
-		guid = given ?: builder_made_up(reader->builder, guid);
+	if (!scan_port_guid(scan, &guid) && !node_is_switch(node))
+		builder_made_up(reader->builder, guid);
 	if (!scan_key(scan, &end.far_node) || !scan_index(scan, &end.far_number))
 		return fail(reader,
 			    "the cable's far end is unreadable; write it as in: [1] \"name\"[2]");

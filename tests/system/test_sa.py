@@ -201,3 +201,23 @@ def test_an_observer_stores_the_groups_for_a_later_takeover(folder):
         opensm.kill()
         fabric.maism(host=ASKER)
         assert groups_after_takeover(fabric) == before
+
+
+def test_query_lists_each_route_by_name_and_takes_servers(folder):
+    (folder / "policy").write_text("subnet: {lmc: 1}\n")
+    with Simulator("fattree2:4,rails=2", folder) as fabric:
+        fabric.maism("--policy", folder / "policy", host="node00000 mlx5_0")
+        fabric.await_active()
+        asker = "node00003 mlx5_0"
+        fabric.await_text("master", asker, MAISM, "query", "sm")
+        lines = fabric.run(asker, MAISM, "query", "lft", "leaf[0-1]").stdout.splitlines()
+        blocks = json.loads(fabric.run(asker, MAISM, "query", "lft", "leaf[0-1]", "--json").stdout)
+        adapters = json.loads(fabric.run(asker, MAISM, "query", "node", "node00001", "--json").stdout)
+    assert re.split(r"  +", lines[0]) == ["NAME", "LID", "TO NAME", "TO LID", "PORT"]
+    assert len(set(map(len, lines))) == 1
+    rows = [re.split(r"  +", line) for line in lines[1:]]
+    assert [(row[0], int(row[3]), int(row[4])) for row in rows] == [
+        (block["name"], 64 * block["block"] + at, port)
+        for block in blocks for at, port in enumerate(block["ports"]) if port != 255]
+    assert len({row[2] for row in rows} - {"-"}) == HOSTS + SWITCHES and len(adapters) == 2
+    assert "-" not in {row[2] for row in rows}

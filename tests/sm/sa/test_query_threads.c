@@ -97,7 +97,7 @@ START_TEST(both_dialects_read_alike)
 			    "\"join_state\":[\"full\",\"send_only_full\"]");
 		assert_says(&asking, false, "service", "\"service_name\":\"a\\\"b?\"");
 		assert_says(&asking, true, "sm", "\"priority\":3,\"state\":\"master\"");
-		assert_says(&asking, true, "lft|leaf1", "\"to_name\":\"node00003 mlx5_0\"");
+		assert_says(&asking, false, "lft|leaf1", "{\"name\":\"leaf1\"");
 		assert_says(&asking, true, "mft|leaf1",
 			    dialect ? "\"mlid\":\"0xc010\",\"ports\":[112,113,117,120]" :
 				      "\"mlid\":\"0xc040\",\"ports\":[16,17,21,24]");
@@ -139,7 +139,8 @@ START_TEST(a_node_may_be_named_in_any_way)
 		ck_assert_uint_eq(asking.count, 1);
 	}
 	ck_assert_ptr_null(strstr(run(&asking, true, "link"), "null"));
-	ck_assert_ptr_null(strstr(run(&asking, true, "lft|leaf0"), "null"));
+	ck_assert_uint_eq(count(&asking, "node|node000[08-11],leaf0"), 5);
+	ck_assert_uint_eq(count(&asking, "link|leaf1[1],leaf0"), 1 + count(&asking, "link|leaf0"));
 	asking.map = name_map_parse(map);
 	assert_says(&asking, true, "link|login", "[{\"name\":\"login\"");
 	finish(&asking, rig);
