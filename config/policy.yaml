@@ -99,9 +99,9 @@ sweep:
 # How routes are made.
 routing:
 
-  # Data lanes that routes may use, as --vls. More than 1 is safe only if every application asks the
-  # SA for its SL. A change needs a restart.
-  #lanes: 1
+  # The most data lanes that routes may use, as --vls. They take two at most, where that helps and
+  # QoS leaves room. A change needs a restart.
+  #lanes: 2
 
   # The router to try first.
   #router: auto
@@ -392,11 +392,11 @@ qos:
   # A path takes the first rule whose conditions all hold.
   #rules: []
 
-  # Whether a query that names an SL gets it whatever its class, provided that routes use one lane.
+  # Whether a query that names an SL gets it whatever its class.
   #any_sl: false
 
   # How many 4 KiB of priority traffic may pass before another packet gets a turn. 255 is no limit.
   #high_limit: 16
 
-  # Tables to write as they are, in place of shares and priorities. They need routing.lanes to be 1.
+  # Tables to write as they are, in place of shares and priorities. Routes then keep to one lane.
   #tables:

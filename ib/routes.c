@@ -130,7 +130,7 @@ static void destroy(void *object)
 		if (routes->lft[node])
 			shared_release(routes->lft[node]);
 	g_free(routes->lft);
-	g_free(routes->lane);
+	shared_release(routes->lanes);
 	g_free(routes->tree_uplink);
 	shared_release(routes->groups);
 	g_free(routes);
@@ -144,8 +144,6 @@ struct routes *routes_new(uint32_t node_count, lid_t top)
 	routes->node_count = node_count;
 	routes->top = top;
 	routes->lft = g_new0(struct lft *, node_count);
-	routes->lane_count = 1;
-	routes->lane = g_malloc0(top + 1);
 	routes->tree_uplink = memset(g_malloc(node_count + 1), NO_ROUTE, node_count);
 	return routes;
 }
@@ -161,8 +159,7 @@ struct routes *routes_copy(const struct routes *routes, uint32_t node_count, lid
 		if (lft)
 			copy->lft[node] = lft->size <= top ? lft_new(top, lft) : shared_hold(lft);
 	}
-	copy->lane_count = routes->lane_count;
-	memcpy(copy->lane, routes->lane, MIN(top, routes->top) + 1);
+	copy->lanes = shared_hold(routes->lanes);
 	memcpy(copy->tree_uplink, routes->tree_uplink, common);
 	copy->groups = shared_hold(routes->groups);
 	return copy;

@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "ib/fabric.h"
+#include "ib/lanes.h"
 
-enum { LFT_BLOCK = 64, NO_ROUTE = 0xff, LANES_MAX = 8 };
+enum { LFT_BLOCK = 64, NO_ROUTE = 0xff };
 
 struct lft {
 	struct shared shared;
@@ -26,11 +26,9 @@ struct routes {
 	uint32_t node_count;
 	lid_t top; /* every table covers LIDs 0 to this */
 	struct lft **lft; /* by node; NULL where there is none */
-	/* All traffic to one LID keeps to one lane. QoS classes multiply lanes, never mix them. */
-	unsigned lane_count;
-	uint8_t *lane; /* by destination LID */
+	const struct lanes *lanes; /* held: the split cables that the tables count on */
 	/*
-	 * The spanning tree that every multicast group prunes, on lane 0. By node: a switch's port
+	 * The spanning tree that every multicast group prunes. By node: a switch's port
 	 * towards the root, 0 on a root, NO_ROUTE off the tree.
 	 */
 	uint8_t *tree_uplink;

@@ -34,6 +34,6 @@ int lane_dump_read_levels(struct lane_dump *dump, FILE *in, const char *name, st
 int lane_dump_read_maps(struct lane_dump *dump, FILE *in, const char *name, struct error *err);
 struct traffic lane_dump_traffic(const struct lane_dump *dump);
 
-/* Both write nothing for routes that use one lane. */
+/* Both write nothing for routes that use one lane. Any SL will do, and the first gives 0. */
 void dumps_write_levels(const struct fabric *fabric, const struct routes *routes, FILE *out);
 void dumps_write_maps(const struct fabric *fabric, const struct routes *routes, FILE *out);

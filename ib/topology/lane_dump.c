@@ -194,27 +194,25 @@ void dumps_write_levels(const struct fabric *fabric, const struct routes *routes
 {
 	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
 
-	for (lid_t lid = 1; routes->lane_count > 1 && lid <= routes->top; lid++)
+	for (lid_t lid = 1; routes->lanes && lid <= routes->top; lid++)
 		if (owners[lid] != NO_PORT)
-			fprintf(out, "0 %u %u\n", lid, routes->lane[lid]);
+			fprintf(out, "0 %u 0\n", lid);
 }
 
 void dumps_write_maps(const struct fabric *fabric, const struct routes *routes, FILE *out)
 {
-	g_autoptr(GString) map = g_string_new(NULL);
+	static const char *const maps[] = { "0x00 0x00 0x00 0x00 0x00 0x00 0x00 0x00",
+					    "0x11 0x11 0x11 0x11 0x11 0x11 0x11 0x11" };
 
-	if (routes->lane_count <= 1)
-		return;
-	for (unsigned sl = 0; sl < SLS; sl += 2)
-		g_string_append_printf(map, " 0x%x%x", sl % routes->lane_count,
-				       (sl + 1) % routes->lane_count);
-	for (port_id id = 0; id < fabric->port_count; id++) {
+	for (port_id id = 0; routes->lanes && id < fabric->port_count; id++) {
 		const struct node *node = node_of(fabric, id);
 
 		for (unsigned in = 0; node_is_switch(node) && fabric->ports[id].peer != NO_PORT &&
 				      in <= node->port_count;
 		     in++)
-			fprintf(out, "0x%016" PRIx64 " %u %u%s\n", node->guid, in,
-				fabric->ports[id].number, map->str);
+			fprintf(out, "0x%016" PRIx64 " %u %u %s\n", node->guid, in,
+				fabric->ports[id].number,
+				maps[lanes_of_turn(routes->lanes, fabric, node->first_port + in,
+						   id)]);
 	}
 }

@@ -77,17 +77,11 @@ static bool follow_top_and_lanes(struct follower *follower)
 
 	if (follower->doubts_top)
 		map->top = fabric_top_lid(follower->fabric);
-	if (map->top / LFT_BLOCK + 1 != map->size / LFT_BLOCK || routes->top < map->top ||
-	    routes->lane_count != map->lane_count)
-		return false;
-	if (!memcmp(map->given_lane, routes->lane, map->top + 1))
-		return true;
-	for (lid_t lid = 0; lid <= map->top; lid++) {
-		if (map->given_lane[lid] != routes->lane[lid] && !map->unheld[lid])
-			follower->stale[map->home[lid]] = true;
-		map->given_lane[lid] = routes->lane[lid];
-	}
-	return true;
+	for (port_id id = 0; map->lanes != routes->lanes && id < map->port_count; id++)
+		if (lanes_split(map->lanes, id) != lanes_split(routes->lanes, id))
+			doubt_node(follower, map->notes[id].node);
+	lanes_assign(&map->lanes, routes->lanes);
+	return map->top / LFT_BLOCK + 1 == map->size / LFT_BLOCK && routes->top >= map->top;
 }
 
 static bool follow_cables(struct follower *follower, GArray *recabled)
@@ -131,7 +125,7 @@ static bool follow_lids(struct follower *follower, GArray *changed)
 		if (map->unheld[lid])
 			map->home[lid] = map->part[lid] = NOWHERE;
 	}
-	return !map->clash_count && !map->lane_missing && changed->len <= map->size / LOOKUP_COST;
+	return !map->clash_count && changed->len <= map->size / LOOKUP_COST;
 }
 
 static void list_differences(const struct switch_map *map, uint32_t s, const struct lft *lft,
@@ -184,8 +178,7 @@ bool switch_map_follow(struct switch_map *map, const struct fabric *fabric,
 	g_autofree bool *stale = g_new0(bool, map->switch_count + 1);
 	struct follower follower = { map, fabric, routes, .stale = stale };
 
-	return !map->clash_count && !map->lane_missing && follow_nodes(map, fabric) &&
-	       follow_ports(&follower) && follow_top_and_lanes(&follower) &&
-	       follow_cables(&follower, changes->recabled) &&
+	return !map->clash_count && follow_nodes(map, fabric) && follow_ports(&follower) &&
+	       follow_top_and_lanes(&follower) && follow_cables(&follower, changes->recabled) &&
 	       follow_lids(&follower, changes->lids) && follow_tables(&follower, changes);
 }

@@ -80,10 +80,9 @@ void losses_trace(const struct switch_map *map, lid_t lid, bool hosts_only, uint
 		  struct lid_losses *losses)
 {
 	uint32_t home = map->home[lid];
-	bool has_lane = map->given_lane[lid] == map->lane[lid];
 
 	memset(fates, FATE_UNKNOWN, map->switch_count);
-	if (has_lane && map->switches[home].table[lid] == map->home_port[lid])
+	if (map->switches[home].table[lid] == map->home_port[lid])
 		fates[home] = FATE_ARRIVES;
 	for (uint32_t s = 0; s < map->switch_count; s++) {
 		if (map->switches[s].part != map->part[lid] ||
@@ -92,11 +91,10 @@ void losses_trace(const struct switch_map *map, lid_t lid, bool hosts_only, uint
 		settle(map, s, lid, fates);
 		if (fates[s] == FATE_ARRIVES)
 			continue;
-		bool is_example = has_lane && makes_better_example(map, lid, s, losses);
+		bool is_example = makes_better_example(map, lid, s, losses);
 		uint32_t at = is_example ? last_stop(map, s, lid) : s;
 
-		losses_add(map, lid, s, at, has_lane ? cause_at(map, at, lid) : LOSS_NO_LANE,
-			   losses);
+		losses_add(map, lid, s, at, cause_at(map, at, lid), losses);
 	}
 }
 

@@ -48,10 +48,15 @@ bool map_exits_of(struct switch_map *map, const struct fabric *fabric, uint32_t 
 
 			exit.to = map->switch_of[far->node];
 			exit.far_port = far->number;
+			exit.split = exit.to != NOWHERE &&
+				     lanes_split(map->lanes, port_id_of(fabric, at->node, p));
 			at->has_hosts |= exit.to == NOWHERE;
 		}
-		recabled |= exit.to != map->exits[at->first_exit + p].to;
-		map->exits[at->first_exit + p] = exit;
+		struct mapped_exit *old = &map->exits[at->first_exit + p];
+
+		recabled |= exit.to != old->to || exit.split != old->split ||
+			    (exit.to != NOWHERE && exit.far_port != old->far_port);
+		*old = exit;
 	}
 	return recabled;
 }
@@ -119,8 +124,6 @@ static void take_tables(struct switch_map *map, const struct fabric *fabric,
 		at->table = at->lft->port;
 		at->tree_uplink = copy->tree_uplink[at->node];
 	}
-	map->given_lane = memcpy(filled(map->size, 1, 0), copy->lane, map->top + 1);
-	map->lane_count = CLAMP(copy->lane_count, 1, LANES_MAX);
 	shared_release(copy);
 }
 
@@ -142,10 +145,7 @@ static void add_lids(struct switch_map *map, const struct fabric *fabric, uint32
 			clashes = true;
 			continue;
 		}
-		uint8_t lane = map->given_lane[lid] < map->lane_count ? map->given_lane[lid] : 0;
-
-		if (changed &&
-		    (map->home[lid] != s || map->home_port[lid] != p || map->lane[lid] != lane))
+		if (changed && (map->home[lid] != s || map->home_port[lid] != p))
 			g_array_append_val(changed, lid);
 		map->unheld[lid] = 0;
 		map->home[lid] = s;
@@ -153,8 +153,6 @@ static void add_lids(struct switch_map *map, const struct fabric *fabric, uint32
 		map->part[lid] = at->part;
 		map->next_lid[lid] = at->first_lid;
 		at->first_lid = lid;
-		map->lane[lid] = lane;
-		map->lane_missing |= lane != map->given_lane[lid];
 	}
 }
 
@@ -173,7 +171,6 @@ void map_lids_of(struct switch_map *map, const struct fabric *fabric, uint32_t s
 static void map_lids(struct switch_map *map, const struct fabric *fabric)
 {
 	map->unheld = filled(map->size, 1, 0xff);
-	map->lane = filled(map->size, 1, 0);
 	map->home_port = filled(map->size, 1, 0);
 	map->home = filled(map->size, sizeof(uint32_t), 0xff);
 	map->part = filled(map->size, sizeof(uint32_t), 0xff);
@@ -188,6 +185,7 @@ struct switch_map *switch_map_new(const struct fabric *fabric, const struct rout
 
 	map->top = fabric_top_lid(fabric);
 	map->size = (map->top / LFT_BLOCK + 1) * LFT_BLOCK;
+	map->lanes = shared_hold(routes->lanes);
 	number_switches(map, fabric);
 	map_cables(map, fabric);
 	take_tables(map, fabric, routes);
@@ -199,14 +197,14 @@ void switch_map_free(struct switch_map *map)
 {
 	if (!map)
 		return;
-	void *arrays[] = { map->switches, map->exits,	  map->switch_of, map->unheld,
-			   map->lane,	  map->home_port, map->home,	  map->part,
-			   map->next_lid, map->notes,	  map->given_lane };
+	void *arrays[] = { map->switches, map->exits, map->switch_of, map->unheld, map->home_port,
+			   map->home,	  map->part,  map->next_lid,  map->notes };
 
 	for (uint32_t s = 0; s < map->switch_count; s++)
 		shared_release(map->switches[s].lft);
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_free(arrays[i]);
 	shared_release(map->blank);
+	shared_release(map->lanes);
 	g_free(map);
 }

@@ -27,6 +27,7 @@ struct mapped_switch {
 struct mapped_exit {
 	uint32_t from, to; /* switches; `to` is NOWHERE unless the cable leads to one */
 	uint8_t port, far_port;
+	bool split; /* it leads to a switch, on two lanes */
 };
 
 /* All that a map depends on. */
@@ -49,10 +50,9 @@ struct switch_map {
 
 	lid_t top, size; /* of each table and each array by LID: a multiple of LFT_BLOCK */
 	uint8_t *unheld; /* 0xff for a LID that no switch delivers, or else 0 */
-	uint8_t *given_lane, *lane, *home_port;
+	uint8_t *home_port;
 	uint32_t *home, *part, *next_lid;
-	unsigned lane_count;
-	bool lane_missing; /* some LID's is beyond the routes' count; it is mapped on lane 0 */
+	const struct lanes *lanes; /* held */
 
 	uint32_t clash_count;
 	port_id clash[2];
@@ -69,7 +69,7 @@ struct entry {
 
 struct map_changes {
 	GArray *recabled; /* switches */
-	GArray *lids; /* that have a new holder or lane */
+	GArray *lids; /* that have a new holder */
 	GArray *entries; /* that differ, for the other LIDs that are held */
 };
 
@@ -80,11 +80,12 @@ struct map_changes {
 bool switch_map_follow(struct switch_map *map, const struct fabric *fabric,
 		       const struct routes *routes, struct map_changes *changes);
 
-/* The steps that both take. The first returns whether a cable leads to another switch now. */
+/* The steps that both take. The first returns whether a cable leads elsewhere now, or has other
+ * lanes. */
 bool map_exits_of(struct switch_map *map, const struct fabric *fabric, uint32_t s);
 /* By switch. Free with g_free(). */
 uint32_t *map_find_parts(const struct switch_map *map, const struct fabric *fabric);
-/* Adds to `changed`, unless that is NULL, the LIDs that had another holder or lane. */
+/* Adds to `changed`, unless that is NULL, the LIDs that had another holder. */
 void map_lids_of(struct switch_map *map, const struct fabric *fabric, uint32_t s, GArray *changed);
 
 static inline struct port_note port_note_of(const struct port *port)
@@ -95,6 +96,26 @@ static inline struct port_note port_note_of(const struct port *port)
 static inline unsigned map_exit_port(const struct switch_map *map, uint32_t exit)
 {
 	return map->exits[exit].port;
+}
+
+/* Whether a neighbour sends a LID to this switch. If none does, its packets all start here. */
+static inline bool map_relays(const struct switch_map *map, uint32_t s, lid_t lid)
+{
+	const struct mapped_switch *at = &map->switches[s];
+
+	for (unsigned p = 1; p <= at->port_count; p++) {
+		const struct mapped_exit *exit = &map->exits[at->first_exit + p];
+
+		if (exit->to != NOWHERE && map->switches[exit->to].table[lid] == exit->far_port)
+			return true;
+	}
+	return false;
+}
+
+/* Whether a switch may wait for the packets for a LID that have left by this exit. */
+static inline bool map_binds(const struct switch_map *map, uint32_t exit, lid_t lid)
+{
+	return !map->exits[exit].split || map_relays(map, map->exits[exit].from, lid);
 }
 
 /* The port that holds a LID. */

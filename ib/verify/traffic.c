@@ -22,10 +22,11 @@ static unsigned lane_through(const struct walk *walk, uint32_t s, unsigned in, u
 			     unsigned sl)
 {
 	const struct traffic *traffic = walk->traffic;
+	const struct mapped_switch *at = &walk->map->switches[s];
+	const struct mapped_exit *exits = &walk->map->exits[at->first_exit];
 
-	return traffic->lane ?
-		       traffic->lane(traffic->context, walk->map->switches[s].node, in, out, sl) :
-		       sl;
+	return traffic->lane ? traffic->lane(traffic->context, at->node, in, out, sl) :
+			       exits[out].split && exits[in].to != NOWHERE;
 }
 
 static void note_turn(struct walk *walk, uint32_t channel, uint32_t next, lid_t lid)
@@ -87,7 +88,7 @@ static uint32_t send_from(struct walk *walk, uint32_t s, lid_t lid)
 			traffic->levels ?
 				traffic->levels(traffic->context,
 						in ? walk->fabric->ports[port].peer : port, lid) :
-				1U << walk->map->lane[lid];
+				1;
 
 		for (; levels; levels &= levels - 1) {
 			uint32_t dropped = follow(walk, s, in, __builtin_ctz(levels), lid);
@@ -130,7 +131,7 @@ bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
 		    const struct traffic *traffic, struct verdict *verdict)
 {
 	struct switch_map *map = switch_map_new(fabric, routes);
-	unsigned lanes = traffic->levels || traffic->lane ? LANES_MAX : map->lane_count;
+	unsigned lanes = traffic->lane ? LANES_MAX : lanes_count(map->lanes);
 	g_autofree struct lid_losses *losses = g_new0(struct lid_losses, map->size);
 	g_autofree uint8_t *fates = g_malloc(map->switch_count + 1);
 	g_autofree void *cleared = g_malloc_n(map->switch_count + 1, SLS);
@@ -146,7 +147,7 @@ bool verify_traffic(const struct fabric *fabric, const struct routes *routes,
 	g_autoptr(GArray) loop = waits_find_loop(&walk.waits, map);
 
 	if (loop) {
-		waits_report(&walk.waits, map, fabric, loop, 0, verdict);
+		waits_report(&walk.waits, map, fabric, loop, verdict);
 		for (unsigned i = 0; i < loop->len; i++)
 			place[g_array_index(loop, uint32_t, i)] = i + 1;
 		walk.loop = loop;

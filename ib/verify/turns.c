@@ -2,6 +2,7 @@
  * Regular fabrics repeat themselves, and what repeats is read once. Twins are switches whose cables
  * lead to the same switches, as a pod's leaves do: where their blocks are equal, so are their
  * turns. And a run of LIDs that leave by one port and go on by one port makes a single turn.
+ * On lanes there are no twins, since turns then depend on what the neighbours send.
  */
 #include "ib/verify/turns.h"
 
@@ -20,14 +21,15 @@ enum {
 };
 
 struct scratch {
-	/* By lane, port, and the byte that `next` gives. Plain stores are the fastest way to a set.
+	/* By port, and the byte that `next` gives. Plain stores are the fastest way to a set.
 	 */
-	uint8_t seen[LANES_MAX][PORTS][PORTS];
+	uint8_t seen[PORTS][PORTS];
 	/* By port: the far switch's table, or else `owed`. */
 	const uint8_t *next[PORTS];
 	uint8_t ports[LID_UNICAST_MAX + 2]; /* the table, with SKIP for what needs no look */
 	uint8_t owed[LID_UNICAST_MAX + 2]; /* 1 for each LID of `owed_part` */
 	uint32_t owed_part;
+	uint8_t relayed[LID_UNICAST_MAX + 1]; /* 1 for each LID that a neighbour sends here */
 	bool alike[(LID_UNICAST_MAX + 1) / LFT_BLOCK]; /* in all of the twins in hand */
 };
 
@@ -51,8 +53,7 @@ static void filter_block(uint8_t *restrict ports, const uint8_t *restrict table,
  * Looks a batch up before it marks any: a processor that may not read ahead of a store whose
  * address it does not know yet would otherwise do one entry at a time.
  */
-static inline __attribute__((always_inline)) void mark_block(struct scratch *scratch, size_t first,
-							     const uint8_t *lane)
+static inline __attribute__((always_inline)) void mark_block(struct scratch *scratch, size_t first)
 {
 	for (size_t lid = first; lid < first + LFT_BLOCK; lid += BATCH) {
 		uint8_t *marks[BATCH];
@@ -61,8 +62,7 @@ static inline __attribute__((always_inline)) void mark_block(struct scratch *scr
 		for (size_t i = 0; i < BATCH; i++) {
 			size_t port = scratch->ports[lid + i];
 
-			marks[i] = &scratch->seen[lane ? lane[lid + i] : 0][port]
-						 [scratch->next[port][lid + i]];
+			marks[i] = &scratch->seen[port][scratch->next[port][lid + i]];
 		}
 #pragma GCC unroll BATCH
 		for (size_t i = 0; i < BATCH; i++)
@@ -100,7 +100,7 @@ static inline bool mark_runs(struct scratch *scratch, size_t first)
 		const uint8_t *next = scratch->next[port] + first;
 
 		for (uint64_t turns = (find_runs(next) & run) | start; turns; turns &= turns - 1)
-			scratch->seen[0][port][next[__builtin_ctzll(turns)]] = 1;
+			scratch->seen[port][next[__builtin_ctzll(turns)]] = 1;
 		starts = rest;
 	}
 	return true;
@@ -112,19 +112,18 @@ static bool harvest(struct job *job, struct scratch *scratch, const struct mappe
 	const struct switch_map *map = job->map;
 	bool doubtful = false;
 
-	for (unsigned lane = 0; lane < map->lane_count; lane++)
-		for (unsigned p = 0; p <= at->port_count; p++) {
-			uint32_t exit = at->first_exit + p, to = map->exits[exit].to;
-			uint64_t *row = waits_row(&job->turns->lanes[lane], exit);
-			uint8_t *seen = scratch->seen[lane][p];
+	for (unsigned p = 0; p <= at->port_count; p++) {
+		uint32_t exit = at->first_exit + p, to = map->exits[exit].to;
+		uint64_t *row = waits_row(&job->turns->waits, exit);
+		uint8_t *seen = scratch->seen[p];
 
-			if (to == NOWHERE)
-				doubtful |= seen[1];
-			else if (map->switches[to].part != at->part)
-				doubtful = true;
-			for (unsigned w = 0; w < map->words; w++)
-				row[w] |= collect(seen + 64 * w);
-		}
+		if (to == NOWHERE)
+			doubtful |= seen[1];
+		else if (map->switches[to].part != at->part)
+			doubtful = true;
+		for (unsigned w = 0; w < map->words; w++)
+			row[w] |= collect(seen + 64 * w);
+	}
 	return doubtful;
 }
 
@@ -143,6 +142,26 @@ static void aim(struct scratch *scratch, const struct switch_map *map,
 	}
 }
 
+static void skip_first_hops(struct scratch *scratch, const struct switch_map *map,
+			    const struct mapped_switch *at)
+{
+	const struct mapped_exit *exits = &map->exits[at->first_exit];
+	uint8_t *restrict relayed = memset(scratch->relayed, 0, map->size);
+
+	for (unsigned p = 1; p <= at->port_count; p++) {
+		if (exits[p].to == NOWHERE)
+			continue;
+		const uint8_t *table = map->switches[exits[p].to].table, port = exits[p].far_port;
+
+		for (lid_t lid = 0, size = map->size; lid < size; lid++)
+			relayed[lid] |= table[lid] == port;
+	}
+	for (lid_t lid = 0; lid < map->size; lid++)
+		if (!relayed[lid] && scratch->ports[lid] != SKIP &&
+		    exits[scratch->ports[lid]].split)
+			scratch->ports[lid] = SKIP;
+}
+
 /* Reads the blocks that are alike in all twins, or else the others. */
 WIDE_VECTORS static bool read_blocks(struct job *job, struct scratch *scratch,
 				     const struct mapped_switch *at, bool alike)
@@ -156,13 +175,13 @@ WIDE_VECTORS static bool read_blocks(struct job *job, struct scratch *scratch,
 	for (lid_t lid = at->first_lid; !alike && lid != NOWHERE; lid = map->next_lid[lid])
 		if (at->table[lid] == map->home_port[lid])
 			scratch->ports[lid] = SKIP;
+	if (map->lanes)
+		skip_first_hops(scratch, map, at);
 	for (lid_t lid = 0; lid < map->size; lid += LFT_BLOCK) {
 		if (scratch->alike[lid / LFT_BLOCK] != alike)
 			continue;
-		if (map->lane_count > 1)
-			mark_block(scratch, lid, map->lane);
-		else if (!mark_runs(scratch, lid))
-			mark_block(scratch, lid, NULL);
+		if (!mark_runs(scratch, lid))
+			mark_block(scratch, lid);
 	}
 	return harvest(job, scratch, at);
 }
@@ -191,15 +210,12 @@ static void set_rows(struct job *job, const struct mapped_switch *at,
 		     const struct mapped_switch *twin)
 {
 	size_t size = (at->port_count + 1UL) * job->map->words * sizeof(uint64_t);
+	uint64_t *row = waits_row(&job->turns->waits, at->first_exit);
 
-	for (struct waits *waits = job->turns->lanes;
-	     waits < job->turns->lanes + job->map->lane_count; waits++) {
-		if (twin)
-			memcpy(waits_row(waits, at->first_exit), waits_row(waits, twin->first_exit),
-			       size);
-		else
-			memset(waits_row(waits, at->first_exit), 0, size);
-	}
+	if (twin)
+		memcpy(row, waits_row(&job->turns->waits, twin->first_exit), size);
+	else
+		memset(row, 0, size);
 }
 
 static void read_twins(void *context, unsigned item, unsigned worker)
@@ -216,7 +232,7 @@ static void read_twins(void *context, unsigned item, unsigned worker)
 		scratch->owed[map->size] = 0;
 		memset(scratch->ports, 0, map->size + 1);
 		scratch->owed_part = NOWHERE;
-		memset(scratch->seen, 0, map->lane_count * sizeof(scratch->seen[0]));
+		memset(scratch->seen, 0, sizeof(scratch->seen));
 	}
 	aim(scratch, map, first);
 	compare_twins(scratch, map, twins, count);
@@ -260,7 +276,7 @@ void turns_read(struct turns *turns, const struct switch_map *map, const uint32_
 
 	qsort_r(sorted, count, sizeof(*sorted), by_cables, (void *)map);
 	for (uint32_t i = 0; i < count; i++)
-		if (!i || i - starts[items - 1] == TWINS_MAX ||
+		if (!i || map->lanes || i - starts[items - 1] == TWINS_MAX ||
 		    by_cables(&sorted[i - 1], &sorted[i], (void *)map))
 			starts[items++] = i;
 	starts[items] = count;
@@ -275,8 +291,7 @@ struct turns *turns_new(const struct switch_map *map, unsigned threads)
 	struct turns *turns = g_new0(struct turns, 1);
 	g_autofree uint32_t *all = g_new(uint32_t, map->switch_count + 1);
 
-	for (unsigned lane = 0; lane < map->lane_count; lane++)
-		turns->lanes[lane] = waits_new(map, 1);
+	turns->waits = waits_new(map, 1);
 	turns->doubtful = g_new0(bool, map->switch_count + 1);
 	for (uint32_t s = 0; s < map->switch_count; s++)
 		all[s] = s;
@@ -288,8 +303,7 @@ void turns_free(struct turns *turns)
 {
 	if (!turns)
 		return;
-	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		waits_destroy(&turns->lanes[lane]);
+	waits_destroy(&turns->waits);
 	g_free(turns->doubtful);
 	g_free(turns);
 }

@@ -4,13 +4,16 @@
  * Every switch sends to every LID, so each entry is in use, and makes a turn with the next switch's
  * entry for that LID. A packet that circles for ever makes a loop of turns. So if the turns hold no
  * loop, and each entry either delivers its LID or leads to another switch, every packet arrives.
+ *
+ * A split exit stands for its lane 1. Nothing waits for its lane 0, so a turn that only a switch's
+ * own packets make there is left out. Packets that circle make no such turn.
  */
 #pragma once
 
 #include "ib/verify/waits.h"
 
 struct turns {
-	struct waits lanes[LANES_MAX];
+	struct waits waits;
 	bool *doubtful; /* by switch: it may have an entry that does neither */
 };
 

@@ -15,15 +15,16 @@ static void read_entry(struct turns *turns, const struct switch_map *map, uint32
 		turns->doubtful[s] |= map->part[lid] == at->part;
 		return;
 	}
-	struct waits *waits = &turns->lanes[map->lane[lid]];
+	struct waits *waits = &turns->waits;
 	unsigned next = map->switches[to].table[lid];
 
-	if (next <= map->switches[to].port_count &&
+	if (next <= map->switches[to].port_count && map_binds(map, at->first_exit + port, lid) &&
 	    waits_add(waits, at->first_exit + port, 0, next))
 		waits_doubt(waits, at->first_exit + port);
 }
 
-/* An entry makes turns with the next one, and with those that lead to it. */
+/* An entry makes turns with the next one, and with those that lead to it. On lanes, it
+ * may also make the next one's turn count. */
 static void read_change(struct turns *turns, const struct switch_map *map, struct entry entry)
 {
 	const struct mapped_switch *at = &map->switches[entry.at];
@@ -33,7 +34,8 @@ static void read_change(struct turns *turns, const struct switch_map *map, struc
 		const struct mapped_exit *exit = &map->exits[at->first_exit + p];
 
 		if (exit->to != NOWHERE &&
-		    map->switches[exit->to].table[entry.lid] == exit->far_port)
+		    (map->switches[exit->to].table[entry.lid] == exit->far_port ||
+		     (map->lanes && at->table[entry.lid] == p)))
 			read_entry(turns, map, exit->to, entry.lid);
 	}
 }
@@ -46,9 +48,8 @@ static void read_again(struct turns *turns, const struct switch_map *map, const 
 		const struct mapped_switch *at =
 			&map->switches[g_array_index(switches, uint32_t, i)];
 
-		for (unsigned lane = 0; lane < map->lane_count; lane++)
-			for (unsigned p = 1; p <= at->port_count; p++)
-				waits_doubt(&turns->lanes[lane], at->first_exit + p);
+		for (unsigned p = 1; p <= at->port_count; p++)
+			waits_doubt(&turns->waits, at->first_exit + p);
 	}
 }
 

@@ -111,15 +111,15 @@ static void check_tree(const struct switch_map *map, const struct fabric *fabric
 }
 
 /* A LID whose packets make this turn, a host's if there is one; or 0. */
-static lid_t witness(const struct switch_map *map, unsigned lane, uint32_t in, uint32_t out)
+static lid_t witness(const struct switch_map *map, uint32_t in, uint32_t out)
 {
 	const uint8_t *near = map->switches[map->exits[in].from].table;
 	const uint8_t *far = map->switches[map->exits[out].from].table;
 	lid_t found = 0;
 
 	for (lid_t lid = 1; lid < map->size; lid++)
-		if (!map->unheld[lid] && map->lane[lid] == lane &&
-		    near[lid] == map_exit_port(map, in) && far[lid] == map_exit_port(map, out) &&
+		if (!map->unheld[lid] && near[lid] == map_exit_port(map, in) &&
+		    far[lid] == map_exit_port(map, out) && map_binds(map, in, lid) &&
 		    (!found || (map->home_port[lid] && !map->home_port[found])))
 			found = lid;
 	return found;
@@ -129,22 +129,18 @@ static bool find_loop(struct verifier *verifier, const struct fabric *fabric,
 		      struct verdict *verdict)
 {
 	const struct switch_map *map = verifier->map;
+	struct waits *waits = &verifier->turns->waits;
 
-	add_tree_turns(&verifier->turns->lanes[0], map);
-	for (unsigned lane = 0; lane < map->lane_count; lane++) {
-		struct waits *waits = &verifier->turns->lanes[lane];
-		g_autoptr(GArray) loop = waits_find_loop(waits, map);
+	add_tree_turns(waits, map);
+	g_autoptr(GArray) loop = waits_find_loop(waits, map);
 
-		if (!loop)
-			continue;
-		waits_report(waits, map, fabric, loop, lane, verdict);
-		for (unsigned i = 0; i < MIN(loop->len, VERDICT_LOOP_MAX); i++)
-			verdict->loop[i].lid =
-				witness(map, lane, g_array_index(loop, uint32_t, i),
-					g_array_index(loop, uint32_t, (i + 1) % loop->len));
-		return true;
-	}
-	return false;
+	if (!loop)
+		return false;
+	waits_report(waits, map, fabric, loop, verdict);
+	for (unsigned i = 0; i < MIN(loop->len, VERDICT_LOOP_MAX); i++)
+		verdict->loop[i].lid = witness(map, g_array_index(loop, uint32_t, i),
+					       g_array_index(loop, uint32_t, (i + 1) % loop->len));
+	return true;
 }
 
 /* Brings the map up to date, and returns whether the turns could follow. */
@@ -182,7 +178,7 @@ bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		find_loop(verifier, fabric, verdict);
 	}
 	if (scope == VERIFY_ALL) {
-		if (verdict->loop_length || map->lane_missing ||
+		if (verdict->loop_length ||
 		    memchr(verifier->turns->doubtful, true, map->switch_count))
 			losses_find(map, fabric, verifier->threads, verdict);
 		check_tree(map, fabric, verdict);

@@ -1,12 +1,12 @@
 /*
  * verify: proves that routes lose no packet and cannot deadlock, whoever computed them.
  *
- * Every switch counts as a sender to every LID that an addressable port holds, on that LID's lane,
+ * Every switch counts as a sender to every LID that an addressable port holds,
  * so paths from and to switches are covered. Entries for other LIDs are ignored. Routes are sound
  * when:
  *  - each LID has one holder, and is reached from every switch of its connected part. Cables
  * between switches that are marked `unrouted` do carry packets, but join no parts;
- *  - no lane has a credit loop, with all turns of the multicast tree added to lane 0;
+ *  - there is no credit loop on the routes' lanes, with all turns of the multicast tree added;
  *  - if there is a tree at all, the switches with hosts in each part hang from one root.
  *
  * It shares no code with the routers. The verdict does not depend on the number of threads.
@@ -86,12 +86,12 @@ void verifier_free(struct verifier *verifier);
 bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		    const struct routes *routes, enum verify_scope scope, struct verdict *verdict);
 
-/* Traffic whose lanes do not follow from the destination alone, as other managers route it. */
+/* Traffic on any SLs and lane maps, as other managers route it. */
 struct traffic {
 	bool hosts_only; /* leave out the paths from and to switches */
-	/* A bit for each SL that an end port uses towards a LID. NULL for the routes' own lanes. */
+	/* A bit for each SL that an end port uses towards a LID. NULL for SL 0. */
 	uint16_t (*levels)(const void *context, port_id from, lid_t to);
-	/* The lane of an SL through a switch; LANES_MAX or more drops it. NULL for the SL itself.
+	/* The lane of an SL through a switch; LANES_MAX or more drops it. NULL for the routes' own.
 	 */
 	unsigned (*lane)(const void *context, node_id node, unsigned in, unsigned out, unsigned sl);
 	const void *context;

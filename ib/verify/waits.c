@@ -224,8 +224,7 @@ GArray *waits_find_loop(struct waits *waits, const struct switch_map *map)
 }
 
 void waits_report(const struct waits *waits, const struct switch_map *map,
-		  const struct fabric *fabric, const GArray *loop, unsigned lane,
-		  struct verdict *verdict)
+		  const struct fabric *fabric, const GArray *loop, struct verdict *verdict)
 {
 	verdict->loop_length = loop->len;
 	for (unsigned i = 0; i < MIN(loop->len, VERDICT_LOOP_MAX); i++) {
@@ -234,7 +233,7 @@ void waits_report(const struct waits *waits, const struct switch_map *map,
 		verdict->loop[i] = (struct loop_link){
 			.exit = port_id_of(fabric, map->switches[map->exits[exit].from].node,
 					   map_exit_port(map, exit)),
-			.lane = lane + channel % waits->lanes,
+			.lane = waits->lanes == 1 ? map->exits[exit].split : channel % waits->lanes,
 		};
 	}
 }

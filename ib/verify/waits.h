@@ -3,8 +3,8 @@
  *
  * A packet that has left by one exit holds a buffer at the far switch until it gets credit for its
  * next exit. A circle of such turns is a credit loop. A channel is an exit on one lane, and has a
- * row of bits: one for each lane and port of the far switch. Where packets keep to their lane, each
- * lane has a graph of its own, with `lanes` = 1.
+ * row of bits: one for each lane and port of the far switch. On our own lanes, only one buffer of
+ * each exit is ever waited for, so `lanes` is 1.
  */
 #pragma once
 
@@ -56,7 +56,6 @@ static inline void waits_doubt(struct waits *waits, uint32_t channel)
  * harmless. After a search that found none, the next starts from the doubted channels.
  */
 GArray *waits_find_loop(struct waits *waits, const struct switch_map *map);
-/* Fills in all but each link's LID. `lane` is the graph's first. */
+/* Fills in all but each link's LID.  */
 void waits_report(const struct waits *waits, const struct switch_map *map,
-		  const struct fabric *fabric, const GArray *loop, unsigned lane,
-		  struct verdict *verdict);
+		  const struct fabric *fabric, const GArray *loop, struct verdict *verdict);

@@ -103,13 +103,13 @@ static json_t *faults_to_json(const struct faults *faults)
 static json_t *classes_to_json(const struct policy *policy)
 {
 	json_t *list = json_array();
-	uint8_t first_sl[SL_COUNT];
+	uint8_t sls[SL_COUNT];
 
-	policy_class_sls(policy, first_sl);
+	policy_class_sls(policy, sls);
 	for (unsigned i = 0; i < policy->qos.classes.count; i++)
-		json_array_append_new(list,
-				      json_pack("{ss si}", "name", policy->qos.classes.at[i].name,
-						"sl", first_sl[i]));
+		json_array_append_new(
+			list,
+			json_pack("{ss si}", "name", policy->qos.classes.at[i].name, "sl", sls[i]));
 	return list;
 }
 

@@ -82,13 +82,9 @@ static struct policy *choose_policy(const struct request *request, struct error 
 	struct policy *policy = given ? policy_copy(given) : NULL;
 
 	shared_release(given);
-	if (!policy || !request->lanes)
-		return policy;
-	policy->routing.lanes = request->lanes;
-	if (policy_check_lanes(policy, err) == 0)
-		return policy;
-	shared_release(policy);
-	return NULL;
+	if (policy && request->lanes)
+		policy->routing.lanes = request->lanes;
+	return policy;
 }
 
 /* The lowest, so that the most LIDs stay valid. */

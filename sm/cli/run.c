@@ -23,9 +23,7 @@ static const struct argp_option flags[] = {
 	{ "port", PORT, "N", 0, "Its port, from 1", 0 },
 	{ "priority", PRIORITY, "N", 0, "0 to 15; the highest becomes master", 0 },
 	{ "vls", VLS, "N", 0,
-	  "The most data lanes that routes may use (default: 1). More is safe only if every "
-	  "application asks the SA for its SL",
-	  0 },
+	  "The most data lanes that routes may use (default: 2, where that helps)", 0 },
 	{ "once", ONCE, NULL, 0, "Bring the fabric up and exit; 0 if every link is Active", 0 },
 	{ "observe", OBSERVE, NULL, 0,
 	  "Monitor beside another manager: write nothing, and stand for no election", 0 },

@@ -7,8 +7,7 @@
 #include "sm/policy/change.h"
 #include "sm/policy/shared.h"
 
-struct policy *choice_with_options(const struct daemon *daemon, const struct policy *written,
-				   struct error *err)
+struct policy *choice_with_options(const struct daemon *daemon, const struct policy *written)
 {
 	const struct daemon_options *options = &daemon->options;
 	struct policy *policy = policy_copy(written);
@@ -20,10 +19,7 @@ struct policy *choice_with_options(const struct daemon *daemon, const struct pol
 	policy->routing.lanes = options->lanes ?: policy->routing.lanes;
 	if (options->has_priority)
 		policy->manager.priority = options->priority;
-	if (policy_check_lanes(policy, err) == 0)
-		return policy;
-	shared_release(policy);
-	return NULL;
+	return policy;
 }
 
 /* The file's own policy is preferred, since messages can then give its lines. */
@@ -51,11 +47,11 @@ static struct policy *if_usable(struct daemon *daemon, const struct policy *writ
 				struct error *err)
 {
 	const struct policy *running = slot_hold(&daemon->subnet.policy);
-	struct policy *policy = choice_with_options(daemon, written, err);
-	struct policy *trial = policy ? policy_copy(policy) : NULL;
-	int status = trial ? 0 : -EINVAL;
+	struct policy *policy = choice_with_options(daemon, written);
+	struct policy *trial = policy_copy(policy);
+	int status = 0;
 
-	if (trial && daemon->succession.has_started)
+	if (daemon->succession.has_started)
 		status = policy_succeed(trial, running, NULL, NO_PORT, err);
 	if (!status && daemon->attached && !policy_allows_manager(policy, daemon->subnet.port_guid))
 		status = error_set(err, -EPERM, "its manager.allowed leaves out this manager");
@@ -107,12 +103,8 @@ static void fall_back(struct daemon *daemon, const struct policy_source *file, G
 		copies_are_exposed(&daemon->subnet, file->policy) ? file->shared : fallback;
 	struct policy *written = compose(file, shared, NULL);
 
-	choice->policy = written ? choice_with_options(daemon, written, NULL) : NULL;
-	if (!choice->policy) {
-		shared = file->shared;
-		choice->policy = choice_with_options(daemon, file->policy, NULL);
-	}
-	choice->shared = g_bytes_ref(shared);
+	choice->policy = choice_with_options(daemon, written ?: file->policy);
+	choice->shared = g_bytes_ref(written ? shared : file->shared);
 	shared_release(written);
 }
 

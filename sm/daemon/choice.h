@@ -12,9 +12,8 @@ struct choice {
 	bool would_open; /* that is because it lacks the partitions, and nobody removed them */
 };
 
-/* A copy of `written` with the options that override it, or NULL if it cannot live with them. */
-struct policy *choice_with_options(const struct daemon *daemon, const struct policy *written,
-				   struct error *err);
+/* A copy of `written` with the options that override it. */
+struct policy *choice_with_options(const struct daemon *daemon, const struct policy *written);
 /* With that edition's shared part and the file's local one, or NULL. `shared` may be NULL. */
 struct policy *choice_compose(const struct policy_source *file, const struct edition *edition,
 			      GBytes **shared, struct error *err);

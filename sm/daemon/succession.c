@@ -25,10 +25,8 @@ bool source_load(const struct daemon *daemon, struct policy_source *source, stru
 {
 	const char *path = daemon->options.policy_path;
 	struct policy *policy = path ? policy_load(path, err) : policy_default();
-	struct policy *trial = policy ? choice_with_options(daemon, policy, err) : NULL;
 
-	*source = (struct policy_source){ policy, trial ? policy_share(policy, err) : NULL, {} };
-	shared_release(trial);
+	*source = (struct policy_source){ policy, policy ? policy_share(policy, err) : NULL, {} };
 	if (source->shared)
 		source->digest = digest_of(source->shared);
 	else
@@ -181,7 +179,7 @@ static int check(struct daemon *daemon, struct offer *offer, const struct editio
 	if (offer->verdict == VERDICT_OLDER)
 		choice = choice_make(daemon, &offer->source, editions, daemon->succession.shared);
 	else
-		choice.policy = choice_with_options(daemon, offer->source.policy, err);
+		choice.policy = choice_with_options(daemon, offer->source.policy);
 	offer->changes = policy_compare(running, choice.policy, fabric, self);
 	int status = policy_succeed(choice.policy, running, fabric, self, err);
 
@@ -491,8 +489,7 @@ void succession_start(struct daemon *daemon, struct policy_source *file)
 	take_file(succession, file, &editions, waits, daemon->options.force || was_forced);
 	succession->shared = g_bytes_ref(succession->file.shared);
 	succession->followed = news(&daemon->subnet);
-	slot_publish(&daemon->subnet.policy,
-		     choice_with_options(daemon, succession->file.policy, NULL));
+	slot_publish(&daemon->subnet.policy, choice_with_options(daemon, succession->file.policy));
 	settle(daemon, &editions, NULL, NO_PORT, false, false);
 	succession->has_started = true;
 	editions_clear(&editions);

@@ -322,13 +322,9 @@ static struct agent *agent_for(struct poller *poller, port_id end)
 
 static uint8_t service_level(const struct snapshot *snapshot, port_id to)
 {
-	const struct routes *routes = snapshot->routes;
-	lid_t lid = snapshot->fabric->ports[to].lid;
 	struct path_query query = { .from = snapshot->self, .to = to, .pkey = PKEY_DEFAULT };
 
-	if (routes && routes->lane && lid <= routes->top)
-		query.lane = routes->lane[lid];
-	return snapshot->grants ? grants_path(snapshot->grants, &query).sl : query.lane;
+	return snapshot->grants ? grants_path(snapshot->grants, &query).sl : 0;
 }
 
 static void enlist(struct poller *poller, const struct snapshot *snapshot, port_id end)

@@ -300,8 +300,6 @@ int policy_succeed(struct policy *next, const struct policy *running, const stru
 	FAULTS(faults);
 
 	keep_running(&policy_section, next, running, next->arena);
-	if (policy_check_lanes(next, err))
-		return -EINVAL;
 	if (!fabric)
 		return 0;
 

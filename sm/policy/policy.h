@@ -281,7 +281,7 @@ struct policy_class {
 	struct place place;
 	unsigned share; /* 0 if not given */
 	bool priority;
-	unsigned sl; /* its first, or POLICY_UNSET for policy_class_sls() to choose */
+	unsigned sl; /* or POLICY_UNSET for policy_class_sls() to choose */
 	unsigned mtu, rate_mbps; /* caps on its paths, or 0 */
 };
 
@@ -375,18 +375,14 @@ struct policy *policy_load_leniently(const char *path, struct error *err);
  */
 struct policy *policy_parse(const char *text, const char *path, struct error *err);
 
-/*
- * A copy whose plain fields may be changed until it is shared. A string put there must outlive it.
- * After changing `routing.lanes`, call policy_check_lanes().
+/* A copy whose plain fields may be changed until it is shared. A string put there must outlive it.
  */
 struct policy *policy_copy(const struct policy *policy);
 /* For such a copy: makes that text its plan. `name` is for the message. */
 int policy_set_plan(struct policy *policy, const char *name, const char *text, struct error *err);
-/* Fails if the QoS classes, raw tables or multicast SLs cannot live with that many lanes. */
-int policy_check_lanes(const struct policy *policy, struct error *err);
 
-/* Each class takes one SL for each lane. Gives the first of each; false if they do not all fit. */
-bool policy_class_sls(const struct policy *policy, uint8_t first_sl[SL_COUNT]);
+/* Gives the SL of each class; false if they do not all fit. */
+bool policy_class_sls(const struct policy *policy, uint8_t sls[SL_COUNT]);
 
 /* Gives each node that is in the node name map that name as its description. */
 void policy_name_nodes(const struct policy *policy, struct fabric *fabric);

@@ -65,21 +65,20 @@ static struct plan_basis *new_candidate(const struct shape *shape, unsigned thre
 	return candidate;
 }
 
-struct plan_basis *basis_new(const struct shape *shape, unsigned threads)
+struct plan_basis *basis_new(const struct shape *shape, const struct lanes *lanes, unsigned threads)
 {
 	struct plan_basis *candidate = new_candidate(shape, threads, summarise_shape(shape));
 
 	candidate->routes = routes_new(shape->fabric->node_count, shape->graph->top);
+	candidate->routes->lanes = shared_hold(lanes);
 	candidate->loads = loads_new(shape->graph, false, NULL);
 	return candidate;
 }
 
 void basis_free(struct plan_basis *candidate)
 {
-	for (unsigned lane = 0; lane < LANES_MAX; lane++) {
-		ranks_free(candidate->ranks[lane]);
-		g_free(candidate->spans[lane]);
-	}
+	ranks_free(candidate->ranks);
+	g_free(candidate->span);
 	shared_release(candidate->goal);
 	loads_free(candidate->loads);
 	loads_free(candidate->all_loads);
@@ -93,14 +92,9 @@ void basis_hold_all(struct plan_basis *candidate, unsigned times)
 {
 	g_autofree uint8_t *tree = span_of_routes(candidate->graph, candidate->routes);
 
-	for (unsigned lane = 0; candidate->ranks[lane]; lane++) {
-		ranks_count(candidate->ranks[lane]);
-		ranks_hold_tables(candidate->ranks[lane], candidate->routes, lane, times,
-				  candidate->threads);
-		if (lane && candidate->spans[lane])
-			span_hold(candidate->ranks[lane], candidate->spans[lane]);
-	}
-	span_hold(candidate->ranks[0], tree);
+	ranks_count(candidate->ranks);
+	ranks_hold_tables(candidate->ranks, candidate->routes, times, candidate->threads);
+	span_hold(candidate->ranks, tree);
 }
 
 void basis_measure(const struct plan_basis *candidate, struct loads *loads)
@@ -122,10 +116,12 @@ void basis_take_tables(struct plan_basis *candidate, const struct routes *routes
 		       const struct fabric *fabric)
 {
 	const struct fabric *now = candidate->shape->fabric;
+	struct routes *old = candidate->routes;
 
-	shared_release(candidate->routes);
 	candidate->routes =
 		routes_copy(routes, now->node_count, MAX(routes->top, candidate->graph->top));
+	lanes_assign(&candidate->routes->lanes, old ? old->lanes : NULL);
+	shared_release(old);
 	for (node_id node = 0; node < MIN(now->node_count, fabric->node_count); node++) {
 		if (candidate->graph->switch_of[node] != NO_SWITCH &&
 		    fabric->nodes[node].guid == now->nodes[node].guid)
@@ -135,7 +131,8 @@ void basis_take_tables(struct plan_basis *candidate, const struct routes *routes
 	}
 }
 
-struct plan_basis *basis_after(const struct plan *old, const struct shape *shape)
+struct plan_basis *basis_after(const struct plan *old, const struct shape *shape,
+			       const struct lanes *lanes)
 {
 	const struct plan_basis *basis = old->basis;
 	struct plan_basis *candidate = new_candidate(shape, basis->threads,
@@ -148,13 +145,9 @@ struct plan_basis *basis_after(const struct plan *old, const struct shape *shape
 						MAX(old->routes->top, shape->graph->top));
 	else
 		basis_take_tables(candidate, old->routes, old->fabric);
-	for (unsigned lane = 0; basis->ranks[lane]; lane++) {
-		candidate->ranks[lane] = ranks_inherit(candidate->graph, basis->ranks[lane]);
-		/* It is only a hint, so it does no harm if the switches are not quite the same. */
-		if (lane && basis->graph->count == candidate->graph->count)
-			candidate->spans[lane] =
-				g_memdup2(basis->spans[lane], basis->graph->count + 1);
-	}
+	candidate->ranks = ranks_inherit(candidate->graph, basis->ranks);
+	lanes_assign(&candidate->routes->lanes, lanes);
+	lanes_assign(&candidate->ranks->lanes, lanes);
 	candidate->loads = loads_new(candidate->graph, false, basis->loads);
 	if (candidate->graph->aggregators)
 		candidate->all_loads =
@@ -223,8 +216,7 @@ int basis_finish(struct plan_basis *candidate, const struct plan_options *option
 		return status;
 	}
 	/* Counts are large, and the tables give them back when a repair needs them. */
-	for (struct ranks **ranks = candidate->ranks; *ranks; ranks++)
-		ranks_fix(*ranks);
+	ranks_fix(candidate->ranks);
 	struct plan *plan = *result = g_new(struct plan, 1);
 
 	*plan = (struct plan){ .fabric = candidate->shape->fabric,
@@ -232,9 +224,11 @@ int basis_finish(struct plan_basis *candidate, const struct plan_options *option
 			       .options = *options,
 			       .router = router,
 			       .unmoved_entries = count_unmoved(candidate),
-			       .is_step = candidate->ranks[0] && candidate->ranks[0]->ahead,
+			       .is_step = candidate->ranks->ahead != NULL,
+			       .is_fat_tree = candidate->summary.is_fat_tree,
 			       .basis = candidate };
 	shared_init(plan, destroy_plan);
+	plan->options.ready = NULL;
 	plan->busiest_load = loads_busiest(candidate->loads, &plan->busiest_port);
 	g_strlcpy(plan->reason, reason, sizeof(plan->reason));
 	return 0;
@@ -252,19 +246,15 @@ bool basis_needs_blanking(const struct plan_basis *candidate, const struct route
 bool basis_shares_ranks(const struct plan_basis *candidate, const struct routes *have)
 {
 	g_autofree uint8_t *tree = span_of_routes(candidate->graph, candidate->routes);
-	bool common = true;
+	struct ranks *ranks = ranks_share(candidate->graph, candidate->ranks);
 
-	for (unsigned lane = 0; common && candidate->ranks[lane]; lane++) {
-		struct ranks *ranks = ranks_share(candidate->graph, candidate->ranks[lane]);
+	ranks_count(ranks);
+	span_hold(ranks, tree);
+	ranks_hold_tables(ranks, candidate->routes, 1, candidate->threads);
+	ranks_hold_tables(ranks, have, 1, candidate->threads);
+	bool common = ranks_sort(ranks);
 
-		ranks_count(ranks);
-		if (!lane)
-			span_hold(ranks, tree);
-		ranks_hold_tables(ranks, candidate->routes, lane, 1, candidate->threads);
-		ranks_hold_tables(ranks, have, lane, 1, candidate->threads);
-		common = ranks_sort(ranks);
-		ranks_free(ranks);
-	}
+	ranks_free(ranks);
 	return common;
 }
 

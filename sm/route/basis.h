@@ -24,8 +24,8 @@ struct plan_basis {
 	bool is_adopted; /* it was made from tables that were found, and not by a repair of those */
 	struct shape_summary summary;
 	struct routes *routes;
-	struct ranks *ranks[LANES_MAX + 1]; /* one for each lane, and then NULL */
-	uint8_t *spans[LANES_MAX]; /* a tree that fits each lane, where one is known */
+	struct ranks *ranks;
+	uint8_t *span; /* of a fresh plan or a step: its multicast tree, by switch */
 	struct plan *goal; /* of a step: the fresh plan that it leads to */
 	struct loads *loads;
 	struct loads *all_loads; /* with those of aggregation nodes; NULL if there are none */
@@ -34,11 +34,14 @@ struct plan_basis {
 };
 
 /* With empty routes, no ranks and no load. It completes the shape. */
-struct plan_basis *basis_new(const struct shape *shape, unsigned threads);
+struct plan_basis *basis_new(const struct shape *shape, const struct lanes *lanes,
+			     unsigned threads);
 void basis_free(struct plan_basis *candidate);
-/* The old plan's tables, ranks and loads, on a fabric that may have changed. */
-struct plan_basis *basis_after(const struct plan *old, const struct shape *shape);
-/* Starts a candidate from the tables that its switches have in `routes`, made for `fabric`. */
+/* The old plan's tables, ranks and loads, on a fabric and lanes that may have changed. */
+struct plan_basis *basis_after(const struct plan *old, const struct shape *shape,
+			       const struct lanes *lanes);
+/* Starts a candidate from the tables that its switches have in `routes`, made for `fabric`. It
+ * keeps its lanes. */
 void basis_take_tables(struct plan_basis *candidate, const struct routes *routes,
 		       const struct fabric *fabric);
 void basis_measure(const struct plan_basis *candidate, struct loads *loads);
@@ -50,18 +53,12 @@ int basis_finish(struct plan_basis *candidate, const struct plan_options *option
 /* Makes the ranks count, and hold all the turns of the tables and of the multicast tree. */
 void basis_hold_all(struct plan_basis *candidate, unsigned times);
 
-static inline unsigned lanes_allowed(const struct plan_options *options)
-{
-	return options->lanes > LANES_MAX ? LANES_MAX : options->lanes ?: 1;
-}
-
 enum { GENERAL_VARIANTS = 4 };
 
 struct route_order {
 	const struct shape *shape;
 	struct plan_options options;
-	/* NULL, or routes whose LIDs must keep their lanes. Every lane then keeps its span. */
-	const struct routes *lanes_of;
+	const struct lanes *lanes; /* those that the plan will have */
 };
 
 /* As plan_make(). */
@@ -70,18 +67,16 @@ int plan_afresh(const struct route_order *order, struct plan **result, struct er
 struct plan_basis *basis_route(const struct route_order *order, enum router router,
 			       unsigned variant);
 /* A fat tree's fresh candidate, or NULL if that would need more than the formula. */
-struct plan_basis *basis_by_formula(const struct shape *shape, const struct routes *lanes_of);
+struct plan_basis *basis_by_formula(const struct shape *shape, const struct lanes *lanes);
 /* Such a candidate, where so much has changed that it beats a repair of `old`; or NULL. */
-struct plan_basis *basis_after_upheaval(const struct plan *old, const struct shape *shape);
+struct plan_basis *basis_after_upheaval(const struct plan *old, const struct shape *shape,
+					const struct lanes *lanes);
 
 /*
- * A candidate that shares ranks with `old`, and brings them nearer to those of a fresh plan that
- * has kept its lanes. NULL if no span fits one of the old lanes.
+ * A candidate that shares ranks with `old`, and brings them nearer to those of a fresh plan on the
+ * same lanes. NULL if no span fits the old tables.
  */
 struct plan_basis *basis_step(const struct plan_basis *old, const struct plan_basis *goal);
-
-/* Improves the candidate's tables where they stand. Its ranks must hold all turns. */
-void basis_polish(struct plan_basis *candidate);
 
 enum repair_mode {
 	REPAIR_FULLY,

@@ -6,6 +6,11 @@
 #include "ib/base/parallel.h"
 #include "sm/route/basis.h"
 
+/* Lanes cost VLs and writes, so they must lighten the busiest link by this factor. */
+#define LANES_GAIN 1.05
+/* A larger fabric gets them untried, since a plan for comparison would double the time. */
+#define VISITS_WORTH_COMPARING 2e7
+
 static const struct {
 	const char *name, *reason;
 	/* Above this multiple of the bound, so much work goes into second opinions. */
@@ -124,40 +129,76 @@ int plan_afresh(const struct route_order *order, struct plan **result, struct er
 	return 0;
 }
 
+static const struct lanes *lanes_on_offer(const struct shape *shape,
+					  const struct plan_options *options)
+{
+	if (options->lanes <= 1 || options->router == ROUTER_UP_DOWN ||
+	    shape_complete(shape)->levels)
+		return NULL;
+	return options->ready ? shared_hold(options->ready) : lanes_everywhere(shape->fabric);
+}
+
+/* Returns the one plan that is worth keeping. */
+static struct plan *try_lanes(const struct route_order *order, struct plan *plain)
+{
+	double to_beat = (double)plain->busiest_load / LANES_GAIN;
+	struct plan *laned;
+
+	if ((double)order->shape->limits.bound >= to_beat || plan_afresh(order, &laned, NULL))
+		return plain;
+	bool helps = (double)laned->busiest_load < to_beat;
+
+	shared_release(helps ? plain : laned);
+	return helps ? laned : plain;
+}
+
 int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,
 	      struct error *err)
 {
 	struct shape *shape = shape_new(fabric, options->threads);
-	int status = plan_afresh(&(struct route_order){ shape, *options, NULL }, plan, err);
+	struct route_order plain = { shape, *options, NULL },
+			   laned = { shape, *options, lanes_on_offer(shape, options) };
+	bool compares = laned.lanes && graph_visits(shape->graph) <= VISITS_WORTH_COMPARING;
+	int status = plan_afresh(compares ? &plain : &laned, plan, err);
 
+	if (compares && !status)
+		*plan = try_lanes(&laned, *plan);
+	shared_release(laned.lanes);
 	shared_release(shape);
 	return status;
 }
 
-static struct plan_basis *mend(const struct plan *old, const struct shape *shape)
+static struct plan_basis *mend(const struct plan *old, const struct shape *shape,
+			       const struct lanes *lanes)
 {
-	struct plan_basis *candidate = basis_after(old, shape);
+	struct plan_basis *candidate = basis_after(old, shape, lanes);
 
 	if (!basis_repair_fully(candidate, old->basis)) {
 		basis_free(candidate);
-		candidate = basis_after(old, shape);
+		candidate = basis_after(old, shape, lanes);
 		basis_repair(candidate, old->basis, REPAIR_GENTLY);
 	}
 	return candidate;
 }
 
-int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
-		struct error *err)
+int plan_repair_on(const struct plan *old, const struct fabric *fabric, const struct lanes *lanes,
+		   struct plan **plan, struct error *err)
 {
 	struct shape *shape = shape_after(old->basis->shape, fabric);
-	struct plan_basis *fresh = basis_after_upheaval(old, shape);
+	struct plan_basis *fresh = basis_after_upheaval(old, shape, lanes);
 	int status = fresh ? basis_finish(fresh, &old->options, ROUTER_FAT_TREE,
 					  routers[ROUTER_FAT_TREE].reason, plan, err) :
-			     basis_finish(mend(old, shape), &old->options, old->router, old->reason,
-					  plan, err);
+			     basis_finish(mend(old, shape, lanes), &old->options, old->router,
+					  old->reason, plan, err);
 
 	shared_release(shape);
 	return status;
+}
+
+int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
+		struct error *err)
+{
+	return plan_repair_on(old, fabric, old->routes->lanes, plan, err);
 }
 
 const struct plan_outline *plan_outline(const struct plan *plan)

@@ -20,7 +20,7 @@ enum router {
 	ROUTER_FAT_TREE,
 	ROUTER_DIMENSION, /* torus, mesh and HyperX */
 	ROUTER_GENERAL, /* any graph */
-	ROUTER_UP_DOWN, /* any graph, on one lane and without balancing: the last resort */
+	ROUTER_UP_DOWN, /* any graph, without balancing: the last resort */
 	ROUTER_ADOPTED, /* in a plan only: the tables were found on the switches */
 	ROUTER_COUNT
 };
@@ -30,9 +30,11 @@ const char *router_name(enum router router);
 
 /* All zeroes is a good default. */
 struct plan_options {
-	unsigned lanes; /* the most that it may use, up to LANES_MAX; 0 means 1 */
+	unsigned lanes; /* the most that plan_make() may use; 0 means 1 */
 	unsigned threads; /* 0 for one per processor */
 	enum router router; /* tried first; if it does not suit the fabric, `reason` says so */
+	const struct lanes
+		*ready; /* the cables that it may split; NULL for all that have the VLs */
 };
 
 struct plan {
@@ -58,6 +60,7 @@ struct plan {
 
 	/* It is only on the way to a better balance: see plan_rebalance(). Repairs pass this on. */
 	bool is_step;
+	bool is_fat_tree; /* and so has nothing to gain from lanes */
 
 	struct plan_basis *basis; /* private to sm/route */
 };
@@ -76,26 +79,33 @@ struct plan_outline {
 /* After a repair it is worked out at the first call, so that the writes do not wait for it. */
 const struct plan_outline *plan_outline(const struct plan *plan);
 
-/* Routes from nothing. It fails only if the verifier refuses the work of every router. */
+/*
+ * Routes from nothing, on two lanes if that lightens the busiest link. It fails only if the
+ * verifier refuses the work of every router.
+ */
 int plan_make(const struct fabric *fabric, const struct plan_options *options, struct plan **plan,
 	      struct error *err);
 
 /*
  * Fits a plan to the fabric as it now is, after any change. Node indexes must be stable. Working
- * entries stay unless a switch has no other way, unchanged tables are shared with `old`, and no LID
- * changes its lane. Entries leave `unrouted` cables only in ways that need no blanking. When a
+ * entries stay unless a switch has no other way, unchanged tables are shared with `old`, and so
+ * are the lanes. Entries leave `unrouted` cables only in ways that need no blanking. When a
  * pod of a complete fat tree comes or goes, the result may be a fresh plan, if that needs about as
  * few writes. If the verifier refuses the result it fails, and plan_make() is the way out.
  */
 int plan_repair(const struct plan *old, const struct fabric *fabric, struct plan **plan,
 		struct error *err);
 
+/* The same on other lanes. The entries that relied on a split which is gone are mended too. */
+int plan_repair_on(const struct plan *old, const struct fabric *fabric, const struct lanes *lanes,
+		   struct plan **plan, struct error *err);
+
 /*
- * Keeps the tables in `found`, whoever wrote them. Its lanes are the stored ones, or all 0. Its
+ * Keeps the tables in `found`, whoever wrote them, and its lanes, which must be in force. Its
  * tree is kept as far as it fits, and may be missing. Tables may be NULL or partly empty: entries
  * that lead nowhere are filled in as by a repair, and so are those that close a credit loop. Paths
  * between hosts are the last to give way. Fails with -ENOENT if most entries are missing and a
- * fresh plan cuts no such path, and -ERANGE if they need more lanes than `options` allows; then
+ * fresh plan cuts no such path, so that it is better to
  * call plan_make(). The tables may be badly balanced, which plan_rebalance() mends.
  */
 int plan_adopt(const struct fabric *fabric, const struct routes *found,
@@ -152,12 +162,15 @@ struct waves {
 	struct wave *wave;
 	uint64_t blanked; /* working entries that are set to drop packets for a while */
 	uint64_t host_paths_cut; /* about how many paths between hosts lose a turn to that */
+	bool breaks_loop; /* the old tables hold one, unless lane maps that are not ours prevent it
+			   */
 };
 
 /*
  * The writes that lead from `have`, which is what the switches hold, to the plan. `have` may be an
  * earlier plan's routes, a wave that was cut short, or anyone's tables. NULL, for it or for one of
- * its tables, means empty.
+ * its tables, means empty. Both its lanes and the plan's must be in force, until the packet
+ * lifetime has passed after the last wave.
  *
  * Finish each wave before starting the next; within one, any mix of old and new blocks is free of
  * credit loops, and keeps working paths working. If `have` itself holds a loop, the first wave only

@@ -488,7 +488,7 @@ static void offer_partition(struct sa_request *request, unsigned index, uint16_t
 		  sa_field(layout, "partition_name")->bits / 8);
 	sa_put(layout, record, "sl", grants_path(snapshot->grants, &query).sl);
 	sa_put(layout, record, "secure", pkey == PKEY_DEFAULT);
-	sa_put(layout, record, "routing_sls", snapshot->routes->lane_count);
+	sa_put(layout, record, "routing_sls", 1);
 	sa_offer(request, record);
 }
 

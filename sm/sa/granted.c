@@ -62,9 +62,6 @@ static void design(const struct sa *sa, const struct granted_group *granted,
 	if (!(granted->stated & STATED_MTU))
 		field_put(record, MEMBER_MTU,
 			  MIN(field_get(record, MEMBER_MTU), policy->subnet.mtu_cap));
-	if (!(granted->stated & STATED_SL))
-		field_put(record, MEMBER_SL,
-			  grants_group_sl(sa->snapshot->grants, field_get(record, MEMBER_SL)));
 }
 
 static void update(struct sa *sa, const struct granted_group *granted, struct group *group)
@@ -261,8 +258,7 @@ void granted_hear_ipoib_join(struct sa *sa, const struct sa_request *request)
 	if (broadcast->guessed && broadcast->granted)
 		learn(sa, broadcast, request);
 	if (!group || group->granted || group_pkey(group) != group_pkey(broadcast) ||
-	    !group_mismatch(sa->snapshot, group, &parameters) ||
-	    group_mismatch(sa->snapshot, broadcast, &parameters))
+	    !group_mismatch(group, &parameters) || group_mismatch(broadcast, &parameters))
 		return;
 	group_copy_parameters(group->record, broadcast->record, ALL_PARAMETERS);
 	groups_store(sa, group);

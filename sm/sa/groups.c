@@ -51,19 +51,12 @@ void group_copy_parameters(uint8_t *to, const uint8_t *from, unsigned flags)
 			field_put(to, parameters[at].field, field_get(from, parameters[at].field));
 }
 
-const struct sa_field *group_mismatch(const struct snapshot *snapshot, const struct group *group,
-				      const struct sa_pattern *join)
+const struct sa_field *group_mismatch(const struct group *group, const struct sa_pattern *join)
 {
-	uint8_t asked[MEMBER_SIZE];
-	struct sa_pattern pattern = { asked,
+	struct sa_pattern pattern = { join->record,
 				      join->components & ~(uint64_t)(ABOUT_MEMBER | ASKS(SCOPE)),
 				      false };
 
-	/* The creator's SL was moved to the tree's lane, and its repeated request must succeed. */
-	memcpy(asked, join->record, MEMBER_SIZE);
-	if (field_get(asked, MEMBER_SL) != field_get(group->record, MEMBER_SL))
-		field_put(asked, MEMBER_SL,
-			  grants_group_sl(snapshot->grants, field_get(asked, MEMBER_SL)));
 	return sa_mismatch(sa_layout(DIALECT_INFINIBAND, SA_MEMBER), &pattern, group->record);
 }
 
@@ -334,9 +327,6 @@ static bool restore_group(struct sa *sa, const struct ledger_record *record)
 
 	group->found = stored[STORED_FOUND];
 	group->unclaimed = unclaimed;
-	if (unclaimed)
-		field_put(group->record, MEMBER_SL,
-			  grants_group_sl(sa->snapshot->grants, field_get(stored, MEMBER_SL)));
 	if (memcmp(group->record, stored, MEMBER_SIZE) != 0)
 		groups_store(sa, group);
 	return true;

@@ -62,8 +62,7 @@ static inline uint16_t group_pkey(const struct group *group)
 void member_place(struct member *member, const struct snapshot *snapshot, port_id endpoint);
 void group_copy_parameters(uint8_t *to, const uint8_t *from, unsigned flags);
 /* The first parameter that a join asks for and the group lacks, or NULL. */
-const struct sa_field *group_mismatch(const struct snapshot *snapshot, const struct group *group,
-				      const struct sa_pattern *join);
+const struct sa_field *group_mismatch(const struct group *group, const struct sa_pattern *join);
 /* STATED_MTU or STATED_RATE if the group's is too much for the port, and else 0. */
 unsigned group_obstacle(const struct snapshot *snapshot, const struct group *group, port_id port);
 /* False if it is no group. `stored` gets STORED_GROUP_SIZE bytes. */

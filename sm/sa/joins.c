@@ -194,8 +194,7 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 	field_put(record, MEMBER_QKEY, field_get(asked, MEMBER_QKEY));
 	field_put(record, MEMBER_TRAFFIC_CLASS, field_get(asked, MEMBER_TRAFFIC_CLASS));
 	field_put(record, MEMBER_PKEY, pkey);
-	field_put(record, MEMBER_SL,
-		  grants_group_sl(sa->snapshot->grants, field_get(asked, MEMBER_SL)));
+	field_put(record, MEMBER_SL, field_get(asked, MEMBER_SL));
 	field_put(record, MEMBER_FLOW_LABEL, field_get(asked, MEMBER_FLOW_LABEL));
 	if (sa_asks(request, ASKS(HOP_LIMIT)))
 		field_put(record, MEMBER_HOP_LIMIT, field_get(asked, MEMBER_HOP_LIMIT));
@@ -206,7 +205,7 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 static bool suits(const struct sa_request *request, const struct group *group, port_id port)
 {
 	return may_use(request, port, group_pkey(group)) &&
-	       !group_mismatch(request->snapshot, group, &request->pattern) &&
+	       !group_mismatch(group, &request->pattern) &&
 	       !group_obstacle(request->snapshot, group, port);
 }
 

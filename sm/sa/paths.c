@@ -81,8 +81,6 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 				    const struct end *to, uint16_t pkey)
 {
 	const struct snapshot *snapshot = query->request->snapshot;
-	const struct routes *routes = snapshot->routes;
-	lid_t target = routed_lid(snapshot, to);
 	struct path_query wish = {
 		.from = from->port,
 		.to = to->port,
@@ -92,11 +90,10 @@ static struct path_grant ask_policy(const struct query *query, const struct end 
 		.has_qos_class = asks(query, ASKS_QOS_CLASS),
 		.service_id = asked(query, ASKS_SERVICE_ID, PATH_SERVICE_ID),
 		.qos_class = asked(query, ASKS_QOS_CLASS, PATH_QOS_CLASS),
-		.lane = routes->lane_count > 1 && target <= routes->top ? routes->lane[target] : 0,
 	};
 	struct path_grant grant = grants_path(snapshot->grants, &wish);
 
-	if (asks(query, ASKS_SL) && grants_any_sl(snapshot->grants, routes->lane_count))
+	if (asks(query, ASKS_SL) && grants_any_sl(snapshot->grants))
 		grant.sl = asked(query, ASKS_SL, PATH_SL);
 	return grant;
 }

@@ -73,9 +73,8 @@ static enum cause find_cause(const struct sa *sa, struct finding *finding)
 
 	if (obstacle)
 		return obstacle == STATED_MTU ? MTU : RATE;
-	finding->mismatch =
-		group_mismatch(snapshot, finding->group,
-			       &(struct sa_pattern){ join->record, join->components, false });
+	finding->mismatch = group_mismatch(
+		finding->group, &(struct sa_pattern){ join->record, join->components, false });
 	return finding->mismatch ? MISMATCH : NO_CAUSE;
 }
 

@@ -32,11 +32,7 @@ static struct routes *routes_to_publish(const struct sweep *sweep)
 
 	if (model->routed || model->subnet->observe)
 		return routes_copy(model->have, model->fabric->node_count, model->have->top);
-	struct routes *routes = copy_routes(sweep->warm);
-
-	if (model->term)
-		addresses_recall_lanes(sweep->planner, model->fabric, routes);
-	return routes;
+	return copy_routes(sweep->warm);
 }
 
 static struct snapshot *make_snapshot(const struct sweep *sweep)

@@ -98,7 +98,7 @@ static json_t *describe_routing(const struct sweep *sweep)
 
 	if (!plan)
 		return NULL;
-	unsigned lanes = plan->routes->lane_count;
+	unsigned lanes = lanes_count(plan->routes->lanes);
 
 	return json_pack(
 		"{ss ss ss si so so sb so}", "router", router_name(plan->router), "reason",

@@ -50,7 +50,7 @@ static void explain_loop(const struct fabric *fabric, const struct routes *route
 		note(notes, "Only with traffic from or to switches does this loop close; "
 			    "--hosts-only leaves that out.");
 	}
-	if (!rules->lanes && routes->lane_count == 1)
+	if (!rules->lanes && !routes->lanes)
 		note(notes, "All paths were taken to be on one lane. If they use several, give "
 			    "their SLs with --psl, and the lane maps with --slvl.");
 }

@@ -147,9 +147,10 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 		"switches", size.switches, "host_ports", size.host_ports, "aggregation_nodes",
 		size.aggregation_nodes, "cables", size.cables, "parts", robustness.parts, "top_lid",
 		fabric_top_lid(fabric), "shape", plan_outline(plan)->shape, "router",
-		router_name(plan->router), "reason", reason, "lanes", plan->routes->lane_count,
-		"verified", true, "longest_path", "cables", longest.cables, "exact", longest.exact,
-		"busiest_link", "load", json_count(plan->busiest_load), "lower_bound",
+		router_name(plan->router), "reason", reason, "lanes",
+		lanes_count(plan->routes->lanes), "verified", true, "longest_path", "cables",
+		longest.cables, "exact", longest.exact, "busiest_link", "load",
+		json_count(plan->busiest_load), "lower_bound",
 		json_count(plan_outline(plan)->load_bound), "cable",
 		plan->busiest_port == NO_PORT ? json_null() :
 						json_cable(fabric, plan->busiest_port),

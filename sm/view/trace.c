@@ -98,22 +98,28 @@ static bool follow(const struct snapshot *snapshot, const struct path_query *end
 	       snapshot->fabric->ports[trace->exits[trace->count - 1]].peer == to;
 }
 
-static unsigned vl_at(const struct snapshot *snapshot, port_id exit, unsigned sl)
+/* `before` is the exit that led here, or NO_PORT. */
+static unsigned vl_at(const struct snapshot *snapshot, port_id before, port_id exit, unsigned sl)
 {
-	struct vl_query query = { .role = port_role_of(snapshot->fabric, exit),
-				  .vls = snapshot->fabric->ports[exit].vls,
-				  .lane_count = snapshot->routes->lane_count };
+	const struct fabric *fabric = snapshot->fabric;
+	const struct lanes *lanes = snapshot->routes->lanes;
+	struct vl_query query = { .role = port_role_of(fabric, exit),
+				  .vls = fabric->ports[exit].vls,
+				  .split = lanes_split(lanes, exit) };
 	struct vl_tables tables;
 
-	if (!snapshot->grants || !query.vls ||
-	    !grants_need_vl_tables(snapshot->grants, query.lane_count))
+	if (!snapshot->grants || !query.vls || !(lanes || grants_need_vl_tables(snapshot->grants)))
 		return sl;
 	grants_vl_tables(snapshot->grants, &query, &tables);
-	return tables.sl_to_vl[sl];
+	return tables.sl_to_vl[sl] +
+	       (before != NO_PORT &&
+				lanes_of_turn(lanes, fabric, fabric->ports[before].peer, exit) ?
+			tables.raise :
+			0);
 }
 
 static json_t *hop_json(const struct snapshot *snapshot, const struct readings *readings,
-			port_id exit, unsigned sl)
+			port_id before, port_id exit, unsigned sl)
 {
 	const struct fabric *fabric = snapshot->fabric;
 	port_id peer = fabric->ports[exit].peer;
@@ -121,8 +127,9 @@ static json_t *hop_json(const struct snapshot *snapshot, const struct readings *
 
 	json_object_update_new(
 		hop,
-		json_pack("{s:i, s:o, s:o}", "lane", vl_at(snapshot, exit, sl), "from_counters",
-			  reading_json(readings_find(readings, fabric, exit)), "to_counters",
+		json_pack("{s:i, s:o, s:o}", "lane", vl_at(snapshot, before, exit, sl),
+			  "from_counters", reading_json(readings_find(readings, fabric, exit)),
+			  "to_counters",
 			  reading_json(peer == NO_PORT ? NULL :
 							 readings_find(readings, fabric, peer))));
 	return hop;
@@ -141,7 +148,6 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 		   const char *from, const char *to, struct error *err)
 {
 	const struct fabric *fabric = snapshot->fabric;
-	const struct routes *routes = snapshot->routes;
 	struct path_query query = { 0 };
 	struct route_trace trace;
 
@@ -157,7 +163,7 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 	lid_t lid = is_vport(query.to) ? snapshot_lid(snapshot, query.to) :
 					 chosen_lid(&fabric->ports[query.to], to);
 	bool arrives = follow(snapshot, &query, lid, &trace);
-	unsigned sl = query.lane = lid <= routes->top ? routes->lane[lid] : 0;
+	unsigned sl = 0;
 	json_t *hops = json_array();
 
 	if (snapshot->grants) {
@@ -165,7 +171,9 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 		sl = grants_path(snapshot->grants, &query).sl;
 	}
 	for (unsigned i = 0; i < trace.count; i++)
-		json_array_append_new(hops, hop_json(snapshot, readings, trace.exits[i], sl));
+		json_array_append_new(hops,
+				      hop_json(snapshot, readings, i ? trace.exits[i - 1] : NO_PORT,
+					       trace.exits[i], sl));
 	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from",
 			 end_json(snapshot, query.from), "to", end_json(snapshot, query.to),
 			 "from_lid", snapshot_lid(snapshot, query.from), "to_lid", lid, "sl", sl,

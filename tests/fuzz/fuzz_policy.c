@@ -24,7 +24,8 @@ static void use(const struct policy *policy, enum dialect dialect, struct faults
 	grants_path(grants, &(struct path_query){ 1, 3, .pkey = 2 });
 	for (unsigned vls = 1; vls < 16; vls *= 2)
 		grants_vl_tables(grants,
-				 &(struct vl_query){ ROLE_HOST, vls, policy->routing.lanes, 8, 8 },
+				 &(struct vl_query){ ROLE_HOST, vls,
+						     vls > 1 && policy->routing.lanes > 1, 8, 8 },
 				 &tables);
 	shared_release(grants);
 	shared_release(running);

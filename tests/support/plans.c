@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "ib/verify/verify.h"
+#include "sm/route/basis.h"
 
 /* Check's own assertions write to a pipe even when they hold, which is too slow for inner loops. */
 #define require(condition, ...)                                                                    \
@@ -22,6 +23,17 @@ struct plan *plan_of(const struct fabric *fabric, unsigned lanes)
 
 	require(!plan_make(fabric, &(struct plan_options){ .lanes = lanes }, &plan, &err), "%s",
 		err.text);
+	return plan;
+}
+
+struct plan *plan_on(const struct fabric *fabric, const struct lanes *lanes)
+{
+	struct route_order order = { shape_new(fabric, 0), { 0 }, lanes };
+	struct plan *plan;
+	struct error err;
+
+	require(!plan_afresh(&order, &plan, &err), "%s", err.text);
+	shared_release(order.shape);
 	return plan;
 }
 
@@ -161,32 +173,47 @@ void assert_plan(const struct plan *plan, const char *label)
 		plan_outline(plan)->load_bound);
 }
 
-/* Which channels wait for which, on all lanes. A channel is a port and a lane. */
+enum { LANES = 2 };
+
+/* Which channels wait for which. A channel is a port and a lane. */
 struct waits {
 	const struct fabric *fabric;
+	const struct lanes *lanes;
 	uint8_t (*after)[(PORT_NUMBER_MAX + 8) / 8];
 	uint8_t *state;
 };
 
-/* Packets that left a switch by `in` and the next one by `out`. */
-static void add_waits(struct waits *waits, const struct routes *in, const struct routes *out)
+/* NO_PORT unless the packets go on to another switch. */
+static port_id trunk_after(const struct fabric *fabric, const struct routes *routes, port_id in,
+			   lid_t lid)
+{
+	port_id exit = routes_exit(routes, fabric, fabric->ports[in].node, lid);
+
+	return exit != NO_PORT && port_joins_switches(fabric, exit) ? exit : NO_PORT;
+}
+
+/*
+ * Packets that came in by `in` while the switches were going to `states[at]`, and that leave by
+ * that state or a later one. They are followed for one hop more unless they have just started.
+ */
+static void add_waits(struct waits *waits, const struct routes *const *states, unsigned at,
+		      unsigned count, port_id in, lid_t lid)
 {
 	const struct fabric *fabric = waits->fabric;
+	port_id exit = trunk_after(fabric, states[at], in, lid);
 
-	for (node_id node = 0; node < fabric->node_count; node++) {
-		for (lid_t lid = 1; is_live_switch(fabric, node) && lid <= out->top; lid++) {
-			uint8_t first = routes_port(in, node, lid);
+	if (exit == NO_PORT)
+		return;
+	unsigned lane = lanes_of_turn(waits->lanes, fabric, in, exit);
+	port_id far = fabric->ports[exit].peer;
 
-			if (first > fabric->nodes[node].port_count ||
-			    !port_joins_switches(fabric, port_id_of(fabric, node, first)))
-				continue;
-			port_id exit = port_id_of(fabric, node, first);
-			uint8_t second =
-				routes_port(out, fabric->ports[fabric->ports[exit].peer].node, lid);
+	for (unsigned next = at ? at - 1 : 0; next < count; next++) {
+		uint8_t second = routes_port(states[next], fabric->ports[far].node, lid);
 
-			waits->after[exit * LANES_MAX + in->lane[lid]][second / 8] |= 1
-										      << second % 8;
-		}
+		waits->after[exit * LANES + lane][second / 8] |= 1 << second % 8;
+		if (waits->lanes && !fabric->ports[in].number)
+			add_waits(waits, states + (at ? at - 1 : 0), next - (at ? at - 1 : 0),
+				  count - (at ? at - 1 : 0), far, lid);
 	}
 }
 
@@ -194,15 +221,16 @@ static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
 {
 	enum { UNSEEN, OPEN, DONE };
 	const struct node *next = node_of(waits->fabric, waits->fabric->ports[exit].peer);
-	uint8_t *state = &waits->state[exit * LANES_MAX + lane];
+	uint8_t *state = &waits->state[exit * LANES + lane];
 
 	if (*state != UNSEEN)
 		return *state == OPEN;
 	*state = OPEN;
 	for (unsigned number = 1; number <= next->port_count; number++)
-		if (waits->after[exit * LANES_MAX + lane][number / 8] >> number % 8 & 1 &&
+		if (waits->after[exit * LANES + lane][number / 8] >> number % 8 & 1 &&
 		    port_joins_switches(waits->fabric, next->first_port + number) &&
-		    finds_cycle(waits, next->first_port + number, lane))
+		    finds_cycle(waits, next->first_port + number,
+				lanes_split(waits->lanes, next->first_port + number)))
 			return true;
 	*state = DONE;
 	return false;
@@ -212,19 +240,24 @@ static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
 static bool union_has_loop(const struct fabric *fabric, const struct routes *const *states,
 			   unsigned count)
 {
-	struct waits waits = { .fabric = fabric };
+	struct waits waits = { .fabric = fabric,
+			       .lanes = lanes_join(states[0]->lanes, states[count - 1]->lanes) };
 	bool loop = false;
 
-	waits.after = g_malloc0_n((size_t)fabric->port_count * LANES_MAX, sizeof(*waits.after));
-	waits.state = g_malloc0_n(fabric->port_count, LANES_MAX);
-	for (unsigned in = 0; in < count; in++)
-		for (unsigned out = in ? in - 1 : 0; out < count; out++)
-			add_waits(&waits, states[in], states[out]);
+	waits.after = g_malloc0_n((size_t)fabric->port_count * LANES, sizeof(*waits.after));
+	waits.state = g_malloc0_n(fabric->port_count, LANES);
+	for (unsigned at = 0; at < count; at++)
+		for (node_id node = 0; node < fabric->node_count; node++)
+			for (lid_t lid = 1;
+			     is_live_switch(fabric, node) && lid <= states[count - 1]->top; lid++)
+				add_waits(&waits, states, at, count, port_id_of(fabric, node, 0),
+					  lid);
 	for (port_id id = 0; id < fabric->port_count; id++)
-		for (unsigned lane = 0; lane < LANES_MAX && port_joins_switches(fabric, id); lane++)
+		for (unsigned lane = 0; lane < LANES && port_joins_switches(fabric, id); lane++)
 			loop |= finds_cycle(&waits, id, lane);
 	g_free(waits.after);
 	g_free(waits.state);
+	shared_release(waits.lanes);
 	return loop;
 }
 
@@ -234,6 +267,8 @@ static struct routes *random_mix(const struct fabric *fabric, const struct route
 {
 	struct routes *mix = routes_copy(now, now->node_count, now->top);
 
+	shared_release(mix->lanes);
+	mix->lanes = lanes_join(old->lanes, now->lanes);
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (node >= old->node_count || old->tree_uplink[node] != now->tree_uplink[node])
 			mix->tree_uplink[node] = NO_ROUTE;

@@ -8,6 +8,8 @@
 
 /* These fail the test if the call does. */
 struct plan *plan_of(const struct fabric *fabric, unsigned lanes);
+/* On these lanes, whether they help or not. */
+struct plan *plan_on(const struct fabric *fabric, const struct lanes *lanes);
 struct plan *plan_topology(const char *topology, unsigned lmc, unsigned lanes);
 struct plan *plan_after(const struct plan *old, const struct fabric *fabric);
 /* The repair after this port's cable is pulled. */

@@ -92,7 +92,7 @@ def test_a_plan_with_a_director_is_simulated_and_planned_with_a_warning(folder):
 
 
 @pytest.mark.parametrize("flags", [(), ("--omnipath",)], ids=["infiniband", "omnipath"])
-def test_verify_reads_live_tables_and_asks_for_lanes(folder, flags):
+def test_verify_reads_live_tables_and_their_lanes(folder, flags):
     with Simulator("torus:6x6:1", folder, *flags) as fabric:
         before = fabric.run(1, MAISM, "verify")
         assert before.returncode == 1 and "without a LID: 72" in before.stdout, before.stderr
@@ -100,7 +100,6 @@ def test_verify_reads_live_tables_and_asks_for_lanes(folder, flags):
         fabric.maism("--vls", 4)
         fabric.await_active()
         fabric.await_text("Sound: 36 switches", 1, MAISM, "verify", "--strict")
-        assert "that the SA gave" in fabric.run(1, MAISM, "verify").stdout
 
 
 @pytest.mark.parametrize("engine, status", [("minhop", 1), ("lash", 0)])

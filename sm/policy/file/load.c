@@ -306,15 +306,6 @@ struct policy *policy_load_leniently(const char *path, struct error *err)
 	return load(path, true, err);
 }
 
-int policy_check_lanes(const struct policy *policy, struct error *err)
-{
-	FAULTS(faults);
-
-	faults.file = policy->path;
-	validate_lanes(policy, &faults);
-	return faults_summarize(&faults, err);
-}
-
 void policy_name_nodes(const struct policy *policy, struct fabric *fabric)
 {
 	for (struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count; node++) {

@@ -113,8 +113,8 @@ static const struct section sweep_section = { TABLE(
 
 #define OWNER policy_routing
 static const struct section routing_section = { TABLE(
-	VALUE("lanes", lanes, number, "1",
-	      "Data lanes that routes may use, as --vls. More than 1 is safe only if every application asks the SA for its SL.",
+	VALUE("lanes", lanes, number, "2",
+	      "The most data lanes that routes may use, as --vls. They take two at most, where that helps and QoS leaves room.",
 	      RANGE(1, LANES_MAX), RESTART),
 	VALUE("router", router, router, "auto",
 	      "The router to try first."),
@@ -402,7 +402,7 @@ static const struct section class_section = { PLACED, TABLE(
 	VALUE("priority", priority, boolean, "false",
 	      "Whether it is sent ahead of the classes that share."),
 	VALUE("sl", sl, number, NULL,
-	      "Its SL, or its first if there are several lanes. By default the lowest that is free.", RANGE(0, SL_COUNT - 1), UNSET),
+	      "Its SL. By default the lowest that is free.", RANGE(0, SL_COUNT - 1), UNSET),
 	VALUE("max_mtu", mtu, mtu, NULL, "The largest MTU that its paths are given."),
 	VALUE("max_rate", rate_mbps, rate, NULL, "The highest rate that its paths are given.")
 ) };
@@ -454,11 +454,11 @@ static const struct section qos_section = { TABLE(
 	NESTED(SHAPE_SECTIONS, "rules", rules, rule,
 	       "A path takes the first rule whose conditions all hold."),
 	VALUE("any_sl", any_sl, boolean, "false",
-	      "Whether a query that names an SL gets it whatever its class, provided that routes use one lane."),
+	      "Whether a query that names an SL gets it whatever its class."),
 	VALUE("high_limit", high_limit, number, "16",
 	      "How many 4 KiB of priority traffic may pass before another packet gets a turn. 255 is no limit.", RANGE(0, 255)),
 	SECTION("tables", tables, raw,
-		"Tables to write as they are, in place of shares and priorities. They need routing.lanes to be 1.")
+		"Tables to write as they are, in place of shares and priorities. Routes then keep to one lane.")
 ) };
 #undef OWNER
 

@@ -333,10 +333,9 @@ static void check_qos(struct validator *v)
 }
 
 /* The index of the first class that finds no room, or their count. */
-static unsigned place_classes(const struct policy *policy, uint8_t first_sl[SL_COUNT])
+static unsigned place_classes(const struct policy *policy, uint8_t sls[SL_COUNT])
 {
-	unsigned lanes = policy->routing.lanes, taken = 0, block = (1 << lanes) - 1;
-	unsigned count = policy->qos.classes.count;
+	unsigned taken = 0, count = policy->qos.classes.count;
 
 	if (count > SL_COUNT)
 		return SL_COUNT;
@@ -348,62 +347,32 @@ static unsigned place_classes(const struct policy *policy, uint8_t first_sl[SL_C
 			if ((sl == POLICY_UNSET) != pass)
 				continue;
 			if (pass)
-				for (sl = 0; taken & block << sl;)
-					sl += lanes;
-			if (sl + lanes > SL_COUNT || sl % lanes || taken & block << sl)
+				for (sl = 0; taken & 1U << sl;)
+					sl++;
+			if (sl >= SL_COUNT || taken & 1U << sl)
 				return i;
-			taken |= block << sl;
-			first_sl[i] = sl;
+			taken |= 1U << sl;
+			sls[i] = sl;
 		}
 	}
 	return count;
 }
 
-bool policy_class_sls(const struct policy *policy, uint8_t first_sl[SL_COUNT])
+bool policy_class_sls(const struct policy *policy, uint8_t sls[SL_COUNT])
 {
-	return place_classes(policy, first_sl) == policy->qos.classes.count;
+	return place_classes(policy, sls) == policy->qos.classes.count;
 }
 
-static void check_group_lane(const struct policy_multicast *group, unsigned lanes,
-			     struct faults *faults)
+static void check_class_sls(const struct policy *policy, struct faults *faults)
 {
-	if (group->sl != POLICY_UNSET && (group->sl % lanes || group->sl + lanes > SL_COUNT))
-		faults_error(faults, group->place,
-			     "multicast keeps to lane 0, so with %u lanes this group's sl must be "
-			     "the first of a class, such as 0 or %u",
-			     lanes, lanes);
-}
+	uint8_t sls[SL_COUNT];
+	unsigned misfit = place_classes(policy, sls);
 
-void validate_lanes(const struct policy *policy, struct faults *faults)
-{
-	uint8_t first_sl[SL_COUNT];
-	unsigned lanes = policy->routing.lanes, misfit = place_classes(policy, first_sl);
-
-	if (misfit < policy->qos.classes.count) {
-		const struct policy_class *class = &policy->qos.classes.at[misfit];
-
-		faults_error(
-			faults, class->place,
-			"class \"%s\" finds no free SL: with routing.lanes at %u there is room "
-			"for %u classes, each with an sl of its own that is a multiple of %u",
-			class->name, lanes, SL_COUNT / lanes, lanes);
-	}
-	if (lanes > 1 && policy_has_raw_tables(policy))
-		faults_error(faults, policy->qos.tables.place,
-			     "qos.tables could put two of the %u lanes on one VL and deadlock the "
-			     "fabric; use classes, or one lane",
-			     lanes);
-	if (lanes > policy->subnet.vl_cap)
-		faults_error(faults, (struct place){ 0 },
-			     "%u lanes need as many VLs, and subnet.max_vls is %u; raise it", lanes,
-			     policy->subnet.vl_cap);
-	for (unsigned i = 0; i < policy->partitions.count; i++) {
-		const struct policy_partition *partition = &policy->partitions.at[i];
-
-		check_group_lane(&partition->broadcast, lanes, faults);
-		for (unsigned j = 0; j < partition->multicast.count; j++)
-			check_group_lane(&partition->multicast.at[j], lanes, faults);
-	}
+	if (misfit < policy->qos.classes.count)
+		faults_error(faults, policy->qos.classes.at[misfit].place,
+			     "class \"%s\" finds no free SL: there is room for %d classes, each "
+			     "with an sl of its own",
+			     policy->qos.classes.at[misfit].name, SL_COUNT);
 }
 
 /* Whether a pin is a host's, and so covers several LIDs, shows only on a fabric. */
@@ -492,5 +461,5 @@ void validate_policy(struct policy *policy, const struct item *root, struct faul
 	define_members(&v);
 	check_partitions(&v, item_find(root, "partitions"));
 	check_qos(&v);
-	validate_lanes(policy, faults);
+	check_class_sls(policy, faults);
 }

@@ -5,8 +5,6 @@
 
 /* For a policy that has just been read from `root`, or that holds the defaults if that is NULL. */
 void validate_policy(struct policy *policy, const struct item *root, struct faults *faults);
-/* The part of that which depends on `routing.lanes`. */
-void validate_lanes(const struct policy *policy, struct faults *faults);
 
 enum { IPOIB_QKEY = 0x0b1b, SCOPE_SUBNET = 2 };
 

@@ -134,11 +134,6 @@ struct granted_group {
 
 /* In the policy's order, each broadcast group before the others of its partition. */
 const struct granted_group *grants_groups(const struct grants *grants, unsigned *count);
-/*
- * The SL for a group that a host creates and asks `sl` for. With several lanes that is moved to
- * lane 0 of the same class, where the multicast tree is.
- */
-uint8_t grants_group_sl(const struct grants *grants, uint8_t sl);
 
 /* QoS */
 
@@ -149,11 +144,10 @@ struct path_query {
 	bool has_service_id, has_qos_class;
 	uint64_t service_id;
 	uint16_t qos_class;
-	uint8_t lane; /* the destination's, from the routes */
 };
 
 struct path_grant {
-	uint8_t sl; /* without QoS classes, the lane */
+	uint8_t sl;
 	uint8_t mtu; /* a cap, as a code, or 0 */
 	uint32_t rate_mbps; /* a cap, or 0 */
 	uint16_t pkey; /* 0 if its rule allows the path none */
@@ -162,14 +156,14 @@ struct path_grant {
 
 struct path_grant grants_path(const struct grants *grants, const struct path_query *query);
 /* Whether a query that names an SL may have it, in place of its class's. */
-bool grants_any_sl(const struct grants *grants, unsigned lane_count);
+bool grants_any_sl(const struct grants *grants);
 /* Whether ports of this role drop the SL's packets. */
 bool grants_discard(const struct grants *grants, enum port_role role, uint8_t sl);
 
 struct vl_query {
 	enum port_role role;
 	unsigned vls; /* data VLs in operation on the port's link */
-	unsigned lane_count; /* of the routes */
+	bool split; /* it has two lanes: see ib/lanes.h */
 	unsigned high_cap, low_cap; /* entries in the port's arbitration tables */
 };
 
@@ -177,20 +171,22 @@ struct vl_query {
 struct vl_tables {
 	uint8_t sl_to_vl[SL_COUNT]; /* for packets that leave by this port; 15 discards */
 	uint8_t vls_used; /* the highest data VL in that map, plus 1 */
+	uint8_t raise; /* the map is for lane 0, and the VLs of lane 1 are so much higher */
 	uint8_t high_limit;
 	uint8_t high_count, low_count;
 	struct arbitration_entry high[ARBITRATION_MAX], low[ARBITRATION_MAX];
 };
 
+/* False without QoS, so that on one lane any tables will do, unless they discard an SL. */
+bool grants_need_vl_tables(const struct grants *grants);
+/* Whether the port could be split and still give each class VLs of its own. */
+bool policy_leaves_lanes(const struct policy *policy, const struct vl_query *query);
 /*
- * False if there is one lane and no QoS, so that any tables that a device holds will do, unless
- * they discard an SL.
+ * The first VL of lane 1 on a split link. It depends on nothing else, so that no change of the
+ * classes moves a VL to the other lane.
  */
-bool grants_need_vl_tables(const struct grants *grants, unsigned lane_count);
-/*
- * Given at least as many VLs as lanes, a VL carries one lane only, so the routes' proof against
- * deadlock holds. Classes share VLs when there are too few, the priority ones last.
- */
+unsigned lane_raise(unsigned vls);
+/* Classes share VLs when there are too few, the priority ones last. */
 void grants_vl_tables(const struct grants *grants, const struct vl_query *query,
 		      struct vl_tables *tables);
 enum port_role port_role_of(const struct fabric *fabric, port_id port);

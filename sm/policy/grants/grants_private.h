@@ -30,7 +30,7 @@ struct grants {
 	struct granted_group *groups;
 	unsigned group_count;
 
-	uint8_t first_sl[SL_COUNT]; /* by class */
+	uint8_t class_sl[SL_COUNT]; /* by class */
 	uint8_t **rule_ends; /* by rule, then by port: END_ flags; NULL if a rule names no ports */
 };
 

@@ -1,6 +1,6 @@
 /*
- * SLs come in blocks of `routing.lanes`, one block a class, so an SL keeps its meaning whatever the
- * routes use just now. VLs come in tiers of the routes' lane count: VL = tier * lanes + lane.
+ * Each class has one SL, and a tier: its VL, which it shares only if there are too few. A split
+ * link has half as many tiers, and each has a second VL for lane 1.
  */
 #include "sm/policy/arena.h"
 #include "sm/policy/file/validate.h"
@@ -30,7 +30,7 @@ void grant_qos(struct grants *grants, struct members *members)
 {
 	const struct policy_qos *qos = &grants->policy->qos;
 
-	policy_class_sls(grants->policy, grants->first_sl);
+	policy_class_sls(grants->policy, grants->class_sl);
 	grants->rule_ends = arena_alloc(grants->arena, qos->rules.count * sizeof(uint8_t *));
 	for (unsigned i = 0; i < qos->rules.count; i++) {
 		mark_ends(grants, members, i, &qos->rules.at[i].sources, END_SOURCE);
@@ -131,7 +131,7 @@ struct path_grant grants_path(const struct grants *grants, const struct path_que
 	const struct policy_class *class = &qos->classes.at[rule->class.index];
 
 	return (struct path_grant){
-		.sl = grants->first_sl[rule->class.index] + query->lane,
+		.sl = grants->class_sl[rule->class.index],
 		.mtu = lower_cap(class->mtu, rule->mtu),
 		.rate_mbps = lower_cap(class->rate_mbps, rule->rate_mbps),
 		.pkey = pkey_under(grants, rule, query),
@@ -140,11 +140,10 @@ struct path_grant grants_path(const struct grants *grants, const struct path_que
 	};
 }
 
-/* With one lane and no QoS, every SL is as good as another. */
-bool grants_any_sl(const struct grants *grants, unsigned lane_count)
+/* Without QoS, every SL is as good as another. */
+bool grants_any_sl(const struct grants *grants)
 {
-	return grants->policy->qos.any_sl ? lane_count <= 1 :
-					    !grants_need_vl_tables(grants, lane_count);
+	return grants->policy->qos.any_sl || !grants_need_vl_tables(grants);
 }
 
 static const unsigned *raw_map(const struct policy_raw_tables *raw, enum port_role role)
@@ -159,11 +158,6 @@ bool grants_discard(const struct grants *grants, enum port_role role, uint8_t sl
 	return map && map[sl] == VL_DISCARD;
 }
 
-uint8_t grants_group_sl(const struct grants *grants, uint8_t sl)
-{
-	return sl - sl % grants->policy->routing.lanes;
-}
-
 enum port_role port_role_of(const struct fabric *fabric, port_id port)
 {
 	const struct node *node = node_of(fabric, port);
@@ -173,10 +167,9 @@ enum port_role port_role_of(const struct fabric *fabric, port_id port)
 	return node->type == NODE_ROUTER ? ROLE_ROUTER : ROLE_HOST;
 }
 
-bool grants_need_vl_tables(const struct grants *grants, unsigned lane_count)
+bool grants_need_vl_tables(const struct grants *grants)
 {
-	return lane_count > 1 || grants->policy->qos.classes.count > 1 ||
-	       policy_has_raw_tables(grants->policy);
+	return grants->policy->qos.classes.count > 1 || policy_has_raw_tables(grants->policy);
 }
 
 /* Returns how many entries it wrote. Weights keep the shares' ratio as far as `cap` allows. */
@@ -215,12 +208,28 @@ static unsigned arbitrate(const unsigned share[DATA_VLS_MAX], unsigned cap,
 	return count;
 }
 
-/* A VL that no table serves would never send, so a port gets no more VLs than entries. */
-static unsigned usable_vls(const struct vl_query *query)
+unsigned lane_raise(unsigned vls)
 {
-	return CLAMP(query->low_cap ? MIN(query->vls, MAX(query->low_cap, query->lane_count)) :
-				      query->vls,
-		     1, DATA_VLS_MAX);
+	return vls >= 8 ? 4 : vls >= 4 ? 2 : vls >= 2;
+}
+
+/* A VL that no table serves would never send, so a port gets no more VLs than entries. */
+static unsigned count_tiers(const struct vl_query *query, bool split)
+{
+	unsigned most = split ? lane_raise(query->vls) : MIN(query->vls, DATA_VLS_MAX);
+
+	return query->low_cap ? MIN(most, query->low_cap >> split) : most;
+}
+
+static unsigned usable_tiers(const struct vl_query *query)
+{
+	return MAX(count_tiers(query, query->split), 1);
+}
+
+bool policy_leaves_lanes(const struct policy *policy, const struct vl_query *query)
+{
+	return policy->routing.lanes > 1 && !policy_has_raw_tables(policy) &&
+	       MAX(policy->qos.classes.count, 1) <= count_tiers(query, true);
 }
 
 /* Gives each class its tier, and returns the first tier of the priority classes. */
@@ -261,25 +270,22 @@ static void compile_classes(const struct grants *grants, const struct vl_query *
 			    struct vl_tables *tables)
 {
 	const struct policy_qos *qos = &grants->policy->qos;
-	unsigned vls = usable_vls(query), lanes = CLAMP(query->lane_count, 1, vls);
-	unsigned block = MAX(grants->policy->routing.lanes, query->lane_count);
+	unsigned tiers = usable_tiers(query), lanes = query->split ? 2 : 1;
 	unsigned low[DATA_VLS_MAX] = { 0 }, high[DATA_VLS_MAX] = { 0 };
 	uint8_t tier[SL_COUNT] = { 0 };
-	unsigned first_urgent = assign_tiers(qos, vls / lanes, tier);
+	unsigned first_urgent = assign_tiers(qos, tiers, tier);
+	bool has_high = query->high_cap >= (tiers - first_urgent) * lanes;
 
-	/* An SL that no class has travels with the default class, on tier 0. */
-	for (unsigned sl = 0; sl < SL_COUNT; sl++)
-		tables->sl_to_vl[sl] = sl % block % lanes;
+	tables->raise = query->split ? lane_raise(query->vls) : 0;
+	/* An SL that no class has stays on tier 0. */
 	for (unsigned i = 0; i < qos->classes.count; i++) {
-		bool has_high = query->high_cap >= (vls / lanes - first_urgent) * lanes;
 		bool urgent = tier[i] >= first_urgent;
 		unsigned share = urgent ? 100 : qos->classes.at[i].share ?: leftover_share(qos);
 
-		for (unsigned sl = grants->first_sl[i];
-		     sl < MIN(grants->first_sl[i] + block, SL_COUNT); sl++)
-			tables->sl_to_vl[sl] += tier[i] * lanes;
-		for (unsigned vl = tier[i] * lanes; vl < (tier[i] + 1) * lanes; vl++)
-			(urgent && has_high ? high : low)[vl] += MAX(share, 1);
+		tables->sl_to_vl[grants->class_sl[i]] = tier[i];
+		for (unsigned lane = 0; lane < lanes; lane++)
+			(urgent && has_high ? high : low)[tier[i] + lane * tables->raise] +=
+				MAX(share, 1);
 	}
 	tables->high_count = arbitrate(high, query->high_cap, tables->high);
 	tables->low_count = arbitrate(low, query->low_cap, tables->low);
@@ -301,7 +307,7 @@ static void copy_raw_tables(const struct policy_raw_tables *raw, const struct vl
 	const struct policy_tables *own = &raw->by_role[query->role], *all = &raw->all;
 	const unsigned *map = raw_map(raw, query->role);
 	const struct policy_tables *high = own->high.at ? own : all, *low = own->low.at ? own : all;
-	unsigned vls = low->low.at ? CLAMP(query->vls, 1, DATA_VLS_MAX) : usable_vls(query);
+	unsigned vls = low->low.at ? CLAMP(query->vls, 1, DATA_VLS_MAX) : usable_tiers(query);
 	unsigned equal[DATA_VLS_MAX] = { 0 };
 
 	for (unsigned sl = 0; sl < SL_COUNT; sl++)
@@ -325,7 +331,8 @@ void grants_vl_tables(const struct grants *grants, const struct vl_query *query,
 {
 	memset(tables, 0, sizeof(*tables));
 	tables->high_limit = grants->policy->qos.high_limit;
-	if (policy_has_raw_tables(grants->policy))
+	/* Raw tables wait until the routes have left the lanes. */
+	if (policy_has_raw_tables(grants->policy) && !query->split)
 		copy_raw_tables(&grants->policy->qos.tables, query, tables);
 	else
 		compile_classes(grants, query, tables);

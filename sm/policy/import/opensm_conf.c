@@ -178,8 +178,8 @@ static bool routing_engine(struct draft *draft, G_GNUC_UNUSED const struct conve
 		else if (matches_any("lash dfsssp nue torus-2QoS", *engine))
 			draft_lose(
 				draft, option->place, false,
-				"routing_engine %s may use several lanes: maism uses one, without "
-				"deadlock, unless routing.lanes allows more",
+				"routing_engine %s may choose lanes by SL: maism uses up to two, "
+				"chosen by the turn, so that any SL is free of deadlock",
 				*engine);
 		else if (**engine && !matches_any("minhop no_fallback", *engine))
 			draft_lose(draft, option->place, false,

@@ -97,6 +97,13 @@ static inline port_id graph_channel(const struct graph *graph, uint32_t u, uint8
 		       NO_CHANNEL;
 }
 
+/* The channel by which packets for a LID go on after `c`. Either may be NO_CHANNEL. */
+static inline port_id graph_follow(const struct graph *graph, const uint8_t **rows, port_id c,
+				   lid_t lid)
+{
+	return c == NO_CHANNEL ? c : graph_channel(graph, graph->to[c], rows[graph->to[c]][lid]);
+}
+
 static inline const struct target *graph_target(const struct graph *graph, lid_t lid)
 {
 	return lid <= graph->top ? graph->target_of[lid] : NULL;

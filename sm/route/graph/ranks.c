@@ -21,11 +21,13 @@ void ranks_own(struct ranks *ranks, uint32_t kept)
 	ranks->rank = store->rank;
 }
 
-struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank)
+struct ranks *ranks_new(const struct graph *graph, const struct lanes *lanes, const uint64_t *rank)
 {
 	struct ranks *ranks = g_new(struct ranks, 1);
 
-	*ranks = (struct ranks){ .graph = graph, .rank = (uint64_t *)rank };
+	*ranks = (struct ranks){ .graph = graph,
+				 .lanes = shared_hold(lanes),
+				 .rank = (uint64_t *)rank };
 	ranks_own(ranks, rank ? graph->fabric->port_count : 0);
 	return ranks;
 }
@@ -35,6 +37,7 @@ struct ranks *ranks_share(const struct graph *graph, const struct ranks *other)
 	struct ranks *ranks = g_new(struct ranks, 1);
 
 	*ranks = (struct ranks){ .graph = graph,
+				 .lanes = shared_hold(other->lanes),
 				 .rank = other->rank,
 				 .store = shared_hold(other->store),
 				 .is_reordered = other->is_reordered };
@@ -53,6 +56,7 @@ void ranks_fix(struct ranks *ranks)
 	g_free(ranks->found[FORWARD]);
 	g_free(ranks->found[BACKWARD]);
 	*ranks = (struct ranks){ .graph = ranks->graph,
+				 .lanes = ranks->lanes,
 				 .rank = ranks->rank,
 				 .store = ranks->store,
 				 .ahead = ranks->ahead,
@@ -65,6 +69,7 @@ void ranks_free(struct ranks *ranks)
 		return;
 	ranks_fix(ranks);
 	shared_release(ranks->store);
+	shared_release(ranks->lanes);
 	g_free(ranks->ahead);
 	g_free(ranks);
 }
@@ -105,6 +110,7 @@ static void make_flexible(struct ranks *ranks)
 	*ranks = (struct ranks){
 		.store = ranks->store,
 		.graph = ranks->graph,
+		.lanes = ranks->lanes,
 		.rank = ranks->rank,
 		.is_reordered = ranks->is_reordered,
 		.flexible = true,
@@ -228,19 +234,38 @@ struct table_count {
 	struct ranks *ranks;
 	const struct routes *routes;
 	const uint8_t **rows;
-	unsigned lane, times;
+	unsigned times;
 };
+
+/* By LID: how many neighbours send it to switch `u`. */
+static void count_feeders(const struct table_count *job, uint32_t u, uint8_t *restrict feeders)
+{
+	const struct graph *graph = job->ranks->graph;
+	lid_t top = job->routes->top;
+
+	memset(feeders, 0, top + 1);
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++) {
+		if (graph->to[c] == graph->count)
+			continue;
+		const uint8_t *row = job->rows[graph->to[c]], port = graph->far_number[c];
+
+		for (lid_t lid = 1; lid <= top; lid++)
+			feeders[lid] += row[lid] == port;
+	}
+}
 
 static void count_rows(void *context, unsigned band, unsigned worker)
 {
 	const struct table_count *job = context;
 	const struct graph *graph = job->ranks->graph;
-	const uint8_t *lane = job->routes->lane;
-	unsigned wanted = job->lane, times = job->times;
+	const struct lanes *lanes = job->ranks->lanes;
+	g_autofree uint8_t *feeders = lanes ? g_malloc(job->routes->top + 1) : NULL;
+	unsigned times = job->times;
 	struct {
 		const uint8_t *row;
 		uint32_t *uses;
 		int ports;
+		bool is_split;
 	} peers[NO_ROUTE + 1];
 
 	(void)worker;
@@ -257,21 +282,26 @@ static void count_rows(void *context, unsigned band, unsigned worker)
 			peers[entry].row = job->rows[graph->to[c]];
 			peers[entry].uses = &job->ranks->uses[job->ranks->first_turn[c]];
 			peers[entry].ports = graph->vertex[graph->to[c]].ports;
+			peers[entry].is_split = lanes_split(lanes, c);
 		}
+		if (feeders)
+			count_feeders(job, u, feeders);
 		for (lid_t lid = 1, top = job->routes->top; lid <= top; lid++) {
 			uint8_t entry = row[lid], next = peers[entry].row[lid];
 
-			if (next <= peers[entry].ports && lane[lid] == wanted)
-				peers[entry].uses[next] += times;
+			if (next <= peers[entry].ports)
+				peers[entry].uses[next] += feeders && peers[entry].is_split ?
+								   times * feeders[lid] :
+								   times;
 		}
 	}
 }
 
-void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned lane,
-		       unsigned times, unsigned threads)
+void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned times,
+		       unsigned threads)
 {
 	g_autofree const uint8_t **rows = graph_rows(ranks->graph, routes);
-	struct table_count job = { ranks, routes, rows, lane, times };
+	struct table_count job = { ranks, routes, rows, times };
 
 	parallel_for(threads, band_count(ranks->graph->count), count_rows, &job);
 	redraw_masks(ranks, false);

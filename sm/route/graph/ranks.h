@@ -1,9 +1,13 @@
 /*
- * ranks: keeps one lane free of credit loops.
+ * ranks: keeps routes free of credit loops.
  *
  * A turn is two channels in a row. Every channel has a rank, and a turn may be used only if it goes
  * to a higher one, so no cycle of turns can exist. Ranks start out fixed, which costs nothing. Once
  * they count the turns in use, they make room for a new turn whenever it closes no cycle.
+ *
+ * A split channel's rank is that of its lane 1. The packets on its lane 0 have just entered the
+ * fabric, and may turn anywhere. So the turn after it counts once for each neighbour that sends a
+ * LID that way, and not at all if none does: see struct needs.
  */
 #pragma once
 
@@ -22,6 +26,7 @@ struct turn {
 
 struct ranks {
 	const struct graph *graph;
+	const struct lanes *lanes; /* held */
 	uint64_t *rank; /* by channel */
 	struct shared *store; /* of those, which fixed ranks may share */
 	uint64_t *ahead; /* NULL, or other ranks that turns must fit too. Only while fixed */
@@ -44,7 +49,7 @@ struct ranks {
 };
 
 /* Fixed ranks, copied from `rank` unless that is NULL. */
-struct ranks *ranks_new(const struct graph *graph, const uint64_t *rank);
+struct ranks *ranks_new(const struct graph *graph, const struct lanes *lanes, const uint64_t *rank);
 /* Fixed ranks that are those of `other` but for `ahead`, and cost no copy until they change. */
 struct ranks *ranks_share(const struct graph *graph, const struct ranks *other);
 /* Gives it an array of its own, for all ports of its graph. The first `kept` are as before. */
@@ -68,11 +73,11 @@ void ranks_assume_all(struct ranks *ranks);
 /* Starts counting, with no turn held. */
 void ranks_count(struct ranks *ranks);
 /*
- * Holds the turns of one lane's tables `times` over, fit or not. Follow with ranks_sort() or
+ * Holds the turns of the tables `times` over, fit or not. Follow with ranks_sort() or
  * ranks_shed(). A turn held twice outlasts the tree that drops it.
  */
-void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned lane,
-		       unsigned times, unsigned threads);
+void ranks_hold_tables(struct ranks *ranks, const struct routes *routes, unsigned times,
+		       unsigned threads);
 /* Reorders the ranks until all held turns fit. False, with no change, if they form a cycle. */
 bool ranks_sort(struct ranks *ranks);
 /* Lets go of the held turns that do not fit. */
@@ -110,6 +115,27 @@ static inline bool ranks_fit(const struct ranks *ranks, port_id a, port_id b)
 				   (!ranks->ahead || ranks->ahead[a] < ranks->ahead[b]));
 }
 
+/*
+ * What one entry needs of the ranks, if it sends packets down `a`, and the next two send them down
+ * `b` and `c`. Tables are sound if each entry has both turns.
+ */
+struct needs {
+	struct turn own; /* from a to b, unless a is split */
+	struct turn next; /* from b to c, if b is split; or else the next entry sees to it */
+};
+
+static inline struct needs ranks_needs(const struct ranks *ranks, port_id a, port_id b, port_id c)
+{
+	return (struct needs){ { a, lanes_split(ranks->lanes, a) ? NO_CHANNEL : b },
+			       { b, lanes_split(ranks->lanes, b) ? c : NO_CHANNEL } };
+}
+
+static inline bool ranks_fit_needs(const struct ranks *ranks, struct needs needs)
+{
+	return ranks_fit(ranks, needs.own.in, needs.own.out) &&
+	       ranks_fit(ranks, needs.next.in, needs.next.out);
+}
+
 static inline uint64_t *ranks_word(const struct ranks *ranks, uint64_t *masks, port_id channel,
 				   unsigned port)
 {
@@ -141,18 +167,22 @@ static inline uint32_t *ranks_uses(const struct ranks *ranks, port_id a, port_id
 	return &ranks->uses[ranks->first_turn[a] + ranks->graph->number[b]];
 }
 
-/* Whether the entry of switch `u` leads into a turn that counting ranks do not hold. */
+/* The ranks must be counting. */
+static inline bool ranks_hold_needs(const struct ranks *ranks, struct needs needs)
+{
+	return (needs.own.out == NO_CHANNEL || *ranks_uses(ranks, needs.own.in, needs.own.out)) &&
+	       (needs.next.out == NO_CHANNEL || *ranks_uses(ranks, needs.next.in, needs.next.out));
+}
+
+/* Whether the entry of switch `u` needs a turn that counting ranks do not hold. */
 static inline bool ranks_lack_turn(const struct ranks *ranks, const uint8_t **rows, uint32_t u,
 				   lid_t lid)
 {
 	const struct graph *graph = ranks->graph;
-	port_id a = graph_channel(graph, u, rows[u][lid]);
+	port_id a = graph_channel(graph, u, rows[u][lid]), b = graph_follow(graph, rows, a, lid);
+	port_id c = ranks->lanes ? graph_follow(graph, rows, b, lid) : NO_CHANNEL;
 
-	if (a == NO_CHANNEL)
-		return false;
-	port_id b = graph_channel(graph, graph->to[a], rows[graph->to[a]][lid]);
-
-	return b != NO_CHANNEL && !*ranks_uses(ranks, a, b);
+	return !ranks_hold_needs(ranks, ranks_needs(ranks, a, b, c));
 }
 
 static inline bool ranks_bit(const struct ranks *ranks, uint64_t *masks, port_id a, port_id b)
@@ -208,4 +238,27 @@ static inline bool ranks_take(struct ranks *ranks, port_id a, port_id b)
 static inline void ranks_drop(struct ranks *ranks, port_id a, port_id b)
 {
 	ranks_drop_many(ranks, a, b, 1);
+}
+
+static inline bool ranks_may_take_needs(const struct ranks *ranks, struct needs needs)
+{
+	return ranks_may_take(ranks, needs.own.in, needs.own.out) &&
+	       ranks_may_take(ranks, needs.next.in, needs.next.out);
+}
+
+/* Both turns, or neither. */
+static inline bool ranks_take_needs(struct ranks *ranks, struct needs needs)
+{
+	if (!ranks_take(ranks, needs.own.in, needs.own.out))
+		return false;
+	if (ranks_take(ranks, needs.next.in, needs.next.out))
+		return true;
+	ranks_drop(ranks, needs.own.in, needs.own.out);
+	return false;
+}
+
+static inline void ranks_drop_needs(struct ranks *ranks, struct needs needs)
+{
+	ranks_drop(ranks, needs.own.in, needs.own.out);
+	ranks_drop(ranks, needs.next.in, needs.next.out);
 }

@@ -67,13 +67,13 @@ static void add_paths(struct census *census, const struct ranks *tally, uint32_t
 			continue;
 		census->senders[graph->to[c]] += census->senders[u];
 		paths[ranks_uses(tally, c, census->exits[graph->to[c]]) - tally->uses] +=
-			census->senders[u];
+			census->senders[u] -
+			(lanes_split(tally->lanes, c) ? graph->vertex[u].hosts : 0);
 	}
 }
 
 /* By turn, as `tally` keeps its uses. */
-static uint32_t *count_host_paths(const struct ranks *tally, const struct routes *routes,
-				  unsigned lane)
+static uint32_t *count_host_paths(const struct ranks *tally, const struct routes *routes)
 {
 	const struct graph *graph = tally->graph;
 	size_t height = graph->count;
@@ -90,7 +90,7 @@ static uint32_t *count_host_paths(const struct ranks *tally, const struct routes
 	uint32_t *paths = g_new0(uint32_t, tally->turn_count);
 
 	for (census.lid = 1; census.lid <= graph->top; census.lid++)
-		if (routes->lane[census.lid] == lane && graph_is_host_lid(graph, census.lid))
+		if (graph_is_host_lid(graph, census.lid))
 			add_paths(&census, tally, paths);
 	return paths;
 }
@@ -116,14 +116,14 @@ static void list_turns(struct sift *sift, const struct ranks *tally, const uint3
 	}
 }
 
-struct sift *sift_new(const struct graph *graph, const struct routes *routes, unsigned lane)
+struct sift *sift_new(const struct graph *graph, const struct routes *routes)
 {
 	struct sift *sift = g_new(struct sift, 1);
-	struct ranks *tally = ranks_new(graph, NULL);
+	struct ranks *tally = ranks_new(graph, routes->lanes, NULL);
 
 	ranks_count(tally);
-	ranks_hold_tables(tally, routes, lane, 1, 1);
-	g_autofree uint32_t *paths = count_host_paths(tally, routes, lane);
+	ranks_hold_tables(tally, routes, 1, 1);
+	g_autofree uint32_t *paths = count_host_paths(tally, routes);
 
 	sift->host_turns = g_array_new(false, false, sizeof(struct weighed_turn));
 	sift->other_turns = g_array_new(false, false, sizeof(struct weighed_turn));

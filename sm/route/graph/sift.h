@@ -10,8 +10,8 @@
 
 struct sift;
 
-/* Weighs the turns of one lane of the tables, as they are now. */
-struct sift *sift_new(const struct graph *graph, const struct routes *routes, unsigned lane);
+/* Weighs the turns of the tables, as they are now. */
+struct sift *sift_new(const struct graph *graph, const struct routes *routes);
 void sift_free(struct sift *sift);
 
 /*

@@ -1,7 +1,7 @@
 /*
- * span: a spanning tree whose turns, in both directions, fit one lane's ranks.
+ * span: a spanning tree whose turns, in both directions, fit the ranks.
  *
- * On lane 0 it is the multicast tree. On any lane it is also a way from every switch to every other
+ * It is the multicast tree, and also a way from every switch to every other
  * that can always be taken. A tree is each switch's port towards its root, 0 on a root.
  */
 #pragma once

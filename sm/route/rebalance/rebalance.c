@@ -20,7 +20,7 @@ static unsigned count_idle(const struct plan_basis *basis, const struct plan_bas
 
 static struct plan *fresh_plan(const struct plan *old)
 {
-	struct route_order order = { old->basis->shape, old->options, old->routes };
+	struct route_order order = { old->basis->shape, old->options, old->routes->lanes };
 	struct plan *plan = shared_hold(old->basis->goal);
 
 	return plan || !plan_afresh(&order, &plan, NULL) ? plan : NULL;
@@ -38,26 +38,9 @@ static struct plan *take_step(const struct plan *old, struct plan *fresh)
 	return plan;
 }
 
-/* With every old turn held a second time, old and new entries are sure to share ranks. */
-static struct plan *polish_in_place(const struct plan *old)
-{
-	struct plan_basis *candidate = basis_after(old, old->basis->shape);
-	struct plan *plan = NULL;
-
-	/* It runs beside repairs, and must not hold up their verifier. */
-	g_clear_pointer(&candidate->judge, shared_release);
-	basis_hold_all(candidate, 2);
-	basis_polish(candidate);
-	if (loads_busiest(candidate->loads, NULL) < old->busiest_load)
-		basis_finish(candidate, &old->options, old->router, old->reason, &plan, NULL);
-	else
-		basis_free(candidate);
-	return plan;
-}
-
 /*
  * Waves that get by without shared ranks might not do so again after an interruption. So they serve
- * only where a step would be a hot spot, or where a further lane has no span.
+ * only where a step would be a hot spot.
  */
 static struct plan *approach(const struct plan *old, struct plan *fresh)
 {
@@ -67,7 +50,7 @@ static struct plan *approach(const struct plan *old, struct plan *fresh)
 
 	if ((step && (double)step->busiest_load <= HOT_STEP * (double)old->busiest_load) ||
 	    basis_needs_blanking(fresh->basis, old->routes))
-		return step ?: polish_in_place(old);
+		return step;
 	shared_release(step);
 	return shared_hold(fresh);
 }

@@ -66,9 +66,10 @@ static uint64_t *goal_places(const struct ranks *ranks, const uint8_t *span)
 	return place;
 }
 
-/* Where one lane has to get to. */
+/* Where the ranks have to get to. */
 struct course {
 	const struct graph *graph;
+	const struct lanes *lanes;
 	const uint8_t *span;
 	uint64_t *place;
 	struct sift *sift;
@@ -147,7 +148,7 @@ static struct ranks *ranks_beyond(const struct course *course, const uint8_t *sp
 {
 	g_autofree uint32_t *order = order_along(course->graph, span, course->place);
 	g_autofree uint8_t *next = next_span(course, span);
-	struct ranks *ranks = ranks_new(course->graph, NULL);
+	struct ranks *ranks = ranks_new(course->graph, course->lanes, NULL);
 
 	ranks_set_up_down(ranks, order, NULL);
 	ranks_count(ranks);
@@ -157,27 +158,26 @@ static struct ranks *ranks_beyond(const struct course *course, const uint8_t *sp
 	return ranks;
 }
 
-/* Gives the lane ranks that hold the old tables, the next ones ahead, and a span that fits both. */
-static bool rank_lane(struct plan_basis *step, const struct plan_basis *old,
-		      const struct plan_basis *goal, unsigned lane)
+/* Gives it ranks that hold the old tables, the next ones ahead, and a span that fits both. */
+static bool rank_step(struct plan_basis *step, const struct plan_basis *old,
+		      const struct plan_basis *goal)
 {
 	const struct graph *graph = step->graph;
-	const struct ranks *was = old->ranks[lane];
-	struct ranks *ranks = step->ranks[lane] = ranks_new(graph, was->ahead ?: was->rank);
-	g_autofree uint64_t *place = goal_places(goal->ranks[lane], goal->spans[lane]);
+	const struct ranks *was = old->ranks;
+	struct ranks *ranks = step->ranks = ranks_new(graph, was->lanes, was->ahead ?: was->rank);
+	g_autofree uint64_t *place = goal_places(goal->ranks, goal->span);
 	g_autofree uint8_t *tree = span_of_routes(graph, old->routes);
-	struct course course = { graph, goal->spans[lane], place, NULL };
+	struct course course = { graph, was->lanes, goal->span, place, NULL };
 
 	ranks_count(ranks);
-	ranks_hold_tables(ranks, old->routes, lane, 1, step->threads);
-	uint8_t *span = step->spans[lane] =
-		advance_span(&course, ranks, lane && old->spans[lane] ? old->spans[lane] : tree);
+	ranks_hold_tables(ranks, old->routes, 1, step->threads);
+	uint8_t *span = step->span = advance_span(&course, ranks, tree);
 
 	if (!span)
 		return false;
-	course.sift = sift_new(graph, goal->routes, lane);
+	course.sift = sift_new(graph, goal->routes);
 	take_goal_turns(&course, ranks);
-	struct ranks *next = ranks_share(graph, goal->ranks[lane]);
+	struct ranks *next = ranks_share(graph, goal->ranks);
 
 	if (!span_hold(next, span)) {
 		ranks_free(next);
@@ -189,26 +189,23 @@ static bool rank_lane(struct plan_basis *step, const struct plan_basis *old,
 	return true;
 }
 
-static bool turn_fits(const struct tree *tree, uint32_t u)
+static bool turns_fit(const struct tree *tree, uint32_t u)
 {
-	port_id c = tree_exit(tree, u);
-
-	return ranks_fit(tree->ranks, c, tree_exit(tree, tree->graph->to[c]));
+	return ranks_fit_needs(tree->ranks, tree_needs(tree, tree_exit(tree, u)));
 }
 
 /* Regrows the parts of a tree whose turns do not fit. */
 static void fit_tree(struct forest *forest, uint32_t t, struct grower *grower,
-		     struct weights *weights, uint8_t *const *spans)
+		     struct weights *weights, const uint8_t *span)
 {
 	const struct target *target = &forest->graph->targets[t];
 	struct tree tree = forest_tree(forest, t);
-	struct growth growth = { .loads = forest->loads,
-				 .safe_span = spans[forest->lane[target->lid]] };
+	struct growth growth = { .loads = forest->loads, .safe_span = span };
 	bool whole = true;
 
 	weights_find(weights, &tree);
 	for (uint32_t i = 0; whole && i < weights->count; i++)
-		whole = turn_fits(&tree, weights->upstream[i]);
+		whole = turns_fit(&tree, weights->upstream[i]);
 	if (whole)
 		return;
 	if (target->is_host)
@@ -217,7 +214,7 @@ static void fit_tree(struct forest *forest, uint32_t t, struct grower *grower,
 		uint32_t u = weights->upstream[i];
 
 		if (tree.next[tree.graph->to[tree_exit(&tree, u)]] == NO_ROUTE ||
-		    !turn_fits(&tree, u))
+		    !turns_fit(&tree, u))
 			tree.next[u] = NO_ROUTE;
 	}
 	grower_grow(grower, &tree, &growth);
@@ -230,8 +227,7 @@ static void fit_tree(struct forest *forest, uint32_t t, struct grower *grower,
 static void fit_tables(struct plan_basis *step, const struct plan_basis *goal)
 {
 	const struct graph *graph = step->graph;
-	struct forest *forest =
-		forest_new(step->loads, step->ranks, step->routes->lane, step->threads);
+	struct forest *forest = forest_new(step->loads, step->ranks, step->threads);
 	struct grower *grower = grower_new(graph);
 	struct weights weights;
 
@@ -242,10 +238,10 @@ static void fit_tables(struct plan_basis *step, const struct plan_basis *goal)
 	loads_set_prices(step->loads, (float)step->summary.limits.mean, STEEPNESS,
 			 (float)loads_busiest(goal->loads, NULL));
 	for (uint32_t i = 0; i < forest->visit_count; i++)
-		fit_tree(forest, forest->visits[i], grower, &weights, step->spans);
+		fit_tree(forest, forest->visits[i], grower, &weights, step->span);
 	for (uint32_t t = 0; t < graph->target_count; t++)
 		if (!graph->targets[t].is_host)
-			fit_tree(forest, t, grower, &weights, step->spans);
+			fit_tree(forest, t, grower, &weights, step->span);
 	forest_write(forest, step->routes);
 	weights_destroy(&weights);
 	grower_free(grower);
@@ -254,16 +250,14 @@ static void fit_tables(struct plan_basis *step, const struct plan_basis *goal)
 
 struct plan_basis *basis_step(const struct plan_basis *old, const struct plan_basis *goal)
 {
-	struct plan_basis *step = basis_new(goal->shape, goal->threads);
+	struct plan_basis *step = basis_new(goal->shape, goal->routes->lanes, goal->threads);
 
-	for (unsigned lane = 0; lane < goal->routes->lane_count; lane++) {
-		if (!rank_lane(step, old, goal, lane)) {
-			basis_free(step);
-			return NULL;
-		}
+	if (!rank_step(step, old, goal)) {
+		basis_free(step);
+		return NULL;
 	}
 	basis_take_tables(step, goal->routes, goal->shape->fabric);
-	span_store(step->graph, step->spans[0], step->routes);
+	span_store(step->graph, step->span, step->routes);
 	fit_tables(step, goal);
 	basis_count_aggregation(step);
 	step->slack = goal->slack;

@@ -61,7 +61,7 @@ struct adoption {
 	const struct shape *shape;
 	const struct plan_options *options;
 	struct routes *found; /* with no entry for a LID that nobody holds */
-	struct sift *sifts[LANES_MAX]; /* of those, made when first needed */
+	struct sift *sift; /* of those, made when first needed */
 	double visits; /* the work done so far */
 };
 
@@ -93,15 +93,15 @@ static void propose_tree(struct plan_basis *candidate, const uint32_t *order)
 }
 
 /* Blanks the entries whose turns are not held. */
-static void blank_refused(struct plan_basis *candidate, const struct routes *found, unsigned lane)
+static void blank_refused(struct plan_basis *candidate, const struct routes *found)
 {
 	const struct graph *graph = candidate->graph;
-	struct ranks *ranks = candidate->ranks[lane];
+	struct ranks *ranks = candidate->ranks;
 	g_autofree const uint8_t **rows = graph_rows(graph, found);
 
 	for (uint32_t u = 0; u < graph->count; u++)
 		for (lid_t lid = 1; lid <= found->top; lid++)
-			if (found->lane[lid] == lane && ranks_lack_turn(ranks, rows, u, lid))
+			if (ranks_lack_turn(ranks, rows, u, lid))
 				routes_set(candidate->routes, graph->vertex[u].node, lid, NO_ROUTE);
 }
 
@@ -133,15 +133,14 @@ static uint8_t *span_like_a_lid(struct ranks *ranks, const struct routes *found)
  * Paths between hosts have the first choice of turns. Then comes a spanning tree, along which any
  * other entry can be filled in without moving them. The other entries stay if they fit.
  */
-static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, unsigned lane,
-		      unsigned attempt)
+static void sift_turns(struct adoption *adoption, struct plan_basis *candidate, unsigned attempt)
 {
-	struct ranks *ranks = candidate->ranks[lane];
+	struct ranks *ranks = candidate->ranks;
 	g_autofree uint8_t *wanted = span_of_routes(candidate->graph, candidate->routes);
 
-	if (!adoption->sifts[lane])
-		adoption->sifts[lane] = sift_new(candidate->graph, adoption->found, lane);
-	sift_hold_host_turns(adoption->sifts[lane], ranks);
+	if (!adoption->sift)
+		adoption->sift = sift_new(candidate->graph, adoption->found);
+	sift_hold_host_turns(adoption->sift, ranks);
 	g_autofree uint8_t *span = span_fit(ranks, wanted, SPAN_FIT);
 
 	if (!span && attempt == FIRST_SIFTING)
@@ -152,13 +151,13 @@ static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, u
 	if (!span) {
 		ranks_count(ranks);
 		span = span_fit(ranks, wanted, SPAN_FORCE);
-		sift_hold_host_turns(adoption->sifts[lane], ranks);
+		sift_hold_host_turns(adoption->sift, ranks);
 	}
-	if (span && !lane)
+	if (span)
 		span_store(candidate->graph, span, candidate->routes);
 	ranks_limit_effort(ranks);
-	sift_hold_other_turns(adoption->sifts[lane], ranks);
-	blank_refused(candidate, adoption->found, lane);
+	sift_hold_other_turns(adoption->sift, ranks);
+	blank_refused(candidate, adoption->found);
 	ranks_count(ranks);
 }
 
@@ -166,7 +165,8 @@ static void sift_lane(struct adoption *adoption, struct plan_basis *candidate, u
 static struct plan_basis *rank_tables(struct adoption *adoption, unsigned attempt)
 {
 	const struct shape *shape = adoption->shape;
-	struct plan_basis *candidate = basis_new(shape, adoption->options->threads);
+	struct plan_basis *candidate =
+		basis_new(shape, adoption->found->lanes, adoption->options->threads);
 	g_autofree uint32_t *order = order_for(shape, attempt);
 
 	candidate->is_adopted = true;
@@ -174,18 +174,17 @@ static struct plan_basis *rank_tables(struct adoption *adoption, unsigned attemp
 	if (attempt > FIRST_SIFTING)
 		memset(candidate->routes->tree_uplink, NO_ROUTE, candidate->routes->node_count);
 	propose_tree(candidate, order);
-	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++) {
-		struct ranks *ranks = candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
+	struct ranks *ranks = candidate->ranks =
+		ranks_new(candidate->graph, candidate->routes->lanes, NULL);
 
-		ranks_set_up_down(ranks, order, shape->dimension);
-		ranks_count(ranks);
-		if (attempt >= FIRST_SIFTING)
-			sift_lane(adoption, candidate, lane, attempt);
-		ranks_hold_tables(ranks, candidate->routes, lane, 2, candidate->threads);
-		if (!ranks_sort(ranks)) {
-			basis_free(candidate);
-			return NULL;
-		}
+	ranks_set_up_down(ranks, order, shape->dimension);
+	ranks_count(ranks);
+	if (attempt >= FIRST_SIFTING)
+		sift_turns(adoption, candidate, attempt);
+	ranks_hold_tables(ranks, candidate->routes, 2, candidate->threads);
+	if (!ranks_sort(ranks)) {
+		basis_free(candidate);
+		return NULL;
 	}
 	basis_measure(candidate, candidate->loads);
 	basis_count_aggregation(candidate);
@@ -257,23 +256,14 @@ static bool may_start_afresh(const struct adoption *adoption, const struct route
 
 static int check_found(struct adoption *adoption, const struct routes *found, struct error *err)
 {
-	struct plan_basis *tidied = basis_new(adoption->shape, adoption->options->threads);
-	unsigned allowed = lanes_allowed(adoption->options);
+	struct plan_basis *tidied =
+		basis_new(adoption->shape, found->lanes, adoption->options->threads);
 
 	basis_take_tables(tidied, found, adoption->shape->fabric);
-	struct routes *routes = adoption->found = shared_hold(tidied->routes);
+	adoption->found = shared_hold(tidied->routes);
 	double share = tidy_tables(tidied);
 
 	basis_free(tidied);
-	routes->lane_count = CLAMP(routes->lane_count, 1, allowed);
-	for (lid_t lid = 0; lid <= routes->top; lid++) {
-		if (!graph_target(adoption->shape->graph, lid))
-			routes->lane[lid] = 0;
-		routes->lane_count = MAX(routes->lane_count, routes->lane[lid] + 1U);
-	}
-	if (routes->lane_count > allowed)
-		return error_set(err, -ERANGE, "the tables use %u lanes and only %u are allowed",
-				 routes->lane_count, allowed);
 	if (!share || (share <= 0.5 && may_start_afresh(adoption, found)))
 		return error_set(err, -ENOENT, "the tables lack most of their entries");
 	return 0;
@@ -288,8 +278,7 @@ int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	bool has_loop = false;
 	struct plan_basis *candidate = status ? NULL : least_harmful(&adoption, found, &has_loop);
 
-	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		g_clear_pointer(&adoption.sifts[lane], sift_free);
+	g_clear_pointer(&adoption.sift, sift_free);
 	shared_release(adoption.found);
 	shared_release(adoption.shape);
 	return status ?:

@@ -8,7 +8,7 @@
  * Prices in hops. A turn against the ranks may shut out one that a later LID needs, so it is the
  * last resort; and a longer path is better than one that must wait for a flush.
  */
-enum { NEW_TURN_HOPS = 32, DELAY_HOPS = 8 };
+enum { NEW_TURN_HOPS = 32, DELAY_HOPS = 8, DEAD_END_HOPS = 1 };
 
 void repair_gather(const struct repair *repair, const lid_t *lids, unsigned count,
 		   uint8_t *restrict columns)
@@ -142,13 +142,20 @@ static void store(struct repair *repair, const struct tree *tree, const struct t
 	repair->state[target->lid] = LID_SOUND;
 }
 
-static bool turn_is_held(const struct tree *tree, port_id c)
+/* As tree_after(), in a tree that may be broken. */
+static port_id channel_after(const struct tree *tree, port_id c)
 {
 	const struct graph *graph = tree->graph;
-	uint32_t v = graph->to[c];
-	port_id exit = v == tree->root ? NO_CHANNEL : graph_channel(graph, v, tree->next[v]);
 
-	return exit == NO_CHANNEL || *ranks_uses(tree->ranks, c, exit);
+	return c == NO_CHANNEL ? c : graph_channel(graph, graph->to[c], tree->next[graph->to[c]]);
+}
+
+static bool turns_are_held(const struct tree *tree, port_id c)
+{
+	port_id second = channel_after(tree, c);
+
+	return ranks_hold_needs(tree->ranks,
+				ranks_needs(tree->ranks, c, second, channel_after(tree, second)));
 }
 
 static bool entry_is_sound(const struct repair *repair, const struct tree *tree, uint32_t u)
@@ -156,7 +163,7 @@ static bool entry_is_sound(const struct repair *repair, const struct tree *tree,
 	port_id c = graph_channel(repair->graph, u, tree->next[u]);
 
 	return u == tree->root || (c != NO_CHANNEL && repair->usable[c] &&
-				   (repair->stage < STAGE_EVICTING || turn_is_held(tree, c)));
+				   (repair->stage < STAGE_EVICTING || turns_are_held(tree, c)));
 }
 
 /* Blanks what does not lead to the root. True if every switch has a way. */
@@ -202,6 +209,7 @@ static bool regrow(struct repair *repair, struct tree *tree, const struct target
 	float hop = repair->candidate->loads->hop;
 	struct growth growth = { .loads = repair_loads(repair, target),
 				 .new_turn = NEW_TURN_HOPS * hop,
+				 .dead_end = DEAD_END_HOPS * hop,
 				 .delay = DELAY_HOPS * hop,
 				 .shared = hop / 2,
 				 .earlier = repair->before,
@@ -227,7 +235,8 @@ static bool regrow(struct repair *repair, struct tree *tree, const struct target
 static bool reroute(struct repair *repair, struct tree *tree, const struct target *target)
 {
 	enum lid_state state = repair->state[target->lid];
-	bool may_repeat = !target->port && state == LID_WOUNDED && repair->stage < STAGE_COUNTING;
+	bool may_repeat = !target->port && state == LID_WOUNDED && repair->stage < STAGE_COUNTING &&
+			  !tree->ranks->lanes;
 
 	if (may_repeat &&
 	    detours_repeat(repair->detours, tree, repair->wounded, repair->wounded_count))
@@ -245,7 +254,7 @@ static bool mend(struct repair *repair, lid_t lid)
 	const struct graph *graph = repair->graph;
 	const struct target *target = graph_target(graph, lid);
 	struct tree tree = { .graph = graph,
-			     .ranks = repair->candidate->ranks[repair->lane],
+			     .ranks = repair->candidate->ranks,
 			     .next = memcpy(repair->after, repair->before, graph->count + 1),
 			     .root = target->root };
 
@@ -264,8 +273,7 @@ static unsigned list_suspects(struct repair *repair, lid_t from, lid_t lids[MEND
 	unsigned count = 0;
 
 	for (lid_t lid = from; lid <= routes->top && count < MEND_BATCH; lid++)
-		if (repair->state[lid] != LID_SOUND && routes->lane[lid] == repair->lane &&
-		    !repair_sidestep(repair, lid))
+		if (repair->state[lid] != LID_SOUND && !repair_sidestep(repair, lid))
 			lids[count++] = lid;
 	return count;
 }

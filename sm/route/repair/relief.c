@@ -95,12 +95,17 @@ static port_id cheapest(const struct relief *relief, uint32_t u, bool any_turn)
 	float hop = relief->loads->hop, least = cost_by(relief, u, tree_exit(tree, u), 0, INFINITY);
 	port_id best = NO_CHANNEL;
 	uint64_t inflow = tree_inflow(tree, tree->next, u);
+	bool relays = ranks->lanes && tree_children(tree, tree->next, u);
 
 	for_each_channel(relief->graph, u, c) {
-		port_id next = tree_exit(tree, relief->graph->to[c]);
-		bool fits = ranks_fit(ranks, c, next) && ranks->rank[c] > inflow;
+		struct needs needs = tree_needs(tree, c);
 
-		if (!fits && !(any_turn && (!ranks->flexible || ranks_may_take(ranks, c, next))))
+		if (relays)
+			needs.own.out = needs.next.in;
+		bool fits = ranks_fit_needs(ranks, needs) && ranks->rank[c] > inflow;
+
+		if (!fits &&
+		    !(any_turn && (!ranks->flexible || ranks_may_take_needs(ranks, needs))))
 			continue;
 		float cost = cost_by(relief, u, c, fits ? 0 : NEW_TURN_HOPS * hop, least);
 

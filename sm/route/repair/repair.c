@@ -1,5 +1,5 @@
 /*
- * A repair regrows only the broken part of each broken tree. Lanes are independent, and each goes
+ * A repair regrows only the broken part of each broken tree. It goes
  * through these stages, the next only when a switch is stranded, or to relieve a hot cable:
  *
  *  - the old ranks, fixed;
@@ -7,24 +7,22 @@
  *    there, and spares reading all the tables;
  *  - ranks that count, with all old turns held. So far, old and new entries still share ranks;
  *  - single turns forced into the ranks. The paths that lose a turn to them are regrown too;
- *  - a spanning tree forced in likewise, after which nothing can be stranded. Lane 0 comes straight
- *    here when its multicast tree fits nowhere.
+ *  - a spanning tree forced in likewise, after which nothing can be stranded. It comes straight
+ *    here when the multicast tree fits nowhere.
  */
 #include <glib.h>
 
 #include "sm/route/graph/span.h"
 #include "sm/route/repair/repair.h"
 
-/* Lane 0 keeps its multicast tree as far as it can. On the others any span will do. */
+/* It keeps the multicast tree as far as it can. */
 static void find_span(struct repair *repair, enum span_effort effort)
 {
 	g_autofree uint8_t *wanted = span_of_routes(repair->graph, repair->candidate->routes);
 
-	for (uint32_t u = 0; repair->lane && u < repair->graph->count; u++)
-		wanted[u] = wanted[u] ? NO_ROUTE : 0;
 	g_free(repair->span);
-	repair->span = span_fit(repair->candidate->ranks[repair->lane], wanted, effort);
-	if (repair->span && !repair->lane)
+	repair->span = span_fit(repair->candidate->ranks, wanted, effort);
+	if (repair->span)
 		span_store(repair->graph, repair->span, repair->candidate->routes);
 }
 
@@ -33,17 +31,16 @@ static void start_counting(struct repair *repair)
 {
 	struct plan_basis *candidate = repair->candidate;
 	struct tree tree = { .graph = repair->graph,
-			     .ranks = candidate->ranks[repair->lane],
+			     .ranks = candidate->ranks,
 			     .next = repair->after };
 
 	ranks_count(tree.ranks);
-	ranks_hold_tables(tree.ranks, repair->start, repair->lane, 2, candidate->threads);
+	ranks_hold_tables(tree.ranks, repair->start, 2, candidate->threads);
 	ranks_shed(tree.ranks);
 	for (uint32_t t = 0; t < repair->graph->target_count; t++) {
 		const struct target *target = &repair->graph->targets[t];
 
-		if (!repair->mended[target->lid] ||
-		    candidate->routes->lane[target->lid] != repair->lane)
+		if (!repair->mended[target->lid])
 			continue;
 		repair_gather(repair, &target->lid, 1, tree.next);
 		tree.root = target->root;
@@ -55,12 +52,11 @@ static void start_counting(struct repair *repair)
 static void find_evicted(struct repair *repair)
 {
 	const struct routes *routes = repair->candidate->routes;
-	const struct ranks *ranks = repair->candidate->ranks[repair->lane];
+	const struct ranks *ranks = repair->candidate->ranks;
 
 	for (uint32_t u = 0; u < repair->graph->count; u++)
 		for (lid_t lid = 1; lid <= routes->top; lid++)
-			if (routes->lane[lid] == repair->lane &&
-			    ranks_lack_turn(ranks, repair->rows, u, lid))
+			if (ranks_lack_turn(ranks, repair->rows, u, lid))
 				repair->state[lid] = LID_UNKNOWN;
 }
 
@@ -91,8 +87,10 @@ static uint32_t *count_followers(const struct repair *repair, const struct tree 
 static bool choose_turn(const struct repair *repair, struct turn *best)
 {
 	const struct graph *graph = repair->graph;
-	struct ranks *ranks = repair->candidate->ranks[repair->lane];
-	struct tree tree = { .graph = graph, .next = repair->after, .root = repair->stranded_root };
+	struct ranks *ranks = repair->candidate->ranks;
+	struct tree tree = {
+		.graph = graph, .ranks = ranks, .next = repair->after, .root = repair->stranded_root
+	};
 	g_autofree uint32_t *followers = count_followers(repair, &tree);
 	int64_t effort = ranks->effort;
 	double least = INFINITY;
@@ -102,7 +100,11 @@ static bool choose_turn(const struct repair *repair, struct turn *best)
 			if (!followers[u] || tree.next[graph->to[c]] == NO_ROUTE ||
 			    effort - ranks->effort > FORCE_CHOICE_EFFORT)
 				continue;
-			struct turn turn = { c, tree_exit(&tree, graph->to[c]) };
+			struct needs needs = tree_needs(&tree, c);
+			struct turn turn = ranks_fit(ranks, needs.own.in, needs.own.out) &&
+							   needs.next.out != NO_CHANNEL ?
+						   needs.next :
+						   needs.own;
 			double weight = (double)followers[u] * followers[u];
 			uint64_t limit = (uint64_t)MIN(USES_FOR_GOOD, ceil(least * weight));
 			uint64_t cost = ranks_force_cost(ranks, turn.in, turn.out, limit);
@@ -119,7 +121,7 @@ static bool choose_turn(const struct repair *repair, struct turn *best)
 /* Forced turns stay, so that two LIDs cannot evict each other for ever. */
 static bool force_turn(struct repair *repair)
 {
-	struct ranks *ranks = repair->candidate->ranks[repair->lane];
+	struct ranks *ranks = repair->candidate->ranks;
 	struct turn turn;
 
 	if (repair->forced_count == FORCED_TURNS_MAX || !choose_turn(repair, &turn))
@@ -133,7 +135,7 @@ static bool force_turn(struct repair *repair)
 
 static void force_span(struct repair *repair)
 {
-	struct ranks *ranks = repair->candidate->ranks[repair->lane];
+	struct ranks *ranks = repair->candidate->ranks;
 
 	for (; repair->forced_count; repair->forced_count--)
 		ranks_drop_many(ranks, repair->forced[repair->forced_count - 1].in,
@@ -144,8 +146,8 @@ static void force_span(struct repair *repair)
 
 static void escalate(struct repair *repair)
 {
-	struct ranks *ranks = repair->candidate->ranks[repair->lane];
-	bool lacks_tree = !repair->lane && !repair->span;
+	struct ranks *ranks = repair->candidate->ranks;
+	bool lacks_tree = !repair->span;
 	bool may_assume =
 		repair->old && repair->candidate->summary.is_fat_tree && !repair->is_stifled;
 
@@ -182,16 +184,13 @@ static bool keep_tree(struct repair *repair)
 	return true;
 }
 
-static void mend_lane(struct repair *repair)
+static void mend_all(struct repair *repair)
 {
-	repair->stage = STAGE_FIXED;
-	repair->forced_count = 0;
-	g_clear_pointer(&repair->span, g_free);
 	if (!repair->old)
 		escalate(repair);
-	else if (!repair->lane && !keep_tree(repair))
+	else if (!keep_tree(repair))
 		find_span(repair, SPAN_FIT);
-	while ((!repair->lane && !repair->span) || !repair_regrow(repair))
+	while (!repair->span || !repair_regrow(repair))
 		escalate(repair);
 }
 
@@ -246,21 +245,17 @@ bool basis_repair(struct plan_basis *candidate, const struct plan_basis *old, en
 				 .detours = detours_new(graph, usable),
 				 .after = columns,
 				 .batch = columns + (1 + SIBLINGS_MAX) * height };
-	bool forced = false;
 
 	for (unsigned i = 0; i < SIBLINGS_MAX; i++)
 		repair.siblings[i] = columns + (1 + i) * height;
 	repair_find_suspects(&repair);
 	set_prices(candidate);
-	for (; repair.lane < routes->lane_count; repair.lane++) {
-		mend_lane(&repair);
-		forced |= repair.stage >= STAGE_EVICTING;
-	}
+	mend_all(&repair);
 	shared_release(repair.start);
 	g_free(repair.rows);
 	g_free(repair.old_rows);
 	g_free(repair.span);
 	g_free(repair.detours);
 	grower_free(repair.grower);
-	return forced;
+	return repair.stage >= STAGE_EVICTING;
 }

@@ -53,7 +53,6 @@ struct repair {
 	const uint8_t *before; /* a column of `batch` */
 	uint8_t *after, *siblings[SIBLINGS_MAX], *batch;
 
-	unsigned lane;
 	enum stage stage;
 	bool is_stifled; /* a cable is hot for want of turns that a later stage might have */
 	uint8_t *span;
@@ -83,7 +82,7 @@ void repair_find_suspects(struct repair *repair);
 /* Copies these LIDs' entries from the tables into as many columns, one after another. */
 void repair_gather(const struct repair *repair, const lid_t *lids, unsigned count,
 		   uint8_t *columns);
-/* Mends the suspect LIDs of the lane in hand. False once a switch is stranded, or it is stifled. */
+/* Mends the suspect LIDs. False once a switch is stranded, or it is stifled. */
 bool repair_regrow(struct repair *repair);
 /* Mends a LID by one entry, if that makes no path longer and no cable hot. */
 bool repair_sidestep(struct repair *repair, lid_t lid);

@@ -1,6 +1,7 @@
 /*
  * Most LIDs that a cut breaks are mended by the switch next to it alone. That reads only the tables
  * around that switch and along one path, where regrowing a tree reads an entry of every table.
+ * On lanes, the turns that an entry needs reach further than that, so every tree is regrown.
  */
 #include <glib.h>
 
@@ -151,12 +152,12 @@ static void shift_loads(const struct sidestep *step, const struct graph *graph,
 
 bool repair_sidestep(struct repair *repair, lid_t lid)
 {
-	struct ranks *ranks = repair->candidate->ranks[repair->lane];
+	struct ranks *ranks = repair->candidate->ranks;
 	const struct target *siblings[SIBLINGS_MAX];
 	struct sidestep step;
 
 	if (repair->state[lid] != LID_WOUNDED || repair->sole_wound[lid] == NO_SWITCH ||
-	    repair->stage >= STAGE_EVICTING)
+	    repair->stage >= STAGE_EVICTING || ranks->lanes)
 		return false;
 	step.repair = repair;
 	step.graph = repair->graph;

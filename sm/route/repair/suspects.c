@@ -58,20 +58,6 @@ static bool compare_cables(struct repair *repair)
 	return joined;
 }
 
-/* A new LID takes the lane of its switch, or of a neighbour if the switch is new as well. */
-static uint8_t lane_near(const struct repair *repair, uint32_t u)
-{
-	const struct graph *graph = repair->graph, *old = repair->old->graph;
-	uint32_t known = repair->earlier[u];
-
-	for_each_channel(graph, u, c)
-		if (known == NO_SWITCH)
-			known = repair->earlier[graph->to[c]];
-	if (known == NO_SWITCH || old->vertex[known].first_target == old->vertex[known].end_target)
-		return 0;
-	return repair->old->routes->lane[old->targets[old->vertex[known].first_target].lid];
-}
-
 /* Returns how many have left their place, and marks those in `gone`. */
 static uint32_t compare_lids(struct repair *repair, bool *gone)
 {
@@ -81,8 +67,6 @@ static uint32_t compare_lids(struct repair *repair, bool *gone)
 	for (lid_t lid = 1; lid <= repair->start->top; lid++) {
 		const struct target *now = graph_target(graph, lid), *was = graph_target(old, lid);
 
-		if (now && !was)
-			repair->candidate->routes->lane[lid] = lane_near(repair, now->root);
 		if (now && was ?
 			    now->port != was->port || repair->earlier[now->root] != was->root ||
 				    now->is_host != was->is_host :
@@ -130,6 +114,32 @@ static void blank_gone(struct repair *repair, const bool *gone, uint32_t count)
 				repair_set(repair, u, lids[i], NO_ROUTE);
 }
 
+/* On a cable that is no longer split, first hops must fit the ranks too. */
+static void blank_unfit(struct repair *repair, port_id c)
+{
+	const struct graph *graph = repair->graph;
+
+	for (lid_t lid = 1; lid <= repair->start->top; lid++) {
+		if (repair->rows[graph->from[c]][lid] != graph->number[c] ||
+		    ranks_fit(repair->candidate->ranks, c,
+			      graph_follow(graph, repair->rows, c, lid)))
+			continue;
+		repair_set(repair, graph->from[c], lid, NO_ROUTE);
+		repair->state[lid] = LID_UNKNOWN;
+	}
+}
+
+static void compare_lanes(struct repair *repair)
+{
+	const struct lanes *old = repair->old->routes->lanes,
+			   *now = repair->candidate->routes->lanes;
+
+	for (port_id c = 0; old && old != now && c < repair->graph->fabric->port_count; c++)
+		if (lanes_split(old, c) && !lanes_split(now, c) &&
+		    repair->graph->to[c] < repair->graph->count)
+			blank_unfit(repair, c);
+}
+
 /* True if some switch has new LIDs to reach. */
 static bool compare_with_old(struct repair *repair)
 {
@@ -145,6 +155,7 @@ static bool compare_with_old(struct repair *repair)
 	for (struct loads **loads = repair->loads; *loads; loads++)
 		compare_loads(repair, *loads, gone_count ? gone : NULL);
 	blank_gone(repair, gone, gone_count);
+	compare_lanes(repair);
 	return joined;
 }
 

@@ -73,7 +73,8 @@ static bool is_worth_taking(const struct plan *old, const struct plan_basis *fre
 	return worth;
 }
 
-struct plan_basis *basis_after_upheaval(const struct plan *old, const struct shape *shape)
+struct plan_basis *basis_after_upheaval(const struct plan *old, const struct shape *shape,
+					const struct lanes *lanes)
 {
 	const struct graph *was = old->basis->graph, *graph = shape->graph;
 
@@ -86,7 +87,7 @@ struct plan_basis *basis_after_upheaval(const struct plan *old, const struct sha
 	    graph->target_count <
 		    was->target_count + MAX(ARRIVALS_MIN, was->target_count / ARRIVALS_ONE_IN))
 		return NULL;
-	struct plan_basis *fresh = basis_by_formula(shape, old->routes);
+	struct plan_basis *fresh = basis_by_formula(shape, lanes);
 
 	if (!fresh || is_worth_taking(old, fresh, lost_root))
 		return fresh;

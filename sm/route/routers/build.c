@@ -14,7 +14,6 @@ struct builder {
 	struct forest *forest;
 	const struct build_recipe *recipe;
 	float mean;
-	uint8_t *const *spans;
 	struct grower *grower;
 	struct growth growth;
 	struct weights weights;
@@ -29,6 +28,7 @@ static void set_progress(struct builder *builder, uint32_t done)
 	float unit = builder->mean * CLAMP((float)forest->graph->count / total, share, 1);
 
 	builder->growth.new_turn = builder->recipe->new_turn * unit;
+	builder->growth.dead_end = builder->recipe->dead_end * unit;
 	builder->growth.shared = unit / 2 + 0.5F;
 	loads_set_prices(forest->loads, builder->recipe->hop * unit, STEEPNESS,
 			 THRESHOLD * builder->mean * share);
@@ -41,7 +41,6 @@ static void build_tree(struct builder *builder, uint32_t t)
 	struct tree tree = forest_tree(forest, t);
 	struct growth growth = builder->growth;
 
-	growth.safe_span = builder->spans[forest->lane[target->lid]];
 	/* A port's further LIDs are there to take other paths, which may need other turns. */
 	if (target->offset)
 		growth.new_turn = 0;
@@ -72,16 +71,13 @@ static uint32_t first_host_target(const struct graph *graph, uint32_t u)
 	return graph->vertex[u].end_target - graph->vertex[u].host_lids;
 }
 
-/* The tree of the first host on a target's switch, if there is one on the same lane. */
+/* The tree of the first host on a target's switch, if there is one. */
 static const uint8_t *leading_tree(const struct forest *forest, uint32_t t)
 {
 	const struct graph *graph = forest->graph;
 	uint32_t root = graph->targets[t].root, first = first_host_target(graph, root);
 
-	return graph->vertex[root].host_lids && forest->lane[graph->targets[first].lid] ==
-							forest->lane[graph->targets[t].lid] ?
-		       forest_tree(forest, first).next :
-		       NULL;
+	return graph->vertex[root].host_lids ? forest_tree(forest, first).next : NULL;
 }
 
 static void grow_seedling(void *context, unsigned item, unsigned worker)
@@ -93,12 +89,12 @@ static void grow_seedling(void *context, unsigned item, unsigned worker)
 	struct tree *tree = &seedling->tree;
 
 	*tree = forest_tree(forest, seedling->target);
-	seedling->ranks = (struct ranks){ .graph = forest->graph, .rank = tree->ranks->rank };
+	seedling->ranks = (struct ranks){ .graph = forest->graph,
+					  .lanes = tree->ranks->lanes,
+					  .rank = tree->ranks->rank };
 	tree->ranks = &seedling->ranks;
 	tree->next = memcpy(seedling->next, tree->next, forest->graph->count + 1);
 	growth.safe_tree = leading_tree(forest, seedling->target);
-	growth.safe_span =
-		nursery->builder->spans[forest->lane[forest->graph->targets[seedling->target].lid]];
 	grower_grow(nursery->growers[worker], tree, &growth);
 	weights_find(&seedling->weights, tree);
 }
@@ -144,15 +140,15 @@ static void build_in_batches(struct builder *builder, uint32_t first)
 }
 
 void build_trees(struct forest *forest, const struct build_recipe *recipe, float mean,
-		 uint8_t *const *spans)
+		 const uint8_t *span)
 {
 	const struct graph *graph = forest->graph;
 	struct builder builder = { .forest = forest,
 				   .recipe = recipe,
 				   .mean = mean,
-				   .spans = spans,
+
 				   .grower = grower_new(graph),
-				   .growth.loads = forest->loads };
+				   .growth = { .loads = forest->loads, .safe_span = span } };
 	bool large = graph_visits(graph) > SERIAL_VISITS_MAX;
 	uint32_t done = 0;
 

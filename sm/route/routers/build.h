@@ -10,10 +10,11 @@
 struct build_recipe {
 	float hop;
 	float new_turn; /* of a turn against the ranks, which shuts out others for good */
+	float dead_end; /* of a first hop on which no other switch could follow */
 };
 
-/* For hosts, and other LIDs with no host to follow. `spans` are held, one for each lane. */
+/* For hosts, and other LIDs with no host to follow. The span must be held. */
 void build_trees(struct forest *forest, const struct build_recipe *recipe, float mean,
-		 uint8_t *const *spans);
+		 const uint8_t *span);
 /* Any other LID follows a host of its switch, and so needs no turn of its own. */
 void build_other_trees(struct forest *forest);

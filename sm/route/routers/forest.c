@@ -50,8 +50,7 @@ static void visit_aggregation_nodes(struct forest *forest)
 			forest->visits[forest->visit_count++] = t;
 }
 
-struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane,
-			  unsigned threads)
+struct forest *forest_new(struct loads *loads, struct ranks *ranks, unsigned threads)
 {
 	const struct graph *graph = loads->graph;
 	struct forest *forest = g_new(struct forest, 1);
@@ -60,7 +59,7 @@ struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const
 	*forest = (struct forest){ .graph = graph,
 				   .loads = loads,
 				   .ranks = ranks,
-				   .lane = lane,
+
 				   .columns = memset(g_malloc(size), NO_ROUTE, size),
 				   .threads = graph->channel_count < THREADED_CHANNELS_MIN ?
 						      1 :
@@ -85,7 +84,7 @@ void forest_free(struct forest *forest)
 struct forest_copy {
 	uint8_t *columns;
 	uint32_t *paths;
-	uint64_t *ranks[LANES_MAX];
+	uint64_t *ranks;
 };
 
 struct forest_copy *forest_save(const struct forest *forest)
@@ -95,8 +94,7 @@ struct forest_copy *forest_save(const struct forest *forest)
 
 	copy->columns = g_memdup2(forest->columns, columns_size(forest->graph));
 	copy->paths = g_memdup2(forest->loads->paths, ports * sizeof(uint32_t));
-	for (unsigned lane = 0; forest->ranks[lane]; lane++)
-		copy->ranks[lane] = g_memdup2(forest->ranks[lane]->rank, ports * sizeof(uint64_t));
+	copy->ranks = g_memdup2(forest->ranks->rank, ports * sizeof(uint64_t));
 	return copy;
 }
 
@@ -106,16 +104,14 @@ void forest_restore(struct forest *forest, const struct forest_copy *copy)
 
 	memcpy(forest->columns, copy->columns, columns_size(forest->graph));
 	memcpy(forest->loads->paths, copy->paths, ports * sizeof(uint32_t));
-	for (unsigned lane = 0; forest->ranks[lane]; lane++)
-		memcpy(forest->ranks[lane]->rank, copy->ranks[lane], ports * sizeof(uint64_t));
+	memcpy(forest->ranks->rank, copy->ranks, ports * sizeof(uint64_t));
 }
 
 void forest_copy_free(struct forest_copy *copy)
 {
 	g_free(copy->columns);
 	g_free(copy->paths);
-	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		g_free(copy->ranks[lane]);
+	g_free(copy->ranks);
 	g_free(copy);
 }
 
@@ -204,7 +200,7 @@ struct tree forest_tree(const struct forest *forest, uint32_t target)
 	const struct target *siblings[SIBLINGS_MAX];
 	struct tree tree = {
 		.graph = graph,
-		.ranks = forest->ranks[forest->lane[graph->targets[target].lid]],
+		.ranks = forest->ranks,
 		.next = column_of(forest, target),
 		.root = graph->targets[target].root,
 		.sibling_count = target_siblings(graph, &graph->targets[target], siblings),

@@ -7,7 +7,7 @@
  *
  * A router is a choice of starting ranks and of recipes, which routers.c makes, for shared steps.
  * A fat tree's tables come from a formula (fill), and need a forest only if they miss the bound on
- * load. On any other graph the LIDs are dealt to lanes (lanes), each LID gets a tree (build, with
+ * load. On any other graph each LID gets a tree (build, with
  * grow), and single entries then move to even out the load (polish). Every step takes only turns
  * that the ranks allow, so a poor choice costs balance and cannot make a credit loop.
  */
@@ -18,8 +18,7 @@
 struct forest {
 	const struct graph *graph;
 	struct loads *loads;
-	struct ranks *const *ranks; /* by lane, and counting */
-	const uint8_t *lane; /* by LID */
+	struct ranks *ranks; /* counting */
 	uint8_t *columns; /* by target */
 	/*
 	 * The targets that are hosts: one of each switch in a round, the switches shuffled. If the
@@ -51,8 +50,7 @@ void weights_load(const struct weights *weights, const struct tree *tree, int si
 		  struct loads *loads);
 
 /* All entries are NO_ROUTE but those of the roots. It borrows its arguments. */
-struct forest *forest_new(struct loads *loads, struct ranks *const *ranks, const uint8_t *lane,
-			  unsigned threads);
+struct forest *forest_new(struct loads *loads, struct ranks *ranks, unsigned threads);
 void forest_free(struct forest *forest);
 void forest_read(struct forest *forest, const struct routes *routes);
 /* Tables that it leaves as they are stay shared. */

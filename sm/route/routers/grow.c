@@ -47,17 +47,29 @@ static inline bool is_child(const struct tree *tree, port_id c)
 	     (c)++)                                                                                \
 		if (is_child(tree, c))
 
-static inline port_id exit_after(const struct tree *tree, port_id c)
-{
-	return tree_exit(tree, tree->graph->to[c]);
-}
-
 void tree_hold(const struct tree *tree)
 {
 	for (uint32_t u = 0; tree->ranks->uses && u < tree->graph->count; u++)
 		if (u != tree->root && tree->next[u] != NO_ROUTE)
-			ranks_take(tree->ranks, tree_exit(tree, u),
-				   exit_after(tree, tree_exit(tree, u)));
+			ranks_take_needs(tree->ranks, tree_needs(tree, tree_exit(tree, u)));
+}
+
+unsigned tree_children(const struct tree *tree, const uint8_t *next, uint32_t u)
+{
+	const struct graph *graph = tree->graph;
+	unsigned count = 0;
+
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
+		count += next[graph->to[c]] == graph->far_number[c];
+	return count;
+}
+
+/* How many entries need the turn after `c`, if its switch forwards that way. */
+static inline unsigned turn_users(const struct tree *tree, const uint8_t *next, port_id c)
+{
+	return lanes_split(tree->ranks->lanes, c) ?
+		       tree_children(tree, next, tree->graph->from[c]) :
+		       1;
 }
 
 uint64_t tree_inflow(const struct tree *tree, const uint8_t *next, uint32_t u)
@@ -66,12 +78,18 @@ uint64_t tree_inflow(const struct tree *tree, const uint8_t *next, uint32_t u)
 	uint64_t inflow = 0;
 
 	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
-		if (next[graph->to[c]] == graph->far_number[c])
+		if (next[graph->to[c]] == graph->far_number[c] &&
+		    turn_users(tree, next, graph->reverse[c]))
 			inflow = MAX(inflow, tree->ranks->rank[graph->reverse[c]]);
 	return inflow;
 }
 
-/* Lists the channels by which a switch's children come in. False if one may not turn into `c`. */
+static inline bool may_turn(const struct tree *tree, port_id in, port_id out)
+{
+	return ranks_may_take(tree->ranks, in, out) || !turn_users(tree, tree->next, in);
+}
+
+/* Lists the channels by which a switch's children come in. False if one may not go on by `c`. */
 static bool list_inputs(const struct tree *tree, uint32_t u, port_id c, port_id *inputs,
 			unsigned *count)
 {
@@ -84,8 +102,10 @@ static bool list_inputs(const struct tree *tree, uint32_t u, port_id c, port_id 
 		found += is_child(tree, down);
 	}
 	*count = found;
+	if (found && !ranks_may_take(tree->ranks, c, tree_after(tree, c)))
+		return false;
 	while (found--)
-		if (!ranks_may_take(tree->ranks, inputs[found], c))
+		if (!may_turn(tree, inputs[found], c))
 			return false;
 	return true;
 }
@@ -98,23 +118,52 @@ bool tree_may_repoint(const struct tree *tree, uint32_t u, port_id c)
 	return list_inputs(tree, u, c, inputs, &count);
 }
 
+/* A turn that depends on one switch's entry, and how many entries need it. */
+struct claim {
+	struct turn turn;
+	unsigned users;
+};
+
+/* The first two claims are the turns ahead of `c`. The others lead into it. */
+static void aim_claims(const struct tree *tree, port_id c, struct claim *claims, unsigned count)
+{
+	struct needs needs = tree_needs(tree, c);
+
+	claims[0] = (struct claim){ { c, needs.next.in },
+				    lanes_split(tree->ranks->lanes, c) ? count - 2 : 1 };
+	claims[1] = (struct claim){ needs.next, 1 };
+	for (unsigned i = 2; i < count; i++)
+		claims[i].turn.out = c;
+}
+
+static bool take_claim(struct ranks *ranks, struct claim claim)
+{
+	return !claim.users || ranks_take_many(ranks, claim.turn.in, claim.turn.out, claim.users);
+}
+
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c)
 {
-	struct ranks *ranks = tree->ranks;
-	port_id old = tree_exit(tree, u), inputs[PORT_NUMBER_MAX + 1];
+	port_id inputs[PORT_NUMBER_MAX + 1];
+	struct claim claims[PORT_NUMBER_MAX + 2];
 	unsigned count, taken = 0;
 
-	if (!list_inputs(tree, u, c, inputs, &count) || !ranks_take(ranks, c, exit_after(tree, c)))
+	if (!list_inputs(tree, u, c, inputs, &count))
 		return false;
-	while (taken < count && ranks_take(ranks, inputs[taken], c))
+	for (unsigned i = 0; i < count; i++)
+		claims[2 + i] =
+			(struct claim){ { inputs[i], c }, turn_users(tree, tree->next, inputs[i]) };
+	count += 2;
+	aim_claims(tree, c, claims, count);
+	while (taken < count && take_claim(tree->ranks, claims[taken]))
 		taken++;
-	port_id unused = taken == count ? old : c;
-
-	for (unsigned i = 0; i < taken; i++)
-		ranks_drop(ranks, inputs[i], unused);
-	ranks_drop(ranks, unused, exit_after(tree, unused));
-	if (taken == count)
+	if (taken == count) {
+		aim_claims(tree, tree_exit(tree, u), claims, count);
 		tree->next[u] = tree->graph->number[c];
+	}
+	for (const struct claim *unused = claims; unused < claims + taken; unused++)
+		if (unused->users)
+			ranks_drop_many(tree->ranks, unused->turn.in, unused->turn.out,
+					unused->users);
 	return taken == count;
 }
 
@@ -186,14 +235,23 @@ static inline float fare(const struct grower *grower, uint32_t u, port_id c, uin
 	return grower->tree->sibling_count ? price + grower->toll[c] : price;
 }
 
-/* Notes `c`, and then `exit`, as the way for `u` if that is allowed and is its cheapest so far. */
-static inline bool consider(struct grower *grower, uint32_t u, port_id c, port_id exit, float cost)
+/* Notes `c` as the way for `u` if that is allowed and is its cheapest so far. */
+static inline bool consider(struct grower *grower, uint32_t u, port_id c, float cost)
 {
+	const struct ranks *ranks = grower->tree->ranks;
+
 	if (cost >= grower->cost[u])
 		return false;
-	if (!ranks_fit(grower->tree->ranks, c, exit)) {
+	struct needs needs = tree_needs(grower->tree, c);
+
+	if (!ranks_fit_needs(ranks, needs)) {
 		cost += grower->growth->new_turn;
-		if (cost >= grower->cost[u] || !ranks_may_reorder(grower->tree->ranks, c, exit))
+		if (cost >= grower->cost[u] || !ranks_may_take_needs(ranks, needs))
+			return false;
+	}
+	if (needs.own.out == NO_CHANNEL && !ranks_fit(ranks, c, needs.next.in)) {
+		cost += grower->growth->dead_end;
+		if (cost >= grower->cost[u])
 			return false;
 	}
 	grower->cost[u] = cost;
@@ -207,7 +265,7 @@ static void offer_around(struct grower *grower, uint32_t v, float cost)
 	const float *price = grower->growth->loads->price, *best = grower->cost;
 	const uint32_t *to = graph->to, *reverse = graph->reverse;
 	float least_share = grower->growth->earlier ? 0.5F : 1;
-	port_id exit = tree_exit(grower->tree, v), hopeful[PORT_NUMBER_MAX + 1];
+	port_id hopeful[PORT_NUMBER_MAX + 1];
 	unsigned count = 0;
 
 	/* Few offers are any good, and which cannot be foreseen: sift them without a branch. */
@@ -221,7 +279,7 @@ static void offer_around(struct grower *grower, uint32_t v, float cost)
 		uint32_t u = to[hopeful[i]];
 		port_id c = reverse[hopeful[i]];
 
-		if (consider(grower, u, c, exit,
+		if (consider(grower, u, c,
 			     cost + fare(grower, u, c, graph->far_number[hopeful[i]])))
 			enqueue(grower, u);
 	}
@@ -257,8 +315,9 @@ static void look_around(struct grower *grower, uint32_t u)
 	for_each_channel(graph, u, c) {
 		uint32_t v = graph->to[c];
 
-		if (tree->next[v] != NO_ROUTE && ranks_may_take(tree->ranks, c, tree_exit(tree, v)))
-			found |= consider(grower, u, c, tree_exit(tree, v),
+		if (tree->next[v] != NO_ROUTE &&
+		    ranks_may_take_needs(tree->ranks, tree_needs(tree, c)))
+			found |= consider(grower, u, c,
 					  path_cost(grower, v) +
 						  fare(grower, u, c, graph->number[c]));
 	}
@@ -266,7 +325,7 @@ static void look_around(struct grower *grower, uint32_t u)
 		enqueue(grower, u);
 }
 
-/* The turn must have been taken. */
+/* Its turns must have been taken. */
 static void settle(struct grower *grower, uint32_t u, port_id c)
 {
 	grower->tree->next[u] = grower->graph->number[c];
@@ -290,7 +349,7 @@ static void spread(struct grower *grower)
 		grower->waiting--;
 		if (offer.cost != grower->cost[offer.at])
 			continue;
-		if (ranks_take(grower->tree->ranks, c, exit_after(grower->tree, c))) {
+		if (ranks_take_needs(grower->tree->ranks, tree_needs(grower->tree, c))) {
 			settle(grower, offer.at, c);
 			offer_around(grower, offer.at, offer.cost);
 		} else {
@@ -344,14 +403,18 @@ static bool make_way(struct grower *grower, port_id c)
 	if (tree->next[v] == NO_ROUTE || v == tree->root || grower->pinned[v])
 		return false;
 	for_each_channel(graph, v, other) {
-		if (tree->next[graph->to[other]] == NO_ROUTE ||
-		    !ranks_may_take(tree->ranks, c, other) ||
-		    !ranks_may_take(tree->ranks, other, exit_after(tree, other)) ||
-		    leads_through(tree, graph->to[other], v) || !ranks_take(tree->ranks, c, other))
+		if (tree->next[graph->to[other]] == NO_ROUTE)
+			continue;
+		struct needs needs = ranks_needs(tree->ranks, c, other, tree_after(tree, other));
+
+		if (!ranks_may_take_needs(tree->ranks, needs) ||
+		    !ranks_may_take_needs(tree->ranks, tree_needs(tree, other)) ||
+		    leads_through(tree, graph->to[other], v) ||
+		    !ranks_take_needs(tree->ranks, needs))
 			continue;
 		if (other == tree_exit(tree, v) || tree_repoint(tree, v, other))
 			return true;
-		ranks_drop(tree->ranks, c, other);
+		ranks_drop_needs(tree->ranks, needs);
 	}
 	return false;
 }
@@ -369,27 +432,32 @@ static void rescue(struct grower *grower, uint32_t u)
 	}
 }
 
-static void blank_below(struct grower *grower, const struct tree *tree, uint32_t top, bool drop)
+/* Lets go of the turns of a switch and of all that forward through it. */
+static void drop_below(struct grower *grower, const struct tree *tree, uint32_t top)
 {
 	uint32_t count = 1;
 
 	grower->stack[0] = top;
 	while (count) {
 		uint32_t u = grower->stack[--count];
-		port_id exit = tree_exit(tree, u);
 
-		tree->next[u] = NO_ROUTE;
-		for_each_child(tree, u, c) {
-			if (drop)
-				ranks_drop(tree->ranks, tree->graph->reverse[c], exit);
+		ranks_drop_needs(tree->ranks, tree_needs(tree, tree_exit(tree, u)));
+		for_each_child(tree, u, c)
 			grower->stack[count++] = tree->graph->to[c];
-		}
 	}
 }
 
 void grower_cut(struct grower *grower, const struct tree *tree, uint32_t u)
 {
-	blank_below(grower, tree, u, false);
+	uint32_t count = 1;
+
+	grower->stack[0] = u;
+	while (count) {
+		u = grower->stack[--count];
+		tree->next[u] = NO_ROUTE;
+		for_each_child(tree, u, c)
+			grower->stack[count++] = tree->graph->to[c];
+	}
 }
 
 /* A span's root moves to the tree's when the branches between the two are turned round. */
@@ -431,11 +499,10 @@ static void graft(struct grower *grower, uint32_t u, const uint8_t *safe)
 		if (tree->next[u] != NO_ROUTE) {
 			if (tree->next[u] == safe[u] || tree_repoint(tree, u, c))
 				continue;
-			ranks_drop(tree->ranks, tree_exit(tree, u),
-				   exit_after(tree, tree_exit(tree, u)));
-			blank_below(grower, tree, u, true);
+			drop_below(grower, tree, u);
+			grower_cut(grower, tree, u);
 		}
-		ranks_take(tree->ranks, c, exit_after(tree, c));
+		ranks_take_needs(tree->ranks, tree_needs(tree, c));
 		settle(grower, u, c);
 	}
 }

@@ -27,9 +27,27 @@ static inline port_id tree_exit(const struct tree *tree, uint32_t u)
 	return u == tree->root ? NO_CHANNEL : tree->graph->vertex[u].base + tree->next[u];
 }
 
+/* The same for the switch at the end of `c`, which may be NO_CHANNEL. */
+static inline port_id tree_after(const struct tree *tree, port_id c)
+{
+	return c == NO_CHANNEL ? c : tree_exit(tree, tree->graph->to[c]);
+}
+
+/* Of an entry that names `c`. The switch at its end must have a way to the root. */
+static inline struct needs tree_needs(const struct tree *tree, port_id c)
+{
+	port_id second = tree_exit(tree, tree->graph->to[c]);
+
+	return ranks_needs(tree->ranks, c, second,
+			   tree->ranks->lanes ? tree_after(tree, second) : NO_CHANNEL);
+}
+
+/* How many switches forward to `u`, if they follow the column `next`. */
+unsigned tree_children(const struct tree *tree, const uint8_t *next, uint32_t u);
 /* Takes all its turns. They must fit. */
 void tree_hold(const struct tree *tree);
-/* The highest rank by which packets come to a switch, if they follow the column `next`. */
+/* The highest rank that binds packets as they come to a switch, if they follow the column `next`.
+ */
 uint64_t tree_inflow(const struct tree *tree, const uint8_t *next, uint32_t u);
 /* Sends a switch down another channel, which must not lead back to it, if all turns can be had. */
 bool tree_repoint(const struct tree *tree, uint32_t u, port_id c);
@@ -39,6 +57,7 @@ bool tree_may_repoint(const struct tree *tree, uint32_t u, port_id c);
 struct growth {
 	const struct loads *loads;
 	float new_turn; /* added to the price of a turn that would reorder the ranks */
+	float dead_end; /* added where only a switch's own packets could take the next turn */
 	float shared; /* added to the price of a channel that a sibling uses */
 	const uint8_t *earlier; /* a tree whose channels cost half, or NULL */
 	float delay; /* added where packets under way in that tree would have to flush first */

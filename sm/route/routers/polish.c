@@ -129,6 +129,16 @@ static bool would_crowd(const struct polisher *polisher, uint32_t u, uint8_t por
 	return there * cables >= lids;
 }
 
+/* The switches behind `u` need its own turn even on a split cable. */
+static bool may_take_turns(const struct polisher *polisher, uint32_t u, port_id c)
+{
+	struct needs needs = tree_needs(&polisher->tree, c);
+
+	if (polisher->weights.paths[u] > polisher->weights.senders[u])
+		needs.own.out = needs.next.in;
+	return ranks_may_take_needs(polisher->tree.ranks, needs);
+}
+
 static bool is_open(const struct polisher *polisher, uint32_t u, port_id c)
 {
 	const struct tree *tree = &polisher->tree;
@@ -137,8 +147,7 @@ static bool is_open(const struct polisher *polisher, uint32_t u, port_id c)
 	for (unsigned i = 0; i < tree->sibling_count; i++)
 		if (tree->siblings[i][u] == port && polisher->graph->vertex[u].hosts)
 			return false;
-	return port != tree->next[u] &&
-	       ranks_may_take(tree->ranks, c, tree_exit(tree, polisher->graph->to[c])) &&
+	return port != tree->next[u] && may_take_turns(polisher, u, c) &&
 	       !(polisher->neighbours && polisher->graph->vertex[u].hosts &&
 		 would_crowd(polisher, u, port));
 }

@@ -5,7 +5,6 @@
 #include "sm/route/graph/span.h"
 #include "sm/route/routers/build.h"
 #include "sm/route/routers/fill.h"
-#include "sm/route/routers/lanes.h"
 #include "sm/route/routers/polish.h"
 
 static const struct polish_recipe tree_polish = {
@@ -52,26 +51,50 @@ static const struct polish_recipe aggregation_polish = {
 	.most_full_passes = 1,
 };
 
-static const struct build_recipe dimension_build = { .hop = 0.5F, .new_turn = 14 };
+/* For one lane, and for two. There far fewer turns need a rank, and each costs less. */
+static const struct build_recipe dimension_builds[] = {
+	{ .hop = 0.5F, .new_turn = 14 },
+	{ .hop = 0.5F, .new_turn = 3, .dead_end = 1 },
+};
 static const struct build_recipe up_down_build = { .hop = 1 };
 
 /* The first trees settle which turns the rest may use, and small changes here can matter much. */
-static const struct build_recipe general_builds[GENERAL_VARIANTS] = {
-	{ .hop = 0.25F, .new_turn = 7 },
-	{ .hop = 0.25F, .new_turn = 14 },
-	{ .hop = 0.25F, .new_turn = 4 },
-	{ .hop = 0.5F, .new_turn = 9 },
+static const struct build_recipe general_builds[GENERAL_VARIANTS][2] = {
+	{ { .hop = 0.25F, .new_turn = 7 }, { .hop = 1, .new_turn = 2, .dead_end = 0.3F } },
+	{ { .hop = 0.25F, .new_turn = 14 }, { .hop = 0.5F, .new_turn = 1 } },
+	{ { .hop = 0.25F, .new_turn = 4 }, { .hop = 0.25F, .new_turn = 1, .dead_end = 0.3F } },
+	{ { .hop = 0.5F, .new_turn = 9 }, { .hop = 0.5F, .new_turn = 3, .dead_end = 1 } },
 };
 
-/* Gives a lane up/down ranks, and the spanning tree that goes with them. */
-static void start_lane(struct plan_basis *candidate, unsigned lane, const uint32_t *order,
-		       const uint8_t *dimension)
+/* The switch with the most hosts, in the part with the most. */
+static uint32_t choose_root(const struct graph *graph)
 {
-	candidate->ranks[lane] = ranks_new(candidate->graph, NULL);
-	ranks_set_up_down(candidate->ranks[lane], order, dimension);
-	candidate->spans[lane] = span_along(candidate->graph, order, dimension);
-	if (!lane)
-		span_store(candidate->graph, candidate->spans[lane], candidate->routes);
+	g_autofree uint32_t *hosts = numbers_new(graph->count, 0);
+	uint64_t most = 0;
+	uint32_t root = 0;
+
+	for (uint32_t u = 0; u < graph->count; u++)
+		hosts[graph->vertex[u].part] += graph->vertex[u].hosts;
+	for (uint32_t u = 0; u < graph->count; u++) {
+		const struct vertex *vertex = &graph->vertex[u];
+		uint64_t key = (uint64_t)hosts[vertex->part] << 32 | vertex->hosts;
+
+		if (key > most) {
+			most = key;
+			root = u;
+		}
+	}
+	return root;
+}
+
+/* Up/down ranks, and the spanning tree that goes with them. */
+static void start_ranks(struct plan_basis *candidate, const uint32_t *order,
+			const uint8_t *dimension)
+{
+	candidate->ranks = ranks_new(candidate->graph, candidate->routes->lanes, NULL);
+	ranks_set_up_down(candidate->ranks, order, dimension);
+	candidate->span = span_along(candidate->graph, order, dimension);
+	span_store(candidate->graph, candidate->span, candidate->routes);
 }
 
 static void polish_graph(struct forest *forest, const struct load_limits *limits)
@@ -108,93 +131,64 @@ static void polish_tree(struct forest *forest, const struct load_limits *limits)
 
 static void polish_tables(struct plan_basis *candidate)
 {
-	const struct shape *shape = candidate->shape;
-	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
-					   candidate->routes->lane, candidate->threads);
+	struct forest *forest = forest_new(candidate->loads, candidate->ranks, candidate->threads);
 
 	forest_read(forest, candidate->routes);
-	if (shape->levels)
-		polish_tree(forest, &shape->limits);
-	else
-		polish_graph(forest, &shape->limits);
+	polish_tree(forest, &candidate->shape->limits);
 	forest_write(forest, candidate->routes);
 	forest_free(forest);
 }
 
-void basis_polish(struct plan_basis *candidate)
-{
-	polish_tables(candidate);
-	basis_count_aggregation(candidate);
-}
-
 /* True if the formula alone meets the bound. */
-static bool fill_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
+static bool fill_fat_tree(struct plan_basis *candidate)
 {
 	const struct shape *shape = candidate->shape;
 	g_autofree uint32_t *order = levels_height_order(shape->levels, candidate->graph);
 
-	if (lanes_of)
-		lanes_copy(candidate->routes, lanes_of);
-	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++)
-		start_lane(candidate, lane, order, NULL);
+	start_ranks(candidate, order, NULL);
 	fill_tables(candidate->graph, shape->levels, order, shape->outline.host_order,
 		    shape->outline.host_count, candidate->routes, candidate->threads);
 	basis_measure(candidate, candidate->loads);
 	return loads_busiest(candidate->loads, NULL) <= shape->limits.bound;
 }
 
-struct plan_basis *basis_by_formula(const struct shape *shape, const struct routes *lanes_of)
+struct plan_basis *basis_by_formula(const struct shape *shape, const struct lanes *lanes)
 {
-	struct plan_basis *candidate = basis_new(shape, shape->threads);
+	struct plan_basis *candidate = basis_new(shape, lanes, shape->threads);
 
-	if (shape->levels && !shape->graph->aggregators && fill_fat_tree(candidate, lanes_of))
+	if (shape->levels && !shape->graph->aggregators && fill_fat_tree(candidate))
 		return candidate;
 	basis_free(candidate);
 	return NULL;
 }
 
-static void route_fat_tree(struct plan_basis *candidate, const struct routes *lanes_of)
+static void route_fat_tree(struct plan_basis *candidate)
 {
-	if (fill_fat_tree(candidate, lanes_of))
+	if (fill_fat_tree(candidate))
 		return;
 	basis_hold_all(candidate, 1);
 	polish_tables(candidate);
 }
 
 /* With no `balance`, the ranks stay as they start and nothing is polished. */
-static void route_graph(struct plan_basis *candidate, const struct route_order *order,
-			const uint8_t *dimension, const struct build_recipe *recipe, bool balance)
+static void route_graph(struct plan_basis *candidate, const uint8_t *dimension,
+			const struct build_recipe *recipe, bool balance)
 {
 	const struct load_limits *limits = &candidate->shape->limits;
-	struct forest *forest = forest_new(candidate->loads, candidate->ranks,
-					   candidate->routes->lane, candidate->threads);
-	uint32_t *orders[LANES_MAX];
-	uint8_t **spans = candidate->spans;
+	g_autofree uint32_t *order =
+		graph_order_from(candidate->graph, choose_root(candidate->graph));
 
-	if (order->lanes_of)
-		lanes_keep(candidate->graph, order->lanes_of, candidate->routes, orders);
-	else
-		lanes_deal(candidate->graph, balance ? lanes_allowed(&order->options) : 1,
-			   candidate->routes, orders);
-	for (unsigned lane = 0; lane < candidate->routes->lane_count; lane++) {
-		start_lane(candidate, lane, orders[lane], dimension);
-		g_free(orders[lane]);
-		if (balance)
-			ranks_count(candidate->ranks[lane]);
-		span_hold(candidate->ranks[lane], spans[lane]);
-	}
-	build_trees(forest, recipe, (float)limits->mean, spans);
-	for (unsigned lane = 0; lane < LANES_MAX && spans[lane]; lane++) {
-		/* Only multicast needs its span from here on. */
-		if (lane && !order->lanes_of) {
-			span_drop(candidate->ranks[lane], spans[lane]);
-			g_clear_pointer(&spans[lane], g_free);
-		}
-		if (balance)
-			ranks_forget_refusals(candidate->ranks[lane]);
-	}
+	start_ranks(candidate, order, dimension);
+	struct forest *forest = forest_new(candidate->loads, candidate->ranks, candidate->threads);
+
 	if (balance)
+		ranks_count(candidate->ranks);
+	span_hold(candidate->ranks, candidate->span);
+	build_trees(forest, recipe, (float)limits->mean, candidate->span);
+	if (balance) {
+		ranks_forget_refusals(candidate->ranks);
 		polish_graph(forest, limits);
+	}
 	build_other_trees(forest);
 	forest_write(forest, candidate->routes);
 	forest_free(forest);
@@ -203,8 +197,8 @@ static void route_graph(struct plan_basis *candidate, const struct route_order *
 /* Aggregation nodes get what the hosts have left. */
 static void spread_aggregation(struct plan_basis *candidate)
 {
-	struct forest *forest = forest_new(candidate->all_loads, candidate->ranks,
-					   candidate->routes->lane, candidate->threads);
+	struct forest *forest =
+		forest_new(candidate->all_loads, candidate->ranks, candidate->threads);
 
 	basis_hold_all(candidate, 1);
 	forest_read(forest, candidate->routes);
@@ -216,21 +210,22 @@ static void spread_aggregation(struct plan_basis *candidate)
 struct plan_basis *basis_route(const struct route_order *order, enum router router,
 			       unsigned variant)
 {
-	struct plan_basis *candidate = basis_new(order->shape, order->options.threads);
+	struct plan_basis *candidate =
+		basis_new(order->shape, order->lanes, order->options.threads);
+	bool laned = order->lanes;
 
 	if (router == ROUTER_FAT_TREE)
-		route_fat_tree(candidate, order->lanes_of);
+		route_fat_tree(candidate);
 	else if (router == ROUTER_DIMENSION)
-		route_graph(candidate, order, order->shape->dimension, &dimension_build, true);
+		route_graph(candidate, order->shape->dimension, &dimension_builds[laned], true);
 	else if (router == ROUTER_GENERAL)
-		route_graph(candidate, order, NULL, &general_builds[variant], true);
+		route_graph(candidate, NULL, &general_builds[variant][laned], true);
 	else
-		route_graph(candidate, order, NULL, &up_down_build, false);
+		route_graph(candidate, NULL, &up_down_build, false);
 	basis_count_aggregation(candidate);
 	if (candidate->all_loads && router != ROUTER_UP_DOWN)
 		spread_aggregation(candidate);
-	for (struct ranks **ranks = candidate->ranks; *ranks; ranks++)
-		(*ranks)->is_reordered = false;
+	candidate->ranks->is_reordered = false;
 	candidate->slack = (double)loads_busiest(candidate->loads, NULL) /
 			   (double)MAX(order->shape->limits.bound, 1);
 	return candidate;

@@ -2,12 +2,15 @@
  * An entry may move once every turn that a packet could then make is allowed: into it from any
  * entry that points here, or did since the last flush, and out of it into whatever the next switch
  * holds during the wave. A working entry also waits until its new next hop works.
+ *
+ * The turn after a split cable counts only if its switch is fed, which means that some entry points
+ * there or did since the last flush. So a move also asks for the turns of the switch that it feeds.
  */
 #include "sm/route/waves/scheduler.h"
 
 struct turns {
 	unsigned count;
-	struct turn turn[PORT_NUMBER_MAX + 2];
+	struct turn turn[PORT_NUMBER_MAX + 6];
 };
 
 static void add_turn(struct turns *turns, port_id in, port_id out)
@@ -16,30 +19,68 @@ static void add_turn(struct turns *turns, port_id in, port_id out)
 	turns->turn[turns->count++].out = out;
 }
 
-/* The turns that packets for a LID could make into and out of a channel. */
+/* Whether packets for a LID may come in over the cable of `back`. */
+static inline bool feeds(const struct scheduler *scheduler, const struct graph *graph, port_id back,
+			 lid_t lid)
+{
+	uint32_t x = graph->to[back];
+
+	return x < graph->count && (scheduler->flushed.rows[x][lid] == graph->far_number[back] ||
+				    scheduler->after.rows[x][lid] == graph->far_number[back]);
+}
+
+static bool is_fed(const struct scheduler *scheduler, uint32_t u, lid_t lid)
+{
+	const struct graph *graph = scheduler->graph;
+
+	for (port_id back = graph->vertex[u].first; back < graph->vertex[u].end; back++)
+		if (feeds(scheduler, graph, back, lid))
+			return true;
+	return false;
+}
+
+static inline bool turn_counts(const struct scheduler *scheduler, port_id c, lid_t lid)
+{
+	return !lanes_split(scheduler->ranks->lanes, c) ||
+	       is_fed(scheduler, scheduler->graph->from[c], lid);
+}
+
+static inline void add_turns_after(const struct scheduler *scheduler, port_id c, lid_t lid,
+				   struct turns *turns)
+{
+	add_turn(turns, c, graph_follow(scheduler->graph, scheduler->before.rows, c, lid));
+	add_turn(turns, c, graph_follow(scheduler->graph, scheduler->after.rows, c, lid));
+}
+
+/* The turns that packets for a LID could need if they are sent down a channel. */
 static void list_turns(const struct scheduler *scheduler, port_id c, lid_t lid, struct turns *turns)
 {
-	/* Copies let the compiler keep their pointers in registers. */
+	/* A copy lets the compiler keep its pointers in registers. */
 	const struct graph copy = *scheduler->graph, *graph = &copy;
-	const uint8_t **flushed = scheduler->flushed.rows, **after = scheduler->after.rows;
 	const struct vertex *vertex = &graph->vertex[graph->from[c]];
-	uint32_t v = graph->to[c];
+	const struct lanes *lanes = scheduler->ranks->lanes;
+	const uint8_t **states[] = { scheduler->before.rows, scheduler->after.rows };
 
 	turns->count = 0;
-	add_turn(turns, c, graph_channel(graph, v, scheduler->before.rows[v][lid]));
-	add_turn(turns, c, graph_channel(graph, v, scheduler->after.rows[v][lid]));
-	for (port_id back = vertex->first, end = vertex->end; back < end; back++) {
-		uint32_t x = graph->to[back];
+	if (turn_counts(scheduler, c, lid))
+		add_turns_after(scheduler, c, lid, turns);
+	for (unsigned i = 0; lanes && i < G_N_ELEMENTS(states); i++) {
+		port_id second = graph_follow(graph, states[i], c, lid);
 
-		if (x < graph->count && (flushed[x][lid] == graph->far_number[back] ||
-					 after[x][lid] == graph->far_number[back]))
-			add_turn(turns, graph->reverse[back], c);
+		if (lanes_split(lanes, second))
+			add_turns_after(scheduler, second, lid, turns);
 	}
+	/* This very move may feed a neighbour that sends back. */
+	for (port_id back = vertex->first, end = vertex->end; back < end; back++)
+		if (feeds(scheduler, graph, back, lid) &&
+		    (graph->to[back] == graph->to[c] ||
+		     turn_counts(scheduler, graph->reverse[back], lid)))
+			add_turn(turns, graph->reverse[back], c);
 }
 
 bool moves_take_turns(struct scheduler *scheduler, port_id c, lid_t lid)
 {
-	struct ranks *ranks = scheduler->lanes[scheduler->after.routes->lane[lid]].ranks;
+	struct ranks *ranks = scheduler->ranks;
 	struct turns turns;
 	unsigned taken = 0;
 

@@ -21,11 +21,6 @@ struct tables {
 	const uint8_t **rows;
 };
 
-struct lane {
-	struct ranks *ranks;
-	bool common; /* its ranks hold both the tables of the moment and the goal */
-};
-
 struct block {
 	uint32_t at;
 	lid_t first;
@@ -40,8 +35,9 @@ struct scheduler {
 	struct tables before, after; /* the wave in hand */
 	const uint8_t **goal;
 	GArray *pending; /* the blocks that differ from it */
-	struct lane lanes[LANES_MAX];
-	unsigned lane;
+	struct ranks *ranks;
+	bool common; /* they hold both the tables of the moment and the goal */
+	bool breaks_loop;
 	GArray *waves;
 	bool flush;
 	/* The wave in hand blanks entries that the last may still have relied on. */

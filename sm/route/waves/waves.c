@@ -2,7 +2,7 @@
  * Entries move in rounds of waves, with a flush between one round and the next.
  *
  * If old and new turns fit the same ranks, some entry can always move, so that is the state to be
- * in. A lane that is not first tries a few rounds on ranks of the moment, and then blanks the old
+ * in. Otherwise it first tries a few rounds on ranks of the moment, and then blanks the old
  * entries that are still in the way.
  */
 #include "sm/route/graph/sift.h"
@@ -23,31 +23,29 @@ static void blank(struct scheduler *scheduler, uint32_t u, lid_t lid)
 	pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
-/* The channel of an old entry that is still in force on the lane in hand, or NO_CHANNEL. */
+/* The channel of an old entry that is still in force, or NO_CHANNEL. */
 static port_id old_channel(const struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
-	return scheduler->after.routes->lane[lid] == scheduler->lane ?
-		       graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) :
-		       NO_CHANNEL;
+	return graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]);
 }
 
 static void admit(struct scheduler *scheduler, uint32_t u, lid_t lid)
 {
 	port_id c = old_channel(scheduler, u, lid);
-	struct lane *lane = &scheduler->lanes[scheduler->lane];
 
-	if (c == NO_CHANNEL || !lane->common)
+	if (c == NO_CHANNEL || !scheduler->common)
 		return;
 	uint32_t v = scheduler->graph->to[c];
 
 	/* If the goal has no entry here, those that lead here are pending too, and have their turn.
 	 */
-	if (scheduler->goal[u][lid] == NO_ROUTE && scheduler->goal[v][lid] == NO_ROUTE)
-		lane->common = ranks_fit(
-			lane->ranks, c,
+	if (scheduler->goal[u][lid] == NO_ROUTE && scheduler->goal[v][lid] == NO_ROUTE &&
+	    !scheduler->ranks->lanes)
+		scheduler->common = ranks_fit(
+			scheduler->ranks, c,
 			graph_channel(scheduler->graph, v, scheduler->after.rows[v][lid]));
 	else
-		lane->common = moves_take_turns(scheduler, c, lid);
+		scheduler->common = moves_take_turns(scheduler, c, lid);
 }
 
 /* An entry that leads nowhere only keeps others waiting. */
@@ -72,48 +70,43 @@ static void blank_if_circling(struct scheduler *scheduler, uint32_t u, lid_t lid
 		pending_set(scheduler, u, lid, NO_ROUTE);
 }
 
-/* Ranks for the lane in hand that start as the goal's, and hold the multicast tree of `routes`. */
+/* Ranks that start as the goal's, and hold the multicast tree of `routes`. */
 static struct ranks *ranks_of_tree(const struct scheduler *scheduler, const struct routes *routes)
 {
-	struct ranks *ranks =
-		ranks_share(scheduler->graph, scheduler->candidate->ranks[scheduler->lane]);
+	struct ranks *ranks = ranks_share(scheduler->graph, scheduler->candidate->ranks);
 
+	lanes_assign(&ranks->lanes, scheduler->after.routes->lanes);
 	if (!routes)
 		return ranks;
 	g_autofree uint8_t *tree = span_of_routes(scheduler->graph, routes);
 
 	ranks_count(ranks);
-	if (!scheduler->lane)
-		span_hold(ranks, tree);
+	span_hold(ranks, tree);
 	ranks_limit_effort(ranks);
 	return ranks;
 }
 
-/* Gives the lane in hand such ranks, which hold the tables that are given too. */
+/* Takes such ranks, which hold the tables that are given too. */
 static bool reset_ranks(struct scheduler *scheduler, const struct routes *first,
 			const struct routes *second)
 {
 	const struct plan_basis *candidate = scheduler->candidate;
-	struct lane *lane = &scheduler->lanes[scheduler->lane];
 
-	ranks_free(lane->ranks);
-	lane->ranks = ranks_of_tree(scheduler, first);
+	ranks_free(scheduler->ranks);
+	scheduler->ranks = ranks_of_tree(scheduler, first);
 	if (!first)
 		return true;
-	ranks_hold_tables(lane->ranks, first, scheduler->lane, 1, candidate->threads);
+	ranks_hold_tables(scheduler->ranks, first, 1, candidate->threads);
 	if (second)
-		ranks_hold_tables(lane->ranks, second, scheduler->lane, 1, candidate->threads);
-	return ranks_sort(lane->ranks);
+		ranks_hold_tables(scheduler->ranks, second, 1, candidate->threads);
+	return ranks_sort(scheduler->ranks);
 }
 
 static void blank_refused(struct scheduler *scheduler)
 {
-	const struct ranks *ranks = scheduler->lanes[scheduler->lane].ranks;
-
 	for (uint32_t u = 0; u < scheduler->graph->count; u++)
 		for (lid_t lid = 1; lid <= scheduler->after.routes->top; lid++)
-			if (old_channel(scheduler, u, lid) != NO_CHANNEL &&
-			    ranks_lack_turn(ranks, scheduler->after.rows, u, lid))
+			if (ranks_lack_turn(scheduler->ranks, scheduler->after.rows, u, lid))
 				blank(scheduler, u, lid);
 	pending_find(scheduler);
 }
@@ -124,43 +117,41 @@ static void blank_refused(struct scheduler *scheduler)
  */
 static void clear_the_way(struct scheduler *scheduler, bool spare_hosts)
 {
-	struct lane *lane = &scheduler->lanes[scheduler->lane];
-	struct sift *sift = sift_new(scheduler->graph, scheduler->after.routes, scheduler->lane);
+	struct sift *sift = sift_new(scheduler->graph, scheduler->after.routes);
 
 	reset_ranks(scheduler, scheduler->candidate->routes, NULL);
-	uint64_t cut = sift_hold_host_turns(sift, lane->ranks);
+	uint64_t cut = sift_hold_host_turns(sift, scheduler->ranks);
 
-	lane->common = true;
+	scheduler->common = true;
 	if (cut && spare_hosts) {
 		struct ranks *own = ranks_of_tree(scheduler, scheduler->after.routes);
 
 		if (!sift_hold_host_turns(sift, own)) {
-			ranks_free(lane->ranks);
-			lane->ranks = g_steal_pointer(&own);
-			lane->common = false;
+			ranks_free(scheduler->ranks);
+			scheduler->ranks = g_steal_pointer(&own);
+			scheduler->common = false;
 			cut = 0;
 		}
 		ranks_free(own);
 	}
-	sift_hold_other_turns(sift, lane->ranks);
+	sift_hold_other_turns(sift, scheduler->ranks);
 	sift_free(sift);
 	blank_refused(scheduler);
 	scheduler->host_paths_cut += cut;
 }
 
-/* Chooses the lane's ranks for a round. False if the tables of the moment hold a loop. */
-static bool prepare_lane(struct scheduler *scheduler)
+/* Chooses the ranks for a round. False if the tables of the moment hold a loop. */
+static bool prepare_ranks(struct scheduler *scheduler)
 {
-	struct lane *lane = &scheduler->lanes[scheduler->lane];
-
 	if (!scheduler->counted) {
 		reset_ranks(scheduler, NULL, NULL);
-		lane->common = true;
+		scheduler->common = true;
 		pending_visit(scheduler, admit);
 	}
-	lane->common = lane->common || reset_ranks(scheduler, scheduler->candidate->routes,
-						   scheduler->after.routes);
-	return lane->common || reset_ranks(scheduler, scheduler->after.routes, NULL);
+	scheduler->common =
+		scheduler->common ||
+		reset_ranks(scheduler, scheduler->candidate->routes, scheduler->after.routes);
+	return scheduler->common || reset_ranks(scheduler, scheduler->after.routes, NULL);
 }
 
 static void add_wave(struct scheduler *scheduler, const struct routes *routes)
@@ -201,27 +192,6 @@ static void flush(struct scheduler *scheduler)
 	scheduler->flush = true;
 }
 
-/* Hosts cache a LID's lane, so a LID that changes lanes is out of reach for one flush. */
-static void change_lanes(struct scheduler *scheduler)
-{
-	const struct routes *goal = scheduler->candidate->routes;
-	struct routes *routes = scheduler->after.routes;
-	bool any = memcmp(routes->lane, goal->lane, goal->top + 1) != 0;
-
-	for (lid_t lid = 1; any && lid <= goal->top; lid++)
-		for (uint32_t u = 0;
-		     routes->lane[lid] != goal->lane[lid] && u < scheduler->graph->count; u++)
-			if (graph_channel(scheduler->graph, u, scheduler->after.rows[u][lid]) !=
-			    NO_CHANNEL)
-				blank(scheduler, u, lid);
-	if (scheduler->changed) {
-		tables_set(scheduler->graph, &scheduler->flushed, routes);
-		pending_find(scheduler);
-	}
-	memcpy(routes->lane, goal->lane, goal->top + 1);
-	routes->lane_count = goal->lane_count;
-}
-
 /* Whether the hosts would wait noticeably for blocks that only change the ways to switches. */
 static bool hosts_go_first(const struct scheduler *scheduler)
 {
@@ -249,11 +219,6 @@ static bool run_round(struct scheduler *scheduler)
 	}
 }
 
-#define for_each_loose_lane(scheduler)                                                             \
-	for ((scheduler)->lane = 0;                                                                \
-	     (scheduler)->lane < (scheduler)->candidate->routes->lane_count; (scheduler)->lane++)  \
-		if (!(scheduler)->lanes[(scheduler)->lane].common)
-
 static void run(struct scheduler *scheduler)
 {
 	/* The broken paths of a repair wait for these rounds. A takeover is in no such hurry. */
@@ -265,11 +230,11 @@ static void run(struct scheduler *scheduler)
 			break;
 		}
 	}
-	change_lanes(scheduler);
 	for (unsigned round = 1;; round++) {
-		for_each_loose_lane(scheduler)
-			if (!prepare_lane(scheduler))
-				clear_the_way(scheduler, true);
+		if (!scheduler->common && !prepare_ranks(scheduler)) {
+			scheduler->breaks_loop = true;
+			clear_the_way(scheduler, true);
+		}
 		if (scheduler->changed)
 			flush(scheduler);
 		bool moved = run_round(scheduler);
@@ -277,9 +242,8 @@ static void run(struct scheduler *scheduler)
 		if (!scheduler->waiting)
 			return;
 		pending_visit(scheduler, blank_if_broken);
-		if (round >= rounds || !(moved || scheduler->changed))
-			for_each_loose_lane(scheduler)
-				clear_the_way(scheduler, false);
+		if (!scheduler->common && (round >= rounds || !(moved || scheduler->changed)))
+			clear_the_way(scheduler, false);
 		flush(scheduler);
 	}
 }
@@ -328,13 +292,16 @@ static bool only_fills(const struct scheduler *scheduler)
 	return true;
 }
 
-/* `have`, cut to the size of the goal and to the switches that are there. */
+/* `have`, cut to the size of the goal and to the switches that are there, on the lanes of both. */
 static struct routes *fit_to(const struct plan_basis *candidate, const struct routes *have)
 {
 	const struct routes *goal = candidate->routes;
 	struct routes *routes = have ? routes_copy(have, goal->node_count, goal->top) :
 				       routes_new(goal->node_count, goal->top);
+	const struct lanes *lanes = lanes_join(routes->lanes, goal->lanes);
 
+	shared_release(routes->lanes);
+	routes->lanes = lanes;
 	for (node_id node = 0; node < routes->node_count; node++)
 		if (candidate->graph->switch_of[node] == NO_SWITCH)
 			g_clear_pointer(&routes->lft[node], shared_release);
@@ -367,10 +334,10 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	if (!only_fills(&scheduler))
 		run(&scheduler);
 	/* New multicast branches may not meet packets that are still on their old way. */
-	if (scheduler.waves->len && !same_tree && !scheduler.lanes[0].common)
+	if (scheduler.waves->len && !same_tree && !scheduler.common)
 		scheduler.flush = true;
 	/* Nor may the next step of a rebalance. */
-	if (scheduler.waves->len && candidate->ranks[0]->ahead)
+	if (scheduler.waves->len && candidate->ranks->ahead)
 		scheduler.flush = true;
 	if (!scheduler.waves->len || scheduler.flush)
 		add_wave(&scheduler, candidate->routes);
@@ -379,13 +346,13 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	waves->count = scheduler.waves->len;
 	waves->wave = (struct wave *)g_array_free(scheduler.waves, false);
 	waves->blanked = scheduler.blanked;
+	waves->breaks_loop = scheduler.breaks_loop;
 	waves->host_paths_cut = scheduler.host_paths_cut;
 	shared_release(waves->wave[waves->count - 1].routes);
 	waves->wave[waves->count - 1].routes = shared_hold(candidate->routes);
 	for (unsigned i = 0; i < G_N_ELEMENTS(tables); i++)
 		tables_set(graph, tables[i], NULL);
-	for (unsigned lane = 0; lane < LANES_MAX; lane++)
-		ranks_free(scheduler.lanes[lane].ranks);
+	ranks_free(scheduler.ranks);
 	g_array_free(scheduler.pending, true);
 	shared_release(start);
 	return waves;

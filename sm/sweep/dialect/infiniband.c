@@ -57,7 +57,7 @@ static void vl_tables_of(const struct writer *writer, port_id port, const uint8_
 {
 	struct vl_query query = { .role = port_role_of(writer->fabric, port),
 				  .vls = link_vls(writer->model, port),
-				  .lane_count = writer->intent->plan->routes->lane_count,
+				  .split = writer->model->ports[port].is_split,
 				  .high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP),
 				  .low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP) };
 

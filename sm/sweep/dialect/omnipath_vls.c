@@ -25,16 +25,6 @@ struct vl_plan {
 	uint32_t used; /* a bit for each data VL */
 };
 
-static unsigned lane_cap(const struct model *model)
-{
-	return CLAMP(model->policy->routing.lanes, 1, DATA_CHANNELS);
-}
-
-static uint8_t fold(unsigned channel, unsigned vls, unsigned lanes)
-{
-	return channel < vls ? channel : channel % MAX(vls / lanes * lanes, lanes) % vls;
-}
-
 static void compile(const struct writer *writer, port_id port, enum port_role role,
 		    struct vl_tables *tables)
 {
@@ -42,7 +32,7 @@ static void compile(const struct writer *writer, port_id port, enum port_role ro
 	struct vl_query query = {
 		.role = role,
 		.vls = MIN(writer->model->policy->subnet.vl_cap ?: DATA_CHANNELS, DATA_CHANNELS),
-		.lane_count = lane_cap(writer->model),
+
 		.high_cap = field_get(info, OPA_PORT_ARBITRATION_HIGH_CAP),
 		.low_cap = field_get(info, OPA_PORT_ARBITRATION_LOW_CAP),
 	};
@@ -50,10 +40,10 @@ static void compile(const struct writer *writer, port_id port, enum port_role ro
 	grants_vl_tables(writer->intent->grants, &query, tables);
 }
 
-static void map_channels(const struct model *model, unsigned vls, uint8_t *sc_to_vl)
+static void map_channels(unsigned vls, uint8_t *sc_to_vl)
 {
 	for (unsigned sc = 0; sc < OPA_LANES; sc++)
-		sc_to_vl[sc] = fold(sc % DATA_CHANNELS, vls, lane_cap(model));
+		sc_to_vl[sc] = sc % DATA_CHANNELS % vls;
 	sc_to_vl[OPA_MANAGEMENT_LANE] = OPA_MANAGEMENT_LANE;
 }
 
@@ -73,7 +63,7 @@ static void plan_vls(const struct writer *writer, port_id port, struct vl_plan *
 
 	compile(writer, port, port_role_of(writer->fabric, port), &plan->tables);
 	compile(writer, port, ROLE_HOST, &hosts);
-	map_channels(writer->model, link_vls(writer->model, port), plan->sc_to_vl);
+	map_channels(link_vls(writer->model, port), plan->sc_to_vl);
 	plan->used = 0;
 	for (unsigned sc = 0; sc < MAX(plan->tables.vls_used, hosts.vls_used); sc++)
 		plan->used |= 1U << plan->sc_to_vl[sc];
@@ -327,8 +317,7 @@ static void configure_receive_map(struct writer *writer, port_id end)
 	const struct fabric *fabric = writer->fabric;
 	uint8_t map[OPA_MAP_SIZE];
 
-	map_channels(writer->model,
-		     fabric->ports[end].number ?
+	map_channels(fabric->ports[end].number ?
 			     link_vls(writer->model, end) :
 			     MAX(1, port_of(fabric, fabric->ports[end].node, 1)->vl_cap),
 		     map);

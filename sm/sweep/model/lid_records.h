@@ -7,8 +7,7 @@
 enum {
 	RECORD_GUID = FIELD(0, 0, 64),
 	RECORD_LID = FIELD(0, 0, 32),
-	RECORD_LANE = FIELD(4, 0, 8),
-	RECORD_SIZE = 5,
+	RECORD_SIZE = 5, /* the last byte is written as 0, and not read */
 	RECORD_IS_VIRTUAL = FIELD(5, 0, 8), /* only the records of virtual ports are so long */
 };
 

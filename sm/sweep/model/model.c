@@ -76,6 +76,8 @@ void model_free(struct model *model)
 	shared_release(model->fabric);
 	shared_release(model->frozen);
 	shared_release(model->have);
+	shared_release(model->lanes_possible);
+	shared_release(model->lanes_ready);
 	shared_release(model->policy);
 	tenants_free(model->tenants);
 	g_free(model);

@@ -60,6 +60,7 @@ struct port_status {
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
 	bool reregistered;
+	bool is_split; /* its maps are to keep two lanes apart */
 	bool reorders; /* end ports: it takes packets out of order, and knows that it has to */
 	bool vports_read; /* or in line for that */
 	uint32_t read_in; /* the round that last read it, and knew which device answered */
@@ -103,6 +104,8 @@ struct model {
 	struct port_status *ports;
 	struct device **devices;
 	struct routes *have; /* the unicast entries that switches acknowledged */
+	/* The cables that could be split, and those of them that routes may count on. Both held. */
+	const struct lanes *lanes_possible, *lanes_ready;
 	struct vports vports;
 	lid_t virtual_top; /* the tables reach so far for their LIDs, or 0 */
 	struct regrants regrants;
@@ -127,7 +130,9 @@ struct intent {
 	uint64_t waves_number; /* how often they have been worked out */
 	const struct membership *membership; /* from the SA */
 	bool refused; /* no plan passed the verifier: activate nothing */
-	bool manages_vls; /* QoS or several lanes are in use, or were since we started */
+	bool wants_lanes; /* every cable that can be is to be split */
+	bool manages_lanes; /* some are split, or were since we started */
+	bool manages_vls; /* the same, or QoS is or was in use */
 };
 
 /* model.c */
@@ -212,7 +217,7 @@ enum change {
 	CHANGE_RATE,
 	CHANGE_NAME,
 	CHANGE_LID,
-	CHANGE_ADDRESSING, /* LIDs or their lanes have been given out afresh */
+	CHANGE_ADDRESSING, /* LIDs have been given out afresh */
 	CHANGE_PORT_SETTINGS, /* some may differ from what is wanted */
 	CHANGE_TABLES, /* what a switch forwards by is in doubt, or short of the plan */
 	CHANGE_PUBLISHED, /* a part of the snapshot */
@@ -224,6 +229,7 @@ enum change {
 	CHANGE_HOLDS,
 	CHANGE_POLICY,
 	CHANGE_ROUTER,
+	CHANGE_LANES, /* routes have others to count on */
 	CHANGE_TERM,
 };
 

@@ -1,4 +1,4 @@
-/* Assigns LIDs, and remembers each port's LID and lane in the ledger. */
+/* Assigns LIDs, and remembers each port's LID in the ledger. */
 #include "ib/guid_index.h"
 #include "sm/sweep/model/lid_records.h"
 #include "sm/sweep/plan/private.h"
@@ -6,7 +6,6 @@
 /* One port a LID, so that it stays bounded however many ports come and go. */
 struct address_book {
 	uint64_t holders[LID_UNICAST_MAX + 1];
-	uint8_t lanes[LID_UNICAST_MAX + 1];
 	bool is_virtual[LID_UNICAST_MAX + 1];
 	struct guid_index *lids;
 };
@@ -17,8 +16,7 @@ void address_book_free(struct address_book *book)
 	g_free(book);
 }
 
-static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t lane,
-		  bool is_virtual)
+static void enter(struct address_book *book, uint64_t guid, lid_t lid, bool is_virtual)
 {
 	lid_t old = guid_index_find(book->lids, guid);
 
@@ -27,7 +25,6 @@ static void enter(struct address_book *book, uint64_t guid, lid_t lid, uint8_t l
 	guid_index_set(&book->lids, book->holders[lid], UINT32_MAX);
 	guid_index_set(&book->lids, guid, lid);
 	book->holders[lid] = guid;
-	book->lanes[lid] = lane;
 	book->is_virtual[lid] = is_virtual;
 }
 
@@ -39,7 +36,7 @@ static void recall(void *context, const struct ledger_record *record)
 
 	if (lid && lid <= LID_UNICAST_MAX)
 		enter(context, field_get(record->key, RECORD_GUID), lid,
-		      field_get(record->value, RECORD_LANE) % LANES_MAX,
+
 		      lid_record_is_virtual(record->value, record->value_size));
 }
 
@@ -154,27 +151,26 @@ void addresses_assign(struct planner *planner)
 	virtual_lids_assign(planner);
 }
 
-static void record(struct planner *planner, uint64_t guid, lid_t lid, uint8_t lane, bool is_virtual)
+static void record(struct planner *planner, uint64_t guid, lid_t lid, bool is_virtual)
 {
 	struct address_book *book = planner->addresses;
 	struct ledger *ledger = planner->model->ledger;
 	uint64_t key = htobe64(guid), ousted = htobe64(book->holders[lid]);
 	uint8_t value[RECORD_SIZE + 1] = { 0 };
 
-	if (ousted == key && book->lanes[lid] == lane)
+	if (ousted == key)
 		return;
-	if (ousted && ousted != key)
+	if (ousted)
 		ledger_delete(ledger, LEDGER_LID, &ousted, sizeof(ousted));
-	enter(book, guid, lid, lane, is_virtual);
+	enter(book, guid, lid, is_virtual);
 	field_put(value, RECORD_LID, lid);
-	field_put(value, RECORD_LANE, lane);
 	field_put(value, RECORD_IS_VIRTUAL, is_virtual);
 	ledger_put(ledger, LEDGER_LID, &key, sizeof(key), value, RECORD_SIZE + is_virtual);
 }
 
 void addresses_record_virtual(struct planner *planner, uint64_t guid, lid_t lid)
 {
-	record(planner, guid, lid, 0, true);
+	record(planner, guid, lid, true);
 }
 
 uint64_t addresses_holder(const struct planner *planner, lid_t lid, bool *is_virtual)
@@ -205,35 +201,7 @@ void addresses_record(struct planner *planner)
 
 		if (near->lid && near->lid <= routes->top &&
 		    port_is_addressable(model->fabric, port))
-			record(planner, near->guid, near->lid, routes->lane[near->lid], false);
-	}
-}
-
-void addresses_recall_lanes(const struct planner *planner, const struct fabric *fabric,
-			    struct routes *routes)
-{
-	const struct address_book *book = planner->addresses;
-	const struct vports *vports = &planner->model->vports;
-
-	memset(routes->lane, 0, routes->top + 1);
-	routes->lane_count = 1;
-	for (port_id port = 0; port < fabric->port_count; port++) {
-		const struct port *near = &fabric->ports[port];
-
-		if (!near->lid || !port_is_addressable(fabric, port) ||
-		    book->holders[near->lid] != near->guid)
-			continue;
-		for (lid_t lid = near->lid;
-		     lid < near->lid + (1U << near->lmc) && lid <= routes->top; lid++)
-			routes->lane[lid] = book->lanes[near->lid];
-		routes->lane_count = MAX(routes->lane_count, book->lanes[near->lid] + 1U);
-	}
-	for (lid_t lid = 1; lid <= MIN(routes->top, vports->top); lid++) {
-		const struct vport *vport = vports_find_lid(vports, lid);
-
-		if (vport && fabric->ports[endpoint_host(vport->id)].lid <= routes->top)
-			routes->lane[lid] =
-				routes->lane[fabric->ports[endpoint_host(vport->id)].lid];
+			record(planner, near->guid, near->lid, false);
 	}
 }
 

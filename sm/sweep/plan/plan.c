@@ -36,18 +36,14 @@ static void record_tree(const struct model *model, const struct routes *old,
 	}
 }
 
-/* Lanes must be kept apart on every cable between switches. Hosts' cables close no loop. */
 static struct plan_options options_for(const struct model *model)
 {
 	const struct policy_routing *wanted = &model->policy->routing;
-	struct plan_options options = { .lanes = wanted->lanes,
-					.threads = wanted->threads,
-					.router = wanted->router };
 
-	for (port_id port = 0; options.lanes > 1 && port < model->fabric->port_count; port++)
-		if (port_joins_switches(model->fabric, port))
-			options.lanes = MIN(options.lanes, link_vls(model, port));
-	return options;
+	return (struct plan_options){ .lanes = lanes_count(model->lanes_ready),
+				      .ready = model->lanes_ready,
+				      .threads = wanted->threads,
+				      .router = wanted->router };
 }
 
 int planner_take_over(const struct planner *planner, const struct fabric *fabric,
@@ -61,7 +57,6 @@ int planner_take_over(const struct planner *planner, const struct fabric *fabric
 	why_not_kept->text[0] = '\0';
 	for (node_id node = 0; node < model->have->node_count; node++)
 		has_tables |= model->have->lft[node] != NULL;
-	addresses_recall_lanes(planner, fabric, model->have);
 	memset(model->have->tree_uplink, NO_ROUTE, model->have->node_count);
 	ledger_each(model->ledger, LEDGER_TREE, recall_uplink, &tree);
 	if (has_tables && plan_adopt(fabric, model->have, &options, plan, why_not_kept) == 0)
@@ -73,7 +68,7 @@ void planner_adopt(struct planner *planner, struct plan *plan)
 {
 	const struct plan *old = planner->intent->plan;
 
-	if (!old || old->routes->lane_count != plan->routes->lane_count)
+	if (!old)
 		model_mark_all_dirty(planner->model);
 	record_tree(planner->model, old ? old->routes : NULL, plan->routes);
 	planner->intent->plan = plan;
@@ -154,7 +149,7 @@ static int make_plan(struct planner *planner, struct plan **plan, struct error *
 	int failure;
 
 	if (old && old->options.router == options.router &&
-	    old->routes->lane_count <= options.lanes && plan_repair(old, fabric, plan, err) == 0) {
+	    plan_repair(old, fabric, plan, err) == 0) {
 		rebalance_schedule(planner);
 		return 0;
 	}
@@ -167,9 +162,10 @@ static int make_plan(struct planner *planner, struct plan **plan, struct error *
 		rebalance_reset(planner, *plan);
 	if (!failure)
 		journal_event(planner->model->journal, SEVERITY_INFO, "routed",
-			      "routes by the %s router are verified, on %u lane%s: %s",
-			      router_name((*plan)->router), (*plan)->routes->lane_count,
-			      (*plan)->routes->lane_count == 1 ? "" : "s", (*plan)->reason);
+			      "routes by the %s router are verified, on %s: %s",
+			      router_name((*plan)->router),
+			      counted(lanes_count((*plan)->routes->lanes), "lane", "lanes").text,
+			      (*plan)->reason);
 	return failure;
 }
 
@@ -201,8 +197,7 @@ void planner_update(struct planner *planner)
 		update_plan(planner);
 	if (!planner->intent->plan)
 		return;
-	planner->intent->manages_vls |= grants_need_vl_tables(
-		planner->intent->grants, planner->intent->plan->routes->lane_count);
+	planner->intent->manages_vls |= grants_need_vl_tables(planner->intent->grants);
 	if (!planner->intent->refused && model_is_stale(planner->model, STALE_WAVES))
 		planner_adopt_waves(planner,
 				    virtual_lids_plan_waves(planner, planner->intent->plan));

@@ -37,9 +37,6 @@ const struct policy *settings_given(const struct planner *planner);
 unsigned addresses_plan(struct planner *planner, struct fabric *fabric);
 /* Gives the model's ports their LIDs, and marks those dirty that have to change. */
 void addresses_assign(struct planner *planner);
-/* Puts the stored lanes into routes that were read from the switches. */
-void addresses_recall_lanes(const struct planner *planner, const struct fabric *fabric,
-			    struct routes *routes);
 /* The port that was given this base LID, or whose virtual port was, if it is present. */
 port_id addresses_find(const struct planner *planner, lid_t lid);
 

@@ -56,7 +56,7 @@ void planner_adopt_waves(struct planner *planner, struct waves *waves);
 void address_book_free(struct address_book *book);
 /* Forgets what we assigned, and reads the ledger again. */
 void addresses_reset(struct planner *planner);
-/* Records the LIDs and lanes that the plan has. */
+/* Records the LIDs that the plan has. */
 void addresses_record(struct planner *planner);
 void addresses_record_virtual(struct planner *planner, uint64_t guid, lid_t lid);
 /* These give 0 if the ledger has none. */

@@ -105,11 +105,6 @@ static struct routes *cover_routes(struct cover *cover, const struct routes *bar
 	for (node_id node = 0; node < bare->node_count; node++)
 		if (bare->lft[node])
 			covered->lft[node] = cover_table(cover, bare, node);
-	for (unsigned at = 0; at < cover->copies->len; at++) {
-		struct copy copy = g_array_index(cover->copies, struct copy, at);
-
-		covered->lane[copy.lid] = covered->lane[MIN(copy.from, cover->top)];
-	}
 	forget_cover(cover->all);
 	cover->all->bare = shared_hold(bare);
 	cover->all->covered = shared_hold(covered);
@@ -155,9 +150,8 @@ static struct routes *uncover(const struct planner *planner, const struct routes
 	g_autoptr(GArray) lids = virtual_lids_list(planner);
 	const lid_t *first = (void *)lids->data, *end = first;
 
-	for (; end < first + lids->len && *end <= (goal->top | (LFT_BLOCK - 1)); end++)
-		if (*end <= goal->top)
-			bare->lane[*end] = goal->lane[*end];
+	while (end < first + lids->len && *end <= (goal->top | (LFT_BLOCK - 1)))
+		end++;
 	for (node_id node = 0; node < have->node_count; node++) {
 		if (!have->lft[node])
 			continue;

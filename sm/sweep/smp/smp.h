@@ -206,6 +206,7 @@ struct sweep_dialect {
 	void (*begin_port)(struct writer *writer, port_id port);
 	/* Its VL maps, arbitration and buffers, by table_ensure(). */
 	void (*configure_vls)(struct writer *writer, port_id port);
+	const struct lane_dialect *lanes; /* see lane_maps.h */
 	/* An Armed port for which this is false is read again first. Optional. */
 	bool (*may_activate)(const uint8_t *info);
 	/* Reads, by table_read(), what only the SA needs. Optional. */

@@ -103,15 +103,16 @@ START_TEST(what_is_written_reads_back_and_verifies)
 	struct traffic traffic = lane_dump_traffic(lanes);
 	struct verdict verdict;
 
-	ck_assert_uint_gt(routes->lane_count, 1);
+	ck_assert_ptr_nonnull(routes->lanes);
 	ck_assert_int_eq(read_tables(fabric, tables, &read, NULL), 0);
 	ck_assert(!read_lanes(lanes, false, levels, NULL) && !read_lanes(lanes, true, maps, NULL));
 	for (node_id node = 0; node < fabric->node_count; node++)
 		for (lid_t lid = 1; lid <= routes->top; lid++)
 			ck_assert_uint_eq(routes_port(read, node, lid),
 					  routes_port(routes, node, lid));
-	ck_assert_uint_eq(traffic.levels(lanes, 1, routes->top), 1 << routes->lane[routes->top]);
+	ck_assert_uint_eq(traffic.levels(lanes, 1, routes->top), 1);
 	ck_assert(verify_traffic(fabric, read, &traffic, &verdict));
+	ck_assert(!verify_routes(fabric, read, VERIFY_LOOPS, NULL));
 	lane_dump_free(lanes);
 	shared_release(read);
 	shared_release(routes);

@@ -112,9 +112,9 @@ START_TEST(each_bad_entry_is_a_lost_path)
 }
 END_TEST
 
-START_TEST(missing_cables_tables_and_lanes_lose_paths)
+START_TEST(missing_cables_and_tables_lose_paths)
 {
-	struct ring cut = ring_new(), blank = ring_new(), brief = ring_new(), laneless = ring_new();
+	struct ring cut = ring_new(), blank = ring_new(), brief = ring_new();
 
 	fabric_disconnect(cut.fabric, port_id_of(cut.fabric, sw(1), towards(&cut, 1, 2)));
 	assert_fault(&cut, "24 lost paths to 10 LIDs");
@@ -123,12 +123,9 @@ START_TEST(missing_cables_tables_and_lanes_lose_paths)
 	assert_fault(&blank, "sw0 has no entry");
 	brief.routes->top--;
 	assert_fault(&brief, "5 lost paths to 1 LID");
-	laneless.routes->lane[4] = 1;
-	assert_fault(&laneless, "has no lane for it");
 	ring_free(&cut);
 	ring_free(&blank);
 	ring_free(&brief);
-	ring_free(&laneless);
 }
 END_TEST
 
@@ -152,11 +149,34 @@ START_TEST(a_credit_loop_is_named_cable_by_cable)
 	assert_fault(&ring, "  sw4[3] -> sw0[3], lane 0, packets for LID 4\n");
 	ck_assert(ring.verdict.loop_length == RING && !ring.verdict.lost_count);
 	ck_assert(!is_sound(&ring, VERIFY_LOOPS));
-	ring.routes->lane_count = 2;
-	ring.routes->lane[host_lid(0)] = 1;
-	ck_assert(is_sound(&ring, VERIFY_ALL));
-	memset(ring.routes->lane, 1, ring.routes->top + 1);
-	assert_fault(&ring, "lane 1");
+	ring_free(&ring);
+}
+END_TEST
+
+static bool is_not(const void *port, port_id other)
+{
+	return other != *(const port_id *)port;
+}
+
+START_TEST(a_turn_after_a_split_cable_counts_once_its_switch_relays)
+{
+	struct ring ring = ring_new();
+	port_id closing = port_id_of(ring.fabric, sw(4), towards(&ring, 4, 0));
+	struct verifier *verifier = verifier_new(1);
+
+	close_ring(&ring, host_lid(0), host_lid(1));
+	ring.routes->lanes = lanes_where(ring.fabric->port_count, is_not, &closing);
+	set(&ring, 2, host_lid(0), towards(&ring, 2, 3));
+	set(&ring, 4, host_lid(2), towards(&ring, 4, 0));
+	ck_assert(!verifier_check(verifier, ring.fabric, ring.routes, VERIFY_ALL, NULL));
+	shared_release(ring.routes->lanes);
+	ring.routes->lanes = lanes_everywhere(ring.fabric);
+	ck_assert(verifier_check(verifier, ring.fabric, ring.routes, VERIFY_ALL, NULL));
+	/* The turn that closes the loop is made further on, by entries that stay. */
+	set(&ring, 3, host_lid(1), towards(&ring, 3, 4));
+	ck_assert(!verifier_check(verifier, ring.fabric, ring.routes, VERIFY_ALL, NULL));
+	assert_fault(&ring, "  sw4[3] -> sw0[3], lane 1, packets for LID 4\n");
+	verifier_free(verifier);
 	ring_free(&ring);
 }
 END_TEST
@@ -188,9 +208,8 @@ START_TEST(the_multicast_tree_counts)
 	ck_assert(is_sound(&ring, VERIFY_ALL));
 	plant_tree(&ring, 2);
 	assert_fault(&ring, "lane 0, multicast\n");
-	ring.routes->lane_count = 2;
-	memset(ring.routes->lane, 1, ring.routes->top + 1);
-	ck_assert(is_sound(&ring, VERIFY_ALL));
+	ring.routes->lanes = lanes_everywhere(ring.fabric);
+	assert_fault(&ring, "lane 1, multicast\n");
 	ring.routes->tree_uplink[sw(2)] = towards(&ring, 2, 1);
 	assert_fault(&ring, "credit loop");
 
@@ -266,7 +285,8 @@ START_TEST(lanes_may_go_by_sender_and_change_on_the_way)
 }
 END_TEST
 
-SUITE("verify faults", each_bad_entry_is_a_lost_path, missing_cables_tables_and_lanes_lose_paths,
+SUITE("verify faults", each_bad_entry_is_a_lost_path, missing_cables_and_tables_lose_paths,
       a_forwarding_loop_is_both_faults, a_credit_loop_is_named_cable_by_cable,
-      paths_to_switches_count, the_multicast_tree_counts, a_lid_has_one_holder,
-      only_a_connected_part_must_be_reached, lanes_may_go_by_sender_and_change_on_the_way)
+      a_turn_after_a_split_cable_counts_once_its_switch_relays, paths_to_switches_count,
+      the_multicast_tree_counts, a_lid_has_one_holder, only_a_connected_part_must_be_reached,
+      lanes_may_go_by_sender_and_change_on_the_way)

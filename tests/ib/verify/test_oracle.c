@@ -2,7 +2,7 @@
 #include <glib.h>
 
 #include "ib/verify/verify.h"
-#include "tests/support/sample.h"
+#include "tests/support/plans.h"
 #include "tests/support/suite.h"
 
 struct truth {
@@ -62,6 +62,21 @@ static node_id *label_parts(const struct fabric *fabric)
 	return parts;
 }
 
+static void add_turn(GArray *turns, uint64_t from, uint64_t to)
+{
+	g_array_append_vals(turns, &(uint64_t){ from << 32 | to }, 1);
+}
+
+static uint64_t later_hop(const struct routes *routes, port_id exit)
+{
+	return exit * LANES_MAX + lanes_split(routes->lanes, exit);
+}
+
+static bool mostly(const void *random, port_id port G_GNUC_UNUSED)
+{
+	return g_rand_int_range((GRand *)random, 0, 8);
+}
+
 static struct truth find_truth(const struct fabric *fabric, const struct routes *routes)
 {
 	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
@@ -74,7 +89,7 @@ static struct truth find_truth(const struct fabric *fabric, const struct routes 
 		for (lid_t lid = 1; node_is_switch(&fabric->nodes[node]) &&
 				    !fabric->nodes[node].absent && lid <= routes->top;
 		     lid++) {
-			port_id first = 0, second = 0, own = port_id_of(fabric, node, 0);
+			port_id first = 0, second = 0, third = 0, own = port_id_of(fabric, node, 0);
 
 			if (owners[lid] == NO_PORT)
 				continue;
@@ -87,13 +102,16 @@ static struct truth find_truth(const struct fabric *fabric, const struct routes 
 
 			node_id next = next_switch(fabric, routes, node, lid, &first);
 
-			if (next == NO_NODE ||
-			    next_switch(fabric, routes, next, lid, &second) == NO_NODE)
-				continue;
-			uint64_t turn = (uint64_t)(first * LANES_MAX + routes->lane[lid]) << 32 |
-					(second * LANES_MAX + routes->lane[lid]);
+			node_id after = next == NO_NODE ?
+						NO_NODE :
+						next_switch(fabric, routes, next, lid, &second);
 
-			g_array_append_val(turns, turn);
+			if (after == NO_NODE)
+				continue;
+			add_turn(turns, first * LANES_MAX, later_hop(routes, second));
+			if (next_switch(fabric, routes, after, lid, &third) != NO_NODE)
+				add_turn(turns, later_hop(routes, second),
+					 later_hop(routes, third));
 		}
 	truth.loop = has_loop(turns, fabric->port_count * LANES_MAX);
 	return truth;
@@ -124,7 +142,8 @@ static void damage(GRand *random, struct fabric *fabric, struct routes *routes)
 			fabric_connect(fabric, port, other);
 		break;
 	case 3:
-		routes->lane[lid] = g_rand_int_range(random, 0, routes->lane_count);
+		shared_release(routes->lanes);
+		routes->lanes = lanes_where(fabric->port_count, mostly, random);
 		break;
 	case 4:
 		fabric_remove_node(fabric, fabric->ports[other].node);
@@ -146,7 +165,7 @@ static void assert_loop_is_real(const struct fabric *fabric, const struct routes
 		node_id next = next_switch(fabric, routes, fabric->ports[link->exit].node,
 					   link->lid, &exit);
 
-		ck_assert(exit == link->exit && routes->lane[link->lid] == link->lane);
+		ck_assert(exit == link->exit && lanes_split(routes->lanes, exit) == link->lane);
 		next_switch(fabric, routes, next, link->lid, &exit);
 		ck_assert_uint_eq(exit, verdict->loop[(i + 1) % verdict->loop_length].exit);
 	}
@@ -191,7 +210,9 @@ START_TEST(verdicts_are_true_whatever_came_before)
 		struct fabric *whole = sample_addressed(topologies[seed % G_N_ELEMENTS(topologies)],
 							seed % 2),
 			      *fabric = NULL;
-		struct routes *planned = sample_routes(whole, 1 + seed % 3), *routes = NULL;
+		const struct lanes *lanes = seed % 3 ? lanes_everywhere(whole) : NULL;
+		struct plan *plan = plan_on(whole, lanes);
+		struct routes *planned = plan->routes, *routes = NULL;
 		struct verifier *verifier = verifier_new(1);
 
 		memset(planned->tree_uplink, NO_ROUTE, planned->node_count);
@@ -212,7 +233,8 @@ START_TEST(verdicts_are_true_whatever_came_before)
 		verifier_free(verifier);
 		shared_release(fabric);
 		shared_release(routes);
-		shared_release(planned);
+		shared_release(plan);
+		shared_release(lanes);
 		shared_release(whole);
 	}
 	ck_assert_uint_eq(kinds, 0xf);

@@ -69,7 +69,7 @@ START_TEST(a_setting_that_needs_a_restart_is_named)
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
 	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 0, OPEN);
 
-	json_decref(testbed_reload(master, OPEN "routing: {lanes: 2}\n", NULL));
+	json_decref(testbed_reload(master, OPEN "routing: {lanes: 1}\n", NULL));
 	ck_assert_status(master, "only at a restart: routing.lanes");
 	json_decref(testbed_reload(master, OPEN, NULL));
 	ck_assert(!testbed_has_problem(master, "restart_needed"));

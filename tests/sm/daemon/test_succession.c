@@ -193,9 +193,9 @@ END_TEST
 START_TEST(a_lone_manager_takes_an_edit_at_a_restart)
 {
 	start_one(RED("4,5,6"));
-	restart_first(RED("4,5") "routing: {lanes: 2}\n");
+	restart_first(RED("4,5") "routing: {lanes: 1}\n");
 	ck_assert_str_eq(members(), "45");
-	ck_assert_uint_eq(testbed_snapshot(first)->policy->routing.lanes, 2);
+	ck_assert_uint_eq(testbed_snapshot(first)->policy->routing.lanes, 1);
 	restart_first(RED("4,5,6"));
 	ck_assert_str_eq(members(), "456");
 	ck_assert_status(first, "\"policy_generation\":3");

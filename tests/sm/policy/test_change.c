@@ -70,7 +70,6 @@ END_TEST
 START_TEST(a_successor_that_cannot_work_is_refused)
 {
 	static const char *const cases[][2] = {
-		{ "qos: {classes: {a: {}, b: {}}}", "finds no free SL" },
 		{ "partitions: {default: {ipoib: true, broadcast: {mtu: 8192}}}", "at most 4096" },
 		{ "manager: {allowed: 0x5}", "add 0x0002c90300000071" },
 		{ "partitions: {a: {pkey: 1, full: all}, b: {pkey: 2, full: all}}",

@@ -62,7 +62,7 @@ START_TEST(without_partitions_the_fabric_is_open)
 	assert_keys(&g, FIRST_SWITCH, "ffff 0 0 0");
 	ck_assert_ptr_eq(grants_keys(g.grants, HOST(3)), grants_keys(g.grants, HOST(4)));
 	ck_assert(!grants_enforced(g.grants, g.fabric->ports[HOST(3)].peer));
-	ck_assert(!grants_need_vl_tables(g.grants, 1) && grants_need_vl_tables(g.grants, 2));
+	ck_assert(!grants_need_vl_tables(g.grants));
 	ck_assert_uint_eq(grants_keys(g.grants, g.fabric->port_count + 5)->count, 0);
 	ck_assert_uint_eq(count, 1);
 	ck_assert_mem_eq(group->mgid, "\xff\x12\x40\x1b\xff\xff\0\0\0\0\0\0\xff\xff\xff\xff", 16);
@@ -276,8 +276,7 @@ END_TEST
 
 START_TEST(a_path_takes_the_first_rule_that_matches)
 {
-	GRANT("routing: {lanes: 2}\n"
-	      "qos:\n"
+	GRANT("qos:\n"
 	      "  classes: {a: {max_mtu: 1024, max_rate: 40G}, b: {sl: 2}}\n"
 	      "  rules:\n"
 	      "  - {class: a, service_ids: 5-7, from: managers}\n"
@@ -285,24 +284,22 @@ START_TEST(a_path_takes_the_first_rule_that_matches)
 	      "  - {class: a, to: switches}\n"
 	      "  - {class: b, either_end: 0x0002c903000000e1}\n",
 	      INFINIBAND);
-	struct path_query query = { HOST(0),	     HOST(1),	     0xffff,
-				    .service_id = 6, .qos_class = 9, .lane = 1 };
+	struct path_query query = { HOST(0), HOST(1), 0xffff, .service_id = 6, .qos_class = 9 };
 
-	ck_assert_uint_eq(grants_path(g.grants, &query).sl, 1);
+	ck_assert_uint_eq(grants_path(g.grants, &query).sl, 0);
 	query.has_qos_class = true;
-	ck_assert_uint_eq(grants_path(g.grants, &query).sl, 3);
+	ck_assert_uint_eq(grants_path(g.grants, &query).sl, 2);
 	query.has_service_id = true;
 
 	struct path_grant path = grants_path(g.grants, &query);
 
-	ck_assert(path.sl == 5 && path.mtu == 3 && path.rate_mbps == 40000);
+	ck_assert(path.sl == 1 && path.mtu == 3 && path.rate_mbps == 40000);
 	ck_assert_uint_eq(
-		grants_path(g.grants, &(struct path_query){ HOST(1), .to = FIRST_SWITCH }).sl, 4);
+		grants_path(g.grants, &(struct path_query){ HOST(1), .to = FIRST_SWITCH }).sl, 1);
 	ck_assert_uint_eq(
 		grants_path(g.grants, &(struct path_query){ FIRST_SWITCH, .to = HOST(1) }).sl, 0);
 	ck_assert_uint_eq(grants_path(g.grants, &(struct path_query){ HOST(7), .to = HOST(1) }).sl,
 			  2);
-	ck_assert_uint_eq(grants_group_sl(g.grants, 5), 4);
 }
 END_TEST
 
@@ -318,7 +315,7 @@ static unsigned weight_of(const struct arbitration_entry *entries, unsigned vl)
 START_TEST(shares_become_weights_and_fold_when_vls_are_few)
 {
 	GRANT("qos: {classes: {bulk: {share: 10%}, urgent: {priority: true}}}", INFINIBAND);
-	struct vl_query query = { ROLE_HOST, 4, 1, 8, 8 };
+	struct vl_query query = { ROLE_HOST, 4, false, 8, 8 };
 	struct vl_tables tables;
 
 	grants_vl_tables(g.grants, &query, &tables);
@@ -336,18 +333,21 @@ END_TEST
 
 static bool tables_are_sound(const struct grants *grants, const struct vl_query *query)
 {
-	unsigned lanes = grants_policy(grants)->routing.lanes;
 	struct vl_tables tables;
 	bool sound = true;
 
 	grants_vl_tables(grants, query, &tables);
 	for (unsigned sl = 0; sl < SL_COUNT; sl++) {
-		unsigned vl = tables.sl_to_vl[sl], lane = sl % lanes;
+		unsigned vl = tables.sl_to_vl[sl];
 
-		sound &= vl < query->vls && weight_of(tables.low, vl) + weight_of(tables.high, vl);
-		if (query->vls >= query->lane_count && lane < query->lane_count)
-			sound &= vl % query->lane_count == lane;
+		sound &= !query->split ||
+			 (vl < tables.raise && tables.raise == lane_raise(query->vls));
+		for (unsigned lane = 0; lane < 2; lane++, vl += tables.raise)
+			sound &= vl < query->vls &&
+				 weight_of(tables.low, vl) + weight_of(tables.high, vl);
 	}
+	if (policy_leaves_lanes(grants_policy(grants), query))
+		sound &= tables.vls_used == grants_policy(grants)->qos.classes.count;
 	return sound && tables.low_count <= query->low_cap && tables.high_count <= query->high_cap;
 }
 
@@ -355,11 +355,9 @@ START_TEST(a_vl_carries_one_lane_and_is_always_served)
 {
 	for (unsigned seed = 0; seed < 100; seed++) {
 		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-		unsigned lanes = g_rand_int_range(random, 1, 9);
-		g_autoptr(GString) yaml = g_string_new(NULL);
+		g_autoptr(GString) yaml = g_string_new("qos:\n classes:\n  default:\n");
 
-		g_string_printf(yaml, "routing: {lanes: %u}\nqos:\n classes:\n  default:\n", lanes);
-		for (int i = g_rand_int_range(random, 0, SL_COUNT / lanes); i; i--)
+		for (int i = g_rand_int_range(random, 0, seed % 2 ? 4 : SL_COUNT); i; i--)
 			g_string_append_printf(
 				yaml, "  c%d: {%s}\n", i,
 				(const char *[]){
@@ -371,7 +369,7 @@ START_TEST(a_vl_carries_one_lane_and_is_always_served)
 			struct vl_query query = { .role = ROLE_SWITCH_EXTERNAL };
 
 			query.vls = g_rand_int_range(random, 1, 16);
-			query.lane_count = g_rand_int_range(random, 1, lanes + 1);
+			query.split = query.vls > 1 && g_rand_boolean(random);
 			query.high_cap = g_rand_int_range(random, 0, 9);
 			query.low_cap = g_rand_int_range(random, 8, 65);
 			ck_assert_msg(tables_are_sound(g.grants, &query), "seed %u, round %u", seed,
@@ -388,10 +386,10 @@ START_TEST(raw_tables_are_cut_to_the_port)
 	      "high_limit: 2},\n"
 	      "  hosts: {low: ['1:7'], high_limit: 5}}}",
 	      INFINIBAND);
-	struct vl_query query = { port_role_of(g.fabric, HOST(1)), 2, 1, 1, 8 };
+	struct vl_query query = { port_role_of(g.fabric, HOST(1)), 2, false, 1, 8 };
 	struct vl_tables tables;
 
-	ck_assert(grants_need_vl_tables(g.grants, 1));
+	ck_assert(grants_need_vl_tables(g.grants));
 	grants_vl_tables(g.grants, &query, &tables);
 	ck_assert_mem_eq(tables.sl_to_vl, "\0\1\0\1\x0f", 5);
 	ck_assert(tables.high_count == 1 && weight_of(tables.high, 1) == 9 &&

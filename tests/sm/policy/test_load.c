@@ -37,7 +37,7 @@ START_TEST(defaults_are_ready_to_use)
 	ck_assert_uint_eq(policy->subnet.prefix, 0xfe80000000000000);
 	ck_assert_uint_eq(policy->subnet.timeout, 18);
 	ck_assert_uint_eq(policy->sweep.interval, SECONDS(10));
-	ck_assert_uint_eq(policy->routing.lanes, 1);
+	ck_assert_uint_eq(policy->routing.lanes, 2);
 	ck_assert_uint_eq(policy_sm_key(policy, DIALECT_INFINIBAND), 1);
 	ck_assert_uint_eq(policy_sm_key(policy, DIALECT_OMNIPATH), 0);
 	ck_assert_uint_eq(policy->secrets.sa_key, 1);
@@ -185,7 +185,6 @@ static const char *const refusals[][2] = {
 	{ "subnet: {pinned_lids: {0xa: 1, 0x0A: 2}}", "duplicate GUID" },
 	{ "subnet: {pinned_lids: {0xa: 1, 0xb: 1}}", "p:1:37: LID 1 is pinned" },
 	{ "subnet: {pinned_lids: {node1: 1}}", "must be a GUID" },
-	{ "subnet: {max_vls: 1}\nrouting: {lanes: 2}", "subnet.max_vls" },
 	{ "manager: {allowed: []}", "would lift every restriction" },
 	{ "manager: {port_guid: 0x1, port: 1}", "in place of device and port" },
 	{ "damping: {hold: 2h}", "max_hold" },
@@ -206,8 +205,6 @@ static const char *const refusals[][2] = {
 	{ PART "multicast: [{mgid: 'ff12:401b:8003::1'}]}}", "holds the P_Key 0x0003" },
 	{ PART "ipoib: true, multicast: [{mgid: 'ff12:401b::ffff:ffff'}]}}",
 	  "another group already" },
-	{ PART "ipoib: true, broadcast: {sl: 1}}}\nrouting: {lanes: 2}",
-	  "multicast keeps to lane 0" },
 	{ "groups: {g: {}}", "needs port_guids" },
 	{ "groups: {all: {type: host}}", "is built in" },
 	{ "groups: {g: {descriptions: 'a[5-1]'}}", "rising ranges" },
@@ -215,12 +212,10 @@ static const char *const refusals[][2] = {
 	{ CLASSES "a: {share: 100%}}}", "lower them to 99%" },
 	{ CLASSES "a: {share: 5%, priority: true}}}", "cannot have priority" },
 	{ CLASSES "a: {sl: 1}, b: {sl: 1}}}", "class \"b\" finds no free SL" },
-	{ CLASSES "a: {}, b: {}}}\nrouting: {lanes: 8}", "room for 2 classes" },
 	{ CLASSES "a: {share: 5%}}, tables: {all: {high_limit: 1}}}",
 	  "neither share nor priority" },
 	{ "qos: {tables: {all: {sl_to_vl: [0, 1]}}}", "and has 2" },
 	{ "qos: {tables: {all: {low: ['15:1']}}}", "a VL from 0 to 14" },
-	{ "qos: {tables: {all: {low: ['0:1']}}}\nrouting: {lanes: 2}", "deadlock" },
 	{ "qos: {rules: [{class: defualt}]}", "did you mean \"default\"?" },
 	{ "qos: {rules: [{class: default, partitions: x}]}", "no partition is named" },
 	{ "qos: {rules: [{class: default, pkeys: 0x8001}]}", "top bit" },

@@ -234,17 +234,19 @@ static void change(struct run *run)
 	lids_assign(run->fabric, &(struct lid_rules){ .lmc = run->lmc });
 }
 
-static void assert_same_lanes(const struct plan *old, const struct plan *plan, const char *label)
+static bool mostly(const void *random, port_id port G_GNUC_UNUSED)
 {
-	lid_t top = MIN(fabric_top_lid(old->fabric), fabric_top_lid(plan->fabric));
-	g_autofree port_id *before = fabric_lid_owners(old->fabric, top);
-	g_autofree port_id *after = fabric_lid_owners(plan->fabric, top);
-	unsigned changed = 0;
+	return g_rand_int_range((GRand *)random, 0, 6);
+}
 
-	for (lid_t lid = 1; lid <= top; lid++)
-		changed += before[lid] != NO_PORT && after[lid] != NO_PORT &&
-			   old->routes->lane[lid] != plan->routes->lane[lid];
-	ck_assert_msg(!changed, "%s: %u LIDs changed lanes", label, changed);
+/* None, all, or most cables are split. */
+static const struct lanes *some_lanes(struct run *run)
+{
+	unsigned kind = below(run, 3);
+
+	return !kind	 ? NULL :
+	       kind == 1 ? lanes_everywhere(run->fabric) :
+			   lanes_where(run->fabric->port_count, mostly, run->random);
 }
 
 /* What the switches hold: one that is new at its index holds nothing. */
@@ -266,7 +268,6 @@ static struct plan *step(struct run *run, struct plan *old, struct plan *plan, b
 	struct waves *waves = plan_waves(plan, have);
 
 	assert_plan(plan, label);
-	assert_same_lanes(old, plan, label);
 	assert_waves(plan, have, waves, run->random, label);
 	ck_assert_msg(!lossless || !waves->blanked, "%s: working entries are blanked", label);
 
@@ -298,6 +299,18 @@ static struct plan *hand_over(struct run *run, struct plan *old, const char *lab
 	return step(run, old, plan, true, label);
 }
 
+static struct plan *change_lanes(struct run *run, struct plan *old, const char *label)
+{
+	const struct lanes *lanes = some_lanes(run);
+	struct plan *plan;
+	struct error err;
+
+	ck_assert_msg(!plan_repair_on(old, old->fabric, lanes, &plan, &err), "%s: %s", label,
+		      err.text);
+	shared_release(lanes);
+	return step(run, old, plan, true, label);
+}
+
 static void replace_all(struct run *run, const struct plan *old, const char *label)
 {
 	struct plan_options options = { .lanes = 1 + below(run, 3),
@@ -326,8 +339,10 @@ static void run_seed(unsigned seed)
 	run.lmc = !below(&run, 4);
 	run.whole = sample_addressed(topology, run.lmc);
 	run.fabric = shared_hold(run.whole);
-	struct plan *plan = plan_of(run.fabric, below(&run, 2) ? 1 : 1 + below(&run, LANES_MAX));
+	const struct lanes *lanes = some_lanes(&run);
+	struct plan *plan = plan_on(run.fabric, lanes);
 
+	shared_release(lanes);
 	for (unsigned i = 0; i < STEPS; i++) {
 		g_snprintf(label, sizeof(label), "seed %u (%s), step %u", seed, topology, i);
 		if (!i)
@@ -340,6 +355,8 @@ static void run_seed(unsigned seed)
 			plan = step(&run, plan, better, true, label);
 		if (!below(&run, 6))
 			plan = hand_over(&run, plan, label);
+		if (!below(&run, 8))
+			plan = change_lanes(&run, plan, label);
 	}
 	replace_all(&run, plan, label);
 	shared_release(plan);

@@ -84,14 +84,15 @@ START_TEST(lanes_lighten_a_general_graph_and_are_not_spent_on_a_tree)
 {
 	struct plan *one = plan_topology("random:60:4:2", 0, 1);
 	struct plan *many = plan_topology("random:60:4:2", 0, 99);
-	struct plan *tree = plan_topology("fattree2:8", 0, LANES_MAX);
+	struct plan *tree = plan_topology("fattree2:8", 0, LANES_MAX),
+		    *line = plan_topology("torus:3:1", 0, 2);
 
-	ck_assert_uint_eq(one->routes->lane_count, 1);
-	ck_assert_uint_eq(many->routes->lane_count, LANES_MAX);
+	ck_assert(!one->routes->lanes && many->routes->lanes);
 	ck_assert_uint_lt(many->busiest_load, 0.8 * one->busiest_load);
-	ck_assert_uint_eq(tree->routes->lane_count, 1);
+	ck_assert(!tree->routes->lanes && !line->routes->lanes);
 	shared_release(one);
 	shared_release(many);
+	shared_release(line);
 	shared_release(tree);
 }
 END_TEST
@@ -201,7 +202,7 @@ START_TEST(the_order_of_discovery_makes_no_difference)
 		struct plan *twin = plan_of(fabric, 2);
 		const struct routes *a = plan->routes, *b = twin->routes;
 
-		ck_assert_mem_eq(a->lane, b->lane, a->top + 1);
+		ck_assert(!a->lanes == !b->lanes);
 		for (node_id id = 0, last = fabric->node_count - 1; id <= last; id++) {
 			ck_assert_uint_eq(a->tree_uplink[id], b->tree_uplink[last - id]);
 			if (a->lft[id])
@@ -230,8 +231,10 @@ static void assert_routed(struct fabric *fabric, const char *shape)
 	for (enum router router = ROUTER_AUTO; router < ROUTER_COUNT; router++) {
 		struct plan *plan;
 
-		ck_assert_int_eq(
-			plan_make(fabric, &(struct plan_options){ 4, 0, router }, &plan, NULL), 0);
+		ck_assert_int_eq(plan_make(fabric,
+					   &(struct plan_options){ .lanes = 2, .router = router },
+					   &plan, NULL),
+				 0);
 		assert_plan(plan, shape);
 		ck_assert_contains(plan_outline(plan)->shape, shape);
 		struct waves *waves = plan_waves(plan, NULL);

@@ -21,11 +21,11 @@ START_TEST(the_number_of_threads_makes_no_difference)
 		struct plan *plans[2];
 
 		for (unsigned k = 0; k < 2; k++)
-			ck_assert_int_eq(
-				plan_make(fabric,
-					  &(struct plan_options){ 2, 1 + 2 * k, cases[i].router },
-					  &plans[k], NULL),
-				0);
+			ck_assert_int_eq(plan_make(fabric,
+						   &(struct plan_options){ 2, 1 + 2 * k,
+									   cases[i].router, NULL },
+						   &plans[k], NULL),
+					 0);
 		ck_assert_msg(!strstr(plans[1]->reason, "refused"), "%s", plans[1]->reason);
 		ck_assert_uint_eq(plans[0]->busiest_load, plans[1]->busiest_load);
 		for (node_id node = 0; node < fabric->node_count; node++)

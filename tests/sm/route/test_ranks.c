@@ -20,7 +20,7 @@ static GArray *all_turns(const struct graph *graph)
 /* Few distinct ranks make many ties. */
 static struct ranks *random_ranks(const struct graph *graph, GRand *random, int distinct)
 {
-	struct ranks *ranks = ranks_new(graph, NULL);
+	struct ranks *ranks = ranks_new(graph, NULL, NULL);
 
 	for (port_id c = 0; c < graph->fabric->port_count; c++)
 		ranks->rank[c] = g_rand_int_range(random, 1, distinct + 1) * RANK_GAP;

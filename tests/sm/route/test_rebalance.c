@@ -178,7 +178,7 @@ static unsigned run_seed(unsigned seed)
 	g_autofree char *topology = g_strdup_printf(
 		"%s,drop-links=0.0%u,drop-hosts=0.%u,shuffle,seed=%u",
 		shapes[seed % G_N_ELEMENTS(shapes)], seed / 4 % 2 * 5, seed % 3, seed);
-	struct run run = { random, sample_addressed(topology, 0), seed % 5 ? 1 : 3, "" };
+	struct run run = { random, sample_addressed(topology, 0), seed % 3 ? 1 : 2, "" };
 	struct plan *plan = histories[seed % G_N_ELEMENTS(histories)](&run), *better;
 	struct plan_balance balance;
 	unsigned steps = 0;

@@ -78,7 +78,7 @@ START_TEST(a_host_costs_only_its_own_entries)
 		ck_assert_uint_eq(table_changes(back->fabric, gone->routes, back->routes).changed,
 				  switches);
 		ck_assert_uint_eq(leaving->count + booting->count, 2);
-		ck_assert_mem_eq(back->routes->lane, whole->routes->lane, whole->routes->top + 1);
+		ck_assert_ptr_eq(back->routes->lanes, whole->routes->lanes);
 		ck_assert_uint_eq(table_changes(same->fabric, back->routes, same->routes).tables,
 				  0);
 		/* On a tree it finds the gap in the load that it left. */
@@ -194,7 +194,9 @@ START_TEST(sound_tables_are_adopted_with_or_without_their_tree)
 		memset(found->tree_uplink, NO_ROUTE, found->node_count);
 		struct plan *bare = adopted(old, found);
 
-		ck_assert_uint_eq(table_changes(old->fabric, found, bare->routes).tables, 0);
+		/* Routes on lanes leave few trees room, and another may be found. */
+		ck_assert_uint_le(table_changes(old->fabric, found, bare->routes).changed,
+				  found->lanes ? found->top / 4 : 0);
 		shared_release(bare);
 		shared_release(kept);
 		shared_release(found);
@@ -225,14 +227,13 @@ START_TEST(an_empty_table_is_filled_and_the_rest_stay)
 }
 END_TEST
 
-static void assert_refused(const struct plan *like, const struct routes *found, unsigned lanes,
-			   int code, const char *cause)
+static void assert_refused(const struct plan *like, const struct routes *found, int code,
+			   const char *cause)
 {
 	struct plan *plan;
 	struct error err;
 
-	ck_assert_int_eq(plan_adopt(like->fabric, found, &(struct plan_options){ .lanes = lanes },
-				    &plan, &err),
+	ck_assert_int_eq(plan_adopt(like->fabric, found, &(struct plan_options){ 0 }, &plan, &err),
 			 code);
 	ck_assert_contains(err.text, cause);
 }
@@ -242,11 +243,8 @@ START_TEST(unfit_tables_are_refused_and_replaced_safely)
 	struct plan *lanes = plan_topology("torus:5x5:1", 0, 4), *plan = plan_of(lanes->fabric, 1);
 	struct routes *empty = routes_new(lanes->fabric->node_count, 0), *looped = copy_of(lanes);
 
-	assert_refused(plan, empty, 1, -ENOENT, "lack most");
-	assert_refused(plan, lanes->routes, 2, -ERANGE, "4 lanes");
-	/* Shortest paths round rings, all on one lane. */
-	memset(looped->lane, 0, looped->top + 1);
-	looped->lane_count = 1;
+	assert_refused(plan, empty, -ENOENT, "lack most");
+	lanes_assign(&looped->lanes, NULL);
 	ck_assert(!verify_routes(plan->fabric, looped, VERIFY_LOOPS, NULL));
 	struct plan *mended = adopted(plan, looped);
 

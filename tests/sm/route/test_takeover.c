@@ -99,7 +99,7 @@ static struct routes *predecessor_routes(const struct fabric *fabric, enum engin
 	g_autofree uint32_t *order = engine == FROM_THE_TOP ?
 					     order_from_the_top(graph) :
 					     graph_order_from(graph, below(random, graph->count));
-	struct ranks *ranks = ranks_new(graph, NULL);
+	struct ranks *ranks = ranks_new(graph, NULL, NULL);
 
 	ranks_set_up_down(ranks, order, NULL);
 	if (engine == ANY_TURN_THAT_FITS)

@@ -221,21 +221,16 @@ START_TEST(an_older_adapter_gets_a_rate_that_it_knows)
 }
 END_TEST
 
-START_TEST(the_sl_is_the_destinations_lane)
+START_TEST(lanes_have_no_say_in_the_sl)
 {
 	struct sa_rig *rig = sa_rig_new("torus:5x5:1", DIALECT_INFINIBAND, "routing: {lanes: 4}");
 	const struct rig_mad *mad =
 		sa_rig_ask(rig, 1, GET_TABLE, SA_PATH, "gid=%s", sa_rig_gid(rig, 1));
-	unsigned sls = 0;
 
-	ck_assert_uint_eq(mad->table.count, 50);
-	for (unsigned at = 0; at < mad->table.count; at++) {
-		ck_assert_uint_eq(rig_field(mad, at, "sl"),
-				  rig->routes->lane[rig_field(mad, at, "to_lid")]);
-		sls |= 1U << rig_field(mad, at, "sl");
-	}
-	ck_assert_uint_gt(sls, 1);
-	ck_assert_uint_eq(path(rig, 1, 2, "sl=9")->status, 0x300);
+	ck_assert(rig->routes->lanes && mad->table.count == 50);
+	for (unsigned at = 0; at < mad->table.count; at++)
+		ck_assert_uint_eq(rig_field(mad, at, "sl"), 0);
+	ck_assert_uint_eq(rig_field(path(rig, 1, 2, "sl=9"), 0, "sl"), 9);
 	sa_rig_free(rig);
 }
 END_TEST
@@ -329,7 +324,7 @@ END_TEST
 SUITE("sa paths", any_slow_cable_shows_in_the_paths_that_cross_it,
       the_kernels_question_gets_a_whole_path, the_worst_link_either_way_sets_mtu_and_rate,
       selectors_lower_a_value_or_find_nothing, an_older_adapter_gets_a_rate_that_it_knows,
-      the_sl_is_the_destinations_lane, several_lids_give_distinct_paths_first,
+      lanes_have_no_say_in_the_sl, several_lids_give_distinct_paths_first,
       other_subnets_lie_beyond_a_router_and_groups_at_their_mlid, a_multipath_joins_two_sets,
       a_raw_path_has_no_key_and_stays_within_a_partition, a_rule_may_choose_a_paths_key_and_limits,
       a_route_under_repair_gets_what_any_cable_can_carry)

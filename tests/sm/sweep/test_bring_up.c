@@ -315,19 +315,16 @@ START_TEST(a_restart_writes_no_table)
 {
 	struct testbed *bed =
 		testbed_new("torus:3x3:2", &(struct sim_options){ .ipoib = true, .watch = true });
-	struct testbed_options options = { .store = true, .lanes = 4 };
+	struct testbed_options options = { .store = true };
 	struct testbed_daemon *master = testbed_start(bed, &options);
 
-	sim_watch(bed->sim, false);
 	ck_assert(testbed_settle(bed));
 	ck_assert(testbed_run_until(bed, !traffic_check_broadcast(bed, NULL), SECONDS(5)));
 	ck_assert(testbed_settle(bed));
-	ck_assert_uint_gt(testbed_snapshot(master)->routes->lane_count, 1);
 	testbed_stop(master);
 	sim_reset_stats(bed->sim);
 	master = testbed_start(bed, &options);
 	ck_assert(testbed_settle(bed));
-	ck_assert_uint_gt(testbed_snapshot(master)->routes->lane_count, 1);
 	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
 	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_MCAST_FT), 0);
 	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_PKEY_TABLE), 0);

@@ -106,15 +106,18 @@ START_TEST(an_observer_reports_a_credit_loop)
 {
 	struct testbed *bed = testbed_new("torus:6:1", NULL);
 
-	/* Two lanes make the ring safe, but the observer does not know of them. */
-	testbed_start(bed, &(struct testbed_options){ .lanes = 2 });
+	testbed_start(bed, NULL);
 	ck_assert(testbed_settle(bed));
+	/* Its neighbour sends them straight back. */
+	port_id port0 = port_id_of(bed->fabric, testbed_node(bed, "sw3"), 0);
+
+	device_of(bed->sim, port0)->lft[live_port(bed->sim, port0)->lid] = 2;
 	struct testbed_daemon *observer =
 		testbed_start(bed, &(struct testbed_options){ .host = 3, .observe = true });
 
 	testbed_run_for(bed, SECONDS(2));
 	ck_assert_problem(observer, "credit_loop", "maism verify");
-	sim_cut(bed->sim, testbed_port(bed, "sw1[2]"));
+	sim_cut(bed->sim, testbed_port(bed, "sw3[2]"));
 	testbed_run_for(bed, SECONDS(70));
 	ck_assert(!testbed_has_problem(observer, "credit_loop") && misses_something(observer));
 	testbed_free(bed);

@@ -139,40 +139,39 @@ START_TEST(classes_change_while_links_stay_up)
 {
 	struct testbed *bed = testbed_new("fattree2:4", &omnipath);
 	struct testbed_daemon *daemon =
-		testbed_start(bed, &(struct testbed_options){ .policy = "routing: {lanes: 2}\n" });
+		testbed_start(bed, &(struct testbed_options){ .policy = "{}\n" });
 	struct error err;
 
 	settle(bed);
 	ck_assert_int_eq(send_everywhere(bed, 2), 1);
 
 	json_t *result = testbed_reload(
-		daemon, "routing: {lanes: 2}\nqos:\n  classes:\n    storage: {share: 30%, sl: 2}\n",
-		&err);
+		daemon, "qos:\n  classes:\n    storage: {share: 30%, sl: 2}\n", &err);
 
 	ck_assert_msg(result, "%s", err.text);
 	json_decref(result);
 	settle(bed);
 	for (unsigned sl = 0; sl < 4; sl++)
-		ck_assert_int_eq(send_everywhere(bed, sl), 1U << sl);
+		ck_assert_int_eq(send_everywhere(bed, sl), sl == 2 ? 2 : 1);
 	ck_assert_int_eq(stats_of(bed).traps, 0);
 	testbed_free(bed);
 }
 END_TEST
 
-START_TEST(a_narrow_link_keeps_lanes_apart)
+START_TEST(classes_share_the_vls_of_a_narrow_link)
 {
 	struct testbed *bed = testbed_new("fattree2:4", &omnipath);
 	struct fabric *fabric = fabric_copy(bed->fabric);
 
-	fabric->ports[testbed_port(bed, "node00006")].vl_cap = 3;
+	fabric->ports[testbed_port(bed, "node00006")].vl_cap = 1;
 	testbed_free(bed);
 	bed = testbed_on(fabric, &omnipath);
-	testbed_start(
-		bed, &(struct testbed_options){ .policy = "routing: {lanes: 2}\nqos:\n  classes:\n "
-							  "   storage: {share: 30%, sl: 2}\n" });
+	testbed_start(bed,
+		      &(struct testbed_options){ .policy = "qos:\n  classes:\n "
+							   "   storage: {share: 30%, sl: 2}\n" });
 	settle(bed);
-	ck_assert_int_eq(send_everywhere(bed, 1), 0x2);
-	ck_assert_int_eq(send_everywhere(bed, 3), 0x8 | 0x2);
+	ck_assert_int_eq(send_everywhere(bed, 1), 0x1);
+	ck_assert_int_eq(send_everywhere(bed, 2), 0x2 | 0x1);
 	testbed_free(bed);
 }
 END_TEST
@@ -410,5 +409,5 @@ SUITE("Omni-Path sweep", switches_get_all_that_they_start_without,
       keys_and_several_lids_a_port_work_on_wide_switches,
       a_foreign_channel_map_is_found_and_replaced, live_links_keep_the_lanes_that_they_have,
       a_fabric_comes_up_and_heals, a_successor_writes_no_table, classes_change_while_links_stay_up,
-      a_narrow_link_keeps_lanes_apart, a_bounce_at_any_moment_of_bring_up_is_noticed,
+      classes_share_the_vls_of_a_narrow_link, a_bounce_at_any_moment_of_bring_up_is_noticed,
       a_lossy_fabric_comes_up, parts_travel_as_a_run_or_as_an_aggregate)
