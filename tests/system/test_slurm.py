@@ -24,7 +24,12 @@ def free_port():
 
 
 def test_slurmctld_loads_the_tree_with_no_error(folder):
-    plugins, = PEERS.glob("usr/lib/*/slurm-wlm")
+    plugins = folder / "plugins"
+    plugins.mkdir()
+    for plugin in PEERS.glob("usr/lib/*/slurm-wlm/*.so"):
+        # It would be loaded though it is not used, and needs more libraries.
+        if "pmix" not in plugin.name:
+            (plugins / plugin.name).symlink_to(plugin)
     (folder / "topology.conf").write_text(topology("slurm", "--hosts", HOSTS))
     # Nodes in a cloud are not called until a job needs them.
     (folder / "slurm.conf").write_text(f"""
@@ -42,7 +47,7 @@ def test_slurmctld_loads_the_tree_with_no_error(folder):
         SlurmctldPidFile={folder}/pid
         TopologyPlugin=topology/tree
         NodeName={HOSTS} State=CLOUD
-        PartitionName=all Nodes=ALL
+        PartitionName=all Nodes=ALL Default=YES
     """)
     env = os.environ | {"SLURM_CONF": str(folder / "slurm.conf"), "LD_LIBRARY_PATH": str(plugins)}
     with (folder / "log").open("w") as log:
@@ -56,7 +61,9 @@ def test_slurmctld_loads_the_tree_with_no_error(folder):
         daemon.kill()
         daemon.wait()
     said = (folder / "log").read_text()
-    assert not re.findall(r"(?im)^.*(?:error|fatal|warning).*$", said), said
+    # A first start finds no saved jobs, and calls that an error.
+    assert [line for line in said.splitlines() if re.search("(?i)error|fatal|warning", line)
+            and not re.search("state (save )?file", line)] == []
     assert re.findall(r"Level=0 .*Nodes=(\S+)", shown) == ["node[00000-00003]", "node[00004-00006]"]
     assert re.search(r"Level=2 .*Nodes=node\[00000-00006\]", shown), shown
 
