@@ -125,7 +125,7 @@ void routes_set_group(struct routes *routes, node_id node, unsigned group,
 		       (group - table->top) * sizeof(*ports));
 		table->top = group;
 	}
-	memcpy(table->ports + (size_t)group * PORT_SET_WORDS, ports, sizeof(*ports));
+	group_table_put(table, group, ports);
 }
 
 void routes_set_group_of(struct routes *routes, node_id node, lid_t lid, unsigned group)

@@ -44,6 +44,25 @@ static inline bool port_set_equals(const struct port_set *a, const struct port_s
 		 (a->word[3] ^ b->word[3]));
 }
 
+/* Whether `a` holds all of `b`. */
+static inline bool port_set_covers(const struct port_set *a, const struct port_set *b)
+{
+	return !((b->word[0] & ~a->word[0]) | (b->word[1] & ~a->word[1]) |
+		 (b->word[2] & ~a->word[2]) | (b->word[3] & ~a->word[3]));
+}
+
+static inline void port_set_join(struct port_set *set, const struct port_set *other)
+{
+	for (unsigned w = 0; w < PORT_SET_WORDS; w++)
+		set->word[w] |= other->word[w];
+}
+
+static inline void port_set_intersect(struct port_set *set, const struct port_set *other)
+{
+	for (unsigned w = 0; w < PORT_SET_WORDS; w++)
+		set->word[w] &= other->word[w];
+}
+
 static inline unsigned port_set_count(const struct port_set *set)
 {
 	unsigned count = 0;
@@ -97,9 +116,23 @@ static inline struct port_set group_table_ports(const struct group_table *table,
 {
 	struct port_set set = { 0 };
 
-	for (unsigned w = 0; table && group <= table->top && w < table->words; w++)
-		set.word[w] = table->ports[group * table->words + w];
+	if (!table || group > table->top)
+		return set;
+	const uint64_t *words = table->ports + (size_t)group * table->words;
+
+	/* Unrolled, the set stays in registers. */
+#pragma GCC unroll PORT_SET_WORDS
+	for (unsigned w = 0; w < PORT_SET_WORDS; w++)
+		set.word[w] = w < table->words ? words[w] : 0;
 	return set;
+}
+
+/* The table must be unshared, and have room for the group and its ports. */
+static inline void group_table_put(struct group_table *table, unsigned group,
+				   const struct port_set *ports)
+{
+	for (unsigned w = 0; w < table->words; w++)
+		table->ports[group * table->words + w] = ports->word[w];
 }
 
 /* NULL for a switch that has neither groups nor entries. */

@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "ib/base/parallel.h"
+#include "ib/verify/groups.h"
 
 struct job {
 	const struct switch_map *map;
@@ -18,7 +19,7 @@ static uint32_t hop(const struct switch_map *map, uint32_t s, lid_t lid)
 						  NOWHERE;
 }
 
-static enum loss_cause cause_at(const struct switch_map *map, uint32_t s, lid_t lid)
+enum loss_cause losses_cause_at(const struct switch_map *map, uint32_t s, lid_t lid)
 {
 	const struct mapped_switch *at = &map->switches[s];
 	unsigned port = at->table[lid];
@@ -37,8 +38,8 @@ static bool is_between_switches(const struct switch_map *map, lid_t lid, uint32_
 	return !map->home_port[lid] && !map->switches[from].has_hosts;
 }
 
-static bool makes_better_example(const struct switch_map *map, lid_t lid, uint32_t from,
-				 const struct lid_losses *losses)
+bool losses_wants_example(const struct switch_map *map, lid_t lid, uint32_t from,
+			  const struct lid_losses *losses)
 {
 	return !losses->count ||
 	       (losses->count == losses->between_switches && !is_between_switches(map, lid, from));
@@ -47,7 +48,7 @@ static bool makes_better_example(const struct switch_map *map, lid_t lid, uint32
 void losses_add(const struct switch_map *map, lid_t lid, uint32_t from, uint32_t at,
 		enum loss_cause cause, struct lid_losses *losses)
 {
-	if (makes_better_example(map, lid, from, losses))
+	if (losses_wants_example(map, lid, from, losses))
 		losses->example = (struct lost_path){ .from = map->switches[from].node,
 						      .at = map->switches[at].node,
 						      .lid = lid,
@@ -91,11 +92,13 @@ void losses_trace(const struct switch_map *map, lid_t lid, bool hosts_only, uint
 		settle(map, s, lid, fates);
 		if (fates[s] == FATE_ARRIVES)
 			continue;
-		bool is_example = makes_better_example(map, lid, s, losses);
+		bool is_example = losses_wants_example(map, lid, s, losses);
 		uint32_t at = is_example ? last_stop(map, s, lid) : s;
 
-		losses_add(map, lid, s, at, cause_at(map, at, lid), losses);
+		losses_add(map, lid, s, at, losses_cause_at(map, at, lid), losses);
 	}
+	if (map->routes->groups)
+		groups_trace(map, lid, hosts_only, fates, losses);
 }
 
 void losses_report(const struct switch_map *map, const struct fabric *fabric,

@@ -183,6 +183,7 @@ struct switch_map *switch_map_new(const struct fabric *fabric, const struct rout
 {
 	struct switch_map *map = g_new0(struct switch_map, 1);
 
+	map->routes = routes;
 	map->top = fabric_top_lid(fabric);
 	map->size = (map->top / LFT_BLOCK + 1) * LFT_BLOCK;
 	map->lanes = shared_hold(routes->lanes);

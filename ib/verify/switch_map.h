@@ -53,6 +53,7 @@ struct switch_map {
 	uint8_t *home_port;
 	uint32_t *home, *part, *next_lid;
 	const struct lanes *lanes; /* held */
+	const struct routes *routes; /* for their groups; good only during a check */
 
 	uint32_t clash_count;
 	port_id clash[2];

@@ -13,6 +13,7 @@ static const char *const causes[] = {
 	[LOSS_WRONG_PORT] = "delivers it to the wrong port",
 	[LOSS_CIRCLES] = "sends it round in circles",
 	[LOSS_NO_LANE] = "has no lane for it",
+	[LOSS_BAD_CHOICE] = "has a port in its group that leads to no switch",
 };
 
 static void add_loop_title(GString *text, const struct verdict *verdict)

@@ -1,13 +1,14 @@
 #include "ib/verify/verify.h"
 
 #include "ib/base/parallel.h"
-#include "ib/verify/losses.h"
+#include "ib/verify/groups.h"
 #include "ib/verify/turns.h"
 
 struct verifier {
 	unsigned threads;
 	struct switch_map *map;
 	struct turns *turns;
+	bool doubts_groups;
 };
 
 /* The exit by which a switch hangs from the multicast tree, or NOWHERE. */
@@ -113,13 +114,10 @@ static void check_tree(const struct switch_map *map, const struct fabric *fabric
 /* A LID whose packets make this turn, a host's if there is one; or 0. */
 static lid_t witness(const struct switch_map *map, uint32_t in, uint32_t out)
 {
-	const uint8_t *near = map->switches[map->exits[in].from].table;
-	const uint8_t *far = map->switches[map->exits[out].from].table;
 	lid_t found = 0;
 
 	for (lid_t lid = 1; lid < map->size; lid++)
-		if (!map->unheld[lid] && near[lid] == map_exit_port(map, in) &&
-		    far[lid] == map_exit_port(map, out) && map_binds(map, in, lid) &&
+		if (!map->unheld[lid] && groups_make_turn(map, lid, in, out) &&
 		    (!found || (map->home_port[lid] && !map->home_port[found])))
 			found = lid;
 	return found;
@@ -132,6 +130,7 @@ static bool find_loop(struct verifier *verifier, const struct fabric *fabric,
 	struct waits *waits = &verifier->turns->waits;
 
 	add_tree_turns(waits, map);
+	verifier->doubts_groups = map->routes->groups && groups_read(waits, map, verifier->threads);
 	g_autoptr(GArray) loop = waits_find_loop(waits, map);
 
 	if (!loop)
@@ -153,6 +152,7 @@ static bool follow(struct verifier *verifier, const struct fabric *fabric,
 	struct map_changes changes = { recabled, lids, entries };
 
 	if (verifier->map && switch_map_follow(verifier->map, fabric, routes, &changes)) {
+		verifier->map->routes = routes;
 		turns_update(verifier->turns, verifier->map, &changes, settle, verifier->threads);
 		return true;
 	}
@@ -178,7 +178,7 @@ bool verifier_check(struct verifier *verifier, const struct fabric *fabric,
 		find_loop(verifier, fabric, verdict);
 	}
 	if (scope == VERIFY_ALL) {
-		if (verdict->loop_length ||
+		if (verdict->loop_length || verifier->doubts_groups ||
 		    memchr(verifier->turns->doubtful, true, map->switch_count))
 			losses_find(map, fabric, verifier->threads, verdict);
 		check_tree(map, fabric, verdict);

@@ -9,6 +9,9 @@
  *  - there is no credit loop on the routes' lanes, with all turns of the multicast tree added;
  *  - if there is a tree at all, the switches with hosts in each part hang from one root.
  *
+ * Where entries have port groups, all of that must hold whatever each switch chooses for each
+ * packet.
+ *
  * It shares no code with the routers. The verdict does not depend on the number of threads.
  */
 #pragma once
@@ -27,6 +30,7 @@ enum loss_cause {
 	LOSS_WRONG_PORT, /* it is delivered to a port that does not hold the LID */
 	LOSS_CIRCLES,
 	LOSS_NO_LANE, /* a lane map drops it */
+	LOSS_BAD_CHOICE, /* a port of its group leads to no switch */
 };
 
 struct lost_path {

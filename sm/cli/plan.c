@@ -5,6 +5,7 @@
 
 #include "ib/lids.h"
 #include "ib/names.h"
+#include "ib/port_groups.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
 #include "sm/core/headroom.h"
@@ -12,25 +13,42 @@
 #include "sm/policy/policy.h"
 #include "sm/view/plan_report.h"
 
-enum { KEY_POLICY = 0x100, KEY_VLS, KEY_FAIL, KEY_OUT, KEY_OMNIPATH, KEY_JSON };
+enum {
+	KEY_POLICY = 0x100,
+	KEY_VLS,
+	KEY_ADAPTIVE,
+	KEY_GROUPS,
+	KEY_FAIL,
+	KEY_OUT,
+	KEY_OMNIPATH,
+	KEY_JSON
+};
+
+/* What a switch is taken to hold, since a topology does not say. */
+enum { INFINIBAND_GROUPS = 1023, OMNIPATH_GROUPS = 255, OMNIPATH_TOP_LID = 8191 };
 
 struct request {
 	const char *topology, *policy, *out;
-	unsigned lanes;
+	unsigned lanes, groups;
 	enum dialect dialect;
 	GPtrArray *failures;
-	bool json;
+	bool adaptive, json;
 };
 
 static const struct argp_option options[] = {
 	{ "policy", KEY_POLICY, "FILE", 0,
 	  "Take the LMC, pinned LIDs and routing settings from this policy", 0 },
 	{ "vls", KEY_VLS, "N", 0, "Use at most this many data lanes, from 1 to 8", 0 },
+	{ "adaptive", KEY_ADAPTIVE, NULL, 0, "Plan port groups too, as routing.adaptive does", 0 },
+	{ "groups", KEY_GROUPS, "N", 0,
+	  "The same, for switches that hold this many groups instead of 1023, or 255 on Omni-Path",
+	  0 },
 	{ "fail", KEY_FAIL, "LINK|SWITCH", 0,
 	  "Report on the repair after this goes: a node, a port such as 'leaf0[19]', or "
 	  "'leaf0<->spine1'. May be repeated",
 	  0 },
-	{ "out", KEY_OUT, "DIR", 0, "Write fabric.topo, lfts, psl, slvl and order there", 0 },
+	{ "out", KEY_OUT, "DIR", 0,
+	  "Write fabric.topo, lfts, psl, slvl and order there, and groups if adaptive", 0 },
 	{ "omnipath", KEY_OMNIPATH, NULL, 0, "Plan for Omni-Path", 0 },
 	{ "json", KEY_JSON, NULL, 0, "Print the report as JSON", 0 },
 	{ 0 },
@@ -39,16 +57,25 @@ static const struct argp_option options[] = {
 static error_t parse_option(int key, char *argument, struct argp_state *state)
 {
 	struct request *request = state->input;
-	guint64 lanes = 0;
+	guint64 number = 0;
 
 	switch (key) {
 	case KEY_POLICY:
 		request->policy = argument;
 		return 0;
 	case KEY_VLS:
-		if (!g_ascii_string_to_unsigned(argument, 10, 1, LANES_MAX, &lanes, NULL))
+		if (!g_ascii_string_to_unsigned(argument, 10, 1, LANES_MAX, &number, NULL))
 			argp_error(state, "--vls takes a number from 1 to %d", LANES_MAX);
-		request->lanes = lanes;
+		request->lanes = number;
+		return 0;
+	case KEY_ADAPTIVE:
+		request->adaptive = true;
+		return 0;
+	case KEY_GROUPS:
+		if (!g_ascii_string_to_unsigned(argument, 10, 1, GROUPS_MAX, &number, NULL))
+			argp_error(state, "--groups takes a number from 1 to %d", GROUPS_MAX);
+		request->groups = number;
+		request->adaptive = true;
 		return 0;
 	case KEY_FAIL:
 		g_ptr_array_add(request->failures, argument);
@@ -117,15 +144,38 @@ static int prepare(struct fabric *fabric, const struct policy *policy, struct er
 	return 0;
 }
 
+/* Every switch can adapt, and every host reorders. */
+static int adapt(const struct request *request, const struct plan *plan, struct plan **adapted,
+		 struct error *err)
+{
+	const struct fabric *fabric = plan->fabric;
+	bool is_omnipath = fabric->dialect == DIALECT_OMNIPATH;
+	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count + 1);
+	g_autofree bool *reorders =
+		memset(g_malloc(fabric->port_count + 1), true, fabric->port_count);
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		room[node] = (struct group_room){
+			request->groups ?: (is_omnipath ? OMNIPATH_GROUPS : INFINIBAND_GROUPS),
+			is_omnipath ? OMNIPATH_TOP_LID : LID_UNICAST_MAX
+		};
+	return plan_adapt(plan, &(struct group_limits){ room, reorders }, NULL, adapted, err);
+}
+
 static int conclude(const struct request *request, const struct plan *plan,
 		    const struct plan *before, struct error *err)
 {
-	int result = request->out ? plan_write_files(plan, request->out, err) : 0;
+	struct plan *adapted = NULL;
+	int result = request->adaptive ? adapt(request, plan, &adapted, err) : 0;
 
+	plan = adapted ?: plan;
+	if (!result && request->out)
+		result = plan_write_files(plan, request->adaptive, request->out, err);
+	json_t *report = result ? NULL : plan_report(plan, before, request->adaptive);
+
+	shared_release(adapted);
 	if (result)
 		return result;
-	json_t *report = plan_report(plan, before);
-
 	if (request->json)
 		json_print(report);
 	else
@@ -195,6 +245,8 @@ static int run_plan(int argc, char **argv)
 	headroom_keep_freed();
 
 	struct policy *policy = choose_policy(&request, &err);
+
+	request.adaptive |= policy && policy->routing.adaptive;
 	bool failed = !policy || topology_load(request.topology, request.dialect, &fabric, &err) ||
 		      prepare(fabric, policy, &err) || route(&request, fabric, policy, &err);
 

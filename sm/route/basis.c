@@ -177,11 +177,20 @@ static uint64_t count_unmoved(const struct plan_basis *candidate)
 	return count;
 }
 
-static int verify(struct plan_basis *candidate, struct error *err)
+int basis_verify(const struct plan_basis *basis, const struct routes *routes, struct error *err)
 {
-	const struct fabric *fabric = candidate->shape->fabric;
+	const struct fabric *fabric = basis->shape->fabric;
 	struct verdict verdict;
 
+	pthread_mutex_lock(&basis->judge->lock);
+	bool sound = verifier_check(basis->judge->verifier, fabric, routes, VERIFY_ALL, &verdict);
+
+	pthread_mutex_unlock(&basis->judge->lock);
+	return sound ? 0 : verdict_error(&verdict, fabric, err);
+}
+
+static int verify(struct plan_basis *candidate, struct error *err)
+{
 	/* They came with tables that were copied, and do not suit the new ones. */
 	g_clear_pointer(&candidate->routes->groups, shared_release);
 	/* A switch that has no LID to reach has a table all the same. */
@@ -190,12 +199,7 @@ static int verify(struct plan_basis *candidate, struct error *err)
 			routes_edit(candidate->routes, candidate->graph->vertex[u].node);
 	if (!candidate->judge)
 		candidate->judge = judge_new(candidate->threads);
-	pthread_mutex_lock(&candidate->judge->lock);
-	bool sound = verifier_check(candidate->judge->verifier, fabric, candidate->routes,
-				    VERIFY_ALL, &verdict);
-
-	pthread_mutex_unlock(&candidate->judge->lock);
-	return sound ? 0 : verdict_error(&verdict, fabric, err);
+	return basis_verify(candidate, candidate->routes, err);
 }
 
 static void destroy_plan(void *object)

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <glib.h>
+
 #include "sm/route/graph/ranks.h"
 #include "sm/route/graph/shape.h"
 
@@ -50,6 +52,8 @@ void basis_count_aggregation(struct plan_basis *candidate);
 /* Makes a plan of the candidate, or frees it if the verifier refuses it. */
 int basis_finish(struct plan_basis *candidate, const struct plan_options *options,
 		 enum router router, const char *reason, struct plan **result, struct error *err);
+/* Asks the verifier of a plan about other routes for its fabric. */
+int basis_verify(const struct plan_basis *basis, const struct routes *routes, struct error *err);
 /* Makes the ranks count, and hold all the turns of the tables and of the multicast tree. */
 void basis_hold_all(struct plan_basis *candidate, unsigned times);
 
@@ -97,5 +101,20 @@ bool basis_needs_blanking(const struct plan_basis *candidate, const struct route
 /* Whether some ranks hold both. Then no path is lost on the way, whatever interrupts it. */
 bool basis_shares_ranks(const struct plan_basis *candidate, const struct routes *have);
 
-/* As plan_waves(), to a candidate. */
+/* As plan_waves(), to a candidate, for the static ports alone. */
 struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have);
+
+/* Turns that are in use throughout, beside those of the tables. They fit the candidate's ranks. */
+struct obstacle {
+	void (*hold)(struct obstacle *obstacle, struct ranks *ranks);
+};
+
+struct waves *waves_around(const struct plan_basis *candidate, const struct routes *have,
+			   struct obstacle *obstacle);
+/* Waves in which every turn fits the candidate's own ranks, or NULL. */
+struct waves *waves_on_ranks(const struct plan_basis *candidate, const struct routes *have);
+/* `have` as the first wave finds it: of the candidate's size, and with the branches that stay. */
+struct routes *waves_start(const struct plan_basis *candidate, const struct routes *have,
+			   bool *same_tree);
+/* Takes over a list of struct wave. */
+struct waves *waves_new(GArray *list);

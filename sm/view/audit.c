@@ -10,7 +10,7 @@
 static const char *const cause_names[] = {
 	[LOSS_NO_ENTRY] = "no_entry",	  [LOSS_NO_CABLE] = "no_cable",
 	[LOSS_WRONG_PORT] = "wrong_port", [LOSS_CIRCLES] = "forwarding_loop",
-	[LOSS_NO_LANE] = "no_lane",
+	[LOSS_NO_LANE] = "no_lane",	  [LOSS_BAD_CHOICE] = "bad_choice",
 };
 
 G_GNUC_PRINTF(2, 3) static void note(json_t *notes, const char *format, ...)

@@ -1,6 +1,6 @@
 #include "sm/view/figures.h"
 
-enum { EXACT_ENTRIES_MAX = 1 << 23, FLOWS_WANTED = 1 << 14, PATTERNS_MAX = 64 };
+enum { EXACT_ENTRIES_MAX = 1 << 23 };
 
 /* A switch, and the hosts on it. */
 struct source {
@@ -166,102 +166,4 @@ float *figures_loads(const struct fabric *fabric, const struct routes *routes)
 	for (port_id id = 0; id < fabric->port_count; id++)
 		loads[id] = (float)paths[id] / busiest;
 	return loads;
-}
-
-struct tally {
-	double got, possible; /* Mb/s */
-};
-
-struct flow {
-	port_id exit;
-	lid_t lid;
-	uint32_t sender;
-};
-
-/* Lists each flow once for every cable that it crosses. All go a hop at a time, so that no read
- * waits for another. */
-static GArray *list_crossings(const struct fabric *fabric, const struct hops *hops,
-			      const port_id *hosts, uint32_t count)
-{
-	GArray *flows = g_array_sized_new(false, false, sizeof(struct flow), 8 * count);
-
-	for (uint32_t i = 0; i < count; i++) {
-		struct flow flow = { hosts[i], fabric->ports[hosts[i ^ 1]].lid, i };
-
-		g_array_append_val(flows, flow);
-	}
-	for (unsigned hop = 0, first = 0, end = count; first < end && hop < ROUTE_HOPS_MAX; hop++) {
-		unsigned added = end;
-		struct flow *all = (struct flow *)g_array_set_size(flows, 2 * end - first)->data;
-
-		for (; first < end; first++) {
-			node_id at = hops->next[all[first].exit];
-
-			all[added] = all[first];
-			all[added].exit =
-				at == NO_NODE ? NO_PORT : hops_exit(hops, at, all[first].lid);
-			added += all[added].exit != NO_PORT;
-		}
-		g_array_set_size(flows, end = added);
-	}
-	return flows;
-}
-
-/* Each host sends to its neighbour in the list. A cable's rate is shared equally. */
-static void run_pattern(const struct fabric *fabric, const struct hops *hops, const port_id *hosts,
-			uint32_t count, struct tally *tally)
-{
-	g_autoptr(GArray) crossings = list_crossings(fabric, hops, hosts, count);
-	g_autofree uint32_t *sharers = g_new0(uint32_t, fabric->port_count);
-	g_autofree double *share = g_new(double, count);
-	g_autofree bool *arrives = g_new0(bool, count);
-	const struct flow *flows = (const struct flow *)crossings->data;
-	const struct port *ports = fabric->ports;
-
-	for (uint32_t i = 0; i < count; i++)
-		tally->possible += share[i] =
-			MIN(rate_mbps(ports[hosts[i]].rate), rate_mbps(ports[hosts[i ^ 1]].rate));
-	for (unsigned i = 0; i < crossings->len; i++)
-		arrives[flows[i].sender] |= ports[flows[i].exit].peer == hosts[flows[i].sender ^ 1];
-	for (unsigned i = 0; i < crossings->len; i++)
-		sharers[flows[i].exit] += arrives[flows[i].sender];
-	for (unsigned i = 0; i < crossings->len; i++)
-		if (arrives[flows[i].sender])
-			share[flows[i].sender] = MIN(share[flows[i].sender],
-						     (double)rate_mbps(ports[flows[i].exit].rate) /
-							     sharers[flows[i].exit]);
-	for (uint32_t i = 0; i < count; i++)
-		tally->got += arrives[i] ? share[i] : 0;
-}
-
-struct bisection figures_bisection(const struct fabric *fabric, const struct routes *routes,
-				   const port_id *hosts, uint32_t count)
-{
-	g_autoptr(GRand) random = g_rand_new_with_seed(1);
-	g_autofree port_id *workers = g_new(port_id, count + 1);
-	struct tally tally = { 0 };
-	uint32_t worker_count = 0;
-
-	for (uint32_t i = 0; i < count; i++)
-		if (port_is_addressable(fabric, hosts[i]) &&
-		    !node_is_aggregation(node_of(fabric, hosts[i])))
-			workers[worker_count++] = hosts[i];
-	if (worker_count < 2)
-		return (struct bisection){ 0 };
-	unsigned patterns = CLAMP(FLOWS_WANTED / worker_count, 1, PATTERNS_MAX);
-	struct hops hops = hops_new(fabric, routes);
-
-	for (unsigned pattern = 0; pattern < patterns; pattern++) {
-		for (uint32_t i = worker_count - 1; i; i--) {
-			uint32_t other = g_rand_int_range(random, 0, i + 1);
-			port_id moved = workers[other];
-
-			workers[other] = workers[i];
-			workers[i] = moved;
-		}
-		run_pattern(fabric, &hops, workers, worker_count & ~1U, &tally);
-	}
-	hops_destroy(&hops);
-	return (struct bisection){ tally.got / patterns / 2 / 1000,
-				   tally.possible ? tally.got / tally.possible : 0 };
 }

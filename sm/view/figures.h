@@ -30,16 +30,6 @@ struct longest_path figures_longest_path(const struct fabric *fabric, const stru
  */
 float *figures_loads(const struct fabric *fabric, const struct routes *routes);
 
-/* What hosts get when they are paired at random and all send at once. */
-struct bisection {
-	double gbps; /* from one half to the other */
-	double share; /* of what their own cables could carry */
-};
-
-/* The same hosts in the same order give the same figure. Aggregation nodes are left out. */
-struct bisection figures_bisection(const struct fabric *fabric, const struct routes *routes,
-				   const port_id *hosts, uint32_t count);
-
 /* A switch, or a cable between switches, whose loss parts hosts that are on other switches. */
 struct weak_point {
 	port_id port; /* a switch's port 0, or one end of the cable */

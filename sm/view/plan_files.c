@@ -3,12 +3,22 @@
 #include <unistd.h>
 
 #include "ib/topology/dumps.h"
+#include "ib/topology/group_dump.h"
 #include "ib/topology/topology.h"
 #include "sm/view/plan_report.h"
 
-enum plan_file { FILE_TOPOLOGY, FILE_TABLES, FILE_LEVELS, FILE_MAPS, FILE_ORDER, FILE_COUNT };
+enum plan_file {
+	FILE_TOPOLOGY,
+	FILE_TABLES,
+	FILE_LEVELS,
+	FILE_MAPS,
+	FILE_ORDER,
+	FILE_GROUPS,
+	FILE_COUNT
+};
 
-static const char *const file_names[FILE_COUNT] = { "fabric.topo", "lfts", "psl", "slvl", "order" };
+static const char *const file_names[FILE_COUNT] = { "fabric.topo", "lfts",  "psl",
+						    "slvl",	   "order", "groups" };
 
 static void write_contents(const struct plan *plan, enum plan_file file, FILE *out)
 {
@@ -20,6 +30,8 @@ static void write_contents(const struct plan *plan, enum plan_file file, FILE *o
 		dumps_write_levels(plan->fabric, plan->routes, out);
 	else if (file == FILE_MAPS)
 		dumps_write_maps(plan->fabric, plan->routes, out);
+	else if (file == FILE_GROUPS)
+		group_dump_write(plan->fabric, plan->routes, out);
 	else
 		for (uint32_t i = 0; i < plan_outline(plan)->host_count; i++)
 			fprintf(out, "%u\n",
@@ -48,7 +60,7 @@ static int write_file(const struct plan *plan, enum plan_file file, const char *
 	return fclose(out) || failed ? refuse(path, err) : 0;
 }
 
-int plan_write_files(const struct plan *plan, const char *folder, struct error *err)
+int plan_write_files(const struct plan *plan, bool adaptive, const char *folder, struct error *err)
 {
 	int result = g_mkdir_with_parents(folder, 0777) ? refuse(folder, err) : 0;
 	char *drafts[FILE_COUNT];
@@ -59,10 +71,13 @@ int plan_write_files(const struct plan *plan, const char *folder, struct error *
 	}
 	for (unsigned file = 0; file < FILE_COUNT; file++) {
 		g_autofree char *path = g_build_filename(folder, file_names[file], NULL);
+		/* The groups of an earlier plan would not suit these tables. */
+		bool is_wanted = adaptive || file != FILE_GROUPS;
 
-		if (!result && rename(drafts[file], path))
+		if (!result &&
+		    (is_wanted ? rename(drafts[file], path) : unlink(path) && errno != ENOENT))
 			result = refuse(path, err);
-		if (result)
+		if (result || !is_wanted)
 			unlink(drafts[file]);
 		g_free(drafts[file]);
 	}

@@ -6,8 +6,10 @@
 #include "ib/base/parallel.h"
 #include "ib/base/text.h"
 #include "ib/names.h"
+#include "ib/port_groups.h"
 #include "sm/core/json.h"
 #include "sm/view/figures.h"
+#include "sm/view/shares.h"
 #include "sm/view/words.h"
 
 enum { WEAK_POINTS_SHOWN = 8 };
@@ -101,31 +103,83 @@ static json_t *failure_json(const struct plan *plan, const struct plan *before,
 			 json_count(before->busiest_load));
 }
 
-enum { FIGURE_BISECTION, FIGURE_LONGEST, FIGURE_ROBUSTNESS, FIGURE_COUNT };
+/* The slowest first. */
+enum {
+	FIGURE_ADAPTIVE_SHARES,
+	FIGURE_ADAPTIVE_LOAD,
+	FIGURE_SHARES,
+	FIGURE_LONGEST,
+	FIGURE_ROBUSTNESS,
+	FIGURE_COUNT
+};
 
 struct plan_figures {
 	const struct plan *plan;
-	struct bisection bisection;
+	struct shares shares, adaptive_shares;
+	double adaptive_load;
 	struct longest_path longest;
 	struct robustness robustness;
 };
+
+static struct shares find_shares(const struct plan *plan, bool adaptive)
+{
+	struct routes *routes =
+		routes_copy(plan->routes, plan->routes->node_count, plan->routes->top);
+
+	if (!adaptive)
+		g_clear_pointer(&routes->groups, shared_release);
+	struct shares shares = shares_find(plan->fabric, routes, plan_outline(plan)->host_order,
+					   plan_outline(plan)->host_count);
+
+	shared_release(routes);
+	return shares;
+}
 
 static void find_figure(void *context, unsigned figure, unsigned worker G_GNUC_UNUSED)
 {
 	struct plan_figures *figures = context;
 	const struct plan *plan = figures->plan;
 
-	if (figure == FIGURE_BISECTION)
-		figures->bisection = figures_bisection(plan->fabric, plan->routes,
-						       plan_outline(plan)->host_order,
-						       plan_outline(plan)->host_count);
+	if (figure == FIGURE_SHARES)
+		figures->shares = find_shares(plan, false);
 	else if (figure == FIGURE_LONGEST)
 		figures->longest = figures_longest_path(plan->fabric, plan->routes);
-	else
+	else if (figure == FIGURE_ROBUSTNESS)
 		figures->robustness = figures_robustness(plan->fabric);
+	else if (figure == FIGURE_ADAPTIVE_SHARES && plan->routes->groups)
+		figures->adaptive_shares = find_shares(plan, true);
+	else if (plan->routes->groups)
+		figures->adaptive_load = shares_busiest_load(plan->fabric, plan->routes);
 }
 
-json_t *plan_report(const struct plan *plan, const struct plan *before)
+static double in_thousandths(double share)
+{
+	return round(share * 1000) / 1000;
+}
+
+static json_t *shares_json(const struct plan_figures *figures, bool adaptive)
+{
+	struct shares shares = adaptive ? figures->adaptive_shares : figures->shares;
+	double load = adaptive ? figures->adaptive_load : (double)figures->plan->busiest_load;
+
+	return json_pack("{s:f, s:f, s:f}", "permutation", in_thousandths(shares.permutation),
+			 "ring", in_thousandths(shares.ring), "all_to_all",
+			 in_thousandths(shares_all_to_all(figures->plan->fabric,
+							  figures->robustness.largest_part, load)));
+}
+
+static json_t *groups_json(const struct routes *routes)
+{
+	unsigned switches = 0, most = 0;
+
+	for (node_id node = 0; node < routes->node_count; node++) {
+		switches += routes_group_top(routes, node) > 0;
+		most = MAX(most, routes_group_top(routes, node));
+	}
+	return json_pack("{s:i, s:i}", "switches", switches, "most_on_one_switch", most);
+}
+
+json_t *plan_report(const struct plan *plan, const struct plan *before, bool adaptive)
 {
 	const struct fabric *fabric = plan->fabric;
 	struct fabric_size size = fabric_size(fabric);
@@ -133,7 +187,6 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 
 	parallel_for(parallel_threads(plan->options.threads), FIGURE_COUNT, find_figure, &figures);
 	struct longest_path longest = figures.longest;
-	struct bisection bisection = figures.bisection;
 	struct robustness robustness = figures.robustness;
 	char reason[sizeof(plan->reason)];
 
@@ -154,10 +207,17 @@ json_t *plan_report(const struct plan *plan, const struct plan *before)
 		json_count(plan_outline(plan)->load_bound), "cable",
 		plan->busiest_port == NO_PORT ? json_null() :
 						json_cable(fabric, plan->busiest_port),
-		"bisection", "gbps", round(bisection.gbps), "share",
-		round(bisection.share * 1000) / 1000, "single_homed_hosts", robustness.single_homed,
-		"single_points_of_failure", weak_points_json(fabric, robustness.weak_points));
+		"bisection", "gbps", round(figures.shares.bisection_gbps), "share",
+		in_thousandths(figures.shares.permutation), "single_homed_hosts",
+		robustness.single_homed, "single_points_of_failure",
+		weak_points_json(fabric, robustness.weak_points));
 
+	json_object_set_new(
+		report, "modelled_share",
+		json_pack("{s:o, s:o*}", "static", shares_json(&figures, false), "adaptive",
+			  adaptive ? shares_json(&figures, plan->routes->groups) : NULL));
+	if (adaptive)
+		json_object_set_new(report, "port_groups", groups_json(plan->routes));
 	if (before)
 		json_object_set_new(report, "failure", failure_json(plan, before, &robustness));
 	g_array_unref(robustness.weak_points);
@@ -207,6 +267,36 @@ static void print_weak_points(const json_t *report, FILE *out)
 		fputs("  no other switch, and no cable between switches\n", out);
 }
 
+static void print_shares(const json_t *shares, const char *routes, FILE *out)
+{
+	fprintf(out, "  %-12s permutation %.0f%%, ring %.0f%%, all-to-all %.0f%%\n", routes,
+		100 * json_number_at(shares, "permutation"), 100 * json_number_at(shares, "ring"),
+		100 * json_number_at(shares, "all_to_all"));
+}
+
+static void print_model(const json_t *report, FILE *out)
+{
+	const json_t *shares = json_object_get(report, "modelled_share");
+	const json_t *groups = json_object_get(report, "port_groups");
+
+	fputs("Line rate      the share that a host gets, by a model and not measured\n", out);
+	print_shares(json_object_get(shares, "static"), "static", out);
+	if (!groups) {
+		fputs("  adaptive     add --adaptive to see\n", out);
+		return;
+	}
+	print_shares(json_object_get(shares, "adaptive"), "adaptive", out);
+	if (json_integer_at(groups, "switches"))
+		fprintf(out,
+			"Port groups    on %s, at most %lld on one; every choice is verified\n",
+			words_count(groups, "switches", "switch", "switches").text,
+			json_integer_at(groups, "most_on_one_switch"));
+	else
+		fputs("Port groups    none: no switch has a second port that is as short and "
+		      "safe\n",
+		      out);
+}
+
 void plan_report_print(const json_t *report, FILE *out)
 {
 	const json_t *longest = json_object_get(report, "longest_path");
@@ -232,6 +322,7 @@ void plan_report_print(const json_t *report, FILE *out)
 		"Bisection      about %.0f Gb/s each way between hosts paired at random: %.0f%% of "
 		"their rate\n",
 		json_number_at(bisection, "gbps"), 100 * json_number_at(bisection, "share"));
+	print_model(report, out);
 	if (failure)
 		fprintf(out, "Failure        %s cut off; %s on %s; the busiest link had %s\n",
 			words_count(failure, "hosts_cut_off", "host port is", "host ports are")

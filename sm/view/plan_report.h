@@ -6,12 +6,13 @@
 
 #include "sm/route/plan.h"
 
-/* `before` is the plan that this one is a repair of, or NULL. */
-json_t *plan_report(const struct plan *plan, const struct plan *before);
+/* `before` is the plan that this one is a repair of, or NULL. `adaptive` says that groups were
+ * asked for. */
+json_t *plan_report(const struct plan *plan, const struct plan *before, bool adaptive);
 void plan_report_print(const json_t *report, FILE *out);
 
 /* Creates the folder. Files that are there already are replaced only once all are written. */
-int plan_write_files(const struct plan *plan, const char *folder, struct error *err);
+int plan_write_files(const struct plan *plan, bool adaptive, const char *folder, struct error *err);
 
 /*
  * Takes out of `fabric` what `name` means in `whole`, of which it is a copy: a node, the cable on a

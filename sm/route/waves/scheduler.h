@@ -8,7 +8,7 @@
  *
  * pending.c tracks the entries that differ from the goal, moves.c says which of them may move now,
  * and waves.c makes rounds of that, and blanks entries when nothing else helps. The calls for other
- * folders are plan_waves() and waves_to().
+ * folders are in "sm/route/basis.h".
  */
 #pragma once
 
@@ -30,6 +30,7 @@ struct block {
 struct scheduler {
 	const struct plan_basis *candidate;
 	const struct graph *graph;
+	struct obstacle *obstacle; /* or NULL */
 	bool counted;
 	struct tables flushed; /* as of the last flush */
 	struct tables before, after; /* the wave in hand */

@@ -82,6 +82,8 @@ static struct ranks *ranks_of_tree(const struct scheduler *scheduler, const stru
 
 	ranks_count(ranks);
 	span_hold(ranks, tree);
+	if (scheduler->obstacle)
+		scheduler->obstacle->hold(scheduler->obstacle, ranks);
 	ranks_limit_effort(ranks);
 	return ranks;
 }
@@ -249,11 +251,11 @@ static void run(struct scheduler *scheduler)
 }
 
 /* The branches of the goal's tree that `have` has too. True if that is all of them. */
-static bool keep_branches(struct scheduler *scheduler, struct routes *have)
+static bool keep_branches(const struct plan_basis *candidate, struct routes *have)
 {
-	const struct graph *graph = scheduler->graph;
+	const struct graph *graph = candidate->graph;
 	g_autofree uint8_t *old = span_of_routes(graph, have);
-	g_autofree uint8_t *tree = span_of_routes(graph, scheduler->candidate->routes);
+	g_autofree uint8_t *tree = span_of_routes(graph, candidate->routes);
 	bool all = true;
 
 	for (uint32_t u = 0; u < graph->count; u++) {
@@ -279,6 +281,16 @@ static void destroy(void *object)
 	g_free(waves);
 }
 
+struct waves *waves_new(GArray *list)
+{
+	struct waves *waves = g_new0(struct waves, 1);
+
+	shared_init(waves, destroy);
+	waves->count = list->len;
+	waves->wave = (struct wave *)g_array_free(list, false);
+	return waves;
+}
+
 /* Whether the goal only fills blanks: then every mix is a part of it. */
 static bool only_fills(const struct scheduler *scheduler)
 {
@@ -292,8 +304,9 @@ static bool only_fills(const struct scheduler *scheduler)
 	return true;
 }
 
-/* `have`, cut to the size of the goal and to the switches that are there, on the lanes of both. */
-static struct routes *fit_to(const struct plan_basis *candidate, const struct routes *have)
+/* It has only the switches that are there, and the lanes of both sides. */
+struct routes *waves_start(const struct plan_basis *candidate, const struct routes *have,
+			   bool *same_tree)
 {
 	const struct routes *goal = candidate->routes;
 	struct routes *routes = have ? routes_copy(have, goal->node_count, goal->top) :
@@ -305,26 +318,27 @@ static struct routes *fit_to(const struct plan_basis *candidate, const struct ro
 	for (node_id node = 0; node < routes->node_count; node++)
 		if (candidate->graph->switch_of[node] == NO_SWITCH)
 			g_clear_pointer(&routes->lft[node], shared_release);
+	*same_tree = keep_branches(candidate, routes);
 	return routes;
 }
 
 static struct waves *schedule(const struct plan_basis *candidate, const struct routes *have,
-			      bool counted)
+			      struct obstacle *obstacle, bool counted)
 {
 	const struct graph *graph = candidate->graph;
 	g_autofree const uint8_t **goal = graph_rows(graph, candidate->routes);
 	struct scheduler scheduler = { .candidate = candidate,
 				       .graph = graph,
+				       .obstacle = obstacle,
 				       .counted = counted,
 				       .goal = goal,
 				       .pending = g_array_new(false, false, sizeof(struct block)),
 				       .waves = g_array_new(false, false, sizeof(struct wave)) };
-	struct routes *start = fit_to(candidate, have);
+	bool same_tree;
+	struct routes *start = waves_start(candidate, have, &same_tree);
 	/* Then it serves for the tables that are only read. */
 	bool suits = have && have->top >= start->top && have->node_count >= start->node_count;
-	bool same_tree = keep_branches(&scheduler, start);
 	struct tables *tables[] = { &scheduler.flushed, &scheduler.before, &scheduler.after };
-	struct waves *waves = g_new0(struct waves, 1);
 
 	tables_share(graph, &scheduler.flushed, suits ? have : start);
 	tables_share(graph, &scheduler.before, suits ? have : start);
@@ -342,9 +356,8 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	if (!scheduler.waves->len || scheduler.flush)
 		add_wave(&scheduler, candidate->routes);
 
-	shared_init(waves, destroy);
-	waves->count = scheduler.waves->len;
-	waves->wave = (struct wave *)g_array_free(scheduler.waves, false);
+	struct waves *waves = waves_new(scheduler.waves);
+
 	waves->blanked = scheduler.blanked;
 	waves->breaks_loop = scheduler.breaks_loop;
 	waves->host_paths_cut = scheduler.host_paths_cut;
@@ -358,9 +371,10 @@ static struct waves *schedule(const struct plan_basis *candidate, const struct r
 	return waves;
 }
 
-struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have)
+struct waves *waves_around(const struct plan_basis *candidate, const struct routes *have,
+			   struct obstacle *obstacle)
 {
-	struct waves *waves = schedule(candidate, have, false);
+	struct waves *waves = schedule(candidate, have, obstacle, false);
 	bool flushes = false;
 
 	for (unsigned i = 0; i < waves->count; i++)
@@ -370,10 +384,31 @@ struct waves *waves_to(const struct plan_basis *candidate, const struct routes *
 		    COUNTED_ENTRIES_MAX)
 		return waves;
 	shared_release(waves);
-	return schedule(candidate, have, true);
+	return schedule(candidate, have, obstacle, true);
 }
 
-struct waves *plan_waves(const struct plan *plan, const struct routes *have)
+struct waves *waves_to(const struct plan_basis *candidate, const struct routes *have)
 {
-	return waves_to(plan->basis, have);
+	return waves_around(candidate, have, NULL);
+}
+
+/* An obstacle is only ever held by ranks that may change. */
+struct tripwire {
+	struct obstacle obstacle;
+	bool tripped;
+};
+
+static void trip(struct obstacle *obstacle, struct ranks *ranks G_GNUC_UNUSED)
+{
+	((struct tripwire *)obstacle)->tripped = true;
+}
+
+struct waves *waves_on_ranks(const struct plan_basis *candidate, const struct routes *have)
+{
+	struct tripwire wire = { .obstacle = { trip } };
+	struct waves *waves = schedule(candidate, have, &wire.obstacle, false);
+
+	if (wire.tripped)
+		g_clear_pointer(&waves, shared_release);
+	return waves;
 }

@@ -2,18 +2,18 @@
 
 #include "sm/route/plan.h"
 #include "sm/view/figures.h"
+#include "sm/view/shares.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 
-static struct bisection bisection_of(const struct fabric *fabric)
+static struct shares bisection_of(const struct fabric *fabric)
 {
 	struct plan *plan;
 
 	ck_assert_int_eq(plan_make(fabric, &(struct plan_options){ 0 }, &plan, NULL), 0);
 
-	struct bisection bisection =
-		figures_bisection(fabric, plan->routes, plan_outline(plan)->host_order,
-				  plan_outline(plan)->host_count);
+	struct shares bisection = shares_find(fabric, plan->routes, plan_outline(plan)->host_order,
+					      plan_outline(plan)->host_count);
 
 	shared_release(plan);
 	return bisection;
@@ -25,10 +25,11 @@ START_TEST(the_bisection_follows_the_narrowest_place)
 		      *pair = sample_addressed("torus:2:40", 0);
 	struct fabric *apart = sample_addressed("torus:2:40,drop-links=1", 0);
 
-	ck_assert(bisection_of(star).share == 1 && bisection_of(star).gbps == 400);
+	ck_assert(bisection_of(star).permutation == 1 && bisection_of(star).bisection_gbps == 400);
 	/* About half of the pairs share a switch, and the others one cable. */
-	ck_assert_double_eq_tol(bisection_of(apart).share, 39.0 / 79, 0.03);
-	ck_assert_double_eq_tol(bisection_of(pair).gbps - bisection_of(apart).gbps, 100, 0.001);
+	ck_assert_double_eq_tol(bisection_of(apart).permutation, 39.0 / 79, 0.03);
+	ck_assert_double_eq_tol(
+		bisection_of(pair).bisection_gbps - bisection_of(apart).bisection_gbps, 100, 0.001);
 	shared_release(star);
 	shared_release(pair);
 	shared_release(apart);

@@ -1,0 +1,264 @@
+#include "sm/route/adaptive/narrowing.h"
+
+#include <glib.h>
+
+static uint64_t *kept_at(const struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	return narrowing->kept + ((size_t)u * narrowing->classes->count + class) * narrowing->words;
+}
+
+static void keep(struct narrowing *narrowing, uint32_t u, unsigned class,
+		 const struct port_set *ports)
+{
+	for (unsigned w = 0; w < narrowing->words; w++)
+		kept_at(narrowing, u, class)[w] = ports->word[w];
+}
+
+static unsigned group_of_class(const struct narrowing *narrowing, const struct routes *routes,
+			       uint32_t u, unsigned class)
+{
+	lid_t lid = class_first_lid(narrowing->classes, class);
+
+	return lid ? routes_group_of(routes, narrowing->graph->vertex[u].node, lid) : NO_GROUP;
+}
+
+static struct port_set goal_ports(const struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	return routes_group(narrowing->goal, narrowing->graph->vertex[u].node,
+			    group_of_class(narrowing, narrowing->goal, u, class));
+}
+
+/* With room for the groups of `other` too, and no entry. */
+static struct group_table *table_like(const struct narrowing *narrowing,
+				      const struct group_table *table,
+				      const struct group_table *other)
+{
+	const struct group_table *one = table ?: other, *two = other ?: table;
+	struct group_table *copy =
+		group_table_new(MAX(one->top, two->top), MAX(one->words, two->words),
+				narrowing->classes->count, MAX(one->top_lid, two->top_lid));
+
+	for (unsigned group = 1; table && group <= table->top; group++) {
+		struct port_set ports = group_table_ports(table, group);
+
+		group_table_put(copy, group, &ports);
+	}
+	return copy;
+}
+
+static void read_switch(struct narrowing *narrowing, const struct routes *have, uint32_t u)
+{
+	const struct graph *graph = narrowing->graph;
+	const struct vertex *vertex = &graph->vertex[u];
+	const struct group_table *found = routes_group_table(have, vertex->node);
+	struct port_set live = { 0 }, removed = { 0 };
+
+	if (!found)
+		return;
+	struct group_table *table = narrowing->old->table[vertex->node] =
+		table_like(narrowing, found, NULL);
+
+	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
+		unsigned group = table->entries[class] = group_of_class(narrowing, have, u, class);
+
+		if (!group)
+			continue;
+		struct port_set old = group_table_ports(table, group);
+		struct port_set kept = goal_ports(narrowing, u, class);
+
+		port_set_intersect(&kept, &old);
+		keep(narrowing, u, class, &kept);
+		if (!graph_target(graph, class_first_lid(narrowing->classes, class)))
+			continue;
+		for (unsigned w = 0; w < PORT_SET_WORDS; w++)
+			removed.word[w] |= old.word[w] & ~kept.word[w];
+	}
+	for (port_id c = vertex->first; c < vertex->end; c++)
+		if (graph->to[c] < graph->count)
+			port_set_add(&live, graph->number[c]);
+	narrowing->is_wounded[u] = !port_set_covers(&live, &removed);
+	port_set_intersect(&removed, &live);
+	narrowing->removes |= !port_set_is_empty(&removed);
+}
+
+struct narrowing *narrowing_new(const struct graph *graph, const struct classes *classes,
+				const struct routes *have, const struct routes *goal)
+{
+	struct narrowing *narrowing = g_new(struct narrowing, 1);
+	unsigned words = graph->radix / 64 + 1;
+
+	*narrowing = (struct narrowing){
+		graph,
+		classes,
+		goal,
+		classes_new_groups(classes, goal->node_count),
+		words,
+		g_new0(uint64_t, (size_t)graph->count * classes->count * words + 1),
+		.is_wounded = g_new0(bool, graph->count + 1),
+	};
+	for (uint32_t u = 0; u < graph->count; u++)
+		read_switch(narrowing, have, u);
+	return narrowing;
+}
+
+void narrowing_free(struct narrowing *narrowing)
+{
+	shared_release(narrowing->old);
+	g_free(narrowing->kept);
+	g_free(narrowing->is_wounded);
+	g_free(narrowing);
+}
+
+void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	keep(narrowing, u, class, &(struct port_set){ 0 });
+}
+
+void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	const struct graph *graph = narrowing->graph;
+
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++) {
+		unsigned port = graph->far_number[c];
+
+		if (graph->to[c] < graph->count)
+			kept_at(narrowing, graph->to[c], class)[port / 64] &=
+				~(UINT64_C(1) << port % 64);
+	}
+}
+
+void narrowing_drop_all(struct narrowing *narrowing)
+{
+	memset(narrowing->kept, 0,
+	       (size_t)narrowing->graph->count * narrowing->classes->count * narrowing->words *
+		       sizeof(uint64_t));
+}
+
+void narrowing_fill(struct narrowing *narrowing, const struct routes *have)
+{
+	g_autofree const uint8_t **rows = graph_rows(narrowing->graph, have);
+
+	for (uint32_t u = 0; u < narrowing->graph->count; u++) {
+		for (unsigned class = 1; class < narrowing->classes->count; class ++) {
+			bool is_blank = true;
+
+			for_each_lid_of(narrowing->classes, class, lid)
+				if (!(is_blank = rows[u][*lid] == NO_ROUTE))
+					break;
+			if (!is_blank || group_of_class(narrowing, have, u, class))
+				continue;
+			struct port_set ports = goal_ports(narrowing, u, class);
+
+			keep(narrowing, u, class, &ports);
+		}
+	}
+}
+
+/* One switch's groups, by number. */
+struct seat {
+	struct port_set ports;
+	bool is_used; /* by an old entry */
+	bool is_claimed; /* `ports` is what its old and new entries may all keep */
+};
+
+static struct port_set kept_ports(const struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	struct group_table kept = { .words = narrowing->words,
+				    .ports = kept_at(narrowing, u, class) };
+
+	return group_table_ports(&kept, 0);
+}
+
+/* A group in use shrinks to suit the entries that stay with it, and a free one is filled for those
+ * that come. */
+static void edit_groups(const struct narrowing *narrowing, uint32_t u, struct group_table *table,
+			const uint16_t *wanted, struct seat *seats)
+{
+	memset(seats, 0, (table->top + 1) * sizeof(*seats));
+	for (unsigned class = 1; class < narrowing->classes->count; class ++)
+		seats[MIN(table->entries[class], table->top + 1)].is_used = true;
+	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
+		struct seat *seat = &seats[wanted[class]];
+		struct port_set kept = kept_ports(narrowing, u, class);
+
+		if (port_set_is_empty(&kept) ||
+		    (seat->is_used && table->entries[class] != wanted[class]))
+			continue;
+		if (seat->is_claimed)
+			port_set_intersect(&kept, &seat->ports);
+		if (!port_set_is_empty(&kept))
+			*seat = (struct seat){ kept, seat->is_used, true };
+	}
+	for (unsigned group = 1; group <= table->top; group++)
+		if (seats[group].is_claimed)
+			group_table_put(table, group, &seats[group].ports);
+}
+
+/* Returns whether some entry has less than the goal gives it. */
+static bool edit_entries(const struct narrowing *narrowing, uint32_t u, struct group_table *table,
+			 const uint16_t *wanted)
+{
+	node_id node = narrowing->graph->vertex[u].node;
+	bool is_short = false;
+
+	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
+		if (!wanted[class])
+			continue;
+		struct port_set ports = group_table_ports(table, wanted[class]);
+		struct port_set kept = kept_ports(narrowing, u, class);
+		struct port_set all = routes_group(narrowing->goal, node, wanted[class]);
+
+		if (!port_set_is_empty(&ports) && port_set_covers(&kept, &ports))
+			table->entries[class] = wanted[class];
+		is_short |= !table->entries[class] || !port_set_equals(&ports, &all);
+	}
+	return is_short;
+}
+
+static bool are_equal(const struct group_table *a, const struct group_table *b)
+{
+	return a && a->top == b->top && a->words == b->words &&
+	       !memcmp(a->ports, b->ports, (a->top + 1UL) * a->words * sizeof(*a->ports)) &&
+	       !memcmp(a->entries, b->entries, a->entry_count * sizeof(*a->entries));
+}
+
+/* Takes over `table`. */
+static struct group_table *unless_as(struct group_table *before, struct group_table *table)
+{
+	if (!are_equal(before, table))
+		return table;
+	shared_release(table);
+	return shared_hold(before);
+}
+
+struct narrowed narrowing_result(const struct narrowing *narrowing)
+{
+	const struct classes *classes = narrowing->classes;
+	struct narrowed result = { classes_new_groups(classes, narrowing->goal->node_count),
+				   .narrow = classes_new_groups(classes,
+								narrowing->goal->node_count) };
+	g_autofree struct seat *seats = g_new(struct seat, GROUPS_MAX + 2);
+	g_autofree uint16_t *wanted = g_new0(uint16_t, classes->count);
+
+	for (uint32_t u = 0; u < narrowing->graph->count; u++) {
+		node_id node = narrowing->graph->vertex[u].node;
+		const struct group_table *goal = routes_group_table(narrowing->goal, node);
+		struct group_table *old = narrowing->old->table[node];
+
+		if (!old && !goal)
+			continue;
+		struct group_table *edited = table_like(narrowing, old, goal);
+
+		for (unsigned class = 1; class < classes->count; class ++) {
+			wanted[class] = group_of_class(narrowing, narrowing->goal, u, class);
+			edited->entries[class] = old ? old->entries[class] : NO_GROUP;
+		}
+		edit_groups(narrowing, u, edited, wanted, seats);
+		struct group_table *narrow = table_like(narrowing, edited, NULL);
+
+		result.is_short |= edit_entries(narrowing, u, narrow, wanted);
+		result.edited->table[node] = edited = unless_as(old, edited);
+		result.narrow->table[node] = unless_as(edited, narrow);
+	}
+	return result;
+}

@@ -1,0 +1,40 @@
+/*
+ * narrowing: the choices that switches keep on the way from one set of groups to another.
+ *
+ * At most, those are what the old group and the new one have in common. Any part of safe choices is
+ * safe, so narrowing needs no order, and where numbers are short it keeps less.
+ */
+#pragma once
+
+#include "sm/route/adaptive/classes.h"
+
+struct narrowing {
+	const struct graph *graph;
+	const struct classes *classes;
+	const struct routes *goal;
+	struct port_groups *old; /* by those classes */
+	unsigned words;
+	uint64_t *kept; /* by switch and class */
+	bool *is_wounded; /* by switch: a group holds a port that has lost its cable */
+	bool removes; /* a choice that packets may be taking */
+};
+
+struct narrowing *narrowing_new(const struct graph *graph, const struct classes *classes,
+				const struct routes *have, const struct routes *goal);
+void narrowing_free(struct narrowing *narrowing);
+
+void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class);
+/* No neighbour's group leads to the switch any more. */
+void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class);
+void narrowing_drop_all(struct narrowing *narrowing);
+/* Entries that are blank in `have` take the goal's groups at once. */
+void narrowing_fill(struct narrowing *narrowing, const struct routes *have);
+
+/* Each of these shares the tables that are as in the one before. Release both. */
+struct narrowed {
+	struct port_groups *edited; /* the groups are narrow, but the entries are the old ones */
+	struct port_groups *narrow; /* each entry names the goal's group, or none */
+	bool is_short; /* of some of the goal's choices */
+};
+
+struct narrowed narrowing_result(const struct narrowing *narrowing);
