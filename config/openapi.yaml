@@ -10,6 +10,14 @@ security:
   - basic: []
 
 paths:
+  /:
+    get:
+      summary: The web page
+      responses:
+        "200":
+          description: One document, which calls this API
+          content: {text/html: {schema: {type: string}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1:
     get:
       summary: The daemon's version, and every route
@@ -87,7 +95,8 @@ paths:
     get:
       summary: The fabric
       parameters:
-        - {name: format, in: query, schema: {type: string, enum: [json, ibnetdiscover, dot, slurm, html], default: json}}
+        - {name: format, in: query, schema: {type: string, enum: [json, ibnetdiscover, dot, slurm, slurm-block, slurm-yaml, html], default: json}}
+        - {name: hosts, in: query, schema: {type: string}, description: "For Slurm's formats, the only hosts to list"}
       responses:
         "200":
           description: As `maism topology`
@@ -107,6 +116,17 @@ paths:
           content:
             application/json:
               schema: {type: object, required: [arrives, share_partition]}
+        default: *error
+  /api/v1/map:
+    get:
+      summary: What the web page draws. Its form may change with any release
+      parameters:
+        - {name: cabling, in: query, schema: *text, description: An earlier answer's `about.cabling`}
+        - {name: poll, in: query, schema: *text, description: An earlier answer's `about.poll`}
+      responses:
+        "200":
+          description: Without the parts that have not changed since that answer
+          content: {application/json: {schema: {type: object, required: [about]}}}
         default: *error
   /api/v1/top:
     get:

@@ -29,7 +29,7 @@ $(eval $(call unit_variant,tsan,$(TSAN_FLAGS)))
 unit: $(UNIT_SOURCES:%.c=run/asan/%) $(patsubst %.c,run/tsan/%,$(filter %_threads.c,$(UNIT_SOURCES))) ## Run the Check suites under the sanitizers
 
 system: all ## Run the built program against stock tools
-	$(PYTHON) -B -m pytest -q -p no:cacheprovider -n $(JOBS) tests/system $(if $(ONLY),-k '$(ONLY)')
+	$(PYTHON) -B -m pytest -q -p no:cacheprovider -n $(JOBS) --dist loadgroup tests/system $(if $(ONLY),-k '$(ONLY)')
 
 test: ## Run every test
 	@$(MAKE) unit

@@ -81,6 +81,18 @@ static void admit(struct http_request *request, const struct api_user *user)
 	}
 }
 
+/*
+ * Asked for a password, a browser would hold up the web page's call and try the old one again and
+ * again. A scheme that it does not know lets the page see the refusal, and stop.
+ */
+static const char *challenge_for(const struct http_request *request, enum login_verdict verdict)
+{
+	return verdict == LOGIN_WRONG && g_strcmp0(request->fetch_site, "same-origin") == 0 &&
+			       strcmp(request->target, API_PAGE_PATH) != 0 ?
+		       "WWW-Authenticate: Reload realm=\"maism\"" :
+		       "WWW-Authenticate: Basic realm=\"maism\", charset=\"UTF-8\"";
+}
+
 /* False if it has to be hashed. */
 static bool log_in(struct api *api, struct attempt *attempt, bool may_hash)
 {
@@ -105,7 +117,7 @@ static bool log_in(struct api *api, struct attempt *attempt, bool may_hash)
 	else if (verdict != LOGIN_UNPROVEN)
 		reply_refusal(request, MHD_HTTP_UNAUTHORIZED,
 			      "give the name and password of one of the api_users in the keys file",
-			      "WWW-Authenticate: Basic realm=\"maism\", charset=\"UTF-8\"");
+			      challenge_for(request, verdict));
 	shared_release(login.policy);
 	return verdict != LOGIN_UNPROVEN;
 }

@@ -230,7 +230,7 @@ static char *path_of(const char *target)
 
 	if (g_str_has_prefix(path->str, UFM_BY_TOKEN))
 		g_string_replace(path, UFM_BY_TOKEN, UFM, 1);
-	if (g_str_has_suffix(path->str, "/"))
+	if (path->len > 1 && g_str_has_suffix(path->str, "/"))
 		g_string_truncate(path, path->len - 1);
 	return g_string_free(path, false);
 }

@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 
 #include "sm/core/json.h"
+#include "sm/page/page.h"
 
 #define JSON_TYPE "application/json"
 
@@ -63,6 +64,13 @@ static void log_order(const struct reply *reply)
 	journal_audit(reply->journal, "api_order", text);
 }
 
+static void send_page(struct http_request *request)
+{
+	g_autofree char *header = page_policy_header();
+
+	call_answer(request, MHD_HTTP_OK, "text/html; charset=utf-8", page_text(NULL), header);
+}
+
 /* To UFM's clients every status from 200 to 299 means that it is in force. */
 static void send_result(const struct reply *reply, json_t *result)
 {
@@ -92,6 +100,8 @@ static void finish(void *context, json_t *answer)
 
 	if (json_object_get(answer, "error"))
 		send_json(reply->request, status_of(json_text_at(answer, "reason")), answer, NULL);
+	else if (strcmp(reply->route->path, API_PAGE_PATH) == 0)
+		send_page(reply->request);
 	else
 		send_result(reply, json_object_get(answer, "result"));
 	json_decref(answer);

@@ -1,4 +1,4 @@
-/* The routes under /api/v1. */
+/* The web page, and the routes under /api/v1. */
 #include "sm/api/routes.h"
 
 #include <errno.h>
@@ -66,8 +66,10 @@ static json_t *bare_text(json_t *result, const json_t *arguments G_GNUC_UNUSED)
 
 /* `export` has no route: no call shows an M_Key. */
 const struct api_route own_routes[] = {
+	{ "GET", .path = API_PAGE_PATH },
 	{ "GET", V1, .present = list_routes },
 	{ "GET", V1 "/status", .command = "status" },
+	{ "GET", V1 "/map", "map", "cabling:s poll:s", NULL, default_format, bare_text },
 	{ "GET", V1 "/leader", .command = "leader" },
 	{ "GET", V1 "/events", "events", .parameters = "after:i after_copied:i since:i limit:i" },
 	{ "GET", V1 "/policy", .command = "policy" },

@@ -11,6 +11,8 @@
 
 enum { API_NESTING_MAX = 8 };
 
+#define API_PAGE_PATH "/" /* the one route whose answer is the web page */
+
 struct api_route {
 	const char *method;
 	const char *path; /* a "{name}" is a parameter */

@@ -131,6 +131,7 @@ static int show_file(const struct request *request, struct error *err)
 
 	request->format->write(&(struct view){ .fabric = fabric,
 					       .planned_load = loads,
+					       .source = request->topology,
 					       .hosts = (const char **)request->hosts },
 			       stdout);
 	shared_release(fabric);

@@ -10,6 +10,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
 #include "sm/view/figures.h"
+#include "sm/view/map.h"
 #include "sm/view/trace_servers.h"
 
 enum { LEAF_FRACTION = 4 }; /* a leaf has over a quarter as many hosts as the fullest switch */
@@ -104,12 +105,33 @@ uint32_t *view_levels(const struct fabric *fabric)
 	return levels;
 }
 
-static json_t *answer_topology(const struct snapshot *snapshot, const struct readings *readings,
-			       const json_t *arguments, struct error *err)
+static json_t *as_text(const struct view *view, void (*write)(const struct view *, FILE *),
+		       struct error *err)
 {
-	const struct view_format *format = view_format_find(json_text_at(arguments, "format"));
 	char *text = NULL;
 	size_t size = 0;
+	FILE *out = open_memstream(&text, &size);
+
+	if (out)
+		write(view, out);
+
+	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;
+
+	if (!result)
+		error_set(err, -ENOMEM, "the daemon has no memory for the topology");
+	free(text);
+	return result;
+}
+
+static json_t *answer_map(struct view *view, const json_t *arguments, struct error *err)
+{
+	view->known = arguments;
+	return as_text(view, map_write, err);
+}
+
+static json_t *answer_topology(struct view *view, const json_t *arguments, struct error *err)
+{
+	const struct view_format *format = view_format_find(json_text_at(arguments, "format"));
 
 	if (!format) {
 		error_set(err, -EINVAL, "the format is one of " VIEW_FORMAT_NAMES);
@@ -120,38 +142,31 @@ static json_t *answer_topology(const struct snapshot *snapshot, const struct rea
 	if (json_object_get(arguments, "hosts") &&
 	    !(hosts = view_parse_hosts(format, json_text_at(arguments, "hosts"), err)))
 		return NULL;
-	FILE *out = open_memstream(&text, &size);
-
-	if (out)
-		format->write(&(struct view){ snapshot->fabric, readings, NULL, &snapshot->vports,
-					      (const char **)hosts },
-			      out);
-
-	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;
-
-	if (!result)
-		error_set(err, -ENOMEM, "the daemon has no memory for the topology");
-	free(text);
-	return result;
+	view->hosts = (const char **)hosts;
+	return as_text(view, format->write, err);
 }
 
-static json_t *answer_trace(const struct snapshot *snapshot, const struct readings *readings,
-			    const json_t *arguments, struct error *err)
+static json_t *answer_trace(struct view *view, const json_t *arguments, struct error *err)
 {
-	return trace_servers(snapshot, readings, json_text_at(arguments, "from"),
+	return trace_servers(view->snapshot, view->readings, json_text_at(arguments, "from"),
 			     json_text_at(arguments, "to"), err);
 }
 
 static void serve(struct subnet *subnet, struct control_call *call,
-		  json_t *(*answer)(const struct snapshot *, const struct readings *,
-				    const json_t *, struct error *))
+		  json_t *(*answer)(struct view *, const json_t *, struct error *))
 {
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
 	const struct readings *readings = slot_hold(&subnet->counters);
 	struct error err = { "the daemon has not seen the fabric yet; `maism status` says why" };
-	json_t *result =
-		snapshot ? answer(snapshot, readings, control_arguments(call), &err) : NULL;
+	json_t *result = NULL;
 
+	if (snapshot)
+		result = answer(&(struct view){ .fabric = snapshot->fabric,
+						.readings = readings,
+						.vports = &snapshot->vports,
+						.subnet = subnet,
+						.snapshot = snapshot },
+				control_arguments(call), &err);
 	shared_release(readings);
 	shared_release(snapshot);
 	if (result)
@@ -166,6 +181,11 @@ static void run_topology(struct subnet *subnet, void *state G_GNUC_UNUSED,
 	serve(subnet, call, answer_topology);
 }
 
+static void run_map(struct subnet *subnet, void *state G_GNUC_UNUSED, struct control_call *call)
+{
+	serve(subnet, call, answer_map);
+}
+
 static void run_trace(struct subnet *subnet, void *state G_GNUC_UNUSED, struct control_call *call)
 {
 	serve(subnet, call, answer_trace);
@@ -173,6 +193,7 @@ static void run_trace(struct subnet *subnet, void *state G_GNUC_UNUSED, struct c
 
 const struct control_command view_commands[] = {
 	{ .name = "topology", .run = run_topology },
+	{ .name = "map", .run = run_map },
 	{ .name = "trace", .run = run_trace },
 	{ 0 },
 };

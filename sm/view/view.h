@@ -11,6 +11,7 @@
 #include "sm/core/control.h"
 
 struct readings;
+struct snapshot;
 struct vports;
 
 struct view {
@@ -21,6 +22,11 @@ struct view {
 	const float *planned_load;
 	const struct vports *vports; /* may be NULL */
 	const char *const *hosts; /* the only ones that Slurm is told of; NULL for all */
+	/* Whose fabric it is: a daemon's, with these two, or else that of a file or a generator. */
+	struct subnet *subnet;
+	const struct snapshot *snapshot;
+	const char *source;
+	const json_t *known; /* NULL, or the "cabling" and "poll" of a map that the reader has */
 };
 
 struct view_format {
@@ -52,5 +58,5 @@ uint32_t *view_levels(const struct fabric *fabric);
 /* "adapter", "switch", "router" or "aggregation_node". */
 const char *view_node_type(const struct node *node);
 
-/* "topology" and "trace". They read only what is published. */
+/* "topology", "map" and "trace". They read only what is published. */
 extern const struct control_command view_commands[];

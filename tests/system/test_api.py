@@ -63,7 +63,8 @@ def call_as_described(served, method, path, expected=200, **given):
     response = operation["responses"].get(str(status), operation["responses"]["default"])
     if "$ref" in response:
         response = SPEC["components"]["responses"][response["$ref"].split("/")[-1]]
-    schema = response["content"]["text/plain" if isinstance(body, str) else "application/json"]
+    text_type = "text/html" if path == "/" else "text/plain"
+    schema = response["content"][text_type if isinstance(body, str) else "application/json"]
     jsonschema.validate(body, schema["schema"] | {"components": SPEC["components"]})
     return (method, path) if status == 200 else None
 
@@ -83,7 +84,8 @@ def test_the_openapi_file_describes_every_route_and_answer(fabric):
     one, members = "/api/v1/partitions/{partition}", "/api/v1/partitions/{partition}/members"
     calls = [("GET", f"/api/v1{view}", {}) for view in (
         "", "/status", "/leader", "/events", "/policy", "/topology", "/top", "/findings",
-        "/metrics")] + [
+        "/metrics", "/map")] + [
+        ("GET", "/", {}),
         ("GET", "/api/v1/topology", {"format": "dot"}),
         ("GET", "/api/v1/trace", {"from": "node00001", "to": "node00006"}),
         ("GET", "/api/v1/history", {"port": "leaf0[1]"}),

@@ -1,83 +1,324 @@
-"""The HTML view, in headless Chromium."""
-import html
-import json
-import os
+"""The web page, saved and live, in Chromium. One browser serves all these tests."""
 import re
+import signal
+import time
+from collections import defaultdict
 
-from system.rig import MAISM, capture
+import pytest
+from selenium.webdriver import Keys
 
-# Runs after the page's own script, and leaves what it saw in the title.
-PROBE = """<script>
-const seen = {};
-const panel = () => document.getElementById("panel").innerText;
-const type = text => {
-  const box = document.getElementById("search");
-  box.value = text;
-  box.dispatchEvent(new Event("input"));
-  draw();
-  return panel();
-};
-const painted = () => new Set(new Uint32Array(
-  pen.getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size;
-const pointAt = ({ box }) => {
-  const frame = canvas.getBoundingClientRect();
-  return { clientX: frame.x + box.x, clientY: frame.y + box.y, cancelable: true };
-};
-%s
-document.title = JSON.stringify(seen);
-</script>"""
+from system.apirig import VIEWER, Served, basic, user_line
+from system.browser import PHONE, Browser
+from system.rig import MAISM, capture, eventually
+from system.simrig import Simulator
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>&amp;@SAVED@"
+ZONED = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d GMT\+5:30"
+FAST_POLLS = "pm: {interval: 1s}\n"
+SITE = f"""
+switchguid=0xb8cef603000a1b2c
+Switch 8 "S-b8cef603000a1b2c" # "MF0;Rack7-Leaf:MQM8700/U1" base port 0 lid 17 lmc 0
+[1] "H-0002c90300000010"[1](2c90300000011) # "gpu01 mlx5_0" lid 420 4xHDR
+[2] "H-0002c90300000020"[1](2c90300000021) # "gpu01 mlx5_1" lid 424 4xHDR
+[3] "H-0002c90300000030"[1](2c90300000031) # "gpu02 mlx5_0" lid 428 4xHDR
+[7] "S-b8cef603000a1b3c"[5] # "{HOSTILE}" lid 18 4xHDR
+
+switchguid=0xb8cef603000a1b3c
+Switch 8 "S-b8cef603000a1b3c" # "{HOSTILE}" base port 0 lid 18 lmc 0
+[5] "S-b8cef603000a1b2c"[7] # "MF0;Rack7-Leaf:MQM8700/U1" lid 17 4xHDR
+""" + "".join(f"""
+caguid=0x2c903000000{n}0
+Ca 1 "H-0002c903000000{n}0" # "{name}"
+[1](2c903000000{n}1) "S-b8cef603000a1b2c"[{n}] # lid {416 + 4 * n} lmc 2 "leaf" lid 17 4xHDR
+""" for n, name in enumerate(("gpu01 mlx5_0", "gpu01 mlx5_1", "gpu02 mlx5_0"), 1))
 
 
-def browse(folder, topology, steps):
-    page = capture(MAISM, "topology", topology, "--format", "html").stdout
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    complaints = chromium.complaints()
+    chromium.driver.get("about:blank")
+    assert not complaints
+
+
+def saved(folder, page):
     assert not re.search(r"https?:|src=\"|@import", page)
-    (folder / "page.html").write_text(page + PROBE % steps)
-    done = capture("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-                   "--disable-background-networking", "--disable-component-update",
-                   "--disable-sync", "--enable-logging=stderr", "--window-size=1400,800",
-                   *(["--no-sandbox"] if os.geteuid() == 0 else []),
-                   f"--user-data-dir={folder}/profile", "--dump-dom",
-                   (folder / "page.html").as_uri())
-    assert not re.search(r"CONSOLE.*page\.html", done.stderr), done.stderr
-    return json.loads(html.unescape(re.search("<title>(.*?)</title>", done.stdout)[1]))
+    (folder / "page.html").write_text(page)
+    return (folder / "page.html").as_uri()
 
 
-def test_page_is_usable_with_ten_thousand_hosts(folder):
-    seen = browse(folder, "fattree3:36", """
-      seen.summary = document.getElementById("summary").innerText;
-      seen.overview = panel();
-      seen.colours = painted();
-      seen.many = type("leaf35-");
-      seen.one = type("NODE11000");
-      seen.centred = Math.abs(view.selected.box.x - view.width / 2) < 50;
-      canvas.dispatchEvent(new PointerEvent("pointerup", pointAt(view.selected.home)));
-      seen.clicked = panel();
-      const zoom = view.zoom;
-      canvas.dispatchEvent(new WheelEvent("wheel", { ...pointAt(view.selected), deltaY: 300 }));
-      seen.zoomed_out = view.zoom < zoom;
-      seen.by_guid = type("0x0002c90300000010");
-      document.querySelector("#modes button:last-child").click();
-      seen.legend = document.getElementById("legend").innerText;
-      seen.elements = document.querySelectorAll("*").length;""")
-    assert seen["summary"] == "1,620 switches · 11,664 hosts · 34,992 cables"
-    assert "Level 3: 324 switches" in seen["overview"] and seen["colours"] > 50
-    assert seen["many"].startswith("18 found")
-    assert seen["one"].startswith("node11000 mlx5_0") and seen["centred"] and seen["zoomed_out"]
-    assert seen["clicked"].startswith("leaf33-17") and seen["by_guid"].startswith("leaf0-0")
-    assert "4xEDR" in seen["legend"] and seen["elements"] < 500
+def drawn(folder, topology):
+    if "\n" in topology:
+        (folder / "site.topo").write_text(topology)
+        topology = folder / "site.topo"
+    return saved(folder, capture(MAISM, "topology", topology, "--format", "html", check=True).stdout)
 
 
-def test_page_shows_markup_as_text(folder):
-    name = "</script><img src=x onerror=alert(1)><!--<script>&amp;"
-    topology = folder / "odd.net"
-    topology.write_text(f'Switch 4 "{name}"\n[1] "a"[1]\n[2] "{name}"[3]\n[3] "{name}"[2]\n'
-                        f'Hca 1 "a"\n[1] "{name}"[1]\nSwitch 4 "alone"\n'
-                        'Hca 1 "b"\n[1] "c"[1]\nHca 1 "c"\n[1] "b"[1]\n')
-    seen = browse(folder, topology, """
-      seen.found = type("onerror");
-      canvas.dispatchEvent(new PointerEvent("pointermove", pointAt(view.selected)));
-      seen.tip = document.getElementById("tip").textContent;
-      seen.pair = type("0x0000000000100004");
-      seen.images = document.images.length;""")
-    assert seen["found"].startswith(name) and seen["tip"].startswith(name)
-    assert "b[1]" in seen["pair"] and seen["images"] == 0
+def url_of(served):
+    return f"http://{VIEWER}@127.0.0.1:{served.port}/"
+
+
+def title(browser):
+    return browser.text("h2")
+
+
+def look_for(browser, text):
+    """As if it were pasted."""
+    browser.script("const box = document.getElementById('search'); box.focus(); box.select()")
+    browser.devtools("Input.insertText", text=text)
+    return title(browser)
+
+
+def names_by_place(browser, key):
+    names = defaultdict(list)
+    for patch in browser.switches():
+        names[key(patch)].append(browser.tip_at(patch.middle).split("\n")[0])
+    return list(names.values())
+
+
+def test_keys_reach_everything(browser, folder):
+    browser.open(drawn(folder, "fattree2:8"))
+    browser.press(Keys.TAB, Keys.TAB, "leaf")
+    assert browser.focused() == "search" and title(browser) == "8 found"
+    browser.press(Keys.ARROW_DOWN, Keys.TAB, Keys.ENTER)
+    assert title(browser) == "leaf1"
+    browser.press(Keys.TAB * 5, Keys.ENTER)
+    assert title(browser) == "leaf1[5] ↔ spine0[2]"
+    browser.press(Keys.TAB, Keys.TAB, Keys.ENTER)
+    assert title(browser) == "spine0"
+    browser.press("/", "node00009", Keys.ENTER)
+    assert title(browser) == "node00009 mlx5_0"
+    browser.press(Keys.ESCAPE)
+    assert title(browser) == "Overview" and len(browser.switches()) == 12
+
+    eventually(lambda: browser.press(Keys.TAB) or browser.focused() == "canvas", "the map", step=0)
+    browser.press("++")
+    middle = names_by_place(browser, lambda patch: patch.top)[1]
+    browser.press(Keys.ARROW_LEFT * 3)
+    assert len(middle) < 8 and "leaf0" not in middle
+    assert "leaf0" in names_by_place(browser, lambda patch: patch.top)[1]
+    browser.press("0")
+    assert len(browser.switches()) == 12
+
+
+def test_search_takes_any_spelling(browser, folder):
+    browser.open(drawn(folder, SITE))
+    cable = f"Rack7-Leaf[7] ↔ {HOSTILE}[5]"
+    spellings = {
+        "Rack7-Leaf": ["rack7-leaf", " MF0;Rack7-Leaf:MQM8700/U1 ", "17", "0x11", "LID 0x0011",
+                       "S-b8cef603000a1b2c", "0XB8CEF603000A1B2C", "b8:ce:f6:03:00:0a:1b:2c",
+                       "b8-ce-f6-3-0-a-1b-2c", "b8ce f603 000a 1b2c", "0a1b2c",
+                       str(0xb8cef603000a1b2c), "Rack7-Leaf (0xb8cef603000a1b2c)"],
+        "gpu01 mlx5_1": ["gpu01   MLX5_1", "mlx5_1 gpu01", "426", "0x1a8", "2c90300000021",
+                         "0002:c903:0000:0021", "2:c903:0:21", "fe80::2:c903:0:21",
+                         "fe80:0000:0000:0000:0002:c903:0000:0021", "GID: FE80 :: 2:C903:0:21",
+                         "0xfe80000000000000 : 0x0002c90300000021",
+                         "0xfe800000000000000002c90300000021",
+                         "80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:00:00:21"],
+        cable: ["rack7-leaf[7]", "Rack7-Leaf [ 7 ]", "rack7-leaf:7", "rack7-leaf/7",
+                "rack7-leaf port 7", "rack7-leaf 7", "0xb8cef603000a1b2c[7]", "17[7]",
+                "MF0;Rack7-Leaf:MQM8700/U1[7] <-> other[5]"],
+        "Rack7-Leaf[8]": ["rack7-leaf[8]"],
+        HOSTILE: ["onerror"],
+        "2 found": ["gpu01"],
+        "3 found": ["gpu[01-02]", "gpu01, gpu02"],
+        "Nothing found": ["gpu[03-99999999999]", "fe80::2:c903:0:99", "((([", "432"],
+    }
+    assert {text: found for wanted, texts in spellings.items() for text in texts
+            if (found := look_for(browser, text)) != wanted} == {}
+
+
+def test_names_stay_text_and_the_page_says_what_it_shows(browser, folder):
+    browser.open(drawn(folder, SITE))
+    assert re.search(f"InfiniBand fabric site.topo\n.*{ZONED}", browser.text("#identity"))
+    assert names_by_place(browser, lambda patch: patch.top) == [[HOSTILE], ["Rack7-Leaf"]]
+    browser.click(browser.switches()[0].middle)
+    assert title(browser) == HOSTILE and browser.script("return document.images.length") == 0
+
+    browser.open(drawn(folder, 'Switch 4 "s"\n[1] "a"[1]\n[2] "s"[3]\n[3] "s"[2]\nHca 1 "a"\n'
+                       '[1] "s"[1]\nSwitch 4 "alone"\nHca 1 "b"\n[1] "c"[1]\nHca 1 "c"\n'
+                       '[1] "b"[1]\n'))
+    assert [look_for(browser, port) for port in ("s[3]", "b[1]")] == ["s[3] ↔ s[2]", "b[1] ↔ c[1]"]
+    browser.settle()
+
+
+def test_following_a_port_and_going_back(browser, folder):
+    def scroll():
+        return browser.script("return document.getElementById('panel').scrollTop")
+
+    browser.open(drawn(folder, "fattree3:8") + "#colour=Speed", (1400, 400))
+    look_for(browser, "leaf5-1")
+    assert sorted(sum(names_by_place(browser, lambda patch: 0), [])) == [
+        "leaf5-1", "spine5-0", "spine5-1", "spine5-2", "spine5-3"]
+    browser.mouse("mouseWheel", (900, 200), deltaX=0, deltaY=100)
+    browser.script("document.getElementById('panel').scrollTop = 1000")
+    before = browser.switches(), scroll()
+    browser.follow("spine5-3[")
+    assert title(browser).startswith("leaf5-1[8] ↔ spine5-3") and before[1] and not scroll()
+    browser.follow("spine5-3[")
+    assert title(browser) == "spine5-3" and len(browser.switches()) == 9
+
+    browser.driver.back()
+    browser.driver.back()
+    assert title(browser) == "leaf5-1" and (browser.switches(), scroll()) == before
+    browser.driver.refresh()
+    assert title(browser) == "leaf5-1" and (browser.switches(), scroll()) == before
+    assert browser.text("#legend").startswith("Speed")
+    assert browser.find("#search").get_property("value") == "leaf5-1"
+
+
+def test_a_torus_is_a_grid_and_a_dragonfly_has_groups(browser, folder):
+    browser.open(drawn(folder, "torus:4x5:1,shuffle"))
+    assert names_by_place(browser, lambda patch: patch.top) == [
+        [f"sw{row}-{column}" for column in range(5)] for row in range(4)]
+
+    browser.open(drawn(folder, "dragonfly:4:1:1"))
+    places = {browser.tip_at(patch.middle).split("\n")[0]: complex(*patch.middle)
+              for patch in browser.switches()}
+    assert len(places) == 20
+    for name, place in places.items():
+        nearest = sorted(places, key=lambda other: abs(places[other] - place))[:3]
+        assert {other[:2] for other in nearest} == {name[:2]}
+
+
+def test_a_phone_zooms_and_taps(browser, folder):
+    browser.open(drawn(folder, "fattree2:8"), PHONE)
+    assert browser.script("return document.documentElement.scrollWidth") == PHONE[0]
+    _, y = browser.switches()[5].middle
+    browser.touch(*([(195 - gap, y), (195 + gap, y)] for gap in (30, 50, 70, 90)))
+    zoomed = browser.switches()
+    assert len(zoomed) < 7 and title(browser) == "Overview"
+    browser.touch([(100, y)], [(150, y)], [(250, y)])
+    assert browser.switches() != zoomed
+    browser.touch([browser.switches()[-2].middle])
+    assert title(browser).startswith("leaf")
+    browser.find("#fit").click()
+    browser.follow("Overview")
+    assert len(browser.switches()) == 12
+
+
+def test_the_page_is_behind_the_login_and_a_strict_policy(folder):
+    with Simulator("fattree2:4", folder) as fabric:
+        served = Served(fabric, policy="pm: {enabled: false}\n")
+        connection = served.connect()
+        connection.request("GET", "/", headers=basic(VIEWER))
+        answer = connection.getresponse()
+        policy = answer.getheader("Content-Security-Policy")
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert not re.search(r"unsafe|\*|http", policy) and b"leaf0" not in answer.read()
+
+        about = served.call("GET", "/api/v1/map")[1]["about"]
+        again = f"/api/v1/map?cabling={about['cabling']}&poll={about['poll']}"
+        assert list(served.call("GET", again)[1]) == ["about"]
+        fabric.ctl("cut", "leaf0[3]")
+        eventually(lambda: "fabric" in served.call("GET", again)[1], "the new cabling")
+
+
+def test_faults_show_as_they_happen(browser, folder):
+    with Simulator("fattree2:8", folder) as fabric:
+        fabric.ctl("rename", "spine3", HOSTILE)
+        served = Served(fabric, policy=FAST_POLLS)
+        browser.open(url_of(served))
+        browser.await_text("Live, as of", "#identity")
+        assert "fabric of node00000 mlx5_0" in browser.text("#identity")
+        assert title(browser) == "No open problems" and not browser.patches("error")
+
+        fabric.ctl("grow-counter", "leaf1[8]", "symbol_errors", 1000)
+        browser.await_text("symbol errors")
+        browser.click(max(browser.patches("error"), key=lambda it: it.bottom - it.top).middle)
+        assert title(browser) == f"leaf1[8] ↔ {HOSTILE}[2]"
+        browser.follow("6 hours")
+        browser.await_text("HISTORY")
+
+        browser.follow("Overview")
+        look_for(browser, "leaf")
+        fabric.ctl("cut", "leaf2[5]")
+        fabric.ctl("cut", "node00013")
+        fabric.ctl("power", "leaf7", "off")
+        assert served.command("drain", "spine1").returncode == 0
+        browser.await_text("out of reach")
+        assert browser.focused() == "search"
+        browser.follow("Overview")
+        for text in "switch spine1 is drained", "leaf2[5] ↔ spine0[3]\nno link", "node00013":
+            browser.await_text(text)
+        dead = max(browser.patches("error"), key=lambda it: it.right - it.left)
+        drained = max(browser.patches("held"), key=lambda it: it.right - it.left)
+        assert browser.tip_at(dead.middle).startswith("leaf7\nout of reach")
+        assert abs(dead.top - browser.switches()[-1].top) < 3
+        assert browser.tip_at(drained.middle).startswith("spine1\ndrained")
+        browser.follow("the cable ")
+        assert "It has no link" in browser.text() and "maism ack" in browser.text()
+
+        page = served.command("topology", "--format", "html").stdout
+        fabric.ctl("restore", "leaf2[5]")
+        eventually(lambda: "It has no link" not in browser.text(), "the cable's return", step=0.3)
+        browser.open(saved(folder, page))
+        assert re.search(f"Saved at {ZONED}", browser.text("#identity"))
+        assert all(text in browser.text() for text in ("leaf7 is out of reach", "spine1 is drained"))
+
+
+def test_paths_tenants_and_events(browser, folder):
+    with Simulator("fattree2:4", folder) as fabric:
+        fabric.ctl("rename", "spine1", HOSTILE)
+        served = Served(fabric, policy=FAST_POLLS)
+        members = {"name": "red", "members": ["node0000[1-2]", "absent"]}
+        assert served.call("POST", "/api/v1/partitions", members)[0] == 200
+        fabric.ctl("cut", "leaf3[4]")
+        browser.open(url_of(served))
+        browser.await_text("Live", "#identity")
+
+        browser.follow("Path")
+        browser.find("[name=from]").click()
+        browser.press("node00001", Keys.TAB, "nobody", Keys.ENTER)
+        browser.await_text('"nobody"')
+        browser.find("[name=to]").clear()
+        browser.find("[name=to]").send_keys("node00004", Keys.ENTER)
+        browser.await_text("Packets arrive after 4 cables")
+        assert len(browser.switches()) == 3
+
+        browser.follow("Tenants")
+        browser.await_text("3 members")
+        browser.follow("red")
+        browser.await_text("not on the fabric")
+        browser.follow("node00002")
+        assert title(browser) == "node00002 mlx5_0"
+
+        browser.follow("Events")
+        browser.await_text("the fabric is up")
+        assert re.search(ZONED, browser.text())
+        browser.find("[name=filter]").send_keys("link down", Keys.ENTER)
+        browser.await_text(HOSTILE)
+        assert "the fabric is up" not in browser.text()
+        browser.follow("leaf3[4]")
+        assert "leaf3[4]" in title(browser) and browser.script("return document.images.length") == 0
+
+
+def test_the_page_says_when_it_cannot_be_trusted(browser, folder):
+    with Simulator("fattree2:4", folder) as fabric:
+        master = Served(fabric, 0, "--priority", 9, policy=FAST_POLLS)
+        standby = Served(fabric, 7, policy=FAST_POLLS)
+        browser.open(url_of(standby))
+        browser.await_text("a standby's view", "#notices")
+        assert "The master is node00000" in browser.text("#notices")
+        standby.process.send_signal(signal.SIGTERM)
+        browser.await_text("No contact", "#notices")
+        assert re.search(f"Not live since {ZONED}", browser.text("#identity"))
+        assert "when last heard" in title(browser)
+
+        browser.open(url_of(master))
+        browser.await_text("Live", "#identity")
+        assert not browser.text("#notices")
+        master.keys.write_text("api_users:\n" + user_line("reader:another-password", "viewer"))
+        assert master.command("reload").returncode == 0
+        browser.await_text("refuses your login", "#notices")
+        failures = master.command("events").stdout.count("has failed")
+        time.sleep(6)
+        assert master.command("events").stdout.count("has failed") == failures

@@ -33,7 +33,7 @@ def test_views_follow_the_live_fabric(folder):
         eventually(lambda: "symbol_errors 5000" in ask(fabric, "trace", "node00000", "node00007"),
                    "the errors to show")
         assert "no node is called" in ask(fabric, "trace", "node00000", "nobody", status=1)
-        assert '"load": "measured"' in ask(fabric, "topology", "--format", "html")
+        assert '"kind":"measured"' in ask(fabric, "topology", "--format", "html")
 
         (folder / "stock").write_text(fabric.run(1, "ibnetdiscover").stdout)
         assert "0 missing, 0 extra, 0 miswired" in ask(fabric, "topology", "--diff",

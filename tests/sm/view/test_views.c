@@ -47,7 +47,7 @@ START_TEST(a_hostile_description_stays_text)
 	g_autofree char *html = render(fabric, NULL, "html");
 	struct fabric *again = sample_fabric(records);
 	json_auto_t *parsed = json_loads(json, 0, NULL);
-	const char *data = strstr(html, "{\"load\"");
+	const char *data = strstr(html, "{\"status\"");
 	json_auto_t *embedded = json_loadb(data, strcspn(data, "<"), 0, NULL);
 
 	ck_assert_str_eq(again->nodes[0].description, cleaned);
@@ -55,9 +55,15 @@ START_TEST(a_hostile_description_stays_text)
 	ck_assert_uint_eq(port_of(again, 3, 0)->lid, port_of(fabric, 3, 0)->lid);
 	ck_assert_str_eq(json_text_at(json_array_get(json_object_get(parsed, "nodes"), 0), "name"),
 			 cleaned);
-	ck_assert_pstr_eq(json_string_value(json_array_get(
-				  json_array_get(json_object_get(embedded, "nodes"), 0), 0)),
-			  cleaned);
+	ck_assert_pstr_eq(
+		json_string_value(json_array_get(
+			json_array_get(
+				json_object_get(
+					json_object_get(json_object_get(embedded, "map"), "fabric"),
+					"nodes"),
+				0),
+			0)),
+		cleaned);
 	ck_assert_contains(
 		dot, "label=\"&#34;];&#60;/script&#62;&#60;!--&#38;lt;\\\\?[2J??,x=y\\\\\"];\n");
 	ck_assert_contains(slurm,
@@ -168,7 +174,8 @@ START_TEST(load_and_health_are_shown)
 
 	ck_assert_contains(json, "\"symbol_errors\": 77");
 	ck_assert_contains(dot, "[taillabel=2, headlabel=2, tooltip=\"4xEDR\", color=red]");
-	ck_assert(strstr(html, "[3,2,4,2,\"4xEDR\",100000,50,\"bad\",70,[\"symbol_errors\"]]"));
+	ck_assert(strstr(html, "\"loads\":[-1,-1,-1,50],\"healths\":\"0004\""));
+	ck_assert(strstr(html, "\"notes\":[[3,70,[\"symbol_errors\"]]]"));
 	shared_release(readings);
 	shared_release(fabric);
 }
