@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "ib/cabling/extend.h"
 #include "ib/lids.h"
 #include "ib/names.h"
 #include "ib/port_groups.h"
@@ -11,6 +12,7 @@
 #include "sm/core/headroom.h"
 #include "sm/core/json.h"
 #include "sm/policy/policy.h"
+#include "sm/view/addition.h"
 #include "sm/view/plan_report.h"
 
 enum {
@@ -19,6 +21,7 @@ enum {
 	KEY_ADAPTIVE,
 	KEY_GROUPS,
 	KEY_FAIL,
+	KEY_ADD,
 	KEY_OUT,
 	KEY_OMNIPATH,
 	KEY_JSON
@@ -31,7 +34,7 @@ struct request {
 	const char *topology, *policy, *out;
 	unsigned lanes, groups;
 	enum dialect dialect;
-	GPtrArray *failures;
+	GPtrArray *failures, *additions;
 	bool adaptive, json;
 };
 
@@ -44,8 +47,13 @@ static const struct argp_option options[] = {
 	  "The same, for switches that hold this many groups instead of 1023, or 255 on Omni-Path",
 	  0 },
 	{ "fail", KEY_FAIL, "LINK|SWITCH", 0,
-	  "Report on the repair after this goes: a node, a port such as 'leaf0[19]', or "
+	  "Report on the repair after this goes: a node, a server, a list, a port such as "
+	  "'leaf0[19]', or "
 	  "'leaf0<->spine1'. May be repeated",
+	  0 },
+	{ "add", KEY_ADD, "CABLE|FILE", 0,
+	  "Plan with this too: a cable such as 'leaf0[19]<->spine1', or a topology or cabling plan "
+	  "of new equipment. May be repeated",
 	  0 },
 	{ "out", KEY_OUT, "DIR", 0,
 	  "Write fabric.topo, lfts, psl, slvl and order there, and groups if adaptive", 0 },
@@ -79,6 +87,9 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		return 0;
 	case KEY_FAIL:
 		g_ptr_array_add(request->failures, argument);
+		return 0;
+	case KEY_ADD:
+		g_ptr_array_add(request->additions, argument);
 		return 0;
 	case KEY_OUT:
 		request->out = argument;
@@ -163,7 +174,7 @@ static int adapt(const struct request *request, const struct plan *plan, struct 
 }
 
 static int conclude(const struct request *request, const struct plan *plan,
-		    const struct plan *before, struct error *err)
+		    const struct plan *before, json_t *addition, struct error *err)
 {
 	struct plan *adapted = NULL;
 	int result = request->adaptive ? adapt(request, plan, &adapted, err) : 0;
@@ -176,10 +187,14 @@ static int conclude(const struct request *request, const struct plan *plan,
 	shared_release(adapted);
 	if (result)
 		return result;
+	if (addition)
+		json_object_set(report, "addition", addition);
 	if (request->json)
 		json_print(report);
 	else
 		plan_report_print(report, stdout);
+	if (addition && !request->json)
+		addition_print(addition, stdout);
 	json_decref(report);
 	return 0;
 }
@@ -203,28 +218,49 @@ static void warn_of_hollow_directors(const struct fabric *fabric)
 			node_name(fabric, board).text);
 }
 
-static int route(const struct request *request, const struct fabric *fabric,
-		 const struct policy *policy, struct error *err)
+/* `original` is the fabric without the additions. */
+static int route(const struct request *request, const struct fabric *original,
+		 const struct fabric *fabric, const struct policy *policy, struct error *err)
 {
 	struct plan_options settings = { .lanes = policy->routing.lanes,
 					 .threads = policy->routing.threads,
 					 .router = policy->routing.router };
 	struct fabric *damaged = request->failures->len ? fabric_copy(fabric) : NULL;
 	struct plan *plan = NULL, *repaired = NULL;
+	json_auto_t *addition = NULL;
 	int result = 0;
 
 	warn_of_hollow_directors(fabric);
 	for (unsigned i = 0; !result && i < request->failures->len; i++)
 		result = plan_fail(damaged, fabric, request->failures->pdata[i], err);
 	result = result ?: plan_make(fabric, &settings, &plan, err);
+	if (!result && fabric != original && !(addition = addition_json(original, plan, err)))
+		result = -EINVAL;
 	if (!result && damaged)
 		result = plan_repair(plan, damaged, &repaired, err) ?:
-				 conclude(request, repaired, plan, err);
+				 conclude(request, repaired, plan, addition, err);
 	else if (!result)
-		result = conclude(request, plan, NULL, err);
+		result = conclude(request, plan, NULL, addition, err);
 	shared_release(repaired);
 	shared_release(plan);
 	shared_release(damaged);
+	return result;
+}
+
+static int extend_and_route(const struct request *request, const struct fabric *original,
+			    const struct policy *policy, struct error *err)
+{
+	if (!request->additions->len)
+		return route(request, original, original, policy, err);
+	struct fabric *fabric = fabric_copy(original);
+	int result = 0;
+
+	for (unsigned i = 0; !result && i < request->additions->len; i++)
+		result = fabric_extend(fabric, request->additions->pdata[i], err);
+	result = result				      ?:
+			 prepare(fabric, policy, err) ?:
+							route(request, original, fabric, policy, err);
+	shared_release(fabric);
 	return result;
 }
 
@@ -237,7 +273,8 @@ static int run_plan(int argc, char **argv)
 		.doc = "Route and verify a fabric offline, and report on it.\v" TOPOLOGY_HELP,
 	};
 	g_autoptr(GPtrArray) failures = g_ptr_array_new();
-	struct request request = { .failures = failures };
+	g_autoptr(GPtrArray) additions = g_ptr_array_new();
+	struct request request = { .failures = failures, .additions = additions };
 	struct fabric *fabric = NULL;
 	struct error err;
 
@@ -248,7 +285,8 @@ static int run_plan(int argc, char **argv)
 
 	request.adaptive |= policy && policy->routing.adaptive;
 	bool failed = !policy || topology_load(request.topology, request.dialect, &fabric, &err) ||
-		      prepare(fabric, policy, &err) || route(&request, fabric, policy, &err);
+		      prepare(fabric, policy, &err) ||
+		      extend_and_route(&request, fabric, policy, &err);
 
 	shared_release(fabric);
 	shared_release(policy);

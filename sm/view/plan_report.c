@@ -5,8 +5,8 @@
 
 #include "ib/base/parallel.h"
 #include "ib/base/text.h"
-#include "ib/names.h"
 #include "ib/port_groups.h"
+#include "ib/selection.h"
 #include "sm/core/json.h"
 #include "sm/view/figures.h"
 #include "sm/view/shares.h"
@@ -17,20 +17,24 @@ enum { WEAK_POINTS_SHOWN = 8 };
 static int fail_between(struct fabric *fabric, const struct fabric *whole, char **names,
 			struct error *err)
 {
-	node_id a, b;
-	port_id a_port, b_port;
+	g_autoptr(GArray) near = selection_find(whole, g_strstrip(names[0]), 0, err);
+	g_autoptr(GArray) far = near ? selection_find(whole, g_strstrip(names[1]), 0, err) : NULL;
+
+	if (!far)
+		return -ENOENT;
+	g_autoptr(GArray) near_ports = selection_ports(whole, near);
+	g_autoptr(GArray) far_ports = selection_ports(whole, far);
+	g_autofree bool *is_far = g_new0(bool, whole->port_count);
 	unsigned cut = 0;
-	int result = names_resolve(whole, g_strstrip(names[0]), &a, &a_port, err) ?:
-			     names_resolve(whole, g_strstrip(names[1]), &b, &b_port, err);
 
-	if (result)
-		return result;
-	for (unsigned number = 1; number <= whole->nodes[a].port_count; number++) {
-		port_id near = port_id_of(whole, a, number), far = whole->ports[near].peer;
+	for (unsigned i = 0; i < far_ports->len; i++)
+		is_far[g_array_index(far_ports, port_id, i)] = true;
+	for (unsigned i = 0; i < near_ports->len; i++) {
+		port_id port = g_array_index(near_ports, port_id, i),
+			peer = whole->ports[port].peer;
 
-		if (far != NO_PORT && whole->ports[far].node == b &&
-		    (a_port == NO_PORT || a_port == near) && (b_port == NO_PORT || b_port == far)) {
-			fabric_disconnect(fabric, near);
+		if (peer != NO_PORT && is_far[peer]) {
+			fabric_disconnect(fabric, port);
 			cut++;
 		}
 	}
@@ -41,23 +45,23 @@ int plan_fail(struct fabric *fabric, const struct fabric *whole, const char *nam
 	      struct error *err)
 {
 	g_auto(GStrv) names = g_strsplit(name, "<->", 2);
-	node_id node;
-	port_id port;
 
 	if (g_strv_length(names) == 2)
 		return fail_between(fabric, whole, names, err);
-	int result = names_resolve(whole, name, &node, &port, err);
+	g_autoptr(GArray) selection = selection_find(whole, name, 0, err);
 
-	if (result)
-		return result;
-	if (port == NO_PORT || !whole->ports[port].number)
-		fabric_remove_node(fabric, node);
-	else if (whole->ports[port].peer == NO_PORT)
-		return error_set(err, -ENOENT, "%s has no cable to fail",
-				 port_name(whole, port).text);
-	else
-		fabric_disconnect(fabric, port);
-	return 0;
+	for (unsigned i = 0; selection && i < selection->len; i++) {
+		struct selected one = g_array_index(selection, struct selected, i);
+
+		if (one.number <= 0)
+			fabric_remove_node(fabric, one.node);
+		else if (whole->ports[one.port].peer == NO_PORT)
+			return error_set(err, -ENOENT, "%s has no cable to fail",
+					 port_name(whole, one.port).text);
+		else
+			fabric_disconnect(fabric, one.port);
+	}
+	return selection ? 0 : -ENOENT;
 }
 
 static json_t *weak_points_json(const struct fabric *fabric, const GArray *points)
@@ -254,7 +258,7 @@ static void print_weak_points(const json_t *report, FILE *out)
 			     *cable = json_object_get(point, "cable");
 
 		fprintf(out, "  %s %s", cable ? "cable" : "switch",
-			json_text_at(json_object_get(point, "switch"), "name"));
+			words_node(json_object_get(point, "switch")).text);
 		if (cable)
 			fputs(words_cable(cable, "<->").text, out);
 		fprintf(out, ": %s%s\n",

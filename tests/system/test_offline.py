@@ -119,6 +119,25 @@ def test_verify_judges_opensm_from_every_kind_of_file(ibsim, folder, topology, e
         assert report("topology", folder / "found", "--diff", topology)["matches"]
 
 
+def test_plan_adds_equipment_and_fails_lists(folder):
+    sheet = folder / "more.csv"
+    sheet.write_text("StartDevice;StartPort;EndDevice;EndPort\nnew;3;SPINE0;3\nnew;4;spine1;3\n"
+                     "gpu1;mlx5_0;new;1\ngpu1;mlx5_1;new;2\nleaf0;3;spine0;1\n")
+    plan = report("plan", "fattree2:4:2", "--add", sheet, "--out", folder / "out")
+    assert (plan["switches"], plan["host_ports"], plan["parts"]) == (5, 6, 1)
+    assert [plan["addition"][key] for key in ("switches", "host_ports", "cables")] == [1, 2, 4]
+    assert plan["addition"]["busiest_load_before"] < plan["busiest_link"]["load"]
+    assert "Sound" in maism("verify", folder / "out/fabric.topo", folder / "out/lfts")
+    assert report("topology", folder / "out/fabric.topo", "--diff", sheet, "--partial")["matches"]
+    assert report("plan", "fattree2:4:2", "--add", sheet, "--fail", "gpu1,node0000[0-1]")[
+        "failure"]["hosts_cut_off"] == 4
+    assert "Addition       0 switches, 0 host ports, 1 cable" in maism(
+        "plan", "fattree2:4:2", "--add", "spine0 <-> spine1")
+    for what, why in [("leaf0[3]<->spine1", "is there"), ("leaf0<->spine1", "no free port"),
+                      ("fattree2:4:2", "adds nothing")]:
+        assert why in maism("plan", "fattree2:4:2", "--add", what, status=1)
+
+
 def test_diff_lists_each_kind():
     text = maism("topology", "fattree2:4,drop-links=0.2", "--diff", "fattree2:4:3", status=1)
     assert "missing   leaf0[4] <-> spine1[1]\n" in text and "extra     node leaf3 (" in text
