@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "sm/core/json.h"
-#include "sm/view/figures.h"
+#include "sm/view/shares.h"
 #include "sm/view/words.h"
 
 json_t *addition_json(const struct fabric *before, const struct plan *after, struct error *err)
@@ -13,8 +13,8 @@ json_t *addition_json(const struct fabric *before, const struct plan *after, str
 
 	if (plan_make(before, &after->options, &old, err))
 		return NULL;
-	struct bisection bisection = figures_bisection(
-		before, old->routes, plan_outline(old)->host_order, plan_outline(old)->host_count);
+	struct shares shares = shares_find(before, old->routes, plan_outline(old)->host_order,
+					   plan_outline(old)->host_count);
 	/* As the daemon does, until it rebalances. If no repair passes, it plans afresh. */
 	bool is_repaired = plan_repair(old, after->fabric, &repaired, NULL) == 0;
 	json_t *addition =
@@ -24,7 +24,7 @@ json_t *addition_json(const struct fabric *before, const struct plan *after, str
 			  now.cables - was.cables, "busiest_load_before",
 			  json_count(old->busiest_load), "busiest_load_until_rebalance",
 			  json_count((is_repaired ? repaired : after)->busiest_load),
-			  "bisection_gbps_before", round(bisection.gbps));
+			  "bisection_gbps_before", round(shares.bisection_gbps));
 
 	shared_release(repaired);
 	shared_release(old);
