@@ -10,6 +10,7 @@
 #include "mai/state.h"
 
 enum {
+	CLASS_OPA_FM_SYNC = 0x31,
 	CLASS_PA = 0x32,
 	SM_ACCESS = HW_ACCESS_GET | HW_ACCESS_SET | HW_ACCESS_TRAP,
 	PA_ACCESS = HW_ACCESS_GET | HW_ACCESS_SET | HW_ACCESS_GET_TABLE,
@@ -32,6 +33,7 @@ static const struct hw_class manager_classes[DIALECT_COUNT][8] = {
 		{ UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true, .access = SA_ACCESS },
 		{ UMAD_CLASS_SUBN_ADM, OPA_VERSION, true, .access = SA_ACCESS | HW_ACCESS_GET_TRACE },
 		{ UMAD_CLASS_PERF_MGMT, OPA_VERSION, .access = 0 },
+		{ CLASS_OPA_FM_SYNC, OPA_VERSION, true, OPA_OUI, HW_ACCESS_GET_TABLE },
 		{ CLASS_PA, OPA_VERSION, true, OPA_OUI, PA_ACCESS },
 	},
 };

@@ -36,15 +36,20 @@ struct candidate election_self(const struct ha *ha)
  * shown none that does not want the fabric, that may yet find a reason to refuse it, or whose
  * SA still has questions for it.
  */
-enum sm_state election_shown_state(const struct ha *ha)
+bool election_hides(const struct ha *ha)
 {
 	bool may_object = (!ha->decided && !ha->policy->partitions.count && !ha->subnet->force) ||
 			  (ha->survey && *ha->survey->plane.text);
 
-	if (ha->subnet->role != SM_MASTER &&
-	    (ha->yielded || ha->retiring || may_object || ha->subnet->reading_groups))
-		return SM_NOT_ACTIVE;
-	return ha->subnet->role;
+	return ha->subnet->role != SM_MASTER &&
+	       (ha->yielded || ha->retiring || may_object || ha->subnet->reading_groups);
+}
+
+enum sm_state election_shown_state(const struct ha *ha)
+{
+	return election_hides(ha) ? SM_NOT_ACTIVE :
+	       ha->claim.is_shown ? SM_MASTER :
+				    ha->subnet->role;
 }
 
 void election_doubt(struct ha *ha)

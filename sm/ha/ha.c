@@ -20,8 +20,8 @@ static Status_t set_filters(struct ha *ha)
 	if (status)
 		return status;
 	return mai_filter_method(ha->traps, VFILTER_SHARE, MAI_TYPE_EXTERNAL, NULL, UMAD_CLASS_SUBN_LID_ROUTED, UMAD_METHOD_TRAP) ?:
-		       mai_filter_aid(ha->gsi, VFILTER_ABSORB, MAI_TYPE_EXTERNAL, NULL,
-				      UMAD_CLASS_SUBN_ADM, UMAD_METHOD_GET, PACKET_ATTRIBUTE);
+		       mai_filter_aid(ha->gsi, VFILTER_ABSORB, MAI_TYPE_EXTERNAL, NULL, UMAD_CLASS_SUBN_ADM, UMAD_METHOD_GET, PACKET_ATTRIBUTE) ?:
+		       opa_fm_listen(ha);
 }
 
 static int open_channels(struct ha *ha, struct error *err)
@@ -150,6 +150,11 @@ static void receive_all(struct ha *ha, IBhandle_t channel, void (*serve)(struct 
 	ha_step_by(ha, 0);
 }
 
+static void serve_gsi(struct ha *ha, Mai_t *mad)
+{
+	(mad->base.mclass == CLASS_OPA_FM_SYNC ? opa_fm_serve : replica_serve)(ha, mad);
+}
+
 static uint64_t step(void *state, uint64_t now)
 {
 	struct ha *ha = state;
@@ -169,10 +174,11 @@ static uint64_t step(void *state, uint64_t now)
 	take_survey(ha);
 	receive_all(ha, ha->traps, traps_serve, NULL);
 	receive_all(ha, ha->smi, requests_serve, roster_take_answer);
-	receive_all(ha, ha->gsi, replica_serve, replica_take_answer);
+	receive_all(ha, ha->gsi, serve_gsi, replica_take_answer);
 	roster_poll(ha);
 	strays_step(ha);
 	election_step(ha);
+	opa_fm_step(ha);
 	requests_release(ha);
 	replica_step(ha);
 	roster_publish(ha);

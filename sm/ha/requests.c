@@ -188,6 +188,8 @@ void requests_serve(struct ha *ha, Mai_t *mad)
 
 	struct peer *giver = roster_find(ha, from.info.port_guid);
 
+	if (refusal && mad->base.amod == SM_HANDOVER && giver && giver == ha->leader)
+		opa_fm_withdraw_claim(ha, "its handover had to be refused");
 	answer(ha, mad, refusal ? SMP_STATUS_BAD_VALUE : 0);
 	if (is_set && !refusal && mad->base.amod == SM_HANDOVER && giver)
 		roster_send(ha, giver, SM_ACKNOWLEDGE, SM_STANDBY);

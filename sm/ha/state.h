@@ -87,6 +87,10 @@ struct ha {
 	struct peer *heir; /* no stray, since an operator gave it the fabric */
 	uint64_t handed_by, handed_at;
 	struct handover handover;
+	struct claim {
+		bool is_shown; /* opa-fm is told that this standby is master */
+		uint64_t until; /* when that ends, or else the pause before the next */
+	} claim;
 	char reason[512];
 	Mai_t held[HELD_MAX];
 	unsigned held_count;
@@ -181,6 +185,8 @@ void strays_step(struct ha *ha);
 /* election.c: the role. */
 
 struct candidate election_self(const struct ha *ha);
+/* Other kinds of manager are told that it is inactive. */
+bool election_hides(const struct ha *ha);
 enum sm_state election_shown_state(const struct ha *ha);
 void election_step(struct ha *ha);
 void election_set_role(struct ha *ha, enum sm_state role, const char *format, ...)
@@ -194,6 +200,17 @@ struct peer *election_best_other(const struct ha *ha, enum sm_state least);
 
 void requests_serve(struct ha *ha, Mai_t *mad);
 void requests_release(struct ha *ha);
+
+/* opa_fm.c: getting the fabric from opa-fm, and standing by under it. */
+
+enum { CLASS_OPA_FM_SYNC = 0x31 };
+
+Status_t opa_fm_listen(struct ha *ha);
+/* Takes a request of that class. */
+void opa_fm_serve(struct ha *ha, Mai_t *mad);
+void opa_fm_step(struct ha *ha);
+/* `why` follows "was asked for the fabric, and". */
+void opa_fm_withdraw_claim(struct ha *ha, const char *why);
 
 /* traps.c */
 

@@ -142,9 +142,8 @@ def change_from_opa_fm(fabric: Cabled) -> None:
     fabric.start_ipoib(CLIENT, SERVER)
     # Debian's opa-fm refuses the kernel's send-only joins, which IPv6 needs to find a neighbour.
     fabric.await_ping(CLIENT, SERVER, [IPV4])
-    fabric.start_unit(MASTER, "standby")
+    fabric.start_unit(MASTER, "master")
     stock.kill()
-    fabric.await_role(MASTER, "master")
     fabric.await_new_ping(CLIENT, SERVER)
 
 
