@@ -52,8 +52,10 @@ static void log_violation(struct ha *ha, const uint8_t *notice)
 	if (last->lid == issuer && last->number == number && ha->now < last->quiet_until)
 		return;
 	*last = (struct violation){ ha->now + VIOLATION_PAUSE, issuer, number };
-	journal_event(
-		ha->subnet->journal, SEVERITY_WARNING, "key_violation",
+	journal_event_at(
+		ha->subnet->journal,
+		site_of(ha->snapshot ? ha->snapshot->fabric : NULL, port_with(ha, issuer)),
+		SEVERITY_WARNING, "key_violation",
 		"%s dropped a packet from %s for its %s (trap %u); repeats are not logged for "
 		"a minute",
 		name_of_lid(ha, issuer).text,

@@ -22,27 +22,28 @@ static const uint16_t filed_as[SA_RECORD_COUNT] = {
 	[SA_SC_TO_SL] = OPA_ATTR_SC_TO_SL,
 	[SA_SC_TO_VLT] = OPA_ATTR_SC_TO_VLT,
 	[SA_SC_TO_VLNT] = OPA_ATTR_SC_TO_VLNT,
-	[SA_SC_TO_VLR] = OPA_ATTR_SC_TO_VLR,
 	[SA_BUFFERS] = OPA_ATTR_BUFFER_CONTROL,
-};
-
-struct range {
-	unsigned first, last;
+	[SA_PORT_GROUPS] = OPA_ATTR_PORT_GROUP,
+	[SA_PORT_GROUP_LFT] = OPA_ATTR_PORT_GROUP_FORWARDING,
+	[SA_CONGESTION] = OPA_ATTR_CONGESTION_INFO,
+	[SA_SWITCH_CONGESTION] = OPA_ATTR_SWITCH_CONGESTION_SETTING,
+	[SA_PORT_CONGESTION] = OPA_ATTR_SWITCH_PORT_CONGESTION_SETTING,
+	[SA_HOST_CONGESTION] = OPA_ATTR_HFI_CONGESTION_SETTING,
+	[SA_QUARANTINE] = OPA_FILED_QUARANTINE,
 };
 
 /* Narrows a range to what the query asks of that field, so that a lookup is no scan. */
-static struct range narrow(const struct sa_request *request, const char *name, unsigned first,
-			   unsigned last)
+static struct sa_range narrow(const struct sa_request *request, const char *name, unsigned first,
+			      unsigned last)
 {
 	uint64_t asked;
 
 	if (!sa_asks_for(request, name, &asked))
-		return (struct range){ first, last };
-	return (struct range){ MAX(first, asked), MIN(last, asked) };
+		return (struct sa_range){ first, last };
+	return (struct sa_range){ MAX(first, asked), MIN(last, asked) };
 }
 
-/* The ports that an end port stands for: all of a switch's, or else itself. */
-static struct range ports_behind(const struct sa_request *request, port_id end)
+struct sa_range sa_ports_behind(const struct sa_request *request, port_id end)
 {
 	const struct fabric *fabric = request->snapshot->fabric;
 	const struct node *node = node_of(fabric, end);
@@ -78,7 +79,7 @@ bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *vis
 		ask_for_base_lid(request, "to_lid");
 	sa_ignore_guesses(request);
 	ask_for_base_lid(request, "lid");
-	struct range lids = narrow(request, "lid", 1, snapshot_top_lid(snapshot));
+	struct sa_range lids = narrow(request, "lid", 1, snapshot_top_lid(snapshot));
 
 	if (sa_asks_for(request, "port_guid", &guid)) {
 		port_id port = snapshot_find_guid(snapshot, guid);
@@ -102,14 +103,13 @@ bool sa_each_end_port(struct sa *sa, struct sa_request *request, sa_visit_t *vis
 	return true;
 }
 
-static const struct device *device_of(const struct sa_request *request, port_id port)
+const struct device *sa_device_of(const struct sa_request *request, port_id port)
 {
 	return request->snapshot->devices[request->snapshot->fabric->ports[port].node];
 }
 
-/* Starts a record about `end` that holds `size` bytes of a device's attribute. */
-static void start_record(const struct sa_request *request, const struct sa_layout *layout,
-			 uint8_t *record, port_id end, const uint8_t *body, size_t size)
+void sa_start_record(const struct sa_request *request, const struct sa_layout *layout,
+		     uint8_t *record, port_id end, const uint8_t *body, size_t size)
 {
 	memset(record, 0, layout->size);
 	if (size)
@@ -172,7 +172,7 @@ void visit_node(struct sa *sa, struct sa_request *request, port_id endpoint)
 {
 	port_id end = endpoint_host(endpoint);
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_NODE);
-	const struct device *device = device_of(request, end);
+	const struct device *device = sa_device_of(request, end);
 	const uint8_t *info = device_get(device, UMAD_SM_ATTR_NODE_INFO,
 					 request->snapshot->fabric->ports[end].number, 0);
 	const uint8_t *description = device_get(device, UMAD_SM_ATTR_NODE_DESC, 0, 0);
@@ -180,8 +180,8 @@ void visit_node(struct sa *sa, struct sa_request *request, port_id endpoint)
 
 	if (!info)
 		return;
-	start_record(request, layout, record, endpoint, info,
-		     attr_layout(sa->subnet->dialect)->node.size);
+	sa_start_record(request, layout, record, endpoint, info,
+			attr_layout(sa->subnet->dialect)->node.size);
 	if (description)
 		memcpy(sa_bytes(layout, record, "description"), description, DESCRIPTION_SIZE);
 	if (is_vport(endpoint))
@@ -209,13 +209,13 @@ static uint32_t capabilities_of(const struct vport *vport, uint32_t of_host)
 static void visit_vport(struct sa_request *request, const struct vport *vport)
 {
 	port_id host = endpoint_host(vport->id);
-	const uint8_t *of_host = device_get(device_of(request, host), UMAD_SM_ATTR_PORT_INFO,
+	const uint8_t *of_host = device_get(sa_device_of(request, host), UMAD_SM_ATTR_PORT_INFO,
 					    request->snapshot->fabric->ports[host].number, 0);
 	uint8_t record[SA_RECORD_MAX], *info = record + request->layout->body;
 
 	if (!of_host)
 		return;
-	start_record(request, request->layout, record, vport->id, of_host, IB_PORT_INFO_SIZE);
+	sa_start_record(request, request->layout, record, vport->id, of_host, IB_PORT_INFO_SIZE);
 	sa_put(request->layout, record, "port", vport->node_port);
 	field_put(info, IB_PORT_M_KEY, 0);
 	field_put(info, IB_PORT_LID, vport->lid);
@@ -234,17 +234,17 @@ void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
 	}
 	const struct sa_layout *layout = sa_layout(sa->subnet->dialect, SA_PORT);
 	const struct fabric *fabric = request->snapshot->fabric;
-	struct range ports = ports_behind(request, end);
+	struct sa_range ports = sa_ports_behind(request, end);
 	uint8_t record[SA_RECORD_MAX];
 
 	for (unsigned number = ports.first; number <= ports.last; number++) {
 		const uint8_t *info =
-			device_get(device_of(request, end), UMAD_SM_ATTR_PORT_INFO, number, 0);
+			device_get(sa_device_of(request, end), UMAD_SM_ATTR_PORT_INFO, number, 0);
 
 		if (!info)
 			continue;
-		start_record(request, layout, record, end, info,
-			     attr_layout(sa->subnet->dialect)->port.size);
+		sa_start_record(request, layout, record, end, info,
+				attr_layout(sa->subnet->dialect)->port.size);
 		sa_put(layout, record, "port", number);
 		offer_native(request, layout, record,
 			     port_id_of(fabric, fabric->ports[end].node, number));
@@ -254,7 +254,7 @@ void visit_ports(struct sa *sa, struct sa_request *request, port_id end)
 void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
 {
 	const struct fabric *fabric = request->snapshot->fabric;
-	struct range ports = ports_behind(request, end);
+	struct sa_range ports = sa_ports_behind(request, end);
 	uint8_t record[SA_RECORD_MAX];
 
 	for (unsigned number = ports.first; number <= ports.last; number++) {
@@ -262,7 +262,7 @@ void visit_links(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_i
 
 		if (peer == NO_PORT || !sa_sees_port(request, end_port_of(fabric, peer)))
 			continue;
-		start_record(request, request->layout, record, end, NULL, 0);
+		sa_start_record(request, request->layout, record, end, NULL, 0);
 		sa_put(request->layout, record, "port", number);
 		sa_put(request->layout, record, "to_port", fabric->ports[peer].number);
 		sa_put(request->layout, record, "to_lid",
@@ -275,14 +275,14 @@ void visit_lft(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id 
 {
 	const struct routes *routes = request->snapshot->routes;
 	node_id node = request->snapshot->fabric->ports[end].node;
-	struct range blocks = narrow(request, "block", 0, routes->top / LFT_BLOCK);
+	struct sa_range blocks = narrow(request, "block", 0, routes->top / LFT_BLOCK);
 	uint8_t record[SA_RECORD_MAX];
 
 	if (node >= routes->node_count || !routes->lft[node])
 		return;
 	for (unsigned block = blocks.first; block <= blocks.last; block++) {
-		start_record(request, request->layout, record, end,
-			     &routes->lft[node]->port[block * LFT_BLOCK], LFT_BLOCK);
+		sa_start_record(request, request->layout, record, end,
+				&routes->lft[node]->port[block * LFT_BLOCK], LFT_BLOCK);
 		sa_put(request->layout, record, "block", block);
 		sa_offer(request, record);
 	}
@@ -303,7 +303,7 @@ static void offer_filed(struct sa_request *request, port_id end, const struct de
 	bool is_switch = node_is_switch(node_of(request->snapshot->fabric, end));
 	uint8_t record[SA_RECORD_MAX];
 
-	start_record(request, request->layout, record, end, entry->data, entry->size);
+	sa_start_record(request, request->layout, record, end, entry->data, entry->size);
 	sa_put(request->layout, record, "port",
 	       is_switch ? entry->port : host_port_number(request, end));
 	sa_put(request->layout, record, "position", entry->port);
@@ -313,7 +313,7 @@ static void offer_filed(struct sa_request *request, port_id end, const struct de
 
 void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
 {
-	const struct device *device = device_of(request, end);
+	const struct device *device = sa_device_of(request, end);
 	unsigned number = request->snapshot->fabric->ports[end].number;
 	bool pads =
 		request->type == SA_ARBITRATION && sa_format(sa->subnet->dialect)->pads_arbitration;
@@ -331,6 +331,47 @@ void visit_filed(struct sa *sa, struct sa_request *request, port_id end)
 	}
 }
 
+/* A switch's ports share one. */
+void visit_receive_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	unsigned filed_under = request->snapshot->fabric->ports[end].number;
+	struct sa_range ports = filed_under ? (struct sa_range){ filed_under, filed_under } :
+					      sa_ports_behind(request, end);
+	struct device_entry entry = { .size = OPA_MAP_SIZE,
+				      .data = device_get(sa_device_of(request, end),
+							 OPA_ATTR_SC_TO_VLR, filed_under, 0) };
+
+	for (unsigned number = ports.first; entry.data && number <= ports.last; number++) {
+		entry.port = number;
+		offer_filed(request, end, &entry);
+	}
+}
+
+/* It is filed whole. Each record has its last index, and then one block. */
+void visit_congestion_table(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id end)
+{
+	enum { INDEX_SIZE = 2, BLOCK_ENTRIES = 64, BLOCK_SIZE = 2 * BLOCK_ENTRIES };
+	struct device_entry entry;
+	uint8_t record[SA_RECORD_MAX];
+
+	for (unsigned at = 0;
+	     device_next(sa_device_of(request, end), OPA_ATTR_HFI_CONGESTION_TABLE, &at, &entry);) {
+		unsigned last = field_get(entry.data, FIELD(0, 0, 8 * INDEX_SIZE)) / BLOCK_ENTRIES;
+
+		for (unsigned block = 0;
+		     entry.port == request->snapshot->fabric->ports[end].number && block <= last &&
+		     INDEX_SIZE + (block + 1) * BLOCK_SIZE <= entry.size;
+		     block++) {
+			sa_start_record(request, request->layout, record, end, entry.data,
+					INDEX_SIZE);
+			memcpy(sa_bytes(request->layout, record, "entries"),
+			       entry.data + INDEX_SIZE + block * BLOCK_SIZE, BLOCK_SIZE);
+			sa_put(request->layout, record, "block", block);
+			sa_offer(request, record);
+		}
+	}
+}
+
 static void offer_map(struct sa_request *request, port_id end, const uint8_t *map, unsigned in,
 		      unsigned out)
 {
@@ -339,7 +380,7 @@ static void offer_map(struct sa_request *request, port_id end, const uint8_t *ma
 	request->work++;
 	if (!map)
 		return;
-	start_record(request, request->layout, record, end, map, request->layout->size);
+	sa_start_record(request, request->layout, record, end, map, request->layout->size);
 	sa_put(request->layout, record, "in_port", in);
 	sa_put(request->layout, record, "port", out);
 	sa_offer(request, record);
@@ -349,7 +390,7 @@ void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id
 {
 	const struct fabric *fabric = request->snapshot->fabric;
 	const struct node *node = node_of(fabric, end);
-	const struct device *device = device_of(request, end);
+	const struct device *device = sa_device_of(request, end);
 	uint16_t attribute = filed_as[request->type];
 
 	if (!node_is_switch(node)) {
@@ -363,8 +404,8 @@ void visit_maps(struct sa *sa G_GNUC_UNUSED, struct sa_request *request, port_id
 	}
 	/* Port 0 has a map between SLs and VLs if it is enhanced, and none between SCs. */
 	bool has_vls = request->type == SA_SL_TO_VL;
-	struct range ins = narrow(request, "in_port", !has_vls, node->port_count);
-	struct range outs =
+	struct sa_range ins = narrow(request, "in_port", !has_vls, node->port_count);
+	struct sa_range outs =
 		narrow(request, "port", !(has_vls && node->enhanced_port0), node->port_count);
 
 	/*
@@ -412,7 +453,7 @@ bool list_managers(struct sa *sa, struct sa_request *request)
 			continue;
 		if (port == request->snapshot->self)
 			info.activity = sa->subnet->smps_sent;
-		start_record(request, request->layout, record, port, NULL, 0);
+		sa_start_record(request, request->layout, record, port, NULL, 0);
 		sm_info_write(request->format, &info, record + request->layout->body);
 		sa_offer(request, record);
 	}
@@ -465,46 +506,5 @@ bool list_fabric(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)
 	}
 	request->work += fabric->port_count / 64;
 	sa_add(request, record);
-	return true;
-}
-
-static void offer_partition(struct sa_request *request, unsigned index, uint16_t pkey)
-{
-	const struct snapshot *snapshot = request->snapshot;
-	const struct sa_layout *layout = request->layout;
-	const char *name = grants_partition_name(snapshot->grants, pkey);
-	struct path_query query = { .from = request->from, .to = request->from, .pkey = pkey };
-	uint8_t record[SA_RECORD_MAX] = { 0 };
-
-	if (!sa_sees_partition(request, pkey))
-		return;
-	sa_put(layout, record, "index", index);
-	sa_put(layout, record, "pkey",
-	       grants_membership(snapshot->grants, request->from, pkey) ?: pkey);
-	g_strlcpy((char *)sa_bytes(layout, record, "partition_name"),
-		  name			       ?:
-			  pkey == PKEY_DEFAULT ? "Admin" :
-						 "Default",
-		  sa_field(layout, "partition_name")->bits / 8);
-	sa_put(layout, record, "sl", grants_path(snapshot->grants, &query).sl);
-	sa_put(layout, record, "secure", pkey == PKEY_DEFAULT);
-	sa_put(layout, record, "routing_sls", 1);
-	sa_offer(request, record);
-}
-
-bool list_partitions(struct sa *sa G_GNUC_UNUSED, struct sa_request *request)
-{
-	const struct policy *policy = request->snapshot->policy;
-	uint16_t usual = grants_default_pkey(request->snapshot->grants) & ~PKEY_FULL;
-	unsigned index = 0;
-
-	offer_partition(request, index++, usual);
-	offer_partition(request, index++, PKEY_DEFAULT);
-	for (unsigned at = 0; at < policy->partitions.count; at++) {
-		uint16_t pkey = policy->partitions.at[at].pkey;
-
-		if (pkey && pkey != usual && pkey != PKEY_DEFAULT)
-			offer_partition(request, index++, pkey);
-	}
 	return true;
 }

@@ -1,10 +1,16 @@
 #include "sm/sa/dispatch.h"
 
 #include "sm/core/device.h"
+#include "sm/policy/grants/members.h"
 #include "sm/sa/aliases.h"
+#include "sm/sa/cables.h"
+#include "sm/sa/device_groups.h"
 #include "sm/sa/devices.h"
 #include "sm/sa/joins.h"
+#include "sm/sa/native.h"
+#include "sm/sa/partitions.h"
 #include "sm/sa/paths.h"
+#include "sm/sa/routes.h"
 #include "sm/sa/services.h"
 #include "sm/sa/subscriptions.h"
 
@@ -46,10 +52,24 @@ static const struct handler {
 	[SA_SC_TO_SL] = { .visit = visit_filed },
 	[SA_SC_TO_VLT] = { .visit = visit_filed },
 	[SA_SC_TO_VLNT] = { .visit = visit_filed },
-	[SA_SC_TO_VLR] = { .visit = visit_filed },
+	[SA_SC_TO_VLR] = { .visit = visit_receive_maps },
 	[SA_BUFFERS] = { .visit = visit_filed },
 	[SA_FABRIC] = { .list = list_fabric },
 	[SA_PARTITION] = { .list = list_partitions },
+	[SA_TRACE] = { .list = list_trace },
+	[SA_CABLE] = { .list = list_cables },
+	[SA_PORT_GROUPS] = { .visit = visit_filed },
+	[SA_PORT_GROUP_LFT] = { .visit = visit_filed },
+	[SA_CONGESTION] = { .visit = visit_filed },
+	[SA_SWITCH_CONGESTION] = { .visit = visit_filed },
+	[SA_PORT_CONGESTION] = { .visit = visit_filed },
+	[SA_HOST_CONGESTION] = { .visit = visit_filed },
+	[SA_CONGESTION_TABLE] = { .visit = visit_congestion_table },
+	[SA_QUARANTINE] = { .visit = visit_filed },
+	[SA_GROUP_NAME] = { .list = list_group_names },
+	[SA_GROUP_MEMBER] = { .list = list_group_members },
+	[SA_DEVICE_TREE] = { .visit = visit_device_tree },
+	[SA_SWITCH_COST] = { .visit = visit_costs },
 };
 
 static bool has_method(enum sa_record type, uint8_t method)
@@ -57,7 +77,10 @@ static bool has_method(enum sa_record type, uint8_t method)
 	switch (method) {
 	case UMAD_METHOD_GET:
 	case UMAD_SA_METHOD_GET_TABLE:
-		return (handlers[type].list || handlers[type].visit) && type != SA_MULTIPATH;
+		return (handlers[type].list || handlers[type].visit) && type != SA_MULTIPATH &&
+		       type != SA_TRACE;
+	case UMAD_SA_METHOD_GET_TRACE_TABLE:
+		return type == SA_TRACE;
 	case UMAD_SA_METHOD_GET_MULTI:
 		return type == SA_MULTIPATH;
 	case UMAD_METHOD_SET:
@@ -69,6 +92,12 @@ static bool has_method(enum sa_record type, uint8_t method)
 	}
 }
 
+/* NULL unless a request in that format has to be translated. */
+static const struct sa_layout *translated_layout(enum dialect format, enum sa_record type)
+{
+	return format == DIALECT_OMNIPATH ? native_layout(type) : NULL;
+}
+
 static uint16_t classify(enum dialect dialect, const Mad_t *base, enum dialect *format,
 			 enum sa_record *type)
 {
@@ -76,10 +105,14 @@ static uint16_t classify(enum dialect dialect, const Mad_t *base, enum dialect *
 	if (base->bversion != sa_format(*format)->base_version ||
 	    base->cversion != sa_format(*format)->class_version)
 		return UMAD_STATUS_BAD_VERSION;
-	for (*type = 0; *type < SA_RECORD_COUNT; ++*type)
-		if (base->aid && base->aid == sa_format(*format)->layouts[*type].attribute &&
+	for (*type = 0; *type < SA_RECORD_COUNT; ++*type) {
+		const struct sa_layout *layout =
+			translated_layout(*format, *type) ?: &sa_format(*format)->layouts[*type];
+
+		if (base->aid && base->aid == layout->attribute &&
 		    has_method(*type, base->method) && sa_serves(dialect, *format, *type))
 			return 0;
+	}
 	return UMAD_STATUS_ATTR_NOT_SUPPORTED;
 }
 
@@ -105,6 +138,28 @@ static struct sa_request *allocate(struct sa *sa, unsigned room)
 	return g_malloc(sizeof(struct sa_request) + MAX(room, USUAL_ROOM));
 }
 
+/* The layout in which a request comes. */
+static const struct sa_layout *asked_layout(enum dialect format, enum sa_record type)
+{
+	return type == SA_TRACE		       ? sa_layout(DIALECT_INFINIBAND, SA_PATH) :
+	       translated_layout(format, type) ?:
+						 sa_layout(format, type);
+}
+
+/* The one in which its answer is made. */
+static const struct sa_layout *answer_layout(enum dialect format, enum sa_record type)
+{
+	return sa_layout(translated_layout(format, type) ? DIALECT_INFINIBAND : format,
+			 type == SA_MULTIPATH ? SA_PATH : type);
+}
+
+static uint16_t translate(struct sa_request *request)
+{
+	uint8_t record[SA_RECORD_MAX];
+
+	return native_read(request, memcpy(record, request->data, request->native->size));
+}
+
 struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 {
 	uint32_t size = mai_data_size(mad);
@@ -118,7 +173,7 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 		return NULL;
 	}
 	uint16_t status = classify(sa->subnet->dialect, &mad->base, &format, &type);
-	const struct sa_layout *layout = status ? NULL : sa_layout(format, type);
+	const struct sa_layout *layout = status ? NULL : asked_layout(format, type);
 	unsigned wanted = !layout ? 0 : type == SA_MULTIPATH ? REQUEST_MAX : layout->size;
 	unsigned kept = MIN(size - SA_HEADER_SIZE, wanted),
 		 room = MAX(kept, layout ? layout->size : 0);
@@ -133,7 +188,8 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 		.arrived = sa->now,
 		.format = format,
 		.type = type,
-		.layout = type == SA_MULTIPATH && layout ? sa_layout(format, SA_PATH) : layout,
+		.layout = layout ? answer_layout(format, type) : NULL,
+		.native = layout ? translated_layout(format, type) : NULL,
 		.pattern = { request->data, field_get(mai_data(mad), SA_COMPONENTS),
 			     mad->base.amod & MATCH_CAPABILITY_SUBSET },
 		.size = kept,
@@ -142,6 +198,8 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 	memcpy(request->data, mai_data(mad) + SA_HEADER_SIZE, kept);
 	memset(request->data + kept, 0, room - kept);
 	request->status = status ?: is_whole(request, layout) ? 0 : SA_STATUS(REQ_INVALID);
+	if (request->native)
+		request->status = translate(request) ?: request->status;
 	if (request->status && status != UMAD_STATUS_ATTR_NOT_SUPPORTED)
 		sa_count(sa, SA_MALFORMED, 1);
 	return request;
@@ -149,6 +207,7 @@ struct sa_request *request_parse(struct sa *sa, const Mai_t *mad)
 
 void request_pause(struct sa_request *request)
 {
+	g_clear_pointer(&request->members, members_free);
 	shared_release(request->snapshot);
 	shared_release(request->capacities);
 	request->snapshot = NULL;
@@ -208,6 +267,8 @@ void request_begin(struct sa *sa, struct sa_request *request, port_id from, GByt
 		request->status = SA_STATUS(REQ_DENIED);
 	else if (request->type == SA_PKEYS && !sa_is_trusted(request))
 		request->status = SA_STATUS(REQ_INVALID);
+	else if (request->native)
+		request->status = native_resolve(request);
 }
 
 bool request_run(struct sa *sa, struct sa_request *request)
@@ -239,38 +300,63 @@ bool request_run(struct sa *sa, struct sa_request *request)
 bool request_gets_table(const struct sa_request *request)
 {
 	return !request->status && (request->base.method == UMAD_SA_METHOD_GET_TABLE ||
+				    request->base.method == UMAD_SA_METHOD_GET_TRACE_TABLE ||
 				    request->base.method == UMAD_SA_METHOD_GET_MULTI);
+}
+
+static uint8_t answering_method(uint8_t method)
+{
+	return (method == UMAD_METHOD_SET		 ? UMAD_METHOD_GET :
+		method == UMAD_SA_METHOD_GET_TRACE_TABLE ? UMAD_SA_METHOD_GET_TABLE :
+							   method) |
+	       UMAD_METHOD_RESP_MASK;
+}
+
+/* The request's own record, or what a change has made of it. Returns its size. */
+static unsigned echo(const struct sa_request *request, uint8_t *record)
+{
+	unsigned size = MIN(request->size, UMAD_LEN_SA_DATA);
+
+	if (!request->native) {
+		memcpy(record, request->data, size);
+		return size;
+	}
+	native_write(request, request->data, record);
+	return request->native->size;
 }
 
 void request_answer(struct sa_request *request, Mai_t *mad)
 {
-	uint8_t method = request->base.method;
 	bool is_table = request_gets_table(request);
-	bool echoes = request->status || changes(request);
-	const uint8_t *record = echoes ? request->data : request->reply->data + SA_HEADER_SIZE;
-	unsigned size = echoes ? MIN(request->size, UMAD_LEN_SA_DATA) : request->layout->size;
+	const struct sa_layout *layout = sa_wire_layout(request);
 	uint8_t *header = is_table ? request->reply->data : mad->data;
 
 	mad->active = request->active | MAI_ACT_BASE | MAI_ACT_DATA | MAI_ACT_DATASIZE;
 	mad->addrInfo = request->address;
 	mad->path = request->path;
 	mad->base = request->base;
-	mad->base.method =
-		(method == UMAD_METHOD_SET ? UMAD_METHOD_GET : method) | UMAD_METHOD_RESP_MASK;
+	mad->base.method = answering_method(request->base.method);
 	mad->base.status = request->status;
 	memset(header, 0, SA_HEADER_SIZE);
-	field_put(header, SA_COMPONENTS, request->pattern.components);
+	field_put(header, SA_COMPONENTS,
+		  request->native ? field_get(request->header, SA_COMPONENTS) :
+				    request->pattern.components);
 	if (field_get(request->header, SA_MARK) == MARK_ASKS)
 		field_put(header, SA_MARK, MARK_ANSWERS);
 	if (!request->status && (request->count || !is_table))
-		field_put(header, SA_RECORD_WORDS, sa_stride(request->layout) / 8);
+		field_put(header, SA_RECORD_WORDS, sa_stride(layout) / 8);
+	if (request->status || changes(request)) {
+		mad->datasize = SA_HEADER_SIZE + echo(request, mad->data + SA_HEADER_SIZE);
+		return;
+	}
 	if (!is_table) {
-		memcpy(mad->data + SA_HEADER_SIZE, record, size);
-		mad->datasize = SA_HEADER_SIZE + size;
+		memcpy(mad->data + SA_HEADER_SIZE, request->reply->data + SA_HEADER_SIZE,
+		       layout->size);
+		mad->datasize = SA_HEADER_SIZE + layout->size;
 		return;
 	}
 	rmpp_start_transfer(header);
-	mad->base.aid = request->layout->attribute;
+	mad->base.aid = layout->attribute;
 	mad->active |= MAI_ACT_PAYLOAD;
 	mad->datasize = 0;
 	mad->payload = request->reply->data;

@@ -182,7 +182,8 @@ static uint16_t design(struct sa *sa, const struct sa_request *request, port_id 
 
 	if (!(field_get(asked, MEMBER_JOIN_STATE) & JOIN_FULL))
 		return SA_STATUS(REQ_INVALID);
-	if (!sa_asks(request, TO_CREATE))
+	/* Omni-Path's own format has no flow label. */
+	if (!sa_asks(request, request->native ? TO_CREATE & ~ASKS(FLOW_LABEL) : TO_CREATE))
 		return SA_STATUS(INSUF_COMPS);
 	if ((named && !mgid_is_valid(asked, pkey)) || !may_use(request, port, pkey) ||
 	    !settle_limits(request, port, record))

@@ -74,7 +74,11 @@ static uint16_t choose_pkey(const struct query *query, port_id from, port_id to)
 		pkey = PKEY_DEFAULT | PKEY_FULL;
 	if (!pkey)
 		return grants_shared_key(snapshot->grants, from, to);
-	return grants_share(snapshot->grants, from, to, pkey) ? pkey : 0;
+	if (!grants_share(snapshot->grants, from, to, pkey))
+		return 0;
+	return sa_format(snapshot->fabric->dialect)->completes_pkeys ?
+		       pkey | grants_membership(snapshot->grants, from, pkey) :
+		       pkey;
 }
 
 static struct path_grant ask_policy(const struct query *query, const struct end *from,

@@ -57,17 +57,23 @@ uint8_t *sa_bytes(const struct sa_layout *layout, const uint8_t *record, const c
 	return (uint8_t *)record + sa_field(layout, name)->offset / 8;
 }
 
+void sa_put_text(const struct sa_layout *layout, uint8_t *record, const char *name,
+		 const char *text)
+{
+	g_strlcpy((char *)sa_bytes(layout, record, name), text, sa_field(layout, name)->bits / 8);
+}
+
 void sa_translate(const struct sa_layout *from, const uint8_t *source, const struct sa_layout *to,
 		  uint8_t *target)
 {
 	for (const struct sa_field *field = to->fields; field->name; field++) {
 		const struct sa_field *origin = sa_field(from, field->name);
 
-		if (!origin || origin->kind != field->kind || field->count)
+		if (!origin || origin->kind != field->kind || origin->count != field->count)
 			continue;
-		if (field->bits > 64) {
+		if (field->bits > 64 || field->count) {
 			memcpy(target + field->offset / 8, source + origin->offset / 8,
-			       MIN(field->bits, origin->bits) / 8);
+			       MIN(field->bits, origin->bits) * (field->count ?: 1U) / 8);
 			continue;
 		}
 		field_put(target, sa_element(field, 0), field_get(source, sa_element(origin, 0)));

@@ -14,7 +14,7 @@
 #include "ib/mad.h"
 #include "ib/types.h"
 
-enum { SA_RECORD_MAX = 408, SA_HAS_CAPABILITIES2 = 4 };
+enum { SA_RECORD_MAX = 520, SA_HAS_CAPABILITIES2 = 4 };
 
 /* How a maism that reads the master's groups learns that the master is one too. */
 enum { MARK_ASKS = 0x6d3f, MARK_ANSWERS = 0x6d21 };
@@ -51,6 +51,20 @@ enum sa_record {
 	SA_BUFFERS,
 	SA_FABRIC,
 	SA_PARTITION,
+	SA_TRACE,
+	SA_CABLE,
+	SA_PORT_GROUPS,
+	SA_PORT_GROUP_LFT,
+	SA_CONGESTION,
+	SA_SWITCH_CONGESTION,
+	SA_PORT_CONGESTION,
+	SA_HOST_CONGESTION,
+	SA_CONGESTION_TABLE,
+	SA_QUARANTINE,
+	SA_GROUP_NAME,
+	SA_GROUP_MEMBER,
+	SA_DEVICE_TREE,
+	SA_SWITCH_COST,
 	SA_RECORD_COUNT
 };
 
@@ -116,9 +130,10 @@ struct sa_format {
 	uint32_t capabilities2;
 	uint8_t notice_gid; /* where the details of notices 64 to 67 hold the GID */
 	uint8_t notice_m_key; /* and those of trap 256 the key that was refused */
-	uint32_t borrowed; /* a bit for each record that is served in InfiniBand's format */
-	uint32_t open; /* and for each in this format that needs no management P_Key */
+	uint64_t borrowed; /* a bit for each record that is served in InfiniBand's format */
+	uint64_t open; /* and for each in this format that needs no management P_Key */
 	bool trusts_management_key; /* its holders see all, but members only group by group */
+	bool completes_pkeys; /* a path's P_Key has the full bit if the source's has */
 	bool pads_arbitration; /* tools ask for a second block that a short table lacks */
 	bool hides_extended_speeds; /* unless a query for ports says that it knows them */
 	struct sa_layout layouts[SA_RECORD_COUNT];
@@ -168,10 +183,13 @@ static inline uint32_t sa_selector(uint32_t field)
 /* A field that the layout lacks reads as 0, and is not written. */
 uint64_t sa_get(const struct sa_layout *layout, const uint8_t *record, const char *name);
 void sa_put(const struct sa_layout *layout, uint8_t *record, const char *name, uint64_t value);
+/* Cuts the text short, so that a zero ends it. */
+void sa_put_text(const struct sa_layout *layout, uint8_t *record, const char *name,
+		 const char *text);
 /* The first byte of a field that the layout has. */
 uint8_t *sa_bytes(const struct sa_layout *layout, const uint8_t *record, const char *name);
 
-/* Copies each field that both layouts have, under the same name and of the same kind. */
+/* Copies each field that both layouts have, under the same name and of the same kind and count. */
 void sa_translate(const struct sa_layout *from, const uint8_t *source, const struct sa_layout *to,
 		  uint8_t *target);
 /* Zeroes the fields that have any of these flags. */

@@ -1,4 +1,4 @@
-/* Omni-Path's SA records. Paths, groups and services come in InfiniBand's format there too. */
+/* Omni-Path's SA records. Its own formats for paths, groups and services are in native.c. */
 #include <infiniband/umad_types.h>
 
 #include "ib/attr_opa.h"
@@ -10,10 +10,25 @@ enum {
 	ATTR_SC_TO_VLNT_RECORD,
 	ATTR_SC_TO_VLT_RECORD,
 	ATTR_SC_TO_VLR_RECORD,
-	ATTR_VIRTUAL_FABRIC_RECORD = 0x89,
-	ATTR_BUFFER_CONTROL_RECORD = 0x8c,
+	ATTR_PORT_GROUP_FORWARDING_RECORD,
+	ATTR_CABLE_INFO_RECORD = 0x88,
+	ATTR_VIRTUAL_FABRIC_RECORD,
+	ATTR_PORT_GROUP_RECORD = 0x8b,
+	ATTR_BUFFER_CONTROL_RECORD,
 	ATTR_FABRIC_INFO_RECORD,
+	ATTR_QUARANTINE_RECORD = 0x90,
+	ATTR_CONGESTION_INFO_RECORD,
+	ATTR_SWITCH_CONGESTION_RECORD,
+	ATTR_PORT_CONGESTION_RECORD,
+	ATTR_HFI_CONGESTION_RECORD,
+	ATTR_CONGESTION_TABLE_RECORD,
+	ATTR_GROUP_MEMBER_RECORD = 0x9b,
+	ATTR_GROUP_NAME_RECORD,
+	ATTR_DEVICE_TREE_RECORD,
+	ATTR_SWITCH_COST_RECORD = 0xa3,
 };
+
+enum { CAPABILITY2_DEVICE_GROUPS = 1 << 24, CAPABILITY2_SWITCH_COST = 1 << 25 };
 
 static const struct sa_field notice[] = {
 	{ "generic", SA_AT(0, OPA_NOTICE_IS_GENERIC), SA_NO_COMPONENT, SA_FLAG, 0, 0 },
@@ -255,9 +270,133 @@ static const struct sa_field partition[] = {
 	{ "index", SA_SPAN(0, 2), 0, SA_NUMBER, SA_COLUMN, 0 },
 	{ "pkey", SA_SPAN(2, 2), 1, SA_PKEY, SA_COLUMN, 0 },
 	{ "partition_name", SA_SPAN(8, 64), 3, SA_TEXT, SA_COLUMN, 0 },
+	{ "service_id", SA_SPAN(72, 8), 4, SA_HEX, 0, 0 },
+	{ "mgid", SA_SPAN(80, GID_SIZE), 5, SA_GID, 0, 0 },
 	{ "sl", SA_BITS(96, 3, 5), 7, SA_NUMBER, SA_COLUMN, 0 },
+	{ "has_mtu", SA_BITS(97, 0, 1), SA_NO_COMPONENT, SA_FLAG, 0, 0 },
+	{ "mtu", SA_BITS(97, 2, 6), SA_NO_COMPONENT, SA_MTU, 0, 0 },
+	{ "has_rate", SA_BITS(98, 0, 1), SA_NO_COMPONENT, SA_FLAG, 0, 0 },
+	{ "rate", SA_BITS(98, 2, 6), SA_NO_COMPONENT, SA_RATE, 0, 0 },
+	{ "has_group_sl", SA_BITS(107, 0, 1), SA_NO_COMPONENT, SA_FLAG, 0, 0 },
+	{ "group_sl", SA_BITS(107, 3, 5), SA_NO_COMPONENT, SA_NUMBER, 0, 0 },
 	{ "secure", SA_BITS(100, 7, 1), SA_NO_COMPONENT, SA_FLAG, SA_COLUMN, 0 },
 	{ "routing_sls", SA_SPAN(103, 1), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field trace[] = {
+	{ "generation", SA_SPAN(0, 2), SA_NO_COMPONENT, SA_NUMBER, 0, 0 },
+	{ "type", SA_SPAN(3, 1), SA_NO_COMPONENT, SA_NODE_TYPE, 0, 0 },
+	{ "in_port", SA_SPAN(4, 1), SA_NO_COMPONENT, SA_NUMBER, 0, 0 },
+	{ "port", SA_SPAN(5, 1), SA_NO_COMPONENT, SA_NUMBER, 0, 0 },
+	{ "node_id", SA_SPAN(8, 8), SA_NO_COMPONENT, SA_HEX, 0, 0 },
+	{ "chassis_id", SA_SPAN(16, 8), SA_NO_COMPONENT, SA_HEX, 0, 0 },
+	{ "entry_id", SA_SPAN(24, 8), SA_NO_COMPONENT, SA_HEX, 0, 0 },
+	{ "exit_id", SA_SPAN(32, 8), SA_NO_COMPONENT, SA_HEX, 0, 0 },
+	{ 0 },
+};
+
+static const struct sa_field cable[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "port", SA_SPAN(4, 1), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "last_offset", SA_BITS(5, 0, 7), 2, SA_NUMBER, 0, 0 },
+	{ "address", SA_BITS(6, 0, 12), 4, SA_NUMBER, 0, 0 },
+	{ "port_type", SA_BITS(7, 4, 4), SA_NO_COMPONENT, SA_NUMBER, 0, 0 },
+	{ "data", SA_SPAN(8, OPA_BLOCK_SIZE), SA_NO_COMPONENT, SA_BYTES, 0, 0 },
+	{ 0 },
+};
+
+/* opa-fm and its tools leave the word with the position and the block little-endian. */
+static const struct sa_field port_groups[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "position", SA_BITS(5, 0, 2), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "block", SA_BITS(4, 3, 5), 2, SA_NUMBER, SA_COLUMN, 0 },
+	{ "port_masks", SA_SPAN(8, 8), SA_NO_COMPONENT, SA_HEX, SA_COLUMN, 8 },
+	{ 0 },
+};
+
+static const struct sa_field port_group_lft[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "block", SA_BITS(5, 6, 18), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "groups", SA_SPAN(8, 1), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, OPA_BLOCK_SIZE },
+	{ 0 },
+};
+
+static const struct sa_field congestion[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "table_blocks", SA_SPAN(10, 1), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field switch_congestion[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "threshold", SA_BITS(76, 0, 4), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ "packet_size", SA_SPAN(77, 1), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ "marking_rate", SA_SPAN(82, 2), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field port_congestion[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "port", SA_SPAN(4, 1), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field host_congestion[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "sl_mask", SA_SPAN(8, 4), SA_NO_COMPONENT, SA_HEX, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field congestion_table[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "block", SA_SPAN(4, 2), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "last_index", SA_SPAN(8, 2), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ "entries", SA_SPAN(10, 2), SA_NO_COMPONENT, SA_HEX, SA_COLUMN, 64 },
+	{ 0 },
+};
+
+/* The LID and the port are those of the trusted neighbour. */
+static const struct sa_field quarantine[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "port", SA_SPAN(4, 1), SA_NO_COMPONENT, SA_NUMBER, SA_COLUMN, 0 },
+	{ "neighbor_guid", SA_AT(0, OPA_QUARANTINE_NEIGHBOR_GUID), SA_NO_COMPONENT, SA_GUID,
+	  SA_COLUMN, 0 },
+	{ "claimed_description", SA_SPAN(OPA_QUARANTINE_DESCRIPTION_AT, DESCRIPTION_SIZE),
+	  SA_NO_COMPONENT, SA_TEXT, SA_COLUMN, 0 },
+	{ "reasons", SA_AT(0, OPA_QUARANTINE_REASONS), SA_NO_COMPONENT, SA_HEX, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field group_name[] = {
+	{ "group", SA_SPAN(0, 64), SA_NO_COMPONENT, SA_TEXT, SA_COLUMN, 0 },
+	{ 0 },
+};
+
+static const struct sa_field device_group[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "port", SA_SPAN(4, 1), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "group", SA_SPAN(8, 64), 3, SA_TEXT, SA_COLUMN, 0 },
+	{ "port_guid", SA_SPAN(72, 8), 4, SA_GUID, SA_COLUMN, 0 },
+	{ "description", SA_SPAN(80, DESCRIPTION_SIZE), 5, SA_TEXT, 0, 0 },
+	{ 0 },
+};
+
+static const struct sa_field device_tree[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "ports", SA_SPAN(4, 1), 1, SA_NUMBER, SA_COLUMN, 0 },
+	{ "type", SA_SPAN(5, 1), 2, SA_NODE_TYPE, SA_COLUMN, 0 },
+	{ "active_ports", SA_SPAN(8, 32), 4, SA_BYTES, SA_COLUMN, 0 },
+	{ "port_guid", SA_SPAN(104, 8), 6, SA_GUID, SA_COLUMN, 0 },
+	{ "system_guid", SA_SPAN(112, 8), 7, SA_GUID, 0, 0 },
+	{ "description", SA_SPAN(120, DESCRIPTION_SIZE), 8, SA_TEXT, 0, 0 },
+	{ 0 },
+};
+
+/* Each entry is a LID, a cost of 16 bits, and 16 spare. */
+static const struct sa_field switch_cost[] = {
+	{ "lid", SA_SPAN(0, 4), 0, SA_LID, SA_COLUMN, 0 },
+	{ "costs", SA_SPAN(4, 8), SA_NO_COMPONENT, SA_HEX, SA_COLUMN, 64 },
 	{ 0 },
 };
 
@@ -270,11 +409,13 @@ const struct sa_format sa_omnipath_format = {
 	/* Without bit 26, the kernel asks for paths in InfiniBand's format. */
 	.capabilities2 = UMAD_SA_CAP_MASK2_IS_QOS_SUP | UMAD_SA_CAP_MASK2_IS_MCAST_TOP_SUP |
 			 UMAD_SA_CAP_MASK2_IS_FULL_PORTINFO_REC_SUP |
-			 UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP,
+			 UMAD_SA_CAP_MASK2_IS_EXT_SPEEDS_SUP | CAPABILITY2_DEVICE_GROUPS |
+			 CAPABILITY2_SWITCH_COST,
 	.notice_m_key = 16,
 	.borrowed = SA_HOSTS_RECORDS | SA_BIT(SA_PORT) | SA_BIT(SA_LINK),
 	.open = SA_HOSTS_RECORDS | SA_BIT(SA_PARTITION),
 	.trusts_management_key = true,
+	.completes_pkeys = true,
 	.layouts = {
 		[SA_CLASS_PORT_INFO] = { UMAD_ATTR_CLASS_PORT_INFO, OPA_CLASS_PORT_INFO_SIZE, 0, sa_class_port_info },
 		[SA_NOTICE] = { UMAD_ATTR_NOTICE, OPA_NOTICE_SIZE, 0, notice },
@@ -297,7 +438,21 @@ const struct sa_format sa_omnipath_format = {
 		[SA_SC_TO_VLNT] = { ATTR_SC_TO_VLNT_RECORD, 40, 8, sc_to_vl },
 		[SA_SC_TO_VLR] = { ATTR_SC_TO_VLR_RECORD, 40, 8, sc_to_vl },
 		[SA_BUFFERS] = { ATTR_BUFFER_CONTROL_RECORD, 140, 8, buffers },
-		[SA_FABRIC] = { ATTR_FABRIC_INFO_RECORD, SA_RECORD_MAX, 0, fabric },
+		[SA_FABRIC] = { ATTR_FABRIC_INFO_RECORD, 408, 0, fabric },
 		[SA_PARTITION] = { ATTR_VIRTUAL_FABRIC_RECORD, 128, 0, partition },
+		[SA_TRACE] = { UMAD_SA_ATTR_TRACE_REC, 40, 0, trace },
+		[SA_CABLE] = { ATTR_CABLE_INFO_RECORD, 72, 8, cable },
+		[SA_PORT_GROUPS] = { ATTR_PORT_GROUP_RECORD, 72, 8, port_groups },
+		[SA_PORT_GROUP_LFT] = { ATTR_PORT_GROUP_FORWARDING_RECORD, 72, 8, port_group_lft },
+		[SA_CONGESTION] = { ATTR_CONGESTION_INFO_RECORD, 12, 8, congestion },
+		[SA_SWITCH_CONGESTION] = { ATTR_SWITCH_CONGESTION_RECORD, 84, 8, switch_congestion },
+		[SA_PORT_CONGESTION] = { ATTR_PORT_CONGESTION_RECORD, 12, 8, port_congestion },
+		[SA_HOST_CONGESTION] = { ATTR_HFI_CONGESTION_RECORD, 206, 8, host_congestion },
+		[SA_CONGESTION_TABLE] = { ATTR_CONGESTION_TABLE_RECORD, 138, 8, congestion_table },
+		[SA_QUARANTINE] = { ATTR_QUARANTINE_RECORD, OPA_QUARANTINE_SIZE, 0, quarantine },
+		[SA_GROUP_NAME] = { ATTR_GROUP_NAME_RECORD, 64, 0, group_name },
+		[SA_GROUP_MEMBER] = { ATTR_GROUP_MEMBER_RECORD, 144, 0, device_group },
+		[SA_DEVICE_TREE] = { ATTR_DEVICE_TREE_RECORD, 216, 0, device_tree },
+		[SA_SWITCH_COST] = { ATTR_SWITCH_COST_RECORD, 516, 0, switch_cost },
 	},
 };

@@ -1,6 +1,7 @@
 #include "sm/sa/request.h"
 
 #include "sm/policy/grants/grants.h"
+#include "sm/sa/native.h"
 
 /* Anybody can send the key that managers have by default, so it unlocks no other key. */
 enum { WELL_KNOWN_KEY = 1 };
@@ -48,7 +49,7 @@ void sa_add(struct sa_request *request, const uint8_t *record)
 {
 	const struct sa_layout *layout = request->layout;
 	GByteArray *reply = request->reply;
-	unsigned stride = sa_stride(layout);
+	unsigned stride = sa_stride(sa_wire_layout(request));
 
 	if (request->status)
 		return;
@@ -63,10 +64,14 @@ void sa_add(struct sa_request *request, const uint8_t *record)
 	}
 	g_byte_array_set_size(reply, reply->len + stride);
 	uint8_t *copy = reply->data + reply->len - stride;
+	uint8_t untranslated[SA_RECORD_MAX], *shown = request->native ? untranslated : copy;
+	unsigned size = sa_wire_layout(request)->size;
 
-	memcpy(copy, record, layout->size);
-	memset(copy + layout->size, 0, stride - layout->size);
-	sa_blank(layout, copy, hidden_fields(request));
+	memcpy(shown, record, layout->size);
+	sa_blank(layout, shown, hidden_fields(request));
+	if (request->native)
+		native_write(request, shown, copy);
+	memset(copy + size, 0, stride - size);
 	request->count++;
 }
 

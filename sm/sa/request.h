@@ -12,6 +12,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/sa/match.h"
 
+struct members;
 struct sa;
 
 struct sa_request {
@@ -26,11 +27,14 @@ struct sa_request {
 	enum dialect format;
 	enum sa_record type;
 	const struct sa_layout *layout; /* of the answer */
+	const struct sa_layout *native; /* NULL, or what `layout` is translated from and to */
+	lid_t native_lid; /* as such a request gave it */
 	struct sa_pattern pattern; /* `record` is that in `data` */
 
 	/* Known while it is being answered. */
 	const struct snapshot *snapshot;
 	const struct capacity_map *capacities; /* if it asks for paths */
+	struct members *members; /* if it asks for device groups */
 	port_id from; /* an end port, or a virtual one */
 	bool has_key; /* it carries the SA key */
 	bool sees_all; /* it comes from an Omni-Path management host */
@@ -44,6 +48,11 @@ struct sa_request {
 	uint8_t header[SA_HEADER_SIZE];
 	uint8_t data[];
 };
+
+static inline const struct sa_layout *sa_wire_layout(const struct sa_request *request)
+{
+	return request->native ?: request->layout;
+}
 
 static inline bool sa_is_trusted(const struct sa_request *request)
 {

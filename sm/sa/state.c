@@ -35,13 +35,15 @@ bool sa_quota_allows(struct sa *sa, uint64_t port_guid, enum sa_quota quota)
 
 	if (sa_quota_left(sa, port_guid, quota))
 		return true;
+	port_id port = snapshot_find_guid(sa->snapshot, port_guid);
+
 	sa_count(sa, SA_OVER_LIMIT, 1);
-	journal_event(
-		sa->subnet->journal, SEVERITY_WARNING, "sa_limit",
+	journal_event_at(
+		sa->subnet->journal, site_of(sa->snapshot->fabric, endpoint_host(port)),
+		SEVERITY_WARNING, "sa_limit",
 		"%s has its %u %s, and was refused another; sa.%s_per_port raises the limit",
-		endpoint_name(sa->snapshot->fabric, snapshot_find_guid(sa->snapshot, port_guid))
-			.text,
-		limit_of(sa, quota), names[quota], names[quota]);
+		endpoint_name(sa->snapshot->fabric, port).text, limit_of(sa, quota), names[quota],
+		names[quota]);
 	return false;
 }
 

@@ -15,6 +15,7 @@
 #include "sm/core/peers.h"
 #include "sm/policy/grants/grants.h"
 #include "sm/route/plan.h"
+#include "sm/sa/native.h"
 #include "sm/sa/query/values.h"
 #include "sm/sa/sa.h"
 
@@ -46,6 +47,8 @@ static void keep(struct sa_rig *rig, const struct hw_mad *mad)
 		const struct sa_layout *layout =
 			sa_layout(kept->header.base_version == OPA_VERSION, type);
 
+		if (!layout && kept->header.base_version == OPA_VERSION)
+			layout = native_layout(type);
 		if (layout && layout->attribute == be16toh(kept->header.attr_id))
 			kept->table.layout = layout;
 	}

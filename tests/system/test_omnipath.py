@@ -7,6 +7,8 @@ from system.simrig import Simulator
 
 HOSTS, LEAVES, SPINES, RADIX = 8, 4, 2, 4
 TOPOLOGY = f"fattree2:{RADIX}"
+NODES = [f"node{i:05d}" for i in range(HOSTS)] + [f"leaf{i}" for i in range(LEAVES)] + \
+    [f"spine{i}" for i in range(SPINES)]
 LIMITED_HOST = "node00005"
 ONE = 1 << 24
 
@@ -72,9 +74,7 @@ def tables_of(fabric, node, numbers):
 
 def holdings(fabric):
     """All that the devices hold, by what, node and port."""
-    names = [f"node{i:05d}" for i in range(HOSTS)] + [f"leaf{i}" for i in range(LEAVES)] + \
-        [f"spine{i}" for i in range(SPINES)]
-    nodes = {name: fabric.ctl("show", name) for name in names}
+    nodes = {name: fabric.ctl("show", name) for name in NODES}
     lids = {node["ports"][0]["lid"]: name for name, node in nodes.items()}
     port_fields, held = named_fields("PORT"), {}
     for name, node in nodes.items():
@@ -141,32 +141,81 @@ def test_stock_tools_validate_lanes_and_multicast(folder):
         assert fabric.ctl("verdict")["ok"]
 
 
-def test_it_takes_over_from_opa_fm_without_taking_a_link_down(folder):
+def lids_of(fabric):
+    return [fabric.lid(name) for name in NODES]
+
+
+def await_master(fabric, host, lids):
+    """Every port names it as the SM, and no LID has moved, no link bounced and no Set failed."""
+    eventually(lambda: all(fabric.ctl("show", name)["ports"][0]["sm_lid"] == lids[host]
+                           for name in NODES), f"the takeover by host {host}", step=0.5)
+    settle(fabric)
+    assert lids_of(fabric) == lids
+    assert fabric.ctl("refusals")["latest"] == []
+    assert not any(fabric.ctl("counters", f"leaf{leaf}[{port + 1}]")["link_downed"]
+                   for leaf in range(LEAVES) for port in range(RADIX))
+    assert fabric.ctl("send", "node00002", lids[7], 1)["ok"]
+
+
+def await_log(fabric, host, pattern):
+    log = fabric.folder / f"node{host:05d}.opa-fm.log"
+    return eventually(lambda: log.exists() and re.search(pattern, log.read_text()), pattern)
+
+
+def hand_over(fabric, host):
+    fabric.await_text("Handed", host, MAISM, "handover", "--socket", fabric.control_socket(host))
+
+
+def test_a_worse_maism_leaves_opa_fm_in_peace_and_succeeds_it(folder):
     with Simulator(TOPOLOGY, folder, "--omnipath") as fabric:
         stock = fabric.opa_fm()
         settle(fabric)
-        lids = [fabric.lid(host) for host in range(HOSTS)]
-        fabric.maism(host=1)
+        lids = lids_of(fabric)
+        fabric.maism("--priority", 0, host=1)
+        # The second would make it sweep again, and so on for ever.
+        assert await_log(fabric, 0, "sync status unavailable|Removing standby")[0][0] == "s"
         fabric.await_text("standby", 1, MAISM, "status", "--socket", fabric.control_socket(1))
-        fabric.ctl("reset-stats")
         stock.kill()
         stock.wait()
-        eventually(lambda: fabric.ctl("show", "node00007")["ports"][0]["sm_lid"] == lids[1],
-                   "the takeover")
+        await_master(fabric, 1, lids)
+
+
+def test_a_better_maism_takes_over_from_a_running_opa_fm_and_hands_back(folder):
+    with Simulator(TOPOLOGY, folder, "--omnipath", "--ipoib") as fabric:
+        fabric.opa_fm()
         settle(fabric)
-        assert [fabric.lid(host) for host in range(HOSTS)] == lids
-        assert fabric.ctl("refusals")["refused"] == 0
-        assert not any(fabric.ctl("counters", f"leaf{leaf}[{port + 1}]")["link_downed"]
-                       for leaf in range(LEAVES) for port in range(RADIX))
-        assert fabric.ctl("send", "node00002", lids[7], 1)["ok"]
+        lids = lids_of(fabric)
+        fabric.maism("--priority", 9, host=7)
+        await_master(fabric, 7, lids)
+        await_log(fabric, 0, "from MASTER to STANDBY")
+        hand_over(fabric, 7)
+        await_master(fabric, 0, lids)
 
 
-def test_opa_fm_stands_by_under_a_better_maism(folder):
+def test_opa_fm_stands_by_under_a_better_maism_and_can_be_given_its_fabric(folder):
     with Simulator(TOPOLOGY, folder, "--omnipath") as fabric:
         fabric.maism("--priority", 5)
         fabric.await_active()
+        lids = lids_of(fabric)
         fabric.opa_fm(host=2)
-        log = folder / "node00002.opa-fm.log"
-        decision = eventually(lambda: log.exists() and re.search(r"from DISCOVERING to (\w+)",
-                                                                 log.read_text()), "the election")
-        assert decision[1] == "STANDBY"
+        assert await_log(fabric, 2, r"from DISCOVERING to (\w+)")[1] == "STANDBY"
+        hand_over(fabric, 0)
+        await_master(fabric, 2, lids)
+
+
+def test_stock_tools_read_the_same_records_as_from_opa_fm(folder):
+    """Both manage one fabric in turn, so the LIDs are the same."""
+    queries = [["swcost"], ["swcost", "-l", 2], ["dtree"], ["trace", "-l", 2],
+               ["dgmember", "-D", "AllFIs"], ["quarantine"]]
+
+    def read_all():
+        return [sorted(fabric.run(7, "opasaquery", "-o", *query).stdout.splitlines())
+                for query in queries]
+
+    with Simulator(TOPOLOGY, folder, "--omnipath") as fabric:
+        fabric.opa_fm()
+        settle(fabric)
+        theirs, lids = read_all(), lids_of(fabric)
+        fabric.maism("--priority", 9, host=1)
+        await_master(fabric, 1, lids)
+        assert all(theirs) and read_all() == theirs

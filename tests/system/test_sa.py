@@ -14,7 +14,8 @@ EVERYWHERE = ["node", "port", "switch", "link", "path", "group", "member", "serv
               "subscription", "sm", "lft", "mft", "pkey", "vlarb", "class"]
 KINDS = {False: EVERYWHERE + ["sl2vl", "guid"],
          True: EVERYWHERE + ["sl2sc", "sc2sl", "sc2sc", "sc2vlt", "sc2vlnt", "sc2vlr", "buffer",
-                             "partition", "fabric"]}
+                             "partition", "fabric", "devicegroup", "portgroup", "portgroupfdb",
+                             "quarantine"]}
 
 
 def query(fabric, *words):

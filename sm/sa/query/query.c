@@ -33,6 +33,10 @@ const struct query_kind query_kinds[] = {
 	{ "sc2vlr", "SC to VL maps, for receiving", SA_SC_TO_VLR, NULL, false },
 	{ "buffer", "buffer control tables", SA_BUFFERS, NULL, false },
 	{ "partition", "partitions (virtual fabrics)", SA_PARTITION, NULL, false },
+	{ "devicegroup", "the ports in each of the policy's groups", SA_GROUP_MEMBER, NULL, false },
+	{ "portgroup", "port groups of adaptive routing", SA_PORT_GROUPS, NULL, false },
+	{ "portgroupfdb", "the port group of each LID", SA_PORT_GROUP_LFT, NULL, false },
+	{ "quarantine", "ports that face a quarantined node", SA_QUARANTINE, NULL, false },
 	{ "fabric", "counts of nodes and links", SA_FABRIC, NULL, false },
 	{ 0 },
 };

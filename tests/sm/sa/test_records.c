@@ -237,9 +237,10 @@ START_TEST(omnipath_keeps_the_fabric_from_ordinary_hosts)
 	for (enum sa_record type = SA_NODE; type < SA_RECORD_COUNT; type++) {
 		bool open = type == SA_NODE || type == SA_SUBSCRIPTION || type == SA_PARTITION;
 
-		if (!sa_layout(DIALECT_OMNIPATH, type))
+		if (!sa_layout(DIALECT_OMNIPATH, type) || type == SA_TRACE)
 			continue;
-		ck_assert_uint_eq(sa_rig_ask(rig, 0, GET_TABLE, type)->status, 0);
+		ck_assert_uint_eq(sa_rig_ask(rig, 0, GET_TABLE, type)->status,
+				  type == SA_CABLE ? 0x600 : 0);
 		ck_assert_uint_eq(sa_rig_ask(rig, 1, GET_TABLE, type)->status, open ? 0 : 0x700);
 	}
 	ck_assert_uint_eq(
