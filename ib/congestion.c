@@ -17,7 +17,7 @@ static const struct congestion_layout layouts[DIALECT_COUNT] = {
 	[DIALECT_OMNIPATH] = {
 		.id = { OPA_ATTR_CONGESTION_INFO, OPA_ATTR_SWITCH_CONGESTION_SETTING,
 			OPA_ATTR_SWITCH_PORT_CONGESTION_SETTING, OPA_ATTR_HFI_CONGESTION_SETTING,
-			0x91 },
+			OPA_ATTR_HFI_CONGESTION_TABLE },
 		.host = { .size = OPA_HFI_CONGESTION_SETTING_SIZE, .sl_count = OPA_LANES,
 			  .first_sl = 6, .sl_size = 6,
 			  .valid_sls = FIELD(0, 0, 32), .per_sl = FIELD(5, 7, 1),

@@ -45,6 +45,14 @@ void sim_show_node_info(const struct sma_request *request, const struct attr_lay
 	field_put(info, layout->node.device_id, node->device_id);
 	field_put(info, layout->node.vendor_id, node->vendor_id);
 	field_put(info, layout->node.local_port, live_port(sim, request->entry)->number);
+
+	uint64_t claimed = sim->nodes[request->node].claimed_guid;
+
+	if (claimed) {
+		field_put(info, layout->node.guid, claimed);
+		field_put(info, layout->node.port_guid,
+			  sim_port_guid_under(sim, request->end, claimed));
+	}
 }
 
 uint16_t sim_node_info(struct sma_request *request)

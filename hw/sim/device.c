@@ -1,6 +1,7 @@
 /* A device's capacities, its state at power-on, and its tables. */
 #include "hw/sim/model.h"
 #include "ib/attr_ib.h"
+#include "ib/identity.h"
 
 #define DEFAULT_GID_PREFIX UINT64_C(0xfe80000000000000)
 
@@ -21,6 +22,17 @@ static struct link_rate best_rate(const struct sim *sim, node_id id)
 	if (!best.speed || (best.speed >= SPEED_OPA_12G) != (sim_dialect(sim) == DIALECT_OMNIPATH))
 		best.speed = sim->dialect->port_caps.rate_cap.speed;
 	return best;
+}
+
+/* On InfiniBand it keeps its distance from the node's. */
+uint64_t sim_port_guid_under(const struct sim *sim, port_id id, uint64_t node_guid)
+{
+	const struct port *port = live_port(sim, id);
+	uint64_t distance = port->guid ? port->guid - node_of(sim->fabric, id)->guid : port->number;
+
+	if (sim_dialect(sim) == DIALECT_OMNIPATH && port->number)
+		return hfi_port_guid(node_guid, port->number) ?: node_guid;
+	return (node_guid + distance) ?: node_guid;
 }
 
 void sim_device_build(struct sim *sim, node_id id)
@@ -49,7 +61,8 @@ void sim_device_build(struct sim *sim, node_id id)
 		if (!port->rate_cap.width || !port->rate_cap.speed)
 			port->rate_cap = best;
 		if (!port->guid && number && !node_is_switch(node))
-			port->guid = node->guid + number;
+			port->guid =
+				sim_port_guid_under(sim, node->first_port + number, node->guid);
 		port->unrouted = false;
 	}
 }

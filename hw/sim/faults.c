@@ -124,7 +124,6 @@ void sim_unplug(struct sim *sim, node_id node, bool unplugged)
 	power(sim, node, !unplugged);
 }
 
-/* Port GUIDs keep their distance from the node's. */
 static void change_guid(struct sim *sim, node_id id, uint64_t guid)
 {
 	struct fabric *fabric = sim->fabric;
@@ -132,9 +131,7 @@ static void change_guid(struct sim *sim, node_id id, uint64_t guid)
 
 	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
 		if (is_end_port(sim, port))
-			fabric_set_port_guid(fabric, port,
-					     (fabric->ports[port].guid - node->guid + guid) ?:
-											      guid);
+			fabric_set_port_guid(fabric, port, sim_port_guid_under(sim, port, guid));
 	if (fabric_find_node(fabric, node->guid) == id)
 		guid_index_set(&fabric->nodes_by_guid, node->guid, NO_NODE);
 	guid_index_set(&fabric->nodes_by_guid, guid, id);
@@ -152,6 +149,7 @@ int sim_replace(struct sim *sim, node_id node, uint64_t guid)
 	power(sim, node, false);
 	change_guid(sim, node, guid);
 	sim->nodes[node].silent = false;
+	sim->nodes[node].claimed_guid = 0;
 	power(sim, node, true);
 	return 0;
 }
@@ -170,6 +168,12 @@ void sim_duplicate_guid(struct sim *sim, node_id node, node_id original)
 				port_of(sim->fabric, original, MIN(number, model->port_count))->guid ?:
 					model->guid;
 	power(sim, node, true);
+}
+
+void sim_spoof_guid(struct sim *sim, node_id node, uint64_t guid)
+{
+	SIM_LOCKED(sim);
+	sim->nodes[node].claimed_guid = guid;
 }
 
 void sim_silence(struct sim *sim, node_id node, bool silent)

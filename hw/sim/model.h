@@ -33,8 +33,7 @@ enum sim_table {
 	TABLE_SC_TO_VLNT,
 	TABLE_SC_TO_VLR,
 	TABLE_BUFFERS,
-	TABLE_CONGESTION,
-	TABLE_HFI_CONGESTION,
+	TABLE_CONGESTION, /* ask sim_congestion_of() */
 	TABLE_VENDOR_PORT, /* ExtendedPortInfo */
 	TABLE_COUNT
 };
@@ -90,7 +89,8 @@ struct sim_node {
 	uint64_t burst;
 	unsigned burst_smps, slow_smps;
 	struct sim_backlog backlog;
-	bool silent, unplugged;
+	uint64_t claimed_guid; /* in NodeInfo, or 0 for its own */
+	bool silent, unplugged, lacks_congestion_control;
 };
 
 struct mad_packet;
@@ -273,6 +273,8 @@ void sim_timer_stop(struct sim_timer *timer);
 void sim_device_build(struct sim *sim, node_id id);
 /* Forgets all that it was told. */
 void sim_device_reset(struct sim *sim, node_id id);
+/* What that end port's GUID would be if its node had this one. */
+uint64_t sim_port_guid_under(const struct sim *sim, port_id port, uint64_t node_guid);
 uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table);
 /* These four take virtual ports too. */
 unsigned sim_pkey_capacity(const struct sim *sim, port_id port);

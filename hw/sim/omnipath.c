@@ -4,6 +4,8 @@
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
+#include "hw/sim/congestion.h"
+
 enum {
 	INTEL = 0x001175,
 	PKEY_MANAGEMENT = PKEY_FULL | PKEY_DEFAULT,
@@ -27,8 +29,7 @@ static uint16_t refuse_modifier(struct sma_request *request)
 			      "there is no such port, block or section");
 }
 
-/* For `count` elements of `size` bytes, each but the last padded. */
-static uint16_t check_size(struct sma_request *request, unsigned count, size_t size)
+uint16_t sim_opa_check_size(struct sma_request *request, unsigned count, size_t size)
 {
 	size_t total = (count - 1) * OPA_PADDED(size) + size;
 
@@ -47,7 +48,7 @@ uint16_t sim_opa_each_port(struct sma_request *request, size_t size, opa_port_ha
 	const struct node *node = &request->sim->fabric->nodes[request->node];
 	unsigned count = count_of(request), number = request->modifier & 0xff;
 	bool all = request->set && request->modifier & OPA_ALL_PORTS && node_is_switch(node);
-	uint16_t status = check_size(request, count, size);
+	uint16_t status = sim_opa_check_size(request, count, size);
 	uint8_t *data = request->data, given[OPA_ARBITRATION_SIZE];
 
 	if (status)
@@ -73,7 +74,7 @@ static uint16_t whole(struct sma_request *request, size_t size, sma_handler *ser
 {
 	if (request->modifier)
 		return refuse_modifier(request);
-	return check_size(request, 1, size) ?: serve(request);
+	return sim_opa_check_size(request, 1, size) ?: serve(request);
 }
 
 static uint16_t node_description(struct sma_request *request)
@@ -94,7 +95,7 @@ static uint16_t switch_info(struct sma_request *request)
 static uint16_t end_port_table(struct sma_request *request, enum sim_table table, size_t size)
 {
 	uint16_t status =
-		request->modifier ? refuse_modifier(request) : check_size(request, 1, size);
+		request->modifier ? refuse_modifier(request) : sim_opa_check_size(request, 1, size);
 
 	if (!status)
 		sim_exchange(request, 0, sim_table(request->sim, request->end, table), size);
@@ -110,27 +111,6 @@ static uint16_t sl_to_sc(struct sma_request *request)
 static uint16_t sc_to_sl(struct sma_request *request)
 {
 	return end_port_table(request, TABLE_SC_TO_SL, OPA_MAP_SIZE);
-}
-
-static uint16_t switch_congestion(struct sma_request *request)
-{
-	return end_port_table(request, TABLE_CONGESTION, OPA_SWITCH_CONGESTION_SETTING_SIZE);
-}
-
-static uint16_t hfi_congestion(struct sma_request *request)
-{
-	return end_port_table(request, TABLE_HFI_CONGESTION, OPA_HFI_CONGESTION_SETTING_SIZE);
-}
-
-static uint16_t congestion_info(struct sma_request *request)
-{
-	uint16_t status = check_size(request, 1, OPA_CONGESTION_INFO_SIZE);
-
-	if (!status) {
-		request->length = OPA_CONGESTION_INFO_SIZE;
-		memset(request->data, 0, request->length);
-	}
-	return status;
 }
 
 static uint16_t port_sc_to_vl(struct sma_request *request, port_id port)
@@ -174,7 +154,7 @@ static uint16_t sc_to_sc(struct sma_request *request)
 		 output = request->modifier & 0xff;
 	bool all_inputs = request->modifier & OPA_ALL_INPUTS;
 	bool all_outputs = request->modifier & OPA_ALL_OUTPUTS;
-	uint16_t status = check_size(request, count, OPA_MAP_SIZE);
+	uint16_t status = sim_opa_check_size(request, count, OPA_MAP_SIZE);
 
 	if (status)
 		return status;
@@ -252,7 +232,7 @@ static uint16_t pkey_table(struct sma_request *request)
 	const struct node *node = &request->sim->fabric->nodes[request->node];
 	unsigned number = request->modifier >> OPA_PKEY_PORT_SHIFT & 0xff;
 	unsigned block = request->modifier & 0x7ff;
-	uint16_t status = check_size(request, count_of(request), OPA_BLOCK_SIZE);
+	uint16_t status = sim_opa_check_size(request, count_of(request), OPA_BLOCK_SIZE);
 
 	if (status)
 		return status;
@@ -272,7 +252,7 @@ static uint16_t linear_table(struct sma_request *request)
 	uint32_t block = request->modifier & (ALL_LFT_BLOCKS - 1);
 	uint32_t blocks = request->sim->fabric->nodes[request->node].lft_cap / LFT_BLOCK;
 	bool all = request->set && request->modifier & ALL_LFT_BLOCKS;
-	uint16_t status = check_size(request, count_of(request), OPA_BLOCK_SIZE);
+	uint16_t status = sim_opa_check_size(request, count_of(request), OPA_BLOCK_SIZE);
 
 	while (!status) {
 		status = sim_lft_blocks(request, block, all ? 1 : count_of(request));
@@ -288,7 +268,7 @@ static uint16_t multicast_table(struct sma_request *request)
 	uint32_t cap = request->sim->fabric->nodes[request->node].mft_cap;
 	bool all = request->set && request->modifier & ALL_MFT_BLOCKS;
 	unsigned count = (all ? 1 : count_of(request)) * OPA_MLIDS_PER_BLOCK;
-	uint16_t status = check_size(request, count_of(request), OPA_BLOCK_SIZE);
+	uint16_t status = sim_opa_check_size(request, count_of(request), OPA_BLOCK_SIZE);
 
 	while (!status) {
 		status = sim_mft_masks(request, first, count,
@@ -385,9 +365,6 @@ static uint8_t *new_table(struct sim *sim, port_id port, enum sim_table table)
 				 ARBITRATION_MATRIX_SIZE);
 	case TABLE_BUFFERS:
 		return g_malloc0(OPA_BUFFER_CONTROL_SIZE);
-	case TABLE_CONGESTION:
-	case TABLE_HFI_CONGESTION:
-		return g_malloc0(OPA_HFI_CONGESTION_SETTING_SIZE);
 	case TABLE_CHANNELS:
 		return identity_maps(node_of(sim->fabric, port)->port_count + 1);
 	default:
@@ -492,10 +469,18 @@ static const struct sma_attribute attributes[] = {
 	{ OPA_ATTR_BUFFER_CONTROL, SMA_SETTABLE, "BufferControlTable", buffer_control },
 	{ UMAD_SM_ATTR_LED_INFO, SMA_SETTABLE, "LEDInfo", sim_opa_led_info },
 	{ UMAD_SM_ATTR_CABLE_INFO, 0, "CableInfo", cable_info },
-	{ OPA_ATTR_CONGESTION_INFO, 0, "CongestionInfo", congestion_info },
+	{ OPA_ATTR_CONGESTION_INFO, 0, "CongestionInfo", sim_opa_congestion },
+	{ OPA_ATTR_SWITCH_CONGESTION_LOG, SMA_SWITCH_ONLY, "SwitchCongestionLog",
+	  sim_opa_congestion },
 	{ OPA_ATTR_SWITCH_CONGESTION_SETTING, SMA_SETTABLE | SMA_SWITCH_ONLY,
-	  "SwitchCongestionSetting", switch_congestion },
-	{ OPA_ATTR_HFI_CONGESTION_SETTING, SMA_SETTABLE, "HFICongestionSetting", hfi_congestion },
+	  "SwitchCongestionSetting", sim_opa_congestion },
+	{ OPA_ATTR_SWITCH_PORT_CONGESTION_SETTING, SMA_SETTABLE | SMA_SWITCH_ONLY,
+	  "SwitchPortCongestionSetting", sim_opa_congestion },
+	{ OPA_ATTR_HFI_CONGESTION_LOG, 0, "HFICongestionLog", sim_opa_congestion },
+	{ OPA_ATTR_HFI_CONGESTION_SETTING, SMA_SETTABLE, "HFICongestionSetting",
+	  sim_opa_congestion },
+	{ OPA_ATTR_HFI_CONGESTION_TABLE, SMA_SETTABLE, "HFICongestionControlTable",
+	  sim_opa_congestion },
 	{ 0 },
 };
 

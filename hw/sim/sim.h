@@ -70,6 +70,10 @@ void sim_reboot(struct sim *sim, node_id node);
 int sim_replace(struct sim *sim, node_id node, uint64_t guid);
 /* From now on it claims the GUIDs of `original`, as a badly flashed device does. */
 void sim_duplicate_guid(struct sim *sim, node_id node, node_id original);
+/* Its NodeInfo claims this GUID, while its links still tell the true one. 0 ends that. */
+void sim_spoof_guid(struct sim *sim, node_id node, uint64_t guid);
+/* Every device has it unless told otherwise. */
+void sim_set_congestion_control(struct sim *sim, node_id node, bool has_it);
 /* Its links stay up and it still forwards, but it answers and sends nothing. */
 void sim_silence(struct sim *sim, node_id node, bool silent);
 /* Sets the description, which may be any bytes, and raises trap 144. */
@@ -228,6 +232,7 @@ struct sim_stats {
 	 * segment. */
 	uint64_t gets[SIM_ATTRIBUTES], sets[SIM_ATTRIBUTES];
 	uint64_t pma_requests, traps, joins;
+	uint64_t congestion_requests, congestion_sets; /* of either dialect */
 	uint64_t lost, undeliverable; /* MADs that noise took, and that found no way */
 	uint64_t refused, refused_for[SIM_REFUSAL_COUNT];
 	char last_refusal[SIM_TEXT_SIZE]; /* names the device, the attribute and the rule */

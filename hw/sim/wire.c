@@ -2,7 +2,7 @@
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/congestion.h"
 
 struct delayed {
 	struct sim_timer timer;
@@ -157,6 +157,9 @@ static void arrive(struct sim *sim, struct mad_packet *packet)
 		sim_sma_receive(sim, packet);
 	else if (class == UMAD_CLASS_PERF_MGMT && get_or_set)
 		sim_pma_receive(sim, packet);
+	else if (class == UMAD_CLASS_CONG_MGMT && get_or_set &&
+		 sim_dialect(sim) == DIALECT_INFINIBAND)
+		sim_congestion_receive(sim, packet);
 	else if (is_smp_class(class) && get_or_set && !sim_sma_admits_pkey(sim, packet))
 		return;
 	else if (!sim_host_receive(sim, packet) && !sim_endpoints_receive(sim, packet) &&

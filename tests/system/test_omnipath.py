@@ -17,7 +17,7 @@ TABLES = {
     "SL-SC": (0x17, 0, 32, "end"),
     "SC-SL": (0x82, 0, 32, "end"),
     "switch congestion setting": (0x8D, 0, 76, "switch"),
-    "HFI congestion setting": (0x90, 0, 198, "end"),
+    "HFI congestion setting": (0x90, 0, 198, "host"),
     "SC-VLt": (0x84, 0, 32, "port"),
     "SC-VLnt": (0x85, 0, 32, "port"),
     "SC-VLr": (0x83, ONE, 32, "switch"),
@@ -62,7 +62,7 @@ def tables_of(fabric, node, numbers):
             stride = (size + 7) // 8 * 16
             for place, number in enumerate(numbers):
                 yield name, number, text[place * stride:][:2 * size]
-        elif holder == "end" or is_switch:
+        elif holder in ("end", "switch" if is_switch else "host"):
             yield name, numbers[0], read(fabric, first, attribute, modifier)
     for number in numbers:
         yield "P_Keys", number, read(fabric, first, 0x16, ONE | number << 16)

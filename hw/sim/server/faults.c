@@ -79,6 +79,18 @@ static json_t *clone_guid(struct order *order)
 	return json_null();
 }
 
+static json_t *spoof(struct order *order)
+{
+	sim_spoof_guid(order->sim, order->arguments[0].node, order->arguments[1].number);
+	return json_null();
+}
+
+static json_t *congestion_control(struct order *order)
+{
+	sim_set_congestion_control(order->sim, order->arguments[0].node, order->arguments[1].on);
+	return json_null();
+}
+
 static json_t *rename_node(struct order *order)
 {
 	sim_rename(order->sim, order->arguments[0].node, order->arguments[1].text);
@@ -195,6 +207,10 @@ const struct sim_command sim_fault_commands[] = {
 	{ "plug", "NODE", "Put it back.", plug },
 	{ "replace", "NODE GUID", "A new device with this GUID takes over the cables.", replace },
 	{ "clone-guid", "NODE NODE", "The first claims the GUIDs of the second.", clone_guid },
+	{ "spoof", "NODE GUID|0",
+	  "It claims this GUID, while its links tell the true one; 0 ends it.", spoof },
+	{ "congestion-control", "NODE on|off", "Whether the device has congestion control.",
+	  congestion_control },
 	{ "rename", "NODE TEXT", "Change its description.", rename_node },
 	{ "management", "HOST on|off", "Omni-Path: allow it the management P_Key.", management },
 	{ "trap", "PORT TRAP", "Raise the trap with this number about the port.", trap },

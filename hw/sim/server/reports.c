@@ -61,11 +61,12 @@ static json_t *stats(struct order *order)
 	struct sim_stats now;
 
 	sim_stats(order->sim, &now);
-	return json_pack("{so so so so so so so so so}", "smps", count(now.smps), "refused",
-			 count(now.refused), "pma_requests", count(now.pma_requests), "traps",
-			 count(now.traps), "joins", count(now.joins), "lost", count(now.lost),
-			 "undeliverable", count(now.undeliverable), "gets", by_attribute(now.gets),
-			 "sets", by_attribute(now.sets));
+	return json_pack("{so so so so so so so so so so}", "smps", count(now.smps), "refused",
+			 count(now.refused), "pma_requests", count(now.pma_requests),
+			 "congestion_sets", count(now.congestion_sets), "traps", count(now.traps),
+			 "joins", count(now.joins), "lost", count(now.lost), "undeliverable",
+			 count(now.undeliverable), "gets", by_attribute(now.gets), "sets",
+			 by_attribute(now.sets));
 }
 
 static json_t *refusals(struct order *order)
