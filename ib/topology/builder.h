@@ -62,7 +62,7 @@ struct topology_format {
 };
 
 extern const struct topology_format records_format, port_list_format, iblinkinfo_format, lst_format,
-	opareport_format, ibdm_format, ndt_format;
+	opareport_format, ibdm_format, ndt_format, topoconfig_format;
 
 /* Fills an empty fabric. */
 int topology_generate(const char *spec, struct fabric *fabric, struct error *err);

@@ -5,21 +5,18 @@
 
 #include "ib/base/text.h"
 #include "ib/guid_index.h"
+#include "ib/identity.h"
 #include "ib/names.h"
 #include "ib/topology/listing.h"
 
-/* An HFI's port GUID is its node's, with the port's index in these bits. Managers check that. */
-enum { HFI_PORT_SHIFT = 30, HFI_PORTS = 4 };
 enum { TEXTS_BLOCK = 4096 };
 
 static void derive_hfi_guid(struct fabric *fabric, port_id id)
 {
 	const struct node *node = node_of(fabric, id);
-	uint64_t index = fabric->ports[id].number - 1U, mask = HFI_PORTS - 1;
-	uint64_t guid = (node->guid & ~(mask << HFI_PORT_SHIFT)) | index << HFI_PORT_SHIFT;
+	uint64_t guid = hfi_port_guid(node->guid, fabric->ports[id].number);
 
-	if (!node_is_switch(node) && index < HFI_PORTS && guid &&
-	    fabric_find_port(fabric, guid) == NO_PORT)
+	if (!node_is_switch(node) && guid && fabric_find_port(fabric, guid) == NO_PORT)
 		fabric_set_port_guid(fabric, id, guid);
 }
 
@@ -71,8 +68,8 @@ static int read_any(struct builder *builder, const char *text)
 {
 	/* Last come those whose mark a node's description could imitate. */
 	static const struct topology_format *const formats[] = {
-		&iblinkinfo_format, &records_format, &port_list_format, &lst_format,
-		&opareport_format,  &ibdm_format,    &ndt_format,
+		&topoconfig_format, &iblinkinfo_format, &records_format, &port_list_format,
+		&lst_format,	    &opareport_format,	&ibdm_format,	 &ndt_format,
 	};
 
 	for (struct scan line = scan_start(text); scan_next_line(&line);)

@@ -24,7 +24,7 @@
 #define TOPOLOGY_FILES                                                                             \
 	"the output of ibnetdiscover, iblinkinfo or `opareport -o topology`, a .lst link list, "   \
 	"an "                                                                                      \
-	"ibsim net, an ibdiagnet topology file or an NDT sheet"
+	"ibsim net, an ibdiagnet topology file, an NDT sheet or a topoconfig file"
 
 /* For a command's --help. */
 #define TOPOLOGY_HELP                                                                              \
