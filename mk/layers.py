@@ -22,6 +22,7 @@ LAYERS = {
     "sm/sweep/discover/": (*SWEEP_BASE, *SMP, "sm/sweep/holds/"),
     "sm/sweep/plan/": (*SWEEP_BASE, "sm/sweep/holds/"),
     "sm/sweep/program/": (*SWEEP_BASE, *SMP),
+    "sm/sweep/congestion/": (*SWEEP_BASE, "sm/pipeline/"),
     "sm/sweep/virtual/": (*SWEEP_BASE, *SMP),
     "sm/sweep/warm/": (*SWEEP_BASE, *SMP),
     "sm/sweep/dialect/": (*SWEEP_BASE, *SMP),

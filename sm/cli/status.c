@@ -10,10 +10,15 @@
 static const struct part {
 	const char *label, *member;
 } parts[] = {
-	{ "Routing", "routing" },   { "Balance", "balance" },
-	{ "Last sweep", "sweep" },  { "Held", "held" },
-	{ "Takeover", "takeover" }, { "SA", "sa" },
-	{ "Counters", "counters" }, { "Virtual ports", "virtual_ports" },
+	{ "Routing", "routing" },
+	{ "Balance", "balance" },
+	{ "Last sweep", "sweep" },
+	{ "Held", "held" },
+	{ "Takeover", "takeover" },
+	{ "SA", "sa" },
+	{ "Congestion control", "congestion_control" },
+	{ "Counters", "counters" },
+	{ "Virtual ports", "virtual_ports" },
 };
 
 static void add_row(struct table *table, const char *label, const char *text)

@@ -215,7 +215,7 @@ static bool equip(struct daemon *daemon, struct error *err)
 	struct subnet *subnet = &daemon->subnet;
 	struct policy_source file;
 
-	if (!source_load(daemon, &file, err))
+	if (!source_load(daemon, &file, true, err))
 		return false;
 	if (options->state_directory)
 		subnet->store =

@@ -52,7 +52,8 @@ void reload_command(struct subnet *subnet, void *state, struct control_call *cal
 			       .by_signal = is_set(call, "by_signal") || !path };
 	struct error err;
 
-	if (!source_load(daemon, &offer.source, &err) || succession_commit(daemon, &offer, &err)) {
+	if (!source_load(daemon, &offer.source, false, &err) ||
+	    succession_commit(daemon, &offer, &err)) {
 		refuse(subnet->journal, call, dry_run, &err);
 		return;
 	}
@@ -100,13 +101,16 @@ void policy_command(struct subnet *subnet, void *state, struct control_call *cal
 	struct error err;
 	struct policy *written = policy_compose(shared, file, &err);
 
-	if (written)
-		control_reply(call,
-			      json_pack("{so sb so so so}", "generation",
-					json_count(daemon->succession.generation), "from_file",
-					daemon->succession.is_from_file, "policy",
-					policy_stated_json(written), "node_names",
-					names_json(shared), "limited_by", limits_json(running)));
+	if (is_set(call, "topology"))
+		control_reply(call, json_pack("{ss?}", "topology", policy_shared_plan(shared)));
+	else if (written)
+		control_reply(call, json_pack("{so sb so so sb so}", "generation",
+					      json_count(daemon->succession.generation),
+					      "from_file", daemon->succession.is_from_file,
+					      "policy", policy_stated_json(written), "node_names",
+					      names_json(shared), "has_topology",
+					      policy_shared_plan(shared) != NULL, "limited_by",
+					      limits_json(running)));
 	else
 		control_fail(call, "%s", err.text);
 	shared_release(written);

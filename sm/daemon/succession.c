@@ -21,10 +21,13 @@ enum {
 	FILE_RECORD_SIZE = sizeof(struct digest) + 9,
 };
 
-bool source_load(const struct daemon *daemon, struct policy_source *source, struct error *err)
+bool source_load(const struct daemon *daemon, struct policy_source *source, bool is_starting,
+		 struct error *err)
 {
 	const char *path = daemon->options.policy_path;
-	struct policy *policy = path ? policy_load(path, err) : policy_default();
+	struct policy *policy = !path	    ? policy_default() :
+				is_starting ? policy_load_leniently(path, err) :
+					      policy_load(path, err);
 
 	*source = (struct policy_source){ policy, policy ? policy_share(policy, err) : NULL, {} };
 	if (source->shared)
@@ -319,8 +322,16 @@ static void report_file(struct daemon *daemon, const struct editions *editions)
 				     succession->refusal.text);
 	else
 		journal_close_problem(journal, "policy_refused", "stored");
-	if (succession->is_from_file || !file->from_file || editions->count != 1 ||
-	    *succession->refusal.text)
+	if (file->topology.fault)
+		journal_open_problem(journal, SEVERITY_ERROR, "plan_unreadable", "",
+				     "the plan cannot be used: %s. A stored policy stays in force; "
+				     "without one, an enforced plan lets no new link up. Mend the "
+				     "file, and reload",
+				     file->topology.fault);
+	else
+		journal_close_problem(journal, "plan_unreadable", "");
+	if (succession->is_from_file || !file->from_file || file->topology.fault ||
+	    editions->count != 1 || *succession->refusal.text)
 		journal_close_problem(journal, "policy_file_differs", "");
 	else if (is_older(&succession->record, editions, succession->file.digest))
 		journal_open_problem(
@@ -482,7 +493,9 @@ void succession_start(struct daemon *daemon, struct policy_source *file)
 	struct editions editions = read_editions(daemon);
 
 	ledger_each(daemon->subnet.ledger, LEDGER_POLICY_FILE, recall_record, &succession->record);
-	bool waits = is_edit(&succession->record, &editions, file->digest);
+	/* A plan that has gone missing is no edit. */
+	bool waits = is_edit(&succession->record, &editions, file->digest) &&
+		     !(file->policy->topology.fault && editions.count);
 	bool was_forced =
 		succession->record.forced && digest_equal(succession->record.digest, file->digest);
 

@@ -61,8 +61,10 @@ struct succession {
 	atomic_bool is_from_file;
 };
 
-/* Reads the policy file, or takes the default. */
-bool source_load(const struct daemon *daemon, struct policy_source *source, struct error *err);
+/* Reads the policy file, or takes the default. A daemon that `is_starting` can do without the plan.
+ */
+bool source_load(const struct daemon *daemon, struct policy_source *source, bool is_starting,
+		 struct error *err);
 void source_clear(struct policy_source *source);
 
 void succession_init(struct succession *succession);

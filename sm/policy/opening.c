@@ -5,6 +5,7 @@
 #include "ib/names.h"
 #include "sm/policy/file/dump.h"
 #include "sm/policy/grants/grants.h"
+#include "sm/policy/guards.h"
 
 static bool is_tenant(const struct grants *grants, const struct fabric *fabric, port_id port)
 {
@@ -150,6 +151,8 @@ static char *describe_opening(const struct policy *next, const struct policy *ru
 {
 	if (loses_an_m_key(next, running, fabric))
 		return g_strdup("gives no M_Key for ports that have one");
+	if (running->topology.enforce.count && !next->topology.enforce.at)
+		return g_strdup("no longer enforces a plan, and does not say `enforce: []`");
 	if (!running->partitions.count)
 		return NULL;
 	if (!next->partitions.count)
@@ -202,6 +205,8 @@ int policy_check_opening(const struct policy *next, const struct policy *running
 {
 	g_autofree char *opening = describe_opening(next, running, fabric, own_port);
 
+	if (!opening && fabric && policy_has_guards(next))
+		opening = guards_describe_closing(next, running, fabric, own_port);
 	return opening ? error_set(err, -EPERM,
 				   "%s %s. Check that the file is whole; if this is meant, use "
 				   "`maism reload --force`",

@@ -130,7 +130,7 @@ struct policy_topology {
 	const char *file;
 	bool partial;
 	POLICY_LIST(unsigned) enforce; /* enum enforcement; ask guards.h */
-	const struct fabric *plan; /* NULL, or what `text` describes */
+	const struct cabling_plan *plan; /* NULL, or what `text` describes */
 	const char *text;
 	const char *fault; /* NULL, or why the file could not be used */
 };

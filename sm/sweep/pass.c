@@ -33,7 +33,8 @@ static void finish(struct sweep *sweep)
 	report_pass(sweep, wrote);
 	review_m_keys(model);
 	if (!wrote || pass->retry_at != NEVER || agenda_wants(model, WORK_PASS | WORK_FULL) ||
-	    unicast_next_wave(sweep->program) != NEVER || virtual_is_enabling(sweep->virtual))
+	    unicast_next_wave(sweep->program) != NEVER || virtual_is_enabling(sweep->virtual) ||
+	    congestion_is_pending(sweep->congestion))
 		return;
 	review_policy_members(sweep);
 	waiters_note_settled(sweep);
@@ -162,6 +163,8 @@ static uint64_t step_as_master(struct sweep *sweep)
 				digests_step(sweep->warm, sweep->pass.generation) :
 				NEVER;
 
+	if (congestion_is_pending(sweep->congestion))
+		return next;
 	if (audit_step(sweep->program))
 		return 0;
 	if (!sweep->pass.has_inventory || !sweep->writer.dialect->take_inventory ||

@@ -142,6 +142,8 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 	/* The verdict may have waited for a newer policy, which came during this pass. */
 	if (!pass->blocked)
 		sweep_follow_policy(sweep);
+	if (!quarantine_is_current(sweep->discovery))
+		return PHASE_END;
 	claim_precedence(model, !pass->blocked && agenda_wants(model, WORK_REPAIR));
 	if (!pass->blocked && batch_end(model) > model->now)
 		pass->batch_at = batch_end(model);
@@ -152,6 +154,15 @@ static enum outcome await_leave_to_write(struct sweep *sweep)
 static enum outcome survey_vports(struct sweep *sweep)
 {
 	return virtual_survey(sweep->virtual) ? PHASE_NEXT : PHASE_AGAIN;
+}
+
+static enum outcome evict_liars(struct sweep *sweep)
+{
+	g_autoptr(GArray) ports = quarantine_running_liars(sweep->discovery);
+
+	for (unsigned i = 0; i < ports->len; i++)
+		port_retrain(sweep->program, g_array_index(ports, port_id, i));
+	return PHASE_NEXT;
 }
 
 static enum outcome await_port_orders(struct sweep *sweep)
@@ -273,6 +284,13 @@ static enum outcome write_vports(struct sweep *sweep)
 	return PHASE_NEXT;
 }
 
+static enum outcome finish_ports(struct sweep *sweep)
+{
+	congestion_note_ports(sweep->congestion);
+	ports_finish(sweep->program);
+	return PHASE_NEXT;
+}
+
 static enum outcome conclude(struct sweep *sweep)
 {
 	virtual_finish(sweep->virtual);
@@ -307,6 +325,7 @@ static const struct phase {
 	{ "discover", MODE_ANY, .run = discover },
 	{ "survey managers", MODE_ANY, .run = survey },
 	{ "await leave to write", MODE_MASTER | MODE_GREET, .run = await_leave_to_write },
+	{ "carry out port orders", MODE_MASTER, .run = evict_liars },
 	{ "carry out port orders", MODE_MASTER, .request = port_control_apply },
 	{ "carry out port orders", MODE_MASTER, .run = await_port_orders },
 	{ "find virtual ports", MODE_ANY, .run = survey_vports },
@@ -337,7 +356,7 @@ static const struct phase {
 	{ "arm", MODE_MASTER, .request = ports_arm, .yields = true },
 	{ "await neighbours", MODE_MASTER, .request = ports_await_neighbours, .yields = true },
 	{ "activate", MODE_MASTER, .request = ports_activate, .yields = true },
-	{ "finish ports", MODE_MASTER, .request = ports_finish },
+	{ "finish ports", MODE_MASTER, .run = finish_ports },
 	{ "write virtual ports", MODE_MASTER, .run = write_vports, .yields = true },
 	{ "conclude", MODE_MASTER, .run = conclude },
 	{ "publish", MODE_ANY, .run = publish },

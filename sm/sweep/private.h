@@ -5,6 +5,7 @@
 #include "sm/core/receipts.h"
 #include "sm/core/survey.h"
 #include "sm/policy/tenants/order.h"
+#include "sm/sweep/congestion/congestion.h"
 #include "sm/sweep/discover/discover.h"
 #include "sm/sweep/plan/plan.h"
 #include "sm/sweep/program/program.h"
@@ -99,6 +100,8 @@ struct sweep {
 	struct program *program;
 	struct warm *warm;
 	struct virtual *virtual;
+	struct congestion *congestion;
+	struct departures *departures;
 	struct intent intent;
 	struct writer writer;
 
@@ -213,6 +216,12 @@ void review_m_keys(const struct model *model);
 void review_policy_members(struct sweep *sweep);
 /* With the accepted names lost, a running host gets no key that it lacks by its name alone. */
 void review_names_after_damage(struct sweep *sweep);
+
+/* The problems "topology_departure" and "link_not_allowed". */
+struct departures *departures_new(struct model *model);
+void departures_free(struct departures *departures);
+/* It compares only while the sweep `is_calm`. Returns when to call it again. */
+uint64_t departures_step(struct departures *departures, bool is_calm);
 
 /* What the sweep tells people: its part of `status`, its metrics, and lines in the log. */
 struct report *report_new(void);

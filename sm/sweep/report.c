@@ -156,6 +156,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 		damping_describe(sweep->holds, held);
 		drains_describe(sweep->holds, held);
 		port_control_describe(sweep->program, held);
+		quarantine_describe(sweep->discovery, held);
 	}
 	figures.held = json_array_size(held);
 	if (wrote ||
@@ -168,6 +169,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 	report->figures = figures;
 	set_member(report->status, "held", held);
 	set_member(report->status, "routing", routing);
+	set_member(report->status, "congestion_control", congestion_describe(sweep->congestion));
 	set_member(report->status, "balance", balance_describe(sweep));
 	if (wrote || sweep->pass.reach != REACH_AGENDA || model->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));

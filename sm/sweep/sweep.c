@@ -23,11 +23,13 @@ static void sweep_destroy(void *state)
 	g_hash_table_unref(sweep->errand.rewritten);
 	exchange_free(sweep->exchange);
 	virtual_free(sweep->virtual);
+	departures_free(sweep->departures);
 	model_free(sweep->model);
 	planner_free(sweep->planner);
 	program_free(sweep->program);
 	discovery_free(sweep->discovery);
 	warm_free(sweep->warm);
+	congestion_free(sweep->congestion);
 	slices_free(sweep->slices);
 	holds_free(sweep->holds);
 	report_free(sweep->report);
@@ -66,8 +68,10 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 	sweep->program = program_new(&sweep->writer, sweep->slices);
 	sweep->warm = warm_new(model, sweep->slices);
 	sweep->virtual = virtual_new(model, sweep->exchange, &sweep->intent);
+	sweep->departures = departures_new(model);
+	sweep->congestion = congestion_new(task, model, &sweep->intent, err);
 	agenda_ask(model, WORK_FULL);
-	if (traps_listen(sweep, err) == 0)
+	if (sweep->congestion && traps_listen(sweep, err) == 0)
 		return sweep;
 	sweep_destroy(sweep);
 	return NULL;
@@ -108,6 +112,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);
 	virtual_reset(sweep->virtual);
+	congestion_reset(sweep->congestion);
 	program_follow(sweep->program);
 	absences_load(sweep->discovery);
 	agenda_ask(model, WORK_PASS);
@@ -149,6 +154,8 @@ void sweep_follow_policy(struct sweep *sweep)
 	if (!settings_follow_policy(sweep->planner))
 		return;
 	exchange_configure(sweep->exchange);
+	congestion_reset(sweep->congestion);
+	quarantine_follow_policy(sweep->discovery);
 	m_keys_register(sweep->exchange);
 	agenda_ask(sweep->model, WORK_PASS | (sweep->model->term ? 0 : WORK_SURVEY));
 }
@@ -172,6 +179,7 @@ static void start_audit(struct sweep *sweep)
 {
 	audit_start(sweep->program);
 	virtual_audit(sweep->virtual);
+	congestion_audit(sweep->congestion);
 }
 
 static void follow_requests(struct sweep *sweep)
@@ -190,6 +198,21 @@ static void follow_requests(struct sweep *sweep)
 		start_audit(sweep);
 	else if (requests & SWEEP_FULL)
 		agenda_ask(model, WORK_FULL);
+}
+
+/* What no repair may wait for. */
+static uint64_t step_in_calm(struct sweep *sweep)
+{
+	const struct model *model = sweep->model;
+	bool is_calm = !sweep->pass.running && !agenda_wants(model, WORK_SWITCH_TRAP) &&
+		       (!model->term || (model->routed && !sweep->pass.writes_due &&
+					 unicast_is_complete(sweep->program)));
+	uint64_t congestion =
+		congestion_step(sweep->congestion,
+				is_calm && may_write(model) && exchange_is_idle(sweep->exchange));
+	uint64_t departures = departures_step(sweep->departures, is_calm);
+
+	return MIN(congestion, departures);
 }
 
 static uint64_t sweep_step(void *state, uint64_t now)
@@ -219,11 +242,11 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
 		program_follow(sweep->program);
 	}
-	uint64_t pass = pass_step(sweep), tenancy = tenancy_step(sweep),
+	uint64_t pass = pass_step(sweep), calm = step_in_calm(sweep), tenancy = tenancy_step(sweep),
 		 waiters = waiters_step(sweep);
 
 	next = MIN(next, MIN(vports, lids));
-	next = MIN(next, tenancy);
+	next = MIN(next, MIN(calm, tenancy));
 	return MIN(MIN(next, pass), MIN(MIN(holds, rebalance), waiters));
 }
 

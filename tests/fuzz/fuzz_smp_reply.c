@@ -15,13 +15,18 @@ enum choice {
 	CHOOSE_TWO_LANES = 2,
 	CHOOSE_WHOLE_RUN = 4,
 	CHOOSE_DOCTOR = 8,
-	CHOOSE_VPORTS = 16
+	CHOOSE_VPORTS = 16,
+	CHOOSE_GUARDS = 32
 };
 
 static const char topology[] = "Hca 1 \"a\"\n[1] \"s\"[1]\n\n"
 			       "Hca 1 \"b\"\n[1] \"t\"[1]\n\n"
 			       "Switch 3 \"s\"\n[1] \"a\"[1]\n[2] \"t\"[2]\n[3] \"t\"[3]\n\n"
 			       "Switch 3 \"t\"\n[1] \"b\"[1]\n[2] \"s\"[2]\n[3] \"s\"[3]\n";
+
+static const char guards[] = "congestion_control: {enabled: true}\n"
+			     "links: {switches: {full_width: true, max_dropped_lanes: 1}}\n"
+			     "topology: {file: plan, enforce: [cables, guids, names]}\n";
 
 struct edits {
 	const uint8_t *at, *end;
@@ -99,11 +104,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct edits edits = { data + 1, data + size, 0 };
 	struct tamperer tamperer = { .change = damage, .context = &edits };
 	bool examines = data[0] & CHOOSE_DOCTOR;
+	bool has_guards = data[0] & CHOOSE_GUARDS;
+
+	if (has_guards)
+		testbed_write(bed, "plan", topology);
 	struct testbed_daemon *daemon = testbed_start(
-		bed, &(struct testbed_options){
-			     .tamperer = examines ? NULL : &tamperer,
-			     .policy = has_vports ? "subnet: {virtual_ports: true}" : NULL,
-			     .lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
+		bed,
+		&(struct testbed_options){ .tamperer = examines ? NULL : &tamperer,
+					   .policy = has_vports ? "subnet: {virtual_ports: true}" :
+						     has_guards ? guards :
+								  NULL,
+					   .lanes = data[0] & CHOOSE_TWO_LANES ? 2 : 1 });
 	bool whole = data[0] & CHOOSE_WHOLE_RUN;
 
 	if (has_vports)

@@ -4,7 +4,7 @@
 
 #include "ib/base/text.h"
 #include "ib/name_map.h"
-#include "ib/topology/topology.h"
+#include "ib/topology/cabling_plan.h"
 #include "sm/policy/arena.h"
 #include "sm/policy/file/load.h"
 #include "sm/policy/file/reader.h"
@@ -174,8 +174,8 @@ static void read_name_map(struct policy *policy, struct place place, struct faul
 
 int policy_set_plan(struct policy *policy, const char *name, const char *text, struct error *err)
 {
-	struct fabric *plan;
-	int status = topology_parse(name, text, DIALECT_INFINIBAND, &plan, err);
+	struct cabling_plan *plan;
+	int status = cabling_plan_parse(name, text, DIALECT_INFINIBAND, &plan, err);
 
 	if (status)
 		return status;

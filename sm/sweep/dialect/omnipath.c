@@ -1,4 +1,5 @@
 /* The sweep's Omni-Path dialect: its table, and what it wants of PortInfo and SwitchInfo. */
+#include "sm/policy/guards.h"
 #include "sm/sweep/dialect/private.h"
 
 enum {
@@ -49,12 +50,31 @@ static void want_formats(const struct writer *writer, port_id port, uint8_t *inf
 		field_put(info, OPA_PORT_FORMATS_ENABLED, formats);
 }
 
+/* The widths that it has now stay allowed, or the link would go down at once. */
+static void want_downgrades(const struct writer *writer, port_id port, uint8_t *info)
+{
+	unsigned lanes =
+		policy_link_rules(writer->model->policy, writer->fabric, port)->max_dropped_lanes;
+	uint64_t widths = field_get(info, OPA_PORT_WIDTH_ACTIVE);
+
+	if (lanes == POLICY_UNSET || !widths)
+		return;
+	while (lanes--)
+		widths |= widths >> 1;
+	widths |= field_get(info, OPA_PORT_DOWNGRADE_TX_ACTIVE) |
+		  field_get(info, OPA_PORT_DOWNGRADE_RX_ACTIVE);
+	field_put(info, OPA_PORT_DOWNGRADE_ENABLED,
+		  widths & field_get(info, OPA_PORT_DOWNGRADE_SUPPORTED));
+}
+
 static void want_port_info(const struct writer *writer, port_id port, uint8_t *info)
 {
 	want_formats(writer, port, info);
 	if (!port_has_link(writer->model, port))
 		return;
 	opa_want_vls(writer, port, info);
+	if (writer->fabric->ports[port].number)
+		want_downgrades(writer, port, info);
 	if (writer->fabric->ports[port].number)
 		field_put(info, OPA_PORT_ERROR_ACTION, ERROR_ACTION);
 	if (is_end_port(writer->fabric, port))

@@ -1,7 +1,6 @@
 /* Turns what probes find into the model's nodes and cables. */
 #include <inttypes.h>
 
-#include "ib/identity.h"
 #include "ib/planes.h"
 #include "sm/sweep/discover/private.h"
 
@@ -183,8 +182,11 @@ void cabling_found(struct discovery *discovery, port_id port, const uint8_t *nod
 	struct model *model = discovery->model;
 	struct fabric *fabric = discovery->fabric;
 	struct identity id;
+	bool is_valid = identity_read(fabric->dialect, node_info, &id) && id.local_port;
 
-	if (!identity_read(fabric->dialect, node_info, &id) || !id.local_port) {
+	if (quarantine_stops(discovery, port, &id, node_info))
+		return;
+	if (!is_valid) {
 		cabling_cut(discovery, port, "leads to another device now");
 		refuse(discovery, port, PROBLEM_INVALID_DEVICE,
 		       "reports GUID 0 or an impossible type or port", "Check its firmware");
@@ -217,7 +219,7 @@ void cabling_found(struct discovery *discovery, port_id port, const uint8_t *nod
 		claim(discovery, port, found);
 }
 
-static void probe_again(struct discovery *discovery, port_id port)
+void cabling_probe_again(struct discovery *discovery, port_id port)
 {
 	discovery->ports[port].probed_in = 0;
 	discovery_probe(discovery, port);
@@ -240,8 +242,8 @@ bool cabling_settle_claims(struct discovery *discovery)
 		}
 		if (witness_of(discovery->model, claimed) != NO_PORT &&
 		    !node_of(discovery->fabric, claimed)->absent)
-			probe_again(discovery, witness_of(discovery->model, claimed));
-		probe_again(discovery, port);
+			cabling_probe_again(discovery, witness_of(discovery->model, claimed));
+		cabling_probe_again(discovery, port);
 	}
 	return !exchange_is_idle(discovery->exchange);
 }
@@ -352,7 +354,7 @@ static bool brings_planes(const struct model *model, port_id port)
 	       is_foreign_plane(model, port);
 }
 
-static void leave_out(struct discovery *discovery, port_id port)
+void cabling_leave_out(struct discovery *discovery, port_id port)
 {
 	port_id peer = discovery->fabric->ports[port].peer;
 
@@ -390,7 +392,7 @@ static void shut_out_live_planes(struct discovery *discovery)
 			refuse(discovery, border, PROBLEM_INVALID_DEVICE,
 			       "is part of a planarized (XDR) fabric, which cannot be routed",
 			       "Take that cable out");
-			leave_out(discovery, border);
+			cabling_leave_out(discovery, border);
 		}
 	}
 	cabling_prune(discovery);
@@ -419,9 +421,16 @@ void cabling_drop_unread(struct discovery *discovery)
 			continue;
 		else
 			agenda_ask(model, WORK_RETRY);
-		leave_out(discovery, port);
+		cabling_leave_out(discovery, port);
 	}
 	cabling_prune(discovery);
-	for_each_agenda_port(model, port)
+
+	bool has_new_cables = false;
+
+	for_each_agenda_port(model, port) {
+		has_new_cables |=
+			discovery->ports[port].is_new && fabric->ports[port].peer != NO_PORT;
 		judge_link(discovery, port);
+	}
+	quarantine_end_round(discovery, has_new_cables);
 }

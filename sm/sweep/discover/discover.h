@@ -39,6 +39,15 @@ bool discovery_just_found(const struct discovery *discovery, port_id port);
 /* A switch port whose link is one of a cable's several planes, or NO_PORT. */
 port_id discovery_find_plane(const struct model *model);
 
+/* Links that are kept inactive: see quarantine.c. The first asks for new verdicts. */
+void quarantine_follow_policy(struct discovery *discovery);
+/* False until a discovery has given those. */
+bool quarantine_is_current(const struct discovery *discovery);
+/* The port_ids of switch ports whose links lead to a liar, and have yet to be taken down. */
+GArray *quarantine_running_liars(const struct discovery *discovery);
+/* Appends an object for each link. */
+void quarantine_describe(const struct discovery *discovery, json_t *held);
+
 /* What has gone is a problem until it returns, or an operator acknowledges it. */
 void absences_load(struct discovery *discovery);
 void absences_update(struct discovery *discovery);

@@ -1,6 +1,7 @@
 /* What this folder's files share. */
 #pragma once
 
+#include "ib/identity.h"
 #include "sm/sweep/discover/discover.h"
 
 struct node_reading {
@@ -31,6 +32,8 @@ struct discovery {
 	enum reach reach;
 	unsigned dead_switches; /* those that have lost several cables in this round */
 	GHashTable *absences;
+	GHashTable *quarantine; /* by port */
+	bool has_new_policy; /* by which no cable has been judged yet */
 	uint32_t vendor_asked_in; /* a round's number */
 	bool has_compared_trunks; /* with the last term's */
 };
@@ -66,6 +69,11 @@ void cabling_found(struct discovery *discovery, port_id port, const uint8_t *nod
 /* The port's cable, if it has one, no longer leads where it did. */
 void cabling_cut(struct discovery *discovery, port_id port, const char *why);
 
+/* The same for a cable that was found in this round, and so has never been used. */
+void cabling_leave_out(struct discovery *discovery, port_id port);
+/* Even if it has been probed in this round. */
+void cabling_probe_again(struct discovery *discovery, port_id port);
+
 /* These are for when no request is left. The first returns true if it has made new ones. */
 bool cabling_settle_claims(struct discovery *discovery);
 /* Removes the nodes that are out of reach. */
@@ -76,6 +84,16 @@ void cabling_drop_unread(struct discovery *discovery);
 /* Once a round, after all else, since a device may pass over these. True if it has asked any. */
 bool vendor_ask(struct discovery *discovery);
 bool cable_is_plane(const struct model *model, port_id port);
+
+GHashTable *quarantine_new(void);
+bool quarantine_holds(const struct discovery *discovery, port_id port);
+/* Whether what a probe has found is to be left out unread. */
+bool quarantine_stops(struct discovery *discovery, port_id port, const struct identity *id,
+		      const uint8_t *node_info);
+/* When all is read: takes out the cables that may not be activated. True if it has made requests.
+ */
+bool quarantine_judge(struct discovery *discovery);
+void quarantine_end_round(struct discovery *discovery, bool has_new_cables);
 
 GHashTable *absences_new(void);
 /* Just before a cable between switches is taken out, or with port 0 a switch. */

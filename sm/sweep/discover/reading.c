@@ -14,8 +14,12 @@ struct discovery *discovery_new(struct model *model, struct exchange *exchange, 
 	static const struct port_reading blank = { .sees = NO_PORT };
 	struct discovery *discovery = g_new(struct discovery, 1);
 
-	*discovery = (struct discovery){ model, model->fabric, exchange, .holds = holds,
-					 .absences = absences_new() };
+	*discovery = (struct discovery){ model,
+					 model->fabric,
+					 exchange,
+					 .holds = holds,
+					 .absences = absences_new(),
+					 .quarantine = quarantine_new() };
 	model_keep_by_node(model, discovery->nodes, NULL);
 	model_keep_by_port(model, discovery->ports, &blank);
 	return discovery;
@@ -24,6 +28,7 @@ struct discovery *discovery_new(struct model *model, struct exchange *exchange, 
 void discovery_free(struct discovery *discovery)
 {
 	g_hash_table_unref(discovery->absences);
+	g_hash_table_unref(discovery->quarantine);
 	g_free(discovery);
 }
 
@@ -170,7 +175,8 @@ static void follow_link(struct discovery *discovery, port_id port, bool retraine
 	struct port_status *status = &discovery->model->ports[port];
 	bool asked = status->wants_probe || retrained || discovery->reach == REACH_ALL ||
 		     (discovery->reach == REACH_END_PORTS && near->peer != NO_PORT &&
-		      is_end_port(discovery->fabric, near->peer));
+		      is_end_port(discovery->fabric, near->peer)) ||
+		     (status->mute && quarantine_holds(discovery, port));
 
 	status->wants_probe = false;
 	if (retrained && port_joins_switches(discovery->fabric, port)) {
@@ -258,6 +264,7 @@ static bool host_link_has_flapped(const struct model *model, port_id port, const
 	const struct port *before = &model->fabric->ports[port];
 
 	return before->number && model->ports[port].lid && before->state != PORT_INIT &&
+	       (before->peer == NO_PORT || !model->ports[before->peer].refused) &&
 	       field_get(info, model->layout->port.state) == PORT_INIT &&
 	       field_get(info, model->layout->port.lid) == model->ports[port].lid;
 }
@@ -395,8 +402,7 @@ void discovery_examine_once(struct discovery *discovery, node_id node)
 		discovery_examine(discovery, node);
 }
 
-static void identity_read(struct model *model, const struct operation *operation,
-			  const uint8_t *info)
+static void identified(struct model *model, const struct operation *operation, const uint8_t *info)
 {
 	struct discovery *discovery = operation->owner;
 	node_id node = operation->node;
@@ -414,7 +420,7 @@ static void identity_read(struct model *model, const struct operation *operation
 void discovery_examine(struct discovery *discovery, node_id node)
 {
 	static const struct operation_type type = { .delayed = silence_examine_route,
-						    .answered = identity_read,
+						    .answered = identified,
 						    .failed = missed };
 	struct model *model = discovery->model;
 	struct node_reading *status = &discovery->nodes[node];
@@ -629,7 +635,7 @@ bool discovery_conclude(struct discovery *discovery)
 	if (discovery->model->self != NO_PORT) {
 		cabling_prune(discovery);
 		if (silence_escalate(discovery) || cabling_settle_claims(discovery) ||
-		    vendor_ask(discovery))
+		    vendor_ask(discovery) || quarantine_judge(discovery))
 			return false;
 		cabling_drop_unread(discovery);
 	}

@@ -248,8 +248,9 @@ static void follow_far_end(struct program *program, unsigned index)
 		ledger_delete(program->model->ledger, LEDGER_DISABLED_PORT, &old, sizeof(old));
 		g_array_remove_index(program->port_orders, index);
 	}
-	journal_event(program->model->journal, SEVERITY_INFO, "order_moved",
-		      "%s stays disabled, at its new place", cable_name(fabric, near).text);
+	journal_event_at(program->model->journal, site_of(program->fabric, near), SEVERITY_INFO,
+			 "order_moved", "%s stays disabled, at its new place",
+			 cable_name(fabric, near).text);
 }
 
 void port_control_apply(struct program *program)

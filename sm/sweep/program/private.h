@@ -103,8 +103,6 @@ bool partitions_are_enforced(const struct program *program, port_id port);
 bool port_info_differs(const struct program *program, port_id port);
 void port_request_info(struct program *program, port_id port, const struct operation_type *type,
 		       unsigned value);
-/* From a switch's port. The link comes back in Init. */
-void port_retrain(struct program *program, port_id port);
 /* An operation's fill() call, for a Set of the physical state that is its `value`. */
 void port_fill_physical_state(struct model *model, const struct operation *operation,
 			      uint8_t *info);

@@ -83,6 +83,9 @@ void audit_resume(struct program *program);
 /* Sends a slice of reads, or ends the audit. False if there was nothing to do. */
 bool audit_step(struct program *program);
 
+/* From a switch's port. The link comes back in Init. */
+void port_retrain(struct program *program, port_id port);
+
 /* An operator's orders for a link. A disabled one stays so through reboots. */
 enum port_order_kind { ORDER_DISABLE, ORDER_ENABLE, ORDER_RESET };
 
