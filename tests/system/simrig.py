@@ -11,6 +11,7 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -114,8 +115,12 @@ class Simulator:
         return self.start(host, "opensm", "-F", "/dev/null", "-d2",
                           "-f", self.folder / f"{host_name(host)}.opensm.log", *flags)
 
-    def opa_fm(self, host: Host = 0, **settings: Any) -> Process:
-        """`settings` replace the values of those XML elements. It logs to NAME.opa-fm.log."""
+    def opa_fm(self, host: Host = 0, edit: Callable[[str], str] = str,
+               **settings: Any) -> Process:
+        """`settings` replace the values of those XML elements, and `edit` changes the text.
+
+        It logs to NAME.opa-fm.log.
+        """
         stem = self.folder / f"{host_name(host)}.opa-fm"
         xml = (PEERS / "etc/opa-fm/opafm.xml").read_text()
         settings = {"CoreDumpLimit": 0, "CoreDumpDir": self.folder, "SubnetSize": 128,
@@ -124,6 +129,6 @@ class Simulator:
             xml = re.sub(rf"<{tag}>[^<]*", f"<{tag}>{value}", xml)
         xml = re.sub(r"(<ShortTermHistory>.*?<Enable>)1", r"\g<1>0", xml, count=1, flags=re.S)
         xml = xml.replace("<LogLevel>", f"<LogFile>{stem}.log</LogFile><LogLevel>", 1)
-        Path(f"{stem}.xml").write_text(xml)
+        Path(f"{stem}.xml").write_text(edit(xml))
         return self.start(host, PEERS / "usr/lib/opa-fm/runtime/sm", "-e", "sm_0",
                           "-X", f"{stem}.xml")

@@ -75,6 +75,17 @@ const struct section *draft_section(const char *path)
 	return schema_find(&policy_section, path)->section;
 }
 
+void draft_plan(struct draft *draft, const char *file, struct place place)
+{
+	g_autofree char *path = g_canonicalize_filename(file, NULL);
+
+	draft_put(draft->policy, "topology.file", json_string(path));
+	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		draft_lose(draft, place, false,
+			   "%.256s is not on this host: put it there, since the policy needs it",
+			   path);
+}
+
 void draft_add_once(json_t *array, const char *text)
 {
 	for (size_t i = 0; i < json_array_size(array); i++)

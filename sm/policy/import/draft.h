@@ -35,6 +35,9 @@ void draft_put(json_t *root, const char *path, json_t *value);
 bool draft_number(json_t *object, const struct section *section, const char *path, uint64_t number);
 const struct section *draft_section(const char *path);
 
+/* Names the peer's plan in the policy, even if it is not on this host. */
+void draft_plan(struct draft *draft, const char *file, struct place place);
+
 /* Appends a string unless the array holds it. */
 void draft_add_once(json_t *array, const char *text);
 /* A valid name that is like `wish` and is not yet a key of `map`. Free it with g_free(). */

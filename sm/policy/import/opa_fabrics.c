@@ -213,6 +213,7 @@ static void convert(struct converter *c)
 	opa_add_classes(c);
 	opa_add_rules(c);
 	opa_add_multicast(c);
+	opa_add_delay_mtu(c);
 }
 
 static void converter_free(struct converter *c)

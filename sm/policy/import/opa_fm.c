@@ -84,6 +84,7 @@ static void import_config(struct draft *draft, const struct element *root)
 
 	opa_check_tags(draft, root, "XmlDebug Common Fm");
 	import_opa_settings(draft, scopes);
+	import_opa_guards(draft, scopes);
 	import_virtual_fabrics(draft, scopes);
 }
 

@@ -57,6 +57,7 @@ struct converter {
 const struct element *opa_setting(const struct element *const scopes[SCOPE_COUNT],
 				  const char *path);
 void import_opa_settings(struct draft *draft, const struct element *const scopes[SCOPE_COUNT]);
+void import_opa_guards(struct draft *draft, const struct element *const scopes[SCOPE_COUNT]);
 /* Virtual fabrics, with their device groups, applications, QoS and multicast groups. */
 void import_virtual_fabrics(struct draft *draft, const struct element *const scopes[SCOPE_COUNT]);
 
@@ -77,6 +78,7 @@ void opa_add_partitions(struct converter *c);
 void opa_add_classes(struct converter *c);
 void opa_add_rules(struct converter *c);
 void opa_add_multicast(struct converter *c);
+void opa_add_delay_mtu(struct converter *c);
 
 /* Lists of members, in which "all" holds every other. */
 bool opa_names_hold(const json_t *names, const char *name);

@@ -30,26 +30,21 @@ static const struct leftover leftovers[] = {
 	/* These are carried over. */
 	{ "Shared/Hfi Shared/Port Shared/PortGUID Shared/SubnetPrefix Shared/Priority Sm/Priority "
 	  "Sm/Lmc Sm/SmKey Sm/MKey Sm/PacketLifetime* Sm/SwitchLifetime* Sm/HoqLife* "
-	  "Sm/VLStallCount Sm/SweepInterval Sm/RespTimeout Sm/SmaBatchSize",
+	  "Sm/VLStallCount Sm/SweepInterval Sm/RespTimeout Sm/SmaBatchSize Sm/SmaSpoofingCheck "
+	  "Sm/PreDefinedTopology/* Sm/CongestionControl/* Sm/*LinkPolicy/*",
 	  "*", NULL, false },
 	{ "Sm/AdaptiveRouting/Enable", NULL, "adaptive routing is not supported yet", true },
-	{ "Sm/PreDefinedTopology/Enable*", NULL,
-	  "no node is quarantined; `maism topology --diff` shows what differs from a plan", true },
 	{ "Sm/PKey_8B Sm/PKey_10B", NULL, "no port gets a P_Key for short packet formats", true },
 	{ "Sm/NeighborFWAuthenEnable", NULL, "a neighbour's firmware is not checked", true },
-	{ "Sm/CongestionControl/Enable", NULL, "congestion control is left as it is", false },
-	{ "Sm/SmAppliances/Enable", NULL, "no node is exempt from enforcement", false },
+	{ "Sm/SmAppliances/Enable", NULL,
+	  "those nodes' GUIDs go unchecked, but their P_Keys and LIDs are enforced like any host's",
+	  false },
 	{ "Sm/RoutingAlgorithm", "shortestpath", "maism chooses its router from the fabric's shape",
 	  false },
 	{ "Sm/ForceRebalance", NULL, "see routing.rebalance", false },
 	{ "Sm/LID", NULL, "pin the manager's LID in subnet.pinned_lids", false },
 	{ "Sm/LidStrategy", "serial", "pin the planned LIDs in subnet.pinned_lids", false },
 	{ "Sm/LmcE0", NULL, "a switch has one LID", false },
-	{ "Sm/SmaSpoofingCheck", NULL, "a node's own word is taken for its type and GUID", false },
-	{ "Sm/*LinkPolicy/*Policy/Enable", NULL, "a slow link is used, and reported as a finding",
-	  false },
-	{ "Sm/*LinkPolicy/MaxDroppedLanes", "1",
-	  "a link that loses lanes is used, and reported as a finding", false },
 	{ "Sm/DynamicPacketLifetime/Enable", NULL, "every path has subnet.timeout", false },
 	{ "Sm/TimerScalingEnable", NULL, "lifetimes are the same for every VL", false },
 	{ "Sm/LongTermPortQuarantine/Enable Sm/TrapThreshold", NULL, "see the damping settings",
@@ -79,8 +74,8 @@ static const struct leftover leftovers[] = {
 	{ "Pm/ProcessHFICounters", "1", "every port is polled", false },
 	{ "Pm/ShortTermHistory/Enable", "1", "set pm.history_size to 0 to keep no history", false },
 	/* The details of features that have a row above. */
-	{ "Sm/AdaptiveRouting/* Sm/PreDefinedTopology/* Sm/CongestionControl/* Sm/SmAppliances/* "
-	  "Sm/*LinkPolicy/* Sm/DynamicPacketLifetime/* Sm/LongTermPortQuarantine/* Sm/*Topology/* "
+	{ "Sm/AdaptiveRouting/* Sm/SmAppliances/* "
+	  "Sm/DynamicPacketLifetime/* Sm/LongTermPortQuarantine/* Sm/*Topology/* "
 	  "Sm/Preemption/* Sm/Multicast/* Sm/McDos* Sm/TrapThresholdMinCount Fe/* PmPortGroups/*",
 	  "*", NULL, false },
 	/* How opa-fm itself runs, logs, polls and computes: maism has its own ways. */

@@ -124,8 +124,9 @@ unsigned opa_rate(struct draft *draft, const struct element *element, unsigned f
 		const char *names;
 		unsigned mbps;
 	} rates[] = {
-		{ "12.5 12.5g", 14000 }, { "25 25g", 25000 }, { "37.5 37.5g", 40000 },
-		{ "50 50g", 56000 },	 { "75 75g", 80000 }, { "100 100g", 100000 },
+		{ "12.5 12.5g", 14000 }, { "25 25g", 25000 },	 { "37.5 37.5g", 40000 },
+		{ "50 50g", 56000 },	 { "75 75g", 80000 },	 { "100 100g", 100000 },
+		{ "200 200g", 200000 },	 { "400 400g", 400000 },
 	};
 
 	if (is_unlimited(element))
@@ -139,7 +140,8 @@ unsigned opa_rate(struct draft *draft, const struct element *element, unsigned f
 	for (size_t i = 0; i < G_N_ELEMENTS(rates); i++)
 		if (matches_any(rates[i].names, text))
 			return rates[i].mbps;
-	return refuse(draft, element, "12.5g, 25g, 37.5g, 50g, 75g, 100g or Unlimited", fallback);
+	return refuse(draft, element, "12.5g, 25g, 37.5g, 50g, 75g, 100g, 200g, 400g or Unlimited",
+		      fallback);
 }
 
 unsigned opa_percent(struct draft *draft, const struct element *element)

@@ -31,6 +31,9 @@ bool opensm_table(struct draft *draft, const struct opensm_option *option);
 /* Adds the tables that OpenSM writes, with QoS on, wherever none are given. */
 void opensm_default_tables(struct draft *draft);
 
+/* From all of the options, since some come once for each SL. */
+void opensm_congestion(struct draft *draft, const struct opensm_option *all, unsigned count);
+
 /* partitions.conf */
 
 /* OpenSM takes the start of a word for the whole. */

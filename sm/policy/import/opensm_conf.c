@@ -376,6 +376,17 @@ static void finish_keys(struct draft *draft, GHashTable *latest)
 		draft_number(draft->policy, &policy_section, "keys.m_key_lease", 0);
 }
 
+static void convert_topology(struct draft *draft, GHashTable *latest)
+{
+	const struct opensm_option *file = g_hash_table_lookup(latest, "topo_config_file");
+
+	if (!is_true(g_hash_table_lookup(latest, "topo_config_enabled")) || !file ||
+	    strcmp(file->value, NULL_TEXT) == 0)
+		return;
+	draft_plan(draft, file->value, file->place);
+	draft_put(draft->policy, "topology.enforce", json_pack("[ss]", "cables", "guids"));
+}
+
 void import_opensm_conf(struct draft *draft, const char *text)
 {
 	g_autoptr(GArray) options = g_array_new(FALSE, FALSE, sizeof(struct opensm_option));
@@ -401,5 +412,9 @@ void import_opensm_conf(struct draft *draft, const char *text)
 		faults_error(draft->faults, (struct place){ 0 },
 			     "more than %d settings are unknown, so this is not an opensm.conf",
 			     FAULTS_LISTED_MAX);
+	if (is_true(g_hash_table_lookup(latest, "congestion_control")))
+		opensm_congestion(draft, &g_array_index(options, struct opensm_option, 0),
+				  options->len);
+	convert_topology(draft, latest);
 	finish_keys(draft, latest);
 }

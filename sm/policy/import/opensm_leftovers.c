@@ -24,8 +24,6 @@ static const struct leftover leftovers[] = {
 	{ "babbling_port_policy", NULL, "damping.trap_rate limits traps, and disables no port",
 	  false },
 	{ "avoid_throttled_links", NULL, "run `maism drain` on a slow link", false },
-	{ "topo_config_enabled", NULL, "a link that is not in the plan is used all the same",
-	  false },
 	{ "force_link_speed", "0 15", AS_CABLED, false },
 	{ "force_link_speed_ext", "0 31", AS_CABLED, false },
 	{ "force_link_speed_ext2", "0 7", AS_CABLED, false },
@@ -34,8 +32,8 @@ static const struct leftover leftovers[] = {
 	{ "mepi_enabled_speeds", "1", AS_CABLED, false },
 	{ "max_op_vls_*", NULL, "subnet.max_vls holds for every port", false },
 	{ "leaf_vl_stall_count", "7", "subnet.vl_stall_count holds for every port", false },
-	{ "congestion_control", NULL, "congestion control is left as it is", false },
-	{ "mlnx_congestion_control", "0 1", "congestion control is left as it is", false },
+	{ "mlnx_congestion_control", "0 1", "NVIDIA's own congestion control is left as it is",
+	  false },
 	{ "*_key_enable", "0 1", "those keys are left as they are", false },
 	{ "adaptive_timeout_sl_mask", "65535", "adaptive timeouts are left as they are", false },
 
@@ -87,13 +85,15 @@ static const struct leftover leftovers[] = {
 	{ "event_plugin_name plugin_name", NULL, "there are no plug-ins", false },
 
 	/* Those that are read elsewhere, or that OpenSM itself does not act on. */
-	{ "qos m_key_per_port ipoib_mcgroup_creation_validation qos_*max_vls", "*", NULL, false },
+	{ "qos m_key_per_port ipoib_mcgroup_creation_validation qos_*max_vls "
+	  "congestion_control cc_key cc_sw_* cc_ca_* cc_cct topo_config_enabled topo_config_file",
+	  "*", NULL, false },
 	/* The details of features that have a row above, or in routing_engine. */
-	{ "ar_* *_ar *_ar_* pfrn_* hbf_* dfp_* virt_* *_virt_* aguid_* sm_assign_guid_func cc_sw_* "
-	  "cc_ca_* cc_max_* cc_cct ppcc_* *_key_lease_period *_protect_bit* "
+	{ "ar_* *_ar *_ar_* pfrn_* hbf_* dfp_* virt_* *_virt_* aguid_* sm_assign_guid_func "
+	  "cc_max_* ppcc_* *_key_lease_period *_protect_bit* "
 	  "*_max_outstanding_mads sa_etm_* rtr_selection_* enhanced_qos_vport0_* hm_num_* "
 	  "hm_*_secs hm_unhealthy_ports_checks fast_recovery_conf_file tenants_policy_file "
-	  "topo_config_file torus_config lash_start_vl nue_* event_plugin_options",
+	  "torus_config lash_start_vl nue_* event_plugin_options",
 	  "*", NULL, false },
 	/* How OpenSM itself runs, logs, polls and computes: maism has its own ways. */
 	{ "log_* *_log *_log_* *_logging* *dump* *subnet_lst* console* daemon exit_on_fatal "

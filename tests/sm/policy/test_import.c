@@ -183,6 +183,32 @@ static const struct {
 	{ SOURCE_GUID2MKEY, REFUSED, "0x1 0x1 0x1", "port GUID and its key" },
 };
 
+START_TEST(congestion_control_and_a_static_topology_are_carried_over)
+{
+	static const struct {
+		const char *conf, *part;
+		bool is_there;
+	} samples[] = {
+		{ "congestion_control TRUE\ncc_cct (null)\n", "congestion", false },
+		{ "congestion_control FALSE\ncc_sw_cong_setting_control_map 4\n", "congestion",
+		  false },
+		{ "congestion_control TRUE\ncc_sw_cong_setting_control_map 1\n"
+		  "cc_sw_cong_setting_threshold 9\ncc_sw_cong_setting_victim_mask 0x10E\n",
+		  "threshold: 0\n    victim_ports: 1-3,8\n  hosts:\n    sls: none", true },
+		{ "congestion_control TRUE\ncc_cct 0:0,9:1\n", "cc_cct has no valid value", true },
+		{ "congestion_control TRUE\ncc_cct 0:0,1:1\ncc_key 5\n", "--keys-out", true },
+		{ "topo_config_enabled TRUE\ntopo_config_file /none/t.conf\n",
+		  "file: /none/t.conf\n  enforce: [cables, guids]", true },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(samples); i++) {
+		IMPORT_ONE(SOURCE_CONF, samples[i].conf);
+		ck_assert_msg(!!strstr(got.result.policy, samples[i].part) == samples[i].is_there,
+			      "%s", got.result.policy);
+	}
+}
+END_TEST
+
 START_TEST(nothing_is_dropped_in_silence)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -328,6 +354,7 @@ END_TEST
 
 SUITE("policy import", a_whole_opensm_site_is_carried_over,
       virtual_ports_are_on_only_where_they_were, nothing_is_dropped_in_silence,
-      the_last_mention_of_a_port_holds, the_last_claim_to_index0_holds,
-      a_line_without_its_number_changes_nothing, an_ip_group_may_come_before_its_broadcast_group,
-      a_rule_may_list_its_broadcast_group, an_export_imports_to_the_same_grants)
+      congestion_control_and_a_static_topology_are_carried_over, the_last_mention_of_a_port_holds,
+      the_last_claim_to_index0_holds, a_line_without_its_number_changes_nothing,
+      an_ip_group_may_come_before_its_broadcast_group, a_rule_may_list_its_broadcast_group,
+      an_export_imports_to_the_same_grants)

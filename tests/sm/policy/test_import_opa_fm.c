@@ -106,11 +106,38 @@ START_TEST(settings_hold_as_under_opa_fm)
 	      { LISTED, SM(TAG(Novelty, "1")), "Sm/Novelty is not carried over" },
 	      { LISTED, SM(TAG(TrapThreshold, "10")), "see the damping settings" },
 	      { GRAVE, SM(TAG(SmKey, "0x1")), "--keys-out" },
-	      { GRAVE, SM(TAG(PreDefinedTopology, TAG(Enabled, "1"))), "quarantined" },
 	      { GRAVE, SM("\n <!-- INCLUDE:VF_DIR=/etc/vfs -->\n"), "f:2:2: |opafmconfigpp" },
 	      { GRAVE, SITE(TAG(Shared, TAG(SubnetPrefix, "0")), VF("v", ALL)), "SubnetPrefix" },
 	      { REFUSED, SM(TAG(Priority, "16")), "Priority must be a number from 0 to 15" },
 	      { REFUSED, SM(TAG(HoqLife, "8")), "HoqLife must be a duration" });
+}
+END_TEST
+
+#define PLAN(fields)                                                                               \
+	SM(TAG(PreDefinedTopology, TAG(Enabled, "1") TAG(TopologyFilename, "/none/plan.xml")       \
+					   TAG(FieldEnforcement, fields)))
+
+START_TEST(the_guards_are_carried_over)
+{
+	CHECK({ QUIET, SM(""),
+		"switches:\n    full_width: true\n    max_dropped_lanes: 1|!congestion|!topology" },
+	      { QUIET,
+		SM(TAG(ISLLinkPolicy,
+		       TAG(WidthPolicy, TAG(Policy, "3X")) TAG(SpeedPolicy, TAG(Enable, "1")))),
+		"switches:\n    min_width: 3\n    full_width: true\n    full_speed: true" },
+	      { QUIET, SM(TAG(SmaSpoofingCheck, "0")), "check_guids: false" },
+	      { LISTED, SM(TAG(SmAppliances, TAG(Enable, "1") TAG(Appliance02, "0x12"))),
+		"unchecked_guids: [0x0000000000000012]" },
+	      { QUIET,
+		SM(TAG(CongestionControl,
+		       TAG(Enable, "1") TAG(Fi, TAG(Limit, "9999") TAG(Basis, "sl")))),
+		"enabled: true|victim_ports: none|max_delay_ns: 8000|table_size: 896|per_sl: "
+		"true" },
+	      { LISTED,
+		PLAN(TAG(UndefinedLink, "Warn") TAG(NodeDesc, "Enabled") TAG(PortGUID, "enabled")),
+		"is not on this host|file: /none/plan.xml\n  enforce: [guids, names]" },
+	      { LISTED, PLAN(TAG(NodeGUID, "Enabled")), "partial: true|!enforce" },
+	      { REFUSED, PLAN(TAG(UndefinedLink, "yes")), "one of: Disabled Warn Enabled" });
 }
 END_TEST
 
@@ -228,6 +255,6 @@ START_TEST(other_files_are_refused)
 END_TEST
 
 SUITE("policy import from opa-fm", a_whole_site_is_carried_over, settings_hold_as_under_opa_fm,
-      ports_get_the_keys_that_they_had, device_groups_select_what_they_did,
-      paths_get_their_sls_and_keys, limits_are_named, multicast_groups_go_where_they_fit,
-      other_files_are_refused)
+      the_guards_are_carried_over, ports_get_the_keys_that_they_had,
+      device_groups_select_what_they_did, paths_get_their_sls_and_keys, limits_are_named,
+      multicast_groups_go_where_they_fit, other_files_are_refused)
