@@ -53,12 +53,14 @@ static inline bool port_set_covers(const struct port_set *a, const struct port_s
 
 static inline void port_set_join(struct port_set *set, const struct port_set *other)
 {
+#pragma GCC unroll PORT_SET_WORDS
 	for (unsigned w = 0; w < PORT_SET_WORDS; w++)
 		set->word[w] |= other->word[w];
 }
 
 static inline void port_set_intersect(struct port_set *set, const struct port_set *other)
 {
+#pragma GCC unroll PORT_SET_WORDS
 	for (unsigned w = 0; w < PORT_SET_WORDS; w++)
 		set->word[w] &= other->word[w];
 }
@@ -81,9 +83,29 @@ static inline unsigned port_set_next(const struct port_set *set, unsigned from)
 	return NO_ROUTE;
 }
 
-#define for_each_port_in(set, port)                                                                \
-	for (unsigned port = port_set_next(set, 0); (port) < NO_ROUTE;                             \
-	     (port) = port_set_next(set, (port) + 1))
+struct port_walk {
+	const struct port_set *set;
+	uint64_t left;
+	unsigned word;
+};
+
+static inline bool port_walk_next(struct port_walk *walk, unsigned *port)
+{
+	while (!walk->left) {
+		if (++walk->word == PORT_SET_WORDS)
+			return false;
+		walk->left = walk->set->word[walk->word];
+	}
+	*port = 64 * walk->word + __builtin_ctzll(walk->left);
+	walk->left &= walk->left - 1;
+	return *port != NO_ROUTE;
+}
+
+/* In rising order. */
+#define for_each_port_in(ports, port)                                                              \
+	for (struct port_walk port##_walk = { ports, (ports)->word[0], 0 }; port##_walk.set;       \
+	     port##_walk.set = NULL)                                                               \
+		for (unsigned port; port_walk_next(&port##_walk, &(port));)
 
 /* One switch's. */
 struct group_table {
@@ -150,15 +172,20 @@ static inline unsigned routes_class_of(const struct routes *routes, lid_t lid)
 		       0;
 }
 
-static inline unsigned routes_group_of(const struct routes *routes, node_id node, lid_t lid)
+/* The table is one of those routes', or NULL. */
+static inline unsigned group_table_entry(const struct group_table *table,
+					 const struct routes *routes, lid_t lid)
 {
-	const struct group_table *table = routes_group_table(routes, node);
-
 	if (!table || lid > table->top_lid || lid > routes->top)
 		return NO_GROUP;
 	unsigned entry = table->by_lid ? lid : routes_class_of(routes, lid);
 
 	return entry < table->entry_count ? table->entries[entry] : NO_GROUP;
+}
+
+static inline unsigned routes_group_of(const struct routes *routes, node_id node, lid_t lid)
+{
+	return group_table_entry(routes_group_table(routes, node), routes, lid);
 }
 
 /* No higher group holds a port. */

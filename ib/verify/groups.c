@@ -6,17 +6,24 @@
 
 #include "ib/base/parallel.h"
 
-enum { HOMES_PER_ITEM = 64, TURNS_PER_THREAD = 1 << 22 };
+enum { BATCH = 64, TURNS_PER_THREAD = 1 << 22 };
 
 /* What one switch does with a bundle. */
 struct usage {
 	struct port_set group, exits; /* those include the static ports of all its LIDs */
-	bool relays; /* only known where there are lanes */
+};
+
+struct change {
+	uint32_t at;
+	struct usage usage;
 };
 
 struct reader {
 	const struct switch_map *map;
-	struct usage *last, *now; /* by switch */
+	/* By switch. */
+	struct usage *usage;
+	bool *relays; /* only known where there are lanes */
+	GArray *changes[BATCH]; /* from each bundle of a batch to the next */
 	uint64_t *rows; /* as those of the waits */
 	bool doubtful;
 };
@@ -26,35 +33,67 @@ struct job {
 	struct port_set *onward; /* by switch: the ports that lead to a switch of its own part */
 	lid_t bundled_top; /* no higher LID is sure to have the groups of its class */
 	lid_t top; /* no higher one has a group */
+	lid_t *lids;
+	uint32_t *starts, bundle_count; /* of each bundle's LIDs, and then their end */
+	uint64_t bit_of[NO_ROUTE + 1]; /* by port; the highest bit for all from there on */
 	struct reader readers[PARALLEL_THREADS_MAX];
 };
 
-static void find_usage(struct reader *reader, const lid_t *lids, unsigned count)
+static struct port_set static_ports(const struct job *job, const uint8_t *table, unsigned bundle)
 {
-	const struct switch_map *map = reader->map;
+	const lid_t *first = job->lids + job->starts[bundle],
+		    *end = job->lids + job->starts[bundle + 1];
+	uint64_t low = 0;
 
-	for (uint32_t s = 0; s < map->switch_count; s++) {
-		const uint8_t *table = map->switches[s].table;
-		struct port_set group = map_group(map, s, *lids), exits = group;
-		uint64_t low = 0, any = 0;
+#pragma GCC unroll 4
+	for (const lid_t *lid = first; lid < end; lid++)
+		low |= job->bit_of[table[*lid]];
+	if (low <= INT64_MAX)
+		return (struct port_set){ { low } };
+	struct port_set ports = { 0 };
 
-		for (unsigned i = 0; i < count; i++) {
-			low |= UINT64_C(1) << table[lids[i]] % 64;
-			any |= table[lids[i]];
-		}
-		if (any < 64)
-			exits.word[0] |= low;
-		for (unsigned i = 0; any >= 64 && i < count; i++)
-			port_set_add(&exits, table[lids[i]]);
-		reader->now[s] = (struct usage){ group, exits, false };
+	for (const lid_t *lid = first; lid < end; lid++)
+		port_set_add(&ports, table[*lid]);
+	return ports;
+}
+
+/* Switch by switch, so that each table is read in one go, and not at all if it is as the last. */
+static void find_changes(const struct job *job, struct reader *reader, unsigned first,
+			 unsigned count)
+{
+	const struct switch_map *map = job->map;
+	const struct routes routes = *map->routes;
+	struct port_set fixed[BATCH];
+	lid_t low = map->top, high = 0, leaders[BATCH];
+
+	for (uint32_t i = job->starts[first]; i < job->starts[first + count]; i++) {
+		low = MIN(low, job->lids[i]);
+		high = MAX(high, job->lids[i]);
 	}
-	for (uint32_t s = 0; map->lanes && s < map->switch_count; s++) {
+	for (unsigned i = 0; i < count; i++)
+		leaders[i] = job->lids[job->starts[first + i]];
+	for (uint32_t s = 0; s < map->switch_count; s++) {
 		const struct mapped_switch *at = &map->switches[s];
+		const struct group_table *groups = routes_group_table(&routes, at->node);
+		bool is_new =
+			!s || memcmp(at->table + low, at[-1].table + low, high - low + 1) != 0;
+		struct usage last = reader->usage[s];
 
-		for_each_port_in(&reader->now[s].exits, port)
-			if (port <= at->port_count &&
-			    map->exits[at->first_exit + port].to != NOWHERE)
-				reader->now[map->exits[at->first_exit + port].to].relays = true;
+		for (unsigned i = 0; is_new && i < count; i++)
+			fixed[i] = static_ports(job, at->table, first + i);
+		for (unsigned i = 0; i < count; i++) {
+			struct port_set ports = group_table_ports(
+				groups, group_table_entry(groups, &routes, leaders[i]));
+			struct port_set exits = ports;
+
+			port_set_join(&exits, &fixed[i]);
+			if (port_set_equals(&ports, &last.group) &&
+			    port_set_equals(&exits, &last.exits))
+				continue;
+			struct change change = { s, last = (struct usage){ ports, exits } };
+
+			g_array_append_val(reader->changes[i], change);
+		}
 	}
 }
 
@@ -63,9 +102,9 @@ static inline void read_exit(struct reader *reader, uint32_t index)
 {
 	const struct switch_map *map = reader->map;
 	const struct mapped_exit *exit = &map->exits[index];
-	const struct usage *near = &reader->now[exit->from], *far = &reader->now[exit->to];
+	const struct usage *near = &reader->usage[exit->from], *far = &reader->usage[exit->to];
 
-	if (!port_set_has(&near->exits, exit->port) || (exit->split && !near->relays))
+	if (!port_set_has(&near->exits, exit->port) || (exit->split && !reader->relays[exit->from]))
 		return;
 	const struct port_set *next =
 		map->lanes || port_set_has(&near->group, exit->port) ? &far->exits : &far->group;
@@ -74,76 +113,122 @@ static inline void read_exit(struct reader *reader, uint32_t index)
 		reader->rows[(size_t)index * map->words + w] |= next->word[w];
 }
 
-static void read_bundle(const struct job *job, struct reader *reader, const lid_t *lids,
-			unsigned count)
+static void read_switch(struct reader *reader, uint32_t s)
 {
-	const struct switch_map *map = job->map;
-	struct usage *last = reader->now;
+	const struct switch_map *map = reader->map;
+	const struct mapped_switch *at = &map->switches[s];
 
-	reader->now = reader->last;
-	reader->last = last;
-	find_usage(reader, lids, count);
-	for (uint32_t s = 0; s < map->switch_count; s++) {
-		const struct mapped_switch *at = &map->switches[s];
-		const struct usage *now = &reader->now[s];
+	for (uint32_t index = at->first_exit + 1; index <= at->first_exit + at->port_count;
+	     index++) {
+		const struct mapped_exit *exit = &map->exits[index];
 
-		if (port_set_equals(&now->group, &last[s].group) &&
-		    port_set_equals(&now->exits, &last[s].exits) && now->relays == last[s].relays)
+		if (exit->to == NOWHERE)
 			continue;
-		reader->doubtful |= !port_set_covers(&job->onward[s], &now->group);
-		for (uint32_t index = at->first_exit + 1; index <= at->first_exit + at->port_count;
-		     index++) {
-			const struct mapped_exit *exit = &map->exits[index];
+		read_exit(reader, index);
+		read_exit(reader, map->switches[exit->to].first_exit + exit->far_port);
+	}
+}
 
-			if (exit->to == NOWHERE)
-				continue;
-			read_exit(reader, index);
-			read_exit(reader, map->switches[exit->to].first_exit + exit->far_port);
+/* On lanes every exit in use is read, since one change may make another switch a relay. */
+static void read_all(struct reader *reader)
+{
+	const struct switch_map *map = reader->map;
+
+	memset(reader->relays, 0, map->switch_count);
+	for (unsigned pass = 0; pass < 2; pass++) {
+		for (uint32_t s = 0; s < map->switch_count; s++) {
+			const struct mapped_switch *at = &map->switches[s];
+
+			for_each_port_in(&reader->usage[s].exits, port) {
+				if (port > at->port_count ||
+				    map->exits[at->first_exit + port].to == NOWHERE)
+					continue;
+				if (pass)
+					read_exit(reader, at->first_exit + port);
+				else
+					reader->relays[map->exits[at->first_exit + port].to] = true;
+			}
 		}
 	}
 }
 
-static void read_home(const struct job *job, struct reader *reader, uint32_t home)
+static void read_bundle(const struct job *job, struct reader *reader, GArray *changes)
 {
-	enum { BUNDLE_MAX = 256 };
-	const struct switch_map *map = job->map;
-	lid_t lids[BUNDLE_MAX];
-	unsigned count = 0, class = 0;
+	const struct change *first = (void *)changes->data;
 
-	for (lid_t lid = map->switches[home].first_lid; lid != NOWHERE; lid = map->next_lid[lid]) {
-		unsigned its_class = routes_class_of(map->routes, lid);
-
-		if (lid > job->top || (lid <= job->bundled_top && !its_class))
-			continue;
-		if (lid > job->bundled_top || map->lanes) {
-			read_bundle(job, reader, &lid, 1);
-			continue;
-		}
-		if (count && (its_class != class || count == BUNDLE_MAX)) {
-			read_bundle(job, reader, lids, count);
-			count = 0;
-		}
-		class = its_class;
-		lids[count++] = lid;
+	for (unsigned i = 0; i < changes->len; i++) {
+		reader->usage[first[i].at] = first[i].usage;
+		reader->doubtful |=
+			!port_set_covers(&job->onward[first[i].at], &first[i].usage.group);
 	}
-	if (count)
-		read_bundle(job, reader, lids, count);
+	if (job->map->lanes && changes->len)
+		read_all(reader);
+	for (unsigned i = 0; !job->map->lanes && i < changes->len; i++)
+		read_switch(reader, first[i].at);
+	g_array_set_size(changes, 0);
 }
 
-static void read_homes(void *context, unsigned item, unsigned worker)
+static void read_batch(void *context, unsigned item, unsigned worker)
 {
 	struct job *job = context;
 	const struct switch_map *map = job->map;
 	struct reader *reader = &job->readers[worker];
+	unsigned first = item * BATCH, count = MIN(BATCH, job->bundle_count - first);
 
-	if (!reader->map)
+	if (!reader->map) {
 		*reader = (struct reader){ map, g_new0(struct usage, map->switch_count),
-					   g_new0(struct usage, map->switch_count),
+					   g_new0(bool, map->switch_count),
 					   .rows = g_new0(uint64_t,
 							  (size_t)map->exit_count * map->words) };
-	for (uint32_t home = item * HOMES_PER_ITEM;
-	     home < MIN((item + 1) * HOMES_PER_ITEM, map->switch_count); home++)
-		read_home(job, reader, home);
+		for (unsigned i = 0; i < BATCH; i++)
+			reader->changes[i] = g_array_new(false, false, sizeof(struct change));
+	}
+	find_changes(job, reader, first, count);
+	for (unsigned i = 0; i < count; i++)
+		read_bundle(job, reader, reader->changes[i]);
+}
+
+/* Adds the reader's turns, and frees it. */
+static void finish_reader(struct reader *reader, struct waits *waits)
+{
+	const struct switch_map *map = reader->map;
+
+	for (size_t i = 0; i < (size_t)map->exit_count * map->words; i++) {
+		if (reader->rows[i] & ~waits->rows[i])
+			waits_doubt(waits, i / map->words);
+		waits->rows[i] |= reader->rows[i];
+	}
+	for (unsigned i = 0; i < BATCH; i++)
+		g_array_unref(reader->changes[i]);
+	g_free(reader->usage);
+	g_free(reader->relays);
+	g_free(reader->rows);
+}
+
+/* On lanes, which LID makes a turn matters. */
+static void make_bundles(struct job *job)
+{
+	const struct switch_map *map = job->map;
+	uint32_t count = 0;
+
+	for (uint32_t home = 0; home < map->switch_count; home++) {
+		unsigned open_class = 0;
+
+		for (lid_t lid = map->switches[home].first_lid; lid != NOWHERE;
+		     lid = map->next_lid[lid]) {
+			unsigned class = routes_class_of(map->routes, lid);
+
+			if (lid > job->top || (lid <= job->bundled_top && !class))
+				continue;
+			if (lid > job->bundled_top || map->lanes)
+				class = 0;
+			if (!class || class != open_class)
+				job->starts[job->bundle_count++] = count;
+			open_class = class;
+			job->lids[count++] = lid;
+		}
+	}
+	job->starts[job->bundle_count] = count;
 }
 
 static void survey(struct job *job)
@@ -170,23 +255,21 @@ static void survey(struct job *job)
 bool groups_read(struct waits *waits, const struct switch_map *map, unsigned threads)
 {
 	g_autofree struct port_set *onward = g_new0(struct port_set, map->switch_count + 1);
-	struct job job = { map, onward, .bundled_top = map->top };
+	g_autofree lid_t *lids = g_new(lid_t, map->size);
+	g_autofree uint32_t *starts = g_new(uint32_t, map->size + 1);
+	struct job job = { map, onward, .bundled_top = map->top, .lids = lids, .starts = starts };
 	bool doubtful = false;
 
+	for (unsigned port = 0; port <= NO_ROUTE; port++)
+		job.bit_of[port] = UINT64_C(1) << MIN(port, 63);
 	survey(&job);
-	threads = MIN(threads, 1 + (uint64_t)map->exit_count * map->size / TURNS_PER_THREAD);
-	parallel_for(threads, (map->switch_count + HOMES_PER_ITEM - 1) / HOMES_PER_ITEM, read_homes,
-		     &job);
+	make_bundles(&job);
+	threads = MIN(threads, 1 + (uint64_t)map->exit_count * job.bundle_count / TURNS_PER_THREAD);
+	parallel_for(threads, (job.bundle_count + BATCH - 1) / BATCH, read_batch, &job);
 	for (struct reader *reader = job.readers; reader < job.readers + threads; reader++) {
-		for (size_t i = 0; reader->map && i < (size_t)map->exit_count * map->words; i++) {
-			if (reader->rows[i] & ~waits->rows[i])
-				waits_doubt(waits, i / map->words);
-			waits->rows[i] |= reader->rows[i];
-		}
 		doubtful |= reader->doubtful;
-		g_free(reader->last);
-		g_free(reader->now);
-		g_free(reader->rows);
+		if (reader->map)
+			finish_reader(reader, waits);
 	}
 	return doubtful;
 }

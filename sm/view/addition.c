@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "ib/shares.h"
 #include "sm/core/json.h"
-#include "sm/view/shares.h"
 #include "sm/view/words.h"
 
 json_t *addition_json(const struct fabric *before, const struct plan *after, struct error *err)

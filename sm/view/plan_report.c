@@ -9,7 +9,6 @@
 #include "ib/selection.h"
 #include "sm/core/json.h"
 #include "sm/view/figures.h"
-#include "sm/view/shares.h"
 #include "sm/view/words.h"
 
 enum { WEAK_POINTS_SHOWN = 8 };
@@ -296,8 +295,8 @@ static void print_model(const json_t *report, FILE *out)
 			words_count(groups, "switches", "switch", "switches").text,
 			json_integer_at(groups, "most_on_one_switch"));
 	else
-		fputs("Port groups    none: no switch has a second port that is as short and "
-		      "safe\n",
+		fputs("Port groups    none: no second port is safe, as short, and a help by the "
+		      "model\n",
 		      out);
 }
 

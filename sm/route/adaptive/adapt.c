@@ -1,7 +1,16 @@
 #include <glib.h>
 
+#include "ib/shares.h"
 #include "sm/route/adaptive/adaptive.h"
+#include "sm/route/adaptive/balance.h"
 #include "sm/route/adaptive/layout.h"
+
+/* From taking nearly every way to taking only those that are clearly cheaper than the static one.
+ */
+static const float slacks[] = { 0.4F, -0.75F, -1 };
+
+/* Groups must leave hosts this much of the share that static routes give them. */
+#define NO_WORSE 0.997
 
 static void destroy(void *object)
 {
@@ -30,27 +39,67 @@ static void make_room(const struct choice_order *order, const struct plan_basis 
 }
 
 /* A step of a rebalance keeps its ranks, which its waves rely on. */
-static struct port_groups *find_groups(const struct plan *plan, const struct group_limits *limits,
-				       const struct routes *have, struct ranks *ranks)
+static struct choices *find_choices(const struct choice_order *order, const struct plan *plan,
+				    struct ranks *ranks)
+{
+	struct choices *choices = choices_new(order, ranks, true);
+
+	if (!choices->refused || plan->is_step)
+		return choices;
+	choices_free(choices);
+	make_room(order, plan->basis, ranks);
+	return choices_new(order, ranks, true);
+}
+
+static double permutation_share(const struct plan *plan, const struct routes *routes)
+{
+	const struct plan_outline *outline = plan_outline(plan);
+
+	return shares_find(plan->fabric, routes, outline->host_order, outline->host_count)
+		.permutation;
+}
+
+/* Where cables are crowded anyway, spreading a flow only makes it meet more others. */
+static void add_helpful_groups(const struct choice_order *order, struct choices *choices,
+			       const struct plan *plan, struct routes *routes)
+{
+	double wanted = NO_WORSE * permutation_share(plan, plan->routes);
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(slacks); i++) {
+		balance_choices(choices, order, slacks[i]);
+		routes->groups = layout_groups(order, choices);
+		if (!routes->groups || permutation_share(plan, routes) >= wanted)
+			return;
+		g_clear_pointer(&routes->groups, shared_release);
+	}
+}
+
+static void add_groups(const struct plan *plan, const struct group_limits *limits,
+		       const struct routes *have, struct ranks *ranks, struct routes *routes)
 {
 	const struct plan_basis *basis = plan->basis;
-	const struct levels *levels =
-		plan->routes->lanes ? NULL : shape_complete(basis->shape)->levels;
+	const struct levels *levels = routes->lanes ? NULL : shape_complete(basis->shape)->levels;
 	struct classes *classes =
-		classes_of_hosts(basis->graph, plan->routes->top, limits->reorders, levels);
-	struct choice_order order = { plan->routes, classes, limits->room, basis->threads, levels };
-	struct choices *choices = choices_new(&order, ranks, true);
+		classes_of_hosts(basis->graph, routes->top, limits->reorders, levels);
+	struct choice_order order = { plan->routes,
+				      have,
+				      levels,
+				      classes,
+				      limits->room,
+				      basis->threads,
+				      !levels || !balance_is_needless(basis->graph, levels) };
+	struct choices *choices = find_choices(&order, plan, ranks);
 
-	if (choices->refused && !plan->is_step) {
+	if (classes_part(classes, choices->tangled)) {
 		choices_free(choices);
-		make_room(&order, basis, ranks);
-		choices = choices_new(&order, ranks, true);
+		choices = find_choices(&order, plan, ranks);
 	}
-	struct port_groups *groups = layout_groups(&order, choices, levels, have);
-
+	if (order.balances)
+		add_helpful_groups(&order, choices, plan, routes);
+	else
+		routes->groups = layout_groups(&order, choices);
 	choices_free(choices);
 	classes_free(classes);
-	return groups;
 }
 
 int plan_adapt(const struct plan *plan, const struct group_limits *limits,
@@ -71,7 +120,7 @@ int plan_adapt(const struct plan *plan, const struct group_limits *limits,
 	adaptive->ranks = ranks_share(plain->basis->graph, ranks);
 	if (ranks->ahead)
 		ranks_set_ahead(adaptive->ranks, ranks->ahead);
-	routes->groups = find_groups(plain, limits, have, adaptive->ranks);
+	add_groups(plain, limits, have, adaptive->ranks, routes);
 
 	int status = routes->groups ? basis_verify(plain->basis, routes, err) : 0;
 

@@ -6,6 +6,7 @@
  *
  *  - classes: the LIDs that are treated as one;
  *  - choices: the ports that each switch may use for them;
+ *  - balance: which of those to leave out;
  *  - layout: groups and their numbers;
  *  - transition.c, with narrow.c and standing.c: the waves.
  */

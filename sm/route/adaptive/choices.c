@@ -5,17 +5,6 @@
 #include "ib/base/parallel.h"
 #include "ib/base/vectors.h"
 
-enum { WIDTH_BITS = 8 };
-
-/* A way is thin if it has no more than this share of the width of the best. */
-#define THIN 0.875F
-
-/* The classes that have one length of static path from a switch. */
-struct step {
-	uint32_t at;
-	uint64_t classes;
-};
-
 /* Each word has a bit for each class of the band. */
 struct band {
 	const struct choices *choices;
@@ -25,8 +14,9 @@ struct band {
 	uint64_t *fixed, *wanted, *misfit, *used;
 	/* By switch. */
 	uint64_t *measured, *near, *fed, *reached, *first_hop_only, *grouped;
-	uint64_t (*width)[WIDTH_BITS]; /* how many hops are wanted, a word for each binary digit */
+	uint64_t *uneven; /* static paths of several lengths */
 	GArray *steps; /* nearest first */
+	uint64_t tangled;
 	bool refused;
 };
 
@@ -37,38 +27,62 @@ struct job {
 	bool obey;
 };
 
-static void read_table(struct band *band, uint32_t u, const uint8_t *row, uint8_t (*seen)[BAND])
+/* Sets a word for each port. */
+static void read_table(const struct band *band, const uint8_t *row, unsigned ports,
+		       uint64_t *by_port)
 {
 	static const uint8_t none[BAND];
-	const struct classes *classes = band->order->classes;
+	uint8_t seen[NO_ROUTE + 1][BAND];
 
-	for (unsigned i = 0; i < band->count; i++) {
+	memset(seen, 0, (ports + 1UL) * sizeof(*seen));
+	for (unsigned i = 0, count = band->count; i < count; i++) {
 #pragma GCC unroll 4
-		for_each_lid_of(classes, band->first + i, lid)
+		for_each_lid_of(band->order->classes, band->first + i, lid)
 			seen[row[*lid]][i] = 1;
 	}
-	for_each_hop(band->choices, u, h)
-		band->fixed[h] = unequal_bytes(seen[band->choices->hops[h].number], none);
-	memset(seen, 0, (band->choices->graph->vertex[u].ports + 1UL) * sizeof(*seen));
+	for (unsigned port = 1; port <= ports; port++)
+		by_port[port] = unequal_bytes(seen[port], none);
 }
 
-/* The classes whose longest static path from `u` is now known. A shortest one sets its wishes. */
+/* In a regular fabric, a switch's entries for a band are mostly those of the switch before it. */
+static void read_tables(struct band *band, const uint8_t **rows)
+{
+	const struct choices *choices = band->choices;
+	const struct classes *classes = band->order->classes;
+	uint64_t by_port[NO_ROUTE + 1];
+	lid_t low = classes->top, high = 0;
+
+	for (uint32_t i = classes->first[band->first];
+	     i < classes->first[band->first + band->count]; i++) {
+		low = MIN(low, classes->lids[i]);
+		high = MAX(high, classes->lids[i]);
+	}
+	for (uint32_t u = 0; u < choices->graph->count; u++) {
+		if (!u || (high && memcmp(rows[u] + low, rows[u - 1] + low, high - low + 1) != 0))
+			read_table(band, rows[u], choices->graph->radix, by_port);
+		for_each_hop(choices, u, h)
+			band->fixed[h] = by_port[choices->hops[h].number];
+	}
+}
+
+/* The classes whose longest static path from `u` is now known. It wants the neighbours
+ * that were measured first. */
 static uint64_t measure_switch(struct band *band, uint32_t u)
 {
 	const struct hop *hops = band->choices->hops;
-	uint64_t some = 0, unknown = 0;
+	uint64_t some = 0, unknown = 0, near = 0;
 
 	for_each_hop(band->choices, u, h) {
-		some |= band->fixed[h] & band->measured[hops[h].to];
-		unknown |= band->fixed[h] & ~band->measured[hops[h].to];
-	}
-	uint64_t fresh = some & ~band->near[u];
+		uint64_t measured = band->measured[hops[h].to];
+		uint64_t open = hops[h].routable ? measured : 0;
 
-	band->near[u] |= some;
-	if (fresh)
-		for_each_hop(band->choices, u, h)
-			band->wanted[h] |=
-				hops[h].routable ? fresh & band->measured[hops[h].to] : 0;
+		band->wanted[h] |= open & ~band->near[u] & ~band->measured[u];
+		near |= open;
+		some |= band->fixed[h] & measured;
+		unknown |= band->fixed[h] & ~measured;
+	}
+	band->near[u] |= near;
+	band->uneven[u] |= some & unknown;
 	return some & ~unknown & ~band->measured[u];
 }
 
@@ -105,76 +119,6 @@ static void measure(struct band *band)
 	}
 }
 
-static void count_widths(struct band *band)
-{
-	for (uint32_t u = 0; u < band->choices->graph->count; u++) {
-		for_each_hop(band->choices, u, h) {
-			uint64_t carry = band->wanted[h] | band->fixed[h];
-
-			for (uint64_t *digit = band->width[u]; carry; digit++) {
-				*digit ^= carry;
-				carry &= ~*digit;
-			}
-		}
-	}
-}
-
-/* The classes for which the ways out of a switch may not all be as wide. */
-static uint64_t find_uneven(const struct band *band, uint32_t u)
-{
-	const struct choices *choices = band->choices;
-	const float *slowness = choices->graph->slowness;
-	uint64_t ones[WIDTH_BITS] = { 0 }, zeros[WIDTH_BITS] = { 0 }, uneven = 0, fast = 0,
-		 slow = 0;
-
-	for_each_hop(choices, u, h) {
-		const uint64_t *width = band->width[choices->hops[h].to];
-		uint64_t wanted = band->wanted[h];
-
-		if (!wanted)
-			continue;
-		for (unsigned digit = 0; digit < WIDTH_BITS; digit++) {
-			ones[digit] |= wanted & width[digit];
-			zeros[digit] |= wanted & ~width[digit];
-		}
-		*(slowness[choices->hops[h].channel] > 1 ? &slow : &fast) |= wanted;
-	}
-	for (unsigned digit = 0; digit < WIDTH_BITS; digit++)
-		uneven |= ones[digit] & zeros[digit];
-	return uneven | (fast & slow);
-}
-
-static float width_of(const struct band *band, const struct hop *hop, unsigned bit)
-{
-	unsigned width = 0;
-
-	for (unsigned digit = 0; digit < WIDTH_BITS; digit++)
-		width |= (band->width[hop->to][digit] >> bit & 1) << digit;
-	return (float)MAX(width, 1) / band->choices->graph->slowness[hop->channel];
-}
-
-/*
- * An even spread would overload a switch that has lost cables. So it gets only the classes that
- * have a static path through it, and the routers have made those few enough.
- */
-static void leave_out_thin(struct band *band, uint32_t u)
-{
-	const struct hop *hops = band->choices->hops;
-
-	for (uint64_t uneven = find_uneven(band, u); uneven; uneven &= uneven - 1) {
-		unsigned bit = __builtin_ctzll(uneven);
-		float widest = 0;
-
-		for_each_hop(band->choices, u, h)
-			if (band->wanted[h] >> bit & 1)
-				widest = MAX(widest, width_of(band, &hops[h], bit));
-		for_each_hop(band->choices, u, h)
-			if (band->wanted[h] >> bit & 1 &&
-			    width_of(band, &hops[h], bit) <= THIN * widest)
-				band->wanted[h] &= ~(UINT64_C(1) << bit);
-	}
-}
-
 /* The turns from each hop into the far switch's static ports. */
 static void find_misfits(struct band *band)
 {
@@ -189,7 +133,7 @@ static void find_misfits(struct band *band)
 			band->misfit[choices->entries[e]] =
 				lower[choices->hops[choices->entries[e]].lower_exits];
 	}
-	for (uint32_t u = 0; u < choices->graph->count; u++)
+	for (uint32_t u = 0; band->order->routes->lanes && u < choices->graph->count; u++)
 		for_each_hop(choices, u, h)
 			if (choices->hops[h].split)
 				band->first_hop_only[u] |= band->fixed[h] & band->misfit[h];
@@ -261,6 +205,7 @@ static void choose_at(struct band *band, struct step step, bool obey)
 	uint64_t grouped = open & twice & ~hindered;
 
 	band->grouped[u] |= grouped;
+	band->tangled |= open & (hindered | band->uneven[u]);
 	for_each_hop(choices, u, h) {
 		band->refused |= (open & wished_twice & barred[h - first] &
 				  (band->wanted[h] | band->fixed[h])) != 0;
@@ -280,7 +225,8 @@ static void choose(struct band *band, bool obey)
 	for (uint32_t u = 0; u < choices->graph->count; u++) {
 		for_each_hop(choices, u, h) {
 			band->fed[choices->hops[h].to] |= band->used[h] = band->fixed[h];
-			band->reached[choices->hops[h].to] |= band->fixed[h] & ~band->measured[u];
+			if (choices->graph->vertex[u].hosts)
+				band->tangled |= band->fixed[h] & ~band->measured[u];
 		}
 	}
 	for (unsigned i = band->steps->len; i--;)
@@ -293,14 +239,13 @@ WIDE_VECTORS static void work_band(void *context, unsigned item, unsigned worker
 	struct choices *choices = job->choices;
 	size_t hops = choices->hop_count, switches = choices->graph->count;
 	g_autofree uint64_t *by_hop = g_new0(uint64_t, 3 * hops + 1);
-	g_autofree uint64_t *by_switch = g_new0(uint64_t, (5 + WIDTH_BITS) * switches + 1);
-	g_autoptr(GArray) steps = g_array_new(false, false, sizeof(struct step));
-	uint8_t seen[NO_ROUTE + 1][BAND] = { 0 };
+	g_autofree uint64_t *by_switch = g_new0(uint64_t, 6 * switches + 1);
+	GArray *steps = choices->steps[item] = g_array_new(false, false, sizeof(struct step));
 	struct band band = { choices,
 			     job->order,
 			     .first = item * BAND,
 			     .count = band_end(item, job->order->classes->count) - item * BAND,
-			     .fixed = by_hop,
+			     .fixed = choices->fixed ? choices->fixed + item * hops : by_hop,
 			     .wanted = by_hop + hops,
 			     .misfit = by_hop + 2 * hops,
 			     .used = choices->used + item * hops,
@@ -310,19 +255,14 @@ WIDE_VECTORS static void work_band(void *context, unsigned item, unsigned worker
 			     .reached = by_switch + 3 * switches,
 			     .first_hop_only = by_switch + 4 * switches,
 			     .grouped = choices->grouped + item * switches,
-			     .width = (void *)(by_switch + 5 * switches),
+			     .uneven = by_switch + 5 * switches,
 			     .steps = steps };
 
-	for (uint32_t u = 0; u < switches; u++)
-		read_table(&band, u, job->rows[u], seen);
+	read_tables(&band, job->rows);
 	measure(&band);
-	if (job->order->is_tree) {
-		count_widths(&band);
-		for (uint32_t u = 0; u < switches; u++)
-			leave_out_thin(&band, u);
-	}
 	find_misfits(&band);
 	choose(&band, job->obey);
+	choices->tangled[item] = band.tangled;
 	if (band.refused)
 		choices->refused = true;
 }
@@ -399,6 +339,10 @@ struct choices *choices_new(const struct choice_order *order, const struct ranks
 		list_entries(choices, u, ranks->rank, hop_of);
 	choices->used = g_new(uint64_t, (size_t)choices->bands * choices->hop_count + 1);
 	choices->grouped = g_new0(uint64_t, (size_t)choices->bands * graph->count + 1);
+	if (order->balances)
+		choices->fixed = g_new(uint64_t, (size_t)choices->bands * choices->hop_count + 1);
+	choices->steps = g_new(GArray *, choices->bands);
+	choices->tangled = g_new(uint64_t, choices->bands);
 	parallel_for(order->threads, choices->bands, work_band,
 		     &(struct job){ choices, order, rows, obey });
 	return choices;
@@ -406,6 +350,13 @@ struct choices *choices_new(const struct choice_order *order, const struct ranks
 
 void choices_free(struct choices *choices)
 {
+	for (unsigned band = 0; band < choices->bands; band++)
+		g_array_unref(choices->steps[band]);
+	g_free(choices->steps);
+	g_free(choices->tangled);
+	g_free(choices->fixed);
+	g_free(choices->allowed);
+	g_free(choices->may_group);
 	g_free(choices->first);
 	g_free(choices->hops);
 	g_free(choices->entries);

@@ -1,24 +1,29 @@
 /*
  * choices: the channels that each switch may use for each class of LIDs.
  *
- * A channel is wanted if it makes no path longer than the static one, and allowed if every turn
- * into it and out of it fits the ranks. A switch has a choice for a class only if all the static
- * ports of that class are allowed.
+ * A channel is wanted if it leads to a neighbour with the shortest static path, and allowed if
+ * every turn into it and out of it fits the ranks. A switch has a choice for a class only if all
+ * the static ports of that class are allowed.
  *
  * Classes are taken a band at a time, as the bits of one word.
  */
 #pragma once
 
+#include <glib.h>
+
 #include "sm/route/adaptive/classes.h"
+#include "sm/route/graph/levels.h"
 #include "sm/route/graph/ranks.h"
 #include "sm/route/plan.h"
 
 struct choice_order {
 	const struct routes *routes;
+	const struct routes *have; /* whose group numbers to keep, or NULL */
+	const struct levels *levels; /* NULL unless it is a fat tree on one lane */
 	const struct classes *classes;
 	const struct group_room *room;
 	unsigned threads;
-	bool is_tree; /* then the ways through thin switches are left out */
+	bool balances; /* so the static ports must be kept */
 };
 
 struct hop {
@@ -32,6 +37,12 @@ struct hop {
 	uint8_t lower_exits;
 };
 
+/* The classes that have one length of static path from a switch. */
+struct step {
+	uint32_t at;
+	uint64_t classes;
+};
+
 struct choices {
 	const struct graph *graph;
 	uint32_t *first; /* by switch, and one more: where its hops start, in both lists */
@@ -41,6 +52,11 @@ struct choices {
 	unsigned bands;
 	uint64_t *used; /* by band and hop: the classes that may take it, static ones too */
 	uint64_t *grouped; /* by band and switch: those that have a choice there */
+	uint64_t *fixed; /* by band and hop: those that have it as a static port; may be NULL */
+	uint64_t *allowed, *may_group; /* `used` and `grouped` before balancing, or NULL */
+	GArray **steps; /* by band: struct step, nearest first */
+	/* By band: the classes whose LIDs differ so much that they would do better apart. */
+	uint64_t *tangled;
 	atomic_bool refused; /* the ranks forbade something that hosts would have used */
 };
 

@@ -35,13 +35,27 @@ struct classes *classes_of_hosts(const struct graph *graph, lid_t top, const boo
 	     target < graph->targets + graph->target_count; target++) {
 		port_id port = graph->vertex[target->root].base + target->port;
 
-		if (!target->is_host || !reorders[graph->fabric->ports[port].peer])
+		if (!target->port || !reorders[graph->fabric->ports[port].peer])
 			continue;
 		classes->count += !by_switch || target->root != last_root;
 		classes->of[target->lid] = classes->count - 1;
 		last_root = target->root;
 	}
 	return list_members(classes);
+}
+
+bool classes_part(struct classes *classes, const uint64_t *parted)
+{
+	unsigned count = classes->count;
+
+	for (unsigned class = 1; class < count; class ++)
+		for_each_lid_of(classes, class, lid)
+			if (parted[class / 64] >> class % 64 & 1 &&
+			    *lid != class_first_lid(classes, class))
+				classes->of[*lid] = classes->count++;
+	g_free(classes->first);
+	g_free(classes->lids);
+	return list_members(classes)->count > count;
 }
 
 /* Parts each class by a key for each LID. The part with the first key that it meets keeps the

@@ -15,6 +15,8 @@ struct classes {
 /* The LIDs of the hosts that reorder: a class for each switch's, or else for each LID. */
 struct classes *classes_of_hosts(const struct graph *graph, lid_t top, const bool *reorders,
 				 bool by_switch);
+/* Gives each LID of the classes in a bit set a class of its own. False if all have that already. */
+bool classes_part(struct classes *classes, const uint64_t *parted);
 /* The goal's classes, with their numbers, and further ones where `have` tells their LIDs apart. */
 struct classes *classes_common(const struct graph *graph, const struct routes *goal,
 			       const struct routes *have);
@@ -22,12 +24,15 @@ void classes_free(struct classes *classes);
 /* With no table yet. */
 struct port_groups *classes_new_groups(const struct classes *classes, uint32_t node_count);
 
+static inline unsigned class_size(const struct classes *classes, unsigned class)
+{
+	return classes->first[class + 1] - classes->first[class];
+}
+
 /* 0 for an empty class. */
 static inline lid_t class_first_lid(const struct classes *classes, unsigned class)
 {
-	return classes->first[class] < classes->first[class + 1] ?
-		       classes->lids[classes->first[class]] :
-		       0;
+	return class_size(classes, class) ? classes->lids[classes->first[class]] : 0;
 }
 
 #define for_each_lid_of(classes, class, lid)                                                       \

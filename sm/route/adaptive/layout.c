@@ -17,8 +17,6 @@ struct group {
 struct job {
 	const struct choice_order *order;
 	const struct choices *choices;
-	const struct levels *levels;
-	const struct routes *have;
 	const uint8_t **rows;
 	uint32_t *home; /* by class */
 	lid_t *known_lid; /* by class: one that tells what group it has now */
@@ -62,7 +60,6 @@ static void gather_band(struct layout *layout, unsigned band, const uint32_t *po
 	const struct job *job = layout->job;
 	const struct choices *choices = job->choices;
 	const uint64_t *used = choices_used(choices, band);
-	const uint32_t *first = job->order->classes->first;
 	uint64_t grouped = choices->grouped[(size_t)band * choices->graph->count + layout->at];
 	uint64_t changes = ~(grouped << 1);
 	struct port_set ports = { 0 };
@@ -83,7 +80,7 @@ static void gather_band(struct layout *layout, unsigned band, const uint32_t *po
 		if (changes >> bit & 1 || pod != layout->groups[group].pod)
 			group = find_group(layout, &ports, pod);
 		layout->group_of[class] = group;
-		layout->groups[group].lids += first[class + 1] - first[class];
+		layout->groups[group].lids += class_size(job->order->classes, class);
 	}
 }
 
@@ -151,7 +148,7 @@ static void keep_numbers(struct layout *layout, uint32_t *owner)
 
 		if (group == NONE || layout->groups[group].number)
 			continue;
-		unsigned number = routes_group_of(job->have, node, job->known_lid[class]);
+		unsigned number = routes_group_of(job->order->have, node, job->known_lid[class]);
 
 		if (!number || number > layout->room ||
 		    (owner[number] != NONE &&
@@ -168,9 +165,10 @@ static unsigned give_numbers(struct layout *layout)
 {
 	const struct job *job = layout->job;
 	const struct group_table *old =
-		job->have ? routes_group_table(job->have,
-					       job->choices->graph->vertex[layout->at].node) :
-			    NULL;
+		job->order->have ?
+			routes_group_table(job->order->have,
+					   job->choices->graph->vertex[layout->at].node) :
+			NULL;
 	g_autofree uint32_t *owner = numbers_new(layout->room + 1, NONE);
 	unsigned top = 0, next = 0;
 
@@ -226,8 +224,10 @@ static void lay_out_band(void *context, unsigned band, unsigned worker G_GNUC_UN
 			group_of, slots,  slot_count - 1
 		};
 
-		gather(&layout, job->levels ? job->levels->pod[job->levels->level[u]] : NULL);
-		if (layout.count > layout.room && job->levels)
+		gather(&layout, job->order->levels ?
+					job->order->levels->pod[job->order->levels->level[u]] :
+					NULL);
+		if (layout.count > layout.room && job->order->levels)
 			gather(&layout, NULL);
 		if (layout.count > layout.room)
 			fit_room(&layout);
@@ -243,30 +243,29 @@ static lid_t find_known_lid(const struct job *job, unsigned class)
 	lid_t known = class_first_lid(job->order->classes, class);
 
 	for_each_lid_of(job->order->classes, class, lid) {
-		if (routes_class_of(job->have, *lid))
+		if (routes_class_of(job->order->have, *lid))
 			return *lid;
-		if (routes_port(job->have, home, known) == NO_ROUTE)
+		if (routes_port(job->order->have, home, known) == NO_ROUTE)
 			known = *lid;
 	}
 	return known;
 }
 
-struct port_groups *layout_groups(const struct choice_order *order, const struct choices *choices,
-				  const struct levels *levels, const struct routes *have)
+struct port_groups *layout_groups(const struct choice_order *order, const struct choices *choices)
 {
 	const struct graph *graph = choices->graph;
 	const struct classes *classes = order->classes;
 	g_autofree const uint8_t **rows = graph_rows(graph, order->routes);
 	g_autofree uint32_t *home = numbers_new(classes->count, 0);
 	g_autofree lid_t *known_lid = g_new0(lid_t, classes->count);
-	struct job job = { order,     choices,
-			   levels,    have,
-			   rows,      home,
-			   known_lid, classes_new_groups(classes, order->routes->node_count) };
+	struct job job = {
+		order, choices,	  rows,
+		home,  known_lid, classes_new_groups(classes, order->routes->node_count)
+	};
 
 	for (unsigned class = 1; class < classes->count; class ++) {
 		home[class] = graph_target(graph, class_first_lid(classes, class))->root;
-		if (have)
+		if (order->have)
 			known_lid[class] = find_known_lid(&job, class);
 	}
 	parallel_for(order->threads, band_count(graph->count), lay_out_band, &job);

@@ -10,8 +10,6 @@
 #pragma once
 
 #include "sm/route/adaptive/choices.h"
-#include "sm/route/graph/levels.h"
 
-/* `levels` and `have` may be NULL. Returns NULL if no switch has a group. */
-struct port_groups *layout_groups(const struct choice_order *order, const struct choices *choices,
-				  const struct levels *levels, const struct routes *have);
+/* NULL if no switch has a group. */
+struct port_groups *layout_groups(const struct choice_order *order, const struct choices *choices);

@@ -6,6 +6,7 @@
 #include "sm/route/routers/build.h"
 #include "sm/route/routers/fill.h"
 #include "sm/route/routers/polish.h"
+#include "sm/route/routers/straighten.h"
 
 static const struct polish_recipe tree_polish = {
 	.hop = 1,
@@ -135,6 +136,7 @@ static void polish_tables(struct plan_basis *candidate)
 
 	forest_read(forest, candidate->routes);
 	polish_tree(forest, &candidate->shape->limits);
+	straighten_forest(forest);
 	forest_write(forest, candidate->routes);
 	forest_free(forest);
 }

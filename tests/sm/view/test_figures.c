@@ -2,7 +2,6 @@
 
 #include "sm/route/plan.h"
 #include "sm/view/figures.h"
-#include "sm/view/shares.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
 

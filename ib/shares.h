@@ -9,6 +9,16 @@
 
 #include "ib/routes.h"
 
+/* A switch's port, cabled to a host that is no aggregation node. */
+static inline bool port_faces_worker(const struct fabric *fabric, port_id port)
+{
+	port_id peer = fabric->ports[port].peer;
+
+	return peer != NO_PORT && node_is_switch(node_of(fabric, port)) &&
+	       !node_is_switch(node_of(fabric, peer)) &&
+	       !node_is_aggregation(node_of(fabric, peer));
+}
+
 /* Each is a mean over the hosts, from 0 to 1. */
 struct shares {
 	double permutation; /* hosts are paired at random */
