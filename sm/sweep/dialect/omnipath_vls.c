@@ -16,7 +16,7 @@ enum {
 	TRANSFER_PACKET = 128, /* bytes: the unit of wire and replay depths */
 	CREDIT_RETURN_14_BIT = 2304, /* bytes that arrive while credits go back */
 	CREDIT_RETURN = 4224,
-	MAPS_PER_SMP = OPA_BATCH_ROOM / OPA_MAP_SIZE,
+	MAPS_PER_READ = 31, /* what one segment of an Aggregate can hold */
 };
 
 struct vl_plan {
@@ -281,6 +281,15 @@ static void compare_channel_maps(struct model *model, const struct operation *op
 	}
 }
 
+/* A base port 0 is Active from power-on, so only the other ports tell. */
+static bool is_in_use(const struct fabric *fabric, port_id port0)
+{
+	for (unsigned number = 1; number <= node_of(fabric, port0)->port_count; number++)
+		if (fabric->ports[port0 + number].state == PORT_ACTIVE)
+			return true;
+	return false;
+}
+
 /* One Set writes them all. On a switch that is in use they are read, and only then written. */
 static void configure_channel_maps(struct writer *writer, port_id port0)
 {
@@ -291,20 +300,19 @@ static void configure_channel_maps(struct writer *writer, port_id port0)
 	uint8_t identity[OPA_MAP_SIZE];
 
 	write_identity(identity);
-	if (filed_channel_map(writer->model, port0) ||
-	    writer->fabric->ports[port0].state != PORT_ACTIVE) {
+	if (filed_channel_map(writer->model, port0) || !is_in_use(writer->fabric, port0)) {
 		table_ensure(writer->exchange, all, identity);
 		return;
 	}
 	operation_cache(writer->model, &all, identity);
 	for (unsigned in = 1; in <= ports; in++)
-		for (unsigned out = 1; out <= ports; out += MAPS_PER_SMP)
+		for (unsigned out = 1; out <= ports; out += MAPS_PER_READ)
 			exchange_add(
 				writer->exchange, writer,
 				(struct operation){ .type = &check,
 						    .port = port0,
 						    .attribute = OPA_ATTR_SC_TO_SC,
-						    .size = MIN(ports + 1 - out, MAPS_PER_SMP) *
+						    .size = MIN(ports + 1 - out, MAPS_PER_READ) *
 							    OPA_MAP_SIZE,
 						    .index = out,
 						    .block = in },

@@ -403,8 +403,23 @@ START_TEST(no_lane_of_a_host_keeps_an_mtu_above_the_cap)
 }
 END_TEST
 
-SUITE("Omni-Path sweep", switches_get_all_that_they_start_without,
-      no_lane_of_a_host_keeps_an_mtu_above_the_cap,
+START_TEST(channel_maps_are_read_only_from_live_switches_and_in_parts_that_fit)
+{
+	struct testbed *bed = testbed_new("fattree2:36:2", &omnipath);
+	struct testbed_daemon *first = testbed_start(bed, NULL);
+
+	settle(bed);
+	ck_assert_int_eq(stats_of(bed).gets[OPA_ATTR_SC_TO_SC], 0);
+	testbed_kill(first);
+	testbed_start(bed, NULL);
+	settle(bed);
+	ck_assert_int_gt(stats_of(bed).gets[OPA_ATTR_SC_TO_SC], 0);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("Omni-Path sweep", channel_maps_are_read_only_from_live_switches_and_in_parts_that_fit,
+      switches_get_all_that_they_start_without, no_lane_of_a_host_keeps_an_mtu_above_the_cap,
       a_wrong_fixed_map_is_reported_until_its_link_retrains,
       keys_and_several_lids_a_port_work_on_wide_switches,
       a_foreign_channel_map_is_found_and_replaced, live_links_keep_the_lanes_that_they_have,
