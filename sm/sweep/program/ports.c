@@ -214,8 +214,10 @@ static void write_info(struct program *program, port_id port)
 		.set = true, .fill = fill, .answered = note_reply, .failed = operation_failed
 	};
 
+	/* A port under an unknown M_Key drops the Set, but only that starts its lease. */
 	if (!is_set_when_armed(program, port) &&
-	    (port_info_differs(program, port) || needs_reregistering(program, port)))
+	    (port_info_differs(program, port) || needs_reregistering(program, port) ||
+	     program->model->ports[port].key_unknown))
 		port_request_info(program, port,
 				  is_end_port(program->fabric, port) ? &end_port : &external, 0);
 }

@@ -43,6 +43,30 @@ START_TEST(an_unknown_m_key_is_named)
 }
 END_TEST
 
+START_TEST(a_lost_m_key_is_replaced_when_its_lease_ends)
+{
+	for (unsigned level = 1; level <= 2; level++) {
+		struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+		g_autofree char *policy = g_strdup_printf(
+			"keys: {file: keys, m_key_level: %u, m_key_lease: 30s}", level);
+
+		testbed_write(bed, "keys", "m_key: 0xa1");
+		testbed_kill(managers_add(bed, LAST_HOST, 0, policy));
+		testbed_write(bed, "keys", "m_key: 0xb2");
+		struct testbed_daemon *master =
+			testbed_start(bed, &(struct testbed_options){ .policy = policy });
+
+		testbed_run_for(bed, SECONDS(20));
+		ck_assert_problem(master, "unknown_m_key", "M_Key");
+		testbed_run_for(bed, SECONDS(300));
+		ck_assert(!testbed_has_problem(master, "unknown_m_key"));
+		sim_cut(bed->sim, testbed_port(bed, "leaf2[4]"));
+		ck_assert_sound(bed);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 START_TEST(what_has_gone_is_a_problem_until_it_returns)
 {
 	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
@@ -236,8 +260,8 @@ END_TEST
 
 SUITE("problems", what_goes_with_the_master_is_missed_by_the_next,
       buffers_that_are_too_small_keep_a_link_inactive, a_bad_key_is_logged_with_its_sender,
-      an_unknown_m_key_is_named, what_has_gone_is_a_problem_until_it_returns,
-      a_replacement_or_an_acknowledgement_ends_it_too,
+      an_unknown_m_key_is_named, a_lost_m_key_is_replaced_when_its_lease_ends,
+      what_has_gone_is_a_problem_until_it_returns, a_replacement_or_an_acknowledgement_ends_it_too,
       the_managers_own_link_takes_no_switch_with_it, an_observer_reports_a_credit_loop,
       a_member_that_matches_nothing_is_named, a_hosts_reboots_are_no_flaps_but_its_cables_are,
       the_log_counts_a_bring_up_from_the_handover, status_names_the_phase_of_a_running_pass)
