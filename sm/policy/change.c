@@ -87,6 +87,9 @@ static json_t *compare_settings(const struct policy *running, const struct polic
 	json_t *changes = json_array();
 
 	compare_sections(changes, &policy_section, "", from, to);
+	if (running->topology.text && next->topology.text &&
+	    strcmp(running->topology.text, next->topology.text) != 0)
+		add_change(changes, "topology.file.plan", EFFECT_RELOAD, NULL, NULL);
 	for (const struct setting *secret = secrets_section.settings; secret->key; secret++) {
 		json_auto_t *before = setting_to_json(secret, &running->secrets);
 		json_auto_t *after = setting_to_json(secret, &next->secrets);

@@ -105,16 +105,19 @@ static struct floor floor_of(const struct guards *guards, port_id port)
 	struct link_rate a = guards->fabric->ports[port].rate_cap,
 			 b = guards->fabric->ports[guards->fabric->ports[port].peer].rate_cap;
 
-	return (struct floor){ { MAX(rules->min_width, rules->full_width ? MIN(a.width, b.width) : 0),
+	return (struct floor){ { MAX(rules->min_width,
+				     rules->full_width ? MIN(a.width, b.width) : 0),
 				 rules->full_speed ? MIN(a.speed, b.speed) : 0 },
 			       rules->min_rate_mbps };
 }
 
-/* The rules are for a link as it trains. A running one on Omni-Path may have dropped lanes since. */
+/* The rules are for a link as it trains. A running one on Omni-Path may have dropped lanes since.
+ */
 static struct link_rate rate_as_trained(const struct guards *guards, port_id port)
 {
 	const struct port *end = &guards->fabric->ports[port];
-	unsigned dropped = policy_link_rules(guards->policy, guards->fabric, port)->max_dropped_lanes;
+	unsigned dropped =
+		policy_link_rules(guards->policy, guards->fabric, port)->max_dropped_lanes;
 	struct link_rate rate = end->rate;
 
 	if (guards->fabric->dialect == DIALECT_OMNIPATH && cable_is_live(guards->fabric, port))
@@ -128,10 +131,9 @@ static bool end_is_too_slow(const struct guards *guards, port_id port)
 	struct floor floor = floor_of(guards, port);
 
 	/* FDR10 shows as QDR at an end that has no way to say more. */
-	return rate_mbps(rate) &&
-	       (rate.width < floor.rate.width || rate_mbps(rate) < floor.mbps ||
-		rate_mbps((struct link_rate){ 1, rate.speed }) <
-			rate_mbps((struct link_rate){ 1, floor.rate.speed }));
+	return rate_mbps(rate) && (rate.width < floor.rate.width || rate_mbps(rate) < floor.mbps ||
+				   rate_mbps((struct link_rate){ 1, rate.speed }) <
+					   rate_mbps((struct link_rate){ 1, floor.rate.speed }));
 }
 
 static unsigned judge_guids(const struct guards *guards, port_id expected, port_id far)
@@ -141,18 +143,19 @@ static unsigned judge_guids(const struct guards *guards, port_id expected, port_
 	const struct node *node = node_of(plan->fabric, expected);
 	port_id end = end_port_of(plan->fabric, expected);
 	bool states_node = cabling_plan_states_node_guid(plan, plan->fabric->ports[expected].node);
+	uint64_t guid = fabric->ports[end_port_of(fabric, far)].guid;
+	unsigned number = fabric->ports[far].number;
+	bool differs =
+		cabling_plan_states_port_guid(plan, end) && guid != plan->fabric->ports[end].guid;
 
 	if (states_node && node->guid != node_of(fabric, far)->guid)
-		return GROUND_NODE_GUID;
-	uint64_t guid = fabric->ports[end_port_of(fabric, far)].guid;
-
-	/* An adapter in another of its ports is a matter of cables. */
-	if (!cabling_plan_states_port_guid(plan, end) || guid == plan->fabric->ports[end].guid ||
-	    (states_node && (fabric->ports[far].number != plan->fabric->ports[expected].number ||
-			     (fabric->dialect == DIALECT_OMNIPATH &&
-			      guid == hfi_port_guid(node->guid, fabric->ports[far].number)))))
+		return GROUND_NODE_GUID | (differs && !node_is_switch(node) ? GROUND_PORT_GUID : 0);
+	/* The right adapter by another of its ports is a matter of cables. */
+	if (states_node &&
+	    (number != plan->fabric->ports[expected].number ||
+	     (fabric->dialect == DIALECT_OMNIPATH && guid == hfi_port_guid(node->guid, number))))
 		return 0;
-	return GROUND_PORT_GUID;
+	return differs ? GROUND_PORT_GUID : 0;
 }
 
 static bool has_its_name(const struct guards *guards, port_id expected, port_id far)
@@ -207,7 +210,8 @@ unsigned guards_judge(struct guards *guards, port_id port)
 
 	if (port == guards->own_port || peer == guards->own_port)
 		return 0;
-	/* The link to an aggregation node is inside its switch, and has whatever rate that gives it. */
+	/* The link to an aggregation node is inside its switch, and has whatever rate that gives
+	 * it. */
 	if (!port_joins_aggregation_node(fabric, port) &&
 	    (end_is_too_slow(guards, port) || end_is_too_slow(guards, peer)))
 		grounds = GROUND_TOO_SLOW;
@@ -240,7 +244,8 @@ static char *explain_far_end(struct guards *guards, port_id port)
 		"leads to %s GUID 0x%016" PRIx64 ", where the plan has 0x%016" PRIx64,
 		by_node ? "node" : "port",
 		by_node ? node_of(fabric, far)->guid : fabric->ports[end_port_of(fabric, far)].guid,
-		by_node ? node_of(plan, expected)->guid : plan->ports[end_port_of(plan, expected)].guid);
+		by_node ? node_of(plan, expected)->guid :
+			  plan->ports[end_port_of(plan, expected)].guid);
 }
 
 static char *explain_cable(struct guards *guards, port_id port)
@@ -264,8 +269,9 @@ char *guards_explain(struct guards *guards, port_id port)
 	if (grounds & GROUND_UNPLANNED)
 		return explain_cable(guards, port);
 	if (grounds & (GROUND_NODE_GUID | GROUND_PORT_GUID | GROUND_NAME))
-		return explain_far_end(
-			guards, judge_far_end(guards, port) ? port : guards->fabric->ports[port].peer);
+		return explain_far_end(guards, judge_far_end(guards, port) ?
+						       port :
+						       guards->fabric->ports[port].peer);
 	if (grounds & GROUND_RATE)
 		return g_strdup_printf("runs at %s, which is less than the plan says",
 				       rate_name(guards->fabric->ports[port].rate).text);

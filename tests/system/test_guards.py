@@ -84,6 +84,9 @@ def omnipath_settings(fabric):
     kinds = {"node": of_hosts, "leaf": of_switches, "spin": of_hosts + of_switches}
     held = {(node, what): output(fabric, "opasmaquery", "-o", what, "-l", lid_of(fabric, node))
             for node in NODES for what in ["conginfo", *kinds[node[:4]]]}
+    held |= {("SA", what): re.sub(r"LID:? +\w+", "", output(fabric, "opasaquery", "-o", what,
+                                                            "-l", lid_of(fabric, node)))
+             for node in ("node00003", "leaf1") for what in kinds[node[:4]]}
     return held | {(node, "lanes"): re.findall(
         r"LinkWidthDnGrd.*", output(fabric, "opasmaquery", "-o", "portinfo", "-m", 1,
                                     "-l", lid_of(fabric, node))) for node in NODES}
@@ -139,8 +142,11 @@ def test_the_same_links_stay_inactive_as_under_opa_fm(folder):
         question = "opasaquery", "-o", "quarantine"
         fabric.await_text("0011750100000def", 2, *question, seconds=20)
         assert inactive_hosts(fabric) == [3, 4, 6]
+        theirs = output(fabric, *question)
         stock.kill()
         stock.wait()
         fabric.maism("--policy", imported(fabric, "opa-fm", folder / XML), host=1)
         fabric.await_text("too slow", 1, MAISM, "status", "--socket", fabric.control_socket(1))
+        fabric.await_text("0011750100000def", 2, *question, seconds=20)
+        assert sorted(output(fabric, *question).splitlines()) == sorted(theirs.splitlines())
         assert inactive_hosts(fabric) == [3, 4, 6]

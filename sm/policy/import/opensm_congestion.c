@@ -14,7 +14,7 @@ struct options {
 };
 
 #define for_each_option(options, option, its_name)                                                 \
-	for (const struct opensm_option *option = (options)->first; (option) < (options)->end;     \
+	for (const struct opensm_option *(option) = (options)->first; (option) < (options)->end;   \
 	     (option)++)                                                                           \
 		if (strcmp((option)->name, its_name) == 0)
 
@@ -28,7 +28,8 @@ static uint64_t number_of(const struct options *options, const char *name, uint6
 {
 	uint64_t result = 0, number;
 
-	for_each_option(options, option, name) {
+	for_each_option(options, option, name)
+	{
 		if (opensm_number(option->value, &number) && number <= max)
 			result = number;
 		else
@@ -56,7 +57,8 @@ static json_t *ports_of(const struct options *options, const char *name)
 {
 	struct number_set set = { .kind = SET_LISTED };
 
-	for_each_option(options, option, name) {
+	for_each_option(options, option, name)
+	{
 		if (!read_mask(option->value, set.listed))
 			skip(options, option);
 	}
@@ -77,10 +79,11 @@ static json_t *read_delays(const char *text)
 			break;
 		if (g_strv_length(parts) < 2 || !opensm_number(g_strstrip(parts[0]), &shift) ||
 		    !opensm_number(g_strstrip(parts[1]), &multiplier) ||
-		    shift > field_max(CC_DELAY_SHIFT) || multiplier > field_max(CC_DELAY_MULTIPLIER))
+		    shift > field_max(CC_DELAY_SHIFT) ||
+		    multiplier > field_max(CC_DELAY_MULTIPLIER))
 			return NULL;
-		json_array_append_new(list, type_packet_delay.show(
-						    &(struct packet_delay){ shift, multiplier, true }));
+		json_array_append_new(list, type_packet_delay.show(&(struct packet_delay){
+						    shift, multiplier, true }));
 	}
 	return json_incref(list);
 }
@@ -89,7 +92,8 @@ static json_t *delays_of(const struct options *options, const char *name)
 {
 	json_t *result = json_array();
 
-	for_each_option(options, option, name) {
+	for_each_option(options, option, name)
+	{
 		json_t *list =
 			strcmp(option->value, "(null)") ? read_delays(option->value) : json_array();
 
@@ -123,7 +127,8 @@ static void convert_switches(const struct options *options, unsigned parts)
 		unsigned max;
 	} numbers[] = {
 		{ SWITCH_OPTION "threshold", "switches.threshold", CC_PART_THRESHOLD, 15 },
-		{ SWITCH_OPTION "packet_size", "switches.packet_size", CC_PART_THRESHOLD, UINT8_MAX },
+		{ SWITCH_OPTION "packet_size", "switches.packet_size", CC_PART_THRESHOLD,
+		  UINT8_MAX },
 		{ SWITCH_OPTION "marking_rate", "switches.marking_rate", CC_PART_RATE, UINT16_MAX },
 		{ SWITCH_OPTION "credit_starvation_threshold", "switches.starvation_threshold",
 		  CC_PART_STARVATION, 15 },
@@ -131,14 +136,18 @@ static void convert_switches(const struct options *options, unsigned parts)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
 		put_number(options, numbers[i].ours,
-			   parts & numbers[i].part ? number_of(options, numbers[i].theirs, numbers[i].max) : 0);
+			   parts & numbers[i].part ?
+				   number_of(options, numbers[i].theirs, numbers[i].max) :
+				   0);
 	put(options, "switches.victim_ports",
 	    parts & CC_PART_VICTIMS ? ports_of(options, SWITCH_OPTION "victim_mask") :
 				      json_string("none"));
 	if (parts & CC_PART_STARVED)
-		put(options, "switches.starvation_ports", ports_of(options, SWITCH_OPTION "credit_mask"));
+		put(options, "switches.starvation_ports",
+		    ports_of(options, SWITCH_OPTION "credit_mask"));
 	if (parts & CC_PART_STARVATION) {
-		json_auto_t *delays = delays_of(options, SWITCH_OPTION "credit_starvation_return_delay");
+		json_auto_t *delays =
+			delays_of(options, SWITCH_OPTION "credit_starvation_return_delay");
 
 		put(options, "switches.starvation_delay", json_incref(json_array_get(delays, 0)));
 	}
@@ -152,7 +161,8 @@ static json_t *values_by_sl(const struct options *options, const char *name, uin
 	json_t *list = json_array();
 	unsigned count = g_bit_storage(sls);
 
-	for_each_option(options, option, name) {
+	for_each_option(options, option, name)
+	{
 		size_t length = strcspn(option->value, " \t");
 		g_autofree char *first = g_strndup(option->value, length);
 		g_autofree char *second = g_strstrip(g_strdup(option->value + length));
@@ -178,15 +188,21 @@ static void convert_hosts(const struct options *options, unsigned sls, json_t *t
 		field_put(set.listed, CC_MASK_BIT(sl), sls >> sl & 1);
 	if (sls != UINT16_MAX)
 		put(options, "hosts.sls", type_sls.show(&set));
-	put_number(options, "hosts.per_sl", number_of(options, HOST_OPTION "port_control", UINT16_MAX) & 1);
+	put_number(options, "hosts.per_sl",
+		   number_of(options, HOST_OPTION "port_control", UINT16_MAX) & 1);
 	if (sls) {
-		put(options, "hosts.increase", values_by_sl(options, HOST_OPTION "ccti_increase", UINT8_MAX, sls));
-		put(options, "hosts.timer", values_by_sl(options, HOST_OPTION "ccti_timer", UINT16_MAX, sls));
-		put(options, "hosts.trigger", values_by_sl(options, HOST_OPTION "trigger_threshold", UINT8_MAX, sls));
-		put(options, "hosts.minimum", values_by_sl(options, HOST_OPTION "ccti_min", UINT8_MAX, sls));
+		put(options, "hosts.increase",
+		    values_by_sl(options, HOST_OPTION "ccti_increase", UINT8_MAX, sls));
+		put(options, "hosts.timer",
+		    values_by_sl(options, HOST_OPTION "ccti_timer", UINT16_MAX, sls));
+		put(options, "hosts.trigger",
+		    values_by_sl(options, HOST_OPTION "trigger_threshold", UINT8_MAX, sls));
+		put(options, "hosts.minimum",
+		    values_by_sl(options, HOST_OPTION "ccti_min", UINT8_MAX, sls));
 	}
 	/* OpenSM leaves a table of one step empty. */
-	put(options, "hosts.table", json_array_size(table) > 1 ? json_incref(table) : json_pack("[s]", "0:0"));
+	put(options, "hosts.table",
+	    json_array_size(table) > 1 ? json_incref(table) : json_pack("[s]", "0:0"));
 }
 
 void opensm_congestion(struct draft *draft, const struct opensm_option *all, unsigned count)

@@ -13,8 +13,9 @@ static void set_window(struct congestion *congestion, unsigned window)
 	const struct policy_sweep *sweep = &congestion->model->policy->sweep;
 
 	congestion->window = window;
-	pipeline_set_limits(congestion->pipeline,
-			    &(struct pipeline_limits){ window, 1, sweep->timeout, sweep->retries + 1 });
+	pipeline_set_limits(
+		congestion->pipeline,
+		&(struct pipeline_limits){ window, 1, sweep->timeout, sweep->retries + 1 });
 }
 
 struct congestion *congestion_new(struct task *task, struct model *model,
@@ -105,8 +106,8 @@ static void make_due(struct congestion *congestion, port_id port)
 
 void congestion_audit(struct congestion *congestion)
 {
-	for (port_id port = 0; congestion->is_active && port < congestion->model->fabric->port_count;
-	     port++)
+	for (port_id port = 0;
+	     congestion->is_active && port < congestion->model->fabric->port_count; port++)
 		make_due(congestion, port);
 }
 
@@ -121,7 +122,8 @@ static struct name in_words(const struct congestion *congestion)
 	const unsigned *counts = congestion->counts;
 	struct name words;
 
-	g_snprintf(words.text, sizeof(words.text), "%s at %u of %u switches and host ports; %u %s it",
+	g_snprintf(words.text, sizeof(words.text),
+		   "%s at %u of %u switches and host ports; %u %s it",
 		   congestion->model->policy->congestion.enabled ? "on" : "off",
 		   counts[OUTCOME_HOLDS], count_known(congestion) + counts[OUTCOME_NONE],
 		   counts[OUTCOME_LACKS], counts[OUTCOME_LACKS] == 1 ? "lacks" : "lack");
@@ -131,8 +133,7 @@ static struct name in_words(const struct congestion *congestion)
 static void report_failures(struct congestion *congestion, port_id example)
 {
 	static const char *const faults[] = {
-		[FAULT_SILENT] = "does not answer. If it holds a CC_Key, give that as cc_key in the "
-				 "keys file",
+		[FAULT_SILENT] = "does not answer. Check it, and on InfiniBand the cc_key",
 		[FAULT_REFUSES] = "refuses them. Check its firmware, and the policy's values",
 		[FAULT_KEEPS_OTHERS] = "keeps other values. Choose some that it supports",
 	};
@@ -289,10 +290,9 @@ json_t *congestion_describe(const struct congestion *congestion)
 {
 	if (!congestion->is_active)
 		return NULL;
-	return json_pack("{sb si si si si ss}", "enabled",
-			 congestion->model->policy->congestion.enabled, "set",
-			 congestion->counts[OUTCOME_HOLDS], "lacking",
-			 congestion->counts[OUTCOME_LACKS], "failed",
-			 congestion->counts[OUTCOME_FAILS], "waiting",
-			 congestion->counts[OUTCOME_NONE], "text", in_words(congestion).text);
+	return json_pack(
+		"{sb si si si si ss}", "enabled", congestion->model->policy->congestion.enabled,
+		"set", congestion->counts[OUTCOME_HOLDS], "lacking",
+		congestion->counts[OUTCOME_LACKS], "failed", congestion->counts[OUTCOME_FAILS],
+		"waiting", congestion->counts[OUTCOME_NONE], "text", in_words(congestion).text);
 }

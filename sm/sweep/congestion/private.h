@@ -15,7 +15,6 @@ enum fault { FAULT_SILENT, FAULT_REFUSES, FAULT_KEEPS_OTHERS };
 /* An end port. */
 struct agent {
 	bool is_due, is_visited;
-	bool has_answered; /* it has said that it has congestion control */
 	uint8_t outcome, fault;
 	uint8_t failures; /* in a row */
 	uint8_t mtu; /* this and the next: those of its link at the last visit */

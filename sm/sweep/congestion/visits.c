@@ -105,16 +105,10 @@ static void end(struct visit *visit, enum outcome outcome)
 	leave(visit);
 }
 
-/* Some devices that have no such agent say nothing at all. */
 static void fail(struct visit *visit, enum fault fault)
 {
-	struct agent *agent = &visit->congestion->agents[visit->port];
-	bool was_never_heard =
-		!agent->has_answered && fault == FAULT_SILENT &&
-		(agent->outcome == OUTCOME_LACKS || agent->failures + 1 >= EAGER_TRIES);
-
-	agent->fault = fault;
-	end(visit, was_never_heard ? OUTCOME_LACKS : OUTCOME_FAILS);
+	visit->congestion->agents[visit->port].fault = fault;
+	end(visit, OUTCOME_FAILS);
 }
 
 /* A port that has dropped out is dirty when it returns, and so is visited again. */
@@ -237,10 +231,8 @@ static void take_answer(struct visit *visit, struct attribute attribute, const u
 {
 	if (is_omnipath(visit->congestion))
 		file(visit, attribute, data);
-	if (visit->stage == STAGE_INFO) {
+	if (visit->stage == STAGE_INFO)
 		memcpy(visit->info, data, sizeof(visit->info));
-		visit->congestion->agents[visit->port].has_answered = true;
-	}
 	if (!visit->sets)
 		memcpy(visit->wanted, data, attribute.size);
 	if (visit->sets && !settings_were_taken(visit, data))

@@ -399,7 +399,8 @@ static bool is_to_speak(const struct discovery *discovery, port_id port,
 static void report(struct discovery *discovery, port_id port, struct shut_port *shut)
 {
 	struct model *model = discovery->model;
-	bool speaks = is_to_speak(discovery, port, shut);
+	/* A standby does not sweep, and so would not see the end of it. */
+	bool speaks = (model->term || model->subnet->observe) && is_to_speak(discovery, port, shut);
 
 	if (shut->is_reported && shut->speaks == speaks)
 		return;

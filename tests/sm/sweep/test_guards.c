@@ -192,7 +192,10 @@ START_TEST(departures_from_a_plan_are_problems)
 
 		write_plan(now);
 		shared_release(now);
-		reload(master, REPORTED);
+
+		json_auto_t *changes = testbed_reload(master, REPORTED, NULL);
+
+		ck_assert_uint_eq(json_array_size(json_object_get(changes, "settings")), 1);
 		ck_assert(!testbed_has_problem(master, "topology_departure"));
 		sim_restore(bed->sim, testbed_port(bed, "leaf3[3]"));
 		ck_assert_sound(bed);
@@ -223,7 +226,8 @@ START_TEST(an_enforced_plan_keeps_wrong_cables_and_strangers_out)
 		ck_assert_problem(master, "quarantined", "node GUID 0x0002c90300abcd00");
 		ck_assert(!testbed_has_problem(master, "duplicate_guid"));
 		if (dialect == DIALECT_OMNIPATH)
-			ck_assert_uint_eq(reasons_at(master, "leaf1[2]"), OPA_REASON_NODE_GUID);
+			ck_assert_uint_eq(reasons_at(master, "leaf1[2]"),
+					  OPA_REASON_NODE_GUID | OPA_REASON_PORT_GUID);
 		reload_is_refused(master, "version: 1", "no longer enforces");
 		reload(master, ENFORCED("cables"));
 		ck_assert(is_active("leaf1[2]") && count_inactive_cables() == 2);
@@ -333,9 +337,80 @@ START_TEST(with_no_plan_at_all_only_what_runs_is_served)
 }
 END_TEST
 
+/* What the devices hold, judged without the daemon's comparison. */
+static void assert_only_right_links_run(void)
+{
+	struct fabric *now = sim_fabric(bed->sim);
+
+	for (port_id id = 0; id < now->port_count; id++) {
+		const struct port *port = &now->ports[id];
+
+		if (port->peer != NO_PORT && port->state > PORT_INIT)
+			ck_assert_msg(port->peer == bed->fabric->ports[id].peer &&
+					      port->rate.width == 4,
+				      "%s runs", cable_name(now, id).text);
+	}
+	shared_release(now);
+}
+
+static port_id pick_port(GRand *random)
+{
+	port_id own = bed->fabric->ports[port_id_of(bed->fabric, 0, 1)].peer, id;
+
+	do
+		id = g_rand_int_range(random, 0, (int)bed->fabric->port_count);
+	while (id == own || bed->fabric->ports[id].peer == NO_PORT ||
+	       !node_is_switch(node_of(bed->fabric, id)));
+	return id;
+}
+
+START_TEST(random_faults_let_no_wrong_link_up_and_leave_no_trace)
+{
+	enum { FAULTS_AT_ONCE = 4 };
+	const char *seeds = g_getenv("GUARD_SEEDS") ?: "6";
+
+	for (unsigned seed = 0; seed < g_ascii_strtoull(seeds, NULL, 10); seed++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		port_id swapped[FAULTS_AT_ONCE][2];
+
+		make_bed(seed % DIALECT_COUNT);
+		struct testbed_daemon *master = incident_start(
+			bed, ENFORCED("cables, guids") "\ndamping: {enabled: false}\n"
+						       "links: {hosts: {min_width: 4}, switches: "
+						       "{min_width: 4}}\n"
+						       "congestion_control: {enabled: true}\npm: "
+						       "{enabled: false}");
+
+		for (unsigned step = 0; step < 2 * FAULTS_AT_ONCE; step++) {
+			bool mends = step >= FAULTS_AT_ONCE;
+			port_id *pair = swapped[mends ? 2 * FAULTS_AT_ONCE - 1 - step : step];
+
+			for (unsigned i = 0; !mends && i < 2; i++)
+				pair[i] = pick_port(random);
+			sim_swap_cables(bed->sim, pair[0], pair[1]);
+			sim_degrade(bed->sim, pick_port(random),
+				    (struct link_rate){ .width = g_rand_boolean(random) });
+			if (g_rand_boolean(random))
+				sim_reboot(bed->sim, bed->fabric->ports[pick_port(random)].node);
+			testbed_run_for(bed, MILLISECONDS(g_rand_int_range(random, 1500, 8000)));
+			assert_only_right_links_run();
+		}
+		for (port_id id = 0; id < bed->fabric->port_count; id++)
+			sim_degrade(bed->sim, id, (struct link_rate){ 0 });
+		testbed_run_for(bed, SECONDS(22));
+		ck_assert_sound(bed);
+		ck_assert_status(master, "\"problem_count\":0");
+		ck_assert_status(master, "on at 14 of 14");
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 SUITE("guards", a_node_that_lies_is_quarantined_until_it_stops,
       a_switch_that_lies_is_cut_off_while_it_runs, a_slow_link_is_not_activated,
       a_port_is_told_how_many_lanes_it_may_drop, departures_from_a_plan_are_problems,
       an_enforced_plan_keeps_wrong_cables_and_strangers_out, a_host_comes_in_once_it_has_its_name,
       a_topoconfig_file_is_a_plan, a_wrong_plan_takes_no_running_link_down,
-      the_plan_outlasts_its_file_and_its_master, with_no_plan_at_all_only_what_runs_is_served)
+      the_plan_outlasts_its_file_and_its_master,
+      random_faults_let_no_wrong_link_up_and_leave_no_trace,
+      with_no_plan_at_all_only_what_runs_is_served)
