@@ -33,21 +33,25 @@ static node_id *chain_of(const struct search *search, const char *name)
 	return &search->chains[hash % (search->fabric->node_count + 1)];
 }
 
-static struct search search_begin(const struct fabric *fabric, struct error *err)
+static void index_names(struct search *search)
 {
-	struct search search = { fabric, .chains = g_new(node_id, fabric->node_count + 1),
-				 .next = g_new(node_id, fabric->node_count + 1),
-				 .found = g_array_new(false, false, sizeof(struct selected)),
-				 .err = err };
+	const struct fabric *fabric = search->fabric;
 
-	memset(search.chains, 0xff, (fabric->node_count + 1) * sizeof(node_id));
+	search->chains = g_new(node_id, fabric->node_count + 1);
+	search->next = g_new(node_id, fabric->node_count + 1);
+	memset(search->chains, 0xff, (fabric->node_count + 1) * sizeof(node_id));
 	for (node_id node = fabric->node_count; node--;) {
-		node_id *chain = chain_of(&search, fabric->nodes[node].description);
+		node_id *chain = chain_of(search, fabric->nodes[node].description);
 
-		search.next[node] = *chain;
+		search->next[node] = *chain;
 		*chain = node;
 	}
-	return search;
+}
+
+static struct search search_begin(const struct fabric *fabric, struct error *err)
+{
+	return (struct search){ fabric, .found = g_array_new(false, false, sizeof(struct selected)),
+				.err = err };
 }
 
 static void search_end(struct search *search)
@@ -231,6 +235,8 @@ static void offer_all(struct search *search, const char *text)
 
 	if (offer_by_tag(search, text))
 		return;
+	if (!search->chains)
+		index_names(search);
 	offer_by_number(search, text);
 	unsigned named = search->found->len;
 

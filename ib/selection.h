@@ -43,3 +43,5 @@ GArray *selection_ports(const struct fabric *fabric, const GArray *selection);
  */
 char *ports_in_words(const struct fabric *fabric, const port_id *ports, unsigned count,
 		     size_t room);
+/* The same for names as text, of which only the first words fold: "gpu[01-64] mlx5_0[1]". */
+char *names_in_words(const GPtrArray *names, size_t room);

@@ -2,52 +2,7 @@
 #include "ib/base/hostlist.h"
 #include "ib/selection.h"
 
-struct wording {
-	const struct fabric *fabric;
-	bool *chosen; /* by port */
-	GHashTable *partial; /* the servers that have a cabled port which is not chosen */
-	GHashTable *hosts; /* what follows a host's name, or "" -> GPtrArray of those names */
-	GPtrArray *phrases;
-};
-
-static bool is_wholly_chosen(const struct wording *wording, const struct node *node)
-{
-	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
-		if (wording->fabric->ports[port].peer != NO_PORT && !wording->chosen[port])
-			return false;
-	return true;
-}
-
-static void add_host(struct wording *wording, const char *host, const char *rest)
-{
-	g_autofree char *key = g_strchomp(g_strdup(rest));
-	GPtrArray *names = g_hash_table_lookup(wording->hosts, key);
-
-	if (!names)
-		g_hash_table_insert(wording->hosts, g_steal_pointer(&key),
-				    names = g_ptr_array_new_with_free_func(g_free));
-	g_ptr_array_add(names, g_strdup(host));
-}
-
-static void add_port(struct wording *wording, port_id id)
-{
-	const struct port *port = &wording->fabric->ports[id];
-	const struct node *node = node_of(wording->fabric, id);
-	struct name host = node_host_name(node);
-	const char *rest = node->description + strlen(host.text);
-	bool is_whole = *host.text && is_wholly_chosen(wording, node);
-
-	if (is_whole && !g_hash_table_contains(wording->partial, host.text))
-		add_host(wording, host.text, "");
-	else if (is_whole && !node->has_namesake && rest[strspn(rest, " ")] &&
-		 !strpbrk(rest, "[],"))
-		add_host(wording, host.text, rest);
-	else
-		g_ptr_array_add(wording->phrases,
-				g_strdup((port->number ? port_name(wording->fabric, id) :
-							 node_name(wording->fabric, port->node))
-						 .text));
-}
+#define HOST_CHARACTERS G_CSET_a_2_z G_CSET_DIGITS G_CSET_A_2_Z "._-"
 
 /* Each item of a folded list gets the rest of the description. */
 static void put_hosts(GPtrArray *phrases, const GPtrArray *names, const char *rest)
@@ -83,31 +38,81 @@ static char *join(const GPtrArray *phrases, size_t room)
 	return g_string_free(text, false);
 }
 
-char *ports_in_words(const struct fabric *fabric, const port_id *ports, unsigned count, size_t room)
+/* `hosts` has, for each text that follows a host's name, those names. */
+static bool add_host(GHashTable *hosts, const char *name)
 {
-	g_autofree bool *chosen = g_new0(bool, fabric->port_count + 1);
-	g_autoptr(GHashTable) partial =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-							    (GDestroyNotify)g_ptr_array_unref);
-	g_autoptr(GPtrArray) others = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GPtrArray) phrases = g_ptr_array_new_with_free_func(g_free);
-	struct wording wording = { fabric, chosen, partial, hosts, others };
+	const char *rest = name + strspn(name, HOST_CHARACTERS);
+	GPtrArray *names = g_hash_table_lookup(hosts, rest);
 
-	for (unsigned i = 0; i < count; i++)
-		chosen[ports[i]] = true;
-	for (const struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count;
-	     node++)
-		if (!node_is_switch(node) && !is_wholly_chosen(&wording, node))
-			g_hash_table_add(partial, g_strdup(node_host_name(node).text));
-	for (port_id port = 0; port < fabric->port_count; port++)
-		if (chosen[port])
-			add_port(&wording, port);
+	if (rest == name || !strchr(" [", *rest) || strstr(name, "0x") || strchr(rest, ','))
+		return false;
+	if (!names)
+		g_hash_table_insert(hosts, (char *)rest,
+				    names = g_ptr_array_new_with_free_func(g_free));
+	g_ptr_array_add(names, g_strndup(name, rest - name));
+	return true;
+}
+
+char *names_in_words(const GPtrArray *names, size_t room)
+{
+	g_autoptr(GHashTable) hosts = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
+							    (GDestroyNotify)g_ptr_array_unref);
+	g_autoptr(GPtrArray) phrases = g_ptr_array_new_with_free_func(g_free);
+	GPtrArray *others = g_ptr_array_new_with_free_func(g_free);
+
+	for (unsigned at = 0; at < names->len; at++)
+		if (!add_host(hosts, names->pdata[at]))
+			g_ptr_array_add(others, g_strdup(names->pdata[at]));
 
 	g_autoptr(GList) rests = g_list_sort(g_hash_table_get_keys(hosts), (GCompareFunc)strcmp);
 
 	for (const GList *rest = rests; rest; rest = rest->next)
 		put_hosts(phrases, g_hash_table_lookup(hosts, rest->data), rest->data);
-	g_ptr_array_extend_and_steal(phrases, g_steal_pointer(&others));
+	g_ptr_array_extend_and_steal(phrases, others);
 	return join(phrases, room);
+}
+
+static bool is_wholly_chosen(const struct fabric *fabric, const bool *chosen,
+			     const struct node *node)
+{
+	for (port_id port = node->first_port; port <= node->first_port + node->port_count; port++)
+		if (fabric->ports[port].peer != NO_PORT && !chosen[port])
+			return false;
+	return true;
+}
+
+/* `partial` has the servers with a cabled port that is not chosen. */
+static struct name shortest_name(const struct fabric *fabric, const bool *chosen,
+				 GHashTable *partial, port_id port)
+{
+	const struct node *node = node_of(fabric, port);
+	struct name host = node_host_name(node), name = node_name(fabric, fabric->ports[port].node);
+	bool is_whole = *host.text && is_wholly_chosen(fabric, chosen, node);
+
+	if (is_whole && !g_hash_table_contains(partial, host.text))
+		return host;
+	g_strchomp(name.text);
+	return !fabric->ports[port].number || (is_whole && !g_str_equal(name.text, host.text)) ?
+		       name :
+		       port_name(fabric, port);
+}
+
+char *ports_in_words(const struct fabric *fabric, const port_id *ports, unsigned count, size_t room)
+{
+	g_autofree bool *chosen = g_new0(bool, fabric->port_count + 1);
+	g_autoptr(GHashTable) partial =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+
+	for (unsigned i = 0; i < count; i++)
+		chosen[ports[i]] = true;
+	for (const struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count;
+	     node++)
+		if (!node_is_switch(node) && !is_wholly_chosen(fabric, chosen, node))
+			g_hash_table_add(partial, g_strdup(node_host_name(node).text));
+	for (port_id port = 0; port < fabric->port_count; port++)
+		if (chosen[port])
+			g_ptr_array_add(
+				names, g_strdup(shortest_name(fabric, chosen, partial, port).text));
+	return names_in_words(names, room);
 }

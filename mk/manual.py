@@ -17,7 +17,7 @@ CONVENTIONS = """\
 Results go to standard output, and logs to standard error. The exit status is 0 when the work is
 done, 1 when the fabric or the input is at fault, and 2 for wrong usage.
 
-A node is named by its description, GUID or LID, and a port as in `leaf1[7]`. A `TOPOLOGY` is a file
+[Names](topologies.md#names) are as in `gpu01`, `gpu[01-64]` or `leaf1[7]`. A `TOPOLOGY` is a file
 from `ibnetdiscover`, or a generator such as `fattree3:36`. Commands that ask the daemon use
 `--socket`, or else `$MAISM_SOCKET`, or else `/run/maism/maism.sock`.
 """

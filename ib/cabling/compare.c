@@ -38,6 +38,9 @@ static void compare_rate(struct comparison *comparison, const struct cabling_pla
 	const struct port *ports = comparison->matching.found->ports;
 	struct link_rate wanted = plan->fabric->ports[id].rate;
 
+	/* A speed of the other dialect says nothing. */
+	if ((wanted.speed >= SPEED_OPA_12G) != (ports[twin].rate.speed >= SPEED_OPA_12G))
+		wanted.speed = SPEED_UNKNOWN;
 	if (rate_mbps(ports[ports[twin].peer].rate) < rate_mbps(ports[twin].rate) &&
 	    ports[ports[twin].peer].rate.speed)
 		twin = ports[twin].peer;

@@ -59,9 +59,9 @@ static int want_a_list(json_t *arguments, struct error *err)
 		       error_set(err, -EINVAL, "give members, if only as an empty list");
 }
 
-static json_t *bare_text(json_t *result, const json_t *arguments G_GNUC_UNUSED)
+static json_t *bare_body(json_t *result, const json_t *arguments G_GNUC_UNUSED)
 {
-	return json_incref(json_object_get(result, "text"));
+	return json_incref(json_object_get(result, "body"));
 }
 
 /* `export` has no route: no call shows an M_Key. */
@@ -69,11 +69,11 @@ const struct api_route own_routes[] = {
 	{ "GET", .path = API_PAGE_PATH },
 	{ "GET", V1, .present = list_routes },
 	{ "GET", V1 "/status", .command = "status" },
-	{ "GET", V1 "/map", "map", "cabling:s poll:s", NULL, default_format, bare_text },
+	{ "GET", V1 "/map", "map", "cabling:s poll:s", NULL, default_format, bare_body },
 	{ "GET", V1 "/leader", .command = "leader" },
 	{ "GET", V1 "/events", "events", .parameters = "after:i after_copied:i since:i limit:i" },
 	{ "GET", V1 "/policy", .command = "policy" },
-	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, default_format, bare_text },
+	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, default_format, bare_body },
 	{ "GET", V1 "/trace", "trace", .parameters = "from:s to:s" },
 	{ "GET", V1 "/top", "top", "count:i", .translate = default_top },
 	{ "GET", V1 "/findings", .command = "findings" },

@@ -1,6 +1,7 @@
 /* maism partition: shows every partition, and changes the tenants. */
 #include <glib.h>
 
+#include "ib/selection.h"
 #include "sm/cli/command.h"
 #include "sm/cli/order.h"
 #include "sm/cli/table.h"
@@ -130,25 +131,52 @@ static void print_partitions(const json_t *list)
 	table_print(table, stdout);
 }
 
+/* Hosts that are alike in all else share a row. */
+static void add_member(json_t *rows, const json_t *member)
+{
+	const json_t *ports = json_object_get(member, "ports");
+	const char *name = json_text_at(member, "name");
+	bool is_host =
+		*name && g_ascii_isdigit(name[strlen(name) - 1]) && !g_str_has_prefix(name, "0x");
+	g_autofree char *key = g_strdup_printf("%s %s %d %s", json_text_at(member, "membership"),
+					       yes_or_no(member, "index0"), !json_array_size(ports),
+					       is_host ? "" : name);
+
+	if (!json_object_get(rows, key))
+		json_object_set_new(rows, key, json_array());
+	json_array_append(json_object_get(rows, key), (json_t *)member);
+}
+
 static void print_partition(json_t *partition)
 {
-	json_auto_t *list = json_pack("[O]", partition);
+	json_auto_t *list = json_pack("[O]", partition), *rows = json_object();
 	struct table *table = table_new("MEMBER\tMEMBERSHIP\tINDEX 0\t>PORTS");
-	const json_t *each;
+	json_t *each, *row;
+	const char *key;
 	size_t i;
 
 	print_partitions(list);
 	putchar('\n');
-	json_array_foreach(json_object_get(partition, "members"), i, each) {
-		const json_t *ports = json_object_get(each, "ports");
+	json_array_foreach(json_object_get(partition, "members"), i, each)
+		add_member(rows, each);
+	json_object_foreach(rows, key, row) {
+		const json_t *first = json_array_get(row, 0);
+		g_autoptr(GPtrArray) names = g_ptr_array_new();
+		size_t ports = 0;
 
-		table_cell(table, "%s", json_text_at(each, "name"));
-		table_cell(table, "%s", json_text_at(each, "membership"));
-		table_cell(table, "%s", yes_or_no(each, "index0"));
-		if (json_array_size(ports))
-			table_cell(table, "%zu", json_array_size(ports));
+		json_array_foreach(row, i, each) {
+			g_ptr_array_add(names, (char *)json_text_at(each, "name"));
+			ports += json_array_size(json_object_get(each, "ports"));
+		}
+		g_autofree char *words = names_in_words(names, SIZE_MAX);
+
+		table_cell(table, "%s", words);
+		table_cell(table, "%s", json_text_at(first, "membership"));
+		table_cell(table, "%s", yes_or_no(first, "index0"));
+		if (ports)
+			table_cell(table, "%zu", ports);
 		else
-			table_cell(table, "%s", ports ? "absent" : "");
+			table_cell(table, "%s", json_object_get(first, "ports") ? "absent" : "");
 	}
 	table_print(table, stdout);
 }

@@ -175,11 +175,10 @@ static bool print_json(const struct report *report)
 	putchar('[');
 	for (unsigned at = 0; at < report->table->count; at++) {
 		json_auto_t *record = report_record(report, at);
-		char *text = json_dumps(record, JSON_REAL_PRECISION(12));
+		g_autofree char *text = json_dumps(record, JSON_REAL_PRECISION(12));
 
 		fputs(at ? ",\n  " : "\n  ", stdout);
 		fputs(text, stdout);
-		free(text);
 	}
 	puts(report->table->count ? "\n]" : "]");
 	return report->table->count;

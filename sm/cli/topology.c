@@ -144,7 +144,7 @@ static int show_live(const struct request *request, struct error *err)
 
 	if (!answer)
 		return -EIO;
-	fputs(json_text_at(answer, "text"), stdout);
+	fputs(json_text_at(answer, "body"), stdout);
 	json_decref(answer);
 	return 0;
 }
@@ -156,7 +156,7 @@ static int load_found(const struct request *request, struct cabling_plan **found
 		return cabling_plan_load(request->topology, request->dialect, found, err);
 	json_auto_t *answer = ask_daemon(request, "ibnetdiscover", err);
 
-	return answer ? cabling_plan_parse("the daemon's topology", json_text_at(answer, "text"),
+	return answer ? cabling_plan_parse("the daemon's topology", json_text_at(answer, "body"),
 					   request->dialect, found, err) :
 			-EIO;
 }

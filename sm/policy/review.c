@@ -1,24 +1,29 @@
 #include "sm/policy/review.h"
-#include "ib/names.h"
+#include "ib/selection.h"
 #include "sm/core/json.h"
 #include "sm/policy/file/values.h"
 #include "sm/policy/grants/grants_private.h"
+#include "sm/view/words.h"
 
-enum { PORTS_NAMED_MAX = 12 };
+enum { NAMES_ROOM = 300 };
 
 enum group_use { USED_FOR_QOS = 1, USED_FOR_ACCESS = 2 };
 
 void review_append_ports(GString *text, const json_t *ports, size_t count)
 {
-	size_t named = MIN(json_array_size(ports), PORTS_NAMED_MAX);
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	size_t named = json_array_size(ports);
 
 	for (size_t i = 0; i < named; i++) {
 		const json_t *port = json_array_get(ports, i);
 
-		g_string_append_printf(text, "%s%s", i ? ", " : "", json_text_at(port, "name"));
-		if (json_object_get(port, "port"))
-			g_string_append_printf(text, "[%d]", (int)json_integer_at(port, "port"));
+		g_ptr_array_add(names, g_strdup((json_integer_at(port, "port") ? words_port :
+										 words_node)(port)
+							.text));
 	}
+	g_autofree char *words = names_in_words(names, NAMES_ROOM);
+
+	g_string_append(text, words);
 	if (count > named)
 		g_string_append_printf(text, " and %zu more (see --json)", count - named);
 }

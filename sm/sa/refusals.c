@@ -135,8 +135,8 @@ void refusals_note(struct sa *sa, const struct sa_request *request, uint16_t sta
 
 static char *explain_mismatch(const struct finding *finding)
 {
-	json_auto_t *asked = value_json(finding->mismatch, finding->join->record);
-	json_auto_t *actual = value_json(finding->mismatch, finding->group->record);
+	json_auto_t *asked = value_json(finding->mismatch, finding->join->record, true);
+	json_auto_t *actual = value_json(finding->mismatch, finding->group->record, true);
 	g_autofree char *theirs = json_dumps(asked, JSON_ENCODE_ANY);
 	g_autofree char *ours = json_dumps(actual, JSON_ENCODE_ANY);
 

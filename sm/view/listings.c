@@ -84,8 +84,10 @@ static json_t *vport_json(const struct fabric *fabric, const struct vport *vport
 /* One at a time: the whole as a tree of values would take hundreds of megabytes. */
 static void put_element(json_t *element, unsigned *count, FILE *out)
 {
+	g_autofree char *text = json_dumps(element, JSON_REAL_PRECISION(6));
+
 	fputs((*count)++ ? ",\n    " : "\n    ", out);
-	json_dumpf(element, out, JSON_REAL_PRECISION(6));
+	fputs(text, out);
 	json_decref(element);
 }
 

@@ -46,9 +46,10 @@ static GArray *ends_of(const struct fabric *fabric, const char *text)
 		struct end end = { .server = node_host_name(node) };
 
 		end.rail = node->description + strlen(end.server.text);
-		end.name = one->port == NO_PORT ?
-				   g_strdup_printf("0x%016" PRIx64, one->guid) :
-				   g_strdup_printf("0x%016" PRIx64 "[%d]", one->guid, one->number);
+		/* Written as a namesake is, it is found with no search. */
+		end.name = g_strdup_printf(one->port == NO_PORT ? "%s (0x%016" PRIx64 ")" :
+								  "%s (0x%016" PRIx64 ")[%d]",
+					   node->description, one->guid, one->number);
 		g_array_append_val(ends, end);
 	}
 	g_array_sort(ends, compare_ends);

@@ -115,7 +115,9 @@ static json_t *as_text(const struct view *view, void (*write)(const struct view 
 	if (out)
 		write(view, out);
 
-	json_t *result = out && !fclose(out) ? json_pack("{s:s%}", "text", text, size) : NULL;
+	json_t *result = out && !fclose(out) ?
+				 json_pack("{so}", "body", json_stringn_nocheck(text, size)) :
+				 NULL;
 
 	if (!result)
 		error_set(err, -ENOMEM, "the daemon has no memory for the topology");

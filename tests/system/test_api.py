@@ -284,7 +284,7 @@ def test_callers_side_by_side_and_a_failover(fabric):
     assert status == 503 and refusal["master"].startswith("node00000")
 
     done = master.command("partition", "add", "0x10", "node0000[2,5]", "gpu7")
-    assert "added gpu7, node00002, node00005. Not on the fabric yet: gpu7" in done.stdout
+    assert "added gpu7, node[00002,00005]. Not on the fabric yet: gpu7" in done.stdout
     master.process.kill()
     assert standby.call("GET", "/api/v1/partitions/0x10")[1]["member_count"] == 253
     eventually(lambda: standby.status()["role"] == "master", "the takeover")

@@ -88,7 +88,7 @@ def test_what_is_not_utf8_is_refused(folder, encoding, place):
 def test_check_shows_who_gets_what_however_the_file_was_saved(folder):
     text = (ROOT / "config/examples/tenants.yaml").read_text()
     plain = check(folder, text, "--topology", "fattree2:4")
-    assert ("node00002 mlx5_0[1], node00003 mlx5_0[1]\n  full:    red\n"
+    assert ("node[00002-00003] mlx5_0[1]\n  full:    red\n"
             "  limited: storage, management\n  index 0: red\n") in plain.stdout
     saved = "\ufeff" + text.replace("0x0002c903000000a1", "0002:C903:0000:00A1")
     assert check(folder, saved.replace("\n", "\r\n"), "-t", "fattree2:4").stdout == plain.stdout

@@ -1,11 +1,12 @@
 /* Judges an order against the tenants and the fabric, and writes it to the ledger. */
 #include <errno.h>
 
+#include "ib/selection.h"
 #include "sm/policy/tenants/order.h"
 #include "sm/policy/tenants/records.h"
 
 /* Policies tend to use the low keys. */
-enum { FIRST_CHOSEN_KEY = 0x1000, NAMES_SHOWN = 16 };
+enum { FIRST_CHOSEN_KEY = 0x1000, NAMES_ROOM = 160 };
 
 struct change {
 	struct tenant_order *order;
@@ -346,10 +347,12 @@ static int by_text(const void *a, const void *b)
 void append_some_names(GString *text, GPtrArray *names)
 {
 	g_ptr_array_sort(names, by_text);
-	for (unsigned i = 0; i < MIN(names->len, NAMES_SHOWN); i++)
-		g_string_append_printf(text, "%s%s", i ? ", " : "", (char *)names->pdata[i]);
-	if (names->len > NAMES_SHOWN)
-		g_string_append_printf(text, " and %u more", names->len - NAMES_SHOWN);
+
+	g_autofree char *words = names_in_words(names, NAMES_ROOM);
+
+	g_string_append(text, words);
+	if (g_str_has_suffix(words, " and more") || g_str_has_suffix(words, "..."))
+		g_string_append_printf(text, " (%u in all)", names->len);
 }
 
 static void append_part(GString *text, const char *verb, GPtrArray *names)

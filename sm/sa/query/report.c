@@ -74,7 +74,8 @@ static json_t *describe(const struct report *report, unsigned index, bool whole)
 				name_json(directory_name_of_lid(
 					report->directory,
 					field_get(record, sa_element(field, 0)))));
-		json_object_set_new(object, value_key(field).text, value_json(field, record));
+		json_object_set_new(object, value_key(field).text,
+				    value_json(field, record, whole));
 	}
 	if (report->kind->type == SA_PORT)
 		add_link(report, index, object);
@@ -112,30 +113,14 @@ static void add_trees(const struct report *report, const uint8_t *record, json_t
 	}
 }
 
-/* Drops the unused entries at the end of a table of keys, GUIDs or weights. */
-static void trim_arrays(const struct sa_layout *layout, const uint8_t *record, json_t *row)
-{
-	for (const struct sa_field *field = layout->fields; field->name; field++) {
-		json_t *array = json_object_get(row, field->name);
-
-		if (!field->count || field->kind == SA_NUMBER)
-			continue;
-		for (size_t size = json_array_size(array);
-		     size && !field_get(record, sa_element(field, size - 1)); size--)
-			json_array_remove(array, size - 1);
-	}
-}
-
 json_t *report_rows(const struct report *report, unsigned index)
 {
 	const uint8_t *record = sa_table_record(report->table, index);
 	json_t *rows = json_array();
 
-	if (report->kind->type == SA_MFT) {
+	if (report->kind->type == SA_MFT)
 		add_trees(report, record, rows);
-	} else {
+	else
 		json_array_append_new(rows, describe(report, index, false));
-		trim_arrays(report->table->layout, record, json_array_get(rows, 0));
-	}
 	return rows;
 }

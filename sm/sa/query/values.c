@@ -91,15 +91,20 @@ static json_t *element_json(const struct sa_field *field, uint64_t value)
 	}
 }
 
-json_t *value_json(const struct sa_field *field, const uint8_t *record)
+json_t *value_json(const struct sa_field *field, const uint8_t *record, bool whole)
 {
+	unsigned count = field->count;
+
 	if (field->bits > 64)
 		return long_json(field, record + field->offset / 8);
 	if (!field->count)
 		return element_json(field, field_get(record, sa_element(field, 0)));
 	json_t *array = json_array();
 
-	for (unsigned at = 0; at < field->count; at++)
+	while (!whole && field->kind != SA_NUMBER && count &&
+	       !field_get(record, sa_element(field, count - 1)))
+		count--;
+	for (unsigned at = 0; at < count; at++)
 		json_array_append_new(
 			array, element_json(field, field_get(record, sa_element(field, at))));
 	return array;

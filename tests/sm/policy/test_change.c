@@ -48,8 +48,8 @@ START_TEST(losers_are_named)
 				 "  1 port loses it: node00001 mlx5_0[1]\n"
 				 "  1 port goes from full to limited: node00002 mlx5_0[1]\n"
 				 "  1 port joins: node00003 mlx5_0[1]\n");
-	ck_assert_contains(text, "14 ports lose it: node00000");
-	ck_assert_contains(text, " and 2 more");
+	ck_assert_contains(
+		text, "14 ports lose it: leaf[0-3], spine[0-1], node[00000-00007] mlx5_0[1]\n");
 	ck_assert_contains(text, "index 0:\n  2 ports keep their present key");
 }
 END_TEST
@@ -108,7 +108,7 @@ START_TEST(a_review_finds_what_matches_nothing)
 		"\"b\" has no full member",
 		"too slow to join the IPoIB group of \"a\"",
 		"reach the SA and nothing else: node00000",
-		"reach the SA and nothing else: node00001",
+		"reach the SA and nothing else: leaf[0-3], spine[0-1], node[00001,",
 	};
 	struct fabric *fabric = generated_fabric("fattree2:4", DIALECT_INFINIBAND);
 	struct policy *policy = policy_from("manager: {allowed: 0x2c90300000071}\n"
