@@ -66,7 +66,9 @@ paths:
       parameters:
         - {name: after, in: query, schema: &count {type: integer, minimum: 0}, description: An earlier answer's `last`}
         - {name: after_copied, in: query, schema: *count, description: An earlier answer's `last_copied`}
-        - {name: since, in: query, schema: *count, description: Microseconds since 1970}
+        - &since {name: since, in: query, schema: *count, description: Microseconds since 1970}
+        - &until {name: until, in: query, schema: *count, description: Microseconds since 1970}
+        - &hosts {name: hosts, in: query, schema: {type: string}, description: "A list such as gpu[01-64]"}
         - {name: limit, in: query, schema: *count}
       responses:
         "200":
@@ -133,6 +135,9 @@ paths:
       summary: The busiest and the worst links
       parameters:
         - {name: count, in: query, schema: {type: integer, default: 20}}
+        - *hosts
+        - *since
+        - *until
       responses:
         "200":
           description: As `maism top --json`
@@ -148,15 +153,34 @@ paths:
         default: *error
   /api/v1/history:
     get:
-      summary: A port's counters over time
+      summary: A port's counters over time, or the sums for some hosts
       parameters:
-        - {name: port, in: query, required: true, schema: *text}
+        - {name: port, in: query, schema: *text, description: Needed unless `hosts` is given}
+        - *hosts
+        - *since
+        - *until
         - {name: by, in: query, schema: {type: string, enum: [minute, hour, day], default: hour}}
         - {name: count, in: query, schema: {type: integer, default: 24}}
       responses:
         "200":
           description: As `maism history --json`
           content: {application/json: {schema: {type: object}}}
+        default: *error
+  /api/v1/report:
+    get:
+      summary: What went wrong on the cables that some hosts' paths used at the time
+      parameters:
+        - {name: hosts, in: query, required: true, schema: *text}
+        - {name: since, in: query, required: true, schema: *count, description: Microseconds since 1970}
+        - *until
+        - {name: count, in: query, schema: {type: integer, default: 20}}
+        - {name: all, in: query, schema: {type: boolean}, description: "Adds `used`: a GUID and a port for each cable"}
+      responses:
+        "200":
+          description: As `maism report --json`
+          content:
+            application/json:
+              schema: {type: object, required: [hosts, since, until, cables, reroutes, events, notes]}
         default: *error
   /api/v1/metrics:
     get:
@@ -485,7 +509,15 @@ components:
     Event:
       type: object
       required: [time, severity, kind, text]
-      properties: {time: *text, severity: {enum: [error, warning, info]}, kind: *text, text: *text}
+      properties:
+        time: *text
+        severity: {enum: [error, warning, info]}
+        kind: *text
+        text: *text
+        guid: {type: string, description: Of the node that it is about}
+        port: *count
+        peer_guid: {type: string, description: Of the node at the far end of that port's cable}
+        peer_port: *count
     Order:
       type: object
       required: [text, complete]

@@ -283,7 +283,7 @@ pm:
   #clear_counters: true
 
   # Requests in flight.
-  #window: 16
+  #window: 64
 
   # The most that the history takes on disk. 0 keeps none.
   #history_size: 256MiB
@@ -317,6 +317,18 @@ pm:
 
     # The share of its time that a port may spend waiting to send.
     #congestion: 10%
+
+  # Sick cables that drain themselves.
+  drain:
+
+    # Whether a cable between switches that has a finding leaves the routes by itself.
+    #enabled: false
+
+    # The most that are out at once. A switch also keeps half of its cables to others.
+    #max_cables: 8
+
+    # How long one must be without errors to return, on trial. Each relapse doubles it.
+    #quiet: 1h
 
 # Prometheus metrics over HTTP.
 metrics:

@@ -54,7 +54,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
 static void print_findings(const json_t *ports)
 {
-	struct table *table = table_new("PORT\tOTHER END\tRATE\tOPEN\tSILENCED");
+	struct table *table = table_new("PORT\tOTHER END\tRATE\tOPEN\tSILENCED\tSERIAL");
 	json_t *port;
 	size_t index;
 
@@ -70,6 +70,8 @@ static void print_findings(const json_t *ports)
 		table_cell(table, "%s", *names ? "-" : json_text_at(port, "rate"));
 		table_cell(table, "%s", *open ? open : "-");
 		table_cell(table, "%s", *silenced ? silenced : "-");
+		table_cell(table, "%s",
+			   *json_text_at(port, "serial") ? json_text_at(port, "serial") : "-");
 	}
 	table_print(table, stdout);
 }
@@ -83,7 +85,8 @@ static int run_ack(int argc, char **argv)
 		.doc = "Silence the health findings on a cable, start it afresh, or close a "
 		       "problem "
 		       "that waits to be acknowledged. With no argument, list them all.\v"
-		       "NAME is either end, as leaf1[7], a node for all of its cables, or any name "
+		       "NAME is either end, as leaf1[7], a node or a server for all of its cables, "
+		       "a list of those, or any name "
 		       "in the list, such as that of a switch that has gone. Without "
 		       "FINDING, those that are open now are silenced. They stay so, through "
 		       "restarts, until --undo or --reset.",

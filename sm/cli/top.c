@@ -5,6 +5,7 @@
 #include <wchar.h>
 
 #include "sm/cli/command.h"
+#include "sm/cli/range.h"
 #include "sm/cli/readout.h"
 #include "sm/cli/table.h"
 #include "sm/core/json.h"
@@ -17,6 +18,7 @@ enum { BUSIEST = 1, SICKEST = 2 };
 
 struct options {
 	struct client_options client;
+	struct range_options range;
 	guint64 count; /* 0 if not given */
 	bool once;
 };
@@ -40,6 +42,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->client;
+		state->child_inputs[1] = &options->range;
 		return 0;
 	case OPTION_ONCE:
 		options->once = true;
@@ -107,22 +110,35 @@ static void add_sick_cable(struct table *table, const json_t *cable)
 	table_cell(table, "%s", findings);
 }
 
+static const char busy_headings[] = ">LOAD\t>OUT B/s\t>IN B/s\t>WAIT\tRATE\tFROM\tTO";
+
 static const struct section {
 	unsigned view;
-	const char *key, *title, *empty, *headings;
+	const char *key, *title;
+	const char *empty[2], *headings[2]; /* for now, and for the past */
 	void (*add_cable)(struct table *table, const json_t *cable);
 } sections[] = {
-	{ SICKEST, "sickest", "Sickest cables",
-	  "No cable has a finding, or an error in the last hour.",
-	  "HEALTH\t>ERRORS/h\tAT\tOTHER END\tFINDINGS", add_sick_cable },
-	{ BUSIEST, "busiest", "Busiest cables", "No cable has been polled.",
-	  ">LOAD\t>OUT B/s\t>IN B/s\t>WAIT\tRATE\tFROM\tTO", add_busy_cable },
+	{ SICKEST,
+	  "sickest",
+	  "Sickest cables",
+	  { "No cable has a finding, or an error in the last hour.",
+	    "No cable had errors or congestion." },
+	  { "HEALTH\t>ERRORS/h\tAT\tOTHER END\tFINDINGS",
+	    "HEALTH\t>ERRORS\tAT\tOTHER END\tFINDINGS" },
+	  add_sick_cable },
+	{ BUSIEST,
+	  "busiest",
+	  "Busiest cables",
+	  { "No cable has been polled.", "Nothing is recorded for that time." },
+	  { busy_headings, busy_headings },
+	  add_busy_cable },
 };
 
 static void add_section(struct page *page, const struct section *section, const json_t *report,
 			size_t count)
 {
 	const json_t *cables = json_object_get(report, section->key);
+	bool is_past = json_object_get(report, "since");
 	g_autofree char *text = NULL;
 	g_auto(GStrv) lines = NULL;
 	struct table *table;
@@ -130,10 +146,10 @@ static void add_section(struct page *page, const struct section *section, const 
 	add_line(page, A_NORMAL, "");
 	add_line(page, A_BOLD, section->title);
 	if (!json_array_size(cables)) {
-		add_line(page, A_NORMAL, section->empty);
+		add_line(page, A_NORMAL, section->empty[is_past]);
 		return;
 	}
-	table = table_new(section->headings);
+	table = table_new(section->headings[is_past]);
 	for (size_t i = 0; i < MIN(count, json_array_size(cables)); i++)
 		section->add_cable(table, json_array_get(cables, i));
 	text = table_text(table);
@@ -145,12 +161,16 @@ static void add_section(struct page *page, const struct section *section, const 
 
 static void add_summary(struct page *page, const json_t *report)
 {
-	g_autoptr(GDateTime) time =
-		g_date_time_new_from_unix_local((gint64)json_number_at(report, "time"));
-	g_autofree char *when = time ? g_date_time_format(time, "%T") : NULL;
+	struct name time = range_time(json_number_at(report, "time"));
+	g_autofree char *when =
+		json_object_get(report, "since") ?
+			g_strdup_printf("From %s to %s",
+					range_time(json_number_at(report, "since")).text,
+					time.text) :
+			g_strconcat("Polled at ", time.text, NULL);
 	g_autofree char *line = g_strdup_printf(
-		"Polled at %s   ports: %d   unanswered: %d   findings: %d   host traffic: %sB/s",
-		when ?: "?", (int)json_integer_at(report, "ports"),
+		"%s   ports: %d   unanswered: %d   findings: %d   host traffic: %sB/s", when,
+		(int)json_integer_at(report, "ports"),
 		(int)json_integer_at(report, "unanswered_ports"),
 		(int)json_integer_at(report, "findings"),
 		readout_amount(json_number_at(report, "bytes_per_second")).text);
@@ -160,7 +180,8 @@ static void add_summary(struct page *page, const json_t *report)
 
 static json_t *ask(const struct options *options, unsigned count, struct error *err)
 {
-	return client_call(&options->client, "top", json_pack("{si}", "count", count), err);
+	return client_call(&options->client, "top",
+			   range_add(&options->range, json_pack("{si}", "count", count)), err);
 }
 
 static int print_once(const struct options *options)
@@ -275,14 +296,19 @@ static int run_top(int argc, char **argv)
 		.parser = parse_option,
 		.doc = "Watch the sickest and the busiest cables.\v"
 		       "Each cable is shown from its worse or busier end. WAIT is the share of the "
-		       "time that this end had data but could not send. Keys: q quits; s, b and a "
+		       "time that this end had data but could not send. --hosts leaves the cables "
+		       "of those hosts' paths. With --since it prints the means and sums of that "
+		       "time, from history. Keys: q quits; s, b and a "
 		       "show the sickest, the busiest or both.",
-		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
+		.children = (const struct argp_child[]){ { .argp = &client_argp },
+							 { .argp = &range_argp },
+							 { 0 } },
 	};
 	struct options options = { 0 };
 
 	argp_parse(&parser, argc, argv, 0, NULL, &options);
-	if (options.once || options.client.json || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO))
+	if (options.once || options.range.has_since || options.range.has_until ||
+	    options.client.json || !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO))
 		return print_once(&options);
 	return run_live(&options);
 }

@@ -52,6 +52,7 @@ enum ledger_kind {
 	LEDGER_POLICY_FILE = 23, /* which file this host last read */
 	LEDGER_PROBLEM = 24, /* one that is open on the master */
 	LEDGER_SICK = 27, /* a cable that has drained itself, or is on trial since */
+	LEDGER_SERIAL = 28, /* node GUID, port number -> the serial number of a plug with a past */
 	LEDGER_CABLES = 31, /* switch GUID, port number / 32 -> each trunk's port and far end */
 	LEDGER_DECLARED_KEY = 32, /* P_Key -> nothing: a policy of ours has had that partition */
 	LEDGER_TENANT = 40, /* P_Key -> its name and settings */

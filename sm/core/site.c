@@ -30,6 +30,12 @@ struct site site_reversed(struct site site)
 	return (struct site){ site.peer_guid, site.guid, site.peer_port, site.port };
 }
 
+bool site_equal(struct site a, struct site b)
+{
+	return a.guid == b.guid && a.port == b.port && a.peer_guid == b.peer_guid &&
+	       a.peer_port == b.peer_port;
+}
+
 port_id site_find(const struct fabric *fabric, struct site site)
 {
 	node_id node = site.guid ? fabric_find_node(fabric, site.guid) : NO_NODE;

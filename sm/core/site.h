@@ -17,6 +17,7 @@ struct site site_of(const struct fabric *fabric, port_id port);
 struct site site_of_node(const struct fabric *fabric, node_id node);
 /* The same cable from its other end. */
 struct site site_reversed(struct site site);
+bool site_equal(struct site a, struct site b);
 /* Its near port, even on a node that is absent; or NO_PORT. */
 port_id site_find(const struct fabric *fabric, struct site site);
 /* The same, but only while its cable leads to the same far end. */

@@ -175,7 +175,7 @@ void bulletin_step(struct bulletin *bulletin, struct subnet *subnet, uint64_t no
 	post_events(bulletin, subnet);
 }
 
-json_t *bulletin_events(struct subnet *subnet, int64_t since, uint64_t *after)
+json_t *bulletin_events(struct subnet *subnet, int64_t since, int64_t until, uint64_t *after)
 {
 	uint64_t latest = latest_event(subnet->ledger);
 	json_t *events = json_array();
@@ -185,7 +185,7 @@ json_t *bulletin_events(struct subnet *subnet, int64_t since, uint64_t *after)
 	     number <= latest; number++) {
 		if (!fetch(subnet->ledger, LEDGER_EVENT, number % BULLETIN_EVENTS, &notice) ||
 		    notice.number != number || notice.author == subnet->port_guid ||
-		    notice.time < since)
+		    notice.time < since || notice.time > until)
 			continue;
 		json_t *event = notice_json(&notice);
 

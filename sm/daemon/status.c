@@ -1,9 +1,12 @@
 /* The answers to `status` and `events`. */
+#include <errno.h>
+
 #include "ib/base/text.h"
 #include "sm/core/json.h"
 #include "sm/core/snapshot.h"
 #include "sm/daemon/state.h"
 #include "sm/ha/ha.h"
+#include "sm/pm/pm.h"
 
 enum { PROBLEMS_SHOWN = 100 };
 
@@ -143,23 +146,38 @@ void events_command(struct subnet *subnet, void *state, struct control_call *cal
 	uint64_t after_copied = MAX(json_integer_at(arguments, "after_copied"), 0);
 	uint64_t limit = MAX(json_integer_at(arguments, "limit"), 0);
 	int64_t since = json_integer_at(arguments, "since");
+	int64_t until = json_integer_at(arguments, "until") ?: INT64_MAX;
+	bool has_hosts = *json_text_at(arguments, "hosts"), follows = after;
 	/* A client that follows by "after" alone would be sent the same copies again and again. */
 	bool wants_copies = !after || json_object_get(arguments, "after_copied");
 	json_t *events = json_array();
 	json_t *copied = wants_copies && daemon->attached ?
-				 bulletin_events(subnet, since, &after_copied) :
+				 bulletin_events(subnet, since, until, &after_copied) :
 				 json_array();
 
-	if (limit && limit < last)
+	if (has_hosts)
+		limit = 0;
+	if (limit && limit < last && until == INT64_MAX)
 		after = MAX(after, last - limit);
 	while (after < last) {
 		g_autofree struct event *event = journal_next(subnet->journal, after);
 
-		if (event->time >= since)
+		if (event->time >= since && event->time <= until)
 			json_array_append_new(events, event_json(event));
 		after = event->id;
 	}
-	control_reply(call, json_pack("{so so so}", "events", merge_by_time(events, copied, limit),
-				      "last", json_count(after), "last_copied",
-				      json_count(after_copied)));
+	json_t *all = merge_by_time(events, copied, limit);
+	json_t *result = json_pack("{so so so}", "events", all, "last", json_count(after),
+				   "last_copied", json_count(after_copied));
+
+	/* One who follows asks several times a second, and mostly there is nothing to sift. */
+	if (!has_hosts || (follows && !json_array_size(all))) {
+		control_reply(call, result);
+	} else if (daemon->attached) {
+		pm_sift_events(subnet, call, result);
+	} else {
+		json_decref(result);
+		control_refuse(call, -EAGAIN,
+			       "the daemon is waiting for its adapter; see `maism status`");
+	}
 }

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "ib/names.h"
+#include "ib/selection.h"
 #include "sm/core/json.h"
 
 enum action { SILENCE, UNDO, RESET, ACTION_COUNT };
@@ -20,7 +20,9 @@ static const struct {
 
 struct ack {
 	struct health_watch *health;
+	struct draining *draining;
 	const struct readings *readings;
+	bool *done; /* by port, since a list may name both ends */
 	enum action action;
 	unsigned named; /* a mask of the finding that was named, or 0 */
 	GArray *changed;
@@ -51,8 +53,11 @@ static void apply_to_end(struct ack *ack, port_id port, unsigned findings)
 	const struct port_reading *reading = &ack->readings->ports[port];
 	const struct fabric *fabric = ack->readings->fabric;
 
-	if (!reading->polled && !reading->counters)
+	if ((!reading->polled && !reading->counters) || ack->done[port])
 		return;
+	ack->done[port] = true;
+	if (ack->action == RESET)
+		draining_forget(ack->draining, fabric, port);
 	if (ack->action == RESET)
 		health_start_afresh(ack->health, fabric, port);
 	else if (ack->action == SILENCE && findings)
@@ -80,31 +85,54 @@ static void apply_to_cable(struct ack *ack, port_id port)
 		apply_to_end(ack, peer, findings_meant(ack, peer));
 }
 
-GArray *ack_apply(struct health_watch *health, const struct readings *readings,
-		  const json_t *request, struct journal *journal, struct error *err)
+/* False if that changed nothing. */
+static bool apply_to_selected(struct ack *ack, const struct selected *one)
+{
+	const struct fabric *fabric = ack->readings->fabric;
+	unsigned before = ack->changed->len;
+
+	for (unsigned number = 0; number <= fabric->nodes[one->node].port_count; number++)
+		if (one->port == NO_PORT || one->port == port_id_of(fabric, one->node, number))
+			apply_to_cable(ack, port_id_of(fabric, one->node, number));
+	return ack->changed->len > before;
+}
+
+static struct name name_of(const struct fabric *fabric, const struct selected *one)
+{
+	return one->port == NO_PORT ? node_name(fabric, one->node) : cable_name(fabric, one->port);
+}
+
+GArray *ack_apply(struct health_watch *health, struct draining *draining,
+		  const struct readings *readings, const json_t *request, struct journal *journal,
+		  struct error *err)
 {
 	const struct fabric *fabric = readings->fabric;
-	struct ack ack = { .health = health, .readings = readings };
-	struct name name;
-	node_id node;
-	port_id port;
+	struct ack ack = { .health = health, .draining = draining, .readings = readings };
 
-	if (parse(&ack, request, err) ||
-	    names_resolve(fabric, json_text_at(request, "port"), &node, &port, err))
+	if (parse(&ack, request, err))
 		return NULL;
-	name = port == NO_PORT ? node_name(fabric, node) : cable_name(fabric, port);
+	g_autoptr(GArray) selection = selection_find(fabric, json_text_at(request, "port"), 0, err);
+
+	if (!selection)
+		return NULL;
+	g_autofree bool *done = ack.done = g_new0(bool, fabric->port_count);
+
 	ack.changed = g_array_new(FALSE, FALSE, sizeof(port_id));
-	for (unsigned number = 0; number <= fabric->nodes[node].port_count; number++)
-		if (port == NO_PORT || port == port_id_of(fabric, node, number))
-			apply_to_cable(&ack, port_id_of(fabric, node, number));
-	if (!ack.changed->len) {
-		error_set(err, -ENOENT, "%s %s", name.text, actions[ack.action].nothing);
-		g_array_unref(ack.changed);
-		return NULL;
+	for (unsigned i = 0; i < selection->len; i++) {
+		const struct selected *one = &g_array_index(selection, struct selected, i);
+
+		if (apply_to_selected(&ack, one))
+			journal_event_at(journal,
+					 one->port == NO_PORT ? site_of_node(fabric, one->node) :
+								site_of(fabric, one->port),
+					 SEVERITY_INFO, "ack", "%s: %s by an operator",
+					 name_of(fabric, one).text, actions[ack.action].event);
 	}
-	journal_event_at(journal,
-			 port == NO_PORT ? site_of_node(fabric, node) : site_of(fabric, port),
-			 SEVERITY_INFO, "ack", "%s: %s by an operator", name.text,
-			 actions[ack.action].event);
-	return ack.changed;
+	if (ack.changed->len)
+		return ack.changed;
+	error_set(err, -ENOENT, "%s%s %s",
+		  name_of(fabric, (const struct selected *)selection->data).text,
+		  selection->len > 1 ? ", like the others," : "", actions[ack.action].nothing);
+	g_array_unref(ack.changed);
+	return NULL;
 }

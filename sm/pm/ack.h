@@ -4,11 +4,14 @@
 #include <glib.h>
 
 #include "sm/core/journal.h"
+#include "sm/pm/draining.h"
 #include "sm/pm/health.h"
 
 /*
- * `request` has "port" (a port, or a node for all of its ports), "action" ("silence", "undo" or
- * "reset") and perhaps "finding". Returns the ports that it changed, or NULL with nothing done.
+ * `request` has "port" (a list of ports, or of nodes for all of theirs), "action" ("silence",
+ * "undo" or "reset") and perhaps "finding". Returns the ports that it changed, or NULL with nothing
+ * done.
  */
-GArray *ack_apply(struct health_watch *health, const struct readings *readings,
-		  const json_t *request, struct journal *journal, struct error *err);
+GArray *ack_apply(struct health_watch *health, struct draining *draining,
+		  const struct readings *readings, const json_t *request, struct journal *journal,
+		  struct error *err);

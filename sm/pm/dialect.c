@@ -1,5 +1,6 @@
 #include "sm/pm/dialect.h"
 
+#include <glib.h>
 #include <infiniband/umad_types.h>
 #include <mai.h>
 
@@ -8,6 +9,7 @@
 #include "ib/pma_opa.h"
 
 enum {
+	USUAL_WIDTH = 4,
 	CAPABILITIES2_SHIFT = 16,
 	IB_DATA_SIZE = IB_MAX_MAD_DATA - IB_PMA_DATA_OFFSET,
 	IB_EXTENDED = IB_PMA_CAP_EXTENDED | IB_PMA_CAP_EXTENDED_BASIC,
@@ -72,6 +74,7 @@ static const struct pma_dialect dialects[DIALECT_COUNT] = {
 			.size = OPA_STATUS_SIZE,
 			.request_size = OPA_STATUS_TRAFFIC_OFFSET,
 			.port = OPA_STATUS_PORT,
+			.vl_mask = OPA_STATUS_VL_MASK,
 			.link_quality = OPA_STATUS_LINK_QUALITY,
 			.parts = { { &opa_traffic_counters, OPA_STATUS_TRAFFIC_OFFSET, 0 },
 				   { &opa_error_counters, OPA_STATUS_ERRORS_OFFSET, 0 } },
@@ -126,4 +129,37 @@ double link_capacity(struct link_rate rate)
 {
 	/* Up to QDR the nominal rate includes the 8b/10b code. */
 	return rate_mbps(rate) * 1e6 / (rate.speed <= SPEED_QDR ? 10 : 8);
+}
+
+double link_ticks(enum dialect dialect, struct link_rate rate)
+{
+	return link_capacity(rate) / dialects[dialect].data_unit;
+}
+
+struct link_rate link_best_rate(const struct fabric *fabric)
+{
+	struct link_rate best = { .width = USUAL_WIDTH };
+
+	for (const struct port *port = fabric->ports; port < fabric->ports + fabric->port_count;
+	     port++)
+		if (port->peer != NO_PORT)
+			best = (struct link_rate){ MAX(best.width, port->rate.width),
+						   MAX(best.speed, port->rate.speed) };
+	return best;
+}
+
+static struct link_rate lower_of(struct link_rate a, struct link_rate b)
+{
+	return (struct link_rate){ MIN(a.width, b.width), MIN(a.speed, b.speed) };
+}
+
+struct link_rate link_supported_rate(const struct fabric *fabric, port_id port)
+{
+	return lower_of(fabric->ports[port].rate_cap,
+			fabric->ports[fabric->ports[port].peer].rate_cap);
+}
+
+struct link_rate link_due_rate(const struct fabric *fabric, port_id port, struct link_rate best)
+{
+	return lower_of(link_supported_rate(fabric, port), best);
 }

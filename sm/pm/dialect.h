@@ -1,9 +1,8 @@
 /* dialect: how each kind of fabric is asked for its counters, and told to clear them. */
 #pragma once
 
+#include "ib/fabric.h"
 #include "ib/pma.h"
-#include "ib/rate.h"
-#include "ib/types.h"
 
 enum { PMA_PARTS_MAX = 3, PMA_SOURCES_MAX = 2 };
 
@@ -13,6 +12,7 @@ struct pma_source {
 	uint16_t request_size;
 	uint32_t port; /* the field that names the port */
 	uint32_t link_quality; /* a field, or 0 */
+	uint32_t vl_mask; /* a field, or 0. The blocks of those VLs follow the attribute */
 	uint32_t wait_needs; /* the capability without which its XmitWait is noise, or 0 */
 	struct pma_part {
 		const struct counter_layout *layout;
@@ -47,3 +47,14 @@ void pma_choose_sources(const struct pma_dialect *dialect, uint32_t capabilities
 			uint32_t taken[PMA_SOURCES_MAX]);
 /* The bytes of data that a link carries each second. */
 double link_capacity(struct link_rate rate);
+/* What XmitWait counts in a second of waiting. */
+double link_ticks(enum dialect dialect, struct link_rate rate);
+/* The best width and speed of any cable, and at least 4x. */
+struct link_rate link_best_rate(const struct fabric *fabric);
+/* The best that both ends of a port's cable support. */
+struct link_rate link_supported_rate(const struct fabric *fabric, port_id port);
+/*
+ * What it should run at: that, but no more than `best`. A site that runs all its links below their
+ * devices means to.
+ */
+struct link_rate link_due_rate(const struct fabric *fabric, port_id port, struct link_rate best);

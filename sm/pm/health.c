@@ -6,7 +6,7 @@
 #include "sm/pm/dialect.h"
 #include "sm/pm/outage.h"
 
-enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, USUAL_WIDTH = 4, KEY_SIZE = 9 };
+enum { SLOTS = 12, STREAK = 3, SILENT_POLLS = 2, POOR_QUALITY = 2, KEY_SIZE = 9 };
 #define SLOT_LENGTH (SECONDS(3600) / SLOTS)
 #define ERROR_FINDINGS ((1U << ERROR_FINDING_COUNT) - 1)
 
@@ -273,7 +273,8 @@ static void add_to(uint32_t *count, uint64_t rise)
 }
 
 static void count_errors(struct health_watch *health, const struct readings *before,
-			 const struct readings *after, port_id port)
+			 struct readings *after, port_id port,
+			 const struct policy_thresholds *thresholds)
 {
 	const struct port_reading *earlier = readings_find(before, after->fabric, port);
 	uint32_t routine = pma_dialect(after->fabric->dialect)->routine_errors;
@@ -299,7 +300,11 @@ static void count_errors(struct health_watch *health, const struct readings *bef
 	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
 		/* No reset makes a port refuse packets for their P_Key. */
 		bool counts = outage == OUTAGE_NO_RESET || finding == FINDING_CONSTRAINT_ERRORS;
+		unsigned threshold = health_threshold(thresholds, finding);
 
+		if (counts && threshold && (CABLE_FINDINGS & ~record->acknowledged) >> finding & 1)
+			after->ports[port].strain +=
+				(float)record->held[finding] / (float)threshold;
 		if (counts)
 			add_to(&record->errors[health->slot % SLOTS][finding],
 			       record->held[finding]);
@@ -322,8 +327,14 @@ static void count_congestion(struct health_watch *health, struct port_key key, b
 		record->open &= ~(1U << FINDING_CONGESTION);
 }
 
+static bool is_congested(const struct port_reading *reading,
+			 const struct policy_thresholds *thresholds)
+{
+	return thresholds->congestion && reading->congestion * 100 >= (float)thresholds->congestion;
+}
+
 void health_observe(struct health_watch *health, const struct readings *before,
-		    const struct readings *after, const struct policy_thresholds *thresholds)
+		    struct readings *after, const struct policy_thresholds *thresholds)
 {
 	const struct fabric *fabric = after->fabric;
 
@@ -333,16 +344,22 @@ void health_observe(struct health_watch *health, const struct readings *before,
 
 		if (!reading->counters)
 			continue;
-		count_errors(health, before, after, port);
-		count_congestion(health, key_of(fabric, port),
-				 thresholds->congestion && reading->congestion * 100 >=
-								   (float)thresholds->congestion);
+		count_errors(health, before, after, port, thresholds);
+		count_congestion(health, key_of(fabric, port), is_congested(reading, thresholds));
 	}
 }
 
 unsigned health_threshold(const struct policy_thresholds *thresholds, enum finding finding)
 {
 	return *(const unsigned *)((const char *)thresholds + rules[finding].threshold);
+}
+
+enum finding health_finding_of(enum counter counter)
+{
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++)
+		if (rules[finding].counters >> counter & 1)
+			return finding;
+	return FINDING_COUNT;
 }
 
 uint64_t health_recent(const struct health_watch *health, const struct fabric *fabric, port_id port,
@@ -402,21 +419,10 @@ static void store_findings(struct health_watch *health, struct record *record)
 	ledger_put(health->ledger, LEDGER_FINDING, &key, sizeof(key), value, sizeof(value));
 }
 
-static struct link_rate lower_of(struct link_rate a, struct link_rate b)
-{
-	return (struct link_rate){ MIN(a.width, b.width), MIN(a.speed, b.speed) };
-}
-
-static struct link_rate supported_rate(const struct fabric *fabric, port_id port)
-{
-	return lower_of(fabric->ports[port].rate_cap,
-			fabric->ports[fabric->ports[port].peer].rate_cap);
-}
-
 struct link_rate health_due_rate(const struct health_watch *health, const struct fabric *fabric,
 				 port_id port)
 {
-	return lower_of(supported_rate(fabric, port), health->best_rate);
+	return link_due_rate(fabric, port, health->best_rate);
 }
 
 unsigned health_spared_cables(const struct health_watch *health)
@@ -430,18 +436,6 @@ static unsigned shortfalls(struct link_rate rate, struct link_rate due)
 	       (rate.speed && rate.speed < due.speed ? 1U << FINDING_SLOW_LINK : 0);
 }
 
-static struct link_rate best_rate(const struct fabric *fabric)
-{
-	struct link_rate best = { .width = USUAL_WIDTH };
-
-	for (const struct port *port = fabric->ports; port < fabric->ports + fabric->port_count;
-	     port++)
-		if (port->peer != NO_PORT)
-			best = (struct link_rate){ MAX(best.width, port->rate.width),
-						   MAX(best.speed, port->rate.speed) };
-	return best;
-}
-
 static unsigned judge_link(struct health_watch *health, const struct fabric *fabric, port_id id,
 			   unsigned quality)
 {
@@ -451,8 +445,8 @@ static unsigned judge_link(struct health_watch *health, const struct fabric *fab
 	if (port->peer == NO_PORT)
 		return 0;
 	findings = shortfalls(port->rate, health_due_rate(health, fabric, id));
-	health->spared +=
-		!findings && id < port->peer && shortfalls(port->rate, supported_rate(fabric, id));
+	health->spared += !findings && id < port->peer &&
+			  shortfalls(port->rate, link_supported_rate(fabric, id));
 	return findings | (quality && quality <= POOR_QUALITY ? 1U << FINDING_LINK_QUALITY : 0);
 }
 
@@ -467,12 +461,32 @@ static enum health health_of(const struct port_reading *reading)
 	return reading->polled && !reading->misses ? HEALTH_GOOD : HEALTH_UNKNOWN;
 }
 
+void health_judge_totals(struct port_reading *reading, enum dialect dialect, uint64_t duration,
+			 const struct policy_thresholds *thresholds)
+{
+	double hours = MAX((double)duration / SECONDS(3600), 1);
+
+	for (enum finding finding = 0; finding < (unsigned)ERROR_FINDING_COUNT; finding++) {
+		unsigned threshold = health_threshold(thresholds, finding);
+		uint32_t count = 0;
+
+		for (uint32_t left =
+			     rules[finding].counters & ~pma_dialect(dialect)->routine_errors;
+		     left; left &= left - 1)
+			add_to(&count, MIN(reading->totals[__builtin_ctz(left)], UINT32_MAX));
+		add_to(&reading->recent_errors, count);
+		reading->findings |= (threshold && count >= threshold * hours) << finding;
+	}
+	reading->findings |= is_congested(reading, thresholds) << FINDING_CONGESTION;
+	reading->health = health_of(reading);
+}
+
 void health_judge(struct health_watch *health, struct readings *readings,
 		  const struct policy_thresholds *thresholds)
 {
 	const struct fabric *fabric = readings->fabric;
 
-	health->best_rate = best_rate(fabric);
+	health->best_rate = link_best_rate(fabric);
 	health->spared = 0;
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		struct port_reading *reading = &readings->ports[port];

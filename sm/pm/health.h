@@ -22,12 +22,17 @@ void health_free(struct health_watch *health);
 void health_restart(struct health_watch *health, uint64_t now);
 void health_recall_acks(struct health_watch *health);
 
-/* Counts what happened between two polls. `before` may be NULL. */
+/* Counts what happened between two polls, and sets each strain. `before` may be NULL. */
 void health_observe(struct health_watch *health, const struct readings *before,
-		    const struct readings *after, const struct policy_thresholds *thresholds);
+		    struct readings *after, const struct policy_thresholds *thresholds);
 /* Fills in each port's findings, acknowledgements, recent errors and health. */
 void health_judge(struct health_watch *health, struct readings *readings,
 		  const struct policy_thresholds *thresholds);
+
+/* The same for a reading whose totals are all that it counted in that time, by their hourly mean.
+ */
+void health_judge_totals(struct port_reading *reading, enum dialect dialect, uint64_t duration,
+			 const struct policy_thresholds *thresholds);
 
 /* Replaces the mask of findings that are acknowledged on one port. */
 void health_acknowledge(struct health_watch *health, const struct fabric *fabric, port_id port,
@@ -39,10 +44,9 @@ void health_start_afresh(struct health_watch *health, const struct fabric *fabri
 uint64_t health_recent(const struct health_watch *health, const struct fabric *fabric, port_id port,
 		       enum finding finding);
 unsigned health_threshold(const struct policy_thresholds *thresholds, enum finding finding);
-/*
- * What a cable should run at: the best that both ends support, but no more than the best cable in
- * the fabric reaches. A site that runs all its links below their devices means to.
- */
+/* The finding that a counter counts for, or FINDING_COUNT. */
+enum finding health_finding_of(enum counter counter);
+/* See link_due_rate(). */
 struct link_rate health_due_rate(const struct health_watch *health, const struct fabric *fabric,
 				 port_id port);
 /* The cables that only that limit spares a finding. */

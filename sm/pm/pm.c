@@ -7,11 +7,12 @@
 #include "sm/core/receipts.h"
 #include "sm/pm/ack.h"
 #include "sm/pm/dismiss.h"
+#include "sm/pm/history/inquiry.h"
 #include "sm/pm/pa/pa.h"
 #include "sm/pm/poller.h"
 #include "sm/pm/problems.h"
 #include "sm/pm/ranking.h"
-#include "sm/pm/recorder.h"
+#include "sm/pm/serials.h"
 #include "sm/pm/throttle.h"
 
 struct pm {
@@ -20,7 +21,8 @@ struct pm {
 	struct poller *poller;
 	struct health_watch *health;
 	struct problems *problems;
-	struct recorder recorder;
+	struct draining *draining;
+	struct recorder *recorder;
 	struct throttle throttle;
 	struct receipts *receipts;
 	struct pa *pa; /* NULL where the dialect has none */
@@ -41,13 +43,39 @@ static void follow_policy(struct pm *pm)
 	shared_release(pm->policy);
 	pm->policy = policy;
 	if (policy)
-		recorder_set_size(&pm->recorder, policy->pm.history_size);
+		recorder_set_size(pm->recorder, policy->pm.history_size);
+}
+
+static void judge(struct pm *pm, struct readings *readings)
+{
+	health_judge(pm->health, readings, &pm->policy->pm.thresholds);
+	if (!pm->subnet->observe)
+		draining_follow(pm->draining, readings, &pm->policy->pm.drain);
+}
+
+/* True if there was any. */
+static bool start_swapped_afresh(struct pm *pm, const struct readings *readings)
+{
+	g_autoptr(GArray) swapped =
+		serials_follow(pm->subnet->ledger, pm->subnet->journal, readings);
+
+	for (unsigned i = 0; i < swapped->len; i++) {
+		port_id port = g_array_index(swapped, port_id, i);
+
+		health_start_afresh(pm->health, readings->fabric, port);
+		health_start_afresh(pm->health, readings->fabric,
+				    readings->fabric->ports[port].peer);
+		draining_forget(pm->draining, readings->fabric, port);
+	}
+	return swapped->len;
 }
 
 /* Takes over `readings`. */
 static void judge_and_publish(struct pm *pm, struct readings *readings)
 {
-	health_judge(pm->health, readings, &pm->policy->pm.thresholds);
+	judge(pm, readings);
+	if (start_swapped_afresh(pm, readings))
+		judge(pm, readings);
 	problems_update(pm->problems, readings, pm->health, &pm->policy->pm.thresholds);
 	shared_release(pm->latest);
 	pm->latest = readings;
@@ -64,9 +92,11 @@ static void finish_poll(struct pm *pm, struct readings *readings)
 	readings->number = ++pm->polls;
 	readings->time = pm->began_at;
 	readings->interval = pm->latest ? readings->clock - pm->latest->clock : 0;
+	readings->modules = slot_hold(&pm->subnet->modules);
+	readings_follow(pm->latest, readings);
 	health_observe(pm->health, pm->latest, readings, &pm->policy->pm.thresholds);
 	judge_and_publish(pm, readings);
-	recorder_take(&pm->recorder, readings);
+	recorder_take(pm->recorder, readings);
 	if (pm->pa)
 		pa_add_image(pm->pa, readings);
 }
@@ -76,7 +106,8 @@ static void stand_down(struct pm *pm)
 {
 	poller_stop(pm->poller);
 	problems_close_all(pm->problems);
-	recorder_finish(&pm->recorder);
+	draining_stand_down(pm->draining);
+	recorder_finish(pm->recorder);
 	if (pm->pa)
 		pa_forget_images(pm->pa);
 	shared_release(g_steal_pointer(&pm->latest));
@@ -97,6 +128,8 @@ static void follow_role(struct pm *pm, uint64_t now)
 		pm->term = term;
 		pm->active_since = now;
 		health_restart(pm->health, now);
+		if (!subnet->observe)
+			draining_resume(pm->draining);
 	}
 }
 
@@ -149,7 +182,8 @@ static uint64_t begin_due_poll(struct pm *pm, uint64_t now)
 		pm->began = now;
 		pm->throttle.paused_for = 0;
 		pm->began_at = g_get_real_time();
-		poller_begin(pm->poller, snapshot, pm->policy, now);
+		poller_begin(pm->poller, snapshot, pm->policy, pm->pa ? pa_lane_count(snapshot) : 0,
+			     now);
 	}
 	shared_release(snapshot);
 	return NEVER;
@@ -165,6 +199,16 @@ static uint64_t give_way(struct pm *pm, uint64_t now)
 
 	poller_set_window(pm->poller, pause_end != NEVER ? 0 : yields ? 1 : pm->policy->pm.window);
 	return pause_end;
+}
+
+static uint64_t follow_routes(struct pm *pm, uint64_t now)
+{
+	const struct snapshot *snapshot = pm->active ? slot_hold(&pm->subnet->snapshot) : NULL;
+	uint64_t next =
+		recorder_follow(pm->recorder, can_poll(pm, snapshot) ? snapshot : NULL, now);
+
+	shared_release(snapshot);
+	return next;
 }
 
 static uint64_t earlier(uint64_t a, uint64_t b)
@@ -188,6 +232,7 @@ static uint64_t step(void *state, uint64_t now)
 	next = earlier(next, poller_step(pm->poller, now, &readings));
 	if (readings)
 		finish_poll(pm, readings);
+	next = earlier(next, follow_routes(pm, now));
 	next = earlier(next, receipts_step(pm->receipts, now));
 	return pm->pa ? earlier(next, pa_step(pm->pa, now)) : next;
 }
@@ -197,7 +242,8 @@ static void destroy(void *state)
 	struct pm *pm = state;
 
 	receipts_free(pm->receipts);
-	recorder_finish(&pm->recorder);
+	recorder_free(pm->recorder);
+	draining_free(pm->draining);
 	if (pm->pa)
 		pa_free(pm->pa);
 	poller_free(pm->poller);
@@ -210,20 +256,25 @@ static void destroy(void *state)
 
 static void *create(struct task *task, struct subnet *subnet, struct error *err)
 {
+	struct recorder *recorder;
 	struct pa *pa = NULL;
 	IBhandle_t channel;
 	struct pm *pm;
 
 	if (task_open(task, MAI_GSI_QP, &channel, err))
 		return NULL;
-	if (subnet->dialect == DIALECT_OMNIPATH && !(pa = pa_new(task, subnet, err)))
+	recorder = recorder_new(subnet);
+	if (subnet->dialect == DIALECT_OMNIPATH && !(pa = pa_new(task, subnet, recorder, err))) {
+		recorder_free(recorder);
 		return NULL;
+	}
 	pm = g_new0(struct pm, 1);
 	pm->subnet = subnet;
 	pm->poller = poller_new(channel, subnet);
 	pm->health = health_new(subnet->ledger);
 	pm->problems = problems_new(subnet->journal);
-	pm->recorder.store = subnet->store;
+	pm->draining = draining_new(subnet->ledger, subnet->journal);
+	pm->recorder = recorder;
 	pm->receipts = receipts_new(subnet);
 	pm->pa = pa;
 	return pm;
@@ -286,7 +337,8 @@ static int silence_findings(struct pm *pm, const json_t *request, json_t *list, 
 	if (!pm->latest)
 		return error_set(err, -ENOENT, "no open problem goes by that name, and %s",
 				 why_no_readings(pm->subnet));
-	changed = ack_apply(pm->health, pm->latest, request, pm->subnet->journal, err);
+	changed =
+		ack_apply(pm->health, pm->draining, pm->latest, request, pm->subnet->journal, err);
 	if (!changed)
 		return -ENOENT;
 	judge_and_publish(pm, readings_copy(pm->latest));
@@ -329,21 +381,63 @@ static void acknowledge(struct subnet *subnet, void *state, struct control_call 
 
 static void show_history(struct subnet *subnet, void *state, struct control_call *call)
 {
-	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
-	struct fabric *unknown = snapshot ? NULL : fabric_new(subnet->dialect);
+	inquiry_begin(subnet, ((struct pm *)state)->recorder, call, answer_history, NULL);
+}
 
-	/* A standby knows its history's nodes from the history itself. */
-	recorder_answer(&((struct pm *)state)->recorder, snapshot ? snapshot->fabric : unknown,
-			call);
-	shared_release(unknown);
-	shared_release(snapshot);
+static void show_report(struct subnet *subnet, void *state, struct control_call *call)
+{
+	inquiry_begin(subnet, ((struct pm *)state)->recorder, call, answer_report, NULL);
+}
+
+/* An inquiry that began on another thread. */
+struct errand {
+	struct control_call *call;
+	inquiry_answer *answer;
+	json_t *given;
+};
+
+static void run_errand(void *state, void *argument)
+{
+	g_autofree struct errand *errand = argument;
+	struct pm *pm = state;
+
+	inquiry_begin(pm->subnet, pm->recorder, errand->call, errand->answer, errand->given);
+}
+
+static void send_errand(struct subnet *subnet, struct errand errand)
+{
+	if (subnet->tasks[TASK_PM]) {
+		task_call(subnet->tasks[TASK_PM], run_errand, g_memdup2(&errand, sizeof(errand)));
+		return;
+	}
+	json_decref(errand.given);
+	control_refuse(errand.call, -EAGAIN, "this daemon runs no performance manager");
+}
+
+void pm_sift_events(struct subnet *subnet, struct control_call *call, json_t *result)
+{
+	send_errand(subnet, (struct errand){ call, answer_events, result });
+}
+
+static void show_top(struct subnet *subnet, G_GNUC_UNUSED void *state, struct control_call *call)
+{
+	const json_t *arguments = control_arguments(call);
+	json_int_t count = json_integer_at(arguments, "count");
+
+	if (count < 1 || count > RANKING_MAX)
+		control_fail(call, "the count must be from 1 to %d", RANKING_MAX);
+	else if (json_object_get(arguments, "since") || json_object_get(arguments, "until"))
+		send_errand(subnet, (struct errand){ call, .answer = answer_top });
+	else
+		ranking_answer(subnet, call, count);
 }
 
 static const struct control_command commands[] = {
-	{ .name = "top", .run = ranking_command },
+	{ .name = "top", .run = show_top },
 	{ .name = "findings", .run = findings_command },
 	{ .name = "ack", .changes = true, .on_task_thread = true, .run = acknowledge },
 	{ .name = "history", .on_task_thread = true, .run = show_history },
+	{ .name = "report", .on_task_thread = true, .run = show_report },
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@
  * history, and on Omni-Path answers as the PA.
  *
  *   poller -> readings -> health -> problems in the journal
+ *                     |         \-> draining -> sick cables in the ledger, for the sweep
  *                     \-> recorder -> history.db, on the store's thread
  *
  * Only the poller talks to devices. Each poll ends in one immutable `struct readings`, published in
@@ -14,3 +15,9 @@
 #include "sm/pm/readings.h"
 
 extern const struct task_type pm_task;
+
+/*
+ * Ends a call of "events" with `result`, which it takes over, once that holds only the latest
+ * "limit" events that bear on the call's "hosts". From any thread.
+ */
+void pm_sift_events(struct subnet *subnet, struct control_call *call, json_t *result);

@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <infiniband/umad_types.h>
 
+#include "ib/attr_opa.h"
+#include "ib/pma_opa.h"
 #include "sm/pipeline/pipeline.h"
 #include "sm/pm/tally.h"
 #include "sm/policy/grants/grants.h"
@@ -24,6 +26,7 @@ struct agent {
 	uint8_t first_number; /* the port of tallies[0] */
 	uint8_t sl;
 	bool due, known, heard, silent;
+	bool lacks_lanes; /* it refused to be asked for them */
 	struct tally tallies[];
 };
 
@@ -35,6 +38,7 @@ struct poller {
 	GHashTable *agents_by_guid; /* owns them */
 	GPtrArray *agents; /* of the latest poll; a request's target indexes it */
 	const struct fabric *fabric; /* NULL between polls */
+	struct readings *readings; /* of the poll under way, which has only its lanes so far */
 	uint64_t poll, began, clears;
 	unsigned next_probe, window;
 	bool may_clear;
@@ -43,6 +47,22 @@ struct poller {
 static struct tally *tally_of(struct agent *agent, unsigned number)
 {
 	return &agent->tallies[number - agent->first_number];
+}
+
+/* A bit for each lane to ask for. A port refuses VLs that it does not have. */
+static unsigned lanes_asked(const struct poller *poller, const struct agent *agent, unsigned number)
+{
+	if (!poller->readings || agent->lacks_lanes)
+		return 0;
+	unsigned vls = poller->fabric->ports[agent->port + number - agent->first_number].vls;
+	unsigned count = poller->readings->lane_count;
+
+	return (1U << (vls ? MIN(count, LANE_OF_VL0 + vls) : count)) - 1;
+}
+
+static uint32_t vl_mask_of(unsigned lanes)
+{
+	return lanes >> LANE_OF_VL0 | (lanes >> LANE_MANAGEMENT & 1) << OPA_MANAGEMENT_LANE;
 }
 
 static bool build(void *owner, const struct request *request, Mai_t *mad)
@@ -73,6 +93,9 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 		const struct pma_source *source = &dialect->sources[request->tag & SOURCE_BITS];
 
 		field_put(data, source->port, request->port);
+		if (source->vl_mask)
+			field_put(data, source->vl_mask,
+				  vl_mask_of(lanes_asked(poller, agent, request->port)));
 		size = source->request_size;
 	}
 	mad->datasize = dialect->data_offset + size;
@@ -151,20 +174,26 @@ static bool follow_redirect(const struct poller *poller, struct agent *agent, co
 	return true;
 }
 
+static void ask_again(struct poller *poller, const struct request *request)
+{
+	struct request again = *request;
+
+	again.tag |= SECOND_TRY;
+	again.attempts = 0;
+	pipeline_add(poller->pipeline, again);
+}
+
 /* A busy or redirecting agent is asked once more. */
 static bool try_again(struct poller *poller, struct agent *agent, const struct request *request,
 		      const Mai_t *reply)
 {
-	struct request again = *request;
 	uint16_t status = reply->base.status;
 
 	if (request->tag & SECOND_TRY ||
 	    !(status & UMAD_STATUS_REDIRECT ? follow_redirect(poller, agent, reply) :
 					      status & UMAD_STATUS_BUSY))
 		return false;
-	again.tag |= SECOND_TRY;
-	again.attempts = 0;
-	pipeline_add(poller->pipeline, again);
+	ask_again(poller, request);
 	return true;
 }
 
@@ -182,6 +211,29 @@ static void take_capabilities(struct poller *poller, struct agent *agent,
 		ask_counters(poller, request->target);
 }
 
+/* The data VLs come first, and VL15 last. */
+static void take_lanes(struct poller *poller, struct agent *agent, const struct request *request,
+		       const Mai_t *reply, const struct pma_source *source)
+{
+	unsigned lanes = lanes_asked(poller, agent, request->port),
+		 count = __builtin_popcount(lanes);
+	const uint8_t *data =
+		data_of(poller, request, reply, source->size + count * OPA_STATUS_VL_SIZE);
+	port_id port = agent->port + request->port - agent->first_number;
+
+	if (!lanes || !data || field_get(data, source->vl_mask) != vl_mask_of(lanes))
+		return;
+	for (size_t block = 0; block < count; block++) {
+		uint64_t *values =
+			readings_lane(poller->readings, port, (block + LANE_OF_VL0) % count);
+
+		for (unsigned i = 0; i < LANE_COUNTER_COUNT; i++)
+			values[i] = field_get(data + source->size + block * OPA_STATUS_VL_SIZE,
+					      field_at(FIELD(0, 0, 64), i));
+	}
+	tally_of(agent, request->port)->reading.lanes = lanes;
+}
+
 static void take_counters(struct poller *poller, struct agent *agent, const struct request *request,
 			  const Mai_t *reply)
 {
@@ -194,8 +246,15 @@ static void take_counters(struct poller *poller, struct agent *agent, const stru
 	/* It announced an optional attribute that it lacks, so do without. */
 	if (reply->base.status == UMAD_STATUS_ATTR_NOT_SUPPORTED && source->parts[0].needs)
 		set_capabilities(poller, agent, 0);
+	/* The port's own counters matter more, so it is asked again without. */
+	if (reply->base.status == UMAD_STATUS_INVALID_ATTR_VALUE && source->vl_mask &&
+	    !(request->tag & SECOND_TRY)) {
+		agent->lacks_lanes = true;
+		ask_again(poller, request);
+	}
 	if (reply->base.status || !data || field_get(data, source->port) != request->port)
 		return;
+	take_lanes(poller, agent, request, reply, source);
 	next.modifier = tally_take(tally, source, agent->taken[index], data);
 	if (agent->taken[index] & 1U << COUNTER_XMIT_DATA)
 		tally->read_at = reply->intime;
@@ -288,6 +347,7 @@ void poller_stop(struct poller *poller)
 	pipeline_cancel(poller->pipeline);
 	shared_release(poller->fabric);
 	poller->fabric = NULL;
+	shared_release(g_steal_pointer(&poller->readings));
 }
 
 static bool is_reachable(const struct fabric *fabric, port_id end)
@@ -350,7 +410,7 @@ static void enlist(struct poller *poller, const struct snapshot *snapshot, port_
 	g_ptr_array_add(poller->agents, agent);
 	if (!agent->due || agent->silent) {
 		/* It may come back with other firmware. */
-		agent->known = false;
+		agent->known = agent->lacks_lanes = false;
 		agent->qp = agent->qkey = 0;
 		agent->silent &= agent->due;
 	}
@@ -370,13 +430,15 @@ static gboolean has_left(void *key, void *value, void *poll)
 }
 
 void poller_begin(struct poller *poller, const struct snapshot *snapshot,
-		  const struct policy *policy, uint64_t now)
+		  const struct policy *policy, unsigned lane_count, uint64_t now)
 {
 	const struct fabric *fabric = snapshot->fabric;
 
 	poller_stop(poller);
 	poller->may_clear = policy->pm.clear_counters && !poller->subnet->observe;
 	poller->fabric = shared_hold(fabric);
+	poller->readings = readings_new(fabric);
+	readings_make_lanes(poller->readings, lane_count);
 	poller->began = now;
 	poller->poll++;
 	g_ptr_array_set_size(poller->agents, 0);
@@ -404,7 +466,7 @@ static void probe_the_silent(struct poller *poller)
 static struct readings *end_poll(struct poller *poller, uint64_t now)
 {
 	const struct fabric *fabric = poller->fabric;
-	struct readings *readings = readings_new(fabric);
+	struct readings *readings = g_steal_pointer(&poller->readings);
 
 	readings->clock = poller->began;
 	readings->duration = now - poller->began;

@@ -28,9 +28,12 @@ void poller_free(struct poller *poller);
 
 /* How many requests may be in flight, from now on. At first it is 1. */
 void poller_set_window(struct poller *poller, unsigned window);
-/* Starts a poll in place of any that is under way. It keeps only the snapshot's fabric. */
+/*
+ * Starts a poll in place of any that is under way. It keeps only the snapshot's fabric.
+ * `lane_count` is 0 where VLs are not counted apart.
+ */
 void poller_begin(struct poller *poller, const struct snapshot *snapshot,
-		  const struct policy *policy, uint64_t now);
+		  const struct policy *policy, unsigned lane_count, uint64_t now);
 /*
  * Returns when to call it again, or NEVER. When a poll ends, `*finished` gets its readings, without
  * findings, number, time or interval; otherwise NULL.

@@ -130,7 +130,10 @@ static void report(struct problems *problems, struct review *review, port_id por
 	text = describe(review, port, finding);
 	journal_open_problem_at(problems->journal, site_of(fabric, port),
 				finding == FINDING_CONGESTION ? SEVERITY_INFO : SEVERITY_WARNING,
-				problem.kind, problem.subject, "%s", text);
+				problem.kind, problem.subject, "%s%s", text,
+				CABLE_FINDINGS >> finding & 1 ?
+					readings_serial_in_words(review->readings, port).text :
+					"");
 	g_array_append_val(review->wanted, problem);
 }
 

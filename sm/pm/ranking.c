@@ -1,9 +1,15 @@
 #include "sm/pm/ranking.h"
 
+#include <errno.h>
 #include <glib.h>
 
 #include "sm/core/json.h"
+#include "sm/core/modules.h"
+#include "sm/core/site.h"
+#include "sm/core/snapshot.h"
 #include "sm/pm/dismiss.h"
+#include "sm/pm/history/archive.h"
+#include "sm/pm/history/paths.h"
 #include "sm/policy/policy.h"
 
 struct rank {
@@ -24,14 +30,15 @@ const char *why_no_readings(struct subnet *subnet)
 	return "the first poll of the counters has not ended; try again in a few seconds";
 }
 
-struct readings_summary readings_summarize(const struct readings *readings)
+static struct readings_summary readings_summarize_some(const struct readings *readings,
+						       const bool *wanted)
 {
 	struct readings_summary summary = { 0 };
 
 	for (port_id port = 0; readings && port < readings->fabric->port_count; port++) {
 		const struct port_reading *reading = &readings->ports[port];
 
-		if (!reading->polled)
+		if (!reading->polled || (wanted && !wanted[port]))
 			continue;
 		summary.ports++;
 		summary.unanswered += reading->misses > 0;
@@ -41,6 +48,11 @@ struct readings_summary readings_summarize(const struct readings *readings)
 			summary.bytes_per_second += reading->xmit_rate;
 	}
 	return summary;
+}
+
+struct readings_summary readings_summarize(const struct readings *readings)
+{
+	return readings_summarize_some(readings, NULL);
 }
 
 static double busyness(const struct port_reading *reading)
@@ -77,8 +89,8 @@ static json_t *cable_with_readings(const struct readings *readings, port_id port
 	return cable;
 }
 
-static json_t *rank_cables(const struct readings *readings, unsigned count, bool even_if_zero,
-			   double (*score)(const struct port_reading *))
+static json_t *rank_cables(const struct readings *readings, const bool *wanted, unsigned count,
+			   bool even_if_zero, double (*score)(const struct port_reading *))
 {
 	g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(struct rank));
 	json_t *cables = json_array();
@@ -87,7 +99,7 @@ static json_t *rank_cables(const struct readings *readings, unsigned count, bool
 		port_id peer = readings->fabric->ports[port].peer;
 		struct rank rank = { score(&readings->ports[port]), port };
 
-		if (!readings->ports[port].polled ||
+		if (!readings->ports[port].polled || (wanted && !wanted[port]) ||
 		    (rank.score <= 0 && (!even_if_zero || peer == NO_PORT)))
 			continue;
 		if (peer != NO_PORT && readings->ports[peer].polled) {
@@ -106,30 +118,55 @@ static json_t *rank_cables(const struct readings *readings, unsigned count, bool
 	return cables;
 }
 
-void ranking_command(struct subnet *subnet, void *state, struct control_call *call)
+json_t *ranking_json(const struct readings *readings, const bool *wanted, unsigned count)
 {
-	json_int_t count = json_integer_at(control_arguments(call), "count");
-	struct readings_summary summary;
-	const struct readings *readings;
+	struct readings_summary summary = readings_summarize_some(readings, wanted);
 
-	(void)state;
-	if (count < 1 || count > RANKING_MAX) {
-		control_fail(call, "the count must be from 1 to %d", RANKING_MAX);
-		return;
+	return json_pack("{sf sf si si si sI so so}", "time", readings->time / 1e6, "interval",
+			 readings->interval / 1e6, "ports", summary.ports, "unanswered_ports",
+			 summary.unanswered, "findings", summary.findings, "bytes_per_second",
+			 (json_int_t)summary.bytes_per_second, "busiest",
+			 rank_cables(readings, wanted, count, true, busyness), "sickest",
+			 rank_cables(readings, wanted, count, false, sickness));
+}
+
+/* By port of the readings: it is on the paths of those hosts now. NULL if the list is at fault. */
+static bool *find_paths(struct subnet *subnet, const struct readings *readings, const char *hosts,
+			struct error *err)
+{
+	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
+	const struct fabric *fabric = snapshot->fabric;
+	g_autoptr(GArray) own = archive_select(fabric, hosts, err);
+	bool *wanted = own ? g_new(bool, readings->fabric->port_count) : NULL;
+
+	if (own) {
+		struct paths *paths = paths_new(fabric, own);
+
+		paths_count(paths, (struct chart){ fabric, snapshot->routes }, true);
+		for (port_id port = 0; port < readings->fabric->port_count; port++) {
+			port_id now = site_find(fabric, site_of(readings->fabric, port));
+
+			wanted[port] = now != NO_PORT && paths_use(paths, fabric, now) != UNUSED;
+		}
+		paths_free(paths);
 	}
-	readings = slot_hold(&subnet->counters);
-	if (!readings) {
+	shared_release(snapshot);
+	return wanted;
+}
+
+void ranking_answer(struct subnet *subnet, struct control_call *call, unsigned count)
+{
+	const char *hosts = json_text_at(control_arguments(call), "hosts");
+	const struct readings *readings = slot_hold(&subnet->counters);
+	g_autofree bool *wanted = NULL;
+	struct error err;
+
+	if (!readings)
 		control_fail(call, "%s", why_no_readings(subnet));
-		return;
-	}
-	summary = readings_summarize(readings);
-	control_reply(call, json_pack("{sf sf si si si sI so so}", "time", readings->time / 1e6,
-				      "interval", readings->interval / 1e6, "ports", summary.ports,
-				      "unanswered_ports", summary.unanswered, "findings",
-				      summary.findings, "bytes_per_second",
-				      (json_int_t)summary.bytes_per_second, "busiest",
-				      rank_cables(readings, count, true, busyness), "sickest",
-				      rank_cables(readings, count, false, sickness)));
+	else if (*hosts && !(wanted = find_paths(subnet, readings, hosts, &err)))
+		control_refuse(call, -ENOENT, err.text);
+	else
+		control_reply(call, ranking_json(readings, wanted, count));
 	shared_release(readings);
 }
 
@@ -137,7 +174,10 @@ json_t *port_findings_json(const struct readings *readings, port_id port)
 {
 	const struct port_reading *reading = &readings->ports[port];
 	json_t *cable = json_cable(readings->fabric, port);
+	const char *serial = modules_serial(readings->modules, readings->fabric, port);
 
+	if (*serial)
+		json_object_set_new(cable, "serial", json_string(serial));
 	json_object_set_new(cable, "open",
 			    findings_json(reading->findings & ~reading->acknowledged));
 	json_object_set_new(cable, "acknowledged", findings_json(reading->acknowledged));

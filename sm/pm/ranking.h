@@ -8,11 +8,13 @@
 enum { RANKING_MAX = 1000 };
 
 /*
- * The command "top", which takes "count": {"time", "interval", "ports", "unanswered_ports",
+ * The result of "top": {"time", "interval", "ports", "unanswered_ports",
  * "findings", "bytes_per_second", "busiest", "sickest"}. The last two list cables, with a "reading"
- * at each end and the worse end first.
+ * at each end and the worse end first. `wanted` goes by port; NULL is all.
  */
-void ranking_command(struct subnet *subnet, void *state, struct control_call *call);
+json_t *ranking_json(const struct readings *readings, const bool *wanted, unsigned count);
+/* Ends that command with the latest poll, of only the paths of its "hosts" if it has any. */
+void ranking_answer(struct subnet *subnet, struct control_call *call, unsigned count);
 /* The command "findings": [{"from", "to", "rate", "open": [names], "acknowledged": [names]}]. */
 void findings_command(struct subnet *subnet, void *state, struct control_call *call);
 /* One element of that list. */

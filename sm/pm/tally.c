@@ -9,6 +9,7 @@ void tally_begin_poll(struct tally *tally, bool polled)
 	tally->owed = UINT8_MAX;
 	tally->reading.polled = polled;
 	tally->reading.cleared = false;
+	tally->reading.lanes = 0;
 }
 
 static void take_value(struct tally *tally, enum counter counter, uint64_t value)
@@ -74,18 +75,11 @@ static void work_out_rates(struct tally *tally, unsigned data_unit, double capac
 {
 	struct port_reading *reading = &tally->reading;
 	double scale = (double)data_unit * SECONDS(1) / (double)(tally->read_at - tally->rated.at);
-	double waited = (double)(reading->totals[COUNTER_XMIT_WAIT] - tally->rated.wait) * scale;
-	/* No link carries more, whatever its counter says. */
-	double most = capacity > 0 ? capacity : 1e12;
 
-	reading->xmit_rate =
-		MIN((double)(reading->totals[COUNTER_XMIT_DATA] - tally->rated.xmit) * scale, most);
-	reading->rcv_rate =
-		MIN((double)(reading->totals[COUNTER_RCV_DATA] - tally->rated.rcv) * scale, most);
-	if (capacity > 0) {
-		reading->load = MIN(reading->xmit_rate / capacity, 1);
-		reading->congestion = MIN(waited / capacity, 1);
-	}
+	reading_set_rates(
+		reading, (double)(reading->totals[COUNTER_XMIT_DATA] - tally->rated.xmit) * scale,
+		(double)(reading->totals[COUNTER_RCV_DATA] - tally->rated.rcv) * scale,
+		(double)(reading->totals[COUNTER_XMIT_WAIT] - tally->rated.wait) * scale, capacity);
 }
 
 void tally_end_poll(struct tally *tally, unsigned data_unit, double capacity)

@@ -222,6 +222,16 @@ bool database_write(struct database *database, int (*work)(sqlite3 *db, void *ar
 	return !status;
 }
 
+void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument)
+{
+	sqlite3 *db;
+
+	if (!sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL) &&
+	    !sqlite3_busy_timeout(db, BUSY_WAIT_MS) && !sqlite3_exec(db, "BEGIN", NULL, NULL, NULL))
+		work(db, argument);
+	sqlite3_close_v2(db);
+}
+
 bool database_was_touched(struct database *database)
 {
 	struct stat before = database->seen, *now = &database->seen;

@@ -47,6 +47,9 @@ int database_load(struct database *database, void *into, struct error *err);
 bool database_write(struct database *database, int (*work)(sqlite3 *db, void *argument),
 		    void *argument);
 
+/* Runs `work` on one state of the file, through a connection of its own, if that can be had. */
+void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument);
+
 /* True if another hand has changed or removed the file. The next write then checks it first. */
 bool database_was_touched(struct database *database);
 /*

@@ -22,6 +22,7 @@ struct job {
 	int (*run)(sqlite3 *history, void *argument);
 	void (*release)(void *argument);
 	void *argument;
+	uint64_t after; /* a question waits until so many jobs are done */
 };
 
 struct store {
@@ -33,9 +34,11 @@ struct store {
 	atomic_bool is_running; /* on its own thread, and not about to close */
 	_Atomic uint64_t history_size;
 	atomic_bool history_waits;
-	struct worker worker;
-	pthread_mutex_t lock; /* of the jobs */
-	GQueue jobs;
+	struct worker worker, reader;
+	pthread_mutex_t answering; /* held throughout a question */
+	pthread_mutex_t lock; /* of the rest */
+	GQueue jobs, questions;
+	uint64_t jobs_queued, jobs_done;
 };
 
 static int lock_directory(const char *path, struct error *err)
@@ -61,9 +64,42 @@ static int lock_directory(const char *path, struct error *err)
 /* Even with nothing to write, it sees in time whether the files are still there. */
 static uint64_t work(void *store, uint64_t now)
 {
-	uint64_t due = store_step(store, now);
+	uint64_t due;
 
+	/* The last step leaves no job undone. */
+	do
+		due = store_step(store, now);
+	while (!due && !((struct store *)store)->is_running);
 	return MIN(due, now + WATCH_INTERVAL);
+}
+
+static void release_job(void *item)
+{
+	struct job *job = item;
+
+	if (job->release)
+		job->release(job->argument);
+	g_free(job);
+}
+
+static uint64_t answer_question(void *context, G_GNUC_UNUSED uint64_t now)
+{
+	struct store *store = context;
+
+	pthread_mutex_lock(&store->answering);
+	pthread_mutex_lock(&store->lock);
+	struct job *job = g_queue_peek_head(&store->questions);
+
+	job = job && job->after <= store->jobs_done ? g_queue_pop_head(&store->questions) : NULL;
+	pthread_mutex_unlock(&store->lock);
+	uint64_t due = job ? 0 : NEVER;
+
+	if (job) {
+		database_read(store->history.database.path, job->run, job->argument);
+		release_job(job);
+	}
+	pthread_mutex_unlock(&store->answering);
+	return due;
 }
 
 struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
@@ -77,7 +113,9 @@ struct store *store_open(const char *directory, struct ledger *ledger, struct jo
 
 	store->directory = fd;
 	pthread_mutex_init(&store->lock, NULL);
+	pthread_mutex_init(&store->answering, NULL);
 	worker_init(&store->worker, work, store);
+	worker_init(&store->reader, answer_question, store);
 	state_file_init(&store->state, directory, ledger, journal);
 	history_file_init(&store->history, directory, journal);
 	if (history_file_load(&store->history, err) || state_file_load(&store->state, err)) {
@@ -87,25 +125,31 @@ struct store *store_open(const char *directory, struct ledger *ledger, struct jo
 	return store;
 }
 
-static void release_job(void *item)
+void store_end_questions(struct store *store)
 {
-	struct job *job = item;
+	pthread_mutex_lock(&store->lock);
+	GQueue questions = store->questions;
 
-	if (job->release)
-		job->release(job->argument);
-	g_free(job);
+	g_queue_init(&store->questions);
+	pthread_mutex_unlock(&store->lock);
+	g_queue_clear_full(&questions, release_job);
+	pthread_mutex_lock(&store->answering);
+	pthread_mutex_unlock(&store->answering);
 }
 
 void store_close(struct store *store)
 {
 	if (!store)
 		return;
+	store_end_questions(store);
 	store->is_running = false;
 	worker_destroy(&store->worker);
+	worker_destroy(&store->reader);
 	g_queue_clear_full(&store->jobs, release_job);
 	database_destroy(&store->state.database);
 	database_destroy(&store->history.database);
 	pthread_mutex_destroy(&store->lock);
+	pthread_mutex_destroy(&store->answering);
 	close(store->directory);
 	g_free(store);
 }
@@ -160,17 +204,24 @@ uint64_t store_step(struct store *store, uint64_t now)
 	struct job *job = g_queue_pop_head(&store->jobs);
 
 	pthread_mutex_unlock(&store->lock);
+	if (!job && !store->is_running && !answer_question(store, now))
+		return 0;
 	if (!job)
 		return MIN(state_due, store->history_retry ?: NEVER);
 	history_file_run(&store->history, job->run, job->argument);
 	release_job(job);
+	pthread_mutex_lock(&store->lock);
+	store->jobs_done++;
+	pthread_mutex_unlock(&store->lock);
+	worker_wake(&store->reader);
 	return 0;
 }
 
 int store_start(struct store *store, struct error *err)
 {
 	store->is_running = true;
-	return worker_start(&store->worker, "store", err);
+	return worker_start(&store->worker, "store", err) ?:
+		       worker_start(&store->reader, "history", err);
 }
 
 void store_wake(struct store *store)
@@ -188,20 +239,34 @@ bool store_history_waits(const struct store *store)
 	return store->history_waits;
 }
 
-bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
-		 void (*release)(void *argument), void *argument)
+static bool enqueue(struct store *store, GQueue *queue, struct job job)
 {
-	struct job *item = g_memdup2(&(struct job){ job, release, argument }, sizeof(*item));
+	struct job *item = g_memdup2(&job, sizeof(job));
 
 	pthread_mutex_lock(&store->lock);
-	bool fits = store->jobs.length < STORE_JOBS_MAX;
+	bool fits = queue->length < STORE_JOBS_MAX;
 
+	item->after = store->jobs_queued;
+	store->jobs_queued += fits && queue == &store->jobs;
 	if (fits)
-		g_queue_push_tail(&store->jobs, item);
+		g_queue_push_tail(queue, item);
 	pthread_mutex_unlock(&store->lock);
 	if (fits)
-		store_wake(store);
+		worker_wake(queue == &store->jobs ? &store->worker : &store->reader);
 	else
 		release_job(item);
 	return fits;
+}
+
+bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
+		 void (*release)(void *argument), void *argument)
+{
+	return enqueue(store, &store->jobs, (struct job){ job, release, .argument = argument });
+}
+
+bool store_ask(struct store *store, int (*job)(sqlite3 *history, void *argument),
+	       void (*release)(void *argument), void *argument)
+{
+	return enqueue(store, &store->questions,
+		       (struct job){ job, release, .argument = argument });
 }

@@ -54,3 +54,11 @@ bool store_history_waits(const struct store *store);
  */
 bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argument),
 		 void (*release)(void *argument), void *argument);
+/*
+ * The same for a job that only reads, once those that were queued before it are done. It has a
+ * thread and a connection of its own, so it may take long. Its result is ignored.
+ */
+bool store_ask(struct store *store, int (*job)(sqlite3 *history, void *argument),
+	       void (*release)(void *argument), void *argument);
+/* Releases those that have not begun, and waits for the one that has. */
+void store_end_questions(struct store *store);

@@ -218,7 +218,10 @@ static void undrain(struct subnet *subnet, void *state, struct control_call *cal
 	if (any)
 		confirm(sweep, call, undrained, "undrained");
 	else
-		control_fail(call, "%s is not drained; `maism status` lists what is", shown.text);
+		control_fail(call,
+			     "%s is not drained; `maism status` lists what is. A cable that has "
+			     "drained itself returns with `maism ack --reset`",
+			     shown.text);
 }
 
 /* A disabled host is away, and is known by the switch ports that shut it out. */

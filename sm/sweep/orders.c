@@ -1,4 +1,4 @@
-/* Orders that were given to another manager, and have been merged into this master's ledger. */
+/* Orders that reach this master's ledger from elsewhere: from another manager, or from the PM. */
 #include "sm/sweep/private.h"
 
 struct disputes {
@@ -66,6 +66,7 @@ void orders_follow(struct sweep *sweep)
 	struct orders *orders = &sweep->orders;
 	uint64_t taken = orders->taken, head = ledger_head(model->ledger, LANE_ORDERS);
 
+	sick_follow(sweep->holds);
 	if (head == taken && orders->reported_term == model->term)
 		return;
 	orders->taken = head;

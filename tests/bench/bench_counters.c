@@ -93,6 +93,21 @@ static double median(double *values)
 	return values[ROUNDS / 2];
 }
 
+/* On the simulator's clock, so the processor's time comes on top of this at most. */
+static void time_a_distant_poll(struct testbed_daemon *daemon, const char *topology)
+{
+	sim_set_noise(daemon->bed->sim, NO_NODE, &(struct sim_noise){ .delay = MILLISECONDS(1) });
+	run_polls(daemon, 2);
+
+	const struct readings *readings = slot_hold(&daemon->subnet->counters);
+	struct readings_summary summary = readings_summarize(readings);
+
+	printf("%s: at 1 ms each way, %u of %u ports polled in %.2f s of the simulator's time\n",
+	       topology, summary.ports - summary.unanswered, summary.ports,
+	       (double)readings->duration / 1e6);
+	shared_release(readings);
+}
+
 static void time_polls_and_scrapes(const char *topology)
 {
 	struct sockaddr_in address = free_address();
@@ -125,6 +140,7 @@ static void time_polls_and_scrapes(const char *topology)
 	       median(cpu[0]));
 	printf("%s: %.0f MB scraped over HTTP in %.2f s (%.2f s of CPU, client included)\n",
 	       topology, (double)bytes / 1e6, median(wall[1]), median(cpu[1]));
+	time_a_distant_poll(daemon, topology);
 	testbed_free(daemon->bed);
 }
 

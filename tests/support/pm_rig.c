@@ -52,6 +52,22 @@ static uint32_t answer_ib(struct pm_rig *rig, node_id node, uint32_t qp, uint8_t
 	return IB_MAX_MAD_DATA;
 }
 
+/* Returns the size of the blocks. */
+static unsigned answer_vls(const struct pm_rig *rig, port_id port, uint8_t *data)
+{
+	uint32_t mask = field_get(data, OPA_STATUS_VL_MASK);
+	uint64_t vl0[COUNTER_COUNT];
+
+	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+		vl0[counter] = rig->counters[port][counter] - rig->vl1_counters[port][counter];
+	if (mask & 1)
+		counters_encode(&opa_vl_counters, data + OPA_STATUS_SIZE, vl0);
+	if (mask & 2)
+		counters_encode(&opa_vl_counters, data + OPA_STATUS_SIZE + OPA_STATUS_VL_SIZE,
+				rig->vl1_counters[port]);
+	return __builtin_popcount(mask) * OPA_STATUS_VL_SIZE;
+}
+
 static uint32_t answer_opa(struct pm_rig *rig, node_id node, uint8_t *mad)
 {
 	uint8_t *data = mad + OPA_PMA_DATA_OFFSET;
@@ -62,6 +78,10 @@ static uint32_t answer_opa(struct pm_rig *rig, node_id node, uint8_t *mad)
 		counters_encode(&opa_traffic_counters, data + OPA_STATUS_TRAFFIC_OFFSET, values);
 		counters_encode(&opa_error_counters, data + OPA_STATUS_ERRORS_OFFSET, values);
 		field_put(data, OPA_STATUS_LINK_QUALITY, OPA_LINK_QUALITY_BEST);
+		if (rig->agents[node].lacks_vls && field_get(data, OPA_STATUS_VL_MASK))
+			field_put(mad, STATUS, UMAD_STATUS_INVALID_ATTR_VALUE);
+		return OPA_PMA_DATA_OFFSET + OPA_STATUS_SIZE +
+		       answer_vls(rig, port_id_of(rig->fabric, node, data[0]), data);
 	} else if (field_get(mad, ATTRIBUTE) == OPA_PMA_CLEAR_PORT_STATUS) {
 		for (unsigned number = 0; number <= rig->fabric->nodes[node].port_count; number++)
 			if (field_get(data, OPA_PMA_PORT_BIT(number)))
@@ -130,6 +150,7 @@ static void bring_up(struct pm_rig *rig, const char *topology, enum dialect dial
 	require(!topology_load(topology, dialect, &rig->fabric, &err), &err);
 	lids_assign(rig->fabric, &(struct lid_rules){ 0 });
 	rig->counters = g_malloc0_n(rig->fabric->port_count, sizeof(*rig->counters));
+	rig->vl1_counters = g_malloc0_n(rig->fabric->port_count, sizeof(*rig->counters));
 	rig->agents = g_new0(struct rig_agent, rig->fabric->node_count);
 	for (node_id node = 0; node < rig->fabric->node_count; node++) {
 		rig->agents[node].capabilities = IB_PMA_CAP_EXTENDED | IB_PMA_CAP_XMIT_WAIT;
@@ -186,6 +207,7 @@ void pm_rig_free(struct pm_rig *rig)
 	shared_release(rig->readings);
 	shared_release(rig->fabric);
 	g_free(rig->counters);
+	g_free(rig->vl1_counters);
 	g_free(rig->agents);
 	g_free(rig);
 }

@@ -11,7 +11,7 @@ struct rig_agent {
 	uint16_t capabilities, capabilities2; /* InfiniBand's; at first, all that there are */
 	uint32_t qp; /* if set, it redirects what comes to any other */
 	unsigned busy; /* it answers "busy" this many more times */
-	bool silent, lacks_extended, ignores_clears;
+	bool silent, lacks_extended, lacks_vls, ignores_clears;
 	unsigned gets, sets;
 };
 
@@ -21,6 +21,8 @@ struct pm_rig {
 
 	struct fabric *fabric; /* the test may change it, and then calls pm_rig_publish() */
 	uint64_t (*counters)[COUNTER_COUNT]; /* by port */
+	/* Omni-Path: by port, the part of those that is on VL1. The rest is on VL0. */
+	uint64_t (*vl1_counters)[COUNTER_COUNT];
 	struct rig_agent *agents; /* by node */
 	/* If set, it may change each reply, which is in wire order and has room for 2,048 bytes. */
 	void (*tamper)(void *context, uint8_t *reply, uint32_t *length);

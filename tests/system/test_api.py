@@ -89,6 +89,7 @@ def test_the_openapi_file_describes_every_route_and_answer(fabric):
         ("GET", "/api/v1/topology", {"format": "dot"}),
         ("GET", "/api/v1/trace", {"from": "node00001", "to": "node00006"}),
         ("GET", "/api/v1/history", {"port": "leaf0[1]"}),
+        ("GET", "/api/v1/report", {"hosts": "node0000[0-3]", "since": 0}),
         ("POST", "/api/v1/ack", {"port": "leaf0[1]"}),
         ("POST", "/api/v1/reload", {}),
         ("POST", "/api/v1/drain", {"target": "spine0"}),

@@ -5,6 +5,7 @@ import re
 import socket
 import sqlite3
 import subprocess
+import time
 import urllib.parse
 import urllib.request
 
@@ -107,6 +108,35 @@ def test_monitoring_commands(watched):
     for wrong in (["ack", "--reset"], ["top", "-n", 0], ["history"], ["metrics", "--json"],
                   ["history", "leaf1[3]", "--by", "week"]):
         assert watched.command(*wrong).returncode == 2
+
+
+def test_monitoring_reports_on_a_job_in_the_local_zone(watched, monkeypatch):
+    monkeypatch.setenv("TZ", "IST-5:30")
+    job = "--hosts", "node0000[0-3]"
+    text = watched.says("report", *job, "--since", "1h")
+    assert re.search(r" 1\. leaf1\[3\] <-> spine0\[2\]\n +500 rcv_errors at leaf1\[3\]", text), text
+    assert "leaf1[3]" not in watched.says("report", "--hosts", "node0000[4-7]", "--since", "1h")
+    assert "leaf1[3]" not in watched.says("report", *job, "--since", "2h", "--until", "1h")
+    for words in (["report", *job, "--since", "1h"], ["top", *job], ["top", "--since", "1h"],
+                  ["history", *job, "--since", "1h"]):
+        times = re.findall(r"\d\d:\d\d:\d\d(.{0,7})", watched.says(*words))
+        assert set(times) == {" +05:30"}, words
+
+    def since(when):
+        return json.loads(watched.says("report", *job, "--since", when, "--json"))["since"]
+
+    for when in ("2026-03-01 05:30", "2026-03-01 05:30:00 +05:30", "2026-03-01T00:00Z",
+                 "2026-03-01T01:00:00+01:00", "20260301T053000"):
+        assert since(when) == 1772323200, when
+    assert since("2026-03-01") == 1772323200 - 19800
+    assert 0 <= time.time() - since("5:30") < 86500 and since("5:30") % 86400 == 0
+
+    event, = json.loads(watched.says("events", *job, "--json"))
+    assert (event["kind"], event["port"], event["peer_port"]) == ("port_receive_errors", 3, 2)
+    assert watched.command("report", "--hosts", "gpu[1-2]", "--since", "1h").returncode == 1
+    for wrong in ([*job], ["--since", "1h"], [*job, "--since", "1h", "--until", "2h"],
+                  [*job, "--since", "25:00"], [*job, "--since", ""]):
+        assert watched.command("report", *wrong).returncode == 2, wrong
 
 
 def test_monitoring_top_on_a_terminal(watched):

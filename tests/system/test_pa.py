@@ -1,5 +1,6 @@
 """Omni-Path's stock tools against the PA."""
 import re
+import time
 
 import pytest
 
@@ -34,7 +35,7 @@ def ask(fabric, query):
 def test_pa_answers_opapaquery(fabric):
     port = f"-l {fabric.lid('leaf1')} -P 3"
     for query, pattern in {
-        "classPortInfo": "Capability: 0x2d00",
+        "classPortInfo": "Capability: 0x3d00",
         "groupList": "Group 3: SWs",
         "pmConfig": "Sweep Interval: 1 sec",
         "imageInfo": "Num SW Ports: 108  HFI Ports: 32\nNum SWs: 12  Links: 64  SMs: 1\n"
@@ -46,10 +47,11 @@ def test_pa_answers_opapaquery(fabric):
         "focusPorts -g HFIs -f utilhigh -S 0 -r 1": "node00008.*leaf2",
         "focusPorts -g All -f norespport -S 0 -r 9": "No Focus Ports Records",
         f"portCounters {port}": r"Rcv Errors +[5-9]\d\d",
-        "vfList": "VF 1: default\n VF 2: Admin",
+        "vfList": "VF 1: Default\n VF 2: Admin",
         "vfInfo -V Default": "NumPorts: 140 ",
         "vfConfig -V Admin": "Number ports: 140\n",
         "vfFocusPorts -V Default -f utilhigh -S 0 -r 1": "leaf2",
+        "vfFocusPorts -V Default -f vfutilhigh -S 0 -r 1": "leaf2",
         f"vfPortCounters -V Default {port}": "VF name: [Dd]efault",
     }.items():
         text = ask(fabric, query)
@@ -69,6 +71,29 @@ def test_pa_answers_opapaquery(fabric):
     fabric.ctl("silence", "node00005")
     fabric.await_text("Num NoResp Nodes: 1  NoResp Ports: 1", CLIENT, "opapaquery", "-o",
                       "imageInfo")
+
+
+def test_pa_recalls_an_earlier_run(folder):
+    with Simulator("fattree2:8", folder, "--omnipath") as fabric:
+        (folder / "policy.yaml").write_text("pm: {interval: 200ms}\n")
+        first = fabric.maism("--policy", "policy.yaml")
+        fabric.await_active()
+        query = f"portCounters -l {fabric.lid('leaf1')} -P 3 -d 1"
+        fabric.await_text("Rcv Errors", CLIENT, "opapaquery", "-o", *query.split(), "-O", "-1")
+        fabric.ctl("grow-counter", "leaf1[3]", "rcv_errors", 100)
+        fabric.await_text("leaf1", CLIENT, "opapaquery",
+                          *"-o focusPorts -g All -Q integrity:GT:0 -S 0 -r 1".split())
+        time.sleep(1)
+        then = time.strftime("%Y-%m-%d %H:%M:%S")
+        time.sleep(.5)
+        fabric.ctl("grow-counter", "leaf1[3]", "rcv_errors", 0)
+        first.terminate()
+        first.wait(30)
+        time.sleep(1)
+        fabric.maism("--policy", "policy.yaml")
+        fabric.await_text("Rcv Errors", CLIENT, "opapaquery", "-o", *query.split())
+        done = fabric.run(CLIENT, "opapaquery", "-o", *query.split(), "--end", then)
+        assert re.search(r"Rcv Errors +[1-9]", done.stdout), done.stdout + done.stderr
 
 
 def test_pa_serves_opareport(fabric):

@@ -60,28 +60,36 @@ static const struct counter_layout layouts[] = { { port_fields, G_N_ELEMENTS(por
 struct node_marks {
 	uint64_t guid; /* first, as the key of the table */
 	unsigned port_count;
-	uint64_t totals[][COUNTER_COUNT]; /* by port number */
+	uint64_t totals[]; /* for each port, by counter or else by lane and its counters */
 };
 
 /* NULL if there are none, and they are not to be made. */
-static uint64_t *marks_of(const struct pa_query *query, port_id port, bool make)
+static uint64_t *marks_of(const struct pa_query *query, port_id port, bool of_lanes, bool make)
 {
 	const struct node *node = node_of(query->fabric, port);
-	struct pa_state *state = query->state;
+	GHashTable **table = of_lanes ? &query->state->lane_marks : &query->state->marks;
+	size_t width = of_lanes ? LANE_ROOM * LANE_COUNTER_COUNT : COUNTER_COUNT;
 	struct node_marks *marks;
 
-	if (!state->marks)
-		state->marks = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-	marks = g_hash_table_lookup(state->marks, &node->guid);
+	if (!*table)
+		*table = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	marks = g_hash_table_lookup(*table, &node->guid);
 	if (!marks || marks->port_count != node->port_count) {
 		if (!make)
 			return NULL;
-		marks = g_malloc0(sizeof(*marks) + (node->port_count + 1) * sizeof(*marks->totals));
+		marks = g_malloc0(sizeof(*marks) +
+				  (node->port_count + 1) * width * sizeof(uint64_t));
 		marks->guid = node->guid;
 		marks->port_count = node->port_count;
-		g_hash_table_add(state->marks, marks);
+		g_hash_table_add(*table, marks);
 	}
-	return marks->totals[query->fabric->ports[port].number];
+	return marks->totals + query->fabric->ports[port].number * width;
+}
+
+/* 0 where the whole port's counters must do. */
+static unsigned lanes_meant(const struct pa_query *query, port_id port)
+{
+	return query->virtual_fabric ? pa_lanes(query, port) : 0;
 }
 
 /* The image may be older than the snapshot, so the snapshot's index of LIDs is only a first try. */
@@ -115,21 +123,34 @@ static port_id requested_port(const struct pa_query *query)
 	return !query->virtual_fabric || pa_group_holds(query, port) ? port : NO_PORT;
 }
 
+/* A lane shows what the device does, so it falls below its mark when that is reset. */
+static void add_lane(const uint64_t *shown, const uint64_t *marks, uint64_t *values)
+{
+	for (unsigned i = 0; i < LANE_COUNTER_COUNT; i++)
+		values[lane_counters[i]] +=
+			shown[i] - (marks && marks[i] <= shown[i] ? marks[i] : 0);
+}
+
+/* `values` start as zeros. */
 static void work_out(const struct pa_query *query, port_id port, uint32_t flags, uint64_t *values)
 {
-	const struct port_reading *before =
-		readings_find(query->image->before, query->fabric, port);
-	const struct port_reading *reading = &query->image->readings->ports[port];
-	const uint64_t *marks = flags & PA_FLAG_USER ? marks_of(query, port, false) : NULL;
+	const struct readings *readings = query->image->readings;
+	unsigned lanes = lanes_meant(query, port);
+	const uint64_t *marks = flags & PA_FLAG_USER ? marks_of(query, port, lanes, false) : NULL;
 
-	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++) {
-		uint64_t total = reading->totals[counter];
-
-		if (flags & PA_FLAG_DELTA)
-			values[counter] = reading_rise(before, reading, counter);
-		else
-			values[counter] = total - (marks ? MIN(marks[counter], total) : 0);
+	if (flags & PA_FLAG_DELTA) {
+		pa_rises(query, port, lanes, values);
+		return;
 	}
+	for (enum counter counter = 0; !lanes && counter < COUNTER_COUNT; counter++) {
+		uint64_t total = readings->ports[port].totals[counter];
+
+		values[counter] = total - (marks ? MIN(marks[counter], total) : 0);
+	}
+	for (size_t lane = 0; lane < LANE_ROOM; lane++)
+		if (lanes >> lane & 1)
+			add_lane(readings_lane(readings, port, lane),
+				 marks ? marks + lane * LANE_COUNTER_COUNT : NULL, values);
 }
 
 uint16_t pa_port_counters(struct pa_query *query)
@@ -138,7 +159,7 @@ uint16_t pa_port_counters(struct pa_query *query)
 		field_get(query->request, PA_COUNTERS_FLAGS) & (PA_FLAG_DELTA | PA_FLAG_USER);
 	port_id port = requested_port(query);
 	const struct port_reading *reading;
-	uint64_t values[COUNTER_COUNT];
+	uint64_t values[COUNTER_COUNT] = { 0 };
 	uint8_t *record;
 
 	if (flags == (PA_FLAG_DELTA | PA_FLAG_USER))
@@ -156,7 +177,8 @@ uint16_t pa_port_counters(struct pa_query *query)
 	field_put(record, PA_COUNTERS_PORT, query->fabric->ports[port].number);
 	image_write_id(query->image, record + (query->image_id - query->request));
 	if (query->virtual_fabric) {
-		flags |= PA_FLAG_SHARED_VL;
+		if (!pa_lanes(query, port) || pa_shares_lanes(query, port))
+			flags |= PA_FLAG_SHARED_VL;
 		pa_write_name(record + PA_VF_COUNTERS_NAME_AT, query->group.name);
 	} else {
 		field_put(record, PA_COUNTERS_LINK_QUALITY, reading->link_quality);
@@ -170,12 +192,21 @@ uint16_t pa_port_counters(struct pa_query *query)
 static void move_marks(struct pa_query *query, port_id port, uint32_t select)
 {
 	const struct counter_layout *layout = &layouts[query->virtual_fabric];
-	const uint64_t *totals = query->image->readings->ports[port].totals;
-	uint64_t *marks = marks_of(query, port, true);
+	const struct readings *readings = query->image->readings;
+	unsigned lanes = lanes_meant(query, port);
+	uint64_t *marks = marks_of(query, port, lanes, true);
+	uint32_t chosen = 0;
 
 	for (unsigned i = 0; i < layout->count; i++)
 		if (layout->fields[i].select & select)
-			marks[layout->fields[i].counter] = totals[layout->fields[i].counter];
+			chosen |= 1U << layout->fields[i].counter;
+	for (enum counter counter = 0; !lanes && counter < COUNTER_COUNT; counter++)
+		if (chosen >> counter & 1)
+			marks[counter] = readings->ports[port].totals[counter];
+	for (unsigned i = 0; i < LANE_ROOM * LANE_COUNTER_COUNT; i++)
+		if (lanes >> i / LANE_COUNTER_COUNT &
+		    chosen >> lane_counters[i % LANE_COUNTER_COUNT] & 1)
+			marks[i] = readings_lane(readings, port, 0)[i];
 }
 
 uint16_t pa_clear_port(struct pa_query *query)

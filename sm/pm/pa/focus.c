@@ -8,6 +8,7 @@ static const struct selector {
 	uint32_t code;
 	enum pa_score score;
 	bool lowest_first;
+	bool of_lanes; /* those of the virtual fabric, and not the whole port */
 	enum pa_port_status status; /* if set, it lists the ports in that state, by LID */
 } selectors[] = {
 	{ 0x10101, .status = PA_PORT_CLEARED },
@@ -15,13 +16,18 @@ static const struct selector {
 	{ 0x10103, .status = PA_PORT_SKIPPED },
 	{ 0x20001, .score = PA_UTILIZATION },
 	{ 0x20082, .score = PA_SENT_KPPS },
+	{ 0x20083, .score = PA_UTILIZATION, .of_lanes = true },
+	{ 0x20084, .score = PA_SENT_KPPS, .of_lanes = true },
 	{ 0x20101, .score = PA_UTILIZATION, .lowest_first = true },
+	{ 0x20103, .score = PA_UTILIZATION, .lowest_first = true, .of_lanes = true },
 	{ 0x30001, .score = PA_INTEGRITY },
 	{ 0x30002, .score = PA_CONGESTION },
 	{ 0x30003, .score = PA_SMA_CONGESTION },
 	{ 0x30004, .score = PA_BUBBLE },
 	{ 0x30005, .score = PA_SECURITY },
 	{ 0x30006, .score = PA_ROUTING },
+	{ 0x30007, .score = PA_CONGESTION, .of_lanes = true },
+	{ 0x30008, .score = PA_BUBBLE, .of_lanes = true },
 };
 
 struct focus {
@@ -41,10 +47,10 @@ struct pick {
 	port_id port;
 };
 
-static const struct selector *find_selector(uint32_t code)
+static const struct selector *find_selector(const struct pa_query *query, uint32_t code)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++)
-		if (selectors[i].code == code)
+		if (selectors[i].code == code && (query->virtual_fabric || !selectors[i].of_lanes))
 			return &selectors[i];
 	return NULL;
 }
@@ -65,7 +71,7 @@ static bool rank_port(const struct pa_query *query, const struct focus *focus, p
 		      struct pick *pick)
 {
 	const struct selector *first = focus->tests[0].selector;
-	struct pa_scores scores = pa_score(query->image, port);
+	struct pa_scores scores = pa_score(query, port, first->of_lanes);
 	unsigned passed = 0;
 
 	*pick = (struct pick){ .port = port,
@@ -119,7 +125,7 @@ static uint8_t *write_end(const struct pa_query *query, const struct focus *focu
 {
 	uint32_t guid = field_at(PA_END_VALUES, focus->value_room);
 	uint8_t *name = end + field_offset(guid) / 8 + sizeof(uint64_t);
-	struct pa_scores scores = pa_score(query->image, port);
+	struct pa_scores scores = pa_score(query, port, focus->tests[0].selector->of_lanes);
 
 	field_put(end, PA_END_LID, pa_lid_of(query->fabric, port));
 	field_put(end, PA_END_PORT, query->fabric->ports[port].number);
@@ -160,7 +166,8 @@ static uint16_t list_links(struct pa_query *query, const struct focus *focus)
 uint16_t pa_focus(struct pa_query *query)
 {
 	const uint8_t *tail = query->image_id + PA_IMAGE_ID_SIZE;
-	struct focus focus = { .tests[0].selector = find_selector(field_get(tail, PA_FOCUS_SELECT)),
+	struct focus focus = { .tests[0].selector =
+				       find_selector(query, field_get(tail, PA_FOCUS_SELECT)),
 			       .count = 1,
 			       .value_room = 1,
 			       .start = field_get(tail, PA_FOCUS_START),
@@ -180,7 +187,7 @@ uint16_t pa_focus_multiselect(struct pa_query *query)
 	for (; focus.count < PA_TUPLES_MAX; focus.count++) {
 		const uint8_t *tuple =
 			query->request + PA_MULTISELECT_TUPLES_AT + focus.count * PA_TUPLE_SIZE;
-		struct test test = { find_selector(field_get(tuple, PA_TUPLE_SELECT)),
+		struct test test = { find_selector(query, field_get(tuple, PA_TUPLE_SELECT)),
 				     field_get(tuple, PA_TUPLE_COMPARATOR),
 				     field_get(tuple, PA_TUPLE_ARGUMENT) };
 

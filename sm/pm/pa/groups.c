@@ -12,36 +12,38 @@ static const struct pa_group groups[] = {
 
 /* As the SA lists them: the applications' partition, the managers', and then the policy's others.
  */
-static bool virtual_fabric_at(const struct grants *grants, unsigned index, struct pa_group *group)
+bool pa_next_virtual_fabric(const struct grants *grants, unsigned *at, struct pa_group *group)
 {
 	const struct pa_group fixed[] = { { "Default", 0, grants_default_pkey(grants) },
 					  { "Admin", 0, PKEY_DEFAULT } };
 	const struct policy *policy = grants_policy(grants);
 
-	if (index < G_N_ELEMENTS(fixed)) {
-		*group = fixed[index];
-		group->name = grants_partition_name(grants, group->pkey) ?: group->name;
+	if (*at < G_N_ELEMENTS(fixed)) {
+		*group = fixed[(*at)++];
+
+		const char *name = grants_partition_name(grants, group->pkey);
+
+		group->name = name && strcmp(name, "default") != 0 ? name : group->name;
 		return true;
 	}
-	index -= G_N_ELEMENTS(fixed);
-	for (unsigned i = 0; i < policy->partitions.count; i++) {
-		const struct policy_partition *partition = &policy->partitions.at[i];
+	while (*at - G_N_ELEMENTS(fixed) < policy->partitions.count) {
+		const struct policy_partition *partition =
+			&policy->partitions.at[(*at)++ - G_N_ELEMENTS(fixed)];
 
 		*group = (struct pa_group){ partition->name, 0, partition->pkey };
-		if (group->pkey && group->pkey != fixed[0].pkey && group->pkey != PKEY_DEFAULT &&
-		    !index--)
+		if (group->pkey && group->pkey != fixed[0].pkey && group->pkey != PKEY_DEFAULT)
 			return true;
 	}
 	return false;
 }
 
-bool pa_group_at(const struct pa_query *query, unsigned index, struct pa_group *group)
+bool pa_next_group(const struct pa_query *query, unsigned *at, struct pa_group *group)
 {
 	if (query->virtual_fabric)
-		return virtual_fabric_at(query->snapshot->grants, index, group);
-	if (index >= G_N_ELEMENTS(groups))
+		return pa_next_virtual_fabric(query->snapshot->grants, at, group);
+	if (*at >= G_N_ELEMENTS(groups))
 		return false;
-	*group = groups[index];
+	*group = groups[(*at)++];
 	return true;
 }
 
@@ -68,7 +70,7 @@ bool pa_group_holds(const struct pa_query *query, port_id port)
 	if (port == NO_PORT || !query->image->readings->ports[port].polled ||
 	    (fabric->ports[port].number && fabric->ports[port].peer == NO_PORT))
 		return false;
-	return query->virtual_fabric ? is_in_partition(query, port) :
+	return query->virtual_fabric ? !query->group.pkey || is_in_partition(query, port) :
 				       query->group.types >> node_of(fabric, port)->type & 1;
 }
 
@@ -104,7 +106,7 @@ uint16_t pa_list_groups(struct pa_query *query)
 {
 	struct pa_group group;
 
-	for (unsigned i = 0; pa_group_at(query, i, &group); i++) {
+	for (unsigned at = 0; pa_next_group(query, &at, &group);) {
 		uint8_t *record = pa_add_record(query);
 
 		pa_write_name(record, group.name);
@@ -179,8 +181,7 @@ static void add_link(struct pa_query *query, port_id id)
 	field_put(record, PA_LINK_FROM_PORT, port->number);
 	field_put(record, PA_LINK_TO_PORT, fabric->ports[port->peer].number);
 	field_put(record, PA_LINK_MTU, port->mtu);
-	field_put(record, PA_LINK_SPEED,
-		  port->rate.speed == SPEED_OPA_12G ? OPA_SPEED_12G : OPA_SPEED_25G);
+	field_put(record, PA_LINK_SPEED, opa_speed_bit(port->rate.speed));
 	field_put(record, PA_LINK_WIDTHS, width);
 	field_put(record, field_at(PA_LINK_WIDTHS, 1), width);
 	field_put(record, PA_LINK_STATUSES, pa_port_status(query->image, id));

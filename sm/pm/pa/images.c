@@ -6,6 +6,7 @@
 
 enum { KEPT_BYTES_MAX = 64 << 20, KEPT_MIN = 2, FREEZE_SHIFT = 32, YEAR = 365 * 86400 };
 
+#define LACK_MEMORY SECONDS(5)
 #define ID_LATEST 0
 #define ID_BY_TIME UINT64_MAX
 
@@ -22,9 +23,11 @@ static void drop(struct image *image)
 	*image = (struct image){ 0 };
 }
 
-unsigned images_room(const struct fabric *fabric, uint64_t *bytes)
+unsigned images_room(const struct readings *readings, uint64_t *bytes)
 {
-	uint64_t each = (fabric->port_count + 1) * sizeof(struct port_reading);
+	uint64_t each = (readings->fabric->port_count + 1) *
+			(sizeof(struct port_reading) +
+			 sizeof(uint64_t) * readings->lane_count * LANE_COUNTER_COUNT);
 	unsigned room = CLAMP(KEPT_BYTES_MAX / each, KEPT_MIN, IMAGES_MAX);
 
 	*bytes = room * each;
@@ -36,7 +39,7 @@ void images_add(struct images *images, const struct readings *readings)
 	struct image image = hold(readings, images->kept[0].readings, readings->number);
 	uint64_t bytes;
 
-	while (images->count >= images_room(readings->fabric, &bytes))
+	while (images->count >= images_room(readings, &bytes))
 		drop(&images->kept[--images->count]);
 	memmove(images->kept + 1, images->kept, images->count++ * sizeof(image));
 	images->kept[0] = image;
@@ -54,6 +57,43 @@ void images_expire(struct images *images, uint64_t now)
 	for (unsigned i = 0; i < FREEZES_MAX; i++)
 		if (images->freezes[i].until <= now)
 			drop(&images->freezes[i].image);
+	for (unsigned i = 0; i < RECALLS_MAX; i++) {
+		if (images->recalls[i].until > now)
+			continue;
+		drop(&images->recalls[i].image);
+		images->recalls[i] = (struct recalled){ 0 };
+	}
+}
+
+void images_recall(struct images *images, struct wish wish, struct image image, uint64_t now)
+{
+	struct recalled *stalest = images->recalls;
+
+	for (unsigned i = 0; i < RECALLS_MAX; i++)
+		if (images->recalls[i].until < stalest->until)
+			stalest = &images->recalls[i];
+	drop(&stalest->image);
+	*stalest = (struct recalled){ wish, image,
+				      now + (image.readings ? FREEZE_LEASE : LACK_MEMORY) };
+}
+
+static const struct image *by_wish(struct images *images, struct wish wish, uint64_t now)
+{
+	for (struct recalled *one = images->recalls;
+	     wish.time && one < images->recalls + RECALLS_MAX; one++) {
+		const struct readings *readings = one->image.readings;
+
+		if ((one->wish.time != wish.time || one->wish.offset != wish.offset) &&
+		    (!readings || wish.offset || wish.time <= one->image.before->time ||
+		     wish.time > readings->time))
+			continue;
+		if (!readings)
+			return NULL;
+		one->until = now + FREEZE_LEASE;
+		return &one->image;
+	}
+	images->wish = wish;
+	return NULL;
 }
 
 static const struct image *by_number(const struct images *images, uint64_t number)
@@ -64,14 +104,22 @@ static const struct image *by_number(const struct images *images, uint64_t numbe
 	return NULL;
 }
 
-/* The nearest, if it is within one interval. A small negative time counts back from the latest. */
-static const struct image *by_time(const struct images *images, uint32_t wanted)
+/* In seconds since 1970. A small negative time counts back from the latest. */
+static int64_t time_in(const struct images *images, const uint8_t *id)
 {
-	const struct image *best = NULL;
-	int64_t time = wanted, least = 0;
+	uint32_t wanted = field_get(id, PA_IMAGE_TIME);
 
 	if ((int32_t)wanted < 0 && (int32_t)wanted > -YEAR)
-		time = (int64_t)(images->kept[0].readings->time / SECONDS(1)) + (int32_t)wanted;
+		return (int64_t)(images->kept[0].readings->time / SECONDS(1)) + (int32_t)wanted;
+	return wanted;
+}
+
+/* The nearest, if it is within one interval. */
+static const struct image *by_time(const struct images *images, int64_t time)
+{
+	const struct image *best = NULL;
+	int64_t least = 0;
+
 	for (unsigned i = 0; i < images->count; i++) {
 		const struct readings *readings = images->kept[i].readings;
 		int64_t distance = ABS((int64_t)(readings->time / SECONDS(1)) - time);
@@ -95,6 +143,23 @@ static const struct image *by_id(struct images *images, uint64_t id, uint64_t no
 	return by_number(images, id);
 }
 
+/* Before the oldest that is kept, it goes on through history. */
+static const struct image *by_offset(struct images *images, const struct image *image,
+				     int32_t offset, uint64_t now)
+{
+	const struct image *oldest = &images->kept[images->count - 1];
+	int64_t beyond = (int64_t)(image->readings->number - oldest->id) + offset;
+
+	if (image->readings->number < oldest->id)
+		return by_wish(images, (struct wish){ image->readings->time, offset }, now);
+	if (beyond >= 0)
+		return by_number(images, oldest->id + beyond);
+	return by_wish(
+		images,
+		(struct wish){ (oldest->before ?: oldest->readings)->time, (int32_t)beyond + 1 },
+		now);
+}
+
 const struct image *images_find(struct images *images, const uint8_t *id, uint64_t now)
 {
 	uint64_t number = field_get(id, PA_IMAGE_NUMBER);
@@ -103,13 +168,18 @@ const struct image *images_find(struct images *images, const uint8_t *id, uint64
 
 	if (!images->count)
 		return NULL;
-	if (number == ID_LATEST)
-		image = &images->kept[0];
-	else if (number == ID_BY_TIME)
-		image = by_time(images, field_get(id, PA_IMAGE_TIME));
-	else
-		image = by_id(images, number, now);
-	return image && offset ? by_number(images, image->readings->number + offset) : image;
+	if (number == ID_BY_TIME) {
+		int64_t time = MAX(time_in(images, id), 0);
+
+		image = by_time(images, time);
+		if (!image && SECONDS(time) < images->kept[0].readings->time)
+			return by_wish(images, (struct wish){ SECONDS(time), offset }, now);
+	} else if (number & IMAGE_RECALLED) {
+		return by_wish(images, (struct wish){ number & ~IMAGE_RECALLED, offset }, now);
+	} else {
+		image = number == ID_LATEST ? &images->kept[0] : by_id(images, number, now);
+	}
+	return image && offset ? by_offset(images, image, offset, now) : image;
 }
 
 void image_write_id(const struct image *image, uint8_t *id)
@@ -138,7 +208,7 @@ const struct image *images_freeze(struct images *images, const struct image *ima
 
 bool image_is_frozen(const struct image *image)
 {
-	return image->id >> FREEZE_SHIFT;
+	return image->id >> FREEZE_SHIFT && !(image->id & IMAGE_RECALLED);
 }
 
 void images_release(struct images *images, const struct image *frozen)

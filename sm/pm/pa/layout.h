@@ -63,8 +63,8 @@ enum pa_class_port_info {
 	PA_CPI_CLASS_VERSION = FIELD(1, 0, 8),
 	PA_CPI_CAPABILITIES = FIELD(2, 0, 16),
 	PA_CPI_RESPONSE_TIME = FIELD(7, 3, 5),
-	/* Images by time, more kinds of focus, topology, and lists by image. */
-	PA_CAPABILITIES = 0x0100 | 0x0400 | 0x0800 | 0x2000,
+	/* Images by time, more kinds of focus, topology, focus by VL, and lists by image. */
+	PA_CAPABILITIES = 0x0100 | 0x0400 | 0x0800 | 0x1000 | 0x2000,
 };
 
 enum pa_image_id {
@@ -116,6 +116,7 @@ enum pa_pm_config {
 	PA_CONFIG_CLEAR_EIGHTHS = FIELD(100, 0, 8),
 	PA_CONFIG_SIZE = 104,
 
+	PA_POLLS_VLS = 0x01,
 	PA_POLLS_HOSTS = 0x02,
 	PA_CLEARS_NARROW_COUNTERS = 0x10 | 0x20,
 };

@@ -51,12 +51,13 @@ static uint16_t pm_config(struct pa_query *query)
 
 	field_put(config, PA_CONFIG_INTERVAL, MAX(policy->pm.interval / SECONDS(1), 1));
 	field_put(config, PA_CONFIG_CLIENTS, FREEZES_MAX);
-	field_put(config, PA_CONFIG_IMAGES, images_room(query->fabric, &bytes));
+	field_put(config, PA_CONFIG_IMAGES, images_room(query->image->readings, &bytes));
 	field_put(config, PA_CONFIG_MEMORY, bytes);
 	field_put(config, PA_CONFIG_FREEZES, FREEZES_MAX);
 	field_put(config, PA_CONFIG_LEASE, FREEZE_LEASE / SECONDS(1));
 	field_put(config, PA_CONFIG_FLAGS,
-		  PA_POLLS_HOSTS | (policy->pm.clear_counters ? PA_CLEARS_NARROW_COUNTERS : 0));
+		  PA_POLLS_VLS | PA_POLLS_HOSTS |
+			  (policy->pm.clear_counters ? PA_CLEARS_NARROW_COUNTERS : 0));
 	field_put(config, PA_CONFIG_ATTEMPTS, POLLER_ATTEMPTS);
 	field_put(config, PA_CONFIG_TIMEOUT, POLLER_TIMEOUT / MILLISECONDS(1));
 	field_put(config, PA_CONFIG_PARALLEL_NODES, policy->pm.window);
@@ -173,7 +174,7 @@ static const struct attribute {
 static bool find_group(struct pa_query *query, const char *name,
 		       int (*compare)(const char *, const char *, size_t))
 {
-	for (unsigned i = 0; pa_group_at(query, i, &query->group); i++)
+	for (unsigned at = 0; pa_next_group(query, &at, &query->group);)
 		if (!compare(query->group.name, name, PA_NAME_SIZE - 1))
 			return true;
 	return false;
@@ -182,8 +183,15 @@ static bool find_group(struct pa_query *query, const char *name,
 /* Scripts written for opa-fm say "Default" for what a policy calls "default". */
 static bool name_group(struct pa_query *query, const uint8_t *name)
 {
-	return find_group(query, (const char *)name, strncmp) ||
-	       find_group(query, (const char *)name, strncasecmp);
+	static const struct pa_group management = { .name = "HIDDEN_VL15_VF" };
+
+	if (query->virtual_fabric && !strncmp((const char *)name, management.name, PA_NAME_SIZE))
+		query->group = management;
+	else if (!find_group(query, (const char *)name, strncmp) &&
+		 !find_group(query, (const char *)name, strncasecmp))
+		return false;
+	pa_find_channels(query);
+	return true;
 }
 
 static uint16_t run(struct pa_query *query, const struct attribute *attribute)
@@ -259,6 +267,7 @@ GByteArray *pa_answer(struct pa_state *state, Mad_t *header, const uint8_t *data
 	bool table = header->method == TABLE;
 
 	images_expire(&state->images, now);
+	state->images.wish = (struct wish){ 0 };
 	query.snapshot = slot_hold(&state->subnet->snapshot);
 	header->status = dispatch(&query, header, data, size);
 	header->method = (header->method == SET ? GET : header->method) | UMAD_METHOD_RESP_MASK;
@@ -271,6 +280,6 @@ GByteArray *pa_answer(struct pa_state *state, Mad_t *header, const uint8_t *data
 void pa_state_clear(struct pa_state *state)
 {
 	images_clear(&state->images);
-	if (state->marks)
-		g_hash_table_unref(g_steal_pointer(&state->marks));
+	g_clear_pointer(&state->marks, g_hash_table_unref);
+	g_clear_pointer(&state->lane_marks, g_hash_table_unref);
 }

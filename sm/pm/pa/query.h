@@ -13,13 +13,15 @@
 struct pa_state {
 	struct subnet *subnet;
 	struct images images;
-	GHashTable *marks; /* by node GUID: the totals at which clients cleared its counters */
+	/* By node GUID: where clients cleared the counters of its ports, and those of their lanes.
+	 */
+	GHashTable *marks, *lane_marks;
 };
 
 void pa_state_clear(struct pa_state *state);
 /*
  * Turns the header of a request into that of its reply, and returns all that follows it. `data` is
- * all that followed the request's.
+ * all that followed the request's. With images.wish set, the answer is "no image" for now.
  */
 GByteArray *pa_answer(struct pa_state *state, Mad_t *header, const uint8_t *data, size_t size,
 		      uint64_t now);
@@ -28,7 +30,7 @@ GByteArray *pa_answer(struct pa_state *state, Mad_t *header, const uint8_t *data
 struct pa_group {
 	const char *name;
 	unsigned types; /* a bit for each enum node_type; 0 in a virtual fabric */
-	uint16_t pkey;
+	uint16_t pkey; /* 0 for the virtual fabric that stands for VL15 */
 };
 
 struct pa_query {
@@ -41,6 +43,7 @@ struct pa_query {
 	const struct image *image; /* the latest, if it has none */
 	const struct fabric *fabric; /* the image's */
 	struct pa_group group;
+	uint32_t channels; /* a virtual fabric's SCs */
 	unsigned record_size;
 	GByteArray *records;
 };
@@ -52,12 +55,22 @@ void pa_write_name(uint8_t *field, const char *name);
 
 /* groups.c */
 
-/* The groups or the virtual fabrics, counted from 0. False past the last. */
-bool pa_group_at(const struct pa_query *query, unsigned index, struct pa_group *group);
+/* These walk the groups or the virtual fabrics. `*at` starts as 0. False past the last. */
+bool pa_next_group(const struct pa_query *query, unsigned *at, struct pa_group *group);
+bool pa_next_virtual_fabric(const struct grants *grants, unsigned *at, struct pa_group *group);
 bool pa_group_holds(const struct pa_query *query, port_id port);
 lid_t pa_lid_of(const struct fabric *fabric, port_id port);
 uint8_t pa_rate_code(uint32_t mbps);
 enum pa_port_status pa_port_status(const struct image *image, port_id port);
+
+/* lanes.c */
+
+void pa_find_channels(struct pa_query *query);
+/* A bit for each lane of the virtual fabric at a port. 0 if the image has only the whole port. */
+unsigned pa_lanes(const struct pa_query *query, port_id port);
+bool pa_shares_lanes(const struct pa_query *query, port_id port);
+/* By enum counter, for the image's interval. Those that lanes have are of `lanes`, if any. */
+void pa_rises(const struct pa_query *query, port_id port, unsigned lanes, uint64_t *rises);
 
 /* scores.c */
 
@@ -81,8 +94,9 @@ struct pa_scores {
 	uint32_t of[PA_SCORE_COUNT];
 };
 
-/* For the interval that ended with the image. All zeros for NO_PORT. */
-struct pa_scores pa_score(const struct image *image, port_id id);
+/* For the interval that ended with the image: of the port, or of the virtual fabric's lanes there.
+ */
+struct pa_scores pa_score(const struct pa_query *query, port_id id, bool of_lanes);
 uint32_t pa_threshold(enum pa_score category);
 /* The weights and thresholds, into a PM configuration. */
 void pa_write_scoring(uint8_t *config);

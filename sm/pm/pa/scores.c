@@ -45,22 +45,12 @@ unsigned pa_lanes_down(const struct port *port)
 		       0;
 }
 
-struct interval {
-	const struct port_reading *before, *after;
-};
-
-static double rise(struct interval interval, enum counter counter)
+static double integrity_score(const double *rises, unsigned quality, const struct port *port)
 {
-	return (double)reading_rise(interval.before, interval.after, counter);
-}
-
-static double integrity_score(struct interval interval, const struct port *port)
-{
-	unsigned quality = interval.after->link_quality;
 	double score = LANE_WEIGHT * pa_lanes_down(port);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(integrity); i++)
-		score += integrity[i].weight * rise(interval, integrity[i].counter);
+		score += integrity[i].weight * rises[integrity[i].counter];
 	if (quality && quality < OPA_LINK_QUALITY_BEST)
 		score += QUALITY_WEIGHT * ((1 << (OPA_LINK_QUALITY_BEST - quality)) - 1);
 	return score;
@@ -71,35 +61,39 @@ static double share(double part, double whole)
 	return whole > 0 ? MIN(part / whole, 1) * 1000 : 0;
 }
 
-struct pa_scores pa_score(const struct image *image, port_id id)
+struct pa_scores pa_score(const struct pa_query *query, port_id id, bool of_lanes)
 {
-	const struct fabric *fabric = image->readings->fabric;
-	double seconds = (double)image->readings->interval / SECONDS(1);
-	double values[PA_SCORE_COUNT] = { 0 }, packets, flit_times;
-	struct pa_scores scores = { 0 };
-	struct interval interval;
+	const struct port *port = &query->fabric->ports[id];
+	struct port_reading reading = query->image->readings->ports[id];
+	double seconds = (double)query->image->readings->interval / SECONDS(1);
+	double values[PA_SCORE_COUNT] = { 0 }, rises[COUNTER_COUNT];
+	unsigned lanes = of_lanes ? pa_lanes(query, id) : 0;
+	uint64_t counts[COUNTER_COUNT];
+	struct pa_scores scores;
 
-	if (id == NO_PORT)
-		return scores;
-	interval = (struct interval){ readings_find(image->before, fabric, id),
-				      &image->readings->ports[id] };
-	packets = rise(interval, COUNTER_XMIT_PACKETS);
-	flit_times = seconds * link_capacity(fabric->ports[id].rate) /
-		     pma_dialect(DIALECT_OMNIPATH)->data_unit;
-	values[PA_INTEGRITY] = integrity_score(interval, &fabric->ports[id]);
-	values[PA_CONGESTION] = interval.after->congestion * 1000. * WAIT_WEIGHT +
-				rise(interval, COUNTER_CONGESTION_DISCARDS) * DISCARD_WEIGHT;
-	values[PA_BUBBLE] = share(rise(interval, COUNTER_XMIT_WASTED_BANDWIDTH) +
-					  rise(interval, COUNTER_XMIT_WAIT_DATA),
-				  flit_times);
-	values[PA_SECURITY] = rise(interval, COUNTER_XMIT_CONSTRAINT_ERRORS) +
-			      rise(interval, COUNTER_RCV_CONSTRAINT_ERRORS);
-	values[PA_ROUTING] = rise(interval, COUNTER_RCV_SWITCH_RELAY_ERRORS);
-	values[PA_UTILIZATION] = interval.after->load * 1000.;
-	values[PA_DISCARDS] = share(rise(interval, COUNTER_XMIT_DISCARDS),
-				    packets + rise(interval, COUNTER_XMIT_DISCARDS));
-	values[PA_SENT_MBPS] = interval.after->xmit_rate / 1e6;
-	values[PA_SENT_KPPS] = seconds > 0 ? packets / seconds / 1e3 : 0;
+	pa_rises(query, id, lanes, counts);
+	for (enum counter counter = 0; counter < COUNTER_COUNT; counter++)
+		rises[counter] = (double)counts[counter];
+	if (lanes && seconds > 0) {
+		double scale = pma_dialect(DIALECT_OMNIPATH)->data_unit / seconds;
+
+		reading_set_rates(&reading, rises[COUNTER_XMIT_DATA] * scale, 0,
+				  rises[COUNTER_XMIT_WAIT] * scale, link_capacity(port->rate));
+	}
+	values[PA_INTEGRITY] = integrity_score(rises, reading.link_quality, port);
+	values[PA_CONGESTION] = reading.congestion * 1000. * WAIT_WEIGHT +
+				rises[COUNTER_CONGESTION_DISCARDS] * DISCARD_WEIGHT;
+	values[PA_BUBBLE] =
+		share(rises[COUNTER_XMIT_WASTED_BANDWIDTH] + rises[COUNTER_XMIT_WAIT_DATA],
+		      seconds * link_ticks(DIALECT_OMNIPATH, port->rate));
+	values[PA_SECURITY] =
+		rises[COUNTER_XMIT_CONSTRAINT_ERRORS] + rises[COUNTER_RCV_CONSTRAINT_ERRORS];
+	values[PA_ROUTING] = rises[COUNTER_RCV_SWITCH_RELAY_ERRORS];
+	values[PA_UTILIZATION] = reading.load * 1000.;
+	values[PA_DISCARDS] = share(rises[COUNTER_XMIT_DISCARDS],
+				    rises[COUNTER_XMIT_PACKETS] + rises[COUNTER_XMIT_DISCARDS]);
+	values[PA_SENT_MBPS] = reading.xmit_rate / 1e6;
+	values[PA_SENT_KPPS] = seconds > 0 ? rises[COUNTER_XMIT_PACKETS] / seconds / 1e3 : 0;
 	for (enum pa_score score = 0; score < PA_SCORE_COUNT; score++)
 		scores.of[score] = (uint32_t)MIN(values[score] + .5, UINT32_MAX);
 	return scores;

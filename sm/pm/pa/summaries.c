@@ -36,17 +36,17 @@ static void raise_scores(struct pa_scores *scores, const struct pa_scores *other
 }
 
 /* Adds what a port sent, and raises each of `worst` to the port's own score. */
-static void add_port(struct usage *usage, const struct image *image, port_id port,
+static void add_port(struct usage *usage, const struct pa_query *query, port_id port,
 		     struct pa_scores *worst)
 {
-	const struct port_reading *reading = &image->readings->ports[port];
+	const struct port_reading *reading = &query->image->readings->ports[port];
 	struct pa_scores scores;
 
 	if (!reading->polled || reading->misses) {
 		usage->silent++;
 		return;
 	}
-	scores = pa_score(image, port);
+	scores = pa_score(query, port, query->virtual_fabric);
 	add_to_spread(&usage->mbps, scores.of[PA_SENT_MBPS], !usage->ports);
 	add_to_spread(&usage->kpps, scores.of[PA_SENT_KPPS], !usage->ports);
 	usage->buckets[MIN(scores.of[PA_UTILIZATION] * PA_UTILIZATION_BUCKETS / 1000,
@@ -78,9 +78,9 @@ static void sum_ports(const struct pa_query *query, struct side *inner, struct s
 		side = port->peer == NO_PORT || pa_group_holds(query, port->peer) ? inner : outer;
 		add_to_spread(&side->link_mbps, rate_mbps(port->rate), !side->ports);
 		side->ports++;
-		add_port(&side->sent, query->image, id, &worst);
+		add_port(&side->sent, query, id, &worst);
 		if (side == outer && outer != inner)
-			add_port(&side->received, query->image, port->peer, &worst);
+			add_port(&side->received, query, port->peer, &worst);
 		add_to_categories(side, &worst);
 	}
 }

@@ -254,6 +254,17 @@ static const struct section thresholds_section = { TABLE(
 ) };
 #undef OWNER
 
+#define OWNER policy_drain
+static const struct section drain_section = { TABLE(
+	VALUE("enabled", enabled, boolean, "false",
+	      "Whether a cable between switches that has a finding leaves the routes by itself."),
+	VALUE("max_cables", max_cables, number, "8",
+	      "The most that are out at once. A switch also keeps half of its cables to others.", RANGE(1, 1000)),
+	VALUE("quiet", quiet, duration, "1h",
+	      "How long one must be without errors to return, on trial. Each relapse doubles it.", RANGE(MILLISECONDS(100), HOURS(24 * 30)))
+) };
+#undef OWNER
+
 #define OWNER policy_pm
 static const struct section pm_section = { TABLE(
 	VALUE("enabled", enabled, boolean, "true",
@@ -262,12 +273,13 @@ static const struct section pm_section = { TABLE(
 	      "Between polls.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("clear_counters", clear_counters, boolean, "true",
 	      "Whether a counter that is about to saturate is cleared."),
-	VALUE("window", window, number, "16",
+	VALUE("window", window, number, "64",
 	      "Requests in flight.", RANGE(1, 128)),
 	VALUE("history_size", history_size, size, "256MiB",
 	      "The most that the history takes on disk. 0 keeps none.", RANGE(0, UINT64_C(1) << 40), LOCAL),
 	SECTION("thresholds", thresholds, thresholds,
-		"Events an hour on one port that make a finding. 0 never makes one.")
+		"Events an hour on one port that make a finding. 0 never makes one."),
+	SECTION("drain", drain, drain, "Sick cables that drain themselves.")
 ) };
 #undef OWNER
 

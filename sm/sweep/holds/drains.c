@@ -180,4 +180,5 @@ void drains_describe(const struct holds *holds, json_t *held)
 					port == NO_PORT ? NULL : json_port(holds->fabric, port),
 					"text", json_sprintf("%s is drained", name)));
 	}
+	sick_describe(holds, held);
 }

@@ -9,6 +9,7 @@ struct holds *holds_new(struct model *model)
 	*holds = (struct holds){ .model = model,
 				 .fabric = model->fabric,
 				 .drains = g_array_new(false, false, sizeof(struct drain)),
+				 .sick = g_array_new(false, false, sizeof(struct site)),
 				 .offenders = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 				 .next_step = NEVER };
 	model_keep_by_node(model, holds->noisy_until, NULL);
@@ -18,6 +19,7 @@ struct holds *holds_new(struct model *model)
 void holds_free(struct holds *holds)
 {
 	g_array_unref(holds->drains);
+	g_array_unref(holds->sick);
 	g_hash_table_unref(holds->offenders);
 	g_free(holds);
 }
@@ -50,14 +52,18 @@ static void set_unrouted(struct model *model, port_id port, bool unrouted)
 	model_changed(model, CHANGE_TRUNK_USE);
 }
 
-/* In the order in which an unwanted cable is used after all: one that is in use already comes
- * first. */
-static unsigned reluctance(const struct fabric *fabric, const bool *held, port_id port)
+/*
+ * In the order in which an unwanted cable is used after all: sick, drained by an operator, damped.
+ * Among equals, one that is in use already comes first.
+ */
+static unsigned reluctance(const struct fabric *fabric, const bool *held, const bool *ordered,
+			   port_id port)
 {
-	return 2 * is_avoided(fabric, held, port) + fabric->ports[port].unrouted;
+	return 2 * (is_avoided(fabric, held, port) + is_avoided(fabric, ordered, port)) +
+	       fabric->ports[port].unrouted;
 }
 
-enum { RELUCTANCES = 4 };
+enum { RELUCTANCES = 6 };
 
 void holds_apply(struct holds *holds)
 {
@@ -66,10 +72,13 @@ void holds_apply(struct holds *holds)
 	g_autoptr(GArray) unwanted = g_array_new(false, false, sizeof(port_id));
 
 	damping_mark(holds, held);
-	g_autofree bool *avoid = g_memdup2(held, fabric->port_count);
+	g_autofree bool *ordered = g_memdup2(held, fabric->port_count);
 
 	drains_recognise_replacements(holds);
-	drains_mark(holds, avoid);
+	drains_mark(holds, ordered);
+	g_autofree bool *avoid = g_memdup2(ordered, fabric->port_count);
+
+	sick_mark(holds, avoid);
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		if (fabric->ports[port].peer >= port)
 			continue;
@@ -87,7 +96,7 @@ void holds_apply(struct holds *holds)
 		for (unsigned i = 0; i < unwanted->len; i++) {
 			port_id port = g_array_index(unwanted, port_id, i);
 
-			if (reluctance(fabric, held, port) == round)
+			if (reluctance(fabric, held, ordered, port) == round)
 				needed[i] = union_find_join(
 					parts, fabric->ports[port].node,
 					fabric->ports[fabric->ports[port].peer].node);

@@ -3,7 +3,7 @@
  *
  * An operator drains a cable or a switch. That is kept in the ledger with its neighbours, by which
  * a replacement is recognised. A link that flaps or keeps reporting errors is damped: held out for
- * ever longer. Neither ever cuts a switch off.
+ * ever longer. The PM may drain a sick one. None of these ever cuts a switch off.
  */
 #pragma once
 
@@ -39,6 +39,9 @@ void damping_note_error(struct holds *holds, port_id port);
 bool damping_is_noisy(const struct holds *holds, node_id node);
 /* Ends the holds that have run out. Returns when the next does. */
 uint64_t damping_step(struct holds *holds);
+
+/* Takes the PM's latest word from the ledger. */
+void sick_follow(struct holds *holds);
 
 /* These append an object for each. */
 void drains_describe(const struct holds *holds, json_t *held);

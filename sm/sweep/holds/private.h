@@ -16,10 +16,13 @@ struct holds {
 	struct model *model;
 	struct fabric *fabric;
 	GArray *drains;
+	GArray *sick; /* struct site */
 	GHashTable *offenders;
 	uint64_t *noisy_until; /* by node */
 	uint64_t next_step;
 };
 
 void drains_recognise_replacements(struct holds *holds);
+void sick_mark(const struct holds *holds, bool *avoid);
+void sick_describe(const struct holds *holds, json_t *held);
 void damping_mark(const struct holds *holds, bool *avoid);

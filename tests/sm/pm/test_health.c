@@ -3,6 +3,7 @@
 #include "ib/names.h"
 #include "ib/pma_opa.h"
 #include "sm/core/json.h"
+#include "sm/core/modules.h"
 #include "sm/pm/problems.h"
 #include "tests/support/pm_rig.h"
 #include "tests/support/suite.h"
@@ -208,6 +209,49 @@ START_TEST(a_reset_starts_afresh_but_keeps_totals)
 }
 END_TEST
 
+/* NULL leaves that end unread. */
+static void read_plugs(const char *near, const char *far)
+{
+	const char *serials[] = { near, far };
+	struct modules *modules = NULL;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(serials); i++) {
+		struct site site = site_of(rig->fabric, i ? peer : port);
+		struct module_reading reading = { .guid = site.guid, .port = site.port };
+
+		if (serials[i] &&
+		    g_strlcpy(reading.module.serial, serials[i], sizeof(reading.module.serial)))
+			modules_put(&modules, &reading);
+	}
+	slot_publish(&rig->subnet.modules, modules);
+}
+
+START_TEST(a_new_serial_number_starts_the_cable_afresh)
+{
+	start("fattree2:4");
+	read_plugs("NEAR1", "FAR1");
+	add_errors(0);
+	ck_assert(add_errors(500));
+	ck_assert_uint_eq(count_in_problems("serial number is NEAR1"), 1);
+
+	/* One that is not read yet is not new. */
+	read_plugs(NULL, "FAR1");
+	ck_assert(add_errors(0));
+	ck_assert_uint_eq(ack("leaf1[3]", "silence", "", NULL), 1);
+
+	/* The far plug is swapped while nobody is master. */
+	subnet_set_role(&rig->subnet, SM_STANDBY);
+	pm_rig_run(rig, SECONDS(1));
+	read_plugs("NEAR1", "FAR2");
+	subnet_set_role(&rig->subnet, SM_MASTER);
+	rig->subnet.write_lease = NEVER;
+	pm_rig_publish(rig);
+	ck_assert(!add_errors(0) && !rig->readings->ports[port].acknowledged);
+	ck_assert(!add_errors(99) && add_errors(1) && add_errors(0));
+	pm_rig_free(rig);
+}
+END_TEST
+
 START_TEST(a_wrong_ack_says_why)
 {
 	static const char *const cases[][4] = {
@@ -318,5 +362,6 @@ SUITE("health", a_finding_names_both_ends_and_ages_out, each_kind_of_error_opens
       a_threshold_of_zero_finds_nothing, a_link_below_what_both_ends_support,
       omnipath_is_judged_by_link_quality_and_not_by_retries, congestion_must_last,
       an_ack_silences_from_either_end_and_outlives_the_term, a_reset_starts_afresh_but_keeps_totals,
-      a_wrong_ack_says_why, an_ack_closes_the_problems_of_others_with_polling_off,
-      a_flood_of_findings_is_counted, top_lists_each_cable_once_from_its_worse_end)
+      a_new_serial_number_starts_the_cable_afresh, a_wrong_ack_says_why,
+      an_ack_closes_the_problems_of_others_with_polling_off, a_flood_of_findings_is_counted,
+      top_lists_each_cable_once_from_its_worse_end)

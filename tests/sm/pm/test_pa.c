@@ -1,5 +1,7 @@
 /* Requests are built, and replies read, with the structures that Omni-Path's own library uses. */
 #include "sm/pm/pa/query.h"
+#include "sm/pm/pa/recall.h"
+#include "tests/support/annals.h"
 #include "tests/support/pm_rig.h"
 #include "tests/support/suite.h"
 
@@ -273,6 +275,141 @@ START_TEST(a_virtual_fabric_is_a_partition)
 }
 END_TEST
 
+static const STL_PA_VF_PORT_COUNTERS_DATA *vf_counters(const char *name, uint32_t flags)
+{
+	STL_PA_VF_PORT_COUNTERS_DATA request = { htobe32(lid), 3, .flags = htobe32(flags) };
+
+	g_strlcpy(request.vfName, name, sizeof(request.vfName));
+	ck_assert(!ASK(GET, GET_VF_PORT_CTRS, request));
+	return RECORD(STL_PA_VF_PORT_COUNTERS_DATA, 0);
+}
+
+static void send_on_vl1(port_id from, enum counter counter, uint64_t count)
+{
+	rig->counters[from][counter] += count;
+	rig->vl1_counters[from][counter] += count;
+}
+
+START_TEST(a_virtual_fabric_counts_its_own_vls)
+{
+	const STL_PA_VF_FOCUS_PORTS_RSP *first = (void *)reply.bytes;
+	STL_PA_VF_FOCUS_PORTS_REQ focus = { .vfName = "two",
+					    .select = htobe32(STL_PA_SELECT_VF_UTIL_HIGH),
+					    .range = htobe32(1) };
+	STL_PA_CLEAR_VF_PORT_COUNTERS_DATA clear = { 0, 3, .vfName = "two",
+						     .vfCounterSelectMask.AsReg32 = UINT32_MAX };
+
+	start();
+	pm_rig_set_policy(
+		rig, "partitions: {default: {full: all}, two: {pkey: 0x10, full: all}}\n"
+		     "qos: {classes: {bulk: {sl: 1}}, rules: [{class: bulk, partitions: two}]}");
+	add_image();
+	send_on_vl1(port, COUNTER_XMIT_PACKETS, 7);
+	send_on_vl1(port, COUNTER_XMIT_DATA, 1562500000);
+	rig->counters[pm_rig_port(rig, "leaf2[3]")][COUNTER_XMIT_DATA] += UINT64_C(7812500000);
+	add_image();
+	ck_assert_uint_eq(be64toh(vf_counters("two", 0)->portVFXmitPkts), 7);
+	ck_assert_uint_eq(be32toh(vf_counters("two", 0)->flags), 0);
+	ck_assert_uint_eq(be64toh(vf_counters("Default", 0)->portVFXmitPkts), 30000);
+	ck_assert_uint_eq(be64toh(vf_counters("Default", STL_PA_PC_FLAG_DELTA)->portVFXmitPkts), 0);
+	ck_assert_uint_eq(be64toh(vf_counters("HIDDEN_VL15_VF", 0)->portVFXmitPkts), 0);
+
+	ck_assert(!ASK(GETTABLE, GET_VF_FOCUS_PORTS, focus));
+	ck_assert(be32toh(first->nodeLid) == lid && be64toh(first->value) == 100);
+	focus.select = htobe32(STL_PA_SELECT_UTIL_HIGH);
+	ck_assert(!ASK(GETTABLE, GET_VF_FOCUS_PORTS, focus) && be64toh(first->value) == 500);
+	ck_assert_uint_eq(ask_focus("All", STL_PA_SELECT_VF_UTIL_HIGH, 1),
+			  STL_MAD_STATUS_STL_PA_INVALID_PARAMETER);
+
+	clear.nodeLid = htobe32(lid);
+	ck_assert(!ASK(SET, CLR_VF_PORT_CTRS, clear));
+	ck_assert_uint_eq(be64toh(vf_counters("two", STL_PA_PC_FLAG_USER_COUNTERS)->portVFXmitPkts),
+			  0);
+	ck_assert_uint_eq(
+		be64toh(vf_counters("Default", STL_PA_PC_FLAG_USER_COUNTERS)->portVFXmitPkts),
+		30000);
+
+	/* A device that refuses to count by VL is still polled, and its whole port stands in. */
+	rig->agents[rig->fabric->ports[port].node].lacks_vls = true;
+	rig->counters[port][COUNTER_RCV_ERRORS]++;
+	add_image();
+	ck_assert_uint_eq(receive_errors(0), 8);
+	ck_assert_uint_eq(be64toh(vf_counters("two", 0)->portVFXmitPkts), 30007);
+	ck_assert_uint_eq(be32toh(vf_counters("two", 0)->flags), STL_PA_PC_FLAG_SHARED_VL);
+	finish();
+}
+END_TEST
+
+/* As the PA's task does, but at once. */
+static uint16_t ask_the_past(struct annals *annals, STL_PA_IMAGE_ID_DATA id, uint32_t flags)
+{
+	STL_PORT_COUNTERS_DATA request = { htobe32(lid), 3, .flags = htobe32(flags),
+					   .imageId = id };
+	uint16_t status = ASK(GET, GET_PORT_CTRS, request);
+	struct wish wish = state.images.wish;
+	struct archive archive;
+
+	if (!wish.time)
+		return status;
+	archive_open(&archive, &annals->sql, annals->fabric);
+	images_recall(&state.images, wish, recall_image(&archive, wish, annals->latest),
+		      rig->puppet->now);
+	archive_close(&archive);
+	status = ASK(GET, GET_PORT_CTRS, request);
+	ck_assert(!state.images.wish.time);
+	return status;
+}
+
+static STL_PA_IMAGE_ID_DATA at_time(unsigned seconds)
+{
+	return (STL_PA_IMAGE_ID_DATA){ UINT64_MAX, .imageTime.absoluteTime =
+							   htobe32(ANNALS_MIDNIGHT + seconds) };
+}
+
+START_TEST(a_day_of_images_comes_from_history)
+{
+	struct annals *annals = annals_new("fattree2:4", DIALECT_OMNIPATH, NULL);
+	const STL_PORT_COUNTERS_DATA *data = (void *)reply.bytes;
+	STL_PA_IMAGE_ID_DATA id;
+
+	start();
+	pa_state_clear(&state);
+	annals_chart(annals);
+	/* Piece n has n errors, and lasts 20 minutes. */
+	for (unsigned n = 1; n <= 72; n++) {
+		annals->next->ports[port].totals[COUNTER_RCV_ERRORS] += n;
+		annals->next->ports[port].totals[COUNTER_XMIT_DATA] += 1000;
+		readings_lane(annals->next, port, LANE_OF_VL0)[2] += 5;
+		annals_pass(annals, 1200);
+		images_add(&state.images, annals->latest);
+	}
+	ck_assert(!ask_the_past(annals, at_time(2500), 0));
+	ck_assert(be64toh(data->portRcvErrors) == 1 + 2 + 3 && be64toh(data->portXmitData) == 3000);
+	ck_assert_uint_eq(data->lq.s.linkQualityIndicator, STL_LINKQUALITY_EXCELLENT);
+	id = data->imageId;
+	ck_assert(!ASK(GET, GET_VF_PORT_CTRS,
+		       (STL_PA_VF_PORT_COUNTERS_DATA){ htobe32(lid), 3, .vfName = "Default",
+						       .imageId = id }));
+	ck_assert_uint_eq(be64toh(RECORD(STL_PA_VF_PORT_COUNTERS_DATA, 0)->portVFXmitPkts), 15);
+
+	ck_assert(!ASK(SET, FREEZE_IMAGE, id));
+	id = reply.id;
+	id.imageOffset = (int32_t)htobe32(-1);
+	ck_assert(!ask_the_past(annals, id, STL_PA_PC_FLAG_DELTA) &&
+		  be64toh(data->portRcvErrors) == 2);
+	for (int back = IMAGES_MAX - 2; back < IMAGES_MAX + 2; back++) {
+		id = (STL_PA_IMAGE_ID_DATA){ .imageOffset = (int32_t)htobe32(-back) };
+		ck_assert(!ask_the_past(annals, id, STL_PA_PC_FLAG_DELTA));
+		ck_assert_uint_eq(be64toh(data->portRcvErrors), 72 - back);
+	}
+	id.imageOffset = (int32_t)htobe32(-72);
+	ck_assert_uint_eq(ask_the_past(annals, id, 0), STL_MAD_STATUS_STL_PA_NO_IMAGE);
+	ck_assert_uint_eq(ask_the_past(annals, at_time(0), 0), STL_MAD_STATUS_STL_PA_NO_IMAGE);
+	annals_free(annals);
+	finish();
+}
+END_TEST
+
 START_TEST(a_frozen_image_stays_for_its_lease)
 {
 	STL_PA_IMAGE_ID_DATA first = { .imageOffset = (int32_t)htobe32(-1) }, frozen;
@@ -363,5 +500,6 @@ END_TEST
 SUITE("pa", only_a_master_answers_and_only_a_full_member, groups_sum_up_their_ports,
       ports_nodes_and_links_are_listed, focus_puts_the_worst_link_first,
       a_clear_moves_only_the_users_counters, every_counter_is_in_its_place,
-      a_virtual_fabric_is_a_partition, a_frozen_image_stays_for_its_lease,
+      a_virtual_fabric_is_a_partition, a_virtual_fabric_counts_its_own_vls,
+      a_day_of_images_comes_from_history, a_frozen_image_stays_for_its_lease,
       the_image_and_the_configuration_are_described)
