@@ -181,6 +181,6 @@ struct waves {
  *
  * Either side may have port groups. Write a switch's groups first, and then its entries: their
  * static ports and group numbers in any order. A group in use is never empty, but until the last
- * wave it may lack an entry's static port.
+ * wave it may lack an entry's static port. If `have` holds a loop, groups are narrowed first.
  */
 struct waves *plan_waves(const struct plan *plan, const struct routes *have);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "ib/verify/verify.h"
-#include "sm/route/basis.h"
+#include "sm/route/adaptive/adaptive.h"
 
 /* Check's own assertions write to a pipe even when they hold, which is too slow for inner loops. */
 #define require(condition, ...)                                                                    \
@@ -67,6 +67,35 @@ struct plan *plan_without(const struct plan *old, port_id port)
 	return plan;
 }
 
+static struct plan *adapt_evenly(const struct plan *plan, unsigned groups, bool balance,
+				 const struct group_limits *given, const struct routes *have)
+{
+	const struct fabric *fabric = plan->fabric;
+	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count + 1);
+	g_autofree bool *reorders = memset(g_malloc(fabric->port_count + 1), 1, fabric->port_count);
+	struct group_limits limits = { room, reorders };
+	struct plan *adapted;
+	struct error err;
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		room[node] = (struct group_room){ groups, LID_UNICAST_MAX };
+	require(balance ? !plan_adapt(plan, &limits, have, &adapted, &err) :
+			  !adaptive_plan_make(plan, given ?: &limits, false, have, &adapted, &err),
+		"%s", err.text);
+	return adapted;
+}
+
+struct plan *plan_adapted(const struct plan *plan, unsigned groups, const struct routes *have)
+{
+	return adapt_evenly(plan, groups, true, NULL, have);
+}
+
+struct plan *plan_with_every_choice(const struct plan *plan, const struct group_limits *limits,
+				    const struct routes *have)
+{
+	return adapt_evenly(plan, GROUPS_MAX, false, limits, have);
+}
+
 port_id port_towards(const struct fabric *fabric, const char *name, const char *peer)
 {
 	node_id node = sample_node(fabric, name), other = sample_node(fabric, peer);
@@ -93,6 +122,41 @@ bool entry_works(const struct fabric *fabric, const struct routes *routes, node_
 	return routes_port(routes, node, lid) != NO_ROUTE &&
 	       routes_trace(routes, fabric, port_id_of(fabric, node, 0), lid, &trace) &&
 	       (trace.count || !routes_port(routes, node, lid));
+}
+
+enum { UNSEEN, FAILS, WORKS };
+
+/* A switch fails until it is proved, so a way that comes back to it fails too. */
+static bool all_work(const struct fabric *fabric, const struct routes *routes, node_id node,
+		     lid_t lid, uint8_t *state)
+{
+	struct port_set exits = routes_exits(routes, node, lid);
+
+	if (state[node] != UNSEEN)
+		return state[node] == WORKS;
+	state[node] = FAILS;
+	if (routes_port(routes, node, lid) == NO_ROUTE)
+		return false;
+	for_each_port_in(&exits, number) {
+		port_id far = number > fabric->nodes[node].port_count ? NO_PORT :
+			      number ? port_of(fabric, node, number)->peer :
+				       port_id_of(fabric, node, 0);
+
+		if (far == NO_PORT ||
+		    !(number && node_is_switch(node_of(fabric, far)) ?
+			      all_work(fabric, routes, fabric->ports[far].node, lid, state) :
+			      port_holds_lid(&fabric->ports[far], lid)))
+			return false;
+	}
+	state[node] = WORKS;
+	return true;
+}
+
+bool choices_work(const struct fabric *fabric, const struct routes *routes, node_id node, lid_t lid)
+{
+	g_autofree uint8_t *state = g_malloc0(fabric->node_count);
+
+	return all_work(fabric, routes, node, lid, state);
 }
 
 struct table_changes table_changes(const struct fabric *fabric, const struct routes *old,
@@ -179,18 +243,9 @@ enum { LANES = 2 };
 struct waits {
 	const struct fabric *fabric;
 	const struct lanes *lanes;
-	uint8_t (*after)[(PORT_NUMBER_MAX + 8) / 8];
+	struct port_set *after;
 	uint8_t *state;
 };
-
-/* NO_PORT unless the packets go on to another switch. */
-static port_id trunk_after(const struct fabric *fabric, const struct routes *routes, port_id in,
-			   lid_t lid)
-{
-	port_id exit = routes_exit(routes, fabric, fabric->ports[in].node, lid);
-
-	return exit != NO_PORT && port_joins_switches(fabric, exit) ? exit : NO_PORT;
-}
 
 /*
  * Packets that came in by `in` while the switches were going to `states[at]`, and that leave by
@@ -200,26 +255,33 @@ static void add_waits(struct waits *waits, const struct routes *const *states, u
 		      unsigned count, port_id in, lid_t lid)
 {
 	const struct fabric *fabric = waits->fabric;
-	port_id exit = trunk_after(fabric, states[at], in, lid);
+	node_id node = fabric->ports[in].node;
+	struct port_set exits = routes_exits(states[at], node, lid);
+	unsigned from = at ? at - 1 : 0;
 
-	if (exit == NO_PORT)
-		return;
-	unsigned lane = lanes_of_turn(waits->lanes, fabric, in, exit);
-	port_id far = fabric->ports[exit].peer;
+	for_each_port_in(&exits, number) {
+		port_id exit = port_id_of(fabric, node, number);
 
-	for (unsigned next = at ? at - 1 : 0; next < count; next++) {
-		uint8_t second = routes_port(states[next], fabric->ports[far].node, lid);
+		if (number > fabric->nodes[node].port_count || !port_joins_switches(fabric, exit))
+			continue;
+		unsigned lane = lanes_of_turn(waits->lanes, fabric, in, exit);
+		port_id far = fabric->ports[exit].peer;
 
-		waits->after[exit * LANES + lane][second / 8] |= 1 << second % 8;
-		if (waits->lanes && !fabric->ports[in].number)
-			add_waits(waits, states + (at ? at - 1 : 0), next - (at ? at - 1 : 0),
-				  count - (at ? at - 1 : 0), far, lid);
+		for (unsigned next = from; next < count; next++) {
+			struct port_set seconds =
+				routes_exits(states[next], fabric->ports[far].node, lid);
+
+			port_set_join(&waits->after[exit * LANES + lane], &seconds);
+			if (waits->lanes && !fabric->ports[in].number)
+				add_waits(waits, states + from, next - from, count - from, far,
+					  lid);
+		}
 	}
 }
 
 static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
 {
-	enum { UNSEEN, OPEN, DONE };
+	enum { OPEN = UNSEEN + 1, DONE };
 	const struct node *next = node_of(waits->fabric, waits->fabric->ports[exit].peer);
 	uint8_t *state = &waits->state[exit * LANES + lane];
 
@@ -227,7 +289,7 @@ static bool finds_cycle(struct waits *waits, port_id exit, unsigned lane)
 		return *state == OPEN;
 	*state = OPEN;
 	for (unsigned number = 1; number <= next->port_count; number++)
-		if (waits->after[exit * LANES + lane][number / 8] >> number % 8 & 1 &&
+		if (port_set_has(&waits->after[exit * LANES + lane], number) &&
 		    port_joins_switches(waits->fabric, next->first_port + number) &&
 		    finds_cycle(waits, next->first_port + number,
 				lanes_split(waits->lanes, next->first_port + number)))
@@ -261,9 +323,26 @@ static bool union_has_loop(const struct fabric *fabric, const struct routes *con
 	return loop;
 }
 
-/* It has the multicast branches that both sides have. */
-static struct routes *random_mix(const struct fabric *fabric, const struct routes *old,
-				 const struct routes *now, GRand *random)
+/* A switch has all its new groups before any new entry. Returns whether this one is that far. */
+static bool mix_groups(struct routes *mix, const struct routes *old, node_id node, GRand *random)
+{
+	unsigned top = MAX(routes_group_top(old, node), routes_group_top(mix, node));
+	bool has_groups = !top || g_rand_int_range(random, 0, 3);
+
+	for (unsigned group = 1; !has_groups && group <= top; group++) {
+		struct port_set ports = routes_group(old, node, group);
+
+		if (g_rand_boolean(random))
+			routes_set_group(mix, node, group, &ports);
+	}
+	for (lid_t lid = 1; top && lid <= mix->top; lid++)
+		if (!has_groups || g_rand_boolean(random))
+			routes_set_group_of(mix, node, lid, routes_group_of(old, node, lid));
+	return has_groups;
+}
+
+struct routes *routes_mix(const struct fabric *fabric, const struct routes *old,
+			  const struct routes *now, GRand *random)
 {
 	struct routes *mix = routes_copy(now, now->node_count, now->top);
 
@@ -272,9 +351,12 @@ static struct routes *random_mix(const struct fabric *fabric, const struct route
 	for (node_id node = 0; node < fabric->node_count; node++) {
 		if (node >= old->node_count || old->tree_uplink[node] != now->tree_uplink[node])
 			mix->tree_uplink[node] = NO_ROUTE;
+		bool writes_entries =
+			is_live_switch(fabric, node) && mix_groups(mix, old, node, random);
+
 		for (lid_t block = 0; is_live_switch(fabric, node) && block <= now->top;
 		     block += LFT_BLOCK) {
-			if (g_rand_boolean(random))
+			if (writes_entries && g_rand_boolean(random))
 				continue;
 			for (lid_t lid = block; lid < block + LFT_BLOCK && lid <= now->top; lid++)
 				routes_edit(mix, node)[lid] = routes_port(old, node, lid);
@@ -283,14 +365,46 @@ static struct routes *random_mix(const struct fabric *fabric, const struct route
 	return mix;
 }
 
+/* A mix offers no port that neither side does, and what was sure to work in `kept` still is. */
+static void assert_mixed_groups(const struct fabric *fabric, const struct routes *old,
+				const struct routes *now, const struct routes *mix,
+				const struct routes *kept, const char *label)
+{
+	for (lid_t lid = 1; lid <= now->top; lid++) {
+		g_autofree uint8_t *before = g_malloc0(fabric->node_count);
+		g_autofree uint8_t *between = g_malloc0(fabric->node_count);
+
+		for (node_id node = 0; node < fabric->node_count; node++) {
+			if (!is_live_switch(fabric, node))
+				continue;
+			unsigned group = routes_group_of(mix, node, lid);
+			struct port_set ports = routes_group(mix, node, group);
+			struct port_set either = routes_exits(old, node, lid);
+			struct port_set new = routes_exits(now, node, lid);
+
+			port_set_join(&either, &new);
+			require(!group || (!port_set_is_empty(&ports) &&
+					   port_set_covers(&either, &ports)),
+				"%s: node %u has a wrong group for LID %u", label, node, lid);
+			require(!kept || !all_work(fabric, kept, node, lid, before) ||
+					all_work(fabric, mix, node, lid, between),
+				"%s: node %u may lose LID %u by a choice", label, node, lid);
+		}
+	}
+}
+
+/* `kept` is NULL if paths may be lost. */
 static void assert_mixes(const struct fabric *fabric, const struct routes *old,
-			 const struct routes *now, bool lossless, GRand *random, const char *label)
+			 const struct routes *now, const struct routes *kept, GRand *random,
+			 const char *label)
 {
 	for (unsigned i = 0; i < MIXES; i++) {
-		struct routes *mix = random_mix(fabric, old, now, random);
+		struct routes *mix = routes_mix(fabric, old, now, random);
 
 		assert_sound(fabric, mix, VERIFY_LOOPS, label);
-		for (node_id node = 0; lossless && node < fabric->node_count; node++)
+		if (mix->groups)
+			assert_mixed_groups(fabric, old, now, mix, kept, label);
+		for (node_id node = 0; kept && node < fabric->node_count; node++)
 			for (lid_t lid = 1; is_live_switch(fabric, node) && lid <= now->top; lid++)
 				require(!entry_works(fabric, old, node, lid) ||
 						entry_works(fabric, mix, node, lid),
@@ -313,7 +427,7 @@ void assert_waves(const struct plan *plan, const struct routes *have, const stru
 		  GRand *random, const char *label)
 {
 	g_autofree const struct routes **states = g_new(const struct routes *, waves->count + 1);
-	unsigned flushed = 0;
+	unsigned flushed = 0, flushes = 0;
 
 	require(waves->wave[waves->count - 1].routes == plan->routes, "%s: it ends elsewhere",
 		label);
@@ -326,6 +440,13 @@ void assert_waves(const struct plan *plan, const struct routes *have, const stru
 		states[i + 1] = waves->wave[i].routes;
 		if (waves->wave[i].flush_first)
 			flushed = i;
+		flushes += waves->wave[i].flush_first;
+		/* A loop that was found lasts until the groups are narrow, and then the blanking.
+		 */
+		if (have->groups && flushes < 2 &&
+		    (union_has_loop(plan->fabric, states + flushed, 1) ||
+		     !verify_routes(plan->fabric, states[flushed], VERIFY_LOOPS, NULL)))
+			continue;
 		/* Blanking makes nothing worse, whatever was wrong before. */
 		if (!i && waves->count > 1 && waves->wave[1].flush_first &&
 		    only_blanks(have, states[1]) &&
@@ -333,8 +454,8 @@ void assert_waves(const struct plan *plan, const struct routes *have, const stru
 			continue;
 		require(!union_has_loop(plan->fabric, states + flushed, i + 2 - flushed),
 			"%s: old and new entries make a loop", place);
-		assert_mixes(plan->fabric, states[i], states[i + 1], !waves->blanked, random,
-			     place);
+		assert_mixes(plan->fabric, states[i], states[i + 1], waves->blanked ? NULL : have,
+			     random, place);
 	}
 }
 

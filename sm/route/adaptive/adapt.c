@@ -74,7 +74,7 @@ static void add_helpful_groups(const struct choice_order *order, struct choices 
 	}
 }
 
-static void add_groups(const struct plan *plan, const struct group_limits *limits,
+static void add_groups(const struct plan *plan, const struct group_limits *limits, bool balance,
 		       const struct routes *have, struct ranks *ranks, struct routes *routes)
 {
 	const struct plan_basis *basis = plan->basis;
@@ -87,7 +87,8 @@ static void add_groups(const struct plan *plan, const struct group_limits *limit
 				      classes,
 				      limits->room,
 				      basis->threads,
-				      !levels || !balance_is_needless(basis->graph, levels) };
+				      balance && (!levels ||
+						  !balance_is_needless(basis->graph, levels)) };
 	struct choices *choices = find_choices(&order, plan, ranks);
 
 	if (classes_part(classes, choices->tangled)) {
@@ -102,8 +103,8 @@ static void add_groups(const struct plan *plan, const struct group_limits *limit
 	classes_free(classes);
 }
 
-int plan_adapt(const struct plan *plan, const struct group_limits *limits,
-	       const struct routes *have, struct plan **adapted, struct error *err)
+int adaptive_plan_make(const struct plan *plan, const struct group_limits *limits, bool balance,
+		       const struct routes *have, struct plan **adapted, struct error *err)
 {
 	const struct plan *plain = plan_as_adaptive(plan) ? plan_as_adaptive(plan)->plain : plan;
 	struct adaptive_plan *adaptive = g_new(struct adaptive_plan, 1);
@@ -120,7 +121,7 @@ int plan_adapt(const struct plan *plan, const struct group_limits *limits,
 	adaptive->ranks = ranks_share(plain->basis->graph, ranks);
 	if (ranks->ahead)
 		ranks_set_ahead(adaptive->ranks, ranks->ahead);
-	add_groups(plain, limits, have, adaptive->ranks, routes);
+	add_groups(plain, limits, balance, have, adaptive->ranks, routes);
 
 	int status = routes->groups ? basis_verify(plain->basis, routes, err) : 0;
 
@@ -128,4 +129,10 @@ int plan_adapt(const struct plan *plan, const struct group_limits *limits,
 		*adapted = shared_hold(routes->groups ? &adaptive->plan : plain);
 	shared_release(adaptive);
 	return status;
+}
+
+int plan_adapt(const struct plan *plan, const struct group_limits *limits,
+	       const struct routes *have, struct plan **adapted, struct error *err)
+{
+	return adaptive_plan_make(plan, limits, true, have, adapted, err);
 }

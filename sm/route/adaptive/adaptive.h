@@ -25,3 +25,7 @@ static inline const struct adaptive_plan *plan_as_adaptive(const struct plan *pl
 {
 	return plan->routes->groups ? (const struct adaptive_plan *)plan : NULL;
 }
+
+/* As plan_adapt(). Without `balance`, groups hold every port that is allowed. */
+int adaptive_plan_make(const struct plan *plan, const struct group_limits *limits, bool balance,
+		       const struct routes *have, struct plan **adapted, struct error *err);

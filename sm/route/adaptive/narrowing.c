@@ -46,12 +46,32 @@ static struct group_table *table_like(const struct narrowing *narrowing,
 	return copy;
 }
 
-static void read_switch(struct narrowing *narrowing, const struct routes *have, uint32_t u)
+static struct port_set live_ports(const struct graph *graph, uint32_t u)
 {
+	struct port_set live = { 0 };
+
+	for (port_id c = graph->vertex[u].first; c < graph->vertex[u].end; c++)
+		if (graph->to[c] < graph->count)
+			port_set_add(&live, graph->number[c]);
+	return live;
+}
+
+/* Not so for a LID that nobody holds, and that has no static port here. */
+static bool is_in_use(const struct narrowing *narrowing, uint32_t u, unsigned class)
+{
+	lid_t lid = class_first_lid(narrowing->classes, class);
+
+	return graph_target(narrowing->graph, lid) ||
+	       routes_port(narrowing->have, narrowing->graph->vertex[u].node, lid) != NO_ROUTE;
+}
+
+static void read_switch(struct narrowing *narrowing, uint32_t u)
+{
+	const struct routes *have = narrowing->have;
 	const struct graph *graph = narrowing->graph;
 	const struct vertex *vertex = &graph->vertex[u];
 	const struct group_table *found = routes_group_table(have, vertex->node);
-	struct port_set live = { 0 }, removed = { 0 };
+	struct port_set live = live_ports(graph, u), removed = { 0 };
 
 	if (!found)
 		return;
@@ -73,9 +93,6 @@ static void read_switch(struct narrowing *narrowing, const struct routes *have, 
 		for (unsigned w = 0; w < PORT_SET_WORDS; w++)
 			removed.word[w] |= old.word[w] & ~kept.word[w];
 	}
-	for (port_id c = vertex->first; c < vertex->end; c++)
-		if (graph->to[c] < graph->count)
-			port_set_add(&live, graph->number[c]);
 	narrowing->is_wounded[u] = !port_set_covers(&live, &removed);
 	port_set_intersect(&removed, &live);
 	narrowing->removes |= !port_set_is_empty(&removed);
@@ -90,6 +107,7 @@ struct narrowing *narrowing_new(const struct graph *graph, const struct classes 
 	*narrowing = (struct narrowing){
 		graph,
 		classes,
+		have,
 		goal,
 		classes_new_groups(classes, goal->node_count),
 		words,
@@ -97,7 +115,7 @@ struct narrowing *narrowing_new(const struct graph *graph, const struct classes 
 		.is_wounded = g_new0(bool, graph->count + 1),
 	};
 	for (uint32_t u = 0; u < graph->count; u++)
-		read_switch(narrowing, have, u);
+		read_switch(narrowing, u);
 	return narrowing;
 }
 
@@ -134,8 +152,9 @@ void narrowing_drop_all(struct narrowing *narrowing)
 		       sizeof(uint64_t));
 }
 
-void narrowing_fill(struct narrowing *narrowing, const struct routes *have)
+void narrowing_fill(struct narrowing *narrowing)
 {
+	const struct routes *have = narrowing->have;
 	g_autofree const uint8_t **rows = graph_rows(narrowing->graph, have);
 
 	for (uint32_t u = 0; u < narrowing->graph->count; u++) {
@@ -194,39 +213,45 @@ static void edit_groups(const struct narrowing *narrowing, uint32_t u, struct gr
 			group_table_put(table, group, &seats[group].ports);
 }
 
-/* Returns whether some entry has less than the goal gives it. */
-static bool edit_entries(const struct narrowing *narrowing, uint32_t u, struct group_table *table,
-			 const uint16_t *wanted)
+static void edit_entries(const struct narrowing *narrowing, uint32_t u, struct group_table *table,
+			 const uint16_t *wanted, struct narrowed *result)
 {
 	node_id node = narrowing->graph->vertex[u].node;
-	bool is_short = false;
+	const struct group_table *old = narrowing->old->table[node];
+	const struct group_table *goal = routes_group_table(narrowing->goal, node);
+	struct port_set live = live_ports(narrowing->graph, u);
 
 	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
-		if (!wanted[class])
-			continue;
 		struct port_set ports = group_table_ports(table, wanted[class]);
 		struct port_set kept = kept_ports(narrowing, u, class);
-		struct port_set all = routes_group(narrowing->goal, node, wanted[class]);
+		struct port_set before =
+			group_table_ports(old, old ? old->entries[class] : NO_GROUP);
+		struct port_set after = group_table_ports(goal, wanted[class]);
 
 		if (!port_set_is_empty(&ports) && port_set_covers(&kept, &ports))
 			table->entries[class] = wanted[class];
-		is_short |= !table->entries[class] || !port_set_equals(&ports, &all);
+		else
+			ports = (struct port_set){ 0 };
+		port_set_intersect(&before, &live);
+		result->removes |=
+			!port_set_covers(&ports, &before) && is_in_use(narrowing, u, class);
+		result->is_short |= !port_set_equals(&ports, &after);
 	}
-	return is_short;
 }
 
-static bool are_equal(const struct group_table *a, const struct group_table *b)
-{
-	return a && a->top == b->top && a->words == b->words &&
-	       !memcmp(a->ports, b->ports, (a->top + 1UL) * a->words * sizeof(*a->ports)) &&
-	       !memcmp(a->entries, b->entries, a->entry_count * sizeof(*a->entries));
-}
-
-/* Takes over `table`. */
+/* Takes over `table`. The one before may be NULL, and has no more groups. */
 static struct group_table *unless_as(struct group_table *before, struct group_table *table)
 {
-	if (!are_equal(before, table))
-		return table;
+	for (unsigned group = 1; group <= table->top; group++) {
+		struct port_set old = group_table_ports(before, group),
+				new = group_table_ports(table, group);
+
+		if (!port_set_equals(&old, &new))
+			return table;
+	}
+	for (unsigned class = 1; class < table->entry_count; class ++)
+		if (table->entries[class] != (before ? before->entries[class] : NO_GROUP))
+			return table;
 	shared_release(table);
 	return shared_hold(before);
 }
@@ -256,7 +281,7 @@ struct narrowed narrowing_result(const struct narrowing *narrowing)
 		edit_groups(narrowing, u, edited, wanted, seats);
 		struct group_table *narrow = table_like(narrowing, edited, NULL);
 
-		result.is_short |= edit_entries(narrowing, u, narrow, wanted);
+		edit_entries(narrowing, u, narrow, wanted, &result);
 		result.edited->table[node] = edited = unless_as(old, edited);
 		result.narrow->table[node] = unless_as(edited, narrow);
 	}

@@ -11,12 +11,12 @@
 struct narrowing {
 	const struct graph *graph;
 	const struct classes *classes;
-	const struct routes *goal;
+	const struct routes *have, *goal;
 	struct port_groups *old; /* by those classes */
 	unsigned words;
 	uint64_t *kept; /* by switch and class */
 	bool *is_wounded; /* by switch: a group holds a port that has lost its cable */
-	bool removes; /* a choice that packets may be taking */
+	bool removes; /* the goal lacks a choice that packets may be taking */
 };
 
 struct narrowing *narrowing_new(const struct graph *graph, const struct classes *classes,
@@ -28,12 +28,13 @@ void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class);
 void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class);
 void narrowing_drop_all(struct narrowing *narrowing);
 /* Entries that are blank in `have` take the goal's groups at once. */
-void narrowing_fill(struct narrowing *narrowing, const struct routes *have);
+void narrowing_fill(struct narrowing *narrowing);
 
 /* Each of these shares the tables that are as in the one before. Release both. */
 struct narrowed {
 	struct port_groups *edited; /* the groups are narrow, but the entries are the old ones */
 	struct port_groups *narrow; /* each entry names the goal's group, or none */
+	bool removes; /* a choice that packets may be taking */
 	bool is_short; /* of some of the goal's choices */
 };
 

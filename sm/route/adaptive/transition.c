@@ -122,7 +122,7 @@ static bool make_free_moves(struct transition *transition)
 		take_tables(transition->moved, transition->plan->routes,
 			    transition->graph->vertex[u].node);
 	if (transition->fills)
-		narrowing_fill(transition->narrowing, transition->start);
+		narrowing_fill(transition->narrowing);
 	return true;
 }
 
@@ -229,7 +229,7 @@ static void drop_if_blank(struct transition *transition, uint32_t u, lid_t lid, 
 		narrowing_drop(transition->narrowing, u, transition->classes->of[lid]);
 }
 
-/* If the groups would cost a working path, they all go for the while. */
+/* If the groups would cost a working path, they all go for the while, and nothing moves early. */
 static struct waves *schedule_rest(struct transition *transition)
 {
 	g_autofree const uint8_t **rows = graph_rows(transition->graph, transition->moved);
@@ -246,11 +246,13 @@ static struct waves *schedule_rest(struct transition *transition)
 	struct waves *waves =
 		waves_around(&transition->basis, transition->moved, &standing.obstacle);
 	struct waves *unhindered =
-		waves->blanked ? waves_to(transition->plan->basis, transition->moved) : NULL;
+		waves->blanked ? waves_to(transition->plan->basis, transition->start) : NULL;
 
 	if (unhindered &&
 	    (!unhindered->blanked || unhindered->host_paths_cut < waves->host_paths_cut)) {
 		narrowing_drop_all(transition->narrowing);
+		g_ptr_array_set_size(transition->early, 0);
+		begin_moves(transition, transition->start);
 		shared_release(waves);
 		waves = g_steal_pointer(&unhindered);
 	}
@@ -313,15 +315,17 @@ static void add_state(struct transition *transition, const struct routes *tables
 static void add_waves(struct transition *transition, const struct waves *rest, bool same_tree)
 {
 	struct narrowed kept = narrowing_result(transition->narrowing);
-	bool unsettled = transition->narrowing->removes || transition->moves || transition->blanks;
+	/* Packets may be on ways that the tables no longer show. */
+	bool unsettled = kept.removes || transition->moves || transition->early->len > 1 ||
+			 (!rest && transition->blanks);
 
-	if (transition->narrowing->removes)
+	if (kept.removes)
 		add_state(transition, transition->start, kept.edited, true);
 	add_state(transition, transition->early->pdata[0], kept.narrow, true);
 	for (unsigned i = 0; i < transition->early->len; i++)
 		add_state(transition, transition->early->pdata[i], kept.narrow, false);
 	for (unsigned i = 0; rest && i < rest->count; i++) {
-		transition->flush |= !i || rest->wave[i].flush_first;
+		transition->flush |= (!i && unsettled) || rest->wave[i].flush_first;
 		add_state(transition, rest->wave[i].routes, kept.narrow, false);
 	}
 	if (rest)

@@ -10,19 +10,22 @@ struct truth {
 	bool loop;
 };
 
-static node_id next_switch(const struct fabric *fabric, const struct routes *routes, node_id node,
-			   lid_t lid, port_id *exit)
+/* The exits for a LID that lead to a switch. Returns how many. */
+static unsigned list_trunks(const struct fabric *fabric, const struct routes *routes, node_id node,
+			    lid_t lid, port_id *trunks)
 {
-	unsigned number = routes_port(routes, node, lid);
+	struct port_set exits = routes_exits(routes, node, lid);
+	unsigned count = 0;
 
-	if (!number || number > fabric->nodes[node].port_count)
-		return NO_NODE;
-	*exit = port_id_of(fabric, node, number);
+	for_each_port_in(&exits, number) {
+		if (!number || number > fabric->nodes[node].port_count)
+			continue;
+		port_id peer = port_of(fabric, node, number)->peer;
 
-	port_id peer = fabric->ports[*exit].peer;
-
-	return peer != NO_PORT && node_is_switch(node_of(fabric, peer)) ? fabric->ports[peer].node :
-									  NO_NODE;
+		if (peer != NO_PORT && node_is_switch(node_of(fabric, peer)))
+			trunks[count++] = port_id_of(fabric, node, number);
+	}
+	return count;
 }
 
 /* Drops each turn into a channel that waits for none, until only loops are left. */
@@ -77,44 +80,58 @@ static bool mostly(const void *random, port_id port G_GNUC_UNUSED)
 	return g_rand_int_range((GRand *)random, 0, 8);
 }
 
+/* A packet has left by `exit` in that channel. Its first two turns are all that it adds. */
+static void add_turns(GArray *turns, const struct fabric *fabric, const struct routes *routes,
+		      port_id exit, uint64_t channel, lid_t lid, unsigned depth)
+{
+	port_id next[PORT_NUMBER_MAX];
+
+	for (unsigned i = list_trunks(fabric, routes, fabric->ports[fabric->ports[exit].peer].node,
+				      lid, next);
+	     i--;) {
+		add_turn(turns, channel, later_hop(routes, next[i]));
+		if (depth)
+			add_turns(turns, fabric, routes, next[i], later_hop(routes, next[i]), lid,
+				  depth - 1);
+	}
+}
+
 static struct truth find_truth(const struct fabric *fabric, const struct routes *routes)
 {
 	g_autofree port_id *owners = fabric_lid_owners(fabric, routes->top);
 	g_autofree node_id *parts = label_parts(fabric);
 	g_autoptr(GArray) turns = g_array_new(false, false, sizeof(uint64_t));
 	struct truth truth = { 0 };
-	struct route_trace trace;
 
 	for (node_id node = 0; node < fabric->node_count; node++)
 		for (lid_t lid = 1; node_is_switch(&fabric->nodes[node]) &&
 				    !fabric->nodes[node].absent && lid <= routes->top;
 		     lid++) {
-			port_id first = 0, second = 0, third = 0, own = port_id_of(fabric, node, 0);
+			port_id first[PORT_NUMBER_MAX];
 
 			if (owners[lid] == NO_PORT)
 				continue;
-			bool arrives = routes_trace(routes, fabric, own, lid, &trace);
-
-			if (owners[lid] == own)
-				arrives = routes_port(routes, node, lid) == 0;
-			truth.lost +=
-				!arrives && parts[node] == parts[fabric->ports[owners[lid]].node];
-
-			node_id next = next_switch(fabric, routes, node, lid, &first);
-
-			node_id after = next == NO_NODE ?
-						NO_NODE :
-						next_switch(fabric, routes, next, lid, &second);
-
-			if (after == NO_NODE)
-				continue;
-			add_turn(turns, first * LANES_MAX, later_hop(routes, second));
-			if (next_switch(fabric, routes, after, lid, &third) != NO_NODE)
-				add_turn(turns, later_hop(routes, second),
-					 later_hop(routes, third));
+			truth.lost += !choices_work(fabric, routes, node, lid) &&
+				      parts[node] == parts[fabric->ports[owners[lid]].node];
+			for (unsigned i = list_trunks(fabric, routes, node, lid, first); i--;)
+				add_turns(turns, fabric, routes, first[i], first[i] * LANES_MAX,
+					  lid, routes->lanes != NULL);
 		}
 	truth.loop = has_loop(turns, fabric->port_count * LANES_MAX);
 	return truth;
+}
+
+/* One port more in a group that many LIDs may share, or another group for one of them. */
+static void damage_group(GRand *random, struct routes *routes, const struct port *at, lid_t lid)
+{
+	unsigned group = g_rand_int_range(random, 0, routes_group_top(routes, at->node) + 1) + 1;
+	struct port_set ports = routes_group(routes, at->node, group);
+
+	if (g_rand_boolean(random) || port_set_is_empty(&ports))
+		port_set_add(&ports, at->number);
+	routes_set_group(routes, at->node, group, &ports);
+	if (g_rand_boolean(random))
+		routes_set_group_of(routes, at->node, lid, group);
 }
 
 static void damage(GRand *random, struct fabric *fabric, struct routes *routes)
@@ -128,7 +145,10 @@ static void damage(GRand *random, struct fabric *fabric, struct routes *routes)
 
 	struct port *at = &fabric->ports[port];
 
-	switch (g_rand_int_range(random, 0, 12)) {
+	switch (g_rand_int_range(random, routes->groups ? -8 : 0, 12)) {
+	case -8 ... - 1:
+		damage_group(random, routes, at, lid);
+		break;
 	case 0:
 		fabric_disconnect(fabric, port);
 		break;
@@ -161,13 +181,16 @@ static void assert_loop_is_real(const struct fabric *fabric, const struct routes
 {
 	for (unsigned i = 0; i < verdict->loop_length; i++) {
 		const struct loop_link *link = &verdict->loop[i];
-		port_id exit = NO_PORT;
-		node_id next = next_switch(fabric, routes, fabric->ports[link->exit].node,
-					   link->lid, &exit);
+		const struct port *exit = &fabric->ports[link->exit];
+		const struct port *next =
+			&fabric->ports[verdict->loop[(i + 1) % verdict->loop_length].exit];
+		struct port_set exits = routes_exits(routes, exit->node, link->lid);
+		struct port_set next_exits = routes_exits(routes, next->node, link->lid);
 
-		ck_assert(exit == link->exit && lanes_split(routes->lanes, exit) == link->lane);
-		next_switch(fabric, routes, next, link->lid, &exit);
-		ck_assert_uint_eq(exit, verdict->loop[(i + 1) % verdict->loop_length].exit);
+		ck_assert(port_set_has(&exits, exit->number) &&
+			  lanes_split(routes->lanes, link->exit) == link->lane &&
+			  fabric->ports[exit->peer].node == next->node &&
+			  port_set_has(&next_exits, next->number));
 	}
 }
 
@@ -205,13 +228,15 @@ START_TEST(verdicts_are_true_whatever_came_before)
 						  "torus:4:66" };
 	unsigned kinds = 0;
 
-	for (unsigned seed = 0; seed < 30; seed++) {
+	for (unsigned seed = 0; seed < 45; seed++) {
 		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
 		struct fabric *whole = sample_addressed(topologies[seed % G_N_ELEMENTS(topologies)],
 							seed % 2),
 			      *fabric = NULL;
 		const struct lanes *lanes = seed % 3 ? lanes_everywhere(whole) : NULL;
-		struct plan *plan = plan_on(whole, lanes);
+		struct plan *plain = plan_on(whole, lanes);
+		struct plan *plan =
+			seed < 25 ? shared_hold(plain) : plan_with_every_choice(plain, NULL, NULL);
 		struct routes *planned = plan->routes, *routes = NULL;
 		struct verifier *verifier = verifier_new(1);
 
@@ -234,6 +259,7 @@ START_TEST(verdicts_are_true_whatever_came_before)
 		shared_release(fabric);
 		shared_release(routes);
 		shared_release(plan);
+		shared_release(plain);
 		shared_release(lanes);
 		shared_release(whole);
 	}

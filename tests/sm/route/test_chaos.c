@@ -6,10 +6,11 @@
 
 #include "ib/lids.h"
 #include "ib/verify/verify.h"
+#include "sm/route/basis.h"
 #include "tests/support/plans.h"
 #include "tests/support/suite.h"
 
-enum { SEEDS = 60, STEPS = 12 };
+enum { SEEDS = 60, ADAPTIVE_SEEDS = 30, STEPS = 12 };
 
 static const char *const shapes[] = {
 	"fattree2:8",	   "fattree2:6:3",   "fattree3:4",     "fattree3:6:3",	"torus:4x4:1",
@@ -21,6 +22,9 @@ struct run {
 	GRand *random;
 	struct fabric *whole, *fabric;
 	unsigned lmc;
+	bool adapts;
+	guint32 limits_seed;
+	struct routes *left; /* by waves that were cut short, or NULL */
 	bool physical; /* the step does more than mark cables */
 };
 
@@ -250,21 +254,86 @@ static const struct lanes *some_lanes(struct run *run)
 }
 
 /* What the switches hold: one that is new at its index holds nothing. */
-static struct routes *held_after(const struct plan *old, const struct fabric *fabric)
+static struct routes *held_after(const struct routes *routes, const struct fabric *old,
+				 const struct fabric *fabric)
 {
-	struct routes *have = routes_copy(old->routes, fabric->node_count, old->routes->top);
+	struct routes *have = routes_copy(routes, fabric->node_count, routes->top);
 
-	for (node_id node = 0; node < old->fabric->node_count; node++)
-		if (old->fabric->nodes[node].guid != fabric->nodes[node].guid)
-			g_clear_pointer(&have->lft[node], shared_release);
+	for (node_id node = 0; node < old->node_count; node++) {
+		if (old->nodes[node].guid == fabric->nodes[node].guid)
+			continue;
+		g_clear_pointer(&have->lft[node], shared_release);
+		routes_drop_groups(have, node);
+	}
 	return have;
+}
+
+static void assert_within(const struct plan *plan, const struct group_limits *limits,
+			  const char *label)
+{
+	const struct routes *routes = plan->routes;
+	g_autofree port_id *owners = fabric_lid_owners(plan->fabric, routes->top);
+	bool holds = true;
+
+	for (node_id node = 0; node < routes->node_count; node++) {
+		holds &= routes_group_top(routes, node) <= limits->room[node].groups;
+		for (lid_t lid = 1; routes_group_table(routes, node) && lid <= routes->top; lid++) {
+			unsigned group = routes_group_of(routes, node, lid);
+			struct port_set ports = routes_group(routes, node, group);
+
+			holds &= !group ||
+				 (lid <= limits->room[node].top_lid && owners[lid] != NO_PORT &&
+				  limits->reorders[owners[lid]] && port_set_count(&ports) > 1 &&
+				  port_set_has(&ports, routes_port(routes, node, lid)));
+			for_each_port_in(&ports, port)
+				holds &= !port_of(plan->fabric, node, port)->unrouted ||
+					 plan->basis->graph->has_bridges;
+		}
+	}
+	ck_assert_msg(holds, "%s: a group breaks its limits", label);
+}
+
+/* Tables are mostly small, and some switches and hosts stay static. It releases `plain`. */
+static struct plan *adapt(struct run *run, struct plan *plain, const struct routes *have,
+			  const char *label)
+{
+	const struct fabric *fabric = plain->fabric;
+	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count);
+	g_autofree bool *reorders = g_new(bool, fabric->port_count);
+	struct group_limits limits = { room, reorders };
+	struct plan *plan;
+
+	if (!below(run, 8))
+		run->limits_seed = g_rand_int(run->random);
+	g_autoptr(GRand) random = g_rand_new_with_seed(run->limits_seed);
+	int most = (int[]){ 0, 2, 3, 6, 100, 100 }[run->limits_seed % 6];
+	bool is_mixed = g_rand_boolean(random), is_balanced = !g_rand_int_range(random, 0, 4);
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		room[node] =
+			(struct group_room){ is_mixed ? g_rand_int_range(random, 0, most + 1) :
+							most,
+					     is_mixed && node % 3 ? LID_UNICAST_MAX : 40 + most };
+	for (port_id id = 0; id < fabric->port_count; id++)
+		reorders[id] = fabric->ports[id].number && (!is_mixed || id * 7 % 11 > 1);
+	if (is_balanced)
+		ck_assert_msg(!plan_adapt(plain, &limits, have, &plan, NULL), "%s: refused", label);
+	else
+		plan = plan_with_every_choice(plain, &limits, have);
+	assert_within(plan, &limits, label);
+	ck_assert(!table_changes(fabric, plain->routes, plan->routes).changed);
+	shared_release(plain);
+	return plan;
 }
 
 /* Checks the step from `old` to `plan`, and releases `old`. */
 static struct plan *step(struct run *run, struct plan *old, struct plan *plan, bool lossless,
 			 const char *label)
 {
-	struct routes *have = held_after(old, plan->fabric);
+	struct routes *have = held_after(old->routes, old->fabric, plan->fabric);
+
+	if (run->adapts)
+		plan = adapt(run, plan, have, label);
 	struct waves *waves = plan_waves(plan, have);
 
 	assert_plan(plan, label);
@@ -272,11 +341,27 @@ static struct plan *step(struct run *run, struct plan *old, struct plan *plan, b
 	ck_assert_msg(!lossless || !waves->blanked, "%s: working entries are blanked", label);
 
 	/* A master that dies in the middle leaves tables that its successor can take on. */
-	const struct routes *left = waves->wave[below(run, waves->count)].routes;
+	unsigned last = below(run, waves->count);
+	const struct routes *left = waves->wave[last].routes;
 	struct waves *rest = plan_waves(plan, left);
 
 	assert_waves(plan, left, rest, run->random, label);
 	shared_release(rest);
+	/* So does the next change, if it comes halfway through a wave. */
+	if (run->left) {
+		struct routes *halfway = held_after(run->left, old->fabric, plan->fabric);
+
+		rest = plan_waves(plan, halfway);
+		g_autofree char *place = g_strconcat(label, ", from halfway", NULL);
+
+		assert_waves(plan, halfway, rest, run->random, place);
+		shared_release(rest);
+		shared_release(halfway);
+		g_clear_pointer(&run->left, shared_release);
+	}
+	if (run->adapts && last && !below(run, 2))
+		run->left =
+			routes_mix(plan->fabric, waves->wave[last - 1].routes, left, run->random);
 	shared_release(waves);
 	shared_release(have);
 	shared_release(old);
@@ -318,6 +403,8 @@ static void replace_all(struct run *run, const struct plan *old, const char *lab
 	struct plan *plan;
 
 	ck_assert_msg(!plan_make(old->fabric, &options, &plan, NULL), "%s: no plan", label);
+	if (run->adapts)
+		plan = adapt(run, plan, old->routes, label);
 	struct waves *waves = plan_waves(plan, old->routes);
 
 	assert_plan(plan, label);
@@ -326,10 +413,10 @@ static void replace_all(struct run *run, const struct plan *old, const char *lab
 	shared_release(plan);
 }
 
-static void run_seed(unsigned seed)
+static void run_seed(unsigned seed, bool adapts)
 {
 	g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-	struct run run = { .random = random };
+	struct run run = { .random = random, .adapts = adapts, .limits_seed = seed / 2 };
 	g_autofree char *topology = g_strdup_printf(
 		"%s,drop-links=0.%02u,drop-hosts=0.%u,shuffle,seed=%u",
 		shapes[seed % G_N_ELEMENTS(shapes)], below(&run, 2) * 15, below(&run, 3), seed);
@@ -343,6 +430,8 @@ static void run_seed(unsigned seed)
 	struct plan *plan = plan_on(run.fabric, lanes);
 
 	shared_release(lanes);
+	if (adapts)
+		plan = adapt(&run, plan, NULL, topology);
 	for (unsigned i = 0; i < STEPS; i++) {
 		g_snprintf(label, sizeof(label), "seed %u (%s), step %u", seed, topology, i);
 		if (!i)
@@ -360,6 +449,7 @@ static void run_seed(unsigned seed)
 	}
 	replace_all(&run, plan, label);
 	shared_release(plan);
+	shared_release(run.left);
 	shared_release(run.fabric);
 	shared_release(run.whole);
 }
@@ -370,8 +460,19 @@ START_TEST(every_change_is_repaired_in_safe_waves)
 
 	route_seeds(&first, &last);
 	for (unsigned seed = first; seed <= last; seed++)
-		run_seed(seed);
+		run_seed(seed, false);
 }
 END_TEST
 
-SUITE("route chaos", every_change_is_repaired_in_safe_waves)
+START_TEST(so_it_is_with_port_groups_in_small_tables)
+{
+	unsigned first = 1, last = ADAPTIVE_SEEDS;
+
+	route_seeds(&first, &last);
+	for (unsigned seed = first; seed <= last; seed++)
+		run_seed(seed, true);
+}
+END_TEST
+
+SUITE("route chaos", every_change_is_repaired_in_safe_waves,
+      so_it_is_with_port_groups_in_small_tables)
