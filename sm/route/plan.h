@@ -143,9 +143,9 @@ struct group_limits {
 
 /*
  * The same plan with port groups, of which every combination has passed the verifier. Each group
- * holds the static ports of its entries, and only hosts' LIDs get any. `have` is what the switches
- * hold, or NULL: groups keep their numbers from there. All other calls return static plans, even
- * when given an adaptive one.
+ * holds the static ports of its entries, and switches' own LIDs get none. `have` is what the
+ * switches hold, or NULL: groups keep their numbers from there. All other calls return static
+ * plans, even when given an adaptive one.
  */
 int plan_adapt(const struct plan *plan, const struct group_limits *limits,
 	       const struct routes *have, struct plan **adapted, struct error *err);

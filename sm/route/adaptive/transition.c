@@ -126,19 +126,26 @@ static bool make_free_moves(struct transition *transition)
 	return true;
 }
 
+/* No choice may lead to a switch from which the LID is lost until a later wave. */
 static void note_pending(struct transition *transition, uint32_t at G_GNUC_UNUSED, lid_t lid,
 			 uint8_t entry G_GNUC_UNUSED)
 {
 	const struct graph *graph = transition->graph;
+	const struct target *target = graph_target(graph, lid);
+	unsigned class = transition->classes->of[lid];
 
-	transition->may_move[transition->classes->of[lid]] = true;
-	if (transition->is_seen[lid] || !graph_is_host_lid(graph, lid))
+	transition->may_move[class] = true;
+	if (transition->is_seen[lid] || !target || !target->port)
 		return;
 	transition->is_seen[lid] = true;
-	for (uint32_t u = 0; !transition->cuts_hosts && u < graph->count; u++)
-		transition->cuts_hosts = graph->vertex[u].hosts &&
-					 transition->goal_rows[u][lid] != NO_ROUTE &&
-					 !entry_delivers(graph, transition->moved_rows, u, lid);
+	for (uint32_t u = 0; u < graph->count; u++) {
+		if (transition->goal_rows[u][lid] == NO_ROUTE ||
+		    entry_delivers(graph, transition->moved_rows, u, lid))
+			continue;
+		transition->cuts_hosts |= graph->vertex[u].hosts && target->is_host;
+		if (class)
+			narrowing_avoid(transition->narrowing, u, class);
+	}
 }
 
 static void follow_advice(struct transition *transition, const struct routes *advice)
