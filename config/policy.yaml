@@ -109,6 +109,10 @@ routing:
   # Threads that compute routes. 0 is one for each core.
   #threads: 0
 
+  # Whether switches choose among ports, and go round a cut by themselves. No hardware has confirmed
+  # it.
+  #adaptive: false
+
   # Whether working routes are ever moved to spread the load.
   #rebalance: true
 

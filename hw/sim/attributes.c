@@ -1,5 +1,5 @@
 /* The attributes, and the parts of attributes, that work alike in both dialects. */
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "ib/attr_ib.h"
 
 enum { PKEY_BLOCK_SIZE = 2 * IB_PKEYS_PER_BLOCK, LFT_GROWTH = 1024 };
@@ -80,8 +80,13 @@ static uint16_t set_switch_info(struct sma_request *request)
 	    (groups > node->mft_cap || (!groups && sim_dialect(sim) == DIALECT_OMNIPATH)))
 		return sim_sma_refuse(request, SIM_REFUSED_VALUE,
 				      "MulticastFDBTop is outside the table");
+	uint16_t status =
+		sim_dialect(sim) == DIALECT_OMNIPATH ? sim_opa_check_adaptive(request) : 0;
+
+	if (status)
+		return status;
 	group_top = group_top ? MLID_FIRST - 1 + groups : 0;
-	request->rerouted = top != device->lft_top || group_top != device->mft_top;
+	request->rerouted |= top != device->lft_top || group_top != device->mft_top;
 	device->lft_top = top;
 	device->mft_top = group_top;
 	sim_copy_fields(device->switch_info, request->data, sim->dialect->switch_settings, false);
@@ -99,8 +104,7 @@ uint16_t sim_switch_info(struct sma_request *request)
 	return status;
 }
 
-/* Makes `*table` hold `wanted` entries at least. */
-static void grow(uint8_t **table, uint32_t *size, uint32_t wanted, unsigned width, uint8_t empty)
+void sim_grow(uint8_t **table, uint32_t *size, uint32_t wanted, unsigned width, uint8_t empty)
 {
 	if (wanted <= *size)
 		return;
@@ -125,8 +129,8 @@ uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned co
 	if (first + size - LFT_BLOCK >= cap)
 		return sim_sma_refuse(request, SIM_REFUSED_MODIFIER,
 				      "the block is beyond the table's capacity");
-	grow(&device->lft, &device->lft_size, (first + size + LFT_GROWTH - 1) & -LFT_GROWTH, 1,
-	     NO_ROUTE);
+	sim_grow(&device->lft, &device->lft_size, (first + size + LFT_GROWTH - 1) & -LFT_GROWTH, 1,
+		 NO_ROUTE);
 	for (unsigned i = 0; request->set && request->sim->options.watch && i < size; i++)
 		if (device->lft[first + i] != request->data[i])
 			note_change(request, first + i);
@@ -145,7 +149,7 @@ uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned cou
 	if (first + count - per_block >= node->mft_cap || position * bits > node->port_count)
 		return sim_sma_refuse(request, SIM_REFUSED_MODIFIER,
 				      "the block or position is beyond the table's capacity");
-	grow(&device->mft, &device->mft_size, first + count, width, 0);
+	sim_grow(&device->mft, &device->mft_size, first + count, width, 0);
 	for (unsigned i = 0; i < count * bytes; i++) {
 		uint8_t *held = device->mft + (size_t)(first + i / bytes) * width +
 				position * bytes + (bytes - 1 - i % bytes);

@@ -1,5 +1,5 @@
 /* A device's capacities, its state at power-on, and its tables. */
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "ib/attr_ib.h"
 #include "ib/identity.h"
 
@@ -51,6 +51,7 @@ void sim_device_build(struct sim *sim, node_id id)
 	node->lft_cap = MIN(node->lft_cap ?: caps->lft_cap, LID_UNICAST_MAX + 1);
 	node->mft_cap = MIN(node->mft_cap ?: caps->mft_cap, MLID_COUNT);
 	node->enhanced_port0 |= caps->enhanced_port0;
+	sim->nodes[id].adaptive = g_new0(struct sim_adaptive, 1);
 	if (node_is_switch(node))
 		sim->nodes[id].switch_info = g_malloc0(sim->layout->sw.size);
 	for (unsigned number = 0; number <= node->port_count; number++) {
@@ -126,6 +127,7 @@ void sim_device_reset(struct sim *sim, node_id id)
 	field_put(device->switch_info, layout->sw.enforcement_cap, node->enforcement_cap);
 	field_put(device->switch_info, layout->sw.enhanced_port0, node->enhanced_port0);
 	sim->dialect->reset_switch(sim, id);
+	sim_adaptive_reset(sim, id);
 }
 
 uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table)

@@ -1,7 +1,7 @@
 /* Packets that are routed by LID: through forwarding tables, lane maps and P_Key checks. */
 #include <infiniband/umad_sm.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "ib/attr_vport.h"
 
 /* A multicast storm ends after this many copies for each port of the fabric. */
@@ -17,6 +17,8 @@ struct journey {
 	uint32_t bytes;
 	bool smp; /* on VL15, which needs no Active port, lane or P_Key */
 	bool data; /* it moves the traffic counters */
+	bool ordered; /* as every MAD is */
+	GHashTable *seen; /* if it takes every way: the positions that it has been in */
 	struct sim_delivery outcome;
 };
 
@@ -102,19 +104,48 @@ static bool cross(struct journey *journey, struct position *at, port_id out)
 	return true;
 }
 
+static bool is_active(const struct sim *sim, port_id port)
+{
+	return live_port(sim, port)->state == PORT_ACTIVE;
+}
+
+/* For packets that may be reordered on `sls`, and with `ordered` for those that may not. */
+static unsigned unicast_outputs(const struct sim *sim, port_id in, lid_t lid, uint32_t sls,
+				bool ordered, port_id *outputs)
+{
+	const struct node *node = node_of(sim->fabric, in);
+	struct sim_choices choices;
+	bool takes_first = ordered || sim_dialect(sim) == DIALECT_OMNIPATH;
+	unsigned count = 0;
+
+	sim_choices(sim, live_port(sim, in)->node, lid, &choices);
+	port_id first =
+		choices.port <= node->port_count ? node->first_port + choices.port : NO_PORT;
+	bool is_down = first != NO_PORT && choices.port && !is_active(sim, first);
+	bool chooses = choices.sls & (choices.reorders_all ? UINT32_MAX : sls) ||
+		       (choices.recovers && is_down);
+
+	for (unsigned i = 0; chooses && i < choices.count; i++) {
+		port_id out = node->first_port + choices.group[i];
+
+		takes_first |= out == first;
+		if (out != first && out != in && is_active(sim, out))
+			outputs[count++] = out;
+	}
+	if (first != NO_PORT && (first != in || !choices.port) &&
+	    (!count || (takes_first && !is_down)))
+		outputs[count++] = first;
+	return count;
+}
+
 unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_id *outputs)
 {
 	const struct node *node = node_of(sim->fabric, in);
 	const struct sim_node *device = device_of(sim, in);
 	unsigned count = 0, entry = in - node->first_port;
 
-	if (!is_multicast(lid)) {
-		unsigned out = lid <= device->lft_top && lid < device->lft_size ? device->lft[lid] :
-										  NO_ROUTE;
-
-		*outputs = node->first_port + out;
-		return out <= node->port_count && (out != entry || !out);
-	}
+	if (!is_multicast(lid))
+		return unicast_outputs(sim, in, lid, UINT32_MAX, true, outputs);
 	/* A MulticastFDBTop of 0 sets no limit. */
 	if (lid - MLID_FIRST >= device->mft_size || (device->mft_top && lid > device->mft_top))
 		return 0;
@@ -191,6 +222,55 @@ static bool depart(struct journey *journey, port_id from, uint8_t sl, struct pos
 	return true;
 }
 
+static port_id arrive(struct journey *journey, port_id port)
+{
+	return is_delivered(journey, end_port_of(journey->sim->fabric, port)) ? port : NO_PORT;
+}
+
+static bool has_been(const struct journey *journey, struct position at)
+{
+	return journey->seen &&
+	       !g_hash_table_add(journey->seen,
+				 GSIZE_TO_POINTER((size_t)at.port << 8 | at.channel));
+}
+
+/* Its depth is bounded by ROUTE_HOPS_MAX. NOLINTNEXTLINE(misc-no-recursion) */
+static port_id go_on(struct journey *journey, struct position at)
+{
+	struct sim *sim = journey->sim;
+	port_id outputs[PORT_NUMBER_MAX + 1], end = NO_PORT;
+
+	if (!on_switch(sim, at.port))
+		return arrive(journey, at.port);
+	unsigned count =
+		unicast_outputs(sim, at.port, journey->to,
+				journey->ordered && !journey->seen ? 0 : 1U << at.channel % 32,
+				journey->ordered, outputs);
+
+	if (!count)
+		drop(journey, at.port, COUNTER_RCV_SWITCH_RELAY_ERRORS,
+		     "the switch has no route for it");
+	if (count > 1 && !journey->seen) {
+		outputs[0] =
+			outputs[journey->ordered ? 0 : g_rand_int_range(sim->random, 0, count)];
+		count = 1;
+	}
+	for (unsigned i = 0; i < count; i++) {
+		struct position next = at;
+
+		if (!live_port(sim, outputs[i])->number)
+			end = arrive(journey, at.port);
+		else if (!cross(journey, &next, outputs[i]))
+			end = NO_PORT;
+		/* The first way always goes on, so that one that circles is found out. */
+		else if (!has_been(journey, next) || !i)
+			end = go_on(journey, next);
+		if (end == NO_PORT)
+			break;
+	}
+	return end;
+}
+
 /* Returns the physical port by which it arrived, or NO_PORT. */
 static port_id travel(struct journey *journey, port_id from, uint8_t sl)
 {
@@ -204,21 +284,9 @@ static port_id travel(struct journey *journey, port_id from, uint8_t sl)
 		drop(journey, from, COUNTER_COUNT, "the sender is not Active");
 		return NO_PORT;
 	}
-	while (on_switch(sim, at.port) &&
-	       !(at.port == from && port_holds_lid(live_port(sim, from), journey->to))) {
-		port_id out;
-
-		if (!sim_switch_outputs(sim, at.port, journey->to, &out)) {
-			drop(journey, at.port, COUNTER_RCV_SWITCH_RELAY_ERRORS,
-			     "the switch has no route for it");
-			return NO_PORT;
-		}
-		if (!live_port(sim, out)->number)
-			break;
-		if (!cross(journey, &at, out))
-			return NO_PORT;
-	}
-	return is_delivered(journey, end_port_of(sim->fabric, at.port)) ? at.port : NO_PORT;
+	return at.port == from && port_holds_lid(live_port(sim, from), journey->to) ?
+		       arrive(journey, from) :
+		       go_on(journey, at);
 }
 
 bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
@@ -231,6 +299,7 @@ bool sim_forward_mad(struct sim *sim, struct mad_packet *packet)
 		.from_index = packet->from_index,
 		.pkey = packet->pkey,
 		.bytes = IB_PACKET_SIZE,
+		.ordered = true,
 		.smp = is_smp_class(field_get(packet->mad, MAD_CLASS)),
 	};
 
@@ -283,12 +352,15 @@ static void flood(struct journey *journey, const struct sim_packet *packet, GArr
 struct sim_delivery sim_send_packet(struct sim *sim, const struct sim_packet *packet)
 {
 	GArray *receivers = g_array_new(false, false, sizeof(port_id));
+	g_autoptr(GHashTable) seen = packet->every_way ? g_hash_table_new(NULL, NULL) : NULL;
 	struct journey journey = { .sim = sim,
 				   .to = packet->to,
 				   .to_guid = packet->to_guid,
 				   .from_index = endpoint_index(packet->from),
 				   .bytes = packet->bytes,
 				   .data = true,
+				   .ordered = packet->ordered,
+				   .seen = seen,
 				   .outcome.dropped_at = NO_PORT };
 
 	SIM_LOCKED(sim);

@@ -1,7 +1,7 @@
 /* InfiniBand devices, after the manner of ConnectX adapters and Quantum switches. */
 #include <infiniband/umad_sm.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "ib/attr_vport.h"
 #include "ib/mellanox.h"
 
@@ -371,6 +371,11 @@ static uint16_t vendor_port_info(struct sma_request *request)
 		field_put(held, MELLANOX_PORT_SPEEDS_ENABLED, wanted);
 		enable_rates(&sim->ports[id]);
 	}
+	if (request->set && !on_switch(sim, id) && sim_mellanox_is_able(sim, request->node)) {
+		request->rerouted = true;
+		sim_copy_fields(held, request->data,
+				(const uint32_t[]){ MELLANOX_PORT_REORDERED_SLS, 0 }, false);
+	}
 	memcpy(request->data, held, IB_SMP_DATA_SIZE);
 	field_put(request->data, MELLANOX_PORT_FDR10_ACTIVE,
 		  live_port(sim, id)->rate.speed == SPEED_FDR10);
@@ -382,6 +387,7 @@ static uint16_t vendor_port_info(struct sma_request *request)
 static uint16_t general_info(struct sma_request *request)
 {
 	const struct fabric *fabric = request->sim->fabric;
+	bool is_able = sim_mellanox_is_able(request->sim, request->node);
 
 	if (!mellanox_has_general_info(&fabric->nodes[request->node]))
 		return refuse_attribute(request);
@@ -391,6 +397,12 @@ static uint16_t general_info(struct sma_request *request)
 	field_put(request->data, general_info_field(GENERAL_EXTENDED_PORT_INFO), 1);
 	field_put(request->data, general_info_field(GENERAL_VIRTUAL_PORTS),
 		  port_can_virtualize(fabric, request->end));
+	if (on_switch(request->sim, request->end)) {
+		field_put(request->data, general_info_field(GENERAL_ADAPTIVE_ROUTING), is_able);
+		field_put(request->data, GENERAL_PRIVATE_TABLES, is_able);
+	} else {
+		field_put(request->data, GENERAL_REORDERS, is_able);
+	}
 	request->length = IB_SMP_DATA_SIZE;
 	return 0;
 }
@@ -463,11 +475,6 @@ static uint16_t arbitration(struct sma_request *request)
 	return 0;
 }
 
-static uint16_t linear_table(struct sma_request *request)
-{
-	return sim_lft_blocks(request, request->modifier, 1);
-}
-
 static uint16_t multicast_table(struct sma_request *request)
 {
 	return sim_mft_masks(request, (request->modifier & 0xffffff) * IB_MLIDS_PER_BLOCK,
@@ -490,7 +497,7 @@ static void describe_trap(struct sim *sim, port_id port, const struct sim_trap_d
 
 static const struct sma_attribute attributes[] = {
 	{ UMAD_SM_ATTR_LINEAR_FT, SMA_SETTABLE | SMA_SWITCH_ONLY, "LinearForwardingTable",
-	  linear_table },
+	  sim_mellanox_plain_block },
 	{ UMAD_SM_ATTR_PORT_INFO, SMA_SETTABLE, "PortInfo", port_info },
 	{ UMAD_SM_ATTR_NODE_INFO, 0, "NodeInfo", sim_node_info },
 	{ UMAD_SM_ATTR_NODE_DESC, 0, "NodeDescription", sim_node_description },
@@ -503,6 +510,14 @@ static const struct sma_attribute attributes[] = {
 	{ UMAD_SM_ATTR_GUID_INFO, SMA_SETTABLE, "GUIDInfo", guid_info },
 	{ UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, SMA_SETTABLE, "ExtendedPortInfo", vendor_port_info },
 	{ MELLANOX_ATTR_GENERAL_INFO, 0, "GeneralInfo", general_info },
+	{ MELLANOX_ATTR_ADAPTIVE_INFO, SMA_SETTABLE | SMA_SWITCH_ONLY, "ARInfo",
+	  sim_adaptive_info },
+	{ MELLANOX_ATTR_ADAPTIVE_GROUPS, SMA_SETTABLE | SMA_SWITCH_ONLY, "ARGroupTable",
+	  sim_adaptive_groups },
+	{ MELLANOX_ATTR_ADAPTIVE_LFT, SMA_SETTABLE | SMA_SWITCH_ONLY, "ARLinearForwardingTable",
+	  sim_adaptive_lft },
+	{ MELLANOX_ATTR_PRIVATE_INFO, SMA_SETTABLE | SMA_SWITCH_ONLY, "PrivateLFTInfo",
+	  sim_private_info },
 	{ ATTR_VIRTUALIZATION_INFO, SMA_SETTABLE, "VirtualizationInfo", sim_virtualization_info },
 	{ ATTR_VPORT_STATE, 0, "VPortState", sim_vport_states },
 	{ ATTR_VPORT_INFO, SMA_SETTABLE, "VPortInfo", sim_vport_attribute },

@@ -1,7 +1,7 @@
 /* What devices hold and what managers did, read without any effect on them. */
 #include <errno.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "ib/attr_ib.h"
 
 void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
@@ -36,10 +36,10 @@ void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts)
 		facts->pkeys[index] = sim_pkey_at(sim, id, index);
 }
 
-int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier, uint8_t *data)
+static struct sma_request request_at(struct sim *sim, port_id port, uint16_t attribute,
+				     uint32_t modifier, uint8_t *data)
 {
-	SIM_LOCKED(sim);
-	struct sma_request request = {
+	return (struct sma_request){
 		.sim = sim,
 		.node = live_port(sim, port)->node,
 		.entry = port,
@@ -50,8 +50,28 @@ int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifie
 		.data = memset(data, 0, sim->format->routed_room),
 		.room = sim->format->routed_room,
 	};
+}
+
+int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier, uint8_t *data)
+{
+	SIM_LOCKED(sim);
+	struct sma_request request = request_at(sim, port, attribute, modifier, data);
 
 	return sim_sma_handle(&request) ? -EINVAL : (int)request.length;
+}
+
+int sim_write(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier,
+	      const uint8_t *data, size_t size)
+{
+	uint8_t copy[SIM_ATTRIBUTE_MAX];
+
+	SIM_LOCKED(sim);
+	struct sma_request request = request_at(sim, port, attribute, modifier, copy);
+
+	request.set = true;
+	request.given = MIN(size, request.room);
+	memcpy(copy, data, request.given);
+	return sim_sma_handle(&request) ? -EINVAL : 0;
 }
 
 struct fabric *sim_fabric(struct sim *sim)
@@ -81,6 +101,12 @@ struct routes *sim_routes(struct sim *sim)
 
 		if (device->lft)
 			memcpy(table, device->lft, MIN(device->lft_size, device->lft_top + 1));
+		for (lid_t lid = 0; sim_adapts(sim, id) && lid <= device->lft_top; lid++) {
+			struct sim_choices choices;
+
+			sim_choices(sim, id, lid, &choices);
+			table[lid] = choices.port;
+		}
 	}
 	return routes;
 }

@@ -84,6 +84,7 @@ struct sim_node {
 	uint8_t *mft; /* for each MLID, mft_width() bytes: port n is bit n % 8 of byte n / 8 */
 	uint32_t lft_size, mft_size; /* entries held; the rest are empty */
 	lid_t lft_top, mft_top;
+	struct sim_adaptive *adaptive;
 	struct sim_noise *noise;
 	/* SMPs in its buffer: those that came in one burst, and those whose reply is delayed. */
 	uint64_t burst;
@@ -295,7 +296,7 @@ void sim_link_advance(struct sim *sim, port_id port, enum port_state state);
 /* forward.c */
 /* Follows the forwarding tables from `packet->from` to its DLID. False if it is dropped. */
 bool sim_forward_mad(struct sim *sim, struct mad_packet *packet);
-/* The ports by which a switch sends on what came in by `in`. Returns how many. */
+/* The ports by which a switch may send on what came in by `in`. Returns how many. */
 unsigned sim_switch_outputs(const struct sim *sim, port_id in, lid_t lid, port_id *outputs);
 
 /* wire.c */
@@ -331,6 +332,8 @@ void sim_show_node_info(const struct sma_request *request, const struct attr_lay
 			uint8_t *info);
 /* Copies between the request's data, from `offset`, and what the device holds. */
 void sim_exchange(struct sma_request *request, size_t offset, uint8_t *held, size_t size);
+/* Makes `*table` hold `wanted` entries at least. */
+void sim_grow(uint8_t **table, uint32_t *size, uint32_t wanted, unsigned width, uint8_t empty);
 uint16_t sim_lft_blocks(struct sma_request *request, uint32_t block, unsigned count);
 /* `count` masks of `bits` ports each. */
 uint16_t sim_mft_masks(struct sma_request *request, uint32_t first, unsigned count,

@@ -4,6 +4,8 @@
 #include <infiniband/umad_sm.h>
 #include <infiniband/umad_types.h>
 
+#include "hw/sim/choices.h"
+
 #include "hw/sim/congestion.h"
 
 enum {
@@ -459,6 +461,10 @@ static const struct sma_attribute attributes[] = {
 	{ UMAD_SM_ATTR_MCAST_FT, SMA_SETTABLE | SMA_SWITCH_ONLY, "MulticastForwardingTable",
 	  multicast_table },
 	{ UMAD_SM_ATTR_VL_ARB_TABLE, SMA_SETTABLE, "VLArbitrationTable", arbitration },
+	{ OPA_ATTR_PORT_GROUP, SMA_SETTABLE | SMA_SWITCH_ONLY, "PortGroupTable",
+	  sim_opa_port_groups },
+	{ OPA_ATTR_PORT_GROUP_FORWARDING, SMA_SETTABLE | SMA_SWITCH_ONLY,
+	  "PortGroupForwardingTable", sim_opa_group_forwarding },
 	{ OPA_ATTR_PORT_STATE_INFO, SMA_SETTABLE, "PortStateInfo", sim_opa_port_state_info },
 	{ OPA_ATTR_SL_TO_SC, SMA_SETTABLE, "SLtoSCMappingTable", sl_to_sc },
 	{ OPA_ATTR_SC_TO_SL, SMA_SETTABLE, "SCtoSLMappingTable", sc_to_sl },

@@ -206,6 +206,7 @@ void sim_free(struct sim *sim)
 	for (node_id id = 0; id < sim->fabric->node_count; id++) {
 		sim_device_reset(sim, id);
 		g_free(sim->nodes[id].switch_info);
+		g_free(sim->nodes[id].adaptive);
 		g_free(sim->nodes[id].noise);
 	}
 	for (port_id id = 0; id < sim->fabric->port_count; id++)

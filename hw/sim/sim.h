@@ -184,9 +184,12 @@ void sim_port_facts(struct sim *sim, port_id id, struct sim_port_facts *facts);
  * or -EINVAL if the device would refuse.
  */
 int sim_read(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier, uint8_t *data);
+/* A Set behind the manager's back, with no key and no route. 0, or -EINVAL for a refusal. */
+int sim_write(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifier,
+	      const uint8_t *data, size_t size);
 /* Nodes that are on, links that are up, LIDs and states. Release both with shared_release(). */
 struct fabric *sim_fabric(struct sim *sim);
-/* Each switch's table up to its LinearFDBTop. No device knows lanes, so there is one. */
+/* Each switch's static ports up to its LinearFDBTop. No device knows lanes, so there is one. */
 struct routes *sim_routes(struct sim *sim);
 
 struct sim_packet {
@@ -196,6 +199,12 @@ struct sim_packet {
 	uint8_t sl;
 	uint32_t bytes; /* of payload, checked against each link's MTU */
 	uint64_t to_guid; /* in its GRH; 0 if it has none */
+	/*
+	 * Where switches choose, it takes one way at random, unless it keeps its order as UD does.
+	 * With `every_way` it takes all the adaptive ways, or if ordered those and the static one,
+	 * and counts as lost if any loses it.
+	 */
+	bool ordered, every_way;
 };
 
 struct sim_delivery {
@@ -224,12 +233,17 @@ enum sim_refusal {
 	SIM_REFUSAL_COUNT
 };
 
-enum { SIM_ATTRIBUTES = 256, SIM_TEXT_SIZE = 256, SIM_REFUSALS_KEPT = 32 };
+enum { SIM_ATTRIBUTES = 384, SIM_TEXT_SIZE = 256, SIM_REFUSALS_KEPT = 32 };
+
+/* The ID's low byte, but Mellanox's attributes from 0xff00 to 0xff7f follow the others. */
+static inline unsigned sim_attribute_slot(uint16_t attribute)
+{
+	return attribute >> 7 == 0xff00 >> 7 ? 256 + attribute % 256 : attribute % 256;
+}
 
 struct sim_stats {
 	uint64_t smps; /* Gets and Sets that reached a device */
-	/* By the low byte of the attribute ID. An Aggregate counts once itself, and once for each
-	 * segment. */
+	/* By sim_attribute_slot(). An Aggregate counts once itself, and once for each segment. */
 	uint64_t gets[SIM_ATTRIBUTES], sets[SIM_ATTRIBUTES];
 	uint64_t pma_requests, traps, joins;
 	uint64_t congestion_requests, congestion_sets; /* of either dialect */
@@ -238,6 +252,9 @@ struct sim_stats {
 	char last_refusal[SIM_TEXT_SIZE]; /* names the device, the attribute and the rule */
 	uint64_t watched_writes, credit_loops; /* writes checked, and those that left a loop */
 	char first_loop[4 * SIM_TEXT_SIZE];
+	/* Writes that left an entry with a bad group, or reordering where none is allowed. */
+	uint64_t unsafe_choices;
+	char first_unsafe[SIM_TEXT_SIZE];
 };
 
 void sim_stats(struct sim *sim, struct sim_stats *stats);

@@ -42,7 +42,7 @@ uint16_t sim_sma_handle(struct sma_request *request)
 	uint64_t *counts = request->set ? sim->stats.sets : sim->stats.gets;
 	uint16_t status;
 
-	counts[request->attribute % SIM_ATTRIBUTES] += !request->peek;
+	counts[sim_attribute_slot(request->attribute)] += !request->peek;
 	if (sim_twin_recites(request, &status))
 		return status;
 	if (!row || (row->flags & SMA_SWITCH_ONLY && !on_switch(sim, request->entry)))

@@ -7,18 +7,16 @@
 
 #include <infiniband/umad_sm.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 #include "hw/sim/omnipath.h"
 #include "ib/attr_vport.h"
-#include "ib/mellanox.h"
 
 enum { ALL_INPUTS = OPA_ALL_INPUTS, BLOCK_MASK = 0xffff };
 
 /* What is not modelled is answered as it was then. */
 static bool is_recited(uint16_t attribute)
 {
-	return attribute == UMAD_SM_ATTR_HIERARCHY_INFO ||
-	       attribute == MELLANOX_ATTR_GENERAL_INFO || attribute == MELLANOX_ATTR_ADAPTIVE_INFO;
+	return attribute == UMAD_SM_ATTR_HIERARCHY_INFO || attribute == MELLANOX_ATTR_GENERAL_INFO;
 }
 
 bool sim_twin_recites(struct sma_request *request, uint16_t *status)
@@ -137,6 +135,12 @@ static bool take_switch_info(struct sim *sim, const struct answer *answer)
 	field_put(info, layout->sw.multicast_top, 0);
 	limit_field(info, layout->sw.multicast_cap, node->mft_cap);
 
+	if (sim_dialect(sim) == DIALECT_OMNIPATH) {
+		device_of(sim, answer->port)->adaptive->unable =
+			!field_get(info, OPA_SWITCH_CAN_ADAPT);
+		device_of(sim, answer->port)->adaptive->group_room =
+			field_get(info, OPA_SWITCH_PORT_GROUP_CAP);
+	}
 	bool fits = replay(sim, answer, 0);
 
 	field_put(info, layout->sw.port_state_change,
@@ -167,6 +171,19 @@ static bool take_map(struct sim *sim, const struct answer *answer)
 	       replay(sim, answer, answer->modifier | (is_first ? ALL_INPUTS : 0));
 }
 
+/* Its settings may be such as no Set here would take. */
+static bool take_adaptive_info(struct sim *sim, const struct answer *answer)
+{
+	struct sim_adaptive *adaptive = device_of(sim, answer->port)->adaptive;
+	const uint8_t *info = memcpy(adaptive->info, answer->data, sizeof(adaptive->info));
+
+	adaptive->group_room = field_get(info, MELLANOX_GROUP_CAP) *
+			       (field_get(info, MELLANOX_EXTRA_SUBGROUPS) + 1);
+	adaptive->unable = !adaptive->group_room;
+	adaptive->quirks = !field_get(info, MELLANOX_RECOVERY_SUPPORTED) << ADAPTIVE_LACKS_RECOVERY;
+	return on_switch(sim, answer->port);
+}
+
 /* Here 0 is what the device said, and asks for no default. */
 static void take_identity(struct node *node, const struct node *found)
 {
@@ -194,6 +211,12 @@ static bool take_table(struct sim *sim, const struct answer *answer)
 		return true;
 	case UMAD_SM_ATTR_SWITCH_INFO:
 		return take_switch_info(sim, answer);
+	case MELLANOX_ATTR_ADAPTIVE_INFO:
+		return take_adaptive_info(sim, answer);
+	case MELLANOX_ATTR_ADAPTIVE_GROUPS:
+	case MELLANOX_ATTR_ADAPTIVE_LFT:
+	case OPA_ATTR_PORT_GROUP:
+	case OPA_ATTR_PORT_GROUP_FORWARDING:
 	case UMAD_SM_ATTR_LINEAR_FT:
 	case UMAD_SM_ATTR_MCAST_FT:
 		return take_block(sim, answer);

@@ -3,7 +3,7 @@
  *
  * A lane is one VL of a link between switches, in one direction. Packets are followed from every
  * Active end port to every LID that a port holds and every group, and each turn from one lane to
- * the next is noted. A cycle of such turns can deadlock.
+ * the next is noted, for every port that a switch may choose. A cycle of such turns can deadlock.
  *
  * While only forwarding tables change, the turns of the changed LIDs are added to those noted
  * before. If even that is free of cycles, so are the tables. Otherwise the search starts anew.
@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <infiniband/umad_sm.h>
 
-#include "hw/sim/model.h"
+#include "hw/sim/choices.h"
 
 enum { VLS = 16, CHANNELS = 32, TURN_WORDS = (PORT_NUMBER_MAX + 2) * VLS / 64 };
 
@@ -328,17 +328,40 @@ static bool find_loop(struct sim *sim, struct error *loop)
 	return found;
 }
 
+static bool is_forwarding_table(uint16_t attribute)
+{
+	return attribute == UMAD_SM_ATTR_LINEAR_FT || attribute == UMAD_SM_ATTR_MCAST_FT ||
+	       attribute == MELLANOX_ATTR_ADAPTIVE_GROUPS ||
+	       attribute == MELLANOX_ATTR_ADAPTIVE_LFT || attribute == OPA_ATTR_PORT_GROUP ||
+	       attribute == OPA_ATTR_PORT_GROUP_FORWARDING;
+}
+
+/* A change at a host concerns its own LID, at every switch. */
+static void check_choices(const struct sma_request *request)
+{
+	struct sim *sim = request->sim;
+	lid_t lid = live_port(sim, request->end)->lid;
+
+	if (is_forwarding_table(request->attribute))
+		sim_choices_check(sim, request->node, request->first_lid, request->end_lid);
+	else if (on_switch(sim, request->end))
+		sim_choices_check(sim, request->node, 1, MLID_FIRST);
+	else
+		for (node_id node = 0; node < sim->fabric->node_count; node++)
+			sim_choices_check(sim, node, lid, lid + 1);
+}
+
 void sim_watch_check(const struct sma_request *request)
 {
 	struct sim *sim = request->sim;
 	struct error loop;
 
-	if (request->attribute != UMAD_SM_ATTR_LINEAR_FT &&
-	    request->attribute != UMAD_SM_ATTR_MCAST_FT)
+	if (!is_forwarding_table(request->attribute))
 		sim_watch_forget(sim);
 	if (!sim->options.watch || !request->rerouted)
 		return;
 	sim->stats.watched_writes++;
+	check_choices(request);
 	if (sim->search) {
 		follow_lids(sim->search, request->first_lid, request->end_lid);
 		if (!sim->search->new_turns || !has_cycle(sim->search, NULL))

@@ -1,9 +1,8 @@
 /* The attributes that a twin may hold, and where each has something secret or telling. */
 #include <infiniband/umad_sm.h>
 
-#include "ib/attr_opa.h"
+#include "ib/attr_adaptive.h"
 #include "ib/attr_vport.h"
-#include "ib/mellanox.h"
 #include "ib/twin/twin.h"
 
 #define FROM(field, size)                                                                          \
@@ -31,6 +30,9 @@ static const struct twin_attribute infiniband[] = {
 	{ UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, IB_SMP_DATA_SIZE, .name = "ExtendedPortInfo" },
 	{ MELLANOX_ATTR_GENERAL_INFO, GENERAL_INFO_SIZE, .name = "GeneralInfo" },
 	{ MELLANOX_ATTR_ADAPTIVE_INFO, IB_SMP_DATA_SIZE, .name = "ARInfo" },
+	{ MELLANOX_ATTR_ADAPTIVE_GROUPS, ADAPTIVE_BLOCK_SIZE, .name = "ARGroupTable" },
+	{ MELLANOX_ATTR_ADAPTIVE_LFT, ADAPTIVE_BLOCK_SIZE, .name = "ARLinearForwardingTable" },
+	{ MELLANOX_ATTR_PRIVATE_INFO, ADAPTIVE_BLOCK_SIZE, .name = "PrivateLFTInfo" },
 	{ ATTR_VIRTUALIZATION_INFO, IB_SMP_DATA_SIZE, "VirtualizationInfo", .telling = { 8, 56 } },
 	{ ATTR_VPORT_STATE, IB_SMP_DATA_SIZE, .name = "VPortState" },
 	{ ATTR_VPORT_INFO, IB_SMP_DATA_SIZE, "VPortInfo", .guids = FROM(VPORT_GUID, 8),
@@ -47,6 +49,8 @@ static const struct twin_attribute omnipath[] = {
 	{ UMAD_SM_ATTR_LINEAR_FT, OPA_BLOCK_SIZE, .name = "LinearForwardingTable" },
 	{ UMAD_SM_ATTR_VL_ARB_TABLE, OPA_ARBITRATION_SIZE, .name = "VLArbitrationTable" },
 	{ UMAD_SM_ATTR_PKEY_TABLE, OPA_BLOCK_SIZE, .name = "P_KeyTable" },
+	{ OPA_ATTR_PORT_GROUP, ADAPTIVE_BLOCK_SIZE, .name = "PortGroupTable" },
+	{ OPA_ATTR_PORT_GROUP_FORWARDING, ADAPTIVE_BLOCK_SIZE, .name = "PortGroupForwardingTable" },
 	{ OPA_ATTR_SC_TO_SC, OPA_MAP_SIZE, .name = "SCtoSCMappingTable" },
 	{ OPA_ATTR_SC_TO_VLT, OPA_MAP_SIZE, .name = "SCtoVLtMappingTable" },
 	{ OPA_ATTR_SC_TO_VLNT, OPA_MAP_SIZE, .name = "SCtoVLntMappingTable" },

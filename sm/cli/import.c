@@ -79,8 +79,8 @@ static const struct argp import_argp = {
 			  "policy",
 			  0 },
 			{ "accept-loss", OPTION_ACCEPT, NULL, 0,
-			  "Print the policy even though it drops a feature such as adaptive "
-			  "routing",
+			  "Print the policy even though it drops a feature such as "
+			  "SHARP",
 			  0 },
 			{ 0 },
 		},

@@ -11,6 +11,7 @@ static const struct part {
 	const char *label, *member;
 } parts[] = {
 	{ "Routing", "routing" },
+	{ "Adaptive", "adaptive" },
 	{ "Balance", "balance" },
 	{ "Last sweep", "sweep" },
 	{ "Held", "held" },

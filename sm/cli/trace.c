@@ -76,24 +76,35 @@ static void add_hop(struct table *table, size_t number, const json_t *hop)
 	add_errors(table, hop);
 }
 
+static void print_hops(const json_t *hops)
+{
+	const json_t *hop;
+	size_t i;
+
+	if (!json_array_size(hops))
+		return;
+	struct table *table = table_new(">HOP\tFROM\tTO\tRATE\t>LANE\t>LOAD\tHEALTH\tERRORS");
+
+	json_array_foreach(hops, i, hop)
+		add_hop(table, (size_t)json_integer_at(hop, "hop") ?: i + 1, hop);
+	table_print(table, stdout);
+}
+
 void print_trace(const json_t *trace)
 {
-	struct table *table = table_new(">HOP\tFROM\tTO\tRATE\t>LANE\t>LOAD\tHEALTH\tERRORS");
-	const json_t *hops = json_object_get(trace, "hops"), *hop;
-	size_t i;
+	const json_t *others = json_object_get(trace, "other_hops");
 
 	printf("%s (LID %lld) to %s (LID %lld), on SL %lld\n",
 	       words_port(json_object_get(trace, "from")).text, json_integer_at(trace, "from_lid"),
 	       words_port(json_object_get(trace, "to")).text, json_integer_at(trace, "to_lid"),
 	       json_integer_at(trace, "sl"));
-	json_array_foreach(hops, i, hop)
-		add_hop(table, i + 1, hop);
-	if (json_array_size(hops))
-		table_print(table, stdout);
-	else
-		table_free(table);
+	print_hops(json_object_get(trace, "hops"));
+	if (json_array_size(others))
+		puts("With adaptive routing, packets may also take these cables:");
+	print_hops(others);
 	if (!json_is_true(json_object_get(trace, "arrives")))
-		puts("The path ends here: packets do not arrive.");
+		puts(json_array_size(others) ? "Some way ends early: not all packets arrive." :
+					       "The path ends here: packets do not arrive.");
 	if (!json_is_true(json_object_get(trace, "share_partition")))
 		puts("They share no partition in which one is a full member, so they cannot talk.");
 }

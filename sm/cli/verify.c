@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "ib/attr_adaptive.h"
 #include "ib/base/time.h"
+#include "ib/names.h"
 #include "ib/topology/topology.h"
 #include "sm/cli/command.h"
+#include "sm/core/device.h"
 #include "sm/core/json.h"
 #include "sm/policy/policy.h"
 #include "sm/sweep/sweep.h"
@@ -186,6 +189,19 @@ static json_t *judge_with_sa(const struct request *request, const MaiPortInfo_t 
 	return report;
 }
 
+static int check_readable(const struct snapshot *snapshot, struct error *err)
+{
+	for (node_id node = 0; node < snapshot->fabric->node_count; node++)
+		if (mellanox_has_private_tables(
+			    device_get(snapshot->devices[node], MELLANOX_ATTR_PRIVATE_INFO, 0, 0)))
+			return error_set(
+				err, -ENOTSUP,
+				"switch %s forwards by private tables, which maism cannot read, so "
+				"there is no verdict. Use the vendor's tools on this fabric",
+				node_name(snapshot->fabric, node).text);
+	return 0;
+}
+
 static json_t *judge_live(const struct request *request, struct error *err)
 {
 	struct policy *policy =
@@ -198,7 +214,8 @@ static json_t *judge_live(const struct request *request, struct error *err)
 		return NULL;
 	mai_init();
 	if (!mai_attach(&request->port, &info, err->text, sizeof(err->text)) &&
-	    !sweep_inspect(info.dev, info.port, policy, &snapshot, err))
+	    !sweep_inspect(info.dev, info.port, policy, &snapshot, err) &&
+	    !check_readable(snapshot, err))
 		report = judge(request, snapshot->fabric, snapshot->routes, err);
 	if (report && json_is_object(json_object_get(report, "credit_loop")) && !request->levels &&
 	    !request->maps && may_use_lanes(snapshot->fabric))
@@ -218,7 +235,8 @@ static int run_verify(int argc, char **argv)
 		.doc = "Judge forwarding tables, whoever wrote them. The exit status is 1 if a "
 		       "path is lost or there is a credit loop.\v"
 		       "TOPOLOGY is ibnetdiscover's output. LFTS is that of dump_fts or ibroute, "
-		       "or one of OpenSM's dumps. Without them, the live fabric is read, and "
+		       "or one of OpenSM's dumps. Without them, the live fabric is read, with its "
+		       "adaptive tables, and "
 		       "nothing is written to it.",
 	};
 	struct request request = { 0 };

@@ -80,7 +80,11 @@ static const struct {
 	[BELIEF_ADAPTIVE_SUPPORT] = { "adaptive_support", BOTH, "Switches that announce adaptive routing show its settings",
 		REPORT_IT },
 	[BELIEF_ADAPTIVE_OFF] = { "adaptive_off", BOTH, "No switch routes adaptively",
-		"maism routes statically. Turn it off in the present manager before a takeover" },
+		"A takeover by maism turns it off, unless routing.adaptive is set" },
+	[BELIEF_ADAPTIVE_ENTRIES] = { "adaptive_entries", INFINIBAND, "A switch's adaptive table sends its own hosts' LIDs to them",
+		"Leave routing.adaptive off. " REPORT_IT },
+	[BELIEF_ADAPTIVE_GROUPS] = { "adaptive_groups", BOTH, "The port groups in use hold only ports that lead to switches",
+		"Leave routing.adaptive off. " REPORT_IT },
 	/* clang-format on */
 };
 
@@ -155,8 +159,10 @@ json_t *beliefs_report(const struct evidence *evidence, const struct fabric *fab
 		if (beliefs[belief].scope == other)
 			continue;
 		json_array_append_new(report, describe(evidence, belief, fabric));
-		/* To run beside a manager is what the doctor is for. */
-		*ok &= !evidence->on[belief].contradicted || belief == BELIEF_PORT_IS_FREE;
+		/* To run beside a manager is what the doctor is for, and it may route adaptively.
+		 */
+		*ok &= !evidence->on[belief].contradicted || belief == BELIEF_PORT_IS_FREE ||
+		       belief == BELIEF_ADAPTIVE_OFF;
 	}
 	return report;
 }

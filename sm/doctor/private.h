@@ -46,6 +46,8 @@ enum belief {
 	BELIEF_BATCHES,
 	BELIEF_ADAPTIVE_SUPPORT,
 	BELIEF_ADAPTIVE_OFF,
+	BELIEF_ADAPTIVE_ENTRIES,
+	BELIEF_ADAPTIVE_GROUPS,
 	BELIEF_COUNT
 };
 
@@ -125,7 +127,13 @@ void vports_judge(const struct twin *twin, struct evidence *evidence);
 
 void standard_judge(const struct twin *twin, struct evidence *evidence);
 void vendor_judge(const struct twin *twin, struct evidence *evidence);
-/* Whether a switch says that it routes adaptively now. Its linear table then tells little. */
-bool routes_adaptively(const struct twin *twin, port_id port0);
 /* The port by which a switch sends to a LID, or -1 if that is not known. */
 int switch_exit(const struct twin *twin, port_id port0, lid_t lid);
+
+/* adaptive.c */
+void adaptive_ask_settings(struct census *census, const struct twin *twin, port_id port0);
+void adaptive_ask_tables(struct census *census, const struct twin *twin, port_id port0);
+void adaptive_judge(const struct twin *twin, struct evidence *evidence);
+/* Then its static ports are in its adaptive table, which the second reads for switch_exit(). */
+bool plain_table_is_idle(const struct twin *twin, port_id port0);
+int adaptive_exit(const struct twin *twin, port_id port0, lid_t lid);

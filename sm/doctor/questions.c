@@ -80,15 +80,6 @@ static void ask_vendor_details(const struct subject *it)
 		ask(it, MELLANOX_ATTR_GENERAL_INFO, GENERAL_INFO_CAPABILITIES);
 }
 
-static void ask_adaptive(const struct subject *it)
-{
-	const uint8_t *general = twin_data(it->twin, it->id, MELLANOX_ATTR_GENERAL_INFO);
-
-	if (!it->port->number && general &&
-	    field_get(general, general_info_field(GENERAL_ADAPTIVE_ROUTING)))
-		ask(it, MELLANOX_ATTR_ADAPTIVE_INFO, 0);
-}
-
 /* With no top, InfiniBand's whole table is in force. A switch that routes nothing has no groups. */
 static unsigned groups_held(const struct subject *it)
 {
@@ -259,6 +250,7 @@ enum round {
 	ROUND_VENDOR,
 	ROUND_VENDOR_DETAILS,
 	ROUND_ADAPTIVE,
+	ROUND_ADAPTIVE_TABLES,
 	ROUND_VPORTS,
 	ROUND_COUNT = ROUND_VPORTS + VPORT_ROUNDS
 };
@@ -274,6 +266,8 @@ static void ask_round(const struct subject *it, enum round round)
 			ask_other_maps(*it);
 		if (it->omnipath && it->port == it->end)
 			batches_ask(it->census, it->twin, it->id);
+		if (it->omnipath && !it->port->number)
+			adaptive_ask_tables(it->census, it->twin, it->id);
 	} else if (round == ROUND_MANAGERS) {
 		if (it->port == it->end && it->port->capabilities & IB_CAP_IS_SM)
 			ask(it, UMAD_SM_ATTR_SM_INFO, 0);
@@ -282,7 +276,11 @@ static void ask_round(const struct subject *it, enum round round)
 	} else if (round == ROUND_VENDOR_DETAILS) {
 		ask_vendor_details(it);
 	} else if (round == ROUND_ADAPTIVE) {
-		ask_adaptive(it);
+		if (!it->port->number)
+			adaptive_ask_settings(it->census, it->twin, it->id);
+	} else if (round == ROUND_ADAPTIVE_TABLES) {
+		if (!it->port->number)
+			adaptive_ask_tables(it->census, it->twin, it->id);
 	} else if (port_can_virtualize(it->fabric, it->id)) {
 		vports_ask(it->census, it->twin, it->id, round - ROUND_VPORTS);
 	}

@@ -113,7 +113,9 @@ int switch_exit(const struct twin *twin, port_id port0, lid_t lid)
 	const uint8_t *block =
 		twin_block(twin, port0, UMAD_SM_ATTR_LINEAR_FT, one | lid / LFT_BLOCK);
 
-	return block && !routes_adaptively(twin, port0) ? block[lid % LFT_BLOCK] : -1;
+	if (plain_table_is_idle(twin, port0))
+		return adaptive_exit(twin, port0, lid);
+	return block ? block[lid % LFT_BLOCK] : -1;
 }
 
 static void judge_switch_info(const struct twin *twin, struct evidence *evidence, port_id port0,
@@ -144,7 +146,10 @@ static void judge_switch_info(const struct twin *twin, struct evidence *evidence
 		int exit = switch_exit(twin, port0, fabric->ports[end].lid);
 
 		if (exit >= 0)
-			weigh(evidence, BELIEF_UNICAST_LAYOUT, exit == (int)number, port0 + number,
+			weigh(evidence,
+			      plain_table_is_idle(twin, port0) ? BELIEF_ADAPTIVE_ENTRIES :
+								 BELIEF_UNICAST_LAYOUT,
+			      exit == (int)number, port0 + number,
 			      "has LID %u behind it, which the table sends to port %d",
 			      fabric->ports[end].lid, exit);
 	}

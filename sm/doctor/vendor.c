@@ -1,9 +1,7 @@
-/* Judges what only vendors describe: FDR10, GeneralInfo, planes and adaptive routing. */
+/* Judges what only vendors describe: FDR10, GeneralInfo and planes. */
 #include "ib/mellanox.h"
 #include "ib/vports.h"
 #include "sm/doctor/private.h"
-
-enum { OPA_SWITCH_CAN_ADAPT = 1 };
 
 static const struct answer *extended_port_info(const struct twin *twin, port_id port)
 {
@@ -81,61 +79,16 @@ static void judge_planes(const struct twin *twin, struct evidence *evidence, por
 		      near.count, far.number, far.count);
 }
 
-bool routes_adaptively(const struct twin *twin, port_id port0)
-{
-	bool omnipath = twin->fabric->dialect == DIALECT_OMNIPATH;
-	const uint8_t *info = twin_data(
-		twin, port0, omnipath ? UMAD_SM_ATTR_SWITCH_INFO : MELLANOX_ATTR_ADAPTIVE_INFO);
-
-	if (!info || omnipath)
-		return info && field_get(info, OPA_SWITCH_ADAPTIVE_ENABLED);
-	return field_get(info, MELLANOX_ADAPTIVE_ENABLED) ||
-	       field_get(info, MELLANOX_RECOVERY_ENABLED);
-}
-
-/* Returns whether the switch says that it can. */
-static bool judge_adaptive(const struct twin *twin, struct evidence *evidence, port_id port0)
-{
-	const struct answer *settings = twin_find(twin, port0, MELLANOX_ATTR_ADAPTIVE_INFO, 0);
-	const uint8_t *info = twin_data(twin, port0, UMAD_SM_ATTR_SWITCH_INFO);
-	bool can = settings, is_known;
-
-	if (twin->fabric->dialect == DIALECT_OMNIPATH) {
-		is_known = info;
-		can = info && field_get(info, OPA_SWITCH_CAPABILITIES) & OPA_SWITCH_CAN_ADAPT;
-		if (can)
-			weigh(evidence, BELIEF_ADAPTIVE_SUPPORT,
-			      field_get(info, OPA_SWITCH_PORT_GROUP_CAP), port0,
-			      "has room for no port group");
-	} else if (settings) {
-		is_known = weigh_answer(evidence, BELIEF_ADAPTIVE_SUPPORT, twin, settings);
-	} else {
-		is_known = twin_data(twin, port0, MELLANOX_ATTR_GENERAL_INFO);
-	}
-	if (is_known)
-		weigh(evidence, BELIEF_ADAPTIVE_OFF, !routes_adaptively(twin, port0), port0,
-		      "has adaptive routing or fast recovery on");
-	return can;
-}
-
 void vendor_judge(const struct twin *twin, struct evidence *evidence)
 {
 	const struct fabric *fabric = twin->fabric;
-	unsigned switches = 0, able = 0;
 
-	for (port_id id = 0; id < fabric->port_count; id++) {
-		if (is_on_switch(fabric, id) && !fabric->ports[id].number) {
-			switches++;
-			able += judge_adaptive(twin, evidence, id);
-		}
-		if (fabric->dialect != DIALECT_INFINIBAND)
-			continue;
+	for (port_id id = 0; fabric->dialect == DIALECT_INFINIBAND && id < fabric->port_count;
+	     id++) {
 		judge_fdr10(twin, evidence, id);
 		judge_general_info(twin, evidence, id);
 		if (fabric->ports[id].peer != NO_PORT)
 			judge_planes(twin, evidence, id);
 	}
-	if (switches)
-		remark(evidence, BELIEF_ADAPTIVE_SUPPORT, "%u of %u switches say that they can",
-		       able, switches);
+	adaptive_judge(twin, evidence);
 }

@@ -39,7 +39,3 @@ bool candidate_read(enum dialect dialect, const Mai_t *mad, struct candidate *ca
 /* Turns a request into its answer. Other managers than maism read the state as `shown`. */
 void candidate_answer(enum dialect dialect, const struct candidate *candidate, enum sm_state shown,
 		      uint16_t status, Mai_t *mad);
-
-/* A LID-routed SMP with all but its TID. Returns the zeroed place for `size` bytes of data. */
-uint8_t *routed_smp_build(enum dialect dialect, const Mad_t *header, lid_t lid, uint64_t m_key,
-			  unsigned size, Mai_t *mad);

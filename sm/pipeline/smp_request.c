@@ -22,6 +22,24 @@ uint8_t *smp_request_build(enum dialect dialect, const struct smp_request *reque
 	return mad->data + format->directed_data;
 }
 
+uint8_t *routed_smp_build(enum dialect dialect, const Mad_t *header, lid_t lid, uint64_t m_key,
+			  unsigned size, Mai_t *mad)
+{
+	memset(mad, 0, offsetof(Mai_t, data));
+	mad->active =
+		MAI_ACT_TYPE | MAI_ACT_BASE | MAI_ACT_ADDRINFO | MAI_ACT_DATA | MAI_ACT_DATASIZE;
+	mad->type = MAI_TYPE_EXTERNAL;
+	mad->addrInfo.dlid = lid;
+	mad->base = *header;
+	mad->base.bversion = smp_format(dialect)->base_version;
+	mad->base.cversion = smp_format(dialect)->class_version;
+	mad->base.mclass = UMAD_CLASS_SUBN_LID_ROUTED;
+	mad->datasize = smp_payload_size(dialect, UMAD_CLASS_SUBN_LID_ROUTED, size);
+	memset(mad->data, 0, mad->datasize);
+	field_put(mad->data, SMP_M_KEY, m_key);
+	return mad->data + smp_data_offset(dialect, UMAD_CLASS_SUBN_LID_ROUTED);
+}
+
 const uint8_t *smp_data(enum dialect dialect, const Mai_t *mad, unsigned size)
 {
 	unsigned offset = smp_data_offset(dialect, mad->base.mclass);

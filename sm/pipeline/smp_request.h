@@ -1,4 +1,4 @@
-/* smp_request: directed-route SMPs as MAI sees them. */
+/* smp_request: SMPs as MAI sees them. */
 #pragma once
 
 #include <mai.h>
@@ -16,6 +16,9 @@ struct smp_request {
 
 /* Fills in all but the TID, and returns the zeroed place for the data. */
 uint8_t *smp_request_build(enum dialect dialect, const struct smp_request *request, Mai_t *mad);
+/* A LID-routed SMP with all but its TID. Returns the zeroed place for `size` bytes of data. */
+uint8_t *routed_smp_build(enum dialect dialect, const Mad_t *header, lid_t lid, uint64_t m_key,
+			  unsigned size, Mai_t *mad);
 /* The attribute in an SMP of either class, or NULL if it holds fewer than `size` bytes. */
 const uint8_t *smp_data(enum dialect dialect, const Mai_t *mad, unsigned size);
 /* Without a directed SMP's direction bit. */

@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "ib/attr_ib.h"
+#include "ib/ways.h"
 
 enum {
 	MTU_LARGEST = 7,
@@ -97,6 +98,23 @@ static bool find_worse(const struct capacity_map *capacities, node_id node, bool
 	return any;
 }
 
+static void mark_worse_groups(struct capacity_map *capacities, node_id node, const bool *worse)
+{
+	const struct routes *routes = capacities->routes;
+	bool has_worse[GROUPS_MAX + 1] = { false }, any = false;
+
+	for (unsigned group = 1; group <= routes_group_top(routes, node); group++) {
+		struct port_set ports = routes_group(routes, node, group);
+
+		for_each_port_in(&ports, number)
+			has_worse[group] |= worse[number];
+		any |= has_worse[group];
+	}
+	for (lid_t lid = 1; any && lid <= routes->top; lid++)
+		capacities->places[lid].needs_trace |=
+			has_worse[routes_group_of(routes, node, lid)];
+}
+
 static void mark_worse_routes(struct capacity_map *capacities)
 {
 	const struct routes *routes = capacities->routes;
@@ -110,6 +128,7 @@ static void mark_worse_routes(struct capacity_map *capacities)
 		if (!table || !find_worse(capacities, node, worse))
 			continue;
 		tables++;
+		mark_worse_groups(capacities, node, worse);
 		for (lid_t lid = 1; lid <= routes->top; lid++)
 			capacities->places[lid].needs_trace |=
 				worse[table[lid]] || tables > TABLES_READ_MAX;
@@ -155,18 +174,33 @@ bool capacity_map_fits(const struct capacity_map *capacities, const struct snaps
 	       capacities->routes == snapshot->routes;
 }
 
+struct measuring {
+	const struct fabric *fabric;
+	struct capacity *capacity;
+};
+
+static void lower_to_cable(void *context, port_id exit, unsigned hop G_GNUC_UNUSED)
+{
+	const struct measuring *measuring = context;
+	const struct port *port = &measuring->fabric->ports[exit];
+
+	capacity_lower(measuring->capacity, port->mtu, rate_mbps(port->rate));
+}
+
+/* With port groups, a packet has to fit every way that it may take. */
 static bool follow(const struct capacity_map *capacities, port_id from, lid_t to,
 		   struct capacity *capacity)
 {
+	struct measuring measuring = { capacities->fabric, capacity };
 	struct route_trace trace;
 
 	if (!routes_trace(capacities->routes, capacities->fabric, from, to, &trace))
 		return false;
-	for (unsigned hop = 0; hop < trace.count; hop++) {
-		const struct port *exit = &capacities->fabric->ports[trace.exits[hop]];
-
-		capacity_lower(capacity, exit->mtu, rate_mbps(exit->rate));
-	}
+	for (unsigned hop = 0; hop < trace.count; hop++)
+		lower_to_cable(&measuring, trace.exits[hop], hop);
+	if (capacities->routes->groups && trace.count)
+		routes_each_way(capacities->routes, capacities->fabric, from, NO_PORT, to,
+				lower_to_cable, &measuring);
 	return true;
 }
 

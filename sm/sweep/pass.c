@@ -14,6 +14,11 @@ enum {
 	REPAIR_BYTES_PER_PORT = 160,
 };
 
+static uint64_t next_write(const struct sweep *sweep)
+{
+	return MIN(unicast_next_wave(sweep->program), adaptive_next_start(sweep->adaptive));
+}
+
 static void finish(struct sweep *sweep)
 {
 	const struct model *model = sweep->model;
@@ -33,7 +38,7 @@ static void finish(struct sweep *sweep)
 	report_pass(sweep, wrote);
 	review_m_keys(model);
 	if (!wrote || pass->retry_at != NEVER || agenda_wants(model, WORK_PASS | WORK_FULL) ||
-	    unicast_next_wave(sweep->program) != NEVER || virtual_is_enabling(sweep->virtual) ||
+	    next_write(sweep) != NEVER || virtual_is_enabling(sweep->virtual) ||
 	    congestion_is_pending(sweep->congestion))
 		return;
 	review_policy_members(sweep);
@@ -72,7 +77,7 @@ static uint64_t next_work(const struct sweep *sweep)
 		return MIN(next, sweep->pass.batch_at);
 	if (model_is_stale(model, STALE_PLAN) && !agenda_wants(model, WORK_RETRY))
 		return 0;
-	return MIN(next, unicast_next_wave(sweep->program));
+	return MIN(next, next_write(sweep));
 }
 
 static void start(struct sweep *sweep, bool is_own_poll)
@@ -214,6 +219,7 @@ static uint64_t step_between_passes(struct sweep *sweep)
 static void give_way(struct sweep *sweep)
 {
 	unicast_pause(sweep->program);
+	adaptive_end_start(sweep->adaptive);
 	sweep->pass.running = false;
 	sweep->pass.writes_due = true;
 	agenda_ask(sweep->model, WORK_PASS | WORK_SWITCH_TRAP);

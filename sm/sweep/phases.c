@@ -210,6 +210,44 @@ static enum outcome assign_lids(struct sweep *sweep)
 	return PHASE_NEXT;
 }
 
+static enum outcome probe_switches(struct sweep *sweep)
+{
+	adaptive_probe(sweep->adaptive);
+	return PHASE_NEXT;
+}
+
+/* Then a booting host's entries are written once. But a repair waits for no host. */
+static enum outcome tell_hosts_early(struct sweep *sweep)
+{
+	adaptive_set_limits(sweep->adaptive);
+	if (sweep->model->routed && agenda_wants(sweep->model, WORK_REPAIR))
+		return PHASE_NEXT;
+	return adaptive_tell_hosts(sweep->adaptive) ? PHASE_NEXT : PHASE_AGAIN;
+}
+
+static enum outcome tell_hosts(struct sweep *sweep)
+{
+	bool was_stale = model_is_stale(sweep->model, STALE_PLAN);
+
+	if (!adaptive_tell_hosts(sweep->adaptive))
+		return PHASE_AGAIN;
+	if (!was_stale && model_is_stale(sweep->model, STALE_PLAN))
+		agenda_ask(sweep->model, WORK_PASS);
+	return PHASE_NEXT;
+}
+
+static enum outcome start_adaptive(struct sweep *sweep)
+{
+	adaptive_start(sweep->adaptive, unicast_is_complete(sweep->program));
+	return PHASE_NEXT;
+}
+
+static enum outcome end_adaptive_start(struct sweep *sweep)
+{
+	adaptive_end_start(sweep->adaptive);
+	return PHASE_NEXT;
+}
+
 static enum outcome isolate_hidden_switches(struct sweep *sweep)
 {
 	return blockers_isolate_hidden(sweep->program) ? PHASE_NEXT : PHASE_END;
@@ -333,10 +371,12 @@ static const struct phase {
 	{ "read unicast tables", MODE_GREET, .run = catch_up },
 	{ "point the hosts here", MODE_GREET, .run = greet },
 	{ "assign LIDs", MODE_MASTER, .run = assign_lids },
+	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .run = probe_switches },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_read },
 	{ "read unicast tables", MODE_OBSERVE | MODE_MASTER, .request = unicast_end_reading },
 	{ "rehearse a takeover", MODE_OBSERVE, .run = rehearse },
 	{ "isolate hidden switches", MODE_MASTER, .run = isolate_hidden_switches },
+	{ "let hosts reorder", MODE_MASTER, .run = tell_hosts_early, .yields = true },
 	{ "plan", MODE_MASTER, .run = plan },
 	{ "read multicast tables", MODE_MASTER, .run = read_multicast_early },
 	{ "prune multicast", MODE_MASTER, .request = multicast_prune },
@@ -344,6 +384,7 @@ static const struct phase {
 	{ "end the repair", MODE_MASTER, .run = end_repair },
 	{ "read virtual ports", MODE_MASTER, .run = read_vports, .yields = true },
 	{ "read virtual ports", MODE_MASTER, .run = judge_vports, .yields = true },
+	{ "let hosts reorder", MODE_MASTER, .run = tell_hosts, .yields = true },
 	{ "begin ports", MODE_MASTER, .request = ports_begin },
 	{ "write P_Keys", MODE_MASTER, .request = ports_write_keys, .yields = true },
 	{ "write PortInfo", MODE_MASTER, .request = ports_write_info, .yields = true },
@@ -358,6 +399,8 @@ static const struct phase {
 	{ "activate", MODE_MASTER, .request = ports_activate, .yields = true },
 	{ "finish ports", MODE_MASTER, .run = finish_ports },
 	{ "write virtual ports", MODE_MASTER, .run = write_vports, .yields = true },
+	{ "start adaptive routing", MODE_MASTER, .run = start_adaptive, .yields = true },
+	{ "start adaptive routing", MODE_MASTER, .run = end_adaptive_start },
 	{ "conclude", MODE_MASTER, .run = conclude },
 	{ "publish", MODE_ANY, .run = publish },
 };

@@ -97,6 +97,7 @@ struct sweep {
 	struct holds *holds;
 	struct discovery *discovery;
 	struct planner *planner;
+	struct adaptive *adaptive;
 	struct program *program;
 	struct warm *warm;
 	struct virtual *virtual;

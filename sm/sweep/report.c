@@ -12,6 +12,7 @@ struct figures {
 	unsigned inactive_links, held;
 	uint64_t busiest_load;
 	struct balance balance;
+	struct adaptive_figures adaptive;
 };
 
 struct report {
@@ -149,6 +150,7 @@ void report_pass(struct sweep *sweep, bool wrote)
 		.inactive_links = count_inactive_links(model),
 		.busiest_load = sweep->intent.plan ? sweep->intent.plan->busiest_load : 0,
 		.balance = *rebalance_findings(sweep->planner),
+		.adaptive = adaptive_count(sweep->adaptive),
 	};
 	json_t *held = json_array(), *routing = describe_routing(sweep);
 
@@ -170,6 +172,8 @@ void report_pass(struct sweep *sweep, bool wrote)
 	set_member(report->status, "held", held);
 	set_member(report->status, "routing", routing);
 	set_member(report->status, "congestion_control", congestion_describe(sweep->congestion));
+	set_member(report->status, "adaptive",
+		   adaptive_describe(sweep->adaptive, &figures.adaptive));
 	set_member(report->status, "balance", balance_describe(sweep));
 	if (wrote || sweep->pass.reach != REACH_AGENDA || model->subnet->observe)
 		set_member(report->status, "sweep", describe_pass(sweep, &figures));
@@ -295,6 +299,11 @@ void sweep_metrics(void *state, struct metrics *metrics)
 		      "Cables and switches that are damped, drained or disabled.", figures.held);
 	metrics_gauge(metrics, "maism_routes_busiest_link_paths",
 		      "Paths between hosts on the busiest link.", figures.busiest_load);
+	metrics_gauge(metrics, "maism_routes_adaptive_switches",
+		      "Switches that have adaptive routing on.", figures.adaptive.on);
+	metrics_gauge(metrics, "maism_routes_adaptive_host_ports",
+		      "Host ports to which packets may be routed adaptively.",
+		      figures.adaptive.reordering);
 	if (!figures.balance.is_known)
 		return;
 	metrics_gauge(metrics, "maism_routes_fresh_busiest_link_paths",

@@ -27,6 +27,7 @@ static void sweep_destroy(void *state)
 	model_free(sweep->model);
 	planner_free(sweep->planner);
 	program_free(sweep->program);
+	adaptive_free(sweep->adaptive);
 	discovery_free(sweep->discovery);
 	warm_free(sweep->warm);
 	congestion_free(sweep->congestion);
@@ -65,7 +66,8 @@ static void *sweep_create(struct task *task, struct subnet *subnet, struct error
 	sweep->discovery = discovery_new(model, sweep->exchange, sweep->holds);
 	sweep->planner = planner_new(model, sweep->holds, &sweep->intent, task);
 	sweep->slices = slices_new(sweep->exchange);
-	sweep->program = program_new(&sweep->writer, sweep->slices);
+	sweep->adaptive = adaptive_new(model, sweep->exchange, &sweep->intent);
+	sweep->program = program_new(&sweep->writer, sweep->slices, sweep->adaptive);
 	sweep->warm = warm_new(model, sweep->slices);
 	sweep->virtual = virtual_new(model, sweep->exchange, &sweep->intent);
 	sweep->departures = departures_new(model);
@@ -112,6 +114,7 @@ static void change_term(struct sweep *sweep, uint64_t term)
 	shared_release(g_steal_pointer(&sweep->intent.membership));
 	planner_reset(sweep->planner);
 	virtual_reset(sweep->virtual);
+	adaptive_reset(sweep->adaptive);
 	congestion_reset(sweep->congestion);
 	program_follow(sweep->program);
 	absences_load(sweep->discovery);
@@ -154,6 +157,7 @@ void sweep_follow_policy(struct sweep *sweep)
 	if (!settings_follow_policy(sweep->planner))
 		return;
 	exchange_configure(sweep->exchange);
+	adaptive_follow_policy(sweep->adaptive);
 	congestion_reset(sweep->congestion);
 	quarantine_follow_policy(sweep->discovery);
 	m_keys_register(sweep->exchange);

@@ -3,7 +3,8 @@
 #include "sm/sweep/private.h"
 
 struct changes {
-	unsigned lids_moved, lids_given, key_tables, losers;
+	unsigned lids_moved, lids_given, key_tables, losers, adaptive_stops;
+	bool adapts;
 	uint64_t blocks;
 	struct error why_not_kept;
 };
@@ -33,17 +34,29 @@ static void count_port_changes(const struct sweep *sweep, const struct fabric *p
 static json_t *describe(const struct changes *changes)
 {
 	const char *why = changes->why_not_kept.text;
+	g_autofree char *stops =
+		!changes->adaptive_stops ?
+			g_strdup("") :
+			g_strdup_printf(
+				changes->adapts ?
+					"; it would set adaptive routing up anew in %s, with "
+					"static routes meanwhile" :
+					"; it would turn off adaptive routing, and recovery from "
+					"cuts, in %s. Set routing.adaptive to have both",
+				counted(changes->adaptive_stops, "switch", "switches").text);
 
 	return json_pack(
-		"{si si si si so ss* so}", "lids_moved", changes->lids_moved, "lids_assigned",
+		"{si si si si si so ss* so}", "switches_losing_adaptive_routing",
+		changes->adaptive_stops, "lids_moved", changes->lids_moved, "lids_assigned",
 		changes->lids_given, "pkey_tables_changed", changes->key_tables,
 		"ports_losing_partitions", changes->losers, "table_blocks_written",
 		json_count(changes->blocks), "tables_refused", why[0] ? why : NULL, "text",
 		json_sprintf("would move %u LIDs, assign %u, change %u P_Key tables (%u ports "
 			     "would lose a partition) and write %" G_GUINT64_FORMAT
-			     " table blocks%s%s",
+			     " table blocks%s%s%s",
 			     changes->lids_moved, changes->lids_given, changes->key_tables,
-			     changes->losers, changes->blocks, why[0] ? ", because " : "", why));
+			     changes->losers, changes->blocks, why[0] ? ", because " : "", why,
+			     stops));
 }
 
 static void look_for_credit_loop(const struct model *model)
@@ -68,7 +81,8 @@ void takeover_rehearse(struct sweep *sweep)
 	    sweep->model->subnet->inspect || *sweep->survey->plane.text)
 		return;
 	struct fabric *planned = fabric_copy(sweep->model->fabric);
-	struct changes changes = { 0 };
+	struct changes changes = { .adaptive_stops = adaptive_count_stops(sweep->adaptive),
+				   .adapts = sweep->model->policy->routing.adaptive };
 	struct plan *plan;
 	port_id example;
 	uint16_t key;
@@ -81,6 +95,10 @@ void takeover_rehearse(struct sweep *sweep)
 		struct routes *routes = virtual_lids_foresee(sweep->planner, plan->routes);
 
 		changes.blocks = unicast_count_differences(sweep->model, routes);
+		/* There the plain table was idle, and is written whole. */
+		if (planned->dialect == DIALECT_INFINIBAND)
+			changes.blocks +=
+				(uint64_t)changes.adaptive_stops * (routes->top / LFT_BLOCK + 1);
 		shared_release(routes);
 		shared_release(plan);
 	}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "ib/names.h"
+#include "ib/port_groups.h"
 #include "sm/core/json.h"
 #include "sm/view/words.h"
 
@@ -131,6 +132,18 @@ static unsigned describe_unaddressed(const struct fabric *fabric, GString *detai
 	return count;
 }
 
+static unsigned explain_groups(const struct routes *routes, json_t *notes)
+{
+	unsigned count = 0;
+
+	for (node_id node = 0; node < routes->node_count; node++)
+		count += routes_group_top(routes, node) != NO_GROUP;
+	if (count)
+		note(notes, "Switches with port groups: %u. Every choice of theirs was judged.",
+		     count);
+	return count;
+}
+
 json_t *audit(const struct fabric *fabric, const struct routes *routes,
 	      const struct audit_rules *rules)
 {
@@ -159,14 +172,15 @@ json_t *audit(const struct fabric *fabric, const struct routes *routes,
 	g_autoptr(GString) details = g_string_new(faults);
 	unsigned unaddressed = describe_unaddressed(fabric, details);
 
-	return json_pack("{s:b, s:b, s:i, s:i, s:i, s:o, s:o, s:i, s:i, s:s, s:o}", "sound",
+	return json_pack("{s:b, s:b, s:i, s:i, s:i, s:o, s:o, s:i, s:i, s:s, s:i, s:o}", "sound",
 			 verdict_is_sound(&verdict) && !unaddressed, "hosts_only",
 			 rules->hosts_only, "switches", size.switches, "host_ports",
 			 size.host_ports, "aggregation_nodes", size.aggregation_nodes,
 			 "credit_loop",
 			 verdict.loop_length ? loop_json(&verdict, fabric) : json_null(),
 			 "lost_paths", losses, "lid_clashes", verdict.clash_count,
-			 "ports_without_lid", unaddressed, "details", details->str, "notes", notes);
+			 "ports_without_lid", unaddressed, "details", details->str,
+			 "adaptive_switches", explain_groups(routes, notes), "notes", notes);
 }
 
 void audit_print(const json_t *report, FILE *out)

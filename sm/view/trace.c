@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "ib/base/text.h"
+#include "ib/ways.h"
 #include "sm/core/json.h"
 #include "sm/policy/grants/grants.h"
 
@@ -135,6 +136,33 @@ static json_t *hop_json(const struct snapshot *snapshot, const struct readings *
 	return hop;
 }
 
+/* The cables beside those of the static way. */
+struct other_hops {
+	const struct snapshot *snapshot;
+	const struct readings *readings;
+	const struct route_trace *trace;
+	unsigned sl;
+	port_id *way_in; /* by node: 1 more than an exit that leads there */
+	json_t *hops;
+};
+
+static void add_other_hop(void *context, port_id exit, unsigned number)
+{
+	struct other_hops *others = context;
+	const struct port *ports = others->snapshot->fabric->ports;
+
+	if (ports[exit].peer != NO_PORT)
+		others->way_in[ports[ports[exit].peer].node] = exit + 1;
+	for (unsigned i = 0; i < others->trace->count; i++)
+		if (others->trace->exits[i] == exit)
+			return;
+	json_t *hop = hop_json(others->snapshot, others->readings,
+			       others->way_in[ports[exit].node] - 1, exit, others->sl);
+
+	json_object_set_new(hop, "hop", json_integer(number));
+	json_array_append_new(others->hops, hop);
+}
+
 /* A standby reads the cabling, but no table. */
 static bool knows_tables(const struct snapshot *snapshot)
 {
@@ -174,9 +202,14 @@ json_t *trace_path(const struct snapshot *snapshot, const struct readings *readi
 		json_array_append_new(hops,
 				      hop_json(snapshot, readings, i ? trace.exits[i - 1] : NO_PORT,
 					       trace.exits[i], sl));
-	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o}", "from",
+	g_autofree port_id *way_in = g_new0(port_id, fabric->node_count);
+	struct other_hops others = { snapshot, readings, &trace, sl, way_in, json_array() };
+
+	arrives &= routes_each_way(snapshot->routes, fabric, endpoint_host(query.from),
+				   endpoint_host(query.to), lid, add_other_hop, &others);
+	return json_pack("{s:o, s:o, s:i, s:i, s:i, s:b, s:b, s:o, s:o}", "from",
 			 end_json(snapshot, query.from), "to", end_json(snapshot, query.to),
 			 "from_lid", snapshot_lid(snapshot, query.from), "to_lid", lid, "sl", sl,
 			 "share_partition", query.pkey || !snapshot->grants, "arrives", arrives,
-			 "hops", hops);
+			 "hops", hops, "other_hops", others.hops);
 }

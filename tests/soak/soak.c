@@ -1,7 +1,7 @@
 /*
- * soak [FAULTS [FIRST_SEED [fabric|managers]]]: the tests of random faults at length, both unless
- * one is named. Even seeds are InfiniBand, and odd ones Omni-Path. It fails on any fault, and if
- * the heap in use grows from one fabric to the next.
+ * soak [FAULTS [FIRST_SEED [fabric|adaptive|managers]]]: the tests of random faults at length, all
+ * unless one is named. Even seeds are InfiniBand, and odd ones Omni-Path. It fails on any fault,
+ * and if the heap in use grows from one fabric to the next.
  */
 #include <malloc.h>
 #include <stdio.h>
@@ -16,7 +16,9 @@ enum { FAULTS_PER_FABRIC = 100, WARM_FABRICS = 4, GROWTH_ALLOWED = 256 << 10 };
 static const struct trial {
 	const char *name;
 	int (*run)(uint32_t seed, enum dialect dialect, unsigned faults, struct error *err);
-} trials[] = { { "fabric", chaos_run }, { "managers", rivalry_run } };
+} trials[] = { { "fabric", chaos_run },
+	       { "adaptive", chaos_run_adaptive },
+	       { "managers", rivalry_run } };
 
 static int soak(const struct trial *trial, unsigned faults, uint32_t seed)
 {
@@ -53,7 +55,8 @@ int main(int argc, char **argv)
 		if (argc < 4 || strcmp(argv[3], trials[i].name) == 0)
 			status = soak(&trials[i], faults, seed) || status > 0;
 	if (status < 0)
-		fprintf(stderr, "soak: there is no test \"%s\"; name fabric or managers\n",
+		fprintf(stderr,
+			"soak: there is no test \"%s\"; name fabric, adaptive or managers\n",
 			argv[3]);
 	return status < 0 ? 2 : status;
 }

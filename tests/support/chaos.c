@@ -3,17 +3,20 @@
 #include <errno.h>
 #include <infiniband/umad_sm.h>
 
+#include "hw/sim/adaptive.h"
+#include "ib/attr_adaptive.h"
 #include "ib/names.h"
 #include "tests/support/balance.h"
 #include "tests/support/guests.h"
 
 #define POLICY                                                                                     \
-	"pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\nrouting: {rebalance_delay: "    \
-	"3s, threads: 1}\n"
+	"pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\n"                               \
+	"routing: {rebalance_delay: 3s, threads: 1, adaptive: %s}\n%s"
+
 /* On these small fabrics, only this leaves so much to write that a repair overtakes it. */
 #define NARROW                                                                                     \
-	POLICY "sweep: {window: 1}\n"                                                              \
-	       "partitions: {default: {full: all, ipoib: true}, red: {pkey: 16, %s: all}}\n"
+	"sweep: {window: 1}\npartitions: {default: {full: all, ipoib: true}, red: {pkey: 16, %s: " \
+	"all}}\n"
 
 enum { RED = 16, NARROW_DELAY = 300 };
 
@@ -26,6 +29,7 @@ struct chaos {
 	GPtrArray *drained;
 	uint64_t next_guid;
 	bool is_narrow, red_is_full;
+	bool may_adapt, adapts;
 };
 
 static unsigned below(struct chaos *chaos, unsigned limit)
@@ -265,8 +269,10 @@ static void undrain(struct chaos *chaos)
 
 static char *policy_text(const struct chaos *chaos)
 {
-	return chaos->is_narrow ? g_strdup_printf(NARROW, chaos->red_is_full ? "full" : "limited") :
-				  g_strdup(POLICY);
+	g_autofree char *narrow = g_strdup_printf(NARROW, chaos->red_is_full ? "full" : "limited");
+
+	return g_strdup_printf(POLICY, chaos->adapts ? "true" : "false",
+			       chaos->is_narrow ? narrow : "");
 }
 
 static void discard(void *context G_GNUC_UNUSED, json_t *answer)
@@ -292,6 +298,34 @@ static void begin_long_write(struct chaos *chaos)
 	testbed_run_until(chaos->bed, managers_count_sets(chaos->bed, 0) > sets, MILLISECONDS(200));
 }
 
+static void start_master(struct chaos *chaos)
+{
+	g_autofree char *policy = policy_text(chaos);
+
+	chaos->master =
+		testbed_start(chaos->bed, &(struct testbed_options){ .policy = policy,
+								     .store = chaos->may_adapt });
+}
+
+/* Nobody waits for either, so that the next fault strikes while switches are started or stopped. */
+static void change_course(struct chaos *chaos)
+{
+	chaos->adapts = !chaos->adapts || below(chaos, 2);
+	g_autofree char *policy = policy_text(chaos);
+	uint64_t sets = managers_count_sets(chaos->bed, 0) + below(chaos, 40);
+
+	if (below(chaos, 2)) {
+		tell(chaos, "restart", chaos->adapts ? "adaptive" : "static");
+		testbed_kill(chaos->master);
+		start_master(chaos);
+	} else {
+		tell(chaos, "reload", chaos->adapts ? "adaptive" : "static");
+		g_file_set_contents(chaos->master->policy_path, policy, -1, NULL);
+		daemon_submit(chaos->master->daemon, "reload", json_object(), discard, NULL);
+	}
+	testbed_run_until(chaos->bed, managers_count_sets(chaos->bed, 0) > sets, SECONDS(2));
+}
+
 static void (*const faults[])(struct chaos *chaos) = {
 	cut_cable, cut_cable,	  restore_cables, cut_unheard,	  reboot,  reboot,	  power_off,
 	power_on,  fall_silent,	  swap_cables,	  replace_switch, flap,	   report_errors, degrade,
@@ -303,6 +337,9 @@ static int check_watch(struct chaos *chaos, struct error *err)
 	struct sim_stats stats;
 
 	sim_stats(chaos->bed->sim, &stats);
+	if (stats.unsafe_choices)
+		return error_set(err, -EINVAL, "a write left an unsafe choice: %s",
+				 stats.first_unsafe);
 	return stats.credit_loops ?
 		       error_set(err, -ELOOP, "a write left a credit loop: %s", stats.first_loop) :
 		       0;
@@ -326,6 +363,23 @@ static int check_keys(struct chaos *chaos, struct error *err)
 	return 0;
 }
 
+/* No accident may pass for a surprise, or leave a switch out. */
+static int check_adaptive(struct chaos *chaos, struct error *err)
+{
+	json_auto_t *status =
+		chaos->may_adapt ? testbed_call(chaos->master, "status", NULL, NULL) : NULL;
+	const json_t *adaptive = json_object_get(status, "adaptive");
+
+	if (testbed_has_problem(chaos->master, "adaptive_failed") ||
+	    testbed_has_problem(chaos->master, "groups_refused"))
+		return error_set(err, -EIO, "adaptive routing has failed");
+	if (json_integer_at(adaptive, "switches") !=
+	    (chaos->adapts ? json_integer_at(adaptive, "able_switches") : 0))
+		return error_set(err, -EIO, "adaptive routing is %s",
+				 json_text_at(adaptive, "text"));
+	return 0;
+}
+
 static int await_soundness(struct chaos *chaos, struct error *err)
 {
 	int failure = -1;
@@ -338,6 +392,7 @@ static int await_soundness(struct chaos *chaos, struct error *err)
 		failure = traffic_check_unicast(chaos->bed, err)	   ?:
 				  traffic_check_broadcast(chaos->bed, err) ?:
 				  check_keys(chaos, err)		   ?:
+				  check_adaptive(chaos, err)		   ?:
 									     failure;
 	}
 	return check_watch(chaos, err) ?: failure;
@@ -352,7 +407,9 @@ static uint64_t count_writes(struct chaos *chaos)
 	for (unsigned attribute = UMAD_SM_ATTR_GUID_INFO; attribute <= UMAD_SM_ATTR_MCAST_FT;
 	     attribute++)
 		writes += stats.sets[attribute];
-	return writes;
+	return writes + stats.sets[sim_attribute_slot(MELLANOX_ATTR_ADAPTIVE_GROUPS)] +
+	       stats.sets[sim_attribute_slot(MELLANOX_ATTR_ADAPTIVE_LFT)] +
+	       stats.sets[OPA_ATTR_PORT_GROUP] + stats.sets[OPA_ATTR_PORT_GROUP_FORWARDING];
 }
 
 /* A hold that ends, or a rebalance, may write at any time, so the sweep gets no time to meet one.
@@ -382,6 +439,8 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 		     burst--, count--) {
 			if (chaos->is_narrow && below(chaos, 2))
 				begin_long_write(chaos);
+			if (chaos->may_adapt && !below(chaos, 6))
+				change_course(chaos);
 			faults[below(chaos, G_N_ELEMENTS(faults))](chaos);
 			pause_a_while(chaos);
 			failure = check_watch(chaos, err);
@@ -394,7 +453,14 @@ static int play(struct chaos *chaos, unsigned count, struct error *err)
 	return failure ?: balance_check(chaos->master, err);
 }
 
-int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err)
+/* Some devices are unable, and some have small tables. */
+static void mix_devices(struct chaos *chaos)
+{
+	for (node_id node = 0; node < chaos->bed->fabric->node_count; node++)
+		sim_set_adaptive(chaos->bed->sim, node, below(chaos, 6), below(chaos, 5));
+}
+
+static int run(uint32_t seed, enum dialect dialect, unsigned count, bool adapts, struct error *err)
 {
 	static const char *const shapes[] = { "fattree2:6",   "fattree3:4",	 "torus:3x3:2",
 					      "hyperx:3x3:1", "dragonfly:3:1:1", "dragonfly+:4:3",
@@ -414,11 +480,14 @@ int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error 
 		.drained = g_ptr_array_new_with_free_func(g_free),
 		.next_guid = 0x0002c90400000000,
 		.is_narrow = seed % 5 < 2,
+		.may_adapt = adapts,
+		.adapts = adapts,
 	};
-	g_autofree char *policy = policy_text(&chaos);
 	struct error cause;
 
-	chaos.master = testbed_start(chaos.bed, &(struct testbed_options){ .policy = policy });
+	if (adapts && seed % 4 < 2)
+		mix_devices(&chaos);
+	start_master(&chaos);
 	int failure = play(&chaos, count, &cause);
 
 	if (failure) {
@@ -432,4 +501,14 @@ int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error 
 	g_array_unref(chaos.off);
 	g_ptr_array_unref(chaos.drained);
 	return failure;
+}
+
+int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err)
+{
+	return run(seed, dialect, count, false, err);
+}
+
+int chaos_run_adaptive(uint32_t seed, enum dialect dialect, unsigned count, struct error *err)
+{
+	return run(seed, dialect, count, true, err);
 }

@@ -10,3 +10,5 @@
  * what happened and says in `err` what went wrong.
  */
 int chaos_run(uint32_t seed, enum dialect dialect, unsigned count, struct error *err);
+/* The same with adaptive routing, which restarts and reloads now and then turn off and on. */
+int chaos_run_adaptive(uint32_t seed, enum dialect dialect, unsigned count, struct error *err);

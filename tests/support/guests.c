@@ -36,8 +36,9 @@ uint16_t guests_key(struct testbed *bed, port_id endpoint, uint16_t pkey)
 bool guests_reach(struct testbed *bed, port_id from, port_id to, uint16_t pkey)
 {
 	struct sim_port_facts facts = guests_facts(bed, to);
-	struct sim_delivery delivery = sim_send_packet(
-		bed->sim, &(struct sim_packet){ from, facts.lid, pkey, 0, 64, facts.port_guid });
+	struct sim_delivery delivery =
+		sim_send_packet(bed->sim, &(struct sim_packet){ from, facts.lid, pkey, .bytes = 64,
+								.to_guid = facts.port_guid });
 	bool arrived = delivery.count == 1 && delivery.receivers[0] == to;
 
 	g_free(delivery.receivers);

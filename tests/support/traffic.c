@@ -68,7 +68,9 @@ static int check_path(struct testbed *bed, const struct island *island, port_id 
 	struct sim_packet packet = { .from = from,
 				     .to = island->fabric->ports[to].lid,
 				     .pkey = is_host(island, to) ? island->pkey : 0xffff,
-				     .bytes = 256 };
+				     .bytes = 256,
+				     .ordered = true,
+				     .every_way = true };
 	struct sim_delivery delivery = sim_send_packet(bed->sim, &packet);
 	bool arrived = delivery.count == 1 && delivery.receivers[0] == to;
 
@@ -199,6 +201,7 @@ void traffic_assert_sound(struct testbed_daemon *daemon)
 		fputs(events, stderr);
 	ck_assert_msg(sound, "%s", err.text);
 	ck_assert_msg(!stats.credit_loops, "%s", stats.first_loop);
+	ck_assert_msg(!stats.unsafe_choices, "%s", stats.first_unsafe);
 }
 
 bool traffic_reaches(struct testbed *bed, node_id from, node_id to, uint16_t pkey)

@@ -132,12 +132,19 @@ def test_import_keeps_keys_out_of_sight(folder):
     assert "exists" in capture(*argv, "--keys-out", "keys", cwd=folder).stderr
 
 
-def test_losing_adaptive_routing_must_be_accepted(folder):
-    (folder / "conf").write_text("routing_engine ar_updn\nsm_priority 3\n")
+def test_adaptive_routing_is_carried_over_unless_it_is_off(folder):
+    for more, routing in (("", {"adaptive": True}), ("ar_mode 0\n", None), ("ar_sl_mask 0x0000\n", None)):
+        (folder / "conf").write_text(f"routing_engine ar_updn\nsm_priority 3\n{more}")
+        done = capture(MAISM, "import", "opensm", "--conf", folder / "conf")
+        assert done.returncode == 0 and yaml.safe_load(done.stdout).get("routing") == routing
+
+
+def test_losing_sharp_must_be_accepted(folder):
+    (folder / "conf").write_text("sharp_enabled 2\nsm_priority 3\n")
     argv = [MAISM, "import", "opensm", "--conf", folder / "conf"]
     assert capture(*argv).returncode == 1
     done = capture(*argv, "--accept-loss")
-    assert "adaptive routing" in done.stderr
+    assert "SHARP" in done.stderr
     assert yaml.safe_load(done.stdout) == {"version": 1, "manager": {"priority": 3}}
 
 

@@ -27,7 +27,7 @@ struct kind {
 };
 
 static const struct sim_command *const tables[] = { sim_fault_commands, sim_report_commands,
-						    sim_vport_commands };
+						    sim_vport_commands, sim_adaptive_commands };
 
 json_t *order_refuse(struct order *order, const char *format, ...)
 {
@@ -201,6 +201,7 @@ static const struct kind kinds[] = {
 	{ "MILLISECONDS", parse_milliseconds, A_TIME, SECONDS(3600) },
 	{ "JITTER", parse_milliseconds, A_TIME, SECONDS(3600) },
 	{ "QUEUE", parse_number, NULL, SIM_SMP_BUFFER_MAX },
+	{ "GROUPS", parse_number, NULL, 4095 },
 	{ "TRAP", parse_number, NULL, UINT16_MAX },
 	{ "PKEY", parse_number, NULL, UINT16_MAX },
 	{ "LID", parse_number, NULL, UINT16_MAX },

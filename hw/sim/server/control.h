@@ -63,7 +63,8 @@ struct sim_command {
 };
 
 /* An empty row ends each. */
-extern const struct sim_command sim_fault_commands[], sim_report_commands[], sim_vport_commands[];
+extern const struct sim_command sim_fault_commands[], sim_report_commands[], sim_vport_commands[],
+	sim_adaptive_commands[];
 
 /* What became of a data packet. */
 json_t *order_send(struct order *order, const struct sim_packet *packet);

@@ -44,12 +44,11 @@ static json_t *by_attribute(const uint64_t counts[SIM_ATTRIBUTES])
 
 	for (unsigned id = 0; id < SIM_ATTRIBUTES; id++) {
 		char key[8];
-		unsigned vendor = id | 0xff00;
+		unsigned vendor = id % 256 | 0xff00;
+		bool is_vendors = id >= 256 || (vendor >= ATTR_VIRTUALIZATION_INFO &&
+						vendor <= ATTR_VPORT_PKEY_TABLE);
 
-		snprintf(key, sizeof(key), "0x%04x",
-			 vendor >= ATTR_VIRTUALIZATION_INFO && vendor <= ATTR_VPORT_PKEY_TABLE ?
-				 vendor :
-				 id);
+		snprintf(key, sizeof(key), "0x%04x", is_vendors ? vendor : id);
 		if (counts[id])
 			json_object_set_new(object, key, count(counts[id]));
 	}
@@ -92,10 +91,12 @@ static json_t *verdict(struct order *order)
 	struct sim_stats now;
 
 	sim_stats(order->sim, &now);
-	return json_pack("{sb so so so so}", "ok", !looped && !now.credit_loops, "watched_writes",
+	return json_pack("{sb so so so so so so}", "ok",
+			 !looped && !now.credit_loops && !now.unsafe_choices, "watched_writes",
 			 count(now.watched_writes), "credit_loops", count(now.credit_loops),
 			 "first_loop", text_or_null(now.first_loop), "loop_now",
-			 text_or_null(looped ? loop.text : ""));
+			 text_or_null(looped ? loop.text : ""), "unsafe_choices",
+			 count(now.unsafe_choices), "first_unsafe", text_or_null(now.first_unsafe));
 }
 
 static json_t *links(struct order *order)

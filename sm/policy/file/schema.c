@@ -120,6 +120,8 @@ static const struct section routing_section = { TABLE(
 	      "The router to try first."),
 	VALUE("threads", threads, number, "0",
 	      "Threads that compute routes. 0 is one for each core.", RANGE(0, 256), LOCAL),
+	VALUE("adaptive", adaptive, boolean, "false",
+	      "Whether switches choose among ports, and go round a cut by themselves. No hardware has confirmed it."),
 	VALUE("rebalance", rebalance, boolean, "true",
 	      "Whether working routes are ever moved to spread the load."),
 	VALUE("rebalance_delay", rebalance_delay, duration, "30s",

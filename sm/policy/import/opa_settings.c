@@ -33,7 +33,13 @@ static const struct leftover leftovers[] = {
 	  "Sm/VLStallCount Sm/SweepInterval Sm/RespTimeout Sm/SmaBatchSize Sm/SmaSpoofingCheck "
 	  "Sm/PreDefinedTopology/* Sm/CongestionControl/* Sm/*LinkPolicy/*",
 	  "*", NULL, false },
-	{ "Sm/AdaptiveRouting/Enable", NULL, "adaptive routing is not supported yet", true },
+	{ "Sm/AdaptiveRouting/LostRouteOnly", NULL, "routing.adaptive reacts to congestion too",
+	  false },
+	{ "Sm/AdaptiveRouting/Algorithm", "2",
+	  "switches choose at random among the least busy ports", false },
+	{ "Sm/AdaptiveRouting/Threshold", "3", "switches choose anew when a queue is 80% full",
+	  false },
+	{ "Sm/AdaptiveRouting/ARFrequency", NULL, "switches may choose anew every 64 ms", false },
 	{ "Sm/PKey_8B Sm/PKey_10B", NULL, "no port gets a P_Key for short packet formats", true },
 	{ "Sm/NeighborFWAuthenEnable", NULL, "a neighbour's firmware is not checked", true },
 	{ "Sm/SmAppliances/Enable", NULL,
@@ -220,6 +226,8 @@ void import_opa_settings(struct draft *draft, const struct element *const scopes
 	if (!opa_number(draft, opa_setting(scopes, "Pm/Start"), UINT32_MAX, 1) ||
 	    !opa_number(draft, opa_setting(scopes, "Pm/SweepInterval"), UINT32_MAX, 1))
 		draft_number(draft->policy, &policy_section, "pm.enabled", false);
+	if (opa_number(draft, opa_setting(scopes, "Sm/AdaptiveRouting/Enable"), UINT32_MAX, 0))
+		draft_number(draft->policy, &policy_section, "routing.adaptive", true);
 	if (scopes[SCOPE_COMMON])
 		list_leftovers(draft, scopes[SCOPE_COMMON], "", scopes[SCOPE_INSTANCE]);
 	list_leftovers(draft, scopes[SCOPE_INSTANCE], "", NULL);

@@ -24,6 +24,10 @@ struct opensm_option {
 	struct place place;
 };
 
+#define OPENSM_ADAPTIVE_ENGINES "ar_* dfp* kdor-hc"
+
+/* Sets routing.adaptive if the options, by name, ask for it. */
+void opensm_adaptive(struct draft *draft, GHashTable *options);
 /* Says what is lost with an option that has no counterpart. */
 void opensm_leftover(struct draft *draft, const struct opensm_option *option);
 /* False unless the option is one of the VL tables. */

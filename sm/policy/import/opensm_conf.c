@@ -169,13 +169,9 @@ static bool routing_engine(struct draft *draft, G_GNUC_UNUSED const struct conve
 	g_auto(GStrv) engines = g_strsplit_set(option->value, ", ", 0);
 
 	for (char **engine = engines; *engine; engine++) {
-		if (matches_any("ar_* dfp* kdor-hc", *engine))
-			draft_lose(
-				draft, option->place, true,
-				"routing_engine %.32s is adaptive routing, which is not supported "
-				"yet: routes will be static",
-				*engine);
-		else if (matches_any("lash dfsssp nue torus-2QoS", *engine))
+		if (matches_any(OPENSM_ADAPTIVE_ENGINES, *engine))
+			continue;
+		if (matches_any("lash dfsssp nue torus-2QoS", *engine))
 			draft_lose(
 				draft, option->place, false,
 				"routing_engine %s may choose lanes by SL: maism uses up to two, "
@@ -416,5 +412,6 @@ void import_opensm_conf(struct draft *draft, const char *text)
 		opensm_congestion(draft, &g_array_index(options, struct opensm_option, 0),
 				  options->len);
 	convert_topology(draft, latest);
+	opensm_adaptive(draft, latest);
 	finish_keys(draft, latest);
 }

@@ -1,20 +1,21 @@
 /* The options of opensm.conf, upstream's and NVIDIA's, that the policy has no counterpart for. */
 #include "sm/policy/import/opensm.h"
 
-#define NO_ADAPTIVE "adaptive routing is not supported yet"
 #define AS_CABLED "link speeds and widths are left as they are"
 
 static const struct leftover leftovers[] = {
 	/* Losses that must be accepted. */
 	{ "sharp_enabled", "0 1", "SHARP is not supported yet", true },
-	{ "ar_mode", "0 3", NO_ADAPTIVE, true },
-	{ "adv_routing_engine", "none auto (null)", NO_ADAPTIVE, true },
 	{ "tenants_policy_enabled", NULL, "write the tenants as partitions", true },
 	{ "service_name2key_map_file", NULL, "any host may register any service name", true },
 	{ "sm_inactive", NULL, "use `maism run --observe`", true },
 
 	/* Links and their health. */
-	{ "shield_mode", NULL, "switches do not go round a failed link until maism reroutes",
+	{ "ar_sl_mask", "0 65535", "adaptive routing is for every SL or for none", false },
+	{ "ar_transport_mask", "10", "only RC and DC packets are routed adaptively", false },
+	{ "shield_mode", NULL,
+	  "a switch goes round its own failed links if routing.adaptive is set, and notifies no "
+	  "neighbour",
 	  false },
 	{ "fast_recovery_enabled", "0 1", "switches do not take bad links down themselves", false },
 	{ "hm_ports_health_policy_file held_back_sw_file", NULL,
@@ -82,10 +83,10 @@ static const struct leftover leftovers[] = {
 	{ "sa_check_sgid_spoofing sa_enhanced_trust_model", NULL,
 	  "the SA checks P_Keys and the SA key only", false },
 	{ "sweep_on_trap use_mfttop keep_pkey_indexes", "true", "maism always does this", false },
-	{ "event_plugin_name plugin_name", NULL, "there are no plug-ins", false },
+	{ "event_plugin_name plugin_name", "(null) armgr", "there are no plug-ins", false },
 
 	/* Those that are read elsewhere, or that OpenSM itself does not act on. */
-	{ "qos m_key_per_port ipoib_mcgroup_creation_validation qos_*max_vls "
+	{ "adv_routing_engine qos m_key_per_port ipoib_mcgroup_creation_validation qos_*max_vls "
 	  "congestion_control cc_key cc_sw_* cc_ca_* cc_cct topo_config_enabled topo_config_file",
 	  "*", NULL, false },
 	/* The details of features that have a row above, or in routing_engine. */
@@ -112,10 +113,5 @@ static const struct leftover leftovers[] = {
 
 void opensm_leftover(struct draft *draft, const struct opensm_option *option)
 {
-	if (matches_any("event_plugin_name plugin_name", option->name) &&
-	    strstr(option->value, "armgr"))
-		draft_lose(draft, option->place, true,
-			   "the armgr plug-in is adaptive routing, which is not supported yet");
-	else
-		draft_leftover(draft, leftovers, option->name, option->value, option->place);
+	draft_leftover(draft, leftovers, option->name, option->value, option->place);
 }

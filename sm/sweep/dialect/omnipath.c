@@ -98,8 +98,6 @@ static void want_switch_info(uint8_t *info)
 	field_put(info, OPA_SWITCH_ROUTING_ENABLED, OPA_ROUTING_LINEAR);
 	if (field_get(info, OPA_SWITCH_MULTICAST_TOP) < OPA_MLID_FIRST)
 		field_put(info, OPA_SWITCH_MULTICAST_TOP, 0); /* no group */
-	field_put(info, OPA_SWITCH_ADAPTIVE_ENABLED, 0);
-	field_put(info, OPA_SWITCH_PORT_GROUP_TOP, 0);
 }
 
 /* The widths that a link may fall back to are echoed: there, 0 forbids them all. */

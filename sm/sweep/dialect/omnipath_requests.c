@@ -42,6 +42,8 @@ uint32_t opa_modifier(const struct model *model, const struct operation *operati
 	case UMAD_SM_ATTR_VL_ARB_TABLE:
 		return ONE | operation->block << OPA_SECTION_SHIFT | operation->index;
 	case UMAD_SM_ATTR_LINEAR_FT:
+	case OPA_ATTR_PORT_GROUP:
+	case OPA_ATTR_PORT_GROUP_FORWARDING:
 		return ONE | operation->block;
 	case UMAD_SM_ATTR_MCAST_FT:
 		return ONE | operation->index << OPA_POSITION_SHIFT | operation->block;

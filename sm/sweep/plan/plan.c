@@ -187,6 +187,7 @@ static void update_plan(struct planner *planner)
 		return;
 	}
 	journal_close_problem(planner->model->journal, "routes_refused", "");
+	groups_add_now(planner, &plan);
 	planner_adopt(planner, plan);
 }
 

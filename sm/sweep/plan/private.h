@@ -13,6 +13,7 @@ struct search {
 	double least_gain;
 	uint64_t trunks;
 
+	struct group_limits limits;
 	struct balance findings;
 	struct plan *found; /* only if it is worth writing */
 	struct waves *waves;
@@ -52,6 +53,14 @@ void planner_adopt(struct planner *planner, struct plan *plan);
 
 /* The same for the waves that lead to it. */
 void planner_adopt_waves(struct planner *planner, struct waves *waves);
+
+/* All zeros if routes stay static. */
+struct group_limits groups_limits(const struct model *model);
+void groups_free_limits(struct group_limits *limits);
+/* Both replace a static plan by one with port groups. After a failure it stays. */
+int groups_add(struct plan **plan, const struct group_limits *limits, const struct routes *have,
+	       struct error *err);
+void groups_add_now(const struct planner *planner, struct plan **plan);
 
 void address_book_free(struct address_book *book);
 /* Forgets what we assigned, and reads the ledger again. */

@@ -18,6 +18,7 @@ void rebalance_end_search(struct search *search)
 	if (search->has_thread)
 		pthread_join(search->thread, NULL);
 	search->has_thread = false;
+	groups_free_limits(&search->limits);
 	shared_release(g_steal_pointer(&search->from));
 	shared_release(g_steal_pointer(&search->found));
 	shared_release(g_steal_pointer(&search->waves));
@@ -104,6 +105,7 @@ static void *run_search(void *argument)
 	    (search->from->is_step || findings->measured.idle_cables ||
 	     is_lighter(MIN(findings->next_load, findings->measured.fresh_load),
 			search->from->busiest_load, search->least_gain))) {
+		groups_add(&found, &search->limits, search->from->routes, &(struct error){ 0 });
 		search->found = shared_hold(found);
 		search->waves = plan_waves(found, search->from->routes);
 	}
@@ -127,6 +129,7 @@ static void start_search(struct planner *planner)
 	search->least_gain = search->kind == SEARCH_ROUTINE ? policy->rebalance_gain / 100.0 : 0;
 	search->trunks = rebalancer->trunks;
 	search->from = shared_hold(planner->intent->plan);
+	search->limits = groups_limits(planner->model);
 	search->finished = false;
 	if (search->kind != SEARCH_DRY_RUN)
 		rebalancer->due = rebalancer->latest = NEVER;
@@ -148,6 +151,7 @@ static bool catch_up(const struct planner *planner, struct search *search)
 		return false;
 	shared_release(search->found);
 	shared_release(search->waves);
+	groups_add_now(planner, &newer);
 	search->found = newer;
 	search->waves = virtual_lids_plan_waves(planner, newer);
 	return !search->waves->blanked;

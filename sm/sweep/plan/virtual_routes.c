@@ -6,6 +6,7 @@
  * rests until its packets are gone, before it leads anywhere else.
  */
 #include "ib/guid_index.h"
+#include "ib/port_groups.h"
 #include "sm/sweep/plan/columns.h"
 
 /* What the switches hold for it is nothing, or a part of the host's own routes. */
@@ -105,6 +106,13 @@ static struct routes *cover_routes(struct cover *cover, const struct routes *bar
 	for (node_id node = 0; node < bare->node_count; node++)
 		if (bare->lft[node])
 			covered->lft[node] = cover_table(cover, bare, node);
+	for (unsigned at = 0; covered->groups && at < cover->copies->len; at++) {
+		struct copy copy = g_array_index(cover->copies, struct copy, at);
+
+		if (copy.lid <= cover->top)
+			routes_alias_group(covered, copy.lid,
+					   copy.from <= bare->top ? copy.from : 0);
+	}
 	forget_cover(cover->all);
 	cover->all->bare = shared_hold(bare);
 	cover->all->covered = shared_hold(covered);
@@ -152,6 +160,8 @@ static struct routes *uncover(const struct planner *planner, const struct routes
 
 	while (end < first + lids->len && *end <= (goal->top | (LFT_BLOCK - 1)))
 		end++;
+	for (const lid_t *lid = first; lid < end && *lid <= goal->top; lid++)
+		routes_alias_group(bare, *lid, 0);
 	for (node_id node = 0; node < have->node_count; node++) {
 		if (!have->lft[node])
 			continue;

@@ -136,6 +136,9 @@ static void routes_answered(struct model *model, const struct operation *operati
 	bool (*holds)(const struct model *, const struct operation *, const uint8_t *) =
 		operation->attribute == UMAD_SM_ATTR_LINEAR_FT ? unicast_holds : multicast_holds;
 
+	if (operation->attribute == UMAD_SM_ATTR_LINEAR_FT &&
+	    adaptive_has_ports(((struct program *)operation->owner)->adaptive, operation->node))
+		return;
 	if (blocks && blocks[operation->block] == BLOCK_KNOWN && !holds(model, operation, data))
 		doubt_all_tables(model, operation->node);
 }
@@ -152,6 +155,21 @@ void audit_add_routes(struct program *program, struct operation block)
 						    .failed = unanswered };
 
 	add(program, block, &type);
+}
+
+static void adaptive_answered(struct model *model, const struct operation *operation,
+			      const uint8_t *data)
+{
+	if (!adaptive_confirm(((struct program *)operation->owner)->adaptive, operation, data))
+		doubt_all_tables(model, operation->node);
+}
+
+static void add_adaptive(void *program, struct operation read)
+{
+	static const struct operation_type type = { .answered = adaptive_answered,
+						    .failed = unanswered };
+
+	add(program, read, &type);
 }
 
 static void add_port(struct program *program, port_id port)
@@ -268,6 +286,7 @@ static void add_node(struct program *program, node_id node)
 		unicast_audit(program, node);
 		multicast_audit(program, node);
 	}
+	adaptive_audit(program->adaptive, node, add_adaptive, program);
 }
 
 void audit_start(struct program *program)

@@ -5,10 +5,9 @@
 #include "sm/sweep/program/private.h"
 
 /* Those that some switch sends to a port with no cable. */
-static GArray *find_broken_lids(const struct model *model)
+static GArray *find_broken_lids(const struct model *model, bool *broken)
 {
 	const struct routes *have = model->have;
-	g_autofree bool *broken = g_new0(bool, have->top + 1);
 	GArray *lids = g_array_new(false, false, sizeof(lid_t));
 
 	for (port_id port = 0; port < model->fabric->port_count; port++) {
@@ -35,19 +34,33 @@ static bool path_is_broken(const struct model *model, node_id node, lid_t lid)
 			     &trace);
 }
 
-void mending_mark(const struct model *model, const struct routes *want)
+bool mending_mends(void *context, node_id node, lid_t lid)
 {
-	g_autoptr(GArray) lids = find_broken_lids(model);
+	const struct program *program = context;
+	const struct routes *have = program->model->have,
+			    *want = program->waves->wave[program->wave].routes;
 
-	for (node_id node = 0; node < want->node_count; node++) {
+	return lid <= have->top && program->broken_lids[lid] && have->lft[node] &&
+	       routes_port(want, node, lid) != routes_port(have, node, lid) &&
+	       path_is_broken(program->model, node, lid);
+}
+
+void mending_mark(struct program *program)
+{
+	const struct model *model = program->model;
+
+	g_free(program->broken_lids);
+	program->broken_lids = g_new0(bool, model->have->top + 1);
+	g_autoptr(GArray) lids = find_broken_lids(model, program->broken_lids);
+
+	for (node_id node = 0; node < model->have->node_count; node++) {
 		uint8_t *blocks = cache_blocks(model, node, UMAD_SM_ATTR_LINEAR_FT);
 
-		for (unsigned i = 0; blocks && model->have->lft[node] && i < lids->len; i++) {
+		for (unsigned i = 0; blocks && i < lids->len; i++) {
 			lid_t lid = g_array_index(lids, lid_t, i);
 
 			if ((blocks[lid / LFT_BLOCK] & (BLOCK_DUE | BLOCK_MENDS)) == BLOCK_DUE &&
-			    routes_port(want, node, lid) != routes_port(model->have, node, lid) &&
-			    path_is_broken(model, node, lid))
+			    mending_mends(program, node, lid))
 				blocks[lid / LFT_BLOCK] |= BLOCK_MENDS;
 		}
 	}

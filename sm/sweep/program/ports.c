@@ -305,7 +305,8 @@ static bool link_is_ready(const struct program *program, port_id port, enum port
 	port_id peer = link_peer(program->model, port);
 
 	return is_usable(program->model, peer) && program->fabric->ports[peer].state >= state &&
-	       has_routes(program, port) && has_routes(program, peer);
+	       has_routes(program, port) && has_routes(program, peer) &&
+	       (!port_joins_switches(program->fabric, port) || unicast_allows_trunks(program));
 }
 
 static void arm(struct program *program, port_id port)

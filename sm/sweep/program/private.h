@@ -13,6 +13,7 @@ struct switch_progress {
 	uint16_t next_block, end_block, blocks_in_flight;
 	uint16_t blocks_due;
 	bool in_wave, top_failed;
+	bool plain_is_idle; /* in this wave its static ports are in its adaptive table */
 	bool tables_current; /* it holds the present plan's first wave, or a later one */
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
 	bool off_tree; /* it still forwards multicast over a branch that the plan has dropped */
@@ -55,6 +56,7 @@ struct program {
 	struct exchange *exchange;
 	const struct sweep_dialect *dialect;
 	const struct intent *intent;
+	struct adaptive *adaptive;
 	struct switch_progress *nodes;
 
 	const struct waves *waves; /* the intent's, or NULL once a switch has failed one */
@@ -64,6 +66,7 @@ struct program {
 	bool wave_begun; /* some of it is written, so it waits for no flush again */
 	bool has_backlog; /* waves have been begun, and none have been finished since */
 	bool mending; /* only the blocks that mend broken paths are being written */
+	bool *broken_lids; /* by LID, while it is mending */
 	uint64_t blocks_written, blocks_before_wave;
 	uint64_t flushed_at; /* when packets sent before the last wave are gone */
 
@@ -80,13 +83,18 @@ struct program {
  */
 void blocker_note(struct program *program, node_id node);
 
-/* Flags the due blocks of `want` that change an entry whose path ends at a lost cable. */
-void mending_mark(const struct model *model, const struct routes *want);
+/* Finds the broken LIDs, and flags the due blocks of the open wave that mend a path to one. */
+void mending_mark(struct program *program);
+/* Whether the wave changes a switch's entry whose path ends at a lost cable. */
+bool mending_mends(void *program, node_id node, lid_t lid);
 
 /* These set one field, and the policy's lifetime with it, unless the switch has them already. */
 void switch_set_unicast_top(struct program *program, node_id node, lid_t top);
 void switch_set_multicast_top(struct program *program, node_id node, unsigned mlid_count);
 bool switch_has_multicast_top(const struct program *program, node_id node);
+
+/* A cable between switches may be activated without closing a loop in their tables. */
+bool unicast_allows_trunks(const struct program *program);
 
 /* These two call audit_add_routes() for each block that is in force and known. */
 void unicast_audit(struct program *program, node_id node);

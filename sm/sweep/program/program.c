@@ -1,6 +1,7 @@
 #include "sm/sweep/program/private.h"
 
-struct program *program_new(const struct writer *writer, struct slices *slices)
+struct program *program_new(const struct writer *writer, struct slices *slices,
+			    struct adaptive *adaptive)
 {
 	struct program *program = g_new(struct program, 1);
 
@@ -11,6 +12,7 @@ struct program *program_new(const struct writer *writer, struct slices *slices)
 		.exchange = writer->exchange,
 		.dialect = writer->dialect,
 		.intent = writer->intent,
+		.adaptive = adaptive,
 		.multicast.branches = g_array_new(false, false, sizeof(port_id)),
 		.audit.slices = slices,
 		.alias_ports = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
@@ -27,6 +29,7 @@ void program_free(struct program *program)
 	g_array_unref(program->multicast.branches);
 	g_hash_table_unref(program->alias_ports);
 	g_array_unref(program->port_orders);
+	g_free(program->broken_lids);
 	g_free(program);
 }
 

@@ -12,9 +12,10 @@
 
 #include <jansson.h>
 
-#include "sm/sweep/smp/smp.h"
+#include "sm/sweep/adaptive/adaptive.h"
 
-struct program *program_new(const struct writer *writer, struct slices *slices);
+struct program *program_new(const struct writer *writer, struct slices *slices,
+			    struct adaptive *adaptive);
 void program_free(struct program *program);
 /* Takes up the intent's waves. Call it whenever they may have changed. */
 void program_follow(struct program *program);

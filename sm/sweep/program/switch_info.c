@@ -32,17 +32,14 @@ static void failed(struct model *model, const struct operation *operation, int s
 	operation_failed(model, operation, status);
 }
 
-/* The Set has put back the top, whose loss is how a reboot shows. */
 static void answered(struct model *model, const struct operation *operation, const uint8_t *info)
 {
 	struct program *program = operation->owner;
 	node_id node = operation->node;
 
-	model_note_switch_info(model, node, info);
-	if (!field_get(info, model->layout->sw.port_state_change) ||
-	    model->nodes[node].change_left_set)
+	if (operation_note_switch_set(model, operation, info))
 		return;
-	model->nodes[node].suspect = program->nodes[node].top_failed = true;
+	program->nodes[node].top_failed = true;
 	program->nodes[node].tables_current = false;
 	operation_failed(model, operation, STATUS_SILENT);
 }

@@ -1,4 +1,5 @@
 /* Reads the switches' forwarding tables, and writes the plan's waves to them. */
+#include "ib/port_groups.h"
 #include "sm/sweep/program/private.h"
 
 enum { BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1, BLOCKS_QUEUED = 52 };
@@ -56,6 +57,14 @@ static void start_blocks(struct program *program, node_id node, const struct ope
 		queue_blocks(program, node, type);
 }
 
+static void raise_top_if_written(void *context, node_id node)
+{
+	struct program *program = context;
+
+	if (!program->nodes[node].blocks_due && !adaptive_is_due(program->adaptive, node))
+		switch_set_unicast_top(program, node, program->intent->top);
+}
+
 static void block_done(struct program *program, const struct operation *operation,
 		       enum block_state state)
 {
@@ -67,8 +76,8 @@ static void block_done(struct program *program, const struct operation *operatio
 	if (--status->blocks_in_flight)
 		return;
 	queue_blocks(program, node, operation->type);
-	if (!status->blocks_due && operation->type->set)
-		switch_set_unicast_top(program, node, program->intent->top);
+	if (operation->type->set)
+		raise_top_if_written(program, node);
 }
 
 static void block_failed(struct model *model, const struct operation *operation, int status)
@@ -133,8 +142,10 @@ static void cover_fabric(struct model *model, lid_t top)
 	model->have = routes_copy(old, model->fabric->node_count, MAX(top, old->top));
 	shared_release(old);
 	for (node_id node = 0; node < model->fabric->node_count; node++)
-		if (!is_live_switch(model->fabric, node))
+		if (!is_live_switch(model->fabric, node)) {
 			shared_release(g_steal_pointer(&model->have->lft[node]));
+			routes_drop_groups(model->have, node);
+		}
 }
 
 static bool carries_traffic(const struct model *model, node_id node)
@@ -163,6 +174,9 @@ static void start_reading(struct program *program, node_id node)
 			status->unknown_since = model->now;
 	}
 	open_blocks(program, node);
+	adaptive_read(program->adaptive, node, top);
+	if (adaptive_has_ports(program->adaptive, node))
+		return;
 	for (unsigned block = 0; block < BLOCKS_MAX; block++)
 		if (blocks[block] == BLOCK_UNREAD && block < in_force)
 			mark_due(program, node, block);
@@ -176,7 +190,8 @@ static void close_blocks(struct program *program, node_id node)
 	struct switch_progress *status = &program->nodes[node];
 	uint8_t *blocks = blocks_of(program->model, node);
 
-	status->in_wave = status->blocks_in_doubt = false;
+	status->in_wave = false;
+	status->blocks_in_doubt = adaptive_is_in_doubt(program->adaptive, node);
 	for (unsigned block = 0; status->blocks_due && block < status->end_block; block++) {
 		blocks[block] &= ~(BLOCK_DUE | BLOCK_MENDS);
 		status->blocks_in_doubt |= blocks[block] == BLOCK_UNREAD;
@@ -193,9 +208,26 @@ void unicast_read(struct program *program)
 		     MAX(fabric_top_lid(program->fabric), program->model->virtual_top));
 	for (node_id node = 0; node < program->fabric->node_count; node++)
 		if (is_live_switch(program->fabric, node) &&
-		    (!blocks_of(program->model, node) || program->nodes[node].blocks_in_doubt))
+		    (!blocks_of(program->model, node) || program->nodes[node].blocks_in_doubt ||
+		     adaptive_is_in_doubt(program->adaptive, node)))
 			start_reading(program, node);
 	model_changed(program->model, CHANGE_PUBLISHED);
+}
+
+/* While its plain table is idle, the states stand for the static ports that it does forward by. */
+static void note_ports_known(struct program *program, node_id node, lid_t top)
+{
+	uint8_t *blocks = blocks_of(program->model, node);
+
+	memset(blocks, BLOCK_DORMANT, BLOCKS_MAX);
+	memset(blocks, BLOCK_KNOWN, top / LFT_BLOCK + 1);
+}
+
+static void end_reading(struct program *program, node_id node)
+{
+	close_blocks(program, node);
+	if (adaptive_has_ports(program->adaptive, node) && !program->nodes[node].blocks_in_doubt)
+		note_ports_known(program, node, program->model->have->top);
 }
 
 void unicast_end_reading(struct program *program)
@@ -204,13 +236,14 @@ void unicast_end_reading(struct program *program)
 		return;
 	for (node_id node = 0; node < program->fabric->node_count; node++)
 		if (program->nodes[node].in_wave)
-			close_blocks(program, node);
+			end_reading(program, node);
 }
 
 void unicast_audit(struct program *program, node_id node)
 {
 	const struct model *model = program->model;
-	const uint8_t *blocks = blocks_of(model, node);
+	const uint8_t *blocks =
+		adaptive_has_ports(program->adaptive, node) ? NULL : blocks_of(model, node);
 
 	for (unsigned block = 0; blocks && block <= switch_unicast_top(model, node) / LFT_BLOCK;
 	     block++)
@@ -263,7 +296,8 @@ static void mark_differences(struct program *program, node_id node, const struct
 			!memcmp(blocks_of(program->model, node), all_known, count);
 
 	open_blocks(program, node);
-	for (unsigned block = 0; block < count; block++) {
+	program->nodes[node].plain_is_idle = adaptive_has_ports(program->adaptive, node);
+	for (unsigned block = 0; block < count && !program->nodes[node].plain_is_idle; block++) {
 		if (is_known)
 			block = lft_next_difference(have, want, block, count);
 		if (block < count && block_differs(program->model, node, want, block))
@@ -271,7 +305,7 @@ static void mark_differences(struct program *program, node_id node, const struct
 	}
 }
 
-static void start_writing(struct program *program, node_id node)
+static void start_writing(struct program *program, const struct adaptive_wave *wave, node_id node)
 {
 	struct model *model = program->model;
 	struct switch_progress *status = &program->nodes[node];
@@ -281,32 +315,39 @@ static void start_writing(struct program *program, node_id node)
 	/* Where packets flow, the top is raised last, so that stale entries never come into force.
 	 */
 	if (!model->nodes[node].silent && !program->mending &&
+	    !adaptive_is_due(program->adaptive, node) &&
 	    (!status->blocks_due || !carries_traffic(model, node)))
 		switch_set_unicast_top(program, node, top);
 	start_blocks(program, node, &block_write);
+	adaptive_write(program->adaptive, wave, node);
 }
 
 static void open_wave(struct program *program)
 {
 	const struct routes *wave = program->waves->wave[program->wave].routes;
+	struct adaptive_wave adaptive = { wave, program->intent->top,
+					  .written = raise_top_if_written, .context = program };
 	uint64_t due = 0, usual = 0;
 
 	for (node_id node = 0; node < wave->node_count; node++) {
 		if (!wave->lft[node] || !is_live_switch(program->fabric, node))
 			continue;
 		mark_differences(program, node, wave->lft[node]);
-		due += program->nodes[node].blocks_due;
+		due += program->nodes[node].blocks_due +
+		       adaptive_open_wave(program->adaptive, &adaptive, node);
 		usual += BLOCKS_PER_CUT;
 	}
 	program->mending = program->has_backlog && due > usual && !program->wave &&
 			   !program->wave_begun && agenda_wants(program->model, WORK_REPAIR);
-	if (program->mending)
-		mending_mark(program->model, wave);
+	if (program->mending) {
+		mending_mark(program);
+		adaptive.mends = mending_mends;
+	}
 	for (node_id node = 0; node < wave->node_count; node++)
 		if (program->nodes[node].in_wave)
-			start_writing(program, node);
+			start_writing(program, &adaptive, node);
 	program->wave_open = program->wave_begun = program->has_backlog = true;
-	program->blocks_before_wave = program->blocks_written;
+	program->blocks_before_wave = unicast_blocks_written(program);
 }
 
 /* Keeps the old entries of the blocks that the switch did not acknowledge. */
@@ -346,9 +387,13 @@ static enum wave_end close_wave(struct program *program, bool paused)
 		       BLOCKS_MAX - 1 - top / LFT_BLOCK);
 		if (status->blocks_due)
 			keep_unwritten(model, node, reached);
+		bool is_adapted = adaptive_close_wave(program->adaptive, node, reached);
+
+		if (is_adapted && status->plain_is_idle)
+			note_ports_known(program, node, top);
 		close_blocks(program, node);
-		status->tables_current =
-			!status->blocks_due && !status->top_failed && !program->mending;
+		status->tables_current = is_adapted && !status->blocks_due && !status->top_failed &&
+					 !program->mending;
 		if (status->tables_current) {
 			status->blocking_since = 0;
 		} else if (!paused || status->blocks_in_doubt) {
@@ -374,9 +419,19 @@ bool unicast_is_complete(const struct program *program)
 	return program->waves && program->wave == program->waves->count;
 }
 
+/* The first of static waves breaks every loop. With port groups, that takes several. */
+bool unicast_allows_trunks(const struct program *program)
+{
+	const struct waves *waves = program->intent->waves;
+
+	if (!waves || !waves->wave[0].routes->groups || unicast_is_complete(program))
+		return true;
+	return program->waves && !waves->breaks_loop;
+}
+
 uint64_t unicast_blocks_written(const struct program *program)
 {
-	return program->blocks_written;
+	return program->blocks_written + adaptive_blocks_written(program->adaptive);
 }
 
 uint64_t unicast_next_wave(const struct program *program)
@@ -423,7 +478,7 @@ static bool end_wave(struct program *program, bool paused)
 		agenda_take(model, WORK_REPAIR);
 	enum wave_end end = close_wave(program, paused || program->mending);
 
-	if (end == WAVE_WHOLE || program->blocks_written != program->blocks_before_wave) {
+	if (end == WAVE_WHOLE || unicast_blocks_written(program) != program->blocks_before_wave) {
 		program->flushed_at = model->now + packet_lifetime(model);
 		program->was_flushing = program->wave + 1 < program->waves->count;
 	}

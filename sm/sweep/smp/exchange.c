@@ -108,7 +108,7 @@ void exchange_add(struct exchange *exchange, void *owner, struct operation opera
 	operation.guess = operation.busy_replies = operation.turns_missed = 0;
 	operation.was_sent = false;
 	if (!room || operation.port == NO_PORT || type->probe || type->alone || type->needed ||
-	    type->urgent || operation.slow) {
+	    type->urgent || type->by_lid || operation.slow) {
 		send_alone(exchange, operation);
 		return;
 	}
@@ -317,6 +317,12 @@ static bool build(void *owner, const struct request *request, Mai_t *mad)
 	operation_at(exchange, request->tag)->was_sent = true;
 	if (first.next != NONE) {
 		build_batch(exchange, request->tag, &smp, mad);
+	} else if (first.type->by_lid) {
+		routed_smp_build(exchange->fabric->dialect,
+				 &(Mad_t){ .method = smp.method,
+					   .aid = smp.attribute,
+					   .amod = smp.modifier },
+				 exchange->fabric->ports[first.port].lid, smp.m_key, 0, mad);
 	} else {
 		uint8_t *data = smp_request_build(exchange->fabric->dialect, &smp, mad);
 

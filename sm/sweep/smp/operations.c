@@ -37,6 +37,18 @@ void operation_cache(struct model *model, const struct operation *operation, con
 					 operation->block, data });
 }
 
+bool operation_note_switch_set(struct model *model, const struct operation *operation,
+			       const uint8_t *info)
+{
+	struct node_status *status = &model->nodes[operation->node];
+	bool is_suspect =
+		field_get(info, model->layout->sw.port_state_change) && !status->change_left_set;
+
+	model_note_switch_info(model, operation->node, info);
+	status->suspect |= is_suspect;
+	return !is_suspect;
+}
+
 void operation_failed(struct model *model, const struct operation *operation, int status)
 {
 	if (status == STATUS_WITHDRAWN)

@@ -97,6 +97,12 @@ struct operation info_at(const struct model *model, port_id port, uint16_t attri
 			 const struct operation_type *type, uint32_t value);
 /* An answered() call. */
 void operation_cache(struct model *model, const struct operation *operation, const uint8_t *data);
+/*
+ * Caches the reply to a Set of SwitchInfo. False if the switch may have rebooted: the Set has put
+ * back the top, whose loss is how that shows.
+ */
+bool operation_note_switch_set(struct model *model, const struct operation *operation,
+			       const uint8_t *info);
 /* A failed() call: says why, and has the device read before the next try. */
 void operation_failed(struct model *model, const struct operation *operation, int status);
 

@@ -26,6 +26,13 @@ static void replace_copy(struct warm *warm, struct routes *routes)
 	warm->copy = routes;
 }
 
+void copy_cover(struct warm *warm, node_id node, lid_t top)
+{
+	if (node >= warm->copy->node_count || top > warm->copy->top)
+		replace_copy(warm, routes_copy(warm->copy, warm->model->fabric->node_count,
+					       MAX(top, warm->copy->top)));
+}
+
 void copy_discard(struct warm *warm)
 {
 	if (!warm->copy->node_count)
@@ -50,8 +57,10 @@ struct routes *copy_routes(const struct warm *warm)
 	struct routes *routes = routes_copy(warm->copy, fabric->node_count, warm->copy->top);
 
 	for (node_id node = 0; node < fabric->node_count; node++)
-		if (!is_live_switch(fabric, node))
+		if (!is_live_switch(fabric, node)) {
 			shared_release(g_steal_pointer(&routes->lft[node]));
+			routes_drop_groups(routes, node);
+		}
 	return routes;
 }
 
@@ -84,14 +93,13 @@ static void compare_switch(struct warm *warm, node_id node, const uint8_t *recor
 	digest_switch(warm->model, warm->copy, node, top, own);
 	if (field_get(own, RECORD_PORTS) != field_get(record, RECORD_PORTS))
 		read_ports_again(warm->model, node);
-	status->top = top;
 	for (unsigned segment = 0; segment <= top / SEGMENT_LIDS; segment++) {
 		uint32_t field = field_at(RECORD_FIRST_SEGMENT, segment);
 
 		if (field_get(own, field) != field_get(record, field))
 			status->stale_segments |= 1U << segment;
 	}
-	status->is_whole |= !status->stale_segments;
+	status->is_whole |= !status->stale_segments && !status->stale_groups;
 }
 
 static void take_record(void *context, const struct ledger_record *record)
@@ -113,6 +121,11 @@ static void take_record(void *context, const struct ledger_record *record)
 	    record->value_size < record_size(top) || warm->switches[node].record_seen == seen)
 		return;
 	warm->switches[node].record_seen = seen;
+	warm->switches[node].top = top;
+	copy_compare_groups(warm, node,
+			    record->value_size >= record_size(top) + RECORD_GROUPS_SIZE ?
+				    record->value + record_size(top) :
+				    NULL);
 	compare_switch(warm, node, record->value, top);
 }
 
@@ -174,16 +187,14 @@ static void block_read(struct model *model, const struct operation *operation, c
 	struct warm *warm = operation->owner;
 	lid_t first = operation->block * LFT_BLOCK, top = operation->value;
 
-	if (operation->node >= warm->copy->node_count || top > warm->copy->top)
-		replace_copy(warm, routes_copy(warm->copy, model->fabric->node_count,
-					       MAX(top, warm->copy->top)));
+	copy_cover(warm, operation->node, top);
 	memcpy(routes_edit(warm->copy, operation->node) + first, data,
 	       MIN(LFT_BLOCK, top + 1 - first));
 	model_changed(model, CHANGE_PUBLISHED);
 }
 
-static void block_failed(struct model *model, const struct operation *operation,
-			 int status G_GNUC_UNUSED)
+void copy_block_failed(struct model *model, const struct operation *operation,
+		       int status G_GNUC_UNUSED)
 {
 	struct warm *warm = operation->owner;
 
@@ -196,10 +207,11 @@ static void block_failed(struct model *model, const struct operation *operation,
 static void add_switch(struct warm *warm, node_id node)
 {
 	static const struct operation_type type = { .answered = block_read,
-						    .failed = block_failed };
+						    .failed = copy_block_failed };
 	struct switch_copy *status = &warm->switches[node];
+	bool plain_is_idle = copy_add_adaptive(warm, node);
 
-	for (lid_t first = 0; first <= status->top; first += LFT_BLOCK) {
+	for (lid_t first = 0; !plain_is_idle && first <= status->top; first += LFT_BLOCK) {
 		struct operation read =
 			table_at(warm->model, port_id_of(warm->model->fabric, node, 0),
 				 UMAD_SM_ATTR_LINEAR_FT, first / LFT_BLOCK, LFT_BLOCK);
@@ -219,7 +231,8 @@ bool copy_step(struct warm *warm)
 
 	for (; warm->next_copied < model->fabric->node_count && slices_have_room(warm->slices);
 	     warm->next_copied++)
-		if (warm->switches[warm->next_copied].stale_segments &&
+		if ((warm->switches[warm->next_copied].stale_segments ||
+		     warm->switches[warm->next_copied].stale_groups) &&
 		    !model->nodes[warm->next_copied].silent)
 			add_switch(warm, warm->next_copied);
 	return slices_send(warm->slices);

@@ -93,7 +93,8 @@ void digest_switch(const struct model *model, const struct routes *routes, node_
 
 		if (end <= table->size)
 			field_put(record, field_at(RECORD_FIRST_SEGMENT, first / SEGMENT_LIDS),
-				  digest_bytes(table->port + first, end - first));
+				  digest_bytes(table->port + first, end - first) ^
+					  digest_entries(routes, node, first, end));
 	}
 }
 
@@ -101,10 +102,11 @@ static void record_switch(const struct model *model, node_id node)
 {
 	uint64_t key = htobe64(model->fabric->nodes[node].guid);
 	uint8_t record[RECORD_SIZE_MAX];
+	unsigned size = record_size(model->have->top);
 
 	digest_switch(model, model->have, node, model->have->top, record);
-	ledger_put(model->ledger, LEDGER_SWITCH_TABLE, &key, sizeof(key), record,
-		   record_size(model->have->top));
+	size += record_groups(model, node, record + size);
+	ledger_put(model->ledger, LEDGER_SWITCH_TABLE, &key, sizeof(key), record, size);
 }
 
 static void list_key(void *keys, const struct ledger_record *record)

@@ -73,7 +73,7 @@ static void watch_every_call(struct hw_ops *ops)
 START_TEST(a_sound_fabric_confirms_all_that_it_shows_and_is_sent_only_gets)
 {
 	static const char unseen[] = " fdr10 hierarchy plane_wiring vport_modifiers vport_lids "
-				     "vport_pkeys adaptive_support ";
+				     "vport_pkeys adaptive_entries adaptive_groups ";
 
 	for_each_dialect(dialect) {
 		struct testbed *bed = bed_that_is_up(dialect, "fattree2:4");
@@ -182,12 +182,9 @@ START_TEST(a_device_that_answers_otherwise_contradicts_its_belief)
 		{ "hierarchy", DIALECT_INFINIBAND, UMAD_SM_ATTR_PORT_INFO, FIELD(20, 0, 1), 1 },
 		{ "vport_support", DIALECT_INFINIBAND, ATTR_VIRTUALIZATION_INFO,
 		  VIRTUALIZATION_REVISION, 1 },
-		{ "adaptive_support", DIALECT_INFINIBAND, MELLANOX_ATTR_GENERAL_INFO,
-		  FIELD(3, 6, 1), 1 },
+		{ "adaptive_support", DIALECT_INFINIBAND, MELLANOX_ATTR_ADAPTIVE_INFO, 0, REFUSED },
 		{ "adaptive_support", DIALECT_OMNIPATH, UMAD_SM_ATTR_SWITCH_INFO,
-		  OPA_SWITCH_CAPABILITIES, 1 },
-		{ "adaptive_off", DIALECT_OMNIPATH, UMAD_SM_ATTR_SWITCH_INFO,
-		  OPA_SWITCH_ADAPTIVE_ENABLED, 1 },
+		  OPA_SWITCH_PORT_GROUP_CAP, 0 },
 		{ "neighbour_fields", DIALECT_OMNIPATH, UMAD_SM_ATTR_PORT_INFO,
 		  OPA_PORT_NEIGHBOR_PORT, 9 },
 		{ "batches", DIALECT_OMNIPATH, OPA_ATTR_AGGREGATE,
@@ -365,34 +362,9 @@ START_TEST(planes_are_no_duplicates_and_their_wiring_is_judged)
 }
 END_TEST
 
-START_TEST(adaptive_routing_that_is_on_is_reported)
-{
-	struct testbed *original = bed_that_is_up(DIALECT_INFINIBAND, "fattree2:4");
-	struct twin *twin = twin_of(original, false);
-	port_id leaf = port_id_of(twin->fabric, 1, 0);
-	uint8_t settings[IB_SMP_DATA_SIZE] = { 0 };
-
-	testbed_free(original);
-	field_put((uint8_t *)twin_data(twin, leaf, MELLANOX_ATTR_GENERAL_INFO),
-		  general_info_field(GENERAL_ADAPTIVE_ROUTING), 1);
-	settings[3] = 1;
-	twin_add(twin, (struct answer){ leaf, 0, MELLANOX_ATTR_ADAPTIVE_INFO, 0, settings });
-	twin_settle(twin);
-
-	struct testbed *bed = testbed_on_twin(twin, NULL);
-	json_auto_t *report = examine(bed, NULL);
-
-	assert_verdict(report, "adaptive_support", "confirmed");
-	ck_assert_contains(json_text_at(belief_in(report, "adaptive_support"), "note"), "1 of 6");
-	assert_contradicted(bed, NULL, "adaptive_off", "leaf0");
-	testbed_free(bed);
-	twin_free(twin);
-}
-END_TEST
-
 SUITE("doctor", a_sound_fabric_confirms_all_that_it_shows_and_is_sent_only_gets,
       a_fabric_that_nobody_manages_is_left_as_it_is,
       a_device_that_answers_otherwise_contradicts_its_belief,
       silent_slow_and_cloned_devices_are_named, a_get_that_is_passed_over_costs_no_other_answer,
       the_host_is_checked, protected_ports_are_read_with_the_policys_keys, fdr10_is_told_from_qdr,
-      planes_are_no_duplicates_and_their_wiring_is_judged, adaptive_routing_that_is_on_is_reported)
+      planes_are_no_duplicates_and_their_wiring_is_judged)

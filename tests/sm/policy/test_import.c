@@ -120,11 +120,11 @@ static const struct {
 	enum outcome outcome;
 	const char *text, *message;
 } cases[] = {
-	{ SOURCE_CONF, GRAVE, "routing_engine ar_ftree,updn",
-	  "f:1:1: warning: routing_engine ar_ftree is adaptive" },
-	{ SOURCE_CONF, GRAVE, "event_plugin_name armgr", "adaptive" },
+	{ SOURCE_CONF, LISTED, "routing_engine ar_ftree,updn",
+	  "f:1:1: warning: routing_engine becomes routing.adaptive" },
+	{ SOURCE_CONF, LISTED, "event_plugin_name armgr", "becomes routing.adaptive" },
 	{ SOURCE_CONF, GRAVE, "sharp_enabled 2", "SHARP" },
-	{ SOURCE_CONF, GRAVE, "ar_mode 1", "adaptive" },
+	{ SOURCE_CONF, LISTED, "ar_mode 1", "becomes routing.adaptive" },
 	{ SOURCE_CONF, GRAVE, "allowed_sm_guids 0", "allowed_sm_guids is not carried over" },
 	{ SOURCE_CONF, GRAVE, "\n", "sets nothing" },
 	{ SOURCE_CONF, LISTED, "sm_priority 99", "sm_priority has no valid value" },

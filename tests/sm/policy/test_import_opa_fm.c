@@ -83,9 +83,9 @@ START_TEST(a_whole_site_is_carried_over)
 			     "class: Scratch\n    max_rate: 80G\n    timeout: 1s\n"
 			     "    service_ids: [0x5, 0x1060300-0x10603ff]\n|"
 			     "PreemptRank|\"fm1\" starts too" });
-	check_import("fm1", (struct expectation){ GRAVE, xml,
+	check_import("fm1", (struct expectation){ LISTED, xml,
 						  "port_guid: 0x0002c90300000071\n  priority: 2\n|"
-						  "pm:\n  enabled: false|adaptive routing" });
+						  "pm:\n  enabled: false|adaptive: true" });
 	check_import("fm2", (struct expectation){ REFUSED, xml, "no instance is named fm2" });
 }
 END_TEST

@@ -23,4 +23,14 @@ START_TEST(omnipath_stays_sound)
 }
 END_TEST
 
-SUITE("chaos", infiniband_stays_sound, omnipath_stays_sound)
+START_TEST(adaptive_routes_stay_sound)
+{
+	struct error err;
+
+	for (uint32_t seed = 0; seed < SEEDS; seed++)
+		ck_assert_msg(chaos_run_adaptive(seed, seed % DIALECT_COUNT, FAULTS, &err) == 0,
+			      "%s", err.text);
+}
+END_TEST
+
+SUITE("chaos", infiniband_stays_sound, omnipath_stays_sound, adaptive_routes_stay_sound)
