@@ -13,7 +13,7 @@
 
 #include "hw/sim/choices.h"
 
-enum { VLS = 16, CHANNELS = 32, TURN_WORDS = (PORT_NUMBER_MAX + 2) * VLS / 64 };
+enum { VLS = 16, SLS = 16, CHANNELS = 32, TURN_WORDS = (PORT_NUMBER_MAX + 2) * VLS / 64 };
 
 /* A packet that is leaving by `port`. */
 struct step {
@@ -46,6 +46,8 @@ struct search {
 	GArray *switches; /* the port 0 of each that has links */
 	GArray *steps;
 	bool *held; /* by LID */
+	uint8_t sl_like[SLS]; /* the lowest SL that every map treats the same */
+	uint16_t sls; /* a bit for each of those */
 	uint64_t flow, hunt;
 	bool new_turns;
 };
@@ -173,7 +175,8 @@ static void follow_lids(struct search *search, lid_t first, lid_t end)
 
 		if (lid < MLID_FIRST && !search->held[lid])
 			continue;
-		for (unsigned sls = known ? sim->watched_sls[lid] : 1; sls; sls &= sls - 1)
+		for (unsigned sls = known ? sim->watched_sls[lid] : search->sls; sls;
+		     sls &= sls - 1)
 			follow(search, lid, __builtin_ctz(sls));
 	}
 }
@@ -293,6 +296,45 @@ static void add_link(struct search *search, port_id id)
 		g_array_append_val(switches, port0);
 }
 
+/* Parts the SLs to which one map gives different values. */
+static void tell_apart(struct search *search, const uint8_t values[SLS])
+{
+	uint8_t was[SLS];
+
+	memcpy(was, search->sl_like, SLS);
+	for (unsigned sl = 0; sl < SLS; sl++) {
+		unsigned like = was[sl];
+
+		while (was[like] != was[sl] || values[like] != values[sl])
+			like++;
+		search->sl_like[sl] = like;
+		search->sls |= 1U << like;
+	}
+}
+
+/* On Omni-Path only the sender looks at the SL. */
+static void compare_sls(struct search *search, port_id id)
+{
+	struct sim *sim = search->sim;
+	uint8_t vls[SLS];
+
+	if (sim->fabric->dialect == DIALECT_OMNIPATH) {
+		if (end_port_of(sim->fabric, id) == id && live_port(sim, id)->state == PORT_ACTIVE)
+			tell_apart(search, sim_table(sim, id, TABLE_SL_TO_SC));
+		return;
+	}
+	for (unsigned in = 0; search->links[id] && in <= node_of(sim->fabric, id)->port_count;
+	     in++) {
+		const uint8_t *map = sim_table(sim, id, TABLE_CHANNELS) + in * SLS / 2;
+
+		if (in && !memcmp(map, map - SLS / 2, SLS / 2))
+			continue;
+		for (unsigned sl = 0; sl < SLS; sl++)
+			vls[sl] = field_get(map, field_at(FIELD(0, 0, 4), sl));
+		tell_apart(search, vls);
+	}
+}
+
 /* Starts anew. What it has noted is kept only if there is no loop. */
 static bool find_loop(struct sim *sim, struct error *loop)
 {
@@ -302,6 +344,7 @@ static bool find_loop(struct sim *sim, struct error *loop)
 	sim_watch_forget(sim);
 	sim->search = search;
 	search->sim = sim;
+	search->sls = 1;
 	search->links = g_new0(struct link *, sim->fabric->port_count);
 	search->switches = g_array_new(false, false, sizeof(port_id));
 	search->steps = g_array_new(false, false, sizeof(struct step));
@@ -311,6 +354,7 @@ static bool find_loop(struct sim *sim, struct error *loop)
 
 		if (on_switch(sim, id) && carries_data(sim, id) && on_switch(sim, port->peer))
 			add_link(search, id);
+		compare_sls(search, id);
 		for (lid_t lid = port->lid;
 		     lid && lid < MIN(port->lid + (1U << port->lmc), MLID_FIRST); lid++) {
 			search->held[lid] = true;

@@ -11,7 +11,7 @@
 #include "sm/cli/command.h"
 #include "sm/core/headroom.h"
 #include "sm/core/json.h"
-#include "sm/policy/policy.h"
+#include "sm/policy/grants/grants.h"
 #include "sm/view/addition.h"
 #include "sm/view/plan_report.h"
 
@@ -41,7 +41,8 @@ struct request {
 static const struct argp_option options[] = {
 	{ "policy", KEY_POLICY, "FILE", 0,
 	  "Take the LMC, pinned LIDs and routing settings from this policy", 0 },
-	{ "vls", KEY_VLS, "N", 0, "Use at most this many data lanes, from 1 to 8", 0 },
+	{ "vls", KEY_VLS, "N", 0,
+	  "The most data lanes that routes may use (default: 2, where that helps)", 0 },
 	{ "adaptive", KEY_ADAPTIVE, NULL, 0, "Plan port groups too, as routing.adaptive does", 0 },
 	{ "groups", KEY_GROUPS, "N", 0,
 	  "The same, for switches that hold this many groups instead of 1023, or 255 on Omni-Path",
@@ -222,7 +223,8 @@ static void warn_of_hollow_directors(const struct fabric *fabric)
 static int route(const struct request *request, const struct fabric *original,
 		 const struct fabric *fabric, const struct policy *policy, struct error *err)
 {
-	struct plan_options settings = { .lanes = policy->routing.lanes,
+	struct vl_query link = { .vls = policy->subnet.vl_cap };
+	struct plan_options settings = { .lanes = policy_leaves_lanes(policy, &link) ? 2 : 1,
 					 .threads = policy->routing.threads,
 					 .router = policy->routing.router };
 	struct fabric *damaged = request->failures->len ? fabric_copy(fabric) : NULL;

@@ -16,7 +16,9 @@ enum {
 
 static uint64_t next_write(const struct sweep *sweep)
 {
-	return MIN(unicast_next_wave(sweep->program), adaptive_next_start(sweep->adaptive));
+	uint64_t flushed = MIN(unicast_next_wave(sweep->program), lanes_next_step(sweep->program));
+
+	return MIN(flushed, adaptive_next_start(sweep->adaptive));
 }
 
 static void finish(struct sweep *sweep)

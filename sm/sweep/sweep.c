@@ -243,7 +243,9 @@ static uint64_t sweep_step(void *state, uint64_t now)
 		vports = virtual_step(sweep->virtual);
 		lids = virtual_lids_step(sweep->planner);
 		absences_follow_acks(sweep->discovery);
-		rebalance = rebalance_step(sweep->planner, unicast_is_complete(sweep->program));
+		rebalance = rebalance_step(sweep->planner,
+					   unicast_is_complete(sweep->program) &&
+						   lanes_next_step(sweep->program) == NEVER);
 		program_follow(sweep->program);
 	}
 	uint64_t pass = pass_step(sweep), calm = step_in_calm(sweep), tenancy = tenancy_step(sweep),

@@ -35,7 +35,7 @@ def simulated(topology: str) -> Iterator[Ibsim]:
 
 def plan(fabric: Ibsim) -> tuple[float, Any]:
     start = time.monotonic()
-    done = capture(MAISM, "plan", fabric.topology, "--json")
+    done = capture(MAISM, "plan", fabric.topology, "--vls", 1, "--json")
     assert done.returncode == 0, done.stderr
     return time.monotonic() - start, json.loads(done.stdout)
 

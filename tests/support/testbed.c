@@ -273,6 +273,9 @@ int testbed_check_fabric(struct testbed *bed, struct error *err)
 	struct verdict verdict;
 
 	verify_routes(fabric, routes, VERIFY_ALL, &verdict);
+	/* Only the simulator knows the lanes. */
+	if (verdict.loop_length && !sim_has_credit_loop(bed->sim, NULL))
+		verdict.loop_length = 0;
 
 	int status = verdict_error(&verdict, fabric, err);
 

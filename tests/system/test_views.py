@@ -100,6 +100,8 @@ def test_verify_reads_live_tables_and_their_lanes(folder, flags):
         fabric.maism("--vls", 4)
         fabric.await_active()
         fabric.await_text("Sound: 36 switches", 1, MAISM, "verify", "--strict")
+        assert "on 2 lanes" in ask(fabric, "status")
+        assert "SA" not in fabric.run(1, MAISM, "verify").stdout
 
 
 @pytest.mark.parametrize("engine, status", [("minhop", 1), ("lash", 0)])

@@ -40,7 +40,7 @@ static unsigned lanes_of(const struct snapshot *snapshot, const struct fabric *f
 
 	for (; channels; channels &= channels - 1)
 		lanes |= 1U << (LANE_OF_VL0 + __builtin_ctz(channels) % vls);
-	return lanes_split(split, port) ? lanes | lanes << lane_raise(vls) : lanes;
+	return lanes_split(split, port) ? lanes | lanes << lane_width(vls) : lanes;
 }
 
 unsigned pa_lane_count(const struct snapshot *snapshot)

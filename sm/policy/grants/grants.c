@@ -179,6 +179,7 @@ struct grants *grants_of_ports(const struct grant_basis *basis)
 	grants->policy = shared_hold(policy);
 	grants->arena = arena_new();
 	grants->default_pkey = dialects[fabric->dialect].default_pkey;
+	grants->dialect = fabric->dialect;
 	grants->enforce = policy->subnet.enforce_partitions &&
 			  (policy->partitions.count || dialects[fabric->dialect].always_enforce);
 	grants->port_count = fabric->port_count;

@@ -181,11 +181,8 @@ struct vl_tables {
 bool grants_need_vl_tables(const struct grants *grants);
 /* Whether the port could be split and still give each class VLs of its own. */
 bool policy_leaves_lanes(const struct policy *policy, const struct vl_query *query);
-/*
- * The first VL of lane 1 on a split link. It depends on nothing else, so that no change of the
- * classes moves a VL to the other lane.
- */
-unsigned lane_raise(unsigned vls);
+/* How many VLs each lane has on a split link. */
+unsigned lane_width(unsigned vls);
 /* Classes share VLs when there are too few, the priority ones last. */
 void grants_vl_tables(const struct grants *grants, const struct vl_query *query,
 		      struct vl_tables *tables);

@@ -17,6 +17,7 @@ struct grants {
 	struct shared shared;
 	const struct policy *policy;
 	struct arena *arena; /* owns the arrays */
+	enum dialect dialect;
 	uint16_t default_pkey;
 	bool enforce;
 

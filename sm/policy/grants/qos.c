@@ -1,6 +1,8 @@
 /*
  * Each class has one SL, and a tier: its VL, which it shares only if there are too few. A split
- * link has half as many tiers, and each has a second VL for lane 1.
+ * link has half as many tiers, and each has a second VL for lane 1. On InfiniBand
+ * the two are neighbours. On Omni-Path lane 0 has the lower half, since no map moves what a switch
+ * itself sends off its class's VL. Either way, no change of classes moves a VL to the other lane.
  */
 #include "sm/policy/arena.h"
 #include "sm/policy/file/validate.h"
@@ -208,7 +210,7 @@ static unsigned arbitrate(const unsigned share[DATA_VLS_MAX], unsigned cap,
 	return count;
 }
 
-unsigned lane_raise(unsigned vls)
+unsigned lane_width(unsigned vls)
 {
 	return vls >= 8 ? 4 : vls >= 4 ? 2 : vls >= 2;
 }
@@ -216,7 +218,7 @@ unsigned lane_raise(unsigned vls)
 /* A VL that no table serves would never send, so a port gets no more VLs than entries. */
 static unsigned count_tiers(const struct vl_query *query, bool split)
 {
-	unsigned most = split ? lane_raise(query->vls) : MIN(query->vls, DATA_VLS_MAX);
+	unsigned most = split ? lane_width(query->vls) : MIN(query->vls, DATA_VLS_MAX);
 
 	return query->low_cap ? MIN(most, query->low_cap >> split) : most;
 }
@@ -275,16 +277,18 @@ static void compile_classes(const struct grants *grants, const struct vl_query *
 	uint8_t tier[SL_COUNT] = { 0 };
 	unsigned first_urgent = assign_tiers(qos, tiers, tier);
 	bool has_high = query->high_cap >= (tiers - first_urgent) * lanes;
+	unsigned stride = query->split && grants->dialect == DIALECT_INFINIBAND ? 2 : 1;
 
-	tables->raise = query->split ? lane_raise(query->vls) : 0;
+	tables->raise = !query->split ? 0 : stride == 2 ? 1 : lane_width(query->vls);
 	/* An SL that no class has stays on tier 0. */
 	for (unsigned i = 0; i < qos->classes.count; i++) {
 		bool urgent = tier[i] >= first_urgent;
 		unsigned share = urgent ? 100 : qos->classes.at[i].share ?: leftover_share(qos);
 
-		tables->sl_to_vl[grants->class_sl[i]] = tier[i];
+		tables->sl_to_vl[grants->class_sl[i]] = tier[i] * stride;
 		for (unsigned lane = 0; lane < lanes; lane++)
-			(urgent && has_high ? high : low)[tier[i] + lane * tables->raise] +=
+			(urgent && has_high ? high :
+					      low)[tier[i] * stride + lane * tables->raise] +=
 				MAX(share, 1);
 	}
 	tables->high_count = arbitrate(high, query->high_cap, tables->high);

@@ -1,6 +1,7 @@
 /* The sweep's InfiniBand dialect. */
 #include "ib/attr_vport.h"
 #include "sm/sweep/dialect/dialect.h"
+#include "sm/sweep/smp/lane_maps.h"
 
 enum {
 	SL2VL_ALL_OUTPUTS = 0x10000,
@@ -52,14 +53,20 @@ static uint32_t modifier(const struct model *model, const struct operation *oper
 	}
 }
 
-static void vl_tables_of(const struct writer *writer, port_id port, const uint8_t *info,
-			 struct vl_tables *tables)
+static struct vl_query vl_query_of(const struct model *model, port_id port)
 {
-	struct vl_query query = { .role = port_role_of(writer->fabric, port),
-				  .vls = link_vls(writer->model, port),
-				  .split = writer->model->ports[port].is_split,
+	const uint8_t *info = port_info_of(model, port);
+
+	return (struct vl_query){ .role = port_role_of(model->fabric, port),
+				  .vls = link_vls(model, port),
+				  .split = model->ports[port].is_split,
 				  .high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP),
 				  .low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP) };
+}
+
+static void vl_tables_of(const struct writer *writer, port_id port, struct vl_tables *tables)
+{
+	struct vl_query query = vl_query_of(writer->model, port);
 
 	grants_vl_tables(writer->intent->grants, &query, tables);
 }
@@ -74,7 +81,7 @@ static void want_port_info(const struct writer *writer, port_id port, uint8_t *i
 	field_put(info, IB_PORT_NEIGHBOR_MTU, link_mtu(writer->model, port));
 	field_put(info, IB_PORT_OPERATIONAL_VLS, ib_vl_code(link_vls(writer->model, port)));
 	if (writer->intent->manages_vls) {
-		vl_tables_of(writer, port, info, &tables);
+		vl_tables_of(writer, port, &tables);
 		field_put(info, IB_PORT_VL_HIGH_LIMIT, tables.high_limit);
 	}
 	if (!writer->fabric->ports[port].number)
@@ -121,45 +128,84 @@ static bool has_sl2vl(const struct model *model, port_id port)
 	       capabilities_of(model, port) & IB_CAP_SL_MAPPING;
 }
 
-static void configure_sl2vl(struct writer *writer, port_id port, const uint8_t *sl_to_vl)
+static void want_sl2vl(const struct writer *writer, port_id out, unsigned lane, uint8_t *map)
 {
-	struct operation place =
-		table_at(writer->model, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE);
-	const struct node *node = node_of(writer->fabric, port);
-	uint8_t map[IB_SL2VL_SIZE] = { 0 };
+	struct vl_tables tables;
 
+	vl_tables_of(writer, out, &tables);
+	memset(map, 0, IB_SL2VL_SIZE);
 	for (unsigned sl = 0; sl < SL_COUNT; sl++)
-		field_put(map, field_at(FIRST_SL, sl), sl_to_vl[sl]);
+		field_put(map, field_at(FIRST_SL, sl), tables.sl_to_vl[sl] + lane * tables.raise);
+}
+
+static bool sl2vl_keeps_to(const uint8_t *map, unsigned width, unsigned lane)
+{
+	for (unsigned sl = 0; sl < SL_COUNT; sl++) {
+		unsigned vl = field_get(map, field_at(FIRST_SL, sl));
+
+		if (vl % 2 != lane || vl / 2 >= width)
+			return false;
+	}
+	return true;
+}
+
+static void set_all_inputs(struct writer *writer, struct operation place, const uint8_t *map)
+{
+	/* The maps of single inputs are about to be overwritten. */
+	cache_doubt(writer->model, place.node, place.attribute, place.index,
+		    cache_get(writer->model, place.port, place.attribute, DEVICE_ANY_PORT) ?
+			    0 :
+			    CACHE_ALL);
+	place.block = DEVICE_ANY_PORT;
+	place.slow = true;
+	table_ensure(writer->exchange, place, map);
+}
+
+/* A split port's maps are written one by one, but until it is live most can be set at once. */
+static void configure_sl2vl(struct writer *writer, port_id port)
+{
+	struct model *model = writer->model;
+	struct operation place = table_at(model, port, UMAD_SM_ATTR_SLVL_TABLE, 0, IB_SL2VL_SIZE);
+	const struct node *node = node_of(writer->fabric, port);
+	bool is_split = model->ports[port].is_split;
+	uint8_t map[IB_SL2VL_SIZE];
+
+	want_sl2vl(writer, port, is_split, map);
 	if (!node_is_switch(node)) {
 		table_ensure(writer->exchange, place, map);
-	} else if (field_get(switch_info_of(writer->model, node_id_of(writer->fabric, port)),
-			     IB_SWITCH_OPTIMIZED_SL2VL) &
-		   1) {
-		/* The maps of single inputs that were read earlier are about to be overwritten. */
-		cache_doubt(writer->model, node_id_of(writer->fabric, port), place.attribute,
-			    place.index, 0);
-		place.block = DEVICE_ANY_PORT;
-		place.slow = true;
-		table_ensure(writer->exchange, place, map);
+	} else if (field_get(switch_info_of(model, place.node), IB_SWITCH_OPTIMIZED_SL2VL) & 1) {
+		if (!is_split || (!port_is_live(writer->fabric, port) &&
+				  !cache_get(model, port, place.attribute, 0)))
+			set_all_inputs(writer, place, map);
 	} else {
-		for (; place.block <= node->port_count; place.block++)
+		for (; !is_split && place.block <= node->port_count; place.block++)
 			table_ensure(writer->exchange, place, map);
 	}
+}
+
+/* Lanes leave hosts' live links alone. A port that comes up may have been split before. */
+static bool needs_vl_tables(const struct writer *writer, port_id port)
+{
+	const struct fabric *fabric = writer->fabric;
+
+	return writer->intent->manages_vls ||
+	       (writer->intent->manages_lanes && !is_end_port(fabric, port) &&
+		(port_joins_switches(fabric, port) || !port_is_live(fabric, port)));
 }
 
 static void configure_vls(struct writer *writer, port_id port)
 {
 	struct vl_tables tables;
 
-	if (!writer->intent->manages_vls || !port_has_link(writer->model, port))
+	if (!needs_vl_tables(writer, port) || !port_has_link(writer->model, port))
 		return;
 	const uint8_t *info = port_info_of(writer->model, port);
 	unsigned low_cap = field_get(info, IB_PORT_ARBITRATION_LOW_CAP),
 		 high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP);
 
-	vl_tables_of(writer, port, info, &tables);
+	vl_tables_of(writer, port, &tables);
 	if (has_sl2vl(writer->model, port))
-		configure_sl2vl(writer, port, tables.sl_to_vl);
+		configure_sl2vl(writer, port);
 	if (link_vls(writer->model, port) > 1) {
 		configure_arbitration(writer, port, ARBITRATION_LOW, tables.low, low_cap);
 		configure_arbitration(writer, port, ARBITRATION_HIGH, tables.high, high_cap);
@@ -202,6 +248,14 @@ static void take_inventory(struct writer *writer, port_id port)
 		    IB_ARBITRATION_PER_BLOCK);
 }
 
+static const struct lane_dialect infiniband_lanes = {
+	.attribute = UMAD_SM_ATTR_SLVL_TABLE,
+	.size = IB_SL2VL_SIZE,
+	.query = vl_query_of,
+	.want = want_sl2vl,
+	.keeps_to = sl2vl_keeps_to,
+};
+
 const struct sweep_dialect infiniband_dialect = {
 	.switch_lifetime = 18,
 	.hoq_lifetime = 18,
@@ -214,6 +268,7 @@ const struct sweep_dialect infiniband_dialect = {
 	.want_port_info = want_port_info,
 	.prepare_port_set = prepare_port_set,
 	.configure_vls = configure_vls,
+	.lanes = &infiniband_lanes,
 	.take_inventory = take_inventory,
 	.port_tables = (const uint16_t[]){ UMAD_SM_ATTR_PKEY_TABLE, UMAD_SM_ATTR_SLVL_TABLE,
 					   UMAD_SM_ATTR_VL_ARB_TABLE, UMAD_SM_ATTR_GUID_INFO, 0 },

@@ -131,6 +131,7 @@ const struct sweep_dialect omnipath_dialect = {
 	.want_switch_info = want_switch_info,
 	.prepare_port_set = prepare_port_set,
 	.configure_vls = opa_configure_vls,
+	.lanes = &omnipath_lanes,
 	.may_activate = may_activate,
 	.always_reregisters = true,
 	.smp_pkey = PKEY_FULL | PKEY_DEFAULT,

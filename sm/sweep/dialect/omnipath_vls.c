@@ -2,14 +2,13 @@
  * Service levels, channels and lanes.
  *
  * A port's SC-VL maps cannot change once it is Armed, so they say nothing of the policy: SC n goes
- * on VL n mod 8, and switches keep a packet's SC. The policy lies in the end ports' SL-SC maps,
- * which are planned for every lane that routes may ever use. So neither a reload nor new routes
- * take a link down. A link with fewer VLs folds the SCs so that no VL carries two lanes.
+ * on VL n mod 8, or what is left of that on a link with fewer VLs. The policy lies in the end
+ * ports' SL-SC maps, and the lanes in the switches' SC-SC maps, which without lanes keep a packet's
+ * SC. So neither a reload nor new routes take a link down.
  */
 #include "sm/sweep/dialect/private.h"
 
 enum {
-	DATA_CHANNELS = 8,
 	PACKET_HEADERS = 128, /* bytes, at most */
 	MANAGEMENT_MTU = 4, /* 2,048 bytes */
 	MANAGEMENT_PACKETS = 2,
@@ -25,25 +24,34 @@ struct vl_plan {
 	uint32_t used; /* a bit for each data VL */
 };
 
+struct vl_query opa_vl_query(const struct model *model, port_id port)
+{
+	const uint8_t *info = port_info_of(model, port);
+
+	return (struct vl_query){ .role = port_role_of(model->fabric, port),
+				  .vls = link_vls(model, port),
+				  .split = model->ports[port].is_split,
+				  .high_cap = field_get(info, OPA_PORT_ARBITRATION_HIGH_CAP),
+				  .low_cap = field_get(info, OPA_PORT_ARBITRATION_LOW_CAP) };
+}
+
+/* An SC means the same on all links but the split ones, where the switch chooses it. */
 static void compile(const struct writer *writer, port_id port, enum port_role role,
 		    struct vl_tables *tables)
 {
-	const uint8_t *info = port_info_of(writer->model, port);
-	struct vl_query query = {
-		.role = role,
-		.vls = MIN(writer->model->policy->subnet.vl_cap ?: DATA_CHANNELS, DATA_CHANNELS),
+	struct vl_query query = opa_vl_query(writer->model, port);
 
-		.high_cap = field_get(info, OPA_PORT_ARBITRATION_HIGH_CAP),
-		.low_cap = field_get(info, OPA_PORT_ARBITRATION_LOW_CAP),
-	};
-
+	query.role = role;
+	if (!query.split)
+		query.vls = MIN(writer->model->policy->subnet.vl_cap ?: OPA_DATA_CHANNELS,
+				OPA_DATA_CHANNELS);
 	grants_vl_tables(writer->intent->grants, &query, tables);
 }
 
 static void map_channels(unsigned vls, uint8_t *sc_to_vl)
 {
 	for (unsigned sc = 0; sc < OPA_LANES; sc++)
-		sc_to_vl[sc] = sc % DATA_CHANNELS % vls;
+		sc_to_vl[sc] = sc % OPA_DATA_CHANNELS % vls;
 	sc_to_vl[OPA_MANAGEMENT_LANE] = OPA_MANAGEMENT_LANE;
 }
 
@@ -57,6 +65,12 @@ static bool has_capability(const struct model *model, port_id port, enum opa_por
 	       (end && field_get(end, OPA_PORT_CAPABILITIES3) & bit);
 }
 
+/* No map leads to port 0, so packets come to it with their SC of lane 1. */
+static bool takes_raised(const struct writer *writer, port_id port)
+{
+	return writer->intent->manages_lanes && !writer->fabric->ports[port].number;
+}
+
 static void plan_vls(const struct writer *writer, port_id port, struct vl_plan *plan)
 {
 	struct vl_tables hosts;
@@ -67,6 +81,10 @@ static void plan_vls(const struct writer *writer, port_id port, struct vl_plan *
 	plan->used = 0;
 	for (unsigned sc = 0; sc < MAX(plan->tables.vls_used, hosts.vls_used); sc++)
 		plan->used |= 1U << plan->sc_to_vl[sc];
+	plan->used |= plan->used << plan->tables.raise;
+	for (unsigned sc = 0; takes_raised(writer, port) && sc < OPA_LANES; sc++)
+		if (opa_class_of(sc) < hosts.vls_used)
+			plan->used |= 1U << plan->sc_to_vl[sc];
 }
 
 void opa_want_vls(const struct writer *writer, port_id port, uint8_t *info)
@@ -106,6 +124,8 @@ static void configure_service_levels(struct writer *writer, port_id port,
 		if (sl_to_sc[sl] != OPA_MANAGEMENT_LANE)
 			sc_to_sl[sl_to_sc[sl]] = sl;
 	}
+	for (unsigned sc = 0; takes_raised(writer, port) && sc < OPA_LANES; sc++)
+		sc_to_sl[sc] = sc_to_sl[opa_class_of(sc)];
 	table_ensure(writer->exchange,
 		     table_at(writer->model, port, OPA_ATTR_SL_TO_SC, 0, OPA_MAP_SIZE), sl_to_sc);
 	table_ensure(writer->exchange,
@@ -206,6 +226,17 @@ static bool share_buffers(const uint8_t *near, const uint8_t *far, uint32_t data
 		field_put(table, OPA_BUFFER_SHARED(vl), can_share ? left : 0);
 	}
 	return true;
+}
+
+bool opa_can_buffer(const struct model *model, port_id port, unsigned vls)
+{
+	const uint8_t *near = port_info_of(model, port),
+		      *far = port_info_of(model, link_peer(model, port));
+	uint8_t table[OPA_BUFFER_CONTROL_SIZE] = { 0 };
+
+	return near && far &&
+	       share_buffers(near, far, (1U << MIN(vls, OPA_DATA_CHANNELS)) - 1,
+			     link_mtu(model, port), false, table);
 }
 
 static void configure_buffers(struct writer *writer, port_id port, const struct vl_plan *plan)
@@ -338,7 +369,10 @@ void opa_configure_vls(struct writer *writer, port_id port)
 	bool is_port0 = !writer->fabric->ports[port].number;
 	struct vl_plan plan;
 
-	if (is_port0)
+	if (is_port0 && writer->intent->manages_lanes)
+		cache_doubt(writer->model, node_id_of(writer->fabric, port), OPA_ATTR_SC_TO_SC,
+			    DEVICE_ANY_PORT, DEVICE_ANY_PORT);
+	else if (is_port0)
 		configure_channel_maps(writer, port);
 	if (!is_port0 && !port_has_link(writer->model, port))
 		return;

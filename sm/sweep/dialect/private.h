@@ -3,6 +3,7 @@
 
 #include "ib/attr_opa.h"
 #include "sm/sweep/dialect/dialect.h"
+#include "sm/sweep/smp/lane_maps.h"
 
 /* A CN5000 adapter counts the packet's headers against the 2,048 bytes of a MAD. */
 enum { OPA_BATCH_ROOM = OPA_DIRECTED_DATA_SIZE - 64 };
@@ -18,3 +19,15 @@ bool opa_unpack(struct smp_part *parts, unsigned count, const uint8_t *data, uns
 /* Puts in the PortInfo fields that go by VL. */
 void opa_want_vls(const struct writer *writer, port_id port, uint8_t *info);
 void opa_configure_vls(struct writer *writer, port_id port);
+/* For a port's own link. */
+struct vl_query opa_vl_query(const struct model *model, port_id port);
+/* Whether the neighbour has room for a packet on each of so many data VLs. */
+bool opa_can_buffer(const struct model *model, port_id port, unsigned vls);
+
+/* Classes have the first SCs, and lane 1 as many from the second on. */
+enum { OPA_DATA_CHANNELS = 8, OPA_RAISED_CHANNELS = 16 };
+
+extern const struct lane_dialect omnipath_lanes;
+
+/* The SC on lane 0 of a packet that has this one. */
+unsigned opa_class_of(unsigned sc);

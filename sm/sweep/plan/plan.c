@@ -46,6 +46,26 @@ static struct plan_options options_for(const struct model *model)
 				      .router = wanted->router };
 }
 
+/* The lanes that were found may be more than the policy leaves room for, or fewer than are ready.
+ */
+static int adopt(const struct model *model, const struct fabric *fabric, struct plan **plan,
+		 struct error *err)
+{
+	struct plan_options options = options_for(model);
+	struct plan *found;
+	int failure = plan_adopt(fabric, model->have, &options, &found, err);
+
+	if (failure)
+		return failure;
+	if (!found->routes->lanes || lanes_equal(found->routes->lanes, model->lanes_ready)) {
+		*plan = found;
+		return 0;
+	}
+	failure = plan_repair_on(found, fabric, model->lanes_ready, plan, err);
+	shared_release(found);
+	return failure;
+}
+
 int planner_take_over(const struct planner *planner, const struct fabric *fabric,
 		      struct plan **plan, struct error *why_not_kept, struct error *err)
 {
@@ -59,7 +79,7 @@ int planner_take_over(const struct planner *planner, const struct fabric *fabric
 		has_tables |= model->have->lft[node] != NULL;
 	memset(model->have->tree_uplink, NO_ROUTE, model->have->node_count);
 	ledger_each(model->ledger, LEDGER_TREE, recall_uplink, &tree);
-	if (has_tables && plan_adopt(fabric, model->have, &options, plan, why_not_kept) == 0)
+	if (has_tables && adopt(model, fabric, plan, why_not_kept) == 0)
 		return 0;
 	return plan_make(fabric, &options, plan, err);
 }
@@ -72,6 +92,7 @@ void planner_adopt(struct planner *planner, struct plan *plan)
 		model_mark_all_dirty(planner->model);
 	record_tree(planner->model, old ? old->routes : NULL, plan->routes);
 	planner->intent->plan = plan;
+	planner->intent->wants_lanes |= plan->routes->lanes || planner->model->have->lanes;
 	planner->model->routed = true;
 	shared_release(old);
 	addresses_record(planner);
@@ -120,7 +141,7 @@ void planner_reset(struct planner *planner)
 {
 	shared_release(g_steal_pointer(&planner->intent->plan));
 	shared_release(g_steal_pointer(&planner->intent->waves));
-	planner->model->routed = false;
+	planner->model->routed = planner->intent->wants_lanes = false;
 	rebalance_reset(planner, NULL);
 	addresses_reset(planner);
 	virtual_lids_reset(planner);
@@ -149,7 +170,8 @@ static int make_plan(struct planner *planner, struct plan **plan, struct error *
 	int failure;
 
 	if (old && old->options.router == options.router &&
-	    plan_repair(old, fabric, plan, err) == 0) {
+	    plan_repair_on(old, fabric, planner->intent->wants_lanes ? options.ready : NULL, plan,
+			   err) == 0) {
 		rebalance_schedule(planner);
 		return 0;
 	}
@@ -198,6 +220,9 @@ void planner_update(struct planner *planner)
 		update_plan(planner);
 	if (!planner->intent->plan)
 		return;
+	if (planner->intent->wants_lanes && !planner->intent->manages_lanes)
+		model_mark_all_dirty(planner->model);
+	planner->intent->manages_lanes |= planner->intent->wants_lanes;
 	planner->intent->manages_vls |= grants_need_vl_tables(planner->intent->grants);
 	if (!planner->intent->refused && model_is_stale(planner->model, STALE_WAVES))
 		planner_adopt_waves(planner,

@@ -12,9 +12,11 @@ struct search {
 	bool may_move;
 	double least_gain;
 	uint64_t trunks;
+	const struct lanes *spare_lanes; /* held: those that could be had, while none are wanted */
 
 	struct group_limits limits;
 	struct balance findings;
+	bool wants_lanes; /* they are worth having before routes move */
 	struct plan *found; /* only if it is worth writing */
 	struct waves *waves;
 

@@ -19,6 +19,7 @@ void rebalance_end_search(struct search *search)
 		pthread_join(search->thread, NULL);
 	search->has_thread = false;
 	groups_free_limits(&search->limits);
+	lanes_assign(&search->spare_lanes, NULL);
 	shared_release(g_steal_pointer(&search->from));
 	shared_release(g_steal_pointer(&search->found));
 	shared_release(g_steal_pointer(&search->waves));
@@ -92,9 +93,31 @@ static bool is_lighter(uint64_t load, uint64_t than, double share)
 	return load < than && than - load >= share * than;
 }
 
-static void *run_search(void *argument)
+/* True, with the findings made, if a fresh plan would take the spare lanes and be worth it. */
+static bool try_lanes(struct search *search)
 {
-	struct search *search = argument;
+	const struct plan *from = search->from;
+	struct plan_options options = from->options;
+	struct plan *fresh;
+
+	options.lanes = lanes_count(search->spare_lanes);
+	options.ready = search->spare_lanes;
+	if (!search->spare_lanes || from->is_step ||
+	    plan_make(from->fabric, &options, &fresh, NULL))
+		return false;
+	uint64_t load = fresh->busiest_load;
+	bool helps =
+		fresh->routes->lanes && is_lighter(load, from->busiest_load, search->least_gain);
+
+	shared_release(fresh);
+	if (helps)
+		search->findings =
+			(struct balance){ { from->busiest_load, load, 0 }, load, true, false };
+	return helps;
+}
+
+static void seek_routes(struct search *search)
+{
 	struct balance *findings = &search->findings;
 	struct plan *found = plan_rebalance(search->from, &findings->measured);
 
@@ -110,6 +133,16 @@ static void *run_search(void *argument)
 		search->waves = plan_waves(found, search->from->routes);
 	}
 	shared_release(found);
+}
+
+static void *run_search(void *argument)
+{
+	struct search *search = argument;
+	bool lanes_help = try_lanes(search);
+
+	search->wants_lanes = lanes_help && search->may_move;
+	if (!lanes_help)
+		seek_routes(search);
 	search->finished = true;
 	task_wake(search->task);
 	return NULL;
@@ -130,6 +163,8 @@ static void start_search(struct planner *planner)
 	search->trunks = rebalancer->trunks;
 	search->from = shared_hold(planner->intent->plan);
 	search->limits = groups_limits(planner->model);
+	if (!planner->intent->wants_lanes && !search->from->is_fat_tree)
+		lanes_assign(&search->spare_lanes, planner->model->lanes_possible);
 	search->finished = false;
 	if (search->kind != SEARCH_DRY_RUN)
 		rebalancer->due = rebalancer->latest = NEVER;
@@ -147,7 +182,8 @@ static bool catch_up(const struct planner *planner, struct search *search)
 
 	if (search->from == planner->intent->plan)
 		return true;
-	if (plan_repair(search->found, planner->intent->plan->fabric, &newer, &err))
+	if (plan_repair_on(search->found, planner->intent->plan->fabric,
+			   planner->intent->plan->routes->lanes, &newer, &err))
 		return false;
 	shared_release(search->found);
 	shared_release(search->waves);
@@ -208,7 +244,12 @@ static void judge(struct planner *planner)
 	rebalancer->findings = search->findings;
 	rebalancer->findings.is_current = search->from == planner->intent->plan;
 	agenda_ask(planner->model, WORK_PASS);
-	if (search->found && catch_up(planner, search)) {
+	if (search->wants_lanes) {
+		/* The next search comes once they are in force. */
+		planner->intent->wants_lanes = true;
+		model_changed(planner->model, CHANGE_LANES);
+		rebalancer->due = 0;
+	} else if (search->found && catch_up(planner, search)) {
 		adopt(planner, search);
 	} else if (search->found) {
 		rebalancer->due = planner->model->now + SEARCH_AGAIN;

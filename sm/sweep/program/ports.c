@@ -4,7 +4,7 @@
 
 enum { NEIGHBOUR_READS = 4 };
 
-static bool is_usable(const struct model *model, port_id port)
+bool port_is_usable(const struct model *model, port_id port)
 {
 	const struct port *near = &model->fabric->ports[port];
 
@@ -17,15 +17,14 @@ static bool is_usable(const struct model *model, port_id port)
 }
 
 /* Our own port goes first, since every other is about to be pointed at its LID. */
-static void for_each_dirty(struct program *program,
-			   void (*act)(struct program *program, port_id port))
+void for_each_dirty(struct program *program, void (*act)(struct program *program, port_id port))
 {
 	if (!model_is_stale(program->model, STALE_PORTS))
 		return;
 	for (port_id at = 0; at < program->fabric->port_count; at++) {
 		port_id port = (at + program->model->self) % program->fabric->port_count;
 
-		if (program->model->ports[port].dirty && is_usable(program->model, port))
+		if (program->model->ports[port].dirty && port_is_usable(program->model, port))
 			act(program, port);
 	}
 }
@@ -197,8 +196,8 @@ static bool is_set_when_armed(const struct program *program, port_id port)
 	port_id peer = model->fabric->ports[port].peer;
 
 	return program->dialect->arms_with_settings && !program->arms_apart &&
-	       !program->intent->manages_vls && !is_end_port(model->fabric, port) &&
-	       model->fabric->ports[port].state == PORT_INIT &&
+	       !program->intent->manages_vls && !program->intent->manages_lanes &&
+	       !is_end_port(model->fabric, port) && model->fabric->ports[port].state == PORT_INIT &&
 	       (is_end_port(model->fabric, peer) || port < peer || !changes_vls(model, port));
 }
 
@@ -248,7 +247,7 @@ static void greet(struct program *program, uint32_t round, bool hosts)
 		port_id port = (at + model->self) % program->fabric->port_count;
 		const struct port *near = &program->fabric->ports[port];
 
-		if (is_end_port(program->fabric, port) && is_usable(model, port) &&
+		if (is_end_port(program->fabric, port) && port_is_usable(model, port) &&
 		    model->ports[port].read_in >= round && !model->ports[port].key_unknown &&
 		    (hosts ? near->number && near->state == PORT_ACTIVE : !near->number))
 			port_request_info(program, port, &type, 0);
@@ -264,7 +263,8 @@ void ports_greet(struct program *program, uint32_t round)
 
 static void write_vls(struct program *program, port_id port)
 {
-	program->dialect->configure_vls(&program->writer, port);
+	if (!lanes_keep_maps(program, port))
+		program->dialect->configure_vls(&program->writer, port);
 }
 
 void ports_write_vls(struct program *program)
@@ -294,7 +294,7 @@ static bool has_routes(const struct program *program, port_id port)
 
 	return !is_live_switch(program->fabric, node) ||
 	       (program->nodes[node].tables_current &&
-		is_usable(program->model, port_id_of(program->fabric, node, 0)));
+		port_is_usable(program->model, port_id_of(program->fabric, node, 0)));
 }
 
 static bool link_is_ready(const struct program *program, port_id port, enum port_state state)
@@ -304,8 +304,9 @@ static bool link_is_ready(const struct program *program, port_id port, enum port
 		return false;
 	port_id peer = link_peer(program->model, port);
 
-	return is_usable(program->model, peer) && program->fabric->ports[peer].state >= state &&
-	       has_routes(program, port) && has_routes(program, peer) &&
+	return port_is_usable(program->model, peer) &&
+	       program->fabric->ports[peer].state >= state && has_routes(program, port) &&
+	       has_routes(program, peer) &&
 	       (!port_joins_switches(program->fabric, port) || unicast_allows_trunks(program));
 }
 
@@ -385,7 +386,7 @@ static bool is_finished(const struct program *program, port_id port)
 	if (!port_is_addressable(program->fabric, port) &&
 	    program->fabric->ports[port].peer == NO_PORT)
 		return true;
-	return is_usable(program->model, port) &&
+	return port_is_usable(program->model, port) &&
 	       (program->keys_are_stored || !is_end_port(program->fabric, port)) &&
 	       (!port_has_link(program->model, port) ||
 		program->fabric->ports[port].state == PORT_ACTIVE);

@@ -70,6 +70,11 @@ struct program {
 	uint64_t blocks_written, blocks_before_wave;
 	uint64_t flushed_at; /* when packets sent before the last wave are gone */
 
+	struct split *lanes; /* by port */
+	uint64_t lanes_due, maps_judged_for;
+	bool found_lanes; /* a sample of the maps showed some */
+	bool keeps_maps; /* live ports keep the VL tables that were found */
+
 	struct multicast multicast;
 	struct audit audit;
 	bool arms_apart; /* a device has refused to be armed, so settings get Sets of their own */
@@ -107,6 +112,11 @@ bool multicast_holds(const struct model *model, const struct operation *block, c
 /* An external switch port should check keys, and can. */
 bool partitions_are_enforced(const struct program *program, port_id port);
 
+/* Those that have to be set up, and can be in this pass. */
+bool port_is_usable(const struct model *model, port_id port);
+void for_each_dirty(struct program *program, void (*act)(struct program *program, port_id port));
+/* Whether its VL tables must stay as they are for now. */
+bool lanes_keep_maps(const struct program *program, port_id port);
 /* Whether its cached PortInfo is other than what is wanted. */
 bool port_info_differs(const struct program *program, port_id port);
 void port_request_info(struct program *program, port_id port, const struct operation_type *type,

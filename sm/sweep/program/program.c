@@ -1,4 +1,4 @@
-#include "sm/sweep/program/private.h"
+#include "sm/sweep/program/lanes.h"
 
 struct program *program_new(const struct writer *writer, struct slices *slices,
 			    struct adaptive *adaptive)
@@ -14,11 +14,13 @@ struct program *program_new(const struct writer *writer, struct slices *slices,
 		.intent = writer->intent,
 		.adaptive = adaptive,
 		.multicast.branches = g_array_new(false, false, sizeof(port_id)),
+		.lanes_due = NEVER,
 		.audit.slices = slices,
 		.alias_ports = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
 		.port_orders = g_array_new(false, false, sizeof(struct port_order)),
 	};
 	model_keep_by_node(program->model, program->nodes, NULL);
+	model_keep_by_port(program->model, program->lanes, NULL);
 	model_keep_by_node(program->model, program->audit.nodes, NULL);
 	return program;
 }

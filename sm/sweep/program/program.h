@@ -42,6 +42,21 @@ uint64_t unicast_count_differences(const struct model *model, const struct route
  */
 bool blockers_isolate_hidden(struct program *program);
 
+/* Before a term's first plan: finds the lanes that are in force, from one map a switch if none are.
+ */
+void lanes_sample(struct program *program);
+void lanes_read(struct program *program);
+/* Before any plan: tells the model which lanes routes may count on. */
+void lanes_survey(struct program *program);
+/* Before ports are set up: decides which are split. */
+void lanes_follow(struct program *program);
+/* After their VL tables, in this order. */
+void lanes_write_lowering(struct program *program);
+void lanes_write_raising(struct program *program);
+void lanes_review(struct program *program);
+/* When a flush that they wait for ends, or NEVER. */
+uint64_t lanes_next_step(const struct program *program);
+
 void multicast_read(struct program *program);
 void multicast_prune(struct program *program);
 void multicast_write(struct program *program);

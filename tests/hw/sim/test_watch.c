@@ -69,6 +69,23 @@ START_TEST(the_write_that_closes_a_loop_is_caught)
 }
 END_TEST
 
+START_TEST(a_loop_on_any_sl_counts)
+{
+	struct probe *probe = line(DIALECT_INFINIBAND);
+
+	close_the_ring(probe, probe_lid(probe_host(probe, 0)), probe_lid(probe_host(probe, 1)));
+	for (unsigned kept = 0; kept < 2; kept++) {
+		/* One switch discards every SL, and then all but the last. */
+		memset(probe->data, 0xff, IB_SL2VL_SIZE);
+		probe->data[IB_SL2VL_SIZE - 1] = kept ? 0xf0 : 0xff;
+		probe_set(probe, ring_switch(probe, 1), UMAD_SM_ATTR_SLVL_TABLE, 0x30000,
+			  IB_SL2VL_SIZE);
+		ck_assert_int_eq(sim_has_credit_loop(probe->sim, NULL), kept);
+	}
+	probe_free(probe);
+}
+END_TEST
+
 START_TEST(only_turns_that_packets_take_count)
 {
 	struct probe *probe = line(DIALECT_INFINIBAND);
@@ -131,4 +148,5 @@ START_TEST(the_watch_agrees_with_a_full_search)
 END_TEST
 
 SUITE("credit loop watch", the_watch_agrees_with_a_full_search,
-      the_write_that_closes_a_loop_is_caught, only_turns_that_packets_take_count)
+      the_write_that_closes_a_loop_is_caught, a_loop_on_any_sl_counts,
+      only_turns_that_packets_take_count)

@@ -340,14 +340,14 @@ static bool tables_are_sound(const struct grants *grants, const struct vl_query 
 	for (unsigned sl = 0; sl < SL_COUNT; sl++) {
 		unsigned vl = tables.sl_to_vl[sl];
 
-		sound &= !query->split ||
-			 (vl < tables.raise && tables.raise == lane_raise(query->vls));
+		sound &= !query->split || (vl % 2 == 0 && tables.raise == 1);
 		for (unsigned lane = 0; lane < 2; lane++, vl += tables.raise)
 			sound &= vl < query->vls &&
 				 weight_of(tables.low, vl) + weight_of(tables.high, vl);
 	}
 	if (policy_leaves_lanes(grants_policy(grants), query))
-		sound &= tables.vls_used == grants_policy(grants)->qos.classes.count;
+		sound &= tables.vls_used ==
+			 (grants_policy(grants)->qos.classes.count - 1) * (1 + query->split) + 1;
 	return sound && tables.low_count <= query->low_cap && tables.high_count <= query->high_cap;
 }
 
