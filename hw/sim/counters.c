@@ -1,12 +1,15 @@
 /* Port counters, and the performance management agent that serves them in both formats. */
+#include "hw/sim/counters.h"
+
 #include <infiniband/umad_types.h>
 
-#include "hw/sim/model.h"
 #include "ib/attr_opa.h"
 #include "ib/pma_ib.h"
 #include "ib/pma_opa.h"
 
 enum { RESPONSE_TIME = 18, OPA_PMA_ROOM = OPA_MAD_SIZE - OPA_PMA_DATA_OFFSET };
+
+enum { DATA_VLS = 8, VL_COUNTERS = COUNTER_RCV_PACKETS + 1, HFI_VL_MASK = 0x80ff };
 
 enum class_port_info {
 	CLASS_VERSIONS = FIELD(0, 0, 16),
@@ -19,6 +22,7 @@ enum class_port_info {
 struct sim_counters {
 	uint64_t since;
 	uint64_t values[COUNTER_COUNT], rates[COUNTER_COUNT];
+	uint64_t on_vl[DATA_VLS][VL_COUNTERS]; /* VL0 has whatever the others do not */
 };
 
 struct pma_request {
@@ -64,10 +68,27 @@ void sim_count(struct sim *sim, port_id port, enum counter counter, uint64_t amo
 	counters_of(sim, port)->values[counter] += amount;
 }
 
+void sim_count_on_vl(struct sim *sim, port_id port, unsigned vl, enum counter counter,
+		     uint64_t amount)
+{
+	sim_count(sim, port, counter, amount);
+	if (vl < DATA_VLS)
+		sim->ports[port].counters->on_vl[vl][counter] += amount;
+}
+
+static void restart(struct sim *sim, port_id port, enum counter counter, uint64_t value)
+{
+	struct sim_counters *counters = settle(sim, port);
+
+	counters->values[counter] = value;
+	for (unsigned vl = 0; counter < (unsigned)VL_COUNTERS && vl < DATA_VLS; vl++)
+		counters->on_vl[vl][counter] = 0;
+}
+
 void sim_set_counter(struct sim *sim, port_id port, enum counter counter, uint64_t value)
 {
 	SIM_LOCKED(sim);
-	settle(sim, port)->values[counter] = value;
+	restart(sim, port, counter, value);
 }
 
 void sim_set_counter_rate(struct sim *sim, port_id port, enum counter counter, uint64_t rate)
@@ -89,7 +110,7 @@ static void clear(struct sim *sim, port_id port, const struct counter_layout *la
 {
 	for (unsigned i = 0; i < layout->count && sim->ports[port].counters; i++)
 		if (layout->fields[i].select & mask)
-			settle(sim, port)->values[layout->fields[i].counter] = 0;
+			restart(sim, port, layout->fields[i].counter, 0);
 }
 
 /* An adapter answers only for the port that was asked. */
@@ -177,14 +198,36 @@ static unsigned link_quality(const struct sim *sim, port_id port)
 	return live_port(sim, port)->state == PORT_DOWN ? 0 : OPA_LINK_QUALITY_BEST;
 }
 
-/* All traffic is counted on VL0, whose block comes first. */
+/* A block of `size` bytes for each VL of the mask, in its order. */
+static void write_vl_blocks(const struct sim *sim, port_id port, uint32_t mask, uint8_t *block,
+			    size_t size)
+{
+	const struct sim_counters *counters = sim->ports[port].counters;
+	uint64_t values[DATA_VLS][COUNTER_COUNT] = { 0 };
+
+	read_counters(sim, port, values[0]);
+	for (unsigned vl = 1; counters && vl < DATA_VLS; vl++)
+		for (unsigned i = 0; i < VL_COUNTERS; i++)
+			values[0][i] -= values[vl][i] = counters->on_vl[vl][i];
+	for (unsigned vl = 0; vl < DATA_VLS; vl++) {
+		if (!(mask >> vl & 1))
+			continue;
+		counters_encode(&opa_vl_counters, block, values[vl]);
+		if (size > OPA_DATA_VL_SIZE)
+			field_put(block + OPA_DATA_VL_SIZE, FIELD(0, 0, 64),
+				  values[vl][COUNTER_XMIT_DISCARDS]);
+		block += size;
+	}
+}
+
 static uint16_t opa_port_status(struct pma_request *request)
 {
 	port_id port = selected_port(request, field_get(request->data, OPA_STATUS_PORT));
 	uint32_t lanes = field_get(request->data, OPA_STATUS_VL_MASK);
 	uint64_t values[COUNTER_COUNT];
 
-	if (port == NO_PORT || request->port_count != 1)
+	if (port == NO_PORT || request->port_count != 1 ||
+	    (lanes & ~HFI_VL_MASK && !on_switch(request->sim, port)))
 		return UMAD_STATUS_INVALID_ATTR_VALUE;
 	request->length = OPA_STATUS_SIZE + __builtin_popcount(lanes) * OPA_STATUS_VL_SIZE;
 	if (request->length > OPA_PMA_ROOM)
@@ -195,8 +238,8 @@ static uint16_t opa_port_status(struct pma_request *request)
 	counters_encode(&opa_traffic_counters, request->data + OPA_STATUS_TRAFFIC_OFFSET, values);
 	counters_encode(&opa_error_counters, request->data + OPA_STATUS_ERRORS_OFFSET, values);
 	field_put(request->data, OPA_STATUS_LINK_QUALITY, link_quality(request->sim, port));
-	if (lanes & 1)
-		counters_encode(&opa_vl_counters, request->data + OPA_STATUS_SIZE, values);
+	write_vl_blocks(request->sim, port, lanes, request->data + OPA_STATUS_SIZE,
+			OPA_STATUS_VL_SIZE);
 	return 0;
 }
 
@@ -210,8 +253,8 @@ static void data_record(const struct pma_request *request, port_id port, uint8_t
 	counters_encode(&opa_traffic_counters, record + OPA_RECORD_COUNTERS_OFFSET, values);
 	field_put(record, OPA_DATA_LINK_QUALITY, link_quality(request->sim, port));
 	field_put(record, OPA_DATA_ERROR_SUM, errors);
-	if (field_get(request->data, OPA_PMA_VL_MASK) & 1)
-		counters_encode(&opa_vl_counters, record + OPA_DATA_RECORD_SIZE, values);
+	write_vl_blocks(request->sim, port, field_get(request->data, OPA_PMA_VL_MASK),
+			record + OPA_DATA_RECORD_SIZE, OPA_DATA_VL_SIZE);
 }
 
 static void error_record(const struct pma_request *request, port_id port, uint8_t *record)

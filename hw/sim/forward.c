@@ -2,6 +2,7 @@
 #include <infiniband/umad_sm.h>
 
 #include "hw/sim/choices.h"
+#include "hw/sim/counters.h"
 #include "ib/attr_vport.h"
 
 /* A multicast storm ends after this many copies for each port of the fabric. */
@@ -43,17 +44,17 @@ static bool drop(struct journey *journey, port_id port, enum counter counter, co
 	return false;
 }
 
-static void count_traffic(struct journey *journey, port_id out, port_id in)
+static void count_traffic(struct journey *journey, port_id out, port_id in, unsigned vl)
 {
 	struct sim *sim = journey->sim;
 	unsigned unit = sim_dialect(sim) == DIALECT_OMNIPATH ? 8 : 4;
 	uint64_t words = ((uint64_t)journey->bytes + PACKET_OVERHEAD + unit - 1) / unit;
 	bool group = is_multicast(journey->to);
 
-	sim_count(sim, out, COUNTER_XMIT_DATA, words);
-	sim_count(sim, in, COUNTER_RCV_DATA, words);
-	sim_count(sim, out, COUNTER_XMIT_PACKETS, 1);
-	sim_count(sim, in, COUNTER_RCV_PACKETS, 1);
+	sim_count_on_vl(sim, out, vl, COUNTER_XMIT_DATA, words);
+	sim_count_on_vl(sim, in, vl, COUNTER_RCV_DATA, words);
+	sim_count_on_vl(sim, out, vl, COUNTER_XMIT_PACKETS, 1);
+	sim_count_on_vl(sim, in, vl, COUNTER_RCV_PACKETS, 1);
 	sim_count(sim, out, group ? COUNTER_MULTICAST_XMIT_PACKETS : COUNTER_UNICAST_XMIT_PACKETS,
 		  1);
 	sim_count(sim, in, group ? COUNTER_MULTICAST_RCV_PACKETS : COUNTER_UNICAST_RCV_PACKETS, 1);
@@ -94,7 +95,7 @@ static bool cross(struct journey *journey, struct position *at, port_id out)
 		return drop(journey, out, COUNTER_XMIT_CONSTRAINT_ERRORS,
 			    "the switch does not let its P_Key out");
 	if (journey->data)
-		count_traffic(journey, out, peer);
+		count_traffic(journey, out, peer, hop.vl);
 	if (!passes_inbound(sim, peer, journey->pkey))
 		return drop(journey, peer, COUNTER_RCV_CONSTRAINT_ERRORS,
 			    "the switch does not let its P_Key in");

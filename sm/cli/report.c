@@ -45,11 +45,14 @@ static struct name time_at(const json_t *object, const char *key)
 
 static void print_cable(size_t rank, const json_t *cable)
 {
+	const json_t *errors = json_object_get(cable, "errors");
+
 	printf("\n%2zu. %s\n    %s\n", rank, words_cable(cable, "<->").text,
 	       json_text_at(cable, "text"));
 	if (json_object_get(cable, "last_cut"))
 		printf("    last down at %s\n", time_at(cable, "last_cut").text);
-	if (json_object_get(cable, "first_error"))
+	if (json_object_size(errors) >
+	    (json_object_get(cable, "last_cut") && json_object_get(errors, "link_downed")))
 		printf("    errors from %s to %s\n", time_at(cable, "first_error").text,
 		       time_at(cable, "last_error").text);
 	if (json_number_at(cable, "peak_congestion") >= .01)

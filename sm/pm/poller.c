@@ -26,7 +26,6 @@ struct agent {
 	uint8_t first_number; /* the port of tallies[0] */
 	uint8_t sl;
 	bool due, known, heard, silent;
-	bool lacks_lanes; /* it refused to be asked for them */
 	struct tally tallies[];
 };
 
@@ -50,9 +49,9 @@ static struct tally *tally_of(struct agent *agent, unsigned number)
 }
 
 /* A bit for each lane to ask for. A port refuses VLs that it does not have. */
-static unsigned lanes_asked(const struct poller *poller, const struct agent *agent, unsigned number)
+static unsigned lanes_asked(const struct poller *poller, struct agent *agent, unsigned number)
 {
-	if (!poller->readings || agent->lacks_lanes)
+	if (!poller->readings || tally_of(agent, number)->lacks_lanes)
 		return 0;
 	unsigned vls = poller->fabric->ports[agent->port + number - agent->first_number].vls;
 	unsigned count = poller->readings->lane_count;
@@ -249,7 +248,7 @@ static void take_counters(struct poller *poller, struct agent *agent, const stru
 	/* The port's own counters matter more, so it is asked again without. */
 	if (reply->base.status == UMAD_STATUS_INVALID_ATTR_VALUE && source->vl_mask &&
 	    !(request->tag & SECOND_TRY)) {
-		agent->lacks_lanes = true;
+		tally->lacks_lanes = true;
 		ask_again(poller, request);
 	}
 	if (reply->base.status || !data || field_get(data, source->port) != request->port)
@@ -406,11 +405,12 @@ static void enlist(struct poller *poller, const struct snapshot *snapshot, port_
 					     poller->dialect->polls_port0;
 
 		tally_begin_poll(tally, agent->due && wanted);
+		tally->lacks_lanes &= agent->known && port->state != PORT_DOWN;
 	}
 	g_ptr_array_add(poller->agents, agent);
 	if (!agent->due || agent->silent) {
 		/* It may come back with other firmware. */
-		agent->known = agent->lacks_lanes = false;
+		agent->known = false;
 		agent->qp = agent->qkey = 0;
 		agent->silent &= agent->due;
 	}

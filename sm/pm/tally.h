@@ -16,6 +16,7 @@ struct tally {
 	uint32_t comparable; /* the counters whose next value can be held against `last` */
 	uint8_t owed; /* a bit for each source that has not answered in this poll */
 	bool clearing; /* we sent a clear, and have not read the port since */
+	bool lacks_lanes; /* it refused to be asked for them */
 	uint64_t read_at;
 	struct {
 		uint64_t at, xmit, rcv, wait;

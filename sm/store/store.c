@@ -166,7 +166,11 @@ static bool tend(struct store *store, struct database *database)
 static bool save_history(struct store *store)
 {
 	database_was_touched(&store->history.database);
-	store->history_waits = !tend(store, &store->history.database);
+	/* Our own reader holds the log too, but never for long. */
+	if (pthread_mutex_trylock(&store->answering) == 0) {
+		store->history_waits = !tend(store, &store->history.database);
+		pthread_mutex_unlock(&store->answering);
+	}
 	return !store->history_waits && history_file_save(&store->history);
 }
 

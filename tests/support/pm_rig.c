@@ -13,6 +13,7 @@
 #include "sm/core/snapshot.h"
 #include "sm/daemon/protocol.h"
 #include "sm/policy/grants/grants.h"
+#include "sm/store/store.h"
 
 enum { METHOD = FIELD(3, 0, 8), STATUS = FIELD(4, 0, 16), ATTRIBUTE = FIELD(16, 0, 16) };
 
@@ -199,6 +200,7 @@ struct pm_rig *pm_rig_new(const char *topology, enum dialect dialect, const char
 void pm_rig_free(struct pm_rig *rig)
 {
 	task_free(rig->pm);
+	store_close(rig->subnet.store);
 	ledger_free(rig->subnet.ledger);
 	journal_free(rig->subnet.journal);
 	subnet_destroy(&rig->subnet);

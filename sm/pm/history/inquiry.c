@@ -7,6 +7,8 @@
 
 enum { HOSTS_TEXT_MAX = 1024 };
 
+#define CLOCK_SLACK SECONDS(60)
+
 struct pending {
 	struct inquiry inquiry;
 	struct control_call *call;
@@ -74,6 +76,10 @@ void inquiry_begin(struct subnet *subnet, struct recorder *recorder, struct cont
 		inquiry_refuse(inquiry, -EINVAL,
 			       "`since` and `until` count microseconds from 1970, and `until` must "
 			       "not be the earlier");
+	else if (inquiry->since > inquiry->now + CLOCK_SLACK)
+		inquiry_refuse(inquiry, -EINVAL,
+			       "that time has yet to come, by this manager's clock; check the date "
+			       "and the zone");
 	if (inquiry->failure)
 		send_answer(pending, SQLITE_OK);
 	else

@@ -175,6 +175,7 @@ void recorder_finish(struct recorder *recorder)
 }
 
 struct question {
+	struct store *store;
 	const struct fabric *fabric;
 	void (*read)(void *context, struct archive *archive);
 	void (*done)(void *context, int status);
@@ -195,10 +196,18 @@ static int look_up(sqlite3 *db, void *argument)
 	return question->status = sql.status;
 }
 
+/* Only the store's own thread may set the file aside. */
+static int report_damage(G_GNUC_UNUSED sqlite3 *db, G_GNUC_UNUSED void *argument)
+{
+	return SQLITE_CORRUPT;
+}
+
 static void end_question(void *argument)
 {
 	struct question *question = argument;
 
+	if (question->status == SQLITE_CORRUPT)
+		store_queue(question->store, report_damage, NULL, NULL);
 	question->done(question->context, question->status);
 	shared_release(question->fabric);
 	g_free(question);
@@ -210,9 +219,14 @@ void recorder_ask(struct recorder *recorder, void (*read)(void *context, struct 
 	struct subnet *subnet = recorder->subnet;
 	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
 	/* A standby knows its history's nodes from the history itself. */
-	struct question question = { snapshot ? shared_hold(snapshot->fabric) :
-						fabric_new(subnet->dialect),
-				     read, done, context, SQLITE_BUSY };
+	struct question question = {
+		subnet->store,
+		snapshot ? shared_hold(snapshot->fabric) : fabric_new(subnet->dialect),
+		read,
+		done,
+		context,
+		SQLITE_BUSY
+	};
 
 	shared_release(snapshot);
 	/* With nothing to add, that still makes the tables. */

@@ -1,5 +1,6 @@
 /* The PM inside whole daemons, on the simulator's strict devices. */
 #include "sm/core/json.h"
+#include "sm/core/site.h"
 #include "sm/pm/readings.h"
 #include "tests/support/suite.h"
 #include "tests/support/testbed.h"
@@ -88,6 +89,41 @@ START_TEST(an_observer_reads_but_never_clears)
 	ck_assert_uint_eq(sim_counter(bed->sim, port, COUNTER_UNCORRECTABLE_ERRORS), 0);
 	ck_assert_uint_eq(total(observer, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
 	ck_assert_uint_eq(total(master, port, COUNTER_UNCORRECTABLE_ERRORS), 250);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(omnipath_is_polled_for_each_vl_in_use)
+{
+	start(DIALECT_OMNIPATH,
+	      &(struct testbed_options){
+		      .policy = "partitions: {default: {full: all}, two: {pkey: 0x10, full: all}}\n"
+				"qos: {classes: {bulk: {sl: 1}}, rules: [{class: bulk, partitions: "
+				"two}]}" });
+
+	const struct fabric *fabric = testbed_snapshot(master)->fabric;
+	port_id from = testbed_port(bed, "node00002");
+	lid_t to = fabric->ports[site_find(fabric,
+					   site_of(bed->fabric, testbed_port(bed, "node00005")))]
+			   .lid;
+
+	for (unsigned i = 0; i < 3; i++)
+		g_free(sim_send_packet(bed->sim, &(struct sim_packet){ .from = from,
+								       .to = to,
+								       .pkey = 0x8010,
+								       .sl = i > 0 })
+			       .receivers);
+	testbed_run_for(bed, SECONDS(11));
+
+	const struct readings *readings = slot_hold(&master->subnet->counters);
+	port_id port = site_find(readings->fabric, site_of(bed->fabric, from));
+
+	ck_assert_uint_eq(readings->ports[port].lanes, 7);
+	ck_assert_int_eq(lane_counters[2], COUNTER_XMIT_PACKETS);
+	ck_assert_uint_eq(readings_lane(readings, port, LANE_OF_VL0 + 1)[2], 2);
+	ck_assert_uint_eq(readings_lane(readings, port, LANE_OF_VL0)[2],
+			  readings->ports[port].totals[COUNTER_XMIT_PACKETS] - 2);
+	shared_release(readings);
 	testbed_free(bed);
 }
 END_TEST
@@ -274,8 +310,8 @@ END_TEST
 
 SUITE("pm in the daemon", totals_survive_a_reboot_in_both_dialects,
       a_degraded_link_is_found_and_a_sound_fabric_has_no_finding,
-      an_observer_reads_but_never_clears, loss_makes_no_node_silent,
-      history_and_acks_outlive_the_daemon, a_host_that_has_gone_keeps_its_history,
-      a_damaged_state_file_is_acknowledged_by_name, reboots_blame_no_cable,
-      a_host_cable_that_flaps_is_found_at_both_ends,
+      an_observer_reads_but_never_clears, omnipath_is_polled_for_each_vl_in_use,
+      loss_makes_no_node_silent, history_and_acks_outlive_the_daemon,
+      a_host_that_has_gone_keeps_its_history, a_damaged_state_file_is_acknowledged_by_name,
+      reboots_blame_no_cable, a_host_cable_that_flaps_is_found_at_both_ends,
       a_cable_that_flaps_too_fast_to_poll_its_host_is_found)

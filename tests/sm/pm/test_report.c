@@ -281,6 +281,20 @@ START_TEST(a_cable_is_blamed_only_for_the_time_when_it_was_used)
 	ck_assert_answer(true, "name the hosts", "report", "{'since': 0}");
 	ck_assert_answer(true, "from when on", "report", "{" JOB "}");
 	ck_assert_answer(true, "the earlier", "report", "{" JOB ", 'since': 9, 'until': 8}");
+	ck_assert_answer(true, "yet to come", "report", "{" JOB ", 'since': %" PRId64 "}",
+			 2 * drained);
+
+	/* Damage that only a reader meets is dealt with like any other. */
+	g_autofree char *path = g_build_filename(master->state_directory, "history.db", NULL);
+	struct sql sql = { 0 };
+
+	sqlite3_open(path, &sql.db);
+	sql_script(&sql, "UPDATE charts SET data = x'00'");
+	sqlite3_close(sql.db);
+	ck_assert_answer(true, "cannot be read now", "report", "{" JOB ", 'since': 0}");
+	testbed_run_for(bed, SECONDS(11));
+	ck_assert(testbed_has_problem(master, "store_damaged"));
+	ck_assert_answer(true, "cables_used", "report", "{'hosts': 'node00000', 'since': 0}");
 	testbed_free(bed);
 }
 END_TEST
