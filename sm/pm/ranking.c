@@ -142,7 +142,7 @@ static bool *find_paths(struct subnet *subnet, const struct readings *readings, 
 	if (own) {
 		struct paths *paths = paths_new(fabric, own);
 
-		paths_count(paths, (struct chart){ fabric, snapshot->routes }, true);
+		paths_walk(paths, (struct chart){ fabric, snapshot->routes }, true);
 		for (port_id port = 0; port < readings->fabric->port_count; port++) {
 			port_id now = site_find(fabric, site_of(readings->fabric, port));
 

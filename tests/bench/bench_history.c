@@ -51,6 +51,21 @@ static void count_a_minute(struct annals *annals, GRand *random)
 	}
 }
 
+/* Charts the plan, with port groups if there are limits for them. */
+static void chart_plan(struct annals *annals, const struct plan *plan,
+		       const struct group_limits *limits)
+{
+	struct plan *adapted = NULL;
+	struct error err;
+
+	if (limits && plan_adapt(plan, limits, annals->routes, &adapted, &err))
+		g_error("%s", err.text);
+	shared_release(annals->routes);
+	annals->routes = shared_hold((adapted ?: plan)->routes);
+	annals_chart(annals);
+	shared_release(adapted);
+}
+
 static struct plan *cut_and_repair(struct annals *annals, struct plan *plan, GRand *random)
 {
 	struct plan *repaired;
@@ -65,9 +80,6 @@ static struct plan *cut_and_repair(struct annals *annals, struct plan *plan, GRa
 	if (plan_repair(plan, annals->fabric, &repaired, &err))
 		g_error("%s", err.text);
 	shared_release(plan);
-	shared_release(annals->routes);
-	annals->routes = shared_hold(repaired->routes);
-	annals_chart(annals);
 	return repaired;
 }
 
@@ -85,8 +97,10 @@ static void write_a_day(struct annals *annals, unsigned minutes)
 		if (annals_pass(annals, SPAN_MINUTE))
 			g_error("%s", sqlite3_errmsg(annals->sql.db));
 		spent += cpu_seconds();
-		if (minute % REPAIR_EVERY == 0)
+		if (minute % REPAIR_EVERY == 0) {
 			plan = cut_and_repair(annals, plan, random);
+			chart_plan(annals, plan, NULL);
+		}
 	}
 	printf("%" PRId64 " of %u minutes kept, with %u repairs, in %.1f MiB; %.0f MB written; "
 	       "%.0f ms of CPU a minute\n",
@@ -133,30 +147,29 @@ static void time_reports(struct annals *annals, const char *routes)
 	}
 }
 
-/* Charts adaptive routes in place of the whole day's, so that every cable is in use. */
+/* Charts adaptive routes in place of the day's, with a repair each hour. */
 static void make_adaptive(struct annals *annals)
 {
 	const struct fabric *fabric = annals->fabric;
 	uint64_t now = annals->latest->time;
-	struct plan *plan, *adapted;
-	struct error err;
+	GRand *random = g_rand_new_with_seed(2);
+	struct plan *plan;
 	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count);
 	g_autofree bool *reorders = memset(g_malloc(fabric->port_count), true, fabric->port_count);
 	struct group_limits limits = { room, reorders };
 
 	for (node_id node = 0; node < fabric->node_count; node++)
 		room[node] = (struct group_room){ GROUPS_MAX, LID_UNICAST_MAX };
-	if (plan_make(fabric, &(struct plan_options){ 0 }, &plan, &err) ||
-	    plan_adapt(plan, &limits, NULL, &adapted, &err))
-		g_error("%s", err.text);
-	shared_release(annals->routes);
-	annals->routes = shared_hold(adapted->routes);
+	plan_make(fabric, &(struct plan_options){ 0 }, &plan, NULL);
 	sql_script(&annals->sql, "DELETE FROM charts");
-	annals->latest->time = SECONDS(ANNALS_MIDNIGHT);
-	annals_chart(annals);
+	for (uint64_t time = SECONDS(ANNALS_MIDNIGHT); time < now; time += SECONDS(SPAN_HOUR)) {
+		annals->latest->time = time;
+		plan = cut_and_repair(annals, plan, random);
+		chart_plan(annals, plan, &limits);
+	}
 	annals->latest->time = now;
-	shared_release(adapted);
 	shared_release(plan);
+	g_rand_free(random);
 }
 
 static void time_pa_request(struct pa_state *state, const char *what, uint8_t method,

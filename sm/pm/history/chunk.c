@@ -63,3 +63,25 @@ bool chunk_open(struct chunk *chunk)
 			      0;
 	return chunk->count <= CHUNK_SLOTS;
 }
+
+void chunk_spread(const struct chunk *chunk, float *values)
+{
+	if (chunk->width == 1 && chunk->step && !chunk->sparse) {
+		uint8_t codes[CHUNK_SLOTS] = { 0 };
+		float step = (float)chunk->step;
+
+		if (chunk->count)
+			memcpy(codes, chunk->data, chunk->count);
+		for (unsigned slot = 0; slot < CHUNK_SLOTS; slot++)
+			values[slot] =
+				step * (float)codes[slot] * (float)codes[slot] * (float)codes[slot];
+		return;
+	}
+	memset(values, 0, CHUNK_SLOTS * sizeof(*values));
+	for (unsigned entry = 0; entry < chunk->count; entry++) {
+		unsigned slot = chunk->sparse ? chunk_offset(chunk, entry) : entry;
+
+		if (slot < CHUNK_SLOTS)
+			values[slot] = (float)(int64_t)chunk_value(chunk, entry);
+	}
+}

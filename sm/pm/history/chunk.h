@@ -30,12 +30,20 @@ struct chunk {
 	double step; /* 0 if it is exact */
 };
 
+static inline unsigned chunks_for(unsigned slot_count)
+{
+	return (slot_count + CHUNK_SLOTS - 1) / CHUNK_SLOTS;
+}
+
 /* The smallest form of CHUNK_SLOTS values, each of at most `widest` bytes and below 2^63. */
 struct chunk chunk_plan(const uint64_t *values, unsigned widest);
 void chunk_write(const struct chunk *chunk, const uint64_t *values, uint8_t *data);
 
 /* Takes the first four members and `data` as they were stored. False if they cannot be. */
 bool chunk_open(struct chunk *chunk);
+
+/* All CHUNK_SLOTS values, roughly, and far faster than one by one. */
+void chunk_spread(const struct chunk *chunk, float *values);
 
 /* An entry's place among the slots. In a sparse chunk that may be beyond them. */
 static inline unsigned chunk_offset(const struct chunk *chunk, unsigned entry)

@@ -1,7 +1,5 @@
 #include "sm/pm/history/pieces.h"
 
-#include "sm/pm/history/chunk.h"
-
 enum { ROW_OVERHEAD = 24, COLUMN_SHIFT = 16, PIECE_SHIFT = 24 };
 
 _Static_assert(COUNTER_UNCORRECTABLE_ERRORS == 30, "counters' numbers are stored: add at the end");
@@ -10,11 +8,6 @@ _Static_assert(COLUMN_COUNT <= 1 << (PIECE_SHIFT - COLUMN_SHIFT), "a column is a
 static int64_t key_of(int64_t piece, unsigned column, unsigned chunk)
 {
 	return (int64_t)((uint64_t)piece << PIECE_SHIFT | column << COLUMN_SHIFT | chunk);
-}
-
-static unsigned chunks_for(unsigned slot_count)
-{
-	return (slot_count + CHUNK_SLOTS - 1) / CHUNK_SLOTS;
 }
 
 void sheet_add(struct sheet *sheet, enum column column, unsigned slot, uint64_t value)
@@ -177,37 +170,19 @@ void piece_reader_free(struct piece_reader *reader)
 	g_free(reader);
 }
 
-/* With `far`, each slot gets the value of its cable's other end. */
-static unsigned pick(const struct picks *picks, const struct chunk chunk, bool far,
-		     struct rise *rises)
+void piece_read_chunks(struct piece_reader *reader, const struct piece *piece, enum column column,
+		       void (*take)(void *context, unsigned number, const struct chunk *chunk),
+		       void *context)
 {
-	unsigned count = 0;
-
-	for (unsigned i = 0; i < (chunk.sparse ? chunk.count : picks->count); i++) {
-		unsigned slot = chunk.sparse ? chunk_offset(&chunk, i) ^ far : picks->wanted[i];
-		unsigned entry = chunk.sparse ? i : slot ^ far;
-
-		if (slot >= CHUNK_SLOTS || entry >= chunk.count || picks->targets[slot] == NO_PORT)
-			continue;
-		rises[count] = (struct rise){ picks->targets[slot], chunk_value(&chunk, entry) };
-		count += rises[count].value != 0;
-	}
-	return count;
-}
-
-void piece_read(struct piece_reader *reader, const struct piece *piece, enum column column,
-		take_rises *take, void *context)
-{
-	bool far = piece->lean && column == (unsigned)COUNTER_RCV_DATA;
-	int64_t base = key_of(piece->id, far ? COUNTER_XMIT_DATA : column, 0);
+	int64_t base = key_of(piece->id, column, 0);
 	sqlite3_stmt *rows = reader->rows;
-	struct rise rises[CHUNK_SLOTS];
 
 	sql_bind(rows, VALUES(base + reader->first_chunk, base + reader->end_chunk));
 	while (sql_step(reader->sql, rows)) {
-		const struct picks *picks = &reader->chunks[sqlite3_column_int64(rows, 0) - base];
+		unsigned number = sqlite3_column_int64(rows, 0) - base;
 
-		if (!picks->count)
+		/* A damaged file may give keys that were not asked for. */
+		if (number >= reader->end_chunk || !reader->chunks[number].count)
 			continue;
 		struct chunk chunk = { .width = sqlite3_column_int(rows, 1),
 				       .sparse = sqlite3_column_int(rows, 2),
@@ -216,10 +191,45 @@ void piece_read(struct piece_reader *reader, const struct piece *piece, enum col
 
 		chunk.size = sqlite3_column_bytes(rows, 4);
 		if (chunk_open(&chunk))
-			take(context, rises, pick(picks, chunk, far, rises));
+			take(context, number, &chunk);
 		else
 			sql_reject(reader->sql);
 	}
+}
+
+struct picking {
+	const struct piece_reader *reader;
+	bool far; /* each slot gets the value of its cable's other end */
+	take_rises *take;
+	void *context;
+};
+
+static void pick(void *context, unsigned number, const struct chunk *chunk)
+{
+	const struct picking *picking = context;
+	const struct picks *picks = &picking->reader->chunks[number];
+	struct rise rises[CHUNK_SLOTS];
+	unsigned count = 0, far = picking->far;
+
+	for (unsigned i = 0; i < (chunk->sparse ? chunk->count : picks->count); i++) {
+		unsigned slot = chunk->sparse ? chunk_offset(chunk, i) ^ far : picks->wanted[i];
+		unsigned entry = chunk->sparse ? i : slot ^ far;
+
+		if (slot >= CHUNK_SLOTS || entry >= chunk->count || picks->targets[slot] == NO_PORT)
+			continue;
+		rises[count] = (struct rise){ picks->targets[slot], chunk_value(chunk, entry) };
+		count += rises[count].value != 0;
+	}
+	picking->take(picking->context, rises, count);
+}
+
+void piece_read(struct piece_reader *reader, const struct piece *piece, enum column column,
+		take_rises *take, void *context)
+{
+	bool far = piece->lean && column == (unsigned)COUNTER_RCV_DATA;
+
+	piece_read_chunks(reader, piece, far ? (enum column)COUNTER_XMIT_DATA : column, pick,
+			  &(struct picking){ reader, far, take, context });
 }
 
 void add_rises(void *context, const struct rise *rises, unsigned count)

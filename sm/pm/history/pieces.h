@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "sm/pm/history/chunk.h"
 #include "sm/pm/history/sql.h"
 #include "sm/pm/readings.h"
 
@@ -77,5 +78,9 @@ struct piece_reader *piece_reader_new(struct sql *sql, const uint32_t *targets,
 void piece_reader_free(struct piece_reader *reader);
 void piece_read(struct piece_reader *reader, const struct piece *piece, enum column column,
 		take_rises *take, void *context);
+/* The chunks themselves, of those that have a wanted slot, each with its number. */
+void piece_read_chunks(struct piece_reader *reader, const struct piece *piece, enum column column,
+		       void (*take)(void *context, unsigned number, const struct chunk *chunk),
+		       void *context);
 /* Adds each rise to an array of uint64_t, by target. */
 take_rises add_rises;

@@ -185,7 +185,7 @@ static void tell_waits(struct account *account, port_id port)
 				    json_real(mean_wait(evidence, port)));
 	if (waits->peak <= json_number_at(account->json, "peak_congestion"))
 		return;
-	json_object_set_new(account->json, "peak_congestion", json_real(MIN(waits->peak, 1)));
+	json_object_set_new(account->json, "peak_congestion", json_real(waits->peak));
 	json_object_set_new(
 		account->json, "peak_time",
 		json_time(g_array_index(evidence->troubles->pieces, struct piece, waits->peak_piece)

@@ -19,36 +19,6 @@ struct gathering {
 	enum column column;
 };
 
-static float tick_of(const struct gathering *gathering, const struct stint *stint)
-{
-	double ticks = stint ? link_ticks(gathering->dialect, stint->rate) : 0;
-
-	return ticks > 0 ? (float)(1 / ticks) : 0;
-}
-
-/* This sees every busy port in every minute, so most know their tick beforehand. */
-static void take_waits(void *context, const struct rise *rises, unsigned count)
-{
-	const struct gathering *gathering = context;
-	const struct piece *piece = gathering->piece;
-	float length = (float)MAX(piece->measured, 1) / SECONDS(1), per_second = 1 / length;
-
-	for (unsigned i = 0; i < count; i++) {
-		struct port_waits *waits = &gathering->troubles.waits[rises[i].target];
-		float tick =
-			waits->tick ?:
-				tick_of(gathering, usage_during(gathering->usage, rises[i].target,
-								piece->began, piece->ended, SENDS));
-		float seconds = MIN((float)(int64_t)rises[i].value * tick, length);
-
-		waits->seconds += seconds;
-		if (seconds * per_second > waits->peak) {
-			waits->peak = seconds * per_second;
-			waits->peak_piece = gathering->index;
-		}
-	}
-}
-
 static void take_quiet(void *context, const struct rise *rises, unsigned count)
 {
 	const struct gathering *gathering = context;
@@ -86,22 +56,6 @@ static void take_errors(void *context, const struct rise *rises, unsigned count)
 	}
 }
 
-/* By port: paths ever left by it. */
-static bool *prepare_waits(struct gathering *gathering, uint64_t since, uint64_t until)
-{
-	bool *senders = g_new(bool, gathering->troubles.port_count);
-
-	for (port_id port = 0; port < gathering->troubles.port_count; port++) {
-		const struct stint *stint =
-			usage_during(gathering->usage, port, since, until, SENDS);
-
-		senders[port] = stint;
-		if (stint && stint->from == since && stint->to == until)
-			gathering->troubles.waits[port].tick = tick_of(gathering, stint);
-	}
-	return senders;
-}
-
 static void read_errors(struct gathering *gathering, struct piece_reader *reader)
 {
 	uint32_t routine = pma_dialect(gathering->dialect)->routine_errors;
@@ -125,26 +79,21 @@ struct troubles troubles_gather(const struct archive *archive, const struct usag
 	struct gathering gathering = {
 		.troubles = { .pieces = archive_cover(archive, since, until, false),
 			      .port_count = ports,
-			      .errors = g_new0(struct port_errors *, ports),
-			      .waits = g_new0(struct port_waits, ports) },
+			      .errors = g_new0(struct port_errors *, ports) },
 		.usage = usage,
 		.dialect = archive->fabric->dialect,
 		.quiet = quiet,
 	};
-	g_autofree bool *senders = prepare_waits(&gathering, since, until);
 	struct piece_reader *errors = archive_reader(archive, usage->ever);
-	struct piece_reader *waits = archive_reader(archive, senders);
 
 	for (; gathering.index < gathering.troubles.pieces->len; gathering.index++) {
 		gathering.piece =
 			&g_array_index(gathering.troubles.pieces, struct piece, gathering.index);
 		gathering.troubles.measured += gathering.piece->measured;
-		piece_read(waits, gathering.piece, (enum column)COUNTER_XMIT_WAIT, take_waits,
-			   &gathering);
 		read_errors(&gathering, errors);
 	}
 	piece_reader_free(errors);
-	piece_reader_free(waits);
+	gathering.troubles.waits = waits_gather(archive, usage, gathering.troubles.pieces);
 	return gathering.troubles;
 }
 

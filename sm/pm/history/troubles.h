@@ -1,18 +1,11 @@
 /* troubles: the errors and the waiting on each port while some paths used it. */
 #pragma once
 
-#include "sm/pm/history/usage.h"
+#include "sm/pm/history/waits.h"
 
 struct port_errors {
 	uint64_t counts[COUNTER_COUNT];
 	uint64_t first, last; /* they came between these times */
-};
-
-struct port_waits {
-	float seconds;
-	float peak; /* the share of its worst piece */
-	uint32_t peak_piece;
-	float tick; /* private */
 };
 
 struct troubles {

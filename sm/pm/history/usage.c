@@ -8,9 +8,10 @@ struct tracing {
 	struct usage *usage;
 	struct chart_reader reader;
 	struct paths *paths;
-	int32_t *counts_before;
+	uint32_t *marks_before;
 	bool *open; /* by port: its last stint goes on */
 	uint64_t until;
+	struct link_rate best_rate; /* at first */
 	bool touched, rerouted; /* by the chart that is being read */
 };
 
@@ -19,44 +20,31 @@ static struct chart chart_now(const struct tracing *tracing)
 	return (struct chart){ tracing->reader.replay.fabric, tracing->reader.replay.routes };
 }
 
-static bool bears_on(const struct tracing *tracing, const struct chart_change *change, lid_t lid)
+static bool bears_on(const struct replay *replay, const struct chart_change *change, lid_t lid)
 {
-	const struct replay *replay = &tracing->reader.replay;
-	const struct node *node = &replay->fabric->nodes[change->node];
-
 	if (change->part == CHART_GROUPS)
 		return routes_group_of(replay->routes, change->node, lid) - change->first <
 		       change->count;
-	if (change->part != CHART_PORTS)
-		return lid - change->first < change->count && replay_differs(replay, change, lid);
-
-	struct port_set exits = routes_exits(replay->routes, change->node, lid);
-
-	for (unsigned number = change->first; number < change->first + change->count; number++)
-		if (node_is_switch(node) ?
-			    port_set_has(&exits, number) :
-			    port_holds_lid(port_of(replay->fabric, change->node, number), lid))
-			return true;
-	return false;
+	return lid - change->first < change->count && replay_differs(replay, change, lid);
 }
 
 static void foresee(void *context, const struct chart_change *change)
 {
 	struct tracing *tracing = context;
+	const struct replay *replay = &tracing->reader.replay;
 	struct paths *paths = tracing->paths;
-	struct chart chart = chart_now(tracing);
 
-	for (unsigned i = 0; change->part == CHART_PORTS && i < change->count; i++)
+	for (unsigned i = 0; change->part == CHART_PORTS && i < change->count; i++) {
+		port_id port = port_id_of(replay->fabric, change->node, change->first + i);
+
 		tracing->touched |=
-			paths->is_own[port_id_of(chart.fabric, change->node, change->first + i)];
-	for (unsigned i = 0; i < paths->lids->len; i++) {
-		lid_t lid = g_array_index(paths->lids, lid_t, i);
-
-		if (!bears_on(tracing, change, lid))
+			paths->is_own[port] || paths_lead_to(paths, replay->fabric, port);
+	}
+	for (unsigned i = 0; change->part != CHART_PORTS && i < paths->lids->len; i++) {
+		if (!bears_on(replay, change, g_array_index(paths->lids, lid_t, i)))
 			continue;
-		paths_withdraw(paths, chart, lid);
-		tracing->touched = true;
-		tracing->rerouted |= change->part != CHART_PORTS;
+		paths_doubt(paths, change->node, i);
+		tracing->touched = tracing->rerouted = true;
 	}
 }
 
@@ -69,7 +57,6 @@ static bool is_alike(const struct stint *a, const struct stint *b)
 static void note_stints(struct tracing *tracing, uint64_t time)
 {
 	const struct fabric *fabric = tracing->reader.replay.fabric;
-	struct link_rate best = link_best_rate(fabric);
 	struct usage *usage = tracing->usage;
 
 	for (port_id port = 0; port < fabric->port_count; port++) {
@@ -91,7 +78,7 @@ static void note_stints(struct tracing *tracing, uint64_t time)
 		tracing->open[port] = now.use != UNUSED;
 		if (now.use == UNUSED)
 			continue;
-		now.due_rate = link_due_rate(fabric, port, best);
+		now.due_rate = link_due_rate(fabric, port, tracing->best_rate);
 		usage->ever[port] = true;
 		usage->latest[port] = usage->stints->len;
 		g_array_append_val(usage->stints, now);
@@ -101,7 +88,7 @@ static void note_stints(struct tracing *tracing, uint64_t time)
 /* After note_stints(), so that a cable that was cut still has its far end. */
 static void note_reroute(struct tracing *tracing, uint64_t time)
 {
-	const int32_t *before = tracing->counts_before, *after = tracing->paths->counts;
+	const uint32_t *before = tracing->marks_before, *after = tracing->paths->marks;
 	struct usage *usage = tracing->usage;
 	struct reroute reroute = { .time = time };
 
@@ -127,18 +114,18 @@ static void follow_chart(struct tracing *tracing)
 	struct chart_reader *reader = &tracing->reader;
 	struct paths *paths = tracing->paths;
 	bool is_whole = reader->next_is_whole;
-	unsigned lids = paths->lids->len;
 
 	tracing->touched = tracing->rerouted = is_whole;
 	charts_advance(reader, is_whole ? NULL : foresee, tracing);
 	if (!tracing->touched)
 		return;
-	paths_count(paths, chart_now(tracing), is_whole);
+	bool has_same_hosts = paths_walk(paths, chart_now(tracing), is_whole);
+
 	note_stints(tracing, reader->time);
 	/* A host that comes or goes takes its paths along, and moves nobody else's. */
-	if (tracing->rerouted && lids == paths->lids->len)
+	if (tracing->rerouted && has_same_hosts)
 		note_reroute(tracing, reader->time);
-	memcpy(tracing->counts_before, paths->counts, reader->nodes->port_count * sizeof(int32_t));
+	memcpy(tracing->marks_before, paths->marks, reader->nodes->port_count * sizeof(uint32_t));
 }
 
 struct usage *usage_trace(const struct archive *archive, const GArray *own, uint64_t since,
@@ -161,14 +148,15 @@ struct usage *usage_trace(const struct archive *archive, const GArray *own, uint
 				.rerouted = g_new0(uint32_t, ports),
 				.reroutes = g_array_new(false, false, sizeof(struct reroute)) };
 	g_array_set_size(tracing.usage->stints, 1);
+	tracing.best_rate = link_best_rate(tracing.reader.replay.fabric);
 	tracing.open = g_new0(bool, ports);
 	tracing.paths = paths_new(archive->fabric, own);
-	paths_count(tracing.paths, chart_now(&tracing), true);
+	paths_walk(tracing.paths, chart_now(&tracing), true);
 	note_stints(&tracing, since);
-	tracing.counts_before = g_memdup2(tracing.paths->counts, ports * sizeof(int32_t));
+	tracing.marks_before = g_memdup2(tracing.paths->marks, ports * sizeof(uint32_t));
 	while (tracing.reader.next_time != NEVER && tracing.reader.next_time <= until)
 		follow_chart(&tracing);
-	g_free(tracing.counts_before);
+	g_free(tracing.marks_before);
 	g_free(tracing.open);
 	paths_free(tracing.paths);
 	charts_close(&tracing.reader);

@@ -168,6 +168,40 @@ START_TEST(the_likeliest_cause_comes_first)
 }
 END_TEST
 
+START_TEST(waiting_counts_only_where_the_paths_went)
+{
+	struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+	double ticks = link_ticks(DIALECT_INFINIBAND, annals->fabric->ports[1].rate);
+	node_id leaf = annals->fabric->ports[annals->fabric->ports[1].peer].node;
+
+	annals->size = 1 << 20;
+	for (unsigned minute = 0; minute < 8; minute++) {
+		annals_edit(annals);
+		annals->latest->time += SECONDS(1);
+		for (lid_t lid = 1; lid <= annals->routes->top; lid++)
+			if (routes_port(annals->routes, leaf, lid) > 2)
+				routes_set(annals->routes, leaf, lid,
+					   minute == 3 || minute == 4 ? 3 : 4);
+		annals_chart(annals);
+		annals->latest->time -= SECONDS(1);
+		annals->next->ports[port_id_of(annals->fabric, leaf, 3)]
+			.totals[COUNTER_XMIT_WAIT] += (uint64_t)(6 * (minute + 1) * ticks);
+		annals_pass(annals, 60);
+	}
+
+	/* It was used in three of the minutes, the last for a second. */
+	json_auto_t *report = report_on(annals, 0, 480);
+
+	ck_assert_double_eq_tol(json_number_at(cable_at(report, 0), "congestion"),
+				(.4 + .5 + .6) / 8, .001);
+	ck_assert_double_eq_tol(json_number_at(cable_at(report, 0), "peak_congestion"), .6, .001);
+	ck_assert_double_eq(json_number_at(cable_at(report, 0), "peak_time"),
+			    ANNALS_MIDNIGHT + 300);
+	ck_assert_int_eq(json_integer_at(report, "reroute_count"), 2);
+	annals_free(annals);
+}
+END_TEST
+
 START_TEST(errors_are_placed_within_their_minute)
 {
 	struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
@@ -326,5 +360,5 @@ START_TEST(a_standby_has_the_places_of_events)
 END_TEST
 
 SUITE("report", stored_changes_give_every_way_of_each_time, the_likeliest_cause_comes_first,
-      errors_are_placed_within_their_minute, a_cable_is_blamed_only_for_the_time_when_it_was_used,
-      a_standby_has_the_places_of_events)
+      waiting_counts_only_where_the_paths_went, errors_are_placed_within_their_minute,
+      a_cable_is_blamed_only_for_the_time_when_it_was_used, a_standby_has_the_places_of_events)
