@@ -203,8 +203,9 @@ void trial_end(struct adaptive *adaptive, node_id node)
 	if (model_verdict(adaptive, node) == MODEL_ON_TRIAL)
 		pass_verdict(adaptive, node, passed ? MODEL_PROVEN : MODEL_UNTRIED);
 	if (passed)
-		journal_event(
-			adaptive->model->journal, SEVERITY_INFO, "adaptive_tried",
+		journal_event_at(
+			adaptive->model->journal, site_of_node(adaptive->fabric, node),
+			SEVERITY_INFO, "adaptive_tried",
 			"switch %s has passed the trial of adaptive routing, so the others of "
 			"its model follow",
 			node_name(adaptive->fabric, node).text);

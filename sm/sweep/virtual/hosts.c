@@ -167,8 +167,9 @@ void host_note_failure(struct host *host, const struct operation *operation, int
 		agenda_ask(model, WORK_PASS);
 	}
 	if (status > 0 && host->failures == 1)
-		journal_event(
-			model->journal, SEVERITY_WARNING, "request_refused",
+		journal_event_at(
+			model->journal, site_of(model->fabric, host->port), SEVERITY_WARNING,
+			"request_refused",
 			"%s refused a %s of attribute %#x (status %#x); it will be tried again",
 			endpoint_name(model->fabric, vport_id(host->port, operation->value)).text,
 			operation->type->set ? "Set" : "Get", operation->attribute, status);
@@ -186,13 +187,15 @@ static void report_violation(struct host *host, const uint8_t *notice)
 	if (model->now < host->quiet_until)
 		return;
 	host->quiet_until = model->now + VIOLATION_PAUSE;
-	journal_event(model->journal, SEVERITY_WARNING, "key_violation",
-		      "virtual port %s dropped a packet from LID %u for its %s (trap %u); repeats "
-		      "are not logged for a minute",
-		      endpoint_name(model->fabric, vport_id(host->port, index)).text,
-		      (unsigned)field_get(notice, VPORT_NOTICE_LID),
-		      vport_trap_of(notice) == TRAP_VPORT_BAD_P_KEY ? "P_Key" : "Q_Key",
-		      vport_trap_of(notice));
+	journal_event_at(
+		model->journal, site_of(model->fabric, host->port), SEVERITY_WARNING,
+		"key_violation",
+		"virtual port %s dropped a packet from LID %u for its %s (trap %u); repeats "
+		"are not logged for a minute",
+		endpoint_name(model->fabric, vport_id(host->port, index)).text,
+		(unsigned)field_get(notice, VPORT_NOTICE_LID),
+		vport_trap_of(notice) == TRAP_VPORT_BAD_P_KEY ? "P_Key" : "Q_Key",
+		vport_trap_of(notice));
 }
 
 void virtual_hear_trap(struct virtual *virtual, port_id port, const uint8_t *notice)

@@ -333,6 +333,24 @@ START_TEST(a_cable_is_blamed_only_for_the_time_when_it_was_used)
 }
 END_TEST
 
+START_TEST(adaptive_routes_use_every_way)
+{
+	for (unsigned adaptive = 0; adaptive < 2; adaptive++) {
+		bed = testbed_new("fattree2:4", NULL);
+		master = testbed_start(
+			bed, &(struct testbed_options){
+				     .policy = adaptive ? "routing: {adaptive: true}" : NULL,
+				     .store = true });
+		ck_assert(testbed_settle(bed));
+		testbed_run_for(bed, SECONDS(30));
+		add_errors(uplink() == testbed_port(bed, "leaf0[3]") ? uplink() + 1 : uplink() - 1,
+			   77);
+		ck_assert_answer(adaptive, "77 rcv_errors", "report", "{" JOB ", 'since': 0}");
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 START_TEST(a_standby_has_the_places_of_events)
 {
 	bed = managers_bed(DIALECT_INFINIBAND);
@@ -361,4 +379,5 @@ END_TEST
 
 SUITE("report", stored_changes_give_every_way_of_each_time, the_likeliest_cause_comes_first,
       waiting_counts_only_where_the_paths_went, errors_are_placed_within_their_minute,
-      a_cable_is_blamed_only_for_the_time_when_it_was_used, a_standby_has_the_places_of_events)
+      a_cable_is_blamed_only_for_the_time_when_it_was_used, adaptive_routes_use_every_way,
+      a_standby_has_the_places_of_events)
