@@ -119,6 +119,20 @@ paths:
             application/json:
               schema: {type: object, required: [arrives, share_partition]}
         default: *error
+  /api/v1/inventory:
+    get:
+      summary: Models, firmware and the plugs of cables. It waits up to 5 s for what is unread
+      parameters:
+        - {name: nodes, in: query, schema: *text}
+        - {name: format, in: query, schema: {type: string, enum: [json, csv], default: json}}
+        - {name: refresh, in: query, schema: {type: boolean}}
+      responses:
+        "200":
+          description: As `maism inventory`. Ask again until `unread` is 0
+          content:
+            application/json: {schema: {type: object, required: [unread, nodes, ports]}}
+            text/plain: {schema: {type: string}}
+        default: *error
   /api/v1/map:
     get:
       summary: What the web page draws. Its form may change with any release

@@ -31,6 +31,7 @@ enum mellanox_adaptive_info {
 
 enum general_capability {
 	GENERAL_ADAPTIVE_ROUTING = 1,
+	GENERAL_CABLE_INFO = 6,
 	GENERAL_EXTENDED_PORT_INFO = 9,
 	GENERAL_VIRTUAL_PORTS = 15,
 };

@@ -63,6 +63,7 @@ static void plug(struct sim *sim, port_id port, port_id far)
 	near->cut = far != NO_PORT && sim->ports[far].cut;
 	if (far != NO_PORT) {
 		near->limit = sim->ports[far].limit;
+		near->module = sim->ports[far].module;
 		sim->ports[far].cable = port;
 	}
 }

@@ -3,6 +3,7 @@
 
 #include "hw/sim/choices.h"
 #include "ib/attr_vport.h"
+#include "ib/cable_info.h"
 #include "ib/mellanox.h"
 
 enum {
@@ -383,7 +384,7 @@ static uint16_t vendor_port_info(struct sma_request *request)
 	return 0;
 }
 
-/* Of all its pages, only that of the capabilities is modelled. */
+/* Of all its pages, only those of the capabilities and the firmware are modelled. */
 static uint16_t general_info(struct sma_request *request)
 {
 	const struct fabric *fabric = request->sim->fabric;
@@ -391,10 +392,13 @@ static uint16_t general_info(struct sma_request *request)
 
 	if (!mellanox_has_general_info(&fabric->nodes[request->node]))
 		return refuse_attribute(request);
+	if (request->modifier == GENERAL_INFO_FIRMWARE)
+		return sim_mellanox_firmware(request);
 	if (request->modifier != GENERAL_INFO_CAPABILITIES)
 		return refuse_port(request);
 	memset(request->data, 0, IB_SMP_DATA_SIZE);
 	field_put(request->data, general_info_field(GENERAL_EXTENDED_PORT_INFO), 1);
+	field_put(request->data, general_info_field(GENERAL_CABLE_INFO), 1);
 	field_put(request->data, general_info_field(GENERAL_VIRTUAL_PORTS),
 		  port_can_virtualize(fabric, request->end));
 	if (on_switch(request->sim, request->end)) {
@@ -509,6 +513,7 @@ static const struct sma_attribute attributes[] = {
 	  multicast_table },
 	{ UMAD_SM_ATTR_GUID_INFO, SMA_SETTABLE, "GUIDInfo", guid_info },
 	{ UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, SMA_SETTABLE, "ExtendedPortInfo", vendor_port_info },
+	{ MELLANOX_ATTR_CABLE_INFO, 0, "CableInfo", sim_mellanox_cable_info },
 	{ MELLANOX_ATTR_GENERAL_INFO, 0, "GeneralInfo", general_info },
 	{ MELLANOX_ATTR_ADAPTIVE_INFO, SMA_SETTABLE | SMA_SWITCH_ONLY, "ARInfo",
 	  sim_adaptive_info },

@@ -55,6 +55,14 @@ struct sim_virtualization {
 	struct sim_vport *vports;
 };
 
+/* The plug that is in a port. A reading of 0 stands for the usual one. */
+struct sim_module {
+	char serial[17];
+	bool is_faulty;
+	uint8_t celsius;
+	uint16_t microwatts; /* received */
+};
+
 struct sim_port {
 	struct sim_virtualization *virtualization; /* made when it is first used */
 	uint8_t *info; /* PortInfo, but for what the dialect fills in on each Get */
@@ -63,6 +71,7 @@ struct sim_port {
 	GSList *endpoints, *traps, *memberships;
 	struct sim_endpoint *issm;
 	port_id cable; /* where it leads, whether or not the link is up */
+	struct sim_module module;
 	struct link_rate limit; /* what the cable allows; 0 for no limit */
 	uint16_t widths, speeds; /* enabled: a bit for each lane count, and each enum link_speed */
 	bool cut, disabled, management_denied, enforce_inbound, enforce_outbound;
@@ -382,6 +391,9 @@ sma_handler sim_virtualization_info, sim_vport_states, sim_vport_attribute;
 
 /* twin.c: true if the request is answered from the twin. */
 bool sim_twin_recites(struct sma_request *request, uint16_t *status);
+
+/* modules.c */
+sma_handler sim_mellanox_cable_info, sim_mellanox_firmware, sim_omnipath_cable_info;
 
 /* trap.c */
 void sim_trap_raise(struct sim *sim, port_id port, struct sim_trap_details details);

@@ -14,8 +14,6 @@ enum {
 	LANE_MASK = OPA_LANES - 1,
 	ALL_LFT_BLOCKS = 1 << 18,
 	ALL_MFT_BLOCKS = 1 << 20,
-	CABLE_PAGE = 128,
-	QSFP28 = 0x11,
 	ARBITRATION_LIST_SIZE = 2 * OPA_ARBITRATION_CAP,
 	ARBITRATION_MATRIX_SIZE = 4 * OPA_LANES,
 };
@@ -283,24 +281,6 @@ static uint16_t multicast_table(struct sma_request *request)
 	return status;
 }
 
-/* Every cable says only that it is a QSFP28 one. */
-static uint16_t cable_info(struct sma_request *request)
-{
-	const struct node *node = &request->sim->fabric->nodes[request->node];
-	unsigned address = request->modifier >> OPA_CABLE_ADDRESS_SHIFT & 0xfff;
-	unsigned length = (request->modifier >> OPA_CABLE_LENGTH_SHIFT & 0x3f) + 1;
-	unsigned number = request->modifier & 0xff;
-
-	if (length > request->room || address % CABLE_PAGE + length > CABLE_PAGE ||
-	    (node_is_switch(node) && (!number || number > node->port_count)))
-		return refuse_modifier(request);
-	memset(request->data, 0, length);
-	if (address == 0 || address == CABLE_PAGE)
-		request->data[0] = QSFP28;
-	request->length = length;
-	return 0;
-}
-
 /* As hfi1 does, it stops at the first failure, and marks the segment only if it is not served. */
 static uint16_t aggregate(struct sma_request *request)
 {
@@ -474,7 +454,7 @@ static const struct sma_attribute attributes[] = {
 	{ OPA_ATTR_SC_TO_VLR, SMA_SETTABLE | SMA_SWITCH_ONLY, "SCtoVLrMappingTable", receive_map },
 	{ OPA_ATTR_BUFFER_CONTROL, SMA_SETTABLE, "BufferControlTable", buffer_control },
 	{ UMAD_SM_ATTR_LED_INFO, SMA_SETTABLE, "LEDInfo", sim_opa_led_info },
-	{ UMAD_SM_ATTR_CABLE_INFO, 0, "CableInfo", cable_info },
+	{ UMAD_SM_ATTR_CABLE_INFO, 0, "CableInfo", sim_omnipath_cable_info },
 	{ OPA_ATTR_CONGESTION_INFO, 0, "CongestionInfo", sim_opa_congestion },
 	{ OPA_ATTR_SWITCH_CONGESTION_LOG, SMA_SWITCH_ONLY, "SwitchCongestionLog",
 	  sim_opa_congestion },

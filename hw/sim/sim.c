@@ -155,6 +155,8 @@ static void build_devices(struct sim *sim, const struct fabric *plan)
 	for (port_id id = 0; id < plan->port_count; id++) {
 		sim->ports[id].info = sim->port_infos + (size_t)id * layout->port.size;
 		sim->ports[id].cable = plan->ports[id].peer;
+		g_snprintf(sim->ports[id].module.serial, sizeof(sim->ports[id].module.serial),
+			   "SIM%07u", MIN(id, plan->ports[id].peer));
 		sim->ports[id].limit = plan->ports[id].rate;
 		live_port(sim, id)->peer = NO_PORT;
 	}

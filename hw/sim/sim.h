@@ -62,6 +62,12 @@ int sim_restore(struct sim *sim, port_id port);
 int sim_swap_cables(struct sim *sim, port_id a, port_id b);
 /* The link retrains, to no more than this. A width or speed of 0 lifts that limit. */
 int sim_degrade(struct sim *sim, port_id port, struct link_rate limit);
+/* A new cable, with this serial number of up to 16 bytes, takes the place of the port's. */
+int sim_change_cable(struct sim *sim, port_id port, const char *serial);
+/* What the plug in a port measures, if it is optical; 0 for the usual. A faulty one cannot be read.
+ */
+void sim_set_module(struct sim *sim, port_id port, uint8_t celsius, uint16_t microwatts,
+		    bool is_faulty);
 /* A node that is off has lost all that it was told, and its links are down. */
 void sim_power(struct sim *sim, node_id node, bool on);
 /* Off and on again at once. */

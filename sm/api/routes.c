@@ -75,6 +75,8 @@ const struct api_route own_routes[] = {
 	  .parameters = "after:i after_copied:i since:i until:i hosts:s limit:i" },
 	{ "GET", V1 "/policy", .command = "policy" },
 	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, default_format, bare_body },
+	{ "GET", V1 "/inventory", "inventory", "nodes:s format:s refresh:b", NULL, default_format,
+	  bare_body },
 	{ "GET", V1 "/trace", "trace", .parameters = "from:s to:s" },
 	{ "GET", V1 "/top", "top", "count:i hosts:s since:i until:i", .translate = default_top },
 	{ "GET", V1 "/findings", .command = "findings" },

@@ -5,20 +5,19 @@
 #include "hw/hw.h"
 #include "sm/daemon/state.h"
 #include "sm/ha/ha.h"
+#include "sm/modules/modules.h"
 #include "sm/pm/pm.h"
 #include "sm/sa/sa.h"
 #include "sm/sweep/sweep.h"
 
 static const struct task_type *const types[TASK_COUNT] = {
-	[TASK_HA] = &ha_task,
-	[TASK_SWEEP] = &sweep_task,
-	[TASK_SA] = &sa_task,
-	[TASK_PM] = &pm_task,
+	[TASK_HA] = &ha_task, [TASK_SWEEP] = &sweep_task,     [TASK_SA] = &sa_task,
+	[TASK_PM] = &pm_task, [TASK_MODULES] = &modules_task,
 };
 
 static bool is_wanted(const struct daemon *daemon, enum task_id id)
 {
-	return types[id] && !(id == TASK_PM && daemon->options.once);
+	return !((id == TASK_PM || id == TASK_MODULES) && daemon->options.once);
 }
 
 static int find_by_guid(struct hw_backend *backend, uint64_t guid, struct hw_port_info *port,

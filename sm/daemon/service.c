@@ -15,10 +15,8 @@ enum { TICKS_PER_WATCHDOG = 4 };
 
 /* The longest that one step may take. Routing a large fabric is one step. */
 static const uint64_t longest_step[TASK_COUNT] = {
-	[TASK_HA] = SECONDS(5),
-	[TASK_SWEEP] = SECONDS(300),
-	[TASK_SA] = SECONDS(30),
-	[TASK_PM] = SECONDS(60),
+	[TASK_HA] = SECONDS(5),	 [TASK_SWEEP] = SECONDS(300),  [TASK_SA] = SECONDS(30),
+	[TASK_PM] = SECONDS(60), [TASK_MODULES] = SECONDS(60),
 };
 
 static sigset_t our_signals(void)

@@ -7,6 +7,8 @@
 #include "ib/base/text.h"
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
+#include "sm/core/roll.h"
+#include "sm/core/snapshot.h"
 #include "sm/core/task.h"
 
 enum fit { FITS_NOT, FITS_NODE, FITS_WHOLLY };
@@ -86,6 +88,42 @@ static int choose(const json_t *problems, const json_t *request, json_t *chosen,
 	return 0;
 }
 
+/* Problems are known by GUIDs too, which serves for a list, a server, and a switch's own name. */
+static void choose_selected(struct subnet *subnet, json_t *problems, const json_t *request,
+			    json_t *chosen)
+{
+	const struct snapshot *snapshot = slot_hold(&subnet->snapshot);
+	g_autoptr(GArray) selection = snapshot ? roll_select(subnet->ledger, snapshot->fabric,
+							     json_text_at(request, "port"), NULL) :
+						 NULL;
+	g_autoptr(GHashTable) wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	const char *only = json_text_at(request, "finding");
+	json_t *problem, *name;
+	size_t index, at;
+
+	shared_release(snapshot);
+	for (unsigned i = 0; selection && i < selection->len; i++) {
+		const struct selected *one = &g_array_index(selection, struct selected, i);
+
+		g_hash_table_add(wanted, g_strdup_printf(one->number > 0 ? "0x%" PRIx64 "\n%d" :
+									   "0x%" PRIx64,
+							 one->guid, one->number));
+	}
+	json_array_foreach(problems, index, problem) {
+		bool fits = false;
+
+		json_array_foreach(json_object_get(problem, "names"), at, name) {
+			g_autofree char *plain = plain_name(json_string_value(name));
+
+			fits |= g_hash_table_contains(wanted, plain);
+			*strchrnul(plain, '\n') = '\0';
+			fits |= g_hash_table_contains(wanted, plain);
+		}
+		if (fits && (!*only || g_str_equal(only, json_text_at(problem, "kind"))))
+			json_array_append(chosen, problem);
+	}
+}
+
 int dismiss_apply(struct subnet *subnet, const json_t *request, json_t *list, struct error *err)
 {
 	json_auto_t *problems = journal_ackable_problems(subnet->journal), *chosen = json_array();
@@ -96,6 +134,8 @@ int dismiss_apply(struct subnet *subnet, const json_t *request, json_t *list, st
 		return 0;
 	if (choose(problems, request, chosen, err))
 		return -EINVAL;
+	if (!json_array_size(chosen))
+		choose_selected(subnet, problems, request, chosen);
 	json_array_foreach(chosen, index, problem) {
 		const char *kind = json_text_at(problem, "kind");
 

@@ -84,7 +84,7 @@ def test_the_openapi_file_describes_every_route_and_answer(fabric):
     one, members = "/api/v1/partitions/{partition}", "/api/v1/partitions/{partition}/members"
     calls = [("GET", f"/api/v1{view}", {}) for view in (
         "", "/status", "/leader", "/events", "/policy", "/topology", "/top", "/findings",
-        "/metrics", "/map")] + [
+        "/metrics", "/inventory", "/map")] + [
         ("GET", "/", {}),
         ("GET", "/api/v1/topology", {"format": "dot"}),
         ("GET", "/api/v1/trace", {"from": "node00001", "to": "node00006"}),

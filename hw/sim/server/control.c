@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "ib/base/text.h"
-#include "ib/names.h"
+#include "ib/selection.h"
 
 /* A word of an order, and the most that its kind allows. */
 struct word {
@@ -189,6 +189,9 @@ static const struct kind kinds[] = {
 	{ "on|off", parse_switch, "on or off", 0 },
 	{ "SHARE", parse_share, "a share from 0 to 1, or a percentage such as 5%", 0 },
 	{ "TEXT", parse_text, "a text of at most 64 bytes", DESCRIPTION_SIZE },
+	{ "SERIAL", parse_text, "a text of at most 16 bytes", 16 },
+	{ "CELSIUS", parse_number, NULL, INT8_MAX },
+	{ "MICROWATTS", parse_number, NULL, UINT16_MAX / 10 },
 	{ "GUID", parse_guid, "a GUID such as 0x0002c90300001000", 0 },
 	{ "GUID|0", parse_any_guid, "a GUID such as 0x0002c90300001000, or 0", 0 },
 	{ "own-lid", parse_own_lid, "own-lid", 0 },
@@ -256,21 +259,68 @@ static const struct sim_command *find_command(char **words)
 	return NULL;
 }
 
+/* What a first argument stands for if that is several nodes or ports, as they were at the start. */
+static GArray *find_several(const struct control *control, const struct sim_command *command,
+			    const char *word)
+{
+	bool is_device = g_regex_match_simple("^(NODE|PORT|HOST)\\b", command->arguments, 0, 0);
+	node_id node;
+	port_id port;
+
+	if (!word || !is_device || !names_resolve(control->fabric, word, &node, &port, NULL))
+		return NULL;
+	return selection_find(control->fabric, word, 0, NULL);
+}
+
+static json_t *run_once(struct order *order, const struct sim_command *command, char **words,
+			int *code)
+{
+	order->count = 0;
+	*code = parse_arguments(order, command, words);
+	return *code ? NULL : command->run(order);
+}
+
+/* For each in turn, until one fails. A program runs on a server's first adapter. */
+static json_t *run_each(struct order *order, const struct sim_command *command, char **words,
+			const GArray *several, int *code)
+{
+	json_auto_t *results = json_array();
+	g_autofree char **own = g_memdup2(words, (g_strv_length(words) + 1) * sizeof(*words));
+
+	for (unsigned at = 0; at < several->len; at++) {
+		const struct selected *one = &g_array_index(several, struct selected, at);
+		g_autofree char *name = g_strdup_printf(
+			one->port == NO_PORT ? "0x%016" PRIx64 : "0x%016" PRIx64 "[%d]", one->guid,
+			one->number);
+
+		own[0] = name;
+		json_t *result = run_once(order, command, own, code);
+
+		if (!result || g_str_equal(command->name, "host"))
+			return result;
+		if (!json_is_null(result))
+			json_array_append_new(results, result);
+	}
+	return json_array_size(results) ? json_pack("{sO}", "each", results) : json_null();
+}
+
 int control_run(const struct control *control, char **words, char **reply)
 {
 	const struct sim_command *command = find_command(words);
 	struct order order = { .control = control, .sim = control->sim };
 	json_auto_t *result = NULL;
 	int code = -EINVAL;
+	char **given = command ? words + 1 + !!strchr(command->name, ' ') : NULL;
+	g_autoptr(GArray) several = command ? find_several(control, command, *given) : NULL;
 
-	if (command)
-		code = parse_arguments(&order, command, words + 1 + !!strchr(command->name, ' '));
+	if (several)
+		result = run_each(&order, command, given, several, &code);
+	else if (command)
+		result = run_once(&order, command, given, &code);
 	else
 		order_refuse(&order,
 			     "there is no command \"%s\"; `maism sim ctl --help` lists them",
 			     words[0] ? words[0] : "");
-	if (!code)
-		result = command->run(&order);
 	shared_release(order.now);
 	if (!result) {
 		*reply = g_malloc(sizeof(order.err.text));

@@ -34,6 +34,21 @@ static json_t *degrade(struct order *order)
 		order, sim_degrade(order->sim, order->arguments[0].port, order->arguments[1].rate));
 }
 
+static json_t *change_cable(struct order *order)
+{
+	return done_if_cabled(order, sim_change_cable(order->sim, order->arguments[0].port,
+						      order->arguments[1].text));
+}
+
+static json_t *module(struct order *order)
+{
+	const union argument *given = order->arguments;
+
+	sim_set_module(order->sim, given[0].port, given[1].number, given[2].number,
+		       order->count > 3 && !given[3].on);
+	return json_null();
+}
+
 static json_t *reboot(struct order *order)
 {
 	sim_reboot(order->sim, order->arguments[0].node);
@@ -200,6 +215,11 @@ const struct sim_command sim_fault_commands[] = {
 	{ "swap", "PORT PORT", "Exchange two plugs, or move one to an empty port.", swap },
 	{ "degrade", "PORT RATE|full", "Retrain the link to at most this rate, as 2xEDR.",
 	  degrade },
+	{ "change-cable", "PORT SERIAL", "Put in a new cable with this serial number.",
+	  change_cable },
+	{ "module", "PORT CELSIUS MICROWATTS [on|off]",
+	  "Set an optical plug's temperature and received power. With off, it cannot be read.",
+	  module },
 	{ "reboot", "NODE", "Switch it off and on: it loses its LID and tables.", reboot },
 	{ "power", "NODE on|off", "Switch it on or off.", power },
 	{ "silence", "NODE [on|off]", "It keeps forwarding, but answers nothing.", silence },
