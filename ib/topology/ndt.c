@@ -11,7 +11,7 @@
 #include "ib/topology/listing.h"
 
 enum column { START_DEVICE, START_PORT, END_DEVICE, END_PORT, SPEED, COLUMN_COUNT };
-enum { NO_COLUMN = -1, CELLS_MAX = 1024, CELL_BYTES_MAX = 256, LANES = 4 };
+enum { NO_COLUMN = -1, CELLS_MAX = 1024, CELL_BYTES_MAX = 256, LANES = 4, MBPS_MIN = 2500 };
 
 static const char *const headings[] = { "StartDevice", "StartPort", "EndDevice", "EndPort",
 					"Speed" };
@@ -160,6 +160,20 @@ static int read_port(struct builder *builder, unsigned line, const char *device,
 		listing_name(builder, "%s", label));
 }
 
+/* "200000", "200,000", "200", "200G", "HDR" or "2xHDR". All 0 for anything else. */
+static struct link_rate read_speed(const char *cell)
+{
+	g_autofree char *named = g_strconcat("4x", cell, NULL);
+	struct link_rate rate = { 0 };
+
+	if (rate_parse(cell, &rate) || rate_parse(named, &rate))
+		return rate;
+	double number = g_ascii_strtod(cell, NULL);
+
+	/* Where digits are grouped, this has stopped at Gb/s. */
+	return listing_rate(LANES, (number < MBPS_MIN ? number : number / 1000) / LANES);
+}
+
 static int read_row(struct builder *builder, const struct sheet *sheet, const GPtrArray *row,
 		    unsigned line)
 {
@@ -181,7 +195,13 @@ static int read_row(struct builder *builder, const struct sheet *sheet, const GP
 		return builder_incomplete(builder, line, "sheet");
 	if (cable.empty)
 		return 0;
-	cable.rate = listing_rate(LANES, g_ascii_strtod(cells[SPEED], NULL) / 1000 / LANES);
+	cable.rate = read_speed(cells[SPEED]);
+	/* A speed that a plan gives must not go unchecked. */
+	if (builder->plan && !cable.rate.speed && strpbrk(cells[SPEED], "123456789"))
+		return builder_error(builder, line,
+				     "\"%s\" is no speed of a link; write it as 200000, 200G or "
+				     "4xHDR, or leave it out",
+				     listing_name(builder, "%s", cells[SPEED]));
 	return read_port(builder, line, cells[START_DEVICE], cells[START_PORT], &cable.near)	?:
 		       read_port(builder, line, cells[END_DEVICE], cells[END_PORT], &cable.far) ?:
 		       listing_add(builder, &cable);

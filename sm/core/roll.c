@@ -1,28 +1,7 @@
 #include "sm/core/roll.h"
 
-#include <endian.h>
-#include <inttypes.h>
-
 #include "ib/base/text.h"
 #include "ib/wire.h"
-
-struct name roll_name(struct ledger *ledger, const struct fabric *fabric, uint64_t guid)
-{
-	node_id node = fabric_find_node(fabric, guid);
-	uint64_t key = htobe64(guid);
-	struct name name;
-
-	if (node != NO_NODE)
-		return node_name(fabric, node);
-	g_autoptr(GBytes) stored = ledger_get(ledger, LEDGER_NAME, &key, sizeof(key));
-
-	if (stored && g_bytes_get_size(stored))
-		text_clean(name.text, g_bytes_get_data(stored, NULL),
-			   MIN(g_bytes_get_size(stored), DESCRIPTION_SIZE));
-	else
-		g_snprintf(name.text, sizeof(name.text), "0x%016" PRIx64, guid);
-	return name;
-}
 
 struct roll_call {
 	const struct fabric *fabric;

@@ -2,7 +2,7 @@
 #include "sm/sweep/private.h"
 
 struct disputes {
-	const struct fabric *fabric;
+	const struct model *model;
 	GString *text;
 };
 
@@ -15,11 +15,13 @@ static void add_dispute(void *context, const struct ledger_record *record)
 		return;
 	memcpy(&key, record->key, sizeof(key));
 
-	port_id port = port_key_find(disputes->fabric, &key);
-	g_autofree char *name = port == NO_PORT ?
-					g_strdup_printf("0x%016" G_GINT64_MODIFIER "x[%u]",
-							port_key_guid(&key), key.number) :
-					drain_name(disputes->fabric, port);
+	port_id port = port_key_find(disputes->model->fabric, &key);
+	g_autofree char *name =
+		port == NO_PORT ?
+			g_strdup_printf("%s[%u]",
+					names_recall(disputes->model, port_key_guid(&key)).text,
+					key.number) :
+			drain_name(disputes->model->fabric, port);
 
 	g_string_append_printf(disputes->text, "%s%s stays %s", disputes->text->len ? ", " : "",
 			       name, record->kind == LEDGER_DRAIN ? "drained" : "disabled");
@@ -28,7 +30,7 @@ static void add_dispute(void *context, const struct ledger_record *record)
 static void report_disputes(const struct model *model)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	struct disputes disputes = { model->fabric, text };
+	struct disputes disputes = { model, text };
 
 	if (model->term) {
 		ledger_each(model->ledger, LEDGER_DRAIN, add_dispute, &disputes);

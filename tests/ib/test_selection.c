@@ -98,7 +98,6 @@ START_TEST(nodes_that_are_gone_keep_their_names)
 	fabric_remove_node(fabric, 8);
 	expect(selection_find(fabric, "gpu01", 0, &err), &err, "7");
 	expect(roll_select(ledger, fabric, "gpu01[1]", &err), &err, "7:1 8:1 50:1");
-	ck_assert(g_str_equal(roll_name(ledger, fabric, 0x101 + 50).text, "gpu01 mlx5_2"));
 	fabric_remove_node(fabric, 5);
 	expect(roll_select(ledger, fabric, "Quantum", &err), &err, "6");
 	ledger_free(ledger);

@@ -111,9 +111,11 @@ static void pass_on(struct model *model, struct drain *drain)
 			continue;
 		journal_event_at(model->journal, site_of_node(model->fabric, node), SEVERITY_INFO,
 				 "switch_replaced",
-				 "%s replaces drained switch 0x%016" G_GINT64_MODIFIER
-				 "x, and stays drained until `maism undrain`",
-				 node_name(model->fabric, node).text, port_key_guid(&drain->name));
+				 "%s replaces drained switch %s (0x%016" G_GINT64_MODIFIER
+				 "x), and stays drained until `maism undrain`",
+				 node_name(model->fabric, node).text,
+				 names_recall(model, port_key_guid(&drain->name)).text,
+				 port_key_guid(&drain->name));
 		struct port_key old = drain->name;
 
 		drain->name = port_key_of(model->fabric, port_id_of(model->fabric, node, 0));
@@ -170,10 +172,12 @@ void drains_describe(const struct holds *holds, json_t *held)
 		const struct drain *drain = drain_at(holds, i);
 		port_id port = find_drained(holds->fabric, drain);
 		g_autofree char *name =
-			port == NO_PORT ?
-				g_strdup_printf("0x%016" G_GINT64_MODIFIER "x[%u], which is away,",
-						port_key_guid(&drain->name), drain->name.number) :
-				drain_name(holds->fabric, port);
+			port == NO_PORT ? g_strdup_printf("%s[%u], which is away,",
+							  names_recall(holds->model,
+								       port_key_guid(&drain->name))
+								  .text,
+							  drain->name.number) :
+					  drain_name(holds->fabric, port);
 
 		json_array_append_new(
 			held, json_pack("{ss so? so}", "why", "drained", "port",

@@ -30,7 +30,8 @@ static struct testbed_daemon *start(struct testbed *bed, node_id host, unsigned 
 /* Every round uses each thread that serves commands. */
 static void await_status(struct testbed_daemon *daemon, const char *part)
 {
-	const char *commands[] = { "events", "reload", "metrics", "topology", "top", "status" };
+	const char *commands[] = { "events", "reload",	  "metrics", "topology",
+				   "top",    "inventory", "status" };
 	struct client_options client = { .socket = daemon->socket_path };
 	int64_t deadline = g_get_monotonic_time() + SECONDS(60);
 

@@ -63,6 +63,24 @@ START_TEST(a_list_is_drained_whole_or_not_at_all)
 }
 END_TEST
 
+START_TEST(a_drained_switch_that_left_before_a_restart_keeps_its_name)
+{
+	struct testbed_daemon *master = start(NULL);
+
+	incident_order(master, "drain", "{\"target\": \"spine1\"}");
+	sim_power(master->bed->sim, testbed_node(master->bed, "spine1"), false);
+	master = incident_restart(master, NULL);
+
+	json_auto_t *status = testbed_call(master, "status", NULL, NULL);
+
+	ck_assert_contains(json_text_at(json_array_get(json_object_get(status, "held"), 0), "text"),
+			   "spine1[0], which is away");
+	incident_order(master, "undrain", "{\"target\": \"spine[0-1]\"}");
+	ck_assert(!ledger_has(master->subnet->ledger, LEDGER_DRAIN));
+	testbed_free(master->bed);
+}
+END_TEST
+
 static void rename_node(struct testbed_daemon *master, const char *node, const char *name)
 {
 	sim_rename(master->bed->sim, testbed_node(master->bed, node), name);
@@ -103,6 +121,7 @@ START_TEST(servers_are_traced_rail_by_rail)
 }
 END_TEST
 
-SUITE("servers", servers_are_disabled_whole_and_come_back_by_name_after_a_restart,
+SUITE("servers", a_drained_switch_that_left_before_a_restart_keeps_its_name,
+      servers_are_disabled_whole_and_come_back_by_name_after_a_restart,
       a_list_is_drained_whole_or_not_at_all, a_servers_name_accepts_no_stranger,
       servers_are_traced_rail_by_rail)

@@ -121,13 +121,23 @@ START_TEST(a_link_is_held_to_as_much_of_its_rate_as_the_plan_gives)
 		const char *plan;
 		bool is_met;
 	} cases[] = {
-		{ ARROW("->"), true },	       { ARROW("-2x->"), true },
-		{ ARROW("-4x->"), false },     { ARROW("-2x-25G->"), true },
-		{ ARROW("-4x-25G->"), false }, { ARROW("-1x-100G->"), false },
-		{ SHEET(""), true },	       { SHEET("100000"), true },
+		{ ARROW("->"), true },
+		{ ARROW("-2x->"), true },
+		{ ARROW("-4x->"), false },
+		{ ARROW("-2x-25G->"), true },
+		{ ARROW("-4x-25G->"), false },
+		{ ARROW("-1x-100G->"), false },
+		{ SHEET(""), true },
+		{ SHEET("100000"), true },
 		{ SHEET("200000"), false },
+		{ SHEET("200 Gb/s"), false },
+		{ SHEET("\"200,000\""), false },
+		{ SHEET("hdr"), false },
+		{ SHEET("2xHDR"), true },
 	};
 
+	ck_assert(cabling_plan_parse("plan", SHEET("123"), DIALECT_INFINIBAND,
+				     &(struct cabling_plan *){ 0 }, NULL));
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
 		json_auto_t *diff = compare_with(sample_fabric("fattree2:4,rate=2xHDR"),
 						 cases[i].plan, COMPARE_PART);
