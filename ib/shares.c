@@ -58,7 +58,7 @@ struct model {
 struct flow {
 	uint32_t from, home; /* stations */
 	lid_t lid;
-	uint16_t class;
+	uint16_t class_id;
 	float mbps; /* of the slower host */
 	uint8_t bundle;
 };
@@ -70,9 +70,9 @@ struct band {
 	unsigned first_leg, end_leg;
 };
 
-static unsigned group_at(const struct station *at, lid_t lid, unsigned class)
+static unsigned group_at(const struct station *at, lid_t lid, unsigned class_id)
 {
-	return at->groups && lid <= at->groups->top_lid ? at->groups->entries[class] : NO_GROUP;
+	return at->groups && lid <= at->groups->top_lid ? at->groups->entries[class_id] : NO_GROUP;
 }
 
 /* The LIDs of a class part where they have neither one group nor one port, but for their home. */
@@ -86,32 +86,33 @@ static void compare_classes(struct model *model)
 
 	model->goes_as_one = g_new0(bool, groups->class_count);
 	for (lid_t lid = groups->top; lid; lid--) {
-		unsigned class = groups->class_of[lid];
+		unsigned class_id = groups->class_of[lid];
 
-		next[lid] = first[class];
-		first[class] = lid;
-		size[class]++;
-		last[class] = last[class] ?: lid;
-		model->goes_as_one[class] = class && next[lid];
+		next[lid] = first[class_id];
+		first[class_id] = lid;
+		size[class_id]++;
+		last[class_id] = last[class_id] ?: lid;
+		model->goes_as_one[class_id] = class_id && next[lid];
 	}
 	for (const struct station *at = model->stations; at < model->stations + model->count;
 	     at++) {
-		for (unsigned class = 1; class < groups->class_count; class ++) {
-			if (!model->goes_as_one[class] || group_at(at, last[class], class))
+		for (unsigned class_id = 1; class_id < groups->class_count; class_id++) {
+			if (!model->goes_as_one[class_id] || group_at(at, last[class_id], class_id))
 				continue;
-			uint8_t port = at->table[first[class]], differs = 0;
+			uint8_t port = at->table[first[class_id]], differs = 0;
 
 			if (port > at->port_count ||
 			    model->cables[at->first_cable + port].to == model->count)
 				continue;
-			if (last[class] - first[class] + 1 == size[class])
-				differs =
-					memcmp(at->table + first[class],
-					       at->table + first[class] + 1, size[class] - 1) != 0;
+			if (last[class_id] - first[class_id] + 1 == size[class_id])
+				differs = memcmp(at->table + first[class_id],
+						 at->table + first[class_id] + 1,
+						 size[class_id] - 1) != 0;
 			else
-				for (lid_t lid = first[class]; lid; lid = next[lid])
+				for (lid_t lid = first[class_id]; lid; lid = next[lid])
 					differs |= at->table[lid] ^ port;
-			model->goes_as_one[class] = !differs && !group_at(at, first[class], class);
+			model->goes_as_one[class_id] =
+				!differs && !group_at(at, first[class_id], class_id);
 		}
 	}
 }
@@ -184,7 +185,7 @@ static struct flow flow_to(const struct model *model, port_id host, lid_t lid)
 {
 	return (struct flow){ .home = station_of_host(model, host),
 			      .lid = lid,
-			      .class = routes_class_of(model->routes, lid) };
+			      .class_id = routes_class_of(model->routes, lid) };
 }
 
 /* Neighbours in this order mostly take the same ways. */
@@ -201,8 +202,8 @@ static struct band take_band(const struct model *model, struct flow *first, cons
 	struct band band = { .first = first, .end = first };
 
 	for (unsigned count = 0; band.end < end; band.end++) {
-		if (!count || !band.end->class || band.end->class != band.end[-1].class ||
-		    !model->goes_as_one[band.end->class]) {
+		if (!count || !band.end->class_id || band.end->class_id != band.end[-1].class_id ||
+		    !model->goes_as_one[band.end->class_id]) {
 			if (count == BAND)
 				break;
 			band.leaders[count++] = *band.end;
@@ -262,7 +263,7 @@ static void run_leg(struct model *model, const struct leg *leg)
 /* Whether a switch gives two LIDs the same ports. A group holds its static ports. */
 static inline bool goes_alike(const struct station *at, const struct flow *a, const struct flow *b)
 {
-	unsigned x = group_at(at, a->lid, a->class), y = group_at(at, b->lid, b->class);
+	unsigned x = group_at(at, a->lid, a->class_id), y = group_at(at, b->lid, b->class_id);
 
 	if (!x || !y)
 		return x == y && at->table[a->lid] == at->table[b->lid];
@@ -285,7 +286,7 @@ static void follow(struct model *model, const struct band *band)
 		model->stations[u].waiting = 0;
 		for (uint64_t left = at.waiting; left;) {
 			const struct flow *leader = &band->leaders[__builtin_ctzll(left)];
-			unsigned group = group_at(&at, leader->lid, leader->class);
+			unsigned group = group_at(&at, leader->lid, leader->class_id);
 			struct leg leg = { u, left, group_table_ports(at.groups, group) };
 
 			if (!group && at.table[leader->lid] <= at.port_count)

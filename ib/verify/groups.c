@@ -216,15 +216,15 @@ static void make_bundles(struct job *job)
 
 		for (lid_t lid = map->switches[home].first_lid; lid != NOWHERE;
 		     lid = map->next_lid[lid]) {
-			unsigned class = routes_class_of(map->routes, lid);
+			unsigned class_id = routes_class_of(map->routes, lid);
 
-			if (lid > job->top || (lid <= job->bundled_top && !class))
+			if (lid > job->top || (lid <= job->bundled_top && !class_id))
 				continue;
 			if (lid > job->bundled_top || map->lanes)
-				class = 0;
-			if (!class || class != open_class)
+				class_id = 0;
+			if (!class_id || class_id != open_class)
 				job->starts[job->bundle_count++] = count;
-			open_class = class;
+			open_class = class_id;
 			job->lids[count++] = lid;
 		}
 	}

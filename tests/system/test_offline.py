@@ -27,6 +27,30 @@ def test_plan_reports_on_a_complete_tree():
     assert report("plan", "fattree3:8", "--omnipath")["busiest_link"]["cable"]["rate"] == "4x25G"
 
 
+def test_plan_models_static_and_adaptive_routes(folder):
+    assert "adaptive" not in report("plan", "fattree3:6")["modelled_share"]
+    shares = report("plan", "fattree3:6", "--adaptive", "--out", folder)["modelled_share"]
+    assert shares["adaptive"] == {"permutation": 1, "ring": 1, "all_to_all": 1}
+    assert 0.5 < shares["static"]["permutation"] < 0.7
+    # Two switches and one cable: 40 hosts on each side share it for 40 of their 79 partners.
+    assert report("plan", "torus:2:40")["modelled_share"]["static"]["all_to_all"] == 0.049
+    rows = [line.split() for line in (folder / "groups").read_text().splitlines()]
+    assert len(rows) == 18 * 51 + 18 * 45 and {len(set(row[2:])) for row in rows} == {3}
+    assert all(f"guid {row[0]}" in (folder / "lfts").read_text() for row in rows[::100])
+    assert "by a model" in maism("plan", "fattree3:6", "--out", folder)
+    assert not (folder / "groups").exists()
+
+
+def test_plan_takes_groups_from_the_policy_and_fits_them(folder):
+    policy = folder / "policy.yaml"
+    policy.write_text("routing: {adaptive: true}\n")
+    words = "plan", "fattree2:8", "--fail", "leaf0<->spine1"
+    assert report(*words, "--policy", policy)["port_groups"]["most_on_one_switch"] == 7
+    assert report(*words, "--groups", 3)["port_groups"]["most_on_one_switch"] == 2
+    assert "none: no second port" in maism("plan", "torus:2:4", "--adaptive")
+    assert "from 1 to 4096" in maism(*words, "--groups", 0, status=2)
+
+
 def test_plan_answers_what_if():
     plan = report("plan", "fattree2:4", "--fail", "leaf0<->spine1", "--fail", "leaf3")
     assert plan["failure"]["hosts_cut_off"] == 2 and plan["failure"]["entries_changed"] > 0

@@ -92,13 +92,13 @@ static void pour(struct spread *spread, struct step step)
 
 /* Steps of the golden ratio keep the draws of neighbouring classes far apart. */
 static uint32_t draw_of_class(const struct graph *graph, const struct classes *classes,
-			      unsigned class)
+			      unsigned class_id)
 {
 	enum { STEPS_PER_PORT = 89 };
-	const struct target *target = graph_target(graph, class_first_lid(classes, class));
+	const struct target *target = graph_target(graph, class_first_lid(classes, class_id));
 	uint32_t steps = target ? target->root : 0;
 
-	if (target && class_size(classes, class) == 1)
+	if (target && class_size(classes, class_id) == 1)
 		steps += STEPS_PER_PORT * target->port + target->offset;
 	return steps * UINT32_C(0x9e3779b9);
 }
@@ -121,9 +121,10 @@ static void spread_band(void *context, unsigned band, unsigned worker)
 				 .flow = rows + switches,
 				 .ports = rows + 2 * switches };
 
-	for (unsigned class = band * BAND; class < band_end(band, classes->count); class ++) {
-		spread.draw[class % BAND] = draw_of_class(choices->graph, classes, class);
-		spread.size[class % BAND] = (float)class_size(classes, class);
+	for (unsigned class_id = band * BAND; class_id < band_end(band, classes->count);
+	     class_id++) {
+		spread.draw[class_id % BAND] = draw_of_class(choices->graph, classes, class_id);
+		spread.size[class_id % BAND] = (float)class_size(classes, class_id);
 	}
 	memcpy(spread.used, spread.fixed, hops * sizeof(uint64_t));
 	memcpy(spread.grouped, choices->may_group + band * switches, switches * sizeof(uint64_t));

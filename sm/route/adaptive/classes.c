@@ -17,8 +17,8 @@ static struct classes *list_members(struct classes *classes)
 	classes->lids = g_new(lid_t, classes->top + 1);
 	for (lid_t lid = 1; lid <= classes->top; lid++)
 		first[classes->of[lid]] += classes->of[lid] != 0;
-	for (unsigned class = 1; class <= classes->count; class ++)
-		first[class] += first[class - 1];
+	for (unsigned class_id = 1; class_id <= classes->count; class_id++)
+		first[class_id] += first[class_id - 1];
 	for (lid_t lid = classes->top; lid; lid--)
 		if (classes->of[lid])
 			classes->lids[--first[classes->of[lid]]] = lid;
@@ -48,10 +48,10 @@ bool classes_part(struct classes *classes, const uint64_t *parted)
 {
 	unsigned count = classes->count;
 
-	for (unsigned class = 1; class < count; class ++)
-		for_each_lid_of(classes, class, lid)
-			if (parted[class / 64] >> class % 64 & 1 &&
-			    *lid != class_first_lid(classes, class))
+	for (unsigned class_id = 1; class_id < count; class_id++)
+		for_each_lid_of(classes, class_id, lid)
+			if (parted[class_id / 64] >> class_id % 64 & 1 &&
+			    *lid != class_first_lid(classes, class_id))
 				classes->of[*lid] = classes->count++;
 	g_free(classes->first);
 	g_free(classes->lids);
@@ -67,12 +67,12 @@ static void refine(struct classes *classes, const uint16_t *keys)
 
 	kept[0] = 0;
 	for (lid_t lid = 1; lid <= classes->top; lid++) {
-		unsigned class = classes->of[lid];
-		void *key = GUINT_TO_POINTER(class << 16 | keys[lid]);
+		unsigned class_id = classes->of[lid];
+		void *key = GUINT_TO_POINTER(class_id << 16 | keys[lid]);
 
-		if (kept[class] == UINT32_MAX)
-			kept[class] = keys[lid];
-		if (kept[class] == keys[lid])
+		if (kept[class_id] == UINT32_MAX)
+			kept[class_id] = keys[lid];
+		if (kept[class_id] == keys[lid])
 			continue;
 		if (!g_hash_table_contains(parts, key))
 			g_hash_table_insert(parts, key, GUINT_TO_POINTER(classes->count++));

@@ -24,29 +24,29 @@ void classes_free(struct classes *classes);
 /* With no table yet. */
 struct port_groups *classes_new_groups(const struct classes *classes, uint32_t node_count);
 
-static inline unsigned class_size(const struct classes *classes, unsigned class)
+static inline unsigned class_size(const struct classes *classes, unsigned class_id)
 {
-	return classes->first[class + 1] - classes->first[class];
+	return classes->first[class_id + 1] - classes->first[class_id];
 }
 
 /* 0 for an empty class. */
-static inline lid_t class_first_lid(const struct classes *classes, unsigned class)
+static inline lid_t class_first_lid(const struct classes *classes, unsigned class_id)
 {
-	return class_size(classes, class) ? classes->lids[classes->first[class]] : 0;
+	return class_size(classes, class_id) ? classes->lids[classes->first[class_id]] : 0;
 }
 
-#define for_each_lid_of(classes, class, lid)                                                       \
-	for (const lid_t *(lid) = (classes)->lids + (classes)->first[class],                       \
-			 *end_ = (classes)->lids + (classes)->first[(class) + 1];                  \
+#define for_each_lid_of(classes, class_id, lid)                                                    \
+	for (const lid_t *(lid) = (classes)->lids + (classes)->first[class_id],                    \
+			 *end_ = (classes)->lids + (classes)->first[(class_id) + 1];               \
 	     (lid) < end_; (lid)++)
 
 /* The ports that a table names for the LIDs of a class. */
-static inline struct port_set class_static_ports(const struct classes *classes, unsigned class,
+static inline struct port_set class_static_ports(const struct classes *classes, unsigned class_id,
 						 const uint8_t *row)
 {
 	struct port_set ports = { 0 };
 
-	for_each_lid_of(classes, class, lid)
+	for_each_lid_of(classes, class_id, lid)
 		port_set_add(&ports, row[*lid]);
 	port_set_remove(&ports, NO_ROUTE);
 	return ports;

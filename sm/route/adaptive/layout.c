@@ -68,8 +68,8 @@ static void gather_band(struct layout *layout, unsigned band, const uint32_t *po
 	for_each_hop(choices, layout->at, h)
 		changes |= used[h] ^ used[h] << 1;
 	for (; grouped; grouped &= grouped - 1) {
-		unsigned bit = __builtin_ctzll(grouped), class = band * BAND + bit;
-		uint32_t pod = pods ? pods[job->home[class]] : 0;
+		unsigned bit = __builtin_ctzll(grouped), class_id = band * BAND + bit;
+		uint32_t pod = pods ? pods[job->home[class_id]] : 0;
 
 		if (changes >> bit & 1) {
 			ports = (struct port_set){ 0 };
@@ -79,8 +79,8 @@ static void gather_band(struct layout *layout, unsigned band, const uint32_t *po
 		}
 		if (changes >> bit & 1 || pod != layout->groups[group].pod)
 			group = find_group(layout, &ports, pod);
-		layout->group_of[class] = group;
-		layout->groups[group].lids += class_size(job->order->classes, class);
+		layout->group_of[class_id] = group;
+		layout->groups[group].lids += class_size(job->order->classes, class_id);
 	}
 }
 
@@ -104,10 +104,11 @@ static int by_worth(const void *left, const void *right, void *context)
 }
 
 /* Of the groups that stay, the largest that holds a class's static ports and no other new one. */
-static uint32_t find_substitute(const struct layout *layout, const uint32_t *kept, unsigned class)
+static uint32_t find_substitute(const struct layout *layout, const uint32_t *kept,
+				unsigned class_id)
 {
-	const struct port_set *allowed = &layout->groups[layout->group_of[class]].ports;
-	struct port_set needed = class_static_ports(layout->job->order->classes, class,
+	const struct port_set *allowed = &layout->groups[layout->group_of[class_id]].ports;
+	struct port_set needed = class_static_ports(layout->job->order->classes, class_id,
 						    layout->job->rows[layout->at]);
 	uint32_t best = NONE, most = 0;
 
@@ -131,10 +132,10 @@ static void fit_room(struct layout *layout)
 	qsort_r(order, layout->count, sizeof(*order), by_worth, layout->groups);
 	for (uint32_t i = layout->room; i < layout->count; i++)
 		layout->groups[order[i]].lids = 0;
-	for (unsigned class = 1; class < layout->class_count; class ++)
-		if (layout->group_of[class] != NONE &&
-		    !layout->groups[layout->group_of[class]].lids)
-			layout->group_of[class] = find_substitute(layout, order, class);
+	for (unsigned class_id = 1; class_id < layout->class_count; class_id++)
+		if (layout->group_of[class_id] != NONE &&
+		    !layout->groups[layout->group_of[class_id]].lids)
+			layout->group_of[class_id] = find_substitute(layout, order, class_id);
 }
 
 /* A number goes to the largest group that has a class which uses it now. */
@@ -143,12 +144,12 @@ static void keep_numbers(struct layout *layout, uint32_t *owner)
 	const struct job *job = layout->job;
 	node_id node = job->choices->graph->vertex[layout->at].node;
 
-	for (unsigned class = 1; class < layout->class_count; class ++) {
-		uint32_t group = layout->group_of[class];
+	for (unsigned class_id = 1; class_id < layout->class_count; class_id++) {
+		uint32_t group = layout->group_of[class_id];
 
 		if (group == NONE || layout->groups[group].number)
 			continue;
-		unsigned number = routes_group_of(job->order->have, node, job->known_lid[class]);
+		unsigned number = routes_group_of(job->order->have, node, job->known_lid[class_id]);
 
 		if (!number || number > layout->room ||
 		    (owner[number] != NONE &&
@@ -201,9 +202,10 @@ static struct group_table *make_table(struct layout *layout)
 	     group++)
 		if (group->number)
 			group_table_put(table, group->number, &group->ports);
-	for (unsigned class = 1; class < layout->class_count; class ++)
-		if (layout->group_of[class] != NONE)
-			table->entries[class] = layout->groups[layout->group_of[class]].number;
+	for (unsigned class_id = 1; class_id < layout->class_count; class_id++)
+		if (layout->group_of[class_id] != NONE)
+			table->entries[class_id] =
+				layout->groups[layout->group_of[class_id]].number;
 	return table;
 }
 
@@ -237,12 +239,12 @@ static void lay_out_band(void *context, unsigned band, unsigned worker G_GNUC_UN
 }
 
 /* A host that has just booted has no group yet, though its neighbours have. */
-static lid_t find_known_lid(const struct job *job, unsigned class)
+static lid_t find_known_lid(const struct job *job, unsigned class_id)
 {
-	node_id home = job->choices->graph->vertex[job->home[class]].node;
-	lid_t known = class_first_lid(job->order->classes, class);
+	node_id home = job->choices->graph->vertex[job->home[class_id]].node;
+	lid_t known = class_first_lid(job->order->classes, class_id);
 
-	for_each_lid_of(job->order->classes, class, lid) {
+	for_each_lid_of(job->order->classes, class_id, lid) {
 		if (routes_class_of(job->order->have, *lid))
 			return *lid;
 		if (routes_port(job->order->have, home, known) == NO_ROUTE)
@@ -263,10 +265,10 @@ struct port_groups *layout_groups(const struct choice_order *order, const struct
 		home,  known_lid, classes_new_groups(classes, order->routes->node_count)
 	};
 
-	for (unsigned class = 1; class < classes->count; class ++) {
-		home[class] = graph_target(graph, class_first_lid(classes, class))->root;
+	for (unsigned class_id = 1; class_id < classes->count; class_id++) {
+		home[class_id] = graph_target(graph, class_first_lid(classes, class_id))->root;
 		if (order->have)
-			known_lid[class] = find_known_lid(&job, class);
+			known_lid[class_id] = find_known_lid(&job, class_id);
 	}
 	parallel_for(order->threads, band_count(graph->count), lay_out_band, &job);
 	for (uint32_t u = 0; u < graph->count; u++)

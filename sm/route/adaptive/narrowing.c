@@ -2,30 +2,31 @@
 
 #include <glib.h>
 
-static uint64_t *kept_at(const struct narrowing *narrowing, uint32_t u, unsigned class)
+static uint64_t *kept_at(const struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
-	return narrowing->kept + ((size_t)u * narrowing->classes->count + class) * narrowing->words;
+	return narrowing->kept +
+	       ((size_t)u * narrowing->classes->count + class_id) * narrowing->words;
 }
 
-static void keep(struct narrowing *narrowing, uint32_t u, unsigned class,
+static void keep(struct narrowing *narrowing, uint32_t u, unsigned class_id,
 		 const struct port_set *ports)
 {
 	for (unsigned w = 0; w < narrowing->words; w++)
-		kept_at(narrowing, u, class)[w] = ports->word[w];
+		kept_at(narrowing, u, class_id)[w] = ports->word[w];
 }
 
 static unsigned group_of_class(const struct narrowing *narrowing, const struct routes *routes,
-			       uint32_t u, unsigned class)
+			       uint32_t u, unsigned class_id)
 {
-	lid_t lid = class_first_lid(narrowing->classes, class);
+	lid_t lid = class_first_lid(narrowing->classes, class_id);
 
 	return lid ? routes_group_of(routes, narrowing->graph->vertex[u].node, lid) : NO_GROUP;
 }
 
-static struct port_set goal_ports(const struct narrowing *narrowing, uint32_t u, unsigned class)
+static struct port_set goal_ports(const struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
 	return routes_group(narrowing->goal, narrowing->graph->vertex[u].node,
-			    group_of_class(narrowing, narrowing->goal, u, class));
+			    group_of_class(narrowing, narrowing->goal, u, class_id));
 }
 
 /* With room for the groups of `other` too, and no entry. */
@@ -57,9 +58,9 @@ static struct port_set live_ports(const struct graph *graph, uint32_t u)
 }
 
 /* Not so for a LID that nobody holds, and that has no static port here. */
-static bool is_in_use(const struct narrowing *narrowing, uint32_t u, unsigned class)
+static bool is_in_use(const struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
-	lid_t lid = class_first_lid(narrowing->classes, class);
+	lid_t lid = class_first_lid(narrowing->classes, class_id);
 
 	return graph_target(narrowing->graph, lid) ||
 	       routes_port(narrowing->have, narrowing->graph->vertex[u].node, lid) != NO_ROUTE;
@@ -78,17 +79,18 @@ static void read_switch(struct narrowing *narrowing, uint32_t u)
 	struct group_table *table = narrowing->old->table[vertex->node] =
 		table_like(narrowing, found, NULL);
 
-	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
-		unsigned group = table->entries[class] = group_of_class(narrowing, have, u, class);
+	for (unsigned class_id = 1; class_id < narrowing->classes->count; class_id++) {
+		unsigned group = table->entries[class_id] =
+			group_of_class(narrowing, have, u, class_id);
 
 		if (!group)
 			continue;
 		struct port_set old = group_table_ports(table, group);
-		struct port_set kept = goal_ports(narrowing, u, class);
+		struct port_set kept = goal_ports(narrowing, u, class_id);
 
 		port_set_intersect(&kept, &old);
-		keep(narrowing, u, class, &kept);
-		if (!graph_target(graph, class_first_lid(narrowing->classes, class)))
+		keep(narrowing, u, class_id, &kept);
+		if (!graph_target(graph, class_first_lid(narrowing->classes, class_id)))
 			continue;
 		for (unsigned w = 0; w < PORT_SET_WORDS; w++)
 			removed.word[w] |= old.word[w] & ~kept.word[w];
@@ -127,12 +129,12 @@ void narrowing_free(struct narrowing *narrowing)
 	g_free(narrowing);
 }
 
-void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class)
+void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
-	keep(narrowing, u, class, &(struct port_set){ 0 });
+	keep(narrowing, u, class_id, &(struct port_set){ 0 });
 }
 
-void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class)
+void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
 	const struct graph *graph = narrowing->graph;
 
@@ -140,7 +142,7 @@ void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class)
 		unsigned port = graph->far_number[c];
 
 		if (graph->to[c] < graph->count)
-			kept_at(narrowing, graph->to[c], class)[port / 64] &=
+			kept_at(narrowing, graph->to[c], class_id)[port / 64] &=
 				~(UINT64_C(1) << port % 64);
 	}
 }
@@ -158,17 +160,17 @@ void narrowing_fill(struct narrowing *narrowing)
 	g_autofree const uint8_t **rows = graph_rows(narrowing->graph, have);
 
 	for (uint32_t u = 0; u < narrowing->graph->count; u++) {
-		for (unsigned class = 1; class < narrowing->classes->count; class ++) {
+		for (unsigned class_id = 1; class_id < narrowing->classes->count; class_id++) {
 			bool is_blank = true;
 
-			for_each_lid_of(narrowing->classes, class, lid)
+			for_each_lid_of(narrowing->classes, class_id, lid)
 				if (!(is_blank = rows[u][*lid] == NO_ROUTE))
 					break;
-			if (!is_blank || group_of_class(narrowing, have, u, class))
+			if (!is_blank || group_of_class(narrowing, have, u, class_id))
 				continue;
-			struct port_set ports = goal_ports(narrowing, u, class);
+			struct port_set ports = goal_ports(narrowing, u, class_id);
 
-			keep(narrowing, u, class, &ports);
+			keep(narrowing, u, class_id, &ports);
 		}
 	}
 }
@@ -180,10 +182,10 @@ struct seat {
 	bool is_claimed; /* `ports` is what its old and new entries may all keep */
 };
 
-static struct port_set kept_ports(const struct narrowing *narrowing, uint32_t u, unsigned class)
+static struct port_set kept_ports(const struct narrowing *narrowing, uint32_t u, unsigned class_id)
 {
 	struct group_table kept = { .words = narrowing->words,
-				    .ports = kept_at(narrowing, u, class) };
+				    .ports = kept_at(narrowing, u, class_id) };
 
 	return group_table_ports(&kept, 0);
 }
@@ -193,15 +195,17 @@ static struct port_set kept_ports(const struct narrowing *narrowing, uint32_t u,
 static void edit_groups(const struct narrowing *narrowing, uint32_t u, struct group_table *table,
 			const uint16_t *wanted, struct seat *seats)
 {
+	const struct group_table *old = narrowing->old->table[narrowing->graph->vertex[u].node];
+
 	memset(seats, 0, (table->top + 1) * sizeof(*seats));
-	for (unsigned class = 1; class < narrowing->classes->count; class ++)
-		seats[MIN(table->entries[class], table->top + 1)].is_used = true;
-	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
-		struct seat *seat = &seats[wanted[class]];
-		struct port_set kept = kept_ports(narrowing, u, class);
+	for (unsigned class_id = 1; old && class_id < narrowing->classes->count; class_id++)
+		seats[MIN(old->entries[class_id], table->top + 1)].is_used = true;
+	for (unsigned class_id = 1; class_id < narrowing->classes->count; class_id++) {
+		struct seat *seat = &seats[wanted[class_id]];
+		struct port_set kept = kept_ports(narrowing, u, class_id);
 
 		if (port_set_is_empty(&kept) ||
-		    (seat->is_used && table->entries[class] != wanted[class]))
+		    (old && seat->is_used && old->entries[class_id] != wanted[class_id]))
 			continue;
 		if (seat->is_claimed)
 			port_set_intersect(&kept, &seat->ports);
@@ -221,20 +225,20 @@ static void edit_entries(const struct narrowing *narrowing, uint32_t u, struct g
 	const struct group_table *goal = routes_group_table(narrowing->goal, node);
 	struct port_set live = live_ports(narrowing->graph, u);
 
-	for (unsigned class = 1; class < narrowing->classes->count; class ++) {
-		struct port_set ports = group_table_ports(table, wanted[class]);
-		struct port_set kept = kept_ports(narrowing, u, class);
+	for (unsigned class_id = 1; class_id < narrowing->classes->count; class_id++) {
+		struct port_set ports = group_table_ports(table, wanted[class_id]);
+		struct port_set kept = kept_ports(narrowing, u, class_id);
 		struct port_set before =
-			group_table_ports(old, old ? old->entries[class] : NO_GROUP);
-		struct port_set after = group_table_ports(goal, wanted[class]);
+			group_table_ports(old, old ? old->entries[class_id] : NO_GROUP);
+		struct port_set after = group_table_ports(goal, wanted[class_id]);
 
 		if (!port_set_is_empty(&ports) && port_set_covers(&kept, &ports))
-			table->entries[class] = wanted[class];
+			table->entries[class_id] = wanted[class_id];
 		else
 			ports = (struct port_set){ 0 };
 		port_set_intersect(&before, &live);
 		result->removes |=
-			!port_set_covers(&ports, &before) && is_in_use(narrowing, u, class);
+			!port_set_covers(&ports, &before) && is_in_use(narrowing, u, class_id);
 		result->is_short |= !port_set_equals(&ports, &after);
 	}
 }
@@ -249,8 +253,8 @@ static struct group_table *unless_as(struct group_table *before, struct group_ta
 		if (!port_set_equals(&old, &new))
 			return table;
 	}
-	for (unsigned class = 1; class < table->entry_count; class ++)
-		if (table->entries[class] != (before ? before->entries[class] : NO_GROUP))
+	for (unsigned class_id = 1; class_id < table->entry_count; class_id++)
+		if (table->entries[class_id] != (before ? before->entries[class_id] : NO_GROUP))
 			return table;
 	shared_release(table);
 	return shared_hold(before);
@@ -259,8 +263,7 @@ static struct group_table *unless_as(struct group_table *before, struct group_ta
 struct narrowed narrowing_result(const struct narrowing *narrowing)
 {
 	const struct classes *classes = narrowing->classes;
-	struct narrowed result = { classes_new_groups(classes, narrowing->goal->node_count),
-				   .narrow = classes_new_groups(classes,
+	struct narrowed result = { .groups = classes_new_groups(classes,
 								narrowing->goal->node_count) };
 	g_autofree struct seat *seats = g_new(struct seat, GROUPS_MAX + 2);
 	g_autofree uint16_t *wanted = g_new0(uint16_t, classes->count);
@@ -272,18 +275,13 @@ struct narrowed narrowing_result(const struct narrowing *narrowing)
 
 		if (!old && !goal)
 			continue;
-		struct group_table *edited = table_like(narrowing, old, goal);
+		struct group_table *table = table_like(narrowing, old, goal);
 
-		for (unsigned class = 1; class < classes->count; class ++) {
-			wanted[class] = group_of_class(narrowing, narrowing->goal, u, class);
-			edited->entries[class] = old ? old->entries[class] : NO_GROUP;
-		}
-		edit_groups(narrowing, u, edited, wanted, seats);
-		struct group_table *narrow = table_like(narrowing, edited, NULL);
-
-		edit_entries(narrowing, u, narrow, wanted, &result);
-		result.edited->table[node] = edited = unless_as(old, edited);
-		result.narrow->table[node] = unless_as(edited, narrow);
+		for (unsigned class_id = 1; class_id < classes->count; class_id++)
+			wanted[class_id] = group_of_class(narrowing, narrowing->goal, u, class_id);
+		edit_groups(narrowing, u, table, wanted, seats);
+		edit_entries(narrowing, u, table, wanted, &result);
+		result.groups->table[node] = unless_as(old, table);
 	}
 	return result;
 }

@@ -23,19 +23,19 @@ struct narrowing *narrowing_new(const struct graph *graph, const struct classes 
 				const struct routes *have, const struct routes *goal);
 void narrowing_free(struct narrowing *narrowing);
 
-void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class);
+void narrowing_drop(struct narrowing *narrowing, uint32_t u, unsigned class_id);
 /* No neighbour's group leads to the switch any more. */
-void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class);
+void narrowing_avoid(struct narrowing *narrowing, uint32_t u, unsigned class_id);
 void narrowing_drop_all(struct narrowing *narrowing);
 /* Entries that are blank in `have` take the goal's groups at once. */
 void narrowing_fill(struct narrowing *narrowing);
 
-/* Each of these shares the tables that are as in the one before. Release both. */
 struct narrowed {
-	struct port_groups *edited; /* the groups are narrow, but the entries are the old ones */
-	struct port_groups *narrow; /* each entry names the goal's group, or none */
+	/* Each entry names the goal's group, or none. It shares the old tables that stay. */
+	struct port_groups *groups;
 	bool removes; /* a choice that packets may be taking */
 	bool is_short; /* of some of the goal's choices */
 };
 
+/* The caller releases the groups. */
 struct narrowed narrowing_result(const struct narrowing *narrowing);

@@ -17,11 +17,11 @@ struct reader {
 };
 
 /* False if no switch has a group for the class. */
-static bool find_stations(struct reader *reader, unsigned class)
+static bool find_stations(struct reader *reader, unsigned class_id)
 {
 	const struct standing *standing = reader->standing;
 	const struct graph *graph = standing->graph;
-	lid_t lid = class_first_lid(standing->classes, class);
+	lid_t lid = class_first_lid(standing->classes, class_id);
 	bool any = false;
 
 	for (uint32_t u = 0; lid && u < graph->count; u++) {
@@ -29,11 +29,12 @@ static bool find_stations(struct reader *reader, unsigned class)
 		unsigned group = routes_group_of(standing->routes, node, lid);
 		struct port_set exits = routes_group(standing->routes, node, group);
 		struct port_set ports =
-			class_static_ports(standing->classes, class, reader->rows[u]);
+			class_static_ports(standing->classes, class_id, reader->rows[u]);
 
 		port_set_join(&exits, &ports);
 		if (reader->other_rows) {
-			ports = class_static_ports(standing->classes, class, reader->other_rows[u]);
+			ports = class_static_ports(standing->classes, class_id,
+						   reader->other_rows[u]);
 			port_set_join(&exits, &ports);
 		}
 		reader->stations[u] = (struct station){ exits, .has_group = group };
@@ -60,12 +61,12 @@ static void find_fed(struct reader *reader)
 }
 
 /* False if it only looks turns up, and one is missing. */
-static bool read_class(struct reader *reader, unsigned class)
+static bool read_class(struct reader *reader, unsigned class_id)
 {
 	const struct graph *graph = reader->standing->graph;
 	const struct lanes *lanes = reader->standing->routes->lanes;
 
-	if (!find_stations(reader, class))
+	if (!find_stations(reader, class_id))
 		return true;
 	if (lanes)
 		find_fed(reader);
@@ -103,8 +104,8 @@ static void hold(struct obstacle *obstacle, struct ranks *ranks)
 		standing->turns = g_new0(struct port_set, graph->fabric->port_count + 1);
 		struct reader reader = { standing, rows, NULL, stations, standing->turns, true };
 
-		for (unsigned class = 1; class < standing->classes->count; class ++)
-			read_class(&reader, class);
+		for (unsigned class_id = 1; class_id < standing->classes->count; class_id++)
+			read_class(&reader, class_id);
 	}
 	for (port_id c = 0; c < graph->fabric->port_count; c++)
 		for_each_port_in(&standing->turns[c], port)
@@ -151,11 +152,11 @@ bool standing_fits(const struct standing *standing, const struct ranks *ranks,
 	g_autofree struct port_set *fitting = list_fitting(ranks);
 	struct reader reader = { standing, rows, NULL, stations, fitting, false };
 
-	for (unsigned class = 1; class < standing->classes->count; class ++) {
+	for (unsigned class_id = 1; class_id < standing->classes->count; class_id++) {
 		reader.other_rows = goal_rows;
-		may_move[class] = may_move[class] && read_class(&reader, class);
+		may_move[class_id] = may_move[class_id] && read_class(&reader, class_id);
 		reader.other_rows = NULL;
-		if (!may_move[class] && !read_class(&reader, class))
+		if (!may_move[class_id] && !read_class(&reader, class_id))
 			return false;
 	}
 	return true;

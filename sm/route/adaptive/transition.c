@@ -1,10 +1,11 @@
 /*
  * The waves between two sets of routes, of which either may have port groups:
  *
- *  1. Groups are narrowed where they stand. After a cut, this alone mends adaptive traffic.
- *  2. Entries leave the groups that could not be narrowed for them. A static port moves at once if
- *     the new one is in the old group, since that adds no turn. The switches at a cut come last:
- *     they have the most to write, and avoid the dead port by themselves.
+ *  1. Groups are narrowed where they stand, and entries leave those that cannot be narrowed for
+ *     them. After a cut, this alone mends adaptive traffic.
+ *  2. A static port moves at once if the new one is in the old group, since that adds no turn. The
+ *     switches at a cut take both steps last: they have the most to write, and avoid the dead port
+ *     by themselves.
  *  3. If hosts are still cut off, the moves that fit beside all of the old groups.
  *  4. A flush, and the scheduler's waves for the other static ports. No group is left near those,
  * so the turns of the groups do not change meanwhile, and are merely an obstacle.
@@ -132,9 +133,9 @@ static void note_pending(struct transition *transition, uint32_t at G_GNUC_UNUSE
 {
 	const struct graph *graph = transition->graph;
 	const struct target *target = graph_target(graph, lid);
-	unsigned class = transition->classes->of[lid];
+	unsigned class_id = transition->classes->of[lid];
 
-	transition->may_move[class] = true;
+	transition->may_move[class_id] = true;
 	if (transition->is_seen[lid] || !target || !target->port)
 		return;
 	transition->is_seen[lid] = true;
@@ -143,8 +144,8 @@ static void note_pending(struct transition *transition, uint32_t at G_GNUC_UNUSE
 		    entry_delivers(graph, transition->moved_rows, u, lid))
 			continue;
 		transition->cuts_hosts |= graph->vertex[u].hosts && target->is_host;
-		if (class)
-			narrowing_avoid(transition->narrowing, u, class);
+		if (class_id)
+			narrowing_avoid(transition->narrowing, u, class_id);
 	}
 }
 
@@ -216,18 +217,18 @@ static void clear_around(struct transition *transition, uint32_t u, lid_t lid,
 			 uint8_t entry G_GNUC_UNUSED)
 {
 	const struct graph *graph = transition->graph;
-	unsigned class = transition->classes->of[lid];
+	unsigned class_id = transition->classes->of[lid];
 	bool has_lanes = transition->start->lanes;
 
-	if (!class)
+	if (!class_id)
 		return;
 	routes_set(transition->constant, graph->vertex[u].node, lid, NO_ROUTE);
-	narrowing_avoid(transition->narrowing, u, class);
+	narrowing_avoid(transition->narrowing, u, class_id);
 	clear_ahead(transition, u, lid, 1 + has_lanes);
 	for (port_id c = graph->vertex[u].first; has_lanes && c < graph->vertex[u].end; c++)
 		if (graph->to[c] < graph->count &&
 		    transition->moved_rows[graph->to[c]][lid] == graph->far_number[c])
-			narrowing_avoid(transition->narrowing, graph->to[c], class);
+			narrowing_avoid(transition->narrowing, graph->to[c], class_id);
 }
 
 static void drop_if_blank(struct transition *transition, uint32_t u, lid_t lid, uint8_t entry)
@@ -247,7 +248,7 @@ static struct waves *schedule_rest(struct transition *transition)
 
 	struct narrowed kept = narrowing_result(transition->narrowing);
 
-	transition->constant->groups = kept.narrow;
+	transition->constant->groups = kept.groups;
 	struct standing standing =
 		standing_new(transition->graph, transition->classes, transition->constant);
 	struct waves *waves =
@@ -268,7 +269,6 @@ static struct waves *schedule_rest(struct transition *transition)
 	shared_release(unhindered);
 	standing_destroy(&standing);
 	shared_release(transition->constant);
-	shared_release(kept.edited);
 	return waves;
 }
 
@@ -293,9 +293,17 @@ static void add_wave(struct transition *transition, struct routes *routes)
 	transition->flush = false;
 }
 
+enum extent { GROUPS_FIRST, ALL_BUT_WOUNDED, EVERYTHING };
+
+/* Static ports that share blocks with changed group numbers are best written with those. */
+static bool keeps_entries(const struct group_table *old, const struct group_table *new)
+{
+	return old && !memcmp(old->entries, new->entries, old->entry_count * sizeof(*old->entries));
+}
+
 /* Adds a wave with these static tables and groups, unless it changes nothing. */
 static void add_state(struct transition *transition, const struct routes *tables,
-		      const struct port_groups *groups, bool spares_wounded)
+		      const struct port_groups *groups, enum extent extent)
 {
 	const struct narrowing *narrowing = transition->narrowing;
 	const struct routes *start = transition->start;
@@ -306,9 +314,11 @@ static void add_state(struct transition *transition, const struct routes *tables
 	routes->groups = classes_new_groups(transition->classes, routes->node_count);
 	for (uint32_t u = 0; u < transition->graph->count; u++) {
 		node_id node = transition->graph->vertex[u].node;
-		bool waits = spares_wounded && narrowing->is_wounded[u];
+		bool waits = extent != EVERYTHING && narrowing->is_wounded[u];
+		bool stays = extent == GROUPS_FIRST &&
+			     keeps_entries(narrowing->old->table[node], groups->table[node]);
 
-		take_tables(routes, waits ? start : tables, node);
+		take_tables(routes, waits || stays ? start : tables, node);
 		routes->groups->table[node] =
 			shared_hold((waits ? narrowing->old : groups)->table[node]);
 	}
@@ -327,13 +337,13 @@ static void add_waves(struct transition *transition, const struct waves *rest, b
 			 (!rest && transition->blanks);
 
 	if (kept.removes)
-		add_state(transition, transition->start, kept.edited, true);
-	add_state(transition, transition->early->pdata[0], kept.narrow, true);
+		add_state(transition, transition->early->pdata[0], kept.groups, GROUPS_FIRST);
+	add_state(transition, transition->early->pdata[0], kept.groups, ALL_BUT_WOUNDED);
 	for (unsigned i = 0; i < transition->early->len; i++)
-		add_state(transition, transition->early->pdata[i], kept.narrow, false);
+		add_state(transition, transition->early->pdata[i], kept.groups, EVERYTHING);
 	for (unsigned i = 0; rest && i < rest->count; i++) {
 		transition->flush |= (!i && unsettled) || rest->wave[i].flush_first;
-		add_state(transition, rest->wave[i].routes, kept.narrow, false);
+		add_state(transition, rest->wave[i].routes, kept.groups, EVERYTHING);
 	}
 	if (rest)
 		transition->flush |= kept.is_short;
@@ -341,8 +351,7 @@ static void add_waves(struct transition *transition, const struct waves *rest, b
 		transition->flush =
 			unsettled && (kept.is_short || !same_tree || transition->plan->is_step);
 	add_wave(transition, shared_hold(transition->plan->routes));
-	shared_release(kept.edited);
-	shared_release(kept.narrow);
+	shared_release(kept.groups);
 }
 
 static struct waves *find_waves(struct transition *transition, bool same_tree)

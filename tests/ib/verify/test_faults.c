@@ -1,6 +1,7 @@
 /* Each kind of fault, planted in tables that are made here, and not by a router. */
 #include <glib.h>
 
+#include "ib/port_groups.h"
 #include "ib/verify/verify.h"
 #include "tests/support/sample.h"
 #include "tests/support/suite.h"
@@ -285,7 +286,119 @@ START_TEST(lanes_may_go_by_sender_and_change_on_the_way)
 }
 END_TEST
 
-SUITE("verify faults", each_bad_entry_is_a_lost_path, missing_cables_and_tables_lose_paths,
+/* Gives an entry a group of its static port and one more. */
+static void offer(struct ring *ring, unsigned at, lid_t lid, uint8_t port)
+{
+	struct port_set ports = routes_exits(ring->routes, sw(at), lid);
+
+	port_set_add(&ports, port);
+	routes_set_group(ring->routes, sw(at), lid, &ports);
+	routes_set_group_of(ring->routes, sw(at), lid, lid);
+}
+
+/* Both ways of judging find it, and neither does once the one choice is gone. */
+static void assert_choice_fault(struct ring *ring, unsigned at, lid_t lid, uint8_t port,
+				const char *words)
+{
+	ck_assert(is_sound(ring, VERIFY_ALL));
+	offer(ring, at, lid, port);
+	ck_assert(!verify_traffic(ring->fabric, ring->routes, &(struct traffic){ 0 },
+				  &ring->verdict));
+	assert_fault(ring, words);
+	routes_set_group_of(ring->routes, sw(at), lid, NO_GROUP);
+	ck_assert(
+		verify_traffic(ring->fabric, ring->routes, &(struct traffic){ 0 }, &ring->verdict));
+}
+
+START_TEST(one_bad_port_in_a_group_loses_a_path)
+{
+	static const uint8_t ports[] = { 0, 1, 9, 200 };
+	struct ring ring = ring_new();
+
+	for (size_t i = 0; i < sizeof(ports); i++)
+		assert_choice_fault(&ring, 1, host_lid(3), ports[i],
+				    "sw1 has a port in its group that leads to no switch");
+	assert_choice_fault(&ring, 2, host_lid(4), towards(&ring, 2, 1), "round in circles");
+	fabric_disconnect(ring.fabric, port_id_of(ring.fabric, sw(4), towards(&ring, 4, 0)));
+	assert_choice_fault(&ring, 4, host_lid(0), 5 - towards(&ring, 4, 3), "1 lost path");
+	ring_free(&ring);
+}
+END_TEST
+
+START_TEST(one_choice_closes_a_credit_loop)
+{
+	struct ring ring = ring_new();
+
+	set(&ring, 3, host_lid(0), towards(&ring, 3, 4));
+	set(&ring, 4, host_lid(0), towards(&ring, 4, 0));
+	assert_choice_fault(&ring, 4, host_lid(1), towards(&ring, 4, 0), "packets for LID 4\n");
+	ring_free(&ring);
+}
+END_TEST
+
+START_TEST(one_choice_closes_a_loop_with_multicast)
+{
+	struct ring ring = ring_new();
+	static const unsigned parents[RING] = { 1, 2, 2, 2, 0 };
+
+	set(&ring, 4, host_lid(0), towards(&ring, 4, 0));
+	offer(&ring, 3, host_lid(0), towards(&ring, 3, 4));
+	ck_assert(is_sound(&ring, VERIFY_ALL));
+	for (unsigned i = 0; i < RING; i++)
+		ring.routes->tree_uplink[sw(i)] =
+			parents[i] == i ? 0 : towards(&ring, i, parents[i]);
+	assert_fault(&ring, "multicast\n");
+	routes_drop_groups(ring.routes, sw(3));
+	ck_assert(is_sound(&ring, VERIFY_ALL));
+	ring_free(&ring);
+}
+END_TEST
+
+/* The choice makes no new turn. It only sends packets on lane 1 into one that was a first hop's. */
+START_TEST(one_choice_makes_a_switch_a_relay)
+{
+	struct ring ring = ring_new();
+
+	ring.routes->lanes = lanes_everywhere(ring.fabric);
+	for (unsigned to = 0; to < RING; to++) {
+		for (unsigned away = 1; away < RING; away++) {
+			unsigned at = to + RING - away;
+
+			set(&ring, at, host_lid(to),
+			    towards(&ring, at, away <= 2 + !!to ? at + 1 : at + RING - 1));
+			set(&ring, at, host_lid(to) - 1,
+			    towards(&ring, at, away <= 2 ? at + 1 : at + RING - 1));
+		}
+	}
+	assert_choice_fault(&ring, 2, host_lid(0), towards(&ring, 2, 3), "credit loop through 5");
+	ring_free(&ring);
+}
+END_TEST
+
+static unsigned drop_towards(const void *port, node_id node, unsigned in G_GNUC_UNUSED,
+			     unsigned out, unsigned sl G_GNUC_UNUSED)
+{
+	return node == sw(4) && out == *(const uint8_t *)port ? LANES_MAX : 0;
+}
+
+START_TEST(one_choice_has_no_lane)
+{
+	struct ring ring = ring_new();
+	uint8_t port = towards(&ring, 4, 0);
+	struct traffic traffic = { .lane = drop_towards, .context = &port };
+
+	ck_assert(verify_traffic(ring.fabric, ring.routes, &traffic, &ring.verdict));
+	offer(&ring, 4, host_lid(0), port);
+	ck_assert(is_sound(&ring, VERIFY_ALL));
+	ck_assert(!verify_traffic(ring.fabric, ring.routes, &traffic, &ring.verdict));
+	ck_assert(ring.verdict.lost[0].cause == LOSS_NO_LANE && ring.verdict.lost[0].at == sw(4));
+	ring_free(&ring);
+}
+END_TEST
+
+SUITE("verify faults", one_bad_port_in_a_group_loses_a_path, one_choice_closes_a_credit_loop,
+      one_choice_closes_a_loop_with_multicast, one_choice_makes_a_switch_a_relay,
+      one_choice_has_no_lane, each_bad_entry_is_a_lost_path, missing_cables_and_tables_lose_paths,
       a_forwarding_loop_is_both_faults, a_credit_loop_is_named_cable_by_cable,
       a_turn_after_a_split_cable_counts_once_its_switch_relays, paths_to_switches_count,
       the_multicast_tree_counts, a_lid_has_one_holder, only_a_connected_part_must_be_reached,

@@ -3,6 +3,17 @@
 
 #include "tests/support/plans.h"
 #include "tests/support/suite.h"
+#include "tests/support/writes.h"
+
+static void assert_same_groups(struct plan *const plans[2])
+{
+	struct plan *one = plan_adapted(plans[0], 40, NULL),
+		    *other = plan_adapted(plans[1], 40, NULL);
+
+	ck_assert(one->routes->groups && !writes_between(one->routes, other->routes, true));
+	shared_release(one);
+	shared_release(other);
+}
 
 START_TEST(the_number_of_threads_makes_no_difference)
 {
@@ -33,6 +44,8 @@ START_TEST(the_number_of_threads_makes_no_difference)
 				ck_assert_mem_eq(plans[0]->routes->lft[node]->port,
 						 plans[1]->routes->lft[node]->port,
 						 plans[0]->routes->top + 1);
+		if (!i)
+			assert_same_groups(plans);
 		shared_release(plans[0]);
 		shared_release(plans[1]);
 		shared_release(fabric);

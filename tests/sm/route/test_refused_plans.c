@@ -91,7 +91,25 @@ START_TEST(a_refused_rebalance_gains_nothing)
 }
 END_TEST
 
-SUITE("refused plans", each_refusal_makes_way_for_the_next_router,
+START_TEST(refused_groups_make_no_plan)
+{
+	struct plan *plain = plan_topology("fattree2:4", 0, 1), *plan = NULL;
+	struct group_room room[64];
+	bool reorders[256];
+	struct error err;
+
+	memset(room, 1, sizeof(room));
+	memset(reorders, true, sizeof(reorders));
+	verifier_refuse(1);
+	ck_assert_int_eq(
+		plan_adapt(plain, &(struct group_limits){ room, reorders }, NULL, &plan, &err),
+		-EINVAL);
+	ck_assert(!plan && verifier_refusals() == 1);
+	shared_release(plain);
+}
+END_TEST
+
+SUITE("refused plans", refused_groups_make_no_plan, each_refusal_makes_way_for_the_next_router,
       with_every_router_refused_there_is_no_plan,
       a_refused_repair_fails_and_the_old_plan_serves_the_next, refused_tables_are_not_adopted,
       a_refused_rebalance_gains_nothing)

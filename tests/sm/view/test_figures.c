@@ -1,8 +1,7 @@
 #include <glib.h>
 
-#include "sm/route/plan.h"
 #include "sm/view/figures.h"
-#include "tests/support/sample.h"
+#include "tests/support/plans.h"
 #include "tests/support/suite.h"
 
 static struct shares bisection_of(const struct fabric *fabric)
@@ -32,6 +31,77 @@ START_TEST(the_bisection_follows_the_narrowest_place)
 	shared_release(star);
 	shared_release(pair);
 	shared_release(apart);
+}
+END_TEST
+
+/* Adds to each cable the part of a flow that crosses it. */
+static void spread(const struct plan *plan, port_id exit, lid_t lid, double part, double *loads)
+{
+	node_id node = plan->fabric->ports[plan->fabric->ports[exit].peer].node;
+	struct port_set exits = routes_exits(plan->routes, node, lid);
+
+	loads[exit] += part;
+	for_each_port_in(&exits, number)
+		spread(plan, port_id_of(plan->fabric, node, number), lid,
+		       part / port_set_count(&exits), loads);
+}
+
+static double plain_ring_share(const struct plan *plan, const port_id *hosts, uint32_t count)
+{
+	size_t ports = plan->fabric->port_count;
+	g_autofree double *loads = g_new0(double, (count + 1) * ports);
+	double sum = 0, *all = loads + count * ports;
+
+	for (size_t i = 0; i < count; i++) {
+		spread(plan, hosts[i], plan->fabric->ports[hosts[(i + 1) % count]].lid, 1,
+		       loads + i * ports);
+		for (port_id id = 0; id < ports; id++)
+			all[id] += loads[i * ports + id];
+	}
+	for (size_t i = 0; i < count; i++) {
+		double most = 1;
+
+		for (port_id id = 0; id < ports; id++)
+			most = MAX(most, loads[i * ports + id] ? all[id] : 0);
+		sum += 1 / most;
+	}
+	return sum / count;
+}
+
+static double plain_busiest_load(const struct plan *plan, const port_id *hosts, uint32_t count)
+{
+	g_autofree double *loads = g_new0(double, plan->fabric->port_count);
+	double most = 0;
+
+	for (uint32_t pair = 0; pair < count * count; pair++)
+		spread(plan, hosts[pair / count], plan->fabric->ports[hosts[pair % count]].lid, 1,
+		       loads);
+	for (port_id id = 0; id < plan->fabric->port_count; id++)
+		most = MAX(most, port_joins_switches(plan->fabric, id) ? loads[id] : 0);
+	return most;
+}
+
+START_TEST(the_model_is_that_of_following_each_flow)
+{
+	static const char *const topologies[] = { "fattree3:6,drop-links=0.08", "torus:4x4:5",
+						  "fattree2:12,drop-links=0.1" };
+
+	for (unsigned i = 0; i < 2 * G_N_ELEMENTS(topologies); i++) {
+		struct plan *plain = plan_topology(topologies[i / 2], 0, 2);
+		struct plan *plan = i % 2 ? plan_with_every_choice(plain, NULL, NULL) :
+					    plan_adapted(plain, 2 * (i != 2), NULL);
+		uint32_t count = plan_outline(plan)->host_count;
+		g_autofree port_id *hosts = g_new(port_id, count);
+
+		for (uint32_t at = 0; at < count; at++)
+			hosts[at] = plan_outline(plan)->host_order[at * 23 % count];
+		ck_assert_double_eq_tol(shares_find(plan->fabric, plan->routes, hosts, count).ring,
+					plain_ring_share(plan, hosts, count), 1e-4);
+		ck_assert_double_eq_tol(shares_busiest_load(plan->fabric, plan->routes),
+					plain_busiest_load(plan, hosts, count), 0.01);
+		shared_release(plan);
+		shared_release(plain);
+	}
 }
 END_TEST
 
@@ -128,6 +198,6 @@ START_TEST(weak_points_are_those_whose_loss_cuts_hosts_off)
 }
 END_TEST
 
-SUITE("figures", the_bisection_follows_the_narrowest_place,
-      path_lengths_and_loads_are_those_of_the_paths,
+SUITE("figures", the_model_is_that_of_following_each_flow,
+      the_bisection_follows_the_narrowest_place, path_lengths_and_loads_are_those_of_the_paths,
       weak_points_are_those_whose_loss_cuts_hosts_off)
