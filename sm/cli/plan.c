@@ -156,22 +156,19 @@ static int prepare(struct fabric *fabric, const struct policy *policy, struct er
 	return 0;
 }
 
-/* Every switch can adapt, and every host reorders. */
 static int adapt(const struct request *request, const struct plan *plan, struct plan **adapted,
 		 struct error *err)
 {
 	const struct fabric *fabric = plan->fabric;
 	bool is_omnipath = fabric->dialect == DIALECT_OMNIPATH;
-	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count + 1);
-	g_autofree bool *reorders =
-		memset(g_malloc(fabric->port_count + 1), true, fabric->port_count);
+	struct group_room room = { request->groups ?:
+					   (is_omnipath ? OMNIPATH_GROUPS : INFINIBAND_GROUPS),
+				   is_omnipath ? OMNIPATH_TOP_LID : LID_UNICAST_MAX };
+	struct group_limits limits = group_limits_even(fabric, room);
+	int result = plan_adapt(plan, &limits, NULL, adapted, err);
 
-	for (node_id node = 0; node < fabric->node_count; node++)
-		room[node] = (struct group_room){
-			request->groups ?: (is_omnipath ? OMNIPATH_GROUPS : INFINIBAND_GROUPS),
-			is_omnipath ? OMNIPATH_TOP_LID : LID_UNICAST_MAX
-		};
-	return plan_adapt(plan, &(struct group_limits){ room, reorders }, NULL, adapted, err);
+	group_limits_destroy(&limits);
+	return result;
 }
 
 static int conclude(const struct request *request, const struct plan *plan,

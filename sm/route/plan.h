@@ -141,6 +141,10 @@ struct group_limits {
 	const bool *reorders; /* by end port: it takes packets out of order */
 };
 
+/* Every switch has that room, and every host reorders. */
+struct group_limits group_limits_even(const struct fabric *fabric, struct group_room room);
+void group_limits_destroy(struct group_limits *limits);
+
 /*
  * The same plan with port groups, of which every combination has passed the verifier. Each group
  * holds the static ports of its entries, and switches' own LIDs get none. `have` is what the

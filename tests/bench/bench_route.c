@@ -1,6 +1,6 @@
 /*
  * Time and memory to plan and to repair complete fat trees, verification included. An argument
- * names another topology.
+ * names another topology. With port groups, also the SMPs that a cut costs on InfiniBand.
  */
 #include <glib.h>
 #include <stdio.h>
@@ -11,9 +11,9 @@
 
 #include "ib/lids.h"
 #include "ib/topology/topology.h"
-#include "sm/route/plan.h"
+#include "tests/support/writes.h"
 
-enum { CHANGES = 11 };
+enum { CHANGES = 11, GROUPS = 1023 };
 
 static void insist(int status, const struct error *err)
 {
@@ -77,6 +77,68 @@ static void pull_cables(struct plan **plan, const struct fabric *whole,
 	qsort(back, CHANGES, sizeof(*back), by_time);
 }
 
+static struct plan *adapt(const struct plan *plan, const struct routes *have)
+{
+	const struct fabric *fabric = plan->fabric;
+	struct group_limits limits =
+		group_limits_even(fabric, (struct group_room){ GROUPS, LID_UNICAST_MAX });
+	struct plan *adapted;
+	struct error err;
+
+	insist(plan_adapt(plan, &limits, have, &adapted, &err), &err);
+	group_limits_destroy(&limits);
+	return adapted;
+}
+
+static void print_cut(const struct plan *plain, const struct plan *whole, port_id port,
+		      const char *kind)
+{
+	struct fabric *fabric = fabric_copy(plain->fabric);
+	struct plan *mended;
+	struct error err;
+
+	fabric_disconnect(fabric, port);
+	gint64 start = g_get_monotonic_time();
+
+	insist(plan_repair(whole, fabric, &mended, &err), &err);
+	struct plan *plan = adapt(mended, whole->routes);
+	struct waves *waves = plan_waves(plan, whole->routes);
+	double time = milliseconds_since(start);
+	struct waves *fixed = plan_waves(mended, plain->routes);
+
+	printf("  with groups, a cut %s: replanned in %.0f ms; %u SMPs mend adaptive traffic and "
+	       "%u all "
+	       "tables, against %u on static routes\n",
+	       kind, time, writes_of_waves(whole->routes, waves, 1, true),
+	       writes_of_waves(whole->routes, waves, waves->count, true),
+	       writes_of_waves(plain->routes, fixed, fixed->count, false));
+	shared_release(fixed);
+	shared_release(waves);
+	shared_release(plan);
+	shared_release(mended);
+	shared_release(fabric);
+}
+
+/* The last cables of the last host's switch, and of the switch that this leads to. */
+static void measure_groups(const struct plan *plain)
+{
+	static const char *const kinds[] = { "at a leaf", "above it" };
+	const struct fabric *fabric = plain->fabric;
+	const struct plan_outline *outline = plan_outline(plain);
+	struct plan *whole = adapt(plain, NULL);
+	port_id port = outline->host_order[outline->host_count - 1];
+
+	for (unsigned i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		const struct node *node = node_of(fabric, fabric->ports[port].peer);
+
+		port = node->first_port + node->port_count;
+		if (!port_joins_switches(fabric, port))
+			break;
+		print_cut(plain, whole, port, kinds[i]);
+	}
+	shared_release(whole);
+}
+
 static void measure(const char *topology)
 {
 	double out[CHANGES], back[CHANGES];
@@ -108,6 +170,9 @@ static void measure(const char *topology)
 	       out[CHANGES / 2], CHANGES, out[CHANGES - 1]);
 	pull_cables(&plan, fabric, is_host_port, out, back);
 	printf("  a booting host: median %.1f ms\n", back[CHANGES / 2]);
+	shared_release(plan);
+	insist(plan_make(fabric, &(struct plan_options){ 0 }, &plan, &err), &err);
+	measure_groups(plan);
 }
 
 int main(int argc, char **argv)

@@ -70,18 +70,15 @@ struct plan *plan_without(const struct plan *old, port_id port)
 static struct plan *adapt_evenly(const struct plan *plan, unsigned groups, bool balance,
 				 const struct group_limits *given, const struct routes *have)
 {
-	const struct fabric *fabric = plan->fabric;
-	g_autofree struct group_room *room = g_new(struct group_room, fabric->node_count + 1);
-	g_autofree bool *reorders = memset(g_malloc(fabric->port_count + 1), 1, fabric->port_count);
-	struct group_limits limits = { room, reorders };
+	struct group_limits limits =
+		group_limits_even(plan->fabric, (struct group_room){ groups, LID_UNICAST_MAX });
 	struct plan *adapted;
 	struct error err;
 
-	for (node_id node = 0; node < fabric->node_count; node++)
-		room[node] = (struct group_room){ groups, LID_UNICAST_MAX };
 	require(balance ? !plan_adapt(plan, &limits, have, &adapted, &err) :
 			  !adaptive_plan_make(plan, given ?: &limits, false, have, &adapted, &err),
 		"%s", err.text);
+	group_limits_destroy(&limits);
 	return adapted;
 }
 

@@ -136,3 +136,19 @@ int plan_adapt(const struct plan *plan, const struct group_limits *limits,
 {
 	return adaptive_plan_make(plan, limits, true, have, adapted, err);
 }
+
+struct group_limits group_limits_even(const struct fabric *fabric, struct group_room room)
+{
+	struct group_room *rooms = g_new(struct group_room, fabric->node_count + 1);
+
+	for (node_id node = 0; node < fabric->node_count; node++)
+		rooms[node] = room;
+	return (struct group_limits){ rooms, memset(g_malloc(fabric->port_count + 1), true,
+						    fabric->port_count) };
+}
+
+void group_limits_destroy(struct group_limits *limits)
+{
+	g_free((void *)limits->room);
+	g_free((void *)limits->reorders);
+}

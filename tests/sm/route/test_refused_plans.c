@@ -94,17 +94,14 @@ END_TEST
 START_TEST(refused_groups_make_no_plan)
 {
 	struct plan *plain = plan_topology("fattree2:4", 0, 1), *plan = NULL;
-	struct group_room room[64];
-	bool reorders[256];
+	struct group_limits limits =
+		group_limits_even(plain->fabric, (struct group_room){ 8, 100 });
 	struct error err;
 
-	memset(room, 1, sizeof(room));
-	memset(reorders, true, sizeof(reorders));
 	verifier_refuse(1);
-	ck_assert_int_eq(
-		plan_adapt(plain, &(struct group_limits){ room, reorders }, NULL, &plan, &err),
-		-EINVAL);
+	ck_assert_int_eq(plan_adapt(plain, &limits, NULL, &plan, &err), -EINVAL);
 	ck_assert(!plan && verifier_refusals() == 1);
+	group_limits_destroy(&limits);
 	shared_release(plain);
 }
 END_TEST
