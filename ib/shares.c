@@ -7,13 +7,14 @@
 #include <glib.h>
 #include <math.h>
 
+#include "ib/base/vectors.h"
 #include "ib/port_groups.h"
 
 enum { FLOWS_WANTED = 1 << 14, PATTERNS_MAX = 64 };
 
-enum { BAND = 64, CHUNK = 4, CHUNKS = BAND / CHUNK };
+enum { BAND = 64, CHUNK = 8, CHUNKS = BAND / CHUNK };
 
-typedef float chunk __attribute__((vector_size(CHUNK * sizeof(float))));
+typedef float chunk __attribute__((vector_size(CHUNK * sizeof(float)), aligned(sizeof(float))));
 
 /* A figure for each bundle of the band. */
 union row {
@@ -276,7 +277,7 @@ static inline bool goes_alike(const struct station *at, const struct flow *a, co
 }
 
 /* Passes on all that is waiting until it has arrived, and adds it to the cables' loads. */
-static void follow(struct model *model, const struct band *band)
+WIDE_VECTORS static void follow(struct model *model, const struct band *band)
 {
 	while (model->head != model->tail) {
 		uint32_t u = model->queue[model->head];
@@ -302,7 +303,7 @@ static void follow(struct model *model, const struct band *band)
 }
 
 /* The switches ahead know their limits. A port that leads to no switch is the host's own. */
-static void limit_leg(struct model *model, const struct leg *leg)
+WIDE_VECTORS static void limit_leg(struct model *model, const struct leg *leg)
 {
 	const struct cable *cables = model->cables + model->stations[leg->at].first_cable;
 	float limits[BAND], own = port_set_is_empty(&leg->ports) ? 0 : INFINITY;

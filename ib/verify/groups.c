@@ -6,7 +6,7 @@
 
 #include "ib/base/parallel.h"
 
-enum { BATCH = 64, TURNS_PER_THREAD = 1 << 22 };
+enum { BATCH = 64, MEMOS = 24, TURNS_PER_THREAD = 1 << 22 };
 
 /* What one switch does with a bundle. */
 struct usage {
@@ -57,30 +57,57 @@ static struct port_set static_ports(const struct job *job, const uint8_t *table,
 	return ports;
 }
 
-/* Switch by switch, so that each table is read in one go, and not at all if it is as the last. */
+/* The static ports of a batch in the last tables that differed, of which a tree has few kinds. */
+struct memos {
+	lid_t low, high;
+	unsigned made, last[2]; /* found for the last two switches, which may be of two levels */
+	struct memo {
+		const uint8_t *table;
+		struct port_set ports[BATCH];
+	} at[MEMOS];
+};
+
+static const struct port_set *recall(const struct job *job, struct memos *memos, uint32_t s,
+				     unsigned first, unsigned count)
+{
+	const uint8_t *table = job->map->switches[s].table;
+	unsigned *last = &memos->last[s % 2], kept = MIN(memos->made, MEMOS);
+
+	for (unsigned tries = 0; tries < kept; tries++, *last = (*last + 1) % kept)
+		if (!memcmp(table + memos->low, memos->at[*last].table + memos->low,
+			    memos->high - memos->low + 1))
+			return memos->at[*last].ports;
+	struct memo *memo = &memos->at[ *last = memos->made++ % MEMOS];
+
+	memo->table = table;
+	for (unsigned i = 0; i < count; i++)
+		memo->ports[i] = static_ports(job, table, first + i);
+	return memo->ports;
+}
+
+/* Switch by switch, so that each table is read in one go. */
 static void find_changes(const struct job *job, struct reader *reader, unsigned first,
 			 unsigned count)
 {
 	const struct switch_map *map = job->map;
 	const struct routes routes = *map->routes;
-	struct port_set fixed[BATCH];
-	lid_t low = map->top, high = 0, leaders[BATCH];
+	struct memos memos;
+	lid_t leaders[BATCH];
 
+	memos.low = map->top;
+	memos.high = memos.made = memos.last[0] = memos.last[1] = 0;
 	for (uint32_t i = job->starts[first]; i < job->starts[first + count]; i++) {
-		low = MIN(low, job->lids[i]);
-		high = MAX(high, job->lids[i]);
+		memos.low = MIN(memos.low, job->lids[i]);
+		memos.high = MAX(memos.high, job->lids[i]);
 	}
 	for (unsigned i = 0; i < count; i++)
 		leaders[i] = job->lids[job->starts[first + i]];
 	for (uint32_t s = 0; s < map->switch_count; s++) {
 		const struct mapped_switch *at = &map->switches[s];
 		const struct group_table *groups = routes_group_table(&routes, at->node);
-		bool is_new =
-			!s || memcmp(at->table + low, at[-1].table + low, high - low + 1) != 0;
+		const struct port_set *fixed = recall(job, &memos, s, first, count);
 		struct usage last = reader->usage[s];
 
-		for (unsigned i = 0; is_new && i < count; i++)
-			fixed[i] = static_ports(job, at->table, first + i);
 		for (unsigned i = 0; i < count; i++) {
 			struct port_set ports = group_table_ports(
 				groups, group_table_entry(groups, &routes, leaders[i]));

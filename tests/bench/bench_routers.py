@@ -30,9 +30,9 @@ SPEED = [("ftree", "fattree3:36", "fattree3:8", 100),
 BALANCE = ["fattree3:12,drop-links=0.03,shuffle", "torus:5x5x5:2", "hyperx:8x7:4",
            "dragonfly:6:3:3", "random:120:8:4"]
 # On a complete tree no static routes beat ftree's, and the other engines would take hours.
+# ftree refuses a damaged one.
 SHARES = [("fattree3:36", "fattree3:8", ["ftree"]),
-          ("fattree3:12,drop-links=0.03", "fattree3:6,drop-links=0.03",
-           ["ftree", "updn", "dfsssp", "nue"])]
+          ("fattree3:12,drop-links=0.03", "fattree3:6,drop-links=0.03", ["minhop", "dfsssp", "nue"])]
 
 
 @contextmanager
@@ -124,11 +124,8 @@ def compare_shares(topology: str, engines: list[str]) -> None:
     theirs = {}
     for engine in engines:
         with simulated(topology) as fabric:
-            opensm = fabric.opensm("-o", "-R", f"{engine},no_fallback")
-            eventually(lambda: opensm.tally().table_writes or opensm.process.poll() is not None
-                       or "failed to route" in opensm.output(), "OpenSM's tables", 900)
-            if opensm.tally().table_writes and opensm.wait(1800) == 0:
-                theirs[engine] = Routes(fabric).permutation_share()
+            assert fabric.opensm("-o", "-R", f"{engine},no_fallback").wait(1800) == 0
+            theirs[engine] = Routes(fabric).permutation_share()
     best = max(theirs, key=lambda engine: theirs[engine])
     ours = json.loads(capture(MAISM, "plan", topology, "--adaptive", "--json").stdout)
     static, adaptive = (ours["modelled_share"][kind]["permutation"]

@@ -5,6 +5,8 @@
 #include "ib/base/parallel.h"
 #include "ib/base/vectors.h"
 
+enum { RECENT_TABLES = 32 };
+
 /* Each word has a bit for each class of the band. */
 struct band {
 	const struct choices *choices;
@@ -44,12 +46,14 @@ static void read_table(const struct band *band, const uint8_t *row, unsigned por
 		by_port[port] = unequal_bytes(seen[port], none);
 }
 
-/* In a regular fabric, a switch's entries for a band are mostly those of the switch before it. */
+/* In a regular fabric, a switch's entries for a band are mostly those of a recent one. Two
+ * levels may take turns. */
 static void read_tables(struct band *band, const uint8_t **rows)
 {
 	const struct choices *choices = band->choices;
 	const struct classes *classes = band->order->classes;
-	uint64_t by_port[NO_ROUTE + 1];
+	const uint8_t *recent[RECENT_TABLES] = { NULL };
+	uint64_t by_port[RECENT_TABLES][NO_ROUTE + 1];
 	lid_t low = classes->top, high = 0;
 
 	for (uint32_t i = classes->first[band->first];
@@ -57,11 +61,22 @@ static void read_tables(struct band *band, const uint8_t **rows)
 		low = MIN(low, classes->lids[i]);
 		high = MAX(high, classes->lids[i]);
 	}
-	for (uint32_t u = 0; u < choices->graph->count; u++) {
-		if (!u || (high && memcmp(rows[u] + low, rows[u - 1] + low, high - low + 1) != 0))
-			read_table(band, rows[u], choices->graph->radix, by_port);
+	for (uint32_t u = 0, misses = 0, slots[2] = { 0 }; high && u < choices->graph->count; u++) {
+		unsigned slot = slots[u % 2], tries = 0;
+
+		while (tries < RECENT_TABLES &&
+		       (!recent[slot] ||
+			memcmp(rows[u] + low, recent[slot] + low, high - low + 1) != 0)) {
+			slot = (slot + 1) % RECENT_TABLES;
+			tries++;
+		}
+		if (tries == RECENT_TABLES) {
+			recent[slot = misses++ % RECENT_TABLES] = rows[u];
+			read_table(band, rows[u], choices->graph->radix, by_port[slot]);
+		}
+		slots[u % 2] = slot;
 		for_each_hop(choices, u, h)
-			band->fixed[h] = by_port[choices->hops[h].number];
+			band->fixed[h] = by_port[slot][choices->hops[h].number];
 	}
 }
 
@@ -340,7 +355,7 @@ struct choices *choices_new(const struct choice_order *order, const struct ranks
 	choices->used = g_new(uint64_t, (size_t)choices->bands * choices->hop_count + 1);
 	choices->grouped = g_new0(uint64_t, (size_t)choices->bands * graph->count + 1);
 	if (order->balances)
-		choices->fixed = g_new(uint64_t, (size_t)choices->bands * choices->hop_count + 1);
+		choices->fixed = g_new0(uint64_t, (size_t)choices->bands * choices->hop_count + 1);
 	choices->steps = g_new(GArray *, choices->bands);
 	choices->tangled = g_new(uint64_t, choices->bands);
 	parallel_for(order->threads, choices->bands, work_band,
