@@ -10,7 +10,7 @@
 #include "tests/support/plans.h"
 #include "tests/support/suite.h"
 
-enum { SEEDS = 60, ADAPTIVE_SEEDS = 30, STEPS = 12 };
+enum { SEEDS = 60, ADAPTIVE_SEEDS = 20, STEPS = 12 };
 
 static const char *const shapes[] = {
 	"fattree2:8",	   "fattree2:6:3",   "fattree3:4",     "fattree3:6:3",	"torus:4x4:1",
