@@ -115,8 +115,9 @@ GArray *ack_apply(struct health_watch *health, struct draining *draining,
 
 	if (!selection)
 		return NULL;
-	g_autofree bool *done = ack.done = g_new0(bool, fabric->port_count);
+	g_autofree bool *done = g_new0(bool, fabric->port_count);
 
+	ack.done = done;
 	ack.changed = g_array_new(FALSE, FALSE, sizeof(port_id));
 	for (unsigned i = 0; i < selection->len; i++) {
 		const struct selected *one = &g_array_index(selection, struct selected, i);

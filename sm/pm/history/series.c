@@ -1,5 +1,6 @@
 /* The command "history": what some ports counted together, period by period. */
 #include <errno.h>
+#include <math.h>
 
 #include "ib/names.h"
 #include "sm/core/json.h"
@@ -59,7 +60,7 @@ static GPtrArray *gather(const struct inquiry *inquiry, const bool *wanted, unsi
 /* `ticks` are those of XmitWait that the ports have in a second. */
 static json_t *period_json(const struct period *period, double ticks)
 {
-	double seconds = (double)((period->measured + 500) / 1000) / 1000;
+	double seconds = round((double)period->measured / 1000) / 1000;
 
 	return json_pack("{so sf so so so sf so}", "start", json_count(period->start), "seconds",
 			 seconds, "xmit_bytes", json_count(period->sums[COUNTER_XMIT_DATA]),
