@@ -44,7 +44,7 @@ static const struct database_format format = {
 	.mode = 0640,
 	.dispensable = true,
 	.settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-		    "PRAGMA journal_size_limit = 4194304",
+		    "PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = OFF",
 	.schema = "PRAGMA auto_vacuum = INCREMENTAL;"
 		  "CREATE TABLE events (id INTEGER PRIMARY KEY, time INTEGER NOT NULL,"
 		  " severity INTEGER NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL)",

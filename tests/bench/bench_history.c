@@ -254,7 +254,8 @@ int main(int argc, char **argv)
 	printf("%s: %s\n", topology, size_in_words(fabric_size(annals->fabric)).text);
 	annals->size = policy->pm.history_size;
 	sql_script(&annals->sql, "PRAGMA auto_vacuum = INCREMENTAL; VACUUM;"
-				 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
+				 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+				 "PRAGMA secure_delete = OFF");
 	write_a_day(annals, argc > 2 ? strtoul(argv[2], NULL, 10) : SPAN_DAY / SPAN_MINUTE);
 	time_reports(annals, "static routes");
 	time_command(annals, "history of a port, by the minute", answer_history,
