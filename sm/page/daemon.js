@@ -21,7 +21,7 @@ async function call(path, parameters = {}) {
 // Trying a wrong password again and again would lock its user out.
 export const isLoggedOut = () => daemon.failure?.status === 401;
 
-// For a panel: { value, error, waiting }, at once. It is drawn again when that changes.
+// For a panel: { value, time, error, waiting }, at once. It is drawn again when that changes.
 export function ask(path, parameters, freshSeconds) {
   const key = JSON.stringify([path, parameters]), answer = asking.answers.get(key) ?? { at: -Infinity };
   asking.answers.delete(key);
@@ -33,7 +33,7 @@ export function ask(path, parameters, freshSeconds) {
   const isFresh = performance.now() - answer.at < (mayPass ? POLL_MS : 1000 * freshSeconds);
   if (answer.waiting || isFresh || daemon.failure || document.hidden) return answer;
   answer.waiting = true;
-  call(path, parameters).then(value => ({ value, error: null }), error => ({ error })).then(outcome => {
+  call(path, parameters).then(value => ({ value, time: daemon.about?.time, error: null }), error => ({ error })).then(outcome => {
     Object.assign(answer, outcome, { waiting: false, at: performance.now() });
     asking.changed();
   });

@@ -117,12 +117,15 @@ function listenToShortcuts() {
   });
 }
 
+// An address must mean the same time in every zone.
+const valueOf = ({ type, value }) => (type === "datetime-local" && value ? new Date(value).toISOString() : value.trim());
+
 function listenToPanel(panel) {
   panel.addEventListener("scroll", noteStance);
   panel.addEventListener("submit", event => {
     event.preventDefault();
     forgetAnswers();
-    go(Object.fromEntries([...new FormData(event.target)].map(([name, value]) => [name, value.trim()])));
+    go(Object.fromEntries([...event.target.querySelectorAll("input")].map(input => [input.name, valueOf(input)])));
   });
   // Some links only change a detail of what is shown, and leave the map and the scroll bar be.
   panel.addEventListener("click", event => {

@@ -46,14 +46,13 @@ function byPort(fabric, text) {
   return name ? exactly(fabric, name).map(({ node }) => ({ node, port, cable: cableAt(node, port) })) : [];
 }
 
-// "gpu[01-02,7]" gives gpu01, gpu02 and gpu7, up to a limit.
+// "gpu[01-02,7]" gives gpu01, gpu02 and gpu7, up to a limit. Each range gives at least its first.
 function expand(pattern, names) {
   const [, before, ranges, after] = /^([^[]*)\[([\d,-]+)\](.*)$/.exec(pattern) ?? [];
-  if (!ranges) return names.push(pattern);
-  for (const [first, last = first] of ranges.split(",").map(range => range.split("-")))
-    for (let at = Number(first); at <= Math.min(last, Number.MAX_SAFE_INTEGER) && names.length < LIST_MAX; at++)
-      if (!expand(before + String(at).padStart(first.length, "0") + after, names)) return 0;
-  return names.length;
+  if (!ranges) names.push(pattern);
+  for (const [first, last = first] of ranges?.split(",").map(range => range.split("-")) ?? [])
+    for (let step = 0; step <= Math.max(0, last - first) && names.length < LIST_MAX; step++)
+      expand(before + String(Number(first) + step).padStart(first.length, "0") + after, names);
 }
 
 function byList(fabric, text) {

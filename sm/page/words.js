@@ -14,7 +14,7 @@ export const percent = share => `${rough.format(100 * share)}%`;
 export const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 // Takes seconds since 1970, and gives the browser's time with its zone.
-export const moment = seconds => zoned.format(seconds * 1000).replace("−", "-");
+export const moment = seconds => (Math.abs(seconds) < 1e11 ? zoned.format(seconds * 1000).replace("−", "-") : "an unknown time");
 
 export function bitRate(bitsPerSecond) {
   const power = Math.min(4, Math.max(0, Math.floor(Math.log10(bitsPerSecond) / 3)));

@@ -130,7 +130,8 @@ def test_search_takes_any_spelling(browser, folder):
         HOSTILE: ["onerror"],
         "2 found": ["gpu01"],
         "3 found": ["gpu[01-02]", "gpu01, gpu02"],
-        "Nothing found": ["gpu[03-99999999999]", "fe80::2:c903:0:99", "((([", "432"],
+        "Nothing found": ["gpu[03-99999999999]", "x,a[0-99999999999][5-1]", "((([",
+                          "fe80::2:c903:0:99", "432"],
     }
     assert {text: found for wanted, texts in spellings.items() for text in texts
             if (found := look_for(browser, text)) != wanted} == {}

@@ -13,6 +13,7 @@ const NARROW_LETTER = 4.8;
 const isOnScreen = ({ box }, margin = 0) => box.x + box.w + margin > 0 && box.x - box.w - margin < screenSize.width
   && box.y + box.h + margin > 0 && box.y - box.h - margin < screenSize.height;
 const mayCross = ({ a: { box: a }, b: { box: b } }) => Math.max(a.x, b.x) > 0 && Math.min(a.x, b.x) < screenSize.width;
+const isTiny = ({ box }) => Math.min(box.w, box.h) <= 5;
 const sample = (list, most) => (list.length > most ? list.filter((_, i) => i * GOLDEN % 1 < most / list.length) : list);
 
 // One cable at a time: a rasteriser is far slower on a single path that crosses itself so often.
@@ -33,8 +34,8 @@ function strokeCables(pen, layout, cables, tone, alpha, width) {
 
 // A rare tone stands out, and none of its cables is left out. Returns those that it drew.
 function drawCables(pen, layout, cables, strength, width) {
-  const lots = [...groupBy(cables, cable => `${cable.isFar} ${cable.tone}`).values()].sort((x, y) => y.length - x.length);
-  return lots.flatMap(lot => {
+  const lots = [...groupBy(cables, cable => cable.isFar).values()].flatMap(some => [...groupBy(some, cable => cable.tone).values()]);
+  return lots.sort((x, y) => y.length - x.length).flatMap(lot => {
     const drawn = sample(lot, Math.max(200, CABLES_MAX * lot.length / cables.length));
     const alpha = Math.min(1, Math.max(0.1, strength / Math.sqrt(drawn.length)));
     strokeCables(pen, layout, drawn, lot[0].tone, alpha * (lot[0].isFar && width === 1 ? 0.45 : 1), width);
@@ -50,19 +51,26 @@ function elided(node, pixels) {
 
 const showsLabel = ({ level, box: { w, h } }) => level && Math.min(w, h) >= 10 && Math.max(w, h) >= 6 * NARROW_LETTER + 4;
 
-function drawNode(pen, node, isFaint) {
-  const { x, y, w, h } = node.box, isHollow = node.tone === "gone" && Math.min(w, h) > 5;
-  Object.assign(pen, { fillStyle: colour(node.tone), globalAlpha: isFaint ? 0.28 : 1 });
-  pen.fillRect(x - w / 2, y - h / 2, Math.max(w, 0.6), h);
-  Object.assign(pen, { fillStyle: colour(isFaint ? "dim" : "back"), globalAlpha: 1 });
-  if (isHollow) pen.fillRect(x - w / 2 + 1.5, y - h / 2 + 1.5, w - 3, h - 3);
-  if (!showsLabel(node)) return;
+function drawLabel(pen, node) {
+  const { x, y, w, h } = node.box;
   pen.save();
   pen.translate(x, y);
   if (h > w) pen.rotate(-Math.PI / 2);
-  if (isHollow) pen.fillStyle = colour("gone");
   pen.fillText(elided(node, Math.max(w, h) - 4), 0, 1, Math.max(w, h) - 4);
   pen.restore();
+}
+
+// What has gone is hollow.
+function drawNodes(pen, nodes, isFaint) {
+  for (const [tone, lot] of groupBy(nodes, node => node.tone)) {
+    Object.assign(pen, { fillStyle: colour(tone), globalAlpha: isFaint ? 0.28 : 1 });
+    for (const { box: { x, y, w, h } } of lot) pen.fillRect(x - w / 2, y - h / 2, Math.max(w, 0.6), h);
+    Object.assign(pen, { fillStyle: colour("back"), globalAlpha: 1 });
+    for (const { box: { x, y, w, h } } of tone === "gone" ? lot.filter(node => !isTiny(node)) : [])
+      pen.fillRect(x - w / 2 + 1.5, y - h / 2 + 1.5, w - 3, h - 3);
+    pen.fillStyle = colour(tone === "gone" ? tone : isFaint ? "dim" : "back");
+    for (const node of lot.filter(showsLabel)) drawLabel(pen, node);
+  }
 }
 
 // A ring for what is too small to notice, and otherwise a frame.
@@ -124,9 +132,8 @@ export function paint(pen, fabric, layout, spot) {
     drawCables(pen, layout, lit, 14, lit.length < 12 ? 3 : 1.5),
   ];
   Object.assign(pen, { font: "10px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-  for (const node of nodes) drawNode(pen, node, isDimmed && !inSpot.has(node) && !isTroubled(node));
-  const tiny = node => Math.min(node.box.w, node.box.h) <= 5;
-  for (const node of sample(nodes.filter(each => isTroubled(each) && tiny(each)), MARKS_MAX)) mark(pen, node, node.tone);
+  for (const [isFaint, lot] of groupBy(nodes, node => isDimmed && !inSpot.has(node) && !isTroubled(node))) drawNodes(pen, lot, isFaint);
+  for (const node of sample(nodes.filter(each => isTroubled(each) && isTiny(each)), MARKS_MAX)) mark(pen, node, node.tone);
   for (const node of spot.marked.slice(0, MARKS_MAX)) mark(pen, node, "text");
   drawCaptions(pen, layout, [...spot.marked.length <= CALLOUTS_MAX ? spot.marked : [], ...spot.named]);
   return layers.reverse();

@@ -9,7 +9,9 @@ import { plot } from "./plot.js";
 const RANGES = {
   "Hour": ["minute", 60, 60], "6 hours": ["minute", 60, 360], "2 days": ["hour", 3600, 48], "Week": ["hour", 3600, 168], "3 months": ["day", 86400, 92],
 };
-const END_TONES = ["heat2", "heat5"], HISTORY_FRESH = 60;
+const END_TONES = ["heat2", "heat5"];
+// Each question makes the daemon write out its latest counters first.
+const HISTORY_FRESH = 300;
 
 const errorsIn = period => Object.values(period.errors).reduce((sum, count) => sum + count, 0);
 
@@ -34,9 +36,10 @@ function plots(ends, range) {
 // Each end is { label, guid, port }.
 export function historySection(place, ends) {
   const chosen = Object.hasOwn(RANGES, place.range) ? place.range : "Hour", [by, seconds, count] = RANGES[chosen];
-  const until = (Math.floor(daemon.about.time / seconds) + 1) * seconds, range = { from: until - count * seconds, until, seconds };
   const answers = ends.map(end => ask("history", { port: `${end.guid}[${end.port}]`, by, count }, HISTORY_FRESH));
-  const isShown = period => period.seconds && period.start >= range.from && period.start < until;
+  const latest = Math.max(answers[0].time ?? daemon.about.time, ...answers.flatMap(answer => answer.value?.periods.at(-1)?.start ?? []));
+  const until = (Math.floor(latest / seconds) + 1) * seconds, range = { from: until - count * seconds, until, seconds };
+  const isShown = period => period.seconds && period.start >= range.from;
   const measured = ends.map((end, i) => ({ ...end, periods: answers[i].value?.periods.filter(isShown) ?? [] }));
   // An end that has gone may have no history, and the other still has.
   const outcome = answers.find(answer => !answer.value && !answer.error) ?? answers.find(answer => answer.value) ?? answers[0];

@@ -8,8 +8,8 @@ import { answered, cableOf, entry, eventEntry, facts, field, form, note, section
 const SUSPECTS_ASKED = 50, TRACE_FRESH = 10;
 
 // As a datetime-local field has it.
-const localTime = milliseconds => moment(milliseconds / 1000).slice(0, 16).replace(" ", "T");
-const microseconds = local => Date.parse(local) * 1000 || undefined;
+const localTime = milliseconds => (milliseconds ? moment(milliseconds / 1000).slice(0, 16).replace(" ", "T") : "");
+const microseconds = time => Date.parse(time) * 1000 || undefined;
 const hopName = (fabric, { from, to }, arrow) => [from, to].filter(Boolean).map(end => siteName(fabric, end)).join(` ${arrow} `);
 const onMap = (fabric, sites) => sites.map(site => cableOf(fabric, site)).filter(Boolean);
 
@@ -65,8 +65,8 @@ export function jobPanel(place, fabric) {
     title: "What a job's paths met",
     body: [
       form({ view: "job" }, "Report", field("Hosts", "hosts", { placeholder: "gpu[01-64]", required: "" }, "wide"),
-        field(`From (${zone})`, "since", { type: "datetime-local", required: "", value: place.since ?? localTime(Date.now() - 864e5) }, "time"),
-        field("Until, or empty for now", "until", { type: "datetime-local" }, "time")),
+        field(`From (${zone})`, "since", { type: "datetime-local", required: "", value: localTime(Date.parse(place.since) || Date.now() - 864e5) }, "time"),
+        field("Until, or empty for now", "until", { type: "datetime-local", value: localTime(Date.parse(place.until)) }, "time")),
       result ? result.body : html("p", {}, "This lists the cables that those hosts' paths used in that time, with their errors, congestion and cuts."),
     ],
     spot: result?.spot,

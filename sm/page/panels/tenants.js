@@ -32,7 +32,8 @@ function memberEntry(member, nodes) {
 }
 
 export function tenantsPanel({ tenant }, fabric) {
-  if (!tenant) return { title: "Tenants", body: answered(ask("partitions", {}, TENANTS_FRESH), listBody) };
+  // A link may say anything, and ".." would be another path of the API.
+  if (!/^\w/.test(tenant ?? "")) return { title: "Tenants", body: answered(ask("partitions", {}, TENANTS_FRESH), listBody) };
   const answer = ask(`partitions/${encodeURIComponent(tenant)}`, {}, TENANTS_FRESH), nodesOf = memberNodes(fabric, answer.value?.members ?? []);
   const body = partition => [
     !partition.in_force && note("It is not in force, since the policy has a partition with its P_Key.", "warning"),
