@@ -3,7 +3,7 @@
 import { groupBy } from "../fabric.js";
 import { columnsFor, components, linksOf, walk } from "./graph.js";
 
-const WORK_MAX = 2e7, GAP = 0.7;
+const WORK_MAX = 2e7, CELLS_PER_SWITCH = 1.25, GAP = 0.7;
 
 // The opposite sides of a square run along one axis, and those that meet along two.
 function findSquares(near, links) {
@@ -70,7 +70,7 @@ export function latticePoints(near) {
   const found = findAxes(near, linksOf(near));
   if (found.length < 2 || 2 ** found.length > 2 * near.length) return null;
   const axes = joinPairs(found.map(own => measureAxis(near.length, found, own)).sort((a, b) => a.stride - b.stride));
-  if (axes.reduce((cells, axis) => cells * axis.size, 1) > 2 * near.length) return null;
+  if (axes.reduce((cells, axis) => cells * axis.size, 1) > CELLS_PER_SWITCH * near.length) return null;
   const [x, y] = axes.slice(0, 2).sort((a, b) => b.size - a.size), outer = axes.slice(2);
   const tiles = outer.reduce((count, axis) => count * axis.size, 1);
   const columns = outer.length > 1 ? outer[0].size : columnsFor(tiles, x.size, y.size);
