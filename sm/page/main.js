@@ -8,7 +8,7 @@ import { moveMap, showMap, startMap } from "./map/map.js";
 import { fabricName, showNotices } from "./notices.js";
 import { detailsPanel, foundPlace, searchPanel } from "./panels/details.js";
 import { eventsPanel } from "./panels/events.js";
-import { pathPanel } from "./panels/job.js";
+import { jobPanel, pathPanel } from "./panels/job.js";
 import { levelPanel, overviewPanel, problemTally } from "./panels/overview.js";
 import { tenantsPanel } from "./panels/tenants.js";
 import { address, go, goInstead, here, keepStance } from "./place.js";
@@ -16,7 +16,7 @@ import { search } from "./search.js";
 import { number } from "./words.js";
 
 // The first is the default, and the only one that a saved page has.
-const TABS = [["Overview", undefined, overviewPanel], ["Path", "path", pathPanel],
+const TABS = [["Overview", undefined, overviewPanel], ["Job", "job", jobPanel], ["Path", "path", pathPanel],
   ["Tenants", "tenants", tenantsPanel], ["Events", "events", eventsPanel]];
 const STANCE_DELAY_MS = 300;
 

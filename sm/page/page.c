@@ -18,7 +18,7 @@ EMBED(page_modules,
 	PART("layout/groups.js") PART("layout/layout.js")
 	PART("map/colours.js") PART("map/camera.js") PART("map/boxes.js") PART("map/paint.js")
 	PART("map/gestures.js") PART("map/map.js")
-	PART("panels/parts.js") PART("panels/plot.js") PART("panels/history.js")
+	PART("panels/parts.js") PART("panels/plot.js") PART("panels/history.js") PART("panels/modules.js")
 	PART("panels/overview.js") PART("panels/events.js") PART("panels/details.js")
 	PART("panels/job.js") PART("panels/tenants.js")
 	PART("main.js"));

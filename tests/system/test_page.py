@@ -237,7 +237,10 @@ def test_faults_show_as_they_happen(browser, folder):
         browser.click(max(browser.patches("error"), key=lambda it: it.bottom - it.top).middle)
         assert title(browser) == f"leaf1[8] ↔ {HOSTILE}[2]"
         browser.follow("6 hours")
-        browser.await_text("HISTORY")
+        browser.await_text("Simulated")
+        browser.await_text("Waiting to send")
+        assert re.search(r"leaf1\[8\]\n[\d,]+ symbol errors", browser.text())
+        assert browser.find(".bars").size["height"] > 10
 
         browser.follow("Overview")
         look_for(browser, "leaf")
@@ -261,12 +264,13 @@ def test_faults_show_as_they_happen(browser, folder):
         page = served.command("topology", "--format", "html").stdout
         fabric.ctl("restore", "leaf2[5]")
         eventually(lambda: "It has no link" not in browser.text(), "the cable's return", step=0.3)
-        browser.open(saved(folder, page))
+        browser.open(saved(folder, re.sub(r'"polled":[\d.]+', '"polled":86400', page)))
+        assert "stale: load and health are from 1970-01-02 05:30:00" in browser.text("#notices")
         assert re.search(f"Saved at {ZONED}", browser.text("#identity"))
         assert all(text in browser.text() for text in ("leaf7 is out of reach", "spine1 is drained"))
 
 
-def test_paths_tenants_and_events(browser, folder):
+def test_a_job_a_path_tenants_and_events(browser, folder):
     with Simulator("fattree2:4", folder) as fabric:
         fabric.ctl("rename", "spine1", HOSTILE)
         served = Served(fabric, policy=FAST_POLLS)
@@ -275,6 +279,17 @@ def test_paths_tenants_and_events(browser, folder):
         fabric.ctl("cut", "leaf3[4]")
         browser.open(url_of(served))
         browser.await_text("Live", "#identity")
+
+        eventually(lambda: served.status().get("counters"), "the first poll")
+        fabric.ctl("grow-counter", "node00002", "symbol_errors", 1000)
+        eventually(lambda: served.status()["counters"]["findings"], "the finding")
+        browser.follow("Job")
+        browser.find("[name=hosts]").send_keys("node0000[2-3]", Keys.ENTER)
+        browser.await_text("THE LIKELIEST CAUSE FIRST")
+        assert names_by_place(browser, lambda patch: 0) == [["leaf1"]]
+        assert re.search("since=[^&]*Z", browser.driver.current_url)
+        browser.find(".entry").click()
+        assert "node00002 mlx5_0[1]" in title(browser)
 
         browser.follow("Path")
         browser.find("[name=from]").click()

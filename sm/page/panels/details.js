@@ -7,6 +7,7 @@ import { search } from "../search.js";
 import { cableName, cableSummary, listed, number, portName, spaced } from "../words.js";
 import { concerns, eventsSection } from "./events.js";
 import { historySection } from "./history.js";
+import { modulesSection } from "./modules.js";
 import { entry, eventEntry, facts, link, nodeEntry, note, section, withCommands } from "./parts.js";
 
 const neighboursOf = node => node.cables.map(cable => farEnd(cable, node));
@@ -51,22 +52,24 @@ function cableFacts(cable, ends) {
 }
 
 // A port that has no cable may still have a history.
-function portPanel(place, node, port) {
+function portPanel(place, fabric, node, port) {
   const cable = cableAt(node, port), isNear = cable?.a === node && cable.aPort === port;
   const far = cable && (isNear ? [cable.b, cable.bPort] : [cable.a, cable.aPort]);
   const ends = [[node, port], far].filter(Boolean).map(([end, at]) => ({ node: end, guid: end.guid, port: at, label: portName(end, at) }));
   const isAbout = event => ends.some(end => concerns(event, end.guid, end.port)), marked = ends.map(end => end.node);
+  const hasModules = cable && cable.link !== "gone" && marked.every(end => end.type !== "aggregation_node");
   return {
     title: ends.map(end => end.label).join(" ↔ "),
     body: [cable ? cableFacts(cable, ends) : note(["This port of ", link(nodePlace(node), node.label), " has no cable."]),
-      problemsSection(isAbout), daemon.isLive && [historySection(place, ends), eventsSection(isAbout)]],
+      problemsSection(isAbout),
+      daemon.isLive && [historySection(place, ends), hasModules ? modulesSection(fabric, ends[0]) : html("section", {}), eventsSection(isAbout)]],
     spot: { marked, cables: cable ? [cable] : [], around: neighboursOf(marked.map(end => end.home ?? end).sort((x, y) => x.level - y.level)[0]) },
   };
 }
 
 export function detailsPanel(place, fabric) {
   const node = fabric.byGuid.get(place.node);
-  if (node) return Number(place.port) ? portPanel(place, node, Number(place.port)) : nodePanel(node);
+  if (node) return Number(place.port) ? portPanel(place, fabric, node, Number(place.port)) : nodePanel(node);
   return { title: place.node, body: [note("No node of this fabric has that GUID now."), daemon.isLive && eventsSection(event => concerns(event, place.node))] };
 }
 
