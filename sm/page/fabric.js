@@ -71,15 +71,13 @@ export function applyHolds(fabric, held) {
   }
 }
 
-// "gone", "held", "error", "warning", or null. A port that was disabled has lost its link on purpose.
+// These take a link away on purpose.
+const UNLINKING_HOLDS = ["disabled", "quarantined", "too_slow"];
+
+// "gone", "held", "error", "warning", or null.
 export function cableTrouble(cable) {
-  if (cable.link === "gone" && cable.hold?.why !== "disabled") return "gone";
+  if (cable.link === "gone" && !UNLINKING_HOLDS.includes(cable.hold?.why)) return "gone";
   if (cable.hold || cable.link === "unrouted") return "held";
   if (cable.health === "bad" || cable.link === "not_active") return "error";
   return cable.health === "silent" || cable.findings.length ? "warning" : null;
-}
-
-export function nodeTrouble(node) {
-  if (node.level) return node.gone ? "gone" : node.hold && "held";
-  return node.cables.map(cableTrouble).find(Boolean) ?? null;
 }

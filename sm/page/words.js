@@ -25,11 +25,11 @@ export const portName = (node, port) => `${node.label}[${port}]`;
 export const cableName = cable => `${portName(cable.a, cable.aPort)} ↔ ${portName(cable.b, cable.bPort)}`;
 
 export const nodeSummary = node => listed(
-  node.gone && (node.level ? "out of reach" : "gone"), node.hold?.why, spaced(node.type), node.guid,
+  node.gone && (node.level ? "out of reach" : "gone"), node.hold && spaced(node.hold.why), spaced(node.type), node.guid,
   node.addresses.filter(address => address.lid).map(address => `LID ${address.lid}`));
 
 const LINK_WORDS = { gone: "no link", not_active: "not Active", unrouted: "out of the routes" };
 
 export const cableSummary = cable => listed(
-  cable.hold?.why, LINK_WORDS[cable.link], cable.rate?.name, cable.load >= 0 && `${cable.load}% load`,
+  cable.hold && spaced(cable.hold.why), LINK_WORDS[cable.link], cable.rate?.name, cable.load >= 0 && `${cable.load}% load`,
   cable.errors && counted(cable.errors, "recent error"), cable.findings.map(spaced));

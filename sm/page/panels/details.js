@@ -51,6 +51,11 @@ function cableFacts(cable, ends) {
   ];
 }
 
+function emptyPortFacts(node, port) {
+  const hold = daemon.status?.held?.find(each => each.port && concerns(each.port, node.guid, port));
+  return html("div", {}, note(["This port of ", link(nodePlace(node), node.label), " has no link."]), hold && note(withCommands(hold.text), "held"));
+}
+
 // A port that has no cable may still have a history.
 function portPanel(place, fabric, node, port) {
   const cable = cableAt(node, port), isNear = cable?.a === node && cable.aPort === port;
@@ -60,7 +65,7 @@ function portPanel(place, fabric, node, port) {
   const hasModules = cable && cable.link !== "gone" && marked.every(end => end.type !== "aggregation_node");
   return {
     title: ends.map(end => end.label).join(" ↔ "),
-    body: [cable ? cableFacts(cable, ends) : note(["This port of ", link(nodePlace(node), node.label), " has no cable."]),
+    body: [cable ? cableFacts(cable, ends) : emptyPortFacts(node, port),
       problemsSection(isAbout),
       daemon.isLive && [historySection(place, ends), hasModules ? modulesSection(fabric, ends[0]) : html("section", {}), eventsSection(isAbout)]],
     spot: { marked, cables: cable ? [cable] : [], around: neighboursOf(marked.map(end => end.home ?? end).sort((x, y) => x.level - y.level)[0]) },

@@ -3,7 +3,7 @@ import { daemon } from "../daemon.js";
 import { html } from "../dom.js";
 import { cableTrouble, groupBy, isHost } from "../fabric.js";
 import { sitePlace } from "../place.js";
-import { counted, listed, natural, number } from "../words.js";
+import { counted, listed, natural, number, spaced } from "../words.js";
 import { cableEntry, entry, eventEntry, facts, link, nodeEntry, note, section, withCommands } from "./parts.js";
 
 const SEVERITY_ORDER = ["error", "warning"], BUSIEST = 8;
@@ -21,7 +21,7 @@ function problemSections(status) {
   return [
     section("Open problems", problems, 20, eventEntry), section("On the master", copied, 20, eventEntry),
     html("div", {}, unlisted > 0 && note(`${number(unlisted)} more are open. These are the gravest.`)),
-    section("Drained or held", held, 10, hold => entry(withCommands(hold.text), hold.why, "held", hold.port && sitePlace(hold.port))),
+    section("Drained or held", held, 10, hold => entry(withCommands(hold.text), spaced(hold.why), "held", hold.port && sitePlace(hold.port))),
   ];
 }
 
