@@ -17,7 +17,7 @@ function reportBody(fabric, report) {
   const suspect = cable => entry(hopName(fabric, cable, "↔"), withCommands(cable.text), cableOf(fabric, cable.from)?.tone ?? "plain", sitePlace(cable.from));
   return [
     facts(["Hosts", `${report.hosts} (${counted(report.host_ports, "port")})`], ["From", moment(report.since)], ["Until", moment(report.until)],
-      ["Paths", listed(counted(report.cables_used, "cable"), counted(report.reroutes.length, "reroute"))]),
+      ["Paths", listed(counted(report.cables_used, "cable"), counted(report.reroute_count, "reroute"))]),
     report.notes.map(text => note(withCommands(text), "warning")),
     !report.cables.length && note("Nothing that was measured on these paths was wrong.", "good"),
     section("The likeliest cause first", report.cables, 10, suspect),
