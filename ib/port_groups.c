@@ -93,17 +93,17 @@ static struct group_table *own_table(struct routes *routes, node_id node, bool b
 	    (!by_lid || (old->by_lid && old->top_lid == routes->top)))
 		return old;
 	by_lid |= old && old->by_lid;
-	bool by_class = old && !by_lid;
+	unsigned entries = old ? old->entry_count : 0;
 	struct group_table *table = group_table_new(old ? old->top : 0, PORT_SET_WORDS,
-						    by_lid   ? routes->top + 1 :
-						    by_class ? old->entry_count :
-							       0,
-						    by_class ? old->top_lid : routes->top);
+						    by_lid ? routes->top + 1 : entries,
+						    old && !by_lid ? old->top_lid : routes->top);
 
 	table->by_lid = by_lid;
-	for (size_t group = 1; group <= table->top; group++)
-		memcpy(table->ports + group * table->words, old->ports + group * old->words,
-		       old->words * sizeof(uint64_t));
+	for (unsigned group = 1; group <= table->top; group++) {
+		struct port_set ports = group_table_ports(old, group);
+
+		group_table_put(table, group, &ports);
+	}
 	if (old)
 		copy_entries(table, routes, node);
 	shared_release(old);

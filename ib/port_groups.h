@@ -105,7 +105,7 @@ static inline bool port_walk_next(struct port_walk *walk, unsigned *port)
 #define for_each_port_in(ports, port)                                                              \
 	for (struct port_walk port##_walk = { ports, (ports)->word[0], 0 }; port##_walk.set;       \
 	     port##_walk.set = NULL)                                                               \
-		for (unsigned port; port_walk_next(&port##_walk, &(port));)
+		for (unsigned(port) = 0; port_walk_next(&port##_walk, &(port));)
 
 /* One switch's. */
 struct group_table {

@@ -29,15 +29,15 @@ static struct port_set goal_ports(const struct narrowing *narrowing, uint32_t u,
 			    group_of_class(narrowing, narrowing->goal, u, class_id));
 }
 
-/* With room for the groups of `other` too, and no entry. */
+/* The groups of `table`, which may be NULL, with room for those of `other` too, and no entry. */
 static struct group_table *table_like(const struct narrowing *narrowing,
 				      const struct group_table *table,
 				      const struct group_table *other)
 {
-	const struct group_table *one = table ?: other, *two = other ?: table;
+	const struct group_table *one = table ?: other;
 	struct group_table *copy =
-		group_table_new(MAX(one->top, two->top), MAX(one->words, two->words),
-				narrowing->classes->count, MAX(one->top_lid, two->top_lid));
+		group_table_new(MAX(one->top, other->top), MAX(one->words, other->words),
+				narrowing->classes->count, MAX(one->top_lid, other->top_lid));
 
 	for (unsigned group = 1; table && group <= table->top; group++) {
 		struct port_set ports = group_table_ports(table, group);
@@ -77,7 +77,7 @@ static void read_switch(struct narrowing *narrowing, uint32_t u)
 	if (!found)
 		return;
 	struct group_table *table = narrowing->old->table[vertex->node] =
-		table_like(narrowing, found, NULL);
+		table_like(narrowing, found, found);
 
 	for (unsigned class_id = 1; class_id < narrowing->classes->count; class_id++) {
 		unsigned group = table->entries[class_id] =
@@ -275,7 +275,7 @@ struct narrowed narrowing_result(const struct narrowing *narrowing)
 
 		if (!old && !goal)
 			continue;
-		struct group_table *table = table_like(narrowing, old, goal);
+		struct group_table *table = table_like(narrowing, old, goal ?: old);
 
 		for (unsigned class_id = 1; class_id < classes->count; class_id++)
 			wanted[class_id] = group_of_class(narrowing, narrowing->goal, u, class_id);

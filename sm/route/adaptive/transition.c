@@ -7,8 +7,8 @@
  *     switches at a cut take both steps last: they have the most to write, and avoid the dead port
  *     by themselves.
  *  3. If hosts are still cut off, the moves that fit beside all of the old groups.
- *  4. A flush, and the scheduler's waves for the other static ports. No group is left near those,
- * so the turns of the groups do not change meanwhile, and are merely an obstacle.
+ *  4. A flush, and the scheduler's waves for the other static ports. No group is left near
+ *     those, so the turns of the groups do not change meanwhile, and are merely an obstacle.
  *  5. A flush, and the groups are widened.
  */
 #include <glib.h>
@@ -201,7 +201,7 @@ static void clear_ahead(struct transition *transition, uint32_t u, lid_t lid, un
 {
 	const uint8_t ports[] = { transition->moved_rows[u][lid], transition->goal_rows[u][lid] };
 
-	for (unsigned i = 0; hops && i < 1U + (ports[0] != ports[1]); i++) {
+	for (unsigned i = ports[0] == ports[1]; hops && i < G_N_ELEMENTS(ports); i++) {
 		port_id c = graph_channel(transition->graph, u, ports[i]);
 
 		if (c == NO_CHANNEL)
