@@ -155,8 +155,9 @@ static void take_firmware(struct node_stock *node, const uint8_t *info)
 	for (unsigned i = 0; i < G_N_ELEMENTS(parts); i++)
 		parts[i] = is_long ? field_get(info, FIELD(FIRMWARE_LONG_VERSION + 4 * i, 0, 32)) :
 				     info[FIRMWARE_SHORT_VERSION + i];
-	g_snprintf(node->firmware, sizeof(node->firmware), parts[0] ? "%u.%u.%04u" : "", parts[0],
-		   parts[1], parts[2]);
+	if (parts[0])
+		g_snprintf(node->firmware, sizeof(node->firmware), "%u.%u.%04u", parts[0], parts[1],
+			   parts[2]);
 	text_clean(node->psid, info + FIRMWARE_PSID, FIRMWARE_PSID_SIZE);
 }
 

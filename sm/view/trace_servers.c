@@ -71,11 +71,12 @@ static unsigned server_size(const GArray *ends, unsigned first)
 static const struct end *partner(const struct end *ends, unsigned count, const struct end *of,
 				 unsigned place)
 {
-	for (unsigned at = 0; at < count; at++)
-		if (g_str_equal(ends[at].rail, of->rail) &&
-		    !g_str_equal(ends[place % count].rail, of->rail))
+	const struct end *in_place = &ends[place % MAX(count, 1)];
+
+	for (unsigned at = 0; at < count && !g_str_equal(in_place->rail, of->rail); at++)
+		if (g_str_equal(ends[at].rail, of->rail))
 			return &ends[at];
-	return &ends[place % count];
+	return in_place;
 }
 
 static void pair_rails(const struct end *from, unsigned from_count, const struct end *to,
