@@ -31,14 +31,14 @@ static int compare_ends(const void *one, const void *other)
 	return strcmp(a->server.text, b->server.text) ?: strverscmp(a->rail, b->rail);
 }
 
-/* A name that is not of several nodes is left as it is: it may be a LID, or a virtual port. */
+/* What may be one of a port's several LIDs, or a virtual port, is left as it is. */
 static GArray *ends_of(const struct fabric *fabric, const char *text)
 {
 	g_autoptr(GArray) selection = selection_find(fabric, text, 0, NULL);
 	GArray *ends = g_array_new(false, false, sizeof(struct end));
 
 	g_array_set_clear_func(ends, end_clear);
-	if (!selection || selection->len == 1)
+	if (!selection || (selection->len == 1 && g_ascii_isdigit(*text)))
 		return g_array_append_vals(ends, &(struct end){ g_strdup(text), .rail = "" }, 1);
 	for (unsigned at = 0; at < selection->len; at++) {
 		const struct selected *one = &g_array_index(selection, struct selected, at);

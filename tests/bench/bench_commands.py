@@ -1,7 +1,7 @@
 """Every command and every view of the API, on 128 and on 11,664 hosts: time and peak memory.
 
-"CPU" is the command's and the daemon's together. "own MiB" is the command's peak, which the kernel
-never gives as less than this script's. "daemon MiB" is how far the daemon's rose meanwhile.
+"CPU" is the command's and the daemon's, polls included. "own MiB" is the command's peak, which the
+kernel never gives as less than this script's. "daemon MiB" is how far the daemon's rose meanwhile.
 A command that has no row here fails the run.
 """
 import argparse

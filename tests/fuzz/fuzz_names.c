@@ -3,7 +3,7 @@
 #include "ib/base/text.h"
 #include "ib/models.h"
 #include "ib/selection.h"
-#include "tests/support/sample.h"
+#include "ib/topology/topology.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -14,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
 	struct error err = { "" };
 
-	sample = sample ?: sample_fabric("fattree2:4,rails=2");
+	if (!sample && topology_load("fattree2:4,rails=2", DIALECT_INFINIBAND, &sample, &err))
+		g_error("%s", err.text);
 	if (!lines[0])
 		return 0;
 	struct fabric *fabric = fabric_copy(sample);

@@ -213,7 +213,7 @@ def test_query_lists_each_route_by_name_and_takes_servers(folder):
         fabric.await_text("master", asker, MAISM, "query", "sm")
         lines = fabric.run(asker, MAISM, "query", "lft", "leaf[0-1]").stdout.splitlines()
         blocks = json.loads(fabric.run(asker, MAISM, "query", "lft", "leaf[0-1]", "--json").stdout)
-        adapters = json.loads(fabric.run(asker, MAISM, "query", "node", "node00001", "--json").stdout)
+        adapters = fabric.run(asker, MAISM, "query", "node", "node00001").stdout.splitlines()[1:]
     assert re.split(r"  +", lines[0]) == ["NAME", "LID", "TO NAME", "TO LID", "PORT"]
     assert len(set(map(len, lines))) == 1
     rows = [re.split(r"  +", line) for line in lines[1:]]
