@@ -44,7 +44,7 @@ ON_A_HOST = [
 ]
 QUERIES = {
     "trace": "?from={first}&to={last}", "history": "?port=leaf0-0[1]",
-    "report": "?hosts={job}&since=1", "partitions/{partition}": None,
+    "report": "?hosts={job}&since=1",
 }
 
 
@@ -108,16 +108,17 @@ def run(radix: int, only: str) -> None:
                  "policy": master.policy, "sim": fabric.socket}
         bench = Bench(master, only)
         print(f"\n{f'{hosts} hosts':52}  seconds      CPU  own MiB  daemon MiB  output MiB")
-        for lines, before, after in [(OFFLINE, [], []),
-                                     (ON_A_HOST, fabric.command(0), []),
-                                     (TO_DAEMON, [], ["--socket", fabric.control_socket()])]:
+        kinds: list[tuple[list[str], list[str], list[str]]] = [
+            (OFFLINE, [], []), (ON_A_HOST, fabric.command(0), []),
+            (TO_DAEMON, [], ["--socket", str(fabric.control_socket())])]
+        for lines, before, after in kinds:
             for line in lines:
                 argv = [*before, MAISM, *line.format(**words).split(), *after]
                 bench.measure(re.sub(r"{(\w+)}", lambda name: name[1].upper(), line),
                               lambda: execute(argv))
         for route in master.call("GET", "/api/v1")[1]["routes"]:
             query = QUERIES.get(route["path"].removeprefix("/api/v1/"), "")
-            if route["method"] == "GET" and query is not None and "{" not in route["path"]:
+            if route["method"] == "GET" and "{" not in route["path"]:
                 bench.measure(f"GET {route['path']}",
                               lambda: fetch(master, route["path"] + query.format(**words)))
 
