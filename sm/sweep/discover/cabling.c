@@ -48,6 +48,7 @@ void cabling_cut(struct discovery *discovery, port_id port, const char *why)
 	if (directed_routes_use(model, port) || directed_routes_use(model, peer))
 		model_changed(model, CHANGE_REACH);
 	fabric_disconnect(model->fabric, port);
+	discovery->has_changed = true;
 	port_problems_close(model, port);
 	port_problems_close(model, peer);
 	discovery->ports[port].sees = discovery->ports[peer].sees = NO_PORT;
@@ -313,7 +314,7 @@ static void judge_link(struct discovery *discovery, port_id port)
 	if (discovery->ports[port].put_off)
 		agenda_read(model, port, READ_PROBE);
 	discovery->ports[port].is_new = discovery->ports[port].put_off = false;
-	discovery->ports[port].doubts = 0;
+	discovery->ports[port].doubts = discovery->ports[port].suspicions = 0;
 }
 
 static lid_t highest_active_lid(const struct fabric *fabric)
@@ -424,13 +425,10 @@ void cabling_drop_unread(struct discovery *discovery)
 		cabling_leave_out(discovery, port);
 	}
 	cabling_prune(discovery);
-
-	bool has_new_cables = false;
-
 	for_each_agenda_port(model, port) {
-		has_new_cables |=
+		discovery->has_changed |=
 			discovery->ports[port].is_new && fabric->ports[port].peer != NO_PORT;
 		judge_link(discovery, port);
 	}
-	quarantine_end_round(discovery, has_new_cables);
+	quarantine_end_round(discovery);
 }

@@ -18,6 +18,8 @@ struct port_reading {
 	uint32_t probed_in, found_in; /* rounds' numbers */
 	bool probing;
 	uint8_t doubts; /* how often in this round its claim has gone unconfirmed */
+	uint8_t suspicions; /* how often in this round its probe has belied its neighbour */
+	uint32_t neighbour; /* a digest of who that was the last time */
 	bool is_new; /* its cable was found in this round */
 	bool put_off; /* a repair could not wait for what is behind it */
 };
@@ -34,6 +36,7 @@ struct discovery {
 	GHashTable *absences;
 	GHashTable *quarantine; /* by port */
 	bool has_new_policy; /* by which no cable has been judged yet */
+	bool has_changed; /* in its cables or names, since verdicts were last looked over */
 	uint32_t vendor_asked_in; /* a round's number */
 	bool has_compared_trunks; /* with the last term's */
 };
@@ -93,7 +96,7 @@ bool quarantine_stops(struct discovery *discovery, port_id port, const struct id
 /* When all is read: takes out the cables that may not be activated. True if it has made requests.
  */
 bool quarantine_judge(struct discovery *discovery);
-void quarantine_end_round(struct discovery *discovery, bool has_new_cables);
+void quarantine_end_round(struct discovery *discovery);
 
 GHashTable *absences_new(void);
 /* Just before a cable between switches is taken out, or with port 0 a switch. */

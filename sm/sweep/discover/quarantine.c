@@ -15,6 +15,8 @@
 /* Beside those of enum ground. */
 enum { GROUND_LIES = 0x100 };
 
+enum { SUSPICIONS_MAX = 8 };
+
 struct shut_port {
 	struct port_key key;
 	unsigned grounds;
@@ -175,6 +177,24 @@ static bool is_same_identity(const struct identity *a, const struct identity *b)
 	       a->port_count == b->port_count && a->local_port == b->local_port;
 }
 
+/*
+ * The cable may have been moved between the read of its port and the probe. So the port must be read
+ * again, and name the same neighbour as before.
+ */
+static bool lie_is_certain(struct discovery *discovery, port_id port)
+{
+	struct port_reading *status = &discovery->ports[port];
+	const uint8_t *info = port_info_of(discovery->model, port);
+	uint64_t guid = field_get(info, OPA_PORT_NEIGHBOR_GUID);
+	uint32_t before = status->neighbour;
+
+	if (discovery->model->ports[port].wants_probe)
+		return false;
+	status->neighbour = (guid ^ guid >> 32) * 251 + field_get(info, OPA_PORT_NEIGHBOR_PORT);
+	return status->suspicions++ &&
+	       (status->neighbour == before || status->suspicions > SUSPICIONS_MAX);
+}
+
 static void catch_liar(struct discovery *discovery, port_id port, const struct identity *id,
 		       const uint8_t *node_info, const char *lie)
 {
@@ -183,8 +203,7 @@ static void catch_liar(struct discovery *discovery, port_id port, const struct i
 	discovery->ports[port].sees = NO_PORT;
 	if (known && known->grounds & GROUND_LIES && is_same_identity(&known->claimed, id))
 		return;
-	/* The cable may have been moved between the two reads. */
-	if (!discovery->ports[port].doubts++) {
+	if (!lie_is_certain(discovery, port)) {
 		cabling_probe_again(discovery, port);
 		return;
 	}
@@ -420,7 +439,7 @@ static void report(struct discovery *discovery, port_id port, struct shut_port *
 		file_record(model, port, shut);
 }
 
-void quarantine_end_round(struct discovery *discovery, bool has_new_cables)
+void quarantine_end_round(struct discovery *discovery)
 {
 	struct model *model = discovery->model;
 	struct shut_port *shut;
@@ -438,11 +457,37 @@ void quarantine_end_round(struct discovery *discovery, bool has_new_cables)
 	}
 	for_each_shut_port(discovery, each, port, shut)
 	{
-		/* A node may be known by its neighbours. */
-		shut->is_stale |= has_new_cables && shut->grounds != GROUND_TOO_SLOW &&
+		/* The plan knows a node by its name and its neighbours, at either end. */
+		shut->is_stale |= discovery->has_changed && shut->grounds != GROUND_TOO_SLOW &&
 				  shut->round != model->agenda.round;
 		report(discovery, port, shut);
 	}
+	discovery->has_changed = false;
+}
+
+/* Those that came in unchecked. What is known of them tells, so no other port is probed. */
+static bool probe_admitted_liars(struct model *model)
+{
+	const struct fabric *fabric = model->fabric;
+	bool any = false;
+
+	for (port_id port = 0; fabric->dialect == DIALECT_OMNIPATH && port < fabric->port_count;
+	     port++) {
+		port_id far = fabric->ports[port].peer;
+
+		if (far == NO_PORT || is_end_port(fabric, port))
+			continue;
+		const struct node *node = node_of(fabric, far);
+		const struct identity id = { node->guid, fabric->ports[end_port_of(fabric, far)].guid,
+					     node->type, node->port_count,
+					     fabric->ports[far].number };
+		g_autofree char *lie = describe_lie(model, port, &id);
+
+		if (lie)
+			agenda_read(model, port, READ_PROBE);
+		any |= lie != NULL;
+	}
+	return any;
 }
 
 void quarantine_follow_policy(struct discovery *discovery)
@@ -451,7 +496,9 @@ void quarantine_follow_policy(struct discovery *discovery)
 	GHashTableIter each;
 	port_id port;
 
-	discovery->has_new_policy = true;
+	discovery->has_new_policy |= probe_admitted_liars(discovery->model) ||
+				     policy_has_guards(discovery->model->policy) ||
+				     g_hash_table_size(discovery->quarantine);
 	for_each_shut_port(discovery, each, port, shut)
 	{
 		shut->is_stale = true;
@@ -461,7 +508,7 @@ void quarantine_follow_policy(struct discovery *discovery)
 
 bool quarantine_is_current(const struct discovery *discovery)
 {
-	return !discovery->has_new_policy || !policy_has_guards(discovery->model->policy);
+	return !discovery->has_new_policy;
 }
 
 GArray *quarantine_running_liars(const struct discovery *discovery)
@@ -471,10 +518,11 @@ GArray *quarantine_running_liars(const struct discovery *discovery)
 	GHashTableIter each;
 	port_id port;
 
-	for_each_shut_port(discovery, each, port,
-			   shut) if (shut->grounds & GROUND_LIES &&
-				     discovery->fabric->ports[port].state >= PORT_ARMED)
-		g_array_append_val(ports, port);
+	for_each_shut_port(discovery, each, port, shut)
+	{
+		if (shut->grounds & GROUND_LIES && discovery->fabric->ports[port].state >= PORT_ARMED)
+			g_array_append_val(ports, port);
+	}
 	return ports;
 }
 

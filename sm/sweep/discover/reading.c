@@ -193,8 +193,14 @@ static void follow_link(struct discovery *discovery, port_id port, bool retraine
 static void description_read(struct model *model, const struct operation *operation,
 			     const uint8_t *data)
 {
+	struct discovery *discovery = operation->owner;
+	const char *description = model->fabric->nodes[operation->node].description;
+	char before[DESCRIPTION_SIZE + 1];
+
+	g_strlcpy(before, description, sizeof(before));
 	operation_cache(model, operation, data);
 	names_note(model, operation->node);
+	discovery->has_changed |= strcmp(before, description) != 0;
 }
 
 static unsigned key_blocks_of(const struct model *model, port_id port)

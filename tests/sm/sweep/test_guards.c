@@ -1,6 +1,9 @@
 /* Nodes that lie, links that are too slow, and the plan. */
+#include <infiniband/umad_sm.h>
+
 #include "ib/attr.h"
 #include "ib/attr_opa.h"
+#include "ib/mad.h"
 #include "ib/topology/topology.h"
 #include "sm/core/device.h"
 #include "tests/support/incident.h"
@@ -123,6 +126,104 @@ START_TEST(a_switch_that_lies_is_cut_off_while_it_runs)
 }
 END_TEST
 
+START_TEST(a_reload_that_starts_the_check_catches_a_running_liar)
+{
+	make_bed(DIALECT_OMNIPATH);
+	sim_spoof_guid(bed->sim, testbed_node(bed, "node00002"), STRANGER);
+	struct testbed_daemon *master = incident_start(bed, "links: {check_guids: false}");
+
+	ck_assert(is_active("leaf1[1]"));
+	reload(master, "version: 1");
+	ck_assert(!is_active("leaf1[1]") && count_inactive_cables() == 1);
+	testbed_free(bed);
+}
+END_TEST
+
+static void count_claims(void *claims, uint8_t *mad, uint32_t *length)
+{
+	uint64_t guid = GUINT64_TO_BE(STRANGER);
+
+	*(unsigned *)claims += memmem(mad, *length, &guid, sizeof(guid)) != NULL;
+}
+
+START_TEST(a_node_that_is_spared_during_a_pass_keeps_its_link)
+{
+	unsigned claims = 0;
+	struct tamperer tamperer = { .change = count_claims, .context = &claims };
+
+	make_bed(DIALECT_OMNIPATH);
+	sim_spoof_guid(bed->sim, testbed_node(bed, "node00002"), STRANGER);
+	testbed_kill(incident_start(bed, "links: {check_guids: false}"));
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = MILLISECONDS(5) });
+	struct testbed_daemon *master = testbed_start(
+		bed, &(struct testbed_options){ .policy = "version: 1", .tamperer = &tamperer });
+
+	ck_assert(testbed_run_until(bed, claims && master->subnet->role == SM_MASTER, SECONDS(9)));
+	reload(master, "links: {check_guids: false}");
+	testbed_run_for(bed, SECONDS(3));
+	ck_assert(is_active("leaf1[1]"));
+	ck_assert_uint_eq(sim_counter(bed->sim, testbed_port(bed, "leaf1[1]"), COUNTER_LINK_DOWNED),
+			  0);
+	testbed_free(bed);
+}
+END_TEST
+
+struct moves {
+	uint64_t guid;
+	unsigned left;
+};
+
+/* As if the cable were moved again between each read of its port and the probe. */
+static void move_cable(void *context, uint8_t *mad, uint32_t *length)
+{
+	struct moves *moves = context;
+	uint64_t guid = GUINT64_TO_BE(moves->guid);
+	uint8_t *at = memmem(mad, *length, &guid, sizeof(guid));
+
+	if (at && moves->left && field_get(mad, MAD_ATTRIBUTE) != UMAD_SM_ATTR_NODE_INFO)
+		at[0] ^= moves->left--;
+}
+
+START_TEST(a_cable_that_moves_between_reads_makes_no_liar)
+{
+	make_bed(DIALECT_OMNIPATH);
+	testbed_kill(incident_start(bed, NULL));
+
+	struct moves moves = { bed->fabric->nodes[testbed_node(bed, "node00002")].guid, 3 };
+	struct tamperer tamperer = { .change = move_cable, .context = &moves };
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .tamperer = &tamperer });
+
+	ck_assert_sound(bed);
+	ck_assert_uint_eq(moves.left, 0);
+	ck_assert_uint_eq(testbed_count_events(master, "quarantined", NULL), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_standby_keeps_out_what_its_master_did)
+{
+	const char *policy = "links: {hosts: {min_width: 4}}";
+
+	make_bed(DIALECT_OMNIPATH);
+	struct testbed_daemon *master = managers_add(bed, FIRST_HOST, 9, policy);
+	struct testbed_daemon *standby = managers_add(bed, LAST_HOST, 1, policy);
+
+	testbed_run_for(bed, SECONDS(5));
+	sim_spoof_guid(bed->sim, testbed_node(bed, "node00002"), STRANGER);
+	sim_reboot(bed->sim, testbed_node(bed, "node00002"));
+	sim_degrade(bed->sim, testbed_port(bed, "leaf2[1]"), (struct link_rate){ .width = 1 });
+	testbed_run_for(bed, SECONDS(15));
+	testbed_kill(master);
+	testbed_run_for(bed, SECONDS(15));
+	ck_assert_role(standby, SM_MASTER);
+	ck_assert(!is_active("leaf1[1]") && !is_active("leaf2[1]") && count_inactive_cables() == 2);
+	ck_assert_problem(standby, "quarantined", "behind leaf1[1]");
+	ck_assert_problem(standby, "link_too_slow", "runs at 1x");
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(a_slow_link_is_not_activated)
 {
 	for_each_dialect(dialect) {
@@ -222,6 +323,11 @@ START_TEST(an_enforced_plan_keeps_wrong_cables_and_strangers_out)
 		sim_replace(bed->sim, testbed_node(bed, "node00003"), STRANGER);
 		testbed_run_for(bed, SECONDS(25));
 		ck_assert_uint_eq(count_inactive_cables(), 3);
+
+		uint64_t generation = testbed_snapshot(master)->generation;
+
+		testbed_run_for(bed, SECONDS(25));
+		ck_assert_uint_eq(testbed_snapshot(master)->generation, generation);
 		ck_assert_problem(master, "quarantined", "is not in the plan, which has");
 		ck_assert_problem(master, "quarantined", "node GUID 0x0002c90300abcd00");
 		ck_assert(!testbed_has_problem(master, "duplicate_guid"));
@@ -274,6 +380,21 @@ START_TEST(a_host_comes_in_once_it_has_its_name)
 	ck_assert_problem(master, "quarantined", "where the plan has \"node00003");
 	sim_rename(bed->sim, host, bed->fabric->nodes[host].description);
 	ck_assert(testbed_run_until(bed, is_active("node00003"), SECONDS(11)));
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(hosts_come_in_once_their_switch_has_its_name)
+{
+	make_bed(DIALECT_INFINIBAND);
+	node_id leaf = testbed_node(bed, "leaf0");
+
+	sim_rename(bed->sim, leaf, "Quantum Mellanox Technologies");
+	incident_start(bed, ENFORCED("names"));
+	testbed_run_for(bed, SECONDS(20));
+	ck_assert(!is_active("leaf0[2]"));
+	sim_rename(bed->sim, leaf, bed->fabric->nodes[leaf].description);
+	ck_assert(testbed_run_until(bed, !count_inactive_cables(), SECONDS(21)));
 	testbed_free(bed);
 }
 END_TEST
@@ -408,6 +529,11 @@ END_TEST
 
 SUITE("guards", a_node_that_lies_is_quarantined_until_it_stops,
       a_switch_that_lies_is_cut_off_while_it_runs, a_slow_link_is_not_activated,
+      a_reload_that_starts_the_check_catches_a_running_liar,
+      a_node_that_is_spared_during_a_pass_keeps_its_link,
+      a_cable_that_moves_between_reads_makes_no_liar,
+      a_standby_keeps_out_what_its_master_did,
+      hosts_come_in_once_their_switch_has_its_name,
       a_port_is_told_how_many_lanes_it_may_drop, departures_from_a_plan_are_problems,
       an_enforced_plan_keeps_wrong_cables_and_strangers_out, a_host_comes_in_once_it_has_its_name,
       a_topoconfig_file_is_a_plan, a_wrong_plan_takes_no_running_link_down,
