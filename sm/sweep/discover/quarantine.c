@@ -153,9 +153,9 @@ static char *describe_lie(const struct model *model, port_id port, const struct 
 	uint64_t guid = field_get(info, OPA_PORT_NEIGHBOR_GUID);
 	unsigned number = field_get(info, OPA_PORT_NEIGHBOR_PORT);
 	bool is_switch = field_get(info, OPA_PORT_NEIGHBOR_IS_SWITCH);
-	/* How later generations number their ports is not known. */
-	uint64_t port_guid =
-		is_switch || near->rate_cap.speed > SPEED_OPA_25G ? 0 : hfi_port_guid(guid, number);
+	/* A 100G adapter has one port. How later ones make their port GUIDs is not known. */
+	bool is_100g_adapter = !is_switch && number == 1 && near->rate_cap.speed <= SPEED_OPA_25G;
+	uint64_t port_guid = is_100g_adapter ? hfi_port_guid(guid, number) : 0;
 
 	if (!guid || is_unchecked(&model->policy->links, guid))
 		return NULL;
@@ -165,7 +165,7 @@ static char *describe_lie(const struct model *model, port_id port, const struct 
 	if (id->type != (is_switch ? NODE_SWITCH : NODE_ADAPTER) || id->local_port != number)
 		return g_strdup_printf("is port %u of %s but claims to be something else", number,
 				       is_switch ? "a switch" : "an adapter");
-	if (port_guid && id->port_guid != port_guid)
+	if (port_guid && id->port_guid != port_guid && id->port_guid != guid)
 		return g_strdup_printf("has port GUID 0x%016" PRIx64 " but claims 0x%016" PRIx64,
 				       port_guid, id->port_guid);
 	return NULL;
@@ -178,8 +178,8 @@ static bool is_same_identity(const struct identity *a, const struct identity *b)
 }
 
 /*
- * The cable may have been moved between the read of its port and the probe. So the port must be read
- * again, and name the same neighbour as before.
+ * The cable may have been moved between the read of its port and the probe. So the port must be
+ * read again, and name the same neighbour as before.
  */
 static bool lie_is_certain(struct discovery *discovery, port_id port)
 {
@@ -478,7 +478,8 @@ static bool probe_admitted_liars(struct model *model)
 		if (far == NO_PORT || is_end_port(fabric, port))
 			continue;
 		const struct node *node = node_of(fabric, far);
-		const struct identity id = { node->guid, fabric->ports[end_port_of(fabric, far)].guid,
+		const struct identity id = { node->guid,
+					     fabric->ports[end_port_of(fabric, far)].guid,
 					     node->type, node->port_count,
 					     fabric->ports[far].number };
 		g_autofree char *lie = describe_lie(model, port, &id);
@@ -520,7 +521,8 @@ GArray *quarantine_running_liars(const struct discovery *discovery)
 
 	for_each_shut_port(discovery, each, port, shut)
 	{
-		if (shut->grounds & GROUND_LIES && discovery->fabric->ports[port].state >= PORT_ARMED)
+		if (shut->grounds & GROUND_LIES &&
+		    discovery->fabric->ports[port].state >= PORT_ARMED)
 			g_array_append_val(ports, port);
 	}
 	return ports;

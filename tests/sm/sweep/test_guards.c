@@ -126,6 +126,28 @@ START_TEST(a_switch_that_lies_is_cut_off_while_it_runs)
 }
 END_TEST
 
+START_TEST(a_port_guid_is_checked_only_where_its_rule_is_known)
+{
+	struct fabric *fabric;
+	struct error err;
+
+	ck_assert(!topology_parse("mixed",
+				  "Hca 1 \"a\"\n[1] \"s\"[1]\n\nHca 2 \"new\"\n[2] \"s\"[2]\n\n"
+				  "Hca 1 \"liar\"\n[1] \"s\"[3]\n\nSwitch 3 \"s\"\n[1] \"a\"[1]\n"
+				  "[2] \"new\"[2]\n[3] \"liar\"[1]\n",
+				  DIALECT_OMNIPATH, &fabric, &err));
+	/* As Linux's driver would number a second port. */
+	fabric_set_port_guid(fabric, port_id_of(fabric, 1, 2), fabric->nodes[1].guid + 1);
+	fabric_set_port_guid(fabric, port_id_of(fabric, 2, 1), STRANGER);
+	bed = testbed_on(fabric, &(struct sim_options){ .dialect = DIALECT_OMNIPATH });
+	struct testbed_daemon *master = incident_start(bed, NULL);
+
+	ck_assert_problem(master, "quarantined", "behind s[3] has port GUID");
+	ck_assert(is_active("s[2]") && !is_active("s[3]"));
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(a_reload_that_starts_the_check_catches_a_running_liar)
 {
 	make_bed(DIALECT_OMNIPATH);
@@ -531,9 +553,9 @@ SUITE("guards", a_node_that_lies_is_quarantined_until_it_stops,
       a_switch_that_lies_is_cut_off_while_it_runs, a_slow_link_is_not_activated,
       a_reload_that_starts_the_check_catches_a_running_liar,
       a_node_that_is_spared_during_a_pass_keeps_its_link,
-      a_cable_that_moves_between_reads_makes_no_liar,
-      a_standby_keeps_out_what_its_master_did,
+      a_cable_that_moves_between_reads_makes_no_liar, a_standby_keeps_out_what_its_master_did,
       hosts_come_in_once_their_switch_has_its_name,
+      a_port_guid_is_checked_only_where_its_rule_is_known,
       a_port_is_told_how_many_lanes_it_may_drop, departures_from_a_plan_are_problems,
       an_enforced_plan_keeps_wrong_cables_and_strangers_out, a_host_comes_in_once_it_has_its_name,
       a_topoconfig_file_is_a_plan, a_wrong_plan_takes_no_running_link_down,
