@@ -50,6 +50,9 @@ void opa_fm_step(struct ha *ha)
 {
 	struct claim *claim = &ha->claim;
 
+	/* A master that is slow to answer has not gone, so the claim or the pause runs on. */
+	if (ha->subnet->role == SM_STANDBY && !ha->leader)
+		return;
 	if (!is_owed_the_fabric(ha)) {
 		*claim = (struct claim){ 0 };
 		journal_close_problem(ha->subnet->journal, "handover_withheld", "");

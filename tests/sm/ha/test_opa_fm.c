@@ -111,6 +111,42 @@ START_TEST(a_claim_writes_nothing_and_is_withdrawn_if_it_brings_nothing)
 }
 END_TEST
 
+static void fall_silent(void *context, uint8_t *mad, uint32_t *length)
+{
+	struct stock *stock = context;
+
+	stock->unmarker.change(NULL, mad, length);
+	if (stock->is_deaf && sm_info_in(mad))
+		field_put(sm_info_in(mad), OPA_SM_GUID, 0);
+}
+
+/* opa-fm answers late while it sweeps, and each claim makes it sweep. */
+START_TEST(a_master_that_stalls_is_asked_no_longer_and_no_sooner)
+{
+	struct testbed *bed = managers_bed(DIALECT_OMNIPATH);
+	struct stock stock = { .is_deaf = true },
+		     view = { .tamperer = { .change = fall_silent, .context = &view } };
+
+	start_stock(bed, &stock);
+	managers_unmarker(&view.unmarker);
+
+	struct testbed_daemon *ours = start_ours(bed, LAST_HOST, 9, &view.tamperer);
+
+	for (unsigned stall = 0; stall < 5; stall++) {
+		testbed_run_for(bed, SECONDS(7));
+		view.is_deaf = true;
+		testbed_run_for(bed, SECONDS(1));
+		view.is_deaf = false;
+	}
+	ck_assert(testbed_has_problem(ours, "handover_withheld"));
+	stock.claims = 0;
+	testbed_run_for(bed, SECONDS(5));
+	ck_assert_uint_eq(stock.claims, 0);
+	ck_assert_role(ours, SM_STANDBY);
+	testbed_free(bed);
+}
+END_TEST
+
 static void garble_handover(void *unmarker, uint8_t *mad, uint32_t *length)
 {
 	((struct tamperer *)unmarker)->change(NULL, mad, length);
@@ -137,4 +173,5 @@ END_TEST
 
 SUITE("beside opa-fm", only_a_better_standby_asks_for_the_fabric_and_gets_it,
       a_claim_writes_nothing_and_is_withdrawn_if_it_brings_nothing,
+      a_master_that_stalls_is_asked_no_longer_and_no_sooner,
       a_refused_handover_ends_the_claim_at_once)
