@@ -192,6 +192,26 @@ void sa_rig_publish(struct sa_rig *rig)
 	sa_rig_run(rig);
 }
 
+void sa_rig_file(struct sa_rig *rig, node_id node, struct device_entry entry)
+{
+	const struct snapshot *last = slot_hold(&rig->subnet.snapshot);
+	g_autofree struct device **devices =
+		g_memdup2(last->devices, last->fabric->node_count * sizeof(*devices));
+
+	shared_hold(devices[node]);
+	device_put(&devices[node], entry.attribute, entry.port, entry.block, entry.data,
+		   entry.size);
+
+	struct snapshot *next = snapshot_new(last->fabric, last->routes, devices, last->policy,
+					     last->grants, last->self);
+
+	next->term = last->term;
+	subnet_publish(&rig->subnet, &rig->subnet.snapshot, next);
+	shared_release(devices[node]);
+	shared_release(last);
+	sa_rig_run(rig);
+}
+
 void sa_rig_set_policy(struct sa_rig *rig, const char *text)
 {
 	struct error err;

@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 
+#include "sm/core/device.h"
 #include "sm/core/membership.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/task.h"
@@ -74,6 +75,8 @@ void sa_rig_free(struct sa_rig *rig);
 void sa_rig_set_policy(struct sa_rig *rig, const char *text);
 /* A snapshot of the present term, and then sa_rig_run(). */
 void sa_rig_publish(struct sa_rig *rig);
+/* The last snapshot again, with one more attribute of a device. The next publishing drops it. */
+void sa_rig_file(struct sa_rig *rig, node_id node, struct device_entry entry);
 /* A new SA with the old one's ledger, as after a restart or a failover. */
 void sa_rig_restart(struct sa_rig *rig);
 /* Steps until the SA is idle. */
