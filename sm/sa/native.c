@@ -115,6 +115,12 @@ uint16_t native_read(struct sa_request *request, const uint8_t *record)
 	return status;
 }
 
+/* Any port can be named in a service, so its other address is only for those who see it. */
+static bool is_seen(const struct sa_request *request, port_id port)
+{
+	return port != NO_PORT && sa_sees_port(request, port);
+}
+
 /* A service is kept under its GID, which a native request may give as a LID. */
 uint16_t native_resolve(struct sa_request *request)
 {
@@ -124,7 +130,7 @@ uint16_t native_resolve(struct sa_request *request)
 	    !(asked & sa_field_mask(sa_field(request->native, "lid"))))
 		return 0;
 	port_id port = snapshot_port_by_lid(request->snapshot, request->native_lid);
-	uint64_t guid = port == NO_PORT ? 0 : snapshot_guid(request->snapshot, port);
+	uint64_t guid = is_seen(request, port) ? snapshot_guid(request->snapshot, port) : 0;
 	uint8_t *gid = sa_bytes(request->layout, request->data, "gid");
 
 	if (asked & sa_field_mask(sa_field(request->native, "gid")))
@@ -150,5 +156,6 @@ void native_write(const struct sa_request *request, const uint8_t *record, uint8
 	port_id port = snapshot_find_guid(
 		request->snapshot, field_get(sa_bytes(request->layout, record, "gid"), GID_GUID));
 
-	sa_put(native, out, "lid", port == NO_PORT ? 0 : snapshot_lid(request->snapshot, port));
+	sa_put(native, out, "lid",
+	       is_seen(request, port) ? snapshot_lid(request->snapshot, port) : 0);
 }

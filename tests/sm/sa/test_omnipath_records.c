@@ -140,26 +140,6 @@ START_TEST(a_cable_answers_for_both_ends_with_the_bytes_asked_for)
 }
 END_TEST
 
-static void file(struct sa_rig *rig, node_id node, struct device_entry entry)
-{
-	const struct snapshot *last = slot_hold(&rig->subnet.snapshot);
-	g_autofree struct device **devices =
-		g_memdup2(last->devices, last->fabric->node_count * sizeof(*devices));
-
-	shared_hold(devices[node]);
-	device_put(&devices[node], entry.attribute, entry.port, entry.block, entry.data,
-		   entry.size);
-
-	struct snapshot *next = snapshot_new(last->fabric, last->routes, devices, last->policy,
-					     last->grants, last->self);
-
-	next->term = last->term;
-	subnet_publish(&rig->subnet, &rig->subnet.snapshot, next);
-	shared_release(devices[node]);
-	shared_release(last);
-	sa_rig_run(rig);
-}
-
 START_TEST(what_the_sweep_has_filed_is_served)
 {
 	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_OMNIPATH, NULL);
@@ -168,13 +148,15 @@ START_TEST(what_the_sweep_has_filed_is_served)
 	};
 	const struct rig_mad *mad;
 
-	file(rig, 2,
-	     (struct device_entry){ OPA_ATTR_HFI_CONGESTION_TABLE, sizeof(data), 1, 0, data });
-	file(rig, LEAF,
-	     (struct device_entry){ OPA_ATTR_SWITCH_CONGESTION_SETTING, 76, 0, 0, data });
-	file(rig, LEAF,
-	     (struct device_entry){ OPA_FILED_QUARANTINE, OPA_QUARANTINE_SIZE, 2, 0, data });
-	file(rig, LEAF, (struct device_entry){ OPA_ATTR_SC_TO_VLR, OPA_MAP_SIZE, 0, 0, data });
+	sa_rig_file(
+		rig, 2,
+		(struct device_entry){ OPA_ATTR_HFI_CONGESTION_TABLE, sizeof(data), 1, 0, data });
+	sa_rig_file(rig, LEAF,
+		    (struct device_entry){ OPA_ATTR_SWITCH_CONGESTION_SETTING, 76, 0, 0, data });
+	sa_rig_file(rig, LEAF,
+		    (struct device_entry){ OPA_FILED_QUARANTINE, OPA_QUARANTINE_SIZE, 2, 0, data });
+	sa_rig_file(rig, LEAF,
+		    (struct device_entry){ OPA_ATTR_SC_TO_VLR, OPA_MAP_SIZE, 0, 0, data });
 	mad = sa_rig_ask(rig, 0, GET_TABLE, SA_CONGESTION_TABLE);
 	ck_assert(mad->table.count == 2 && rig_field(mad, 1, "last_index") == 127);
 	ck_assert_uint_eq(rig_field(mad, 1, "entries"), 0x900);
@@ -347,9 +329,41 @@ START_TEST(both_formats_have_the_same_groups_and_services)
 }
 END_TEST
 
+/* Only this format joins a LID to a GID without a path between them. */
+START_TEST(a_service_tells_nothing_of_a_port_in_another_partition)
+{
+	struct sa_rig *rig = sa_rig_new(SMALL, DIALECT_OMNIPATH,
+					"groups:\n  red: {descriptions: [\"node0000[1-2]\"]}\n"
+					"  blue: {descriptions: [node00005]}\n"
+					"partitions:\n  red: {pkey: 0x10, full: [red]}\n  blue: "
+					"{pkey: 0x20, full: [blue]}\n");
+	struct sa_question by_lid = native(SA_SERVICE), by_gid = by_lid;
+	const struct rig_mad *mad;
+
+	sa_question_put(&by_lid, "service_id", 77);
+	sa_question_put(&by_lid, "lid", lid_of(rig, 5));
+	mad = sa_rig_exchange(rig, 1, GET, &by_lid);
+	ck_assert_uint_eq(mad->status, 0x300);
+	ck_assert_uint_eq(field_get(sa_bytes(by_lid.layout, mad->table.records, "gid"), GID_GUID),
+			  0);
+	ck_assert_uint_eq(sa_rig_exchange(rig, 1, SET, &by_lid)->status, 0x200);
+	sa_question_put(&by_lid, "lid", lid_of(rig, 2));
+	ck_assert_uint_eq(sa_rig_exchange(rig, 1, SET, &by_lid)->status, 0);
+
+	sa_question_put(&by_gid, "service_id", 78);
+	put_gid(&by_gid, "gid", GID_LINK_LOCAL, sa_rig_host(rig, 5)->guid);
+	ck_assert_uint_eq(rig_field(sa_rig_exchange(rig, 1, SET, &by_gid), 0, "lid"), 0);
+	ck_assert_uint_eq(rig_field(sa_rig_exchange(rig, 1, GET, &by_gid), 0, "lid"), 0);
+	ck_assert_uint_eq(rig_field(sa_rig_exchange(rig, 0, GET, &by_gid), 0, "lid"),
+			  lid_of(rig, 5));
+	sa_rig_free(rig);
+}
+END_TEST
+
 SUITE("Omni-Path records", a_trace_follows_the_cables, switch_costs_take_the_cheapest_way,
       a_cable_answers_for_both_ends_with_the_bytes_asked_for, what_the_sweep_has_filed_is_served,
       device_groups_are_the_policys_and_three_more,
       a_service_or_an_mgid_finds_the_partition_that_carries_it,
       paths_have_the_key_as_it_is_held_and_the_rate_of_fast_lanes, paths_come_in_the_native_format,
-      both_formats_have_the_same_groups_and_services)
+      both_formats_have_the_same_groups_and_services,
+      a_service_tells_nothing_of_a_port_in_another_partition)
