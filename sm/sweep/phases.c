@@ -271,12 +271,13 @@ static enum outcome plan(struct sweep *sweep)
 	return sweep->intent.plan ? PHASE_NEXT : PHASE_END;
 }
 
-/* A takeover that changes no route has the hosts pointed at the new SA first. */
+/* A takeover that changes no static route, and has no port groups, has the hosts pointed at the new
+ * SA first. */
 static enum outcome read_multicast_early(struct sweep *sweep)
 {
 	const struct waves *waves = sweep->intent.waves;
 
-	if (sweep->model->established || !waves ||
+	if (sweep->model->established || !waves || waves->wave[0].routes->groups ||
 	    unicast_count_differences(sweep->model, waves->wave[waves->count - 1].routes))
 		multicast_read(sweep->program);
 	return PHASE_NEXT;

@@ -302,9 +302,9 @@ static void start_master(struct chaos *chaos)
 {
 	g_autofree char *policy = policy_text(chaos);
 
-	chaos->master =
-		testbed_start(chaos->bed, &(struct testbed_options){ .policy = policy,
-								     .store = chaos->may_adapt });
+	chaos->master = testbed_start(chaos->bed, &(struct testbed_options){
+							  .policy = policy,
+						  });
 }
 
 /* Nobody waits for either, so that the next fault strikes while switches are started or stopped. */
@@ -314,7 +314,8 @@ static void change_course(struct chaos *chaos)
 	g_autofree char *policy = policy_text(chaos);
 	uint64_t sets = managers_count_sets(chaos->bed, 0) + below(chaos, 40);
 
-	if (below(chaos, 2)) {
+	/* A narrow takeover outlasts a swap of cables, and its Sets would reach other devices. */
+	if (!chaos->is_narrow && below(chaos, 2)) {
 		tell(chaos, "restart", chaos->adapts ? "adaptive" : "static");
 		testbed_kill(chaos->master);
 		start_master(chaos);

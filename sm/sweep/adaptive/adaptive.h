@@ -55,6 +55,8 @@ void adaptive_write(struct adaptive *adaptive, const struct adaptive_wave *wave,
 /* Takes out of `reached` what the switch has not acknowledged. True if it holds the whole wave. */
 bool adaptive_close_wave(struct adaptive *adaptive, node_id node, struct routes *reached);
 bool adaptive_is_due(const struct adaptive *adaptive, node_id node);
+/* Some entries change their group, which in a repair may be all that jobs still wait for. */
+bool adaptive_goes_first(const struct adaptive *adaptive, node_id node);
 uint64_t adaptive_blocks_written(const struct adaptive *adaptive);
 
 /* Starts it on a few switches, if all hold the whole plan. */

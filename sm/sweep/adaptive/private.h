@@ -33,6 +33,7 @@ struct switch_state {
 	enum mode mode;
 	bool is_able;
 	bool is_benched; /* it has surprised us */
+	bool regroups; /* in this wave, some of its entries change their group */
 	bool is_stuck; /* it stayed on when it was last stopped */
 	bool is_lost; /* we no longer know its mode, nor any of its tables */
 	bool is_fresh; /* its groups are about to be read from the start */

@@ -70,8 +70,10 @@ static unsigned mark_entries(const struct adaptive *adaptive, const struct adapt
 	for (lid_t lid = 0;
 	     lid < end &&
 	     (lid = routes_next_group_of_difference(have, want, form->node, lid, end)) < end;
-	     lid = (lid / per_block + 1) * per_block)
+	     lid = (lid / per_block + 1) * per_block) {
 		due += mark(states, lid / per_block);
+		adaptive->switches[form->node].regroups = true;
+	}
 	return due +
 	       (adaptive->dialect->replaces_plain_table ? mark_ports(adaptive, form, states) : 0);
 }
@@ -116,6 +118,7 @@ unsigned adaptive_open_wave(struct adaptive *adaptive, const struct adaptive_wav
 
 	adaptive->wave = *wave;
 	state->job = (struct job){ 0 };
+	state->regroups = false;
 	state->is_stopping =
 		!due && is_on(state) && (state->mode == MODE_FOREIGN || !may_adapt(adaptive, node));
 	if (is_wanted(adaptive) && adaptive->calm_at != NEVER &&
@@ -136,6 +139,11 @@ unsigned adaptive_open_wave(struct adaptive *adaptive, const struct adaptive_wav
 bool adaptive_is_due(const struct adaptive *adaptive, node_id node)
 {
 	return adaptive->switches[node].is_due;
+}
+
+bool adaptive_goes_first(const struct adaptive *adaptive, node_id node)
+{
+	return adaptive->switches[node].regroups;
 }
 
 uint64_t adaptive_blocks_written(const struct adaptive *adaptive)

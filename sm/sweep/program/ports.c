@@ -306,8 +306,7 @@ static bool link_is_ready(const struct program *program, port_id port, enum port
 
 	return port_is_usable(program->model, peer) &&
 	       program->fabric->ports[peer].state >= state && has_routes(program, port) &&
-	       has_routes(program, peer) &&
-	       (!port_joins_switches(program->fabric, port) || unicast_allows_trunks(program));
+	       has_routes(program, peer) && unicast_allows_link(program, port);
 }
 
 static void arm(struct program *program, port_id port)

@@ -98,8 +98,8 @@ void switch_set_unicast_top(struct program *program, node_id node, lid_t top);
 void switch_set_multicast_top(struct program *program, node_id node, unsigned mlid_count);
 bool switch_has_multicast_top(const struct program *program, node_id node);
 
-/* A cable between switches may be activated without closing a loop in their tables. */
-bool unicast_allows_trunks(const struct program *program);
+/* It may be activated without closing a loop in the switches' tables. */
+bool unicast_allows_link(const struct program *program, port_id port);
 
 /* These two call audit_add_routes() for each block that is in force and known. */
 void unicast_audit(struct program *program, node_id node);

@@ -343,9 +343,11 @@ static void open_wave(struct program *program)
 		mending_mark(program);
 		adaptive.mends = mending_mends;
 	}
-	for (node_id node = 0; node < wave->node_count; node++)
-		if (program->nodes[node].in_wave)
-			start_writing(program, &adaptive, node);
+	for (unsigned late = 0; late < 2; late++)
+		for (node_id node = 0; node < wave->node_count; node++)
+			if (program->nodes[node].in_wave &&
+			    adaptive_goes_first(program->adaptive, node) == !late)
+				start_writing(program, &adaptive, node);
 	program->wave_open = program->wave_begun = program->has_backlog = true;
 	program->blocks_before_wave = unicast_blocks_written(program);
 }
@@ -419,14 +421,17 @@ bool unicast_is_complete(const struct program *program)
 	return program->waves && program->wave == program->waves->count;
 }
 
-/* The first of static waves breaks every loop. With port groups, that takes several. */
-bool unicast_allows_trunks(const struct program *program)
+/* The first of static waves breaks every loop. With port groups, that may be left to a later one.
+ */
+bool unicast_allows_link(const struct program *program, port_id port)
 {
+	const struct fabric *fabric = program->fabric;
 	const struct waves *waves = program->intent->waves;
 
-	if (!waves || !waves->wave[0].routes->groups || unicast_is_complete(program))
+	if (!waves || !waves->wave[0].routes->groups || unicast_is_complete(program) ||
+	    is_end_port(fabric, port) || is_end_port(fabric, fabric->ports[port].peer))
 		return true;
-	return program->waves && !waves->breaks_loop;
+	return program->waves && !waves->breaks_loop && port_joins_switches(fabric, port);
 }
 
 uint64_t unicast_blocks_written(const struct program *program)
