@@ -7,6 +7,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 
 #define REFUSE_ALL UINT_MAX
 
@@ -14,3 +15,5 @@
 void verifier_refuse(unsigned count);
 /* How many have been since that call. */
 unsigned verifier_refusals(void);
+/* Whether every plan that has port groups is refused too. */
+void verifier_refuse_groups(bool refuse);

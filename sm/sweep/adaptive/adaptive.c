@@ -181,14 +181,14 @@ struct adaptive_figures adaptive_count(const struct adaptive *adaptive)
 	for_each_switch(adaptive, node)
 	{
 		const struct switch_state *state = &adaptive->switches[node];
+		const uint8_t *settings = is_on(state) ? held_settings(adaptive, node) : NULL;
 
 		figures.switches++;
 		figures.able += state->is_able;
 		figures.on += is_on(state);
 		figures.foreign += state->mode == MODE_FOREIGN;
 		figures.recovering +=
-			is_on(state) && (is_omnipath || field_get(held_settings(adaptive, node),
-								  MELLANOX_RECOVERY_ENABLED));
+			settings && (is_omnipath || field_get(settings, MELLANOX_RECOVERY_ENABLED));
 	}
 	for (port_id port = 0; is_wanted(adaptive) && port < fabric->port_count; port++) {
 		if (!is_host_port(fabric, port))

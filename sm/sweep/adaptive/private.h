@@ -89,6 +89,7 @@ struct adaptive {
 	unsigned stopping;
 	uint64_t blocks_written;
 
+	unsigned unheard_trials; /* in a row, in which no witness answered even before */
 	bool was_on; /* in this term, so adapters may have been told */
 	bool has_announced;
 	bool hosts_due; /* even those that are not being set up */

@@ -48,11 +48,21 @@ static bool has_drifted(const struct adaptive *adaptive, node_id node)
 						      held_settings(adaptive, node));
 }
 
+/* A switch that came up on its plain table may have missed the question. */
+static bool has_unasked(const struct adaptive *adaptive)
+{
+	for_each_switch(adaptive, node) if (adaptive->switches[node].mode == MODE_UNASKED &&
+					    !adaptive->model->nodes[node].silent) return true;
+	return false;
+}
+
 void adaptive_probe(struct adaptive *adaptive)
 {
 	struct model *model = adaptive->model;
 
 	adaptive->has_more = false;
+	if (is_wanted(adaptive) && has_unasked(adaptive))
+		model_changed(model, CHANGE_TABLES);
 	if (!model_is_stale(model, STALE_PLAN | STALE_WAVES))
 		return;
 	for_each_switch(adaptive, node)

@@ -5,7 +5,7 @@
 #include "sm/sweep/adaptive/private.h"
 
 /* The first two blocks of groups, of which no entry names any. */
-enum { TRIAL_GROUPS = 3, HOSTS_ASKED = 2 };
+enum { TRIAL_GROUPS = 3, HOSTS_ASKED = 2, UNHEARD_TRIALS_MAX = 8 };
 
 /* The switch's own port, and then some of its hosts'. NO_PORT if it has no more. */
 static port_id witness(const struct adaptive *adaptive, node_id node, unsigned index)
@@ -122,10 +122,12 @@ static bool enable_for_no_sl(struct adaptive *adaptive, node_id node)
 	struct switch_state *state = &adaptive->switches[node];
 
 	state->answering = state->answered;
+	adaptive->unheard_trials = state->answering ? 0 : adaptive->unheard_trials + 1;
+	state->job.failed = !state->answering;
 	if (state->answering)
 		set_level(adaptive, node, LEVEL_NO_SL);
-	else
-		state->job.failed = true;
+	else if (adaptive->unheard_trials >= UNHEARD_TRIALS_MAX)
+		job_surprised(adaptive, node, "cannot be tried, since it answers no SMP by LID");
 	return true;
 }
 

@@ -1,8 +1,10 @@
 /* Adaptive routing on the simulator, whose watch judges every choice after every write. */
 #include <infiniband/umad_sm.h>
+#include <infiniband/umad_types.h>
 
 #include "hw/sim/adaptive.h"
 #include "ib/attr_adaptive.h"
+#include "ib/mad.h"
 #include "ib/port_groups.h"
 #include "sm/sa/capacity.h"
 #include "tests/support/examination.h"
@@ -397,6 +399,67 @@ START_TEST(devices_that_reboot_get_it_back)
 }
 END_TEST
 
+START_TEST(no_choice_is_left_on_a_drained_cable)
+{
+	for_each_dialect(dialect) {
+		struct testbed *bed = tree(dialect);
+		struct testbed_daemon *master = bring_up(bed, ADAPTIVE);
+		port_id cable = testbed_port(bed, "leaf1[4]");
+
+		incident_order(master, "drain", "{\"target\": \"leaf1[4]\"}");
+		sim_set_counter(bed->sim, cable, COUNTER_XMIT_PACKETS, 0);
+		sim_set_counter(bed->sim, cable, COUNTER_RCV_PACKETS, 0);
+		ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+		ck_assert_uint_eq(sim_counter(bed->sim, cable, COUNTER_XMIT_PACKETS) +
+					  sim_counter(bed->sim, cable, COUNTER_RCV_PACKETS),
+				  0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+static void spoil_reply(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
+{
+	uint16_t attribute = *(uint16_t *)context;
+
+	if (field_get(mad, MAD_ATTRIBUTE) != attribute)
+		return;
+	if (attribute == UMAD_SM_ATTR_MLNX_EXT_PORT_INFO)
+		field_put(mad + MAD_HEADER_SIZE + smp_format(DIALECT_INFINIBAND)->directed_data,
+			  MELLANOX_PORT_REORDERED_SLS, 0);
+	else if (attribute != UMAD_SM_ATTR_NODE_INFO ||
+		 field_get(mad, MAD_CLASS) == UMAD_CLASS_SUBN_LID_ROUTED)
+		field_put(mad, MAD_TID, 0);
+}
+
+START_TEST(devices_that_do_not_answer_as_expected_stay_static)
+{
+	static const struct {
+		uint16_t attribute;
+		const char *problem, *text;
+	} cases[] = { { UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, "adaptive_failed",
+			"did not keep the SLs" },
+		      { UMAD_SM_ATTR_NODE_INFO, "adaptive_failed", "answers no SMP by LID" },
+		      { MELLANOX_ATTR_GENERAL_INFO, "adaptive_unsupported", "routes are static" } };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct testbed *bed = tree(DIALECT_INFINIBAND);
+		uint16_t attribute = cases[i].attribute;
+		struct tamperer tamperer = { .change = spoil_reply, .context = &attribute };
+		struct testbed_daemon *master =
+			testbed_start(bed, &(struct testbed_options){ .policy = ADAPTIVE,
+								      .tamperer = &tamperer });
+
+		testbed_run_for(bed, SECONDS(60));
+		traffic_assert_sound(master);
+		ck_assert_problem(master, cases[i].problem, cases[i].text);
+		ck_assert_uint_eq(sim_adaptive_facts(bed->sim).entries, 0);
+		ck_assert_uint_le(sets_of(bed, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO), 1);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 START_TEST(the_audit_puts_right_what_was_altered)
 {
 	static const struct {
@@ -543,6 +606,7 @@ SUITE("adaptive routing", with_the_policy_off_a_cold_fabric_is_not_even_asked,
       another_managers_tables_are_noticed_whatever_the_policy, an_observer_says_what_would_be_lost,
       a_surprise_at_the_first_switch_spares_the_others, a_mixed_fabric_adapts_where_it_can,
       switches_that_cannot_are_a_problem, a_switch_that_stays_on_is_a_problem_until_it_reboots,
-      devices_that_reboot_get_it_back, the_audit_puts_right_what_was_altered,
+      devices_that_reboot_get_it_back, no_choice_is_left_on_a_drained_cable,
+      devices_that_do_not_answer_as_expected_stay_static, the_audit_puts_right_what_was_altered,
       a_virtual_lid_has_its_hosts_groups, a_trace_and_a_path_cover_every_way,
       the_doctor_decodes_the_tables_and_a_twin_keeps_them)

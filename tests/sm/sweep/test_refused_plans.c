@@ -1,6 +1,7 @@
 /* While the verifier refuses every plan, the switches are left as they are. */
 #include <infiniband/umad_sm.h>
 
+#include "hw/sim/adaptive.h"
 #include "tests/support/refusing_verifier.h"
 #include "tests/support/suite.h"
 #include "tests/support/traffic.h"
@@ -118,6 +119,25 @@ START_TEST(a_refused_repair_makes_way_for_a_fresh_plan)
 }
 END_TEST
 
-SUITE("refused plans in the sweep", a_cold_fabric_stays_down,
+START_TEST(refused_groups_leave_static_routes)
+{
+	struct testbed *bed = testbed_new("fattree2:6", &(struct sim_options){ .watch = true });
+	struct testbed_daemon *master = testbed_start(
+		bed, &(struct testbed_options){ .policy = "routing: {adaptive: true}\n" });
+
+	traffic_assert_sound(master);
+	for (unsigned round = 0; round < 2; round++) {
+		verifier_refuse_groups(!round);
+		sim_cut(bed->sim, testbed_port(bed, round ? "leaf2[4]" : "leaf1[4]"));
+		testbed_run_for(bed, SECONDS(8));
+		traffic_assert_sound(master);
+		ck_assert_int_eq(testbed_has_problem(master, "groups_refused"), !round);
+		ck_assert_int_eq(!sim_adaptive_facts(bed->sim).entries, !round);
+	}
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("refused plans in the sweep", refused_groups_leave_static_routes, a_cold_fabric_stays_down,
       the_last_good_tables_stay_and_no_link_is_activated,
       a_new_master_leaves_the_tables_that_it_finds, a_refused_repair_makes_way_for_a_fresh_plan)
