@@ -5,7 +5,7 @@ info:
   description: >-
     The views and orders of the maism subnet manager, and UFM's P_Key calls. A viewer may GET, and an
     admin may do all. A POST needs the content type application/json. Results may gain fields.
-    docs/api.md has the limits.
+    docs/reference/api.md has the limits.
 security:
   - basic: []
 
@@ -486,7 +486,7 @@ components:
     basic: {type: http, scheme: basic}
   responses:
     Error:
-      description: The cause and the remedy. docs/api.md lists the statuses
+      description: The cause and the remedy. docs/reference/api.md lists the statuses
       content:
         application/json:
           schema:

@@ -4,7 +4,7 @@ BUILD_PACKAGES := build-essential pkg-config libglib2.0-dev libjansson-dev libib
 TEST_PACKAGES := check ibsim-utils libumad2sim0 infiniband-diags libibmad-dev libibnetdisc-dev \
 	libwrap0 ibverbs-providers libopensm9 libosmcomp5 libosmvendor5 libopamgt-dev python3-pytest python3-pytest-xdist \
 	python3-jsonschema python3-yaml clang clang-format clang-tidy libclang-rt-dev mypy flake8 \
-	gcovr strace systemd debhelper lintian dpkg-dev man-db git
+	gcovr strace systemd debhelper lintian dpkg-dev man-db git curl openssl sqlite3
 # For the web page.
 TEST_PACKAGES += chromium chromium-driver python3-selenium eslint
 # For `make test-kernel`.

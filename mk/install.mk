@@ -23,8 +23,7 @@ INSTALLED_DATA := \
 	systemd/modules-load.conf:$(PREFIX)/lib/modules-load.d/maism.conf \
 	config/completion.bash:$(DATADIR)/bash-completion/completions/maism \
 	$(call into,$(DATADIR)/maism,$(wildcard config/*.json config/*.yaml config/*.yml)) \
-	$(call into,$(DOCDIR),$(wildcard README.md)) \
-	$(call into,$(DOCDIR)/docs,$(wildcard docs/*.*)) \
+	$(foreach page,$(wildcard *.md docs/*.* docs/*/*.md),$(page):$(DOCDIR)/$(page)) \
 	$(call into,$(DOCDIR)/examples,$(wildcard config/examples/* docs/examples/*))
 
 # Runs $(2) for each of $(1), with $from and $to set.
@@ -35,7 +34,7 @@ each_installed = for pair in $(1); do from=$${pair%%:*} to="$(DESTDIR)$${pair\#*
 docs: build/bin/maism ## Rewrite the reference pages, default policy and JSON Schema from the program
 	$(PYTHON) -B mk/manual.py $< docs .
 
-build/man/maism.8: build/bin/maism mk/manual.py docs/policy.md
+build/man/maism.8: build/bin/maism mk/manual.py docs/reference/policy.md
 	@rm -rf $(@D) && $(PYTHON) -B mk/manual.py $< man $(@D)
 
 install: all build/man/maism.8 ## Install under PREFIX, and below DESTDIR if that is set
@@ -56,8 +55,8 @@ uninstall: ## Remove what was installed, but for state and a policy that has bee
 	@if cmp -s "$(DESTDIR)$(DATADIR)/maism/policy.yaml" "$(SITE_POLICY)"; then rm "$(SITE_POLICY)"; fi
 	@$(call each_installed,$(INSTALLED_PROGRAM) $(INSTALLED_DATA) $(INSTALLED_TEMPLATES),rm -f "$$to")
 	@rm -f "$(DESTDIR)$(LIBDIR)/libmai.so" "$(DESTDIR)$(DATADIR)"/man/man[58]/maism[.-]*
-	@for folder in $(DOCDIR)/docs $(DOCDIR)/examples $(DOCDIR) $(DATADIR)/maism $(PREFIX)/lib/maism \
-		$(SYSCONFDIR)/maism; do \
+	@for folder in $(addprefix $(DOCDIR)/,docs/internals docs/recipes docs/reference docs examples) \
+		$(DOCDIR) $(DATADIR)/maism $(PREFIX)/lib/maism $(SYSCONFDIR)/maism; do \
 		! test -d "$(DESTDIR)$$folder" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder"; done
 
 # debhelper works in a copy of debian/, and installs what has been built here.

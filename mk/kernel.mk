@@ -49,4 +49,5 @@ test-kernel: build/kernel/simhca.ko $(RELEASE).deb build/kernel/bridge deb ## Ru
 lint: lint-shell
 
 lint-shell:
-	@shellcheck --shell=bash --severity=warning .ci/run $(filter-out %.service,$(GUEST_FILES))
+	@shellcheck --shell=bash --severity=warning .ci/run tests/system/tools/reader.sh \
+		$(filter-out %.service,$(GUEST_FILES))

@@ -1,6 +1,6 @@
 """Writes the parts of the manual that come from the program itself, so that they stay true.
 
-    manual.py MAISM docs ROOT     docs/commands.md, the end of docs/policy.md, and config/
+    manual.py MAISM docs ROOT     commands.md and the end of policy.md in docs/reference/; config/
     manual.py MAISM man FOLDER    the man pages
 """
 import os
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-POLICY_PAGE = Path(__file__).resolve().parents[1] / "docs/policy.md"
+POLICY_PAGE = Path(__file__).resolve().parents[1] / "docs/reference/policy.md"
 REFERENCE_HEADING = "## Reference\n"
 CONVENTIONS = """\
 Results go to standard output, and logs to standard error. The exit status is 0 when the work is
@@ -81,10 +81,10 @@ def write_docs(maism: str, root: Path) -> None:
     pages = "".join(f"\n## {each.name}\n\n{each.page}" for each in found)
     opening = POLICY_PAGE.read_text().partition(REFERENCE_HEADING)[0]
     for name, text in {
-        "docs/commands.md": "# Commands\n\n`make docs` writes this page from each command's "
-                            f"`--help`.\n\n{CONVENTIONS}\n| Command | Does |\n| --- | --- |\n"
-                            + index + pages,
-        "docs/policy.md": opening + output(maism, "check", "--print", "reference"),
+        "docs/reference/commands.md":
+            "# Commands\n\n`make docs` writes this page from each command's `--help`.\n\n"
+            f"{CONVENTIONS}\n| Command | Does |\n| --- | --- |\n{index}{pages}",
+        "docs/reference/policy.md": opening + output(maism, "check", "--print", "reference"),
         "config/policy.yaml": output(maism, "check", "--print", "defaults"),
         "config/policy.schema.json": output(maism, "check", "--print", "schema"),
     }.items():

@@ -24,8 +24,8 @@ def check(folder, text, *flags):
     return capture(MAISM, "check", "policy.yaml", *flags, cwd=folder)
 
 
-@pytest.mark.parametrize("name", ["docs/policy.md", "docs/commands.md", "config/policy.yaml",
-                                  "config/policy.schema.json"])
+@pytest.mark.parametrize("name", ["docs/reference/policy.md", "docs/reference/commands.md",
+                                  "config/policy.yaml", "config/policy.schema.json"])
 def test_generated_file_is_current(folder, name):
     assert capture(sys.executable, "-B", ROOT / "mk/manual.py", MAISM, "docs",
                    folder).returncode == 0
@@ -43,7 +43,7 @@ def test_example_is_valid(folder, example):
 
 
 def test_policies_in_the_manual_are_valid(folder):
-    page = (ROOT / "docs/policy.md").read_text()
+    page = (ROOT / "docs/reference/policy.md").read_text()
     blocks = re.findall(r"^```yaml\n(.*?)^```", page, re.M | re.S)
     assert blocks
     for block in blocks:

@@ -38,7 +38,7 @@ json_t *inquiry_hosts_json(const struct inquiry *inquiry, const GArray *ports, c
 /* In seconds since 1970. */
 json_t *json_time(uint64_t time);
 
-/* The commands; docs/api.md has their arguments. */
+/* The commands; docs/reference/api.md has their arguments. */
 inquiry_answer answer_history, answer_report, answer_top, answer_events;
 
 /* Whether an event, as JSON, is about one of the ports, or about what their paths used then. */
