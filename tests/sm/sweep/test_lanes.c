@@ -253,8 +253,9 @@ END_TEST
 /* Shortest ways round a ring, with the LIDs of each half on an SL and a VL of their own. */
 static void route_by_destination(struct testbed *bed)
 {
-	uint16_t sls[LIDS] = { [MLID_FIRST] = 1 };
+	g_autofree uint16_t *sls = g_new0(uint16_t, LIDS);
 
+	sls[MLID_FIRST] = 1;
 	for (unsigned to = 0; to < RING; to++) {
 		port_id root = port_id_of(bed->fabric, RING + to, 0);
 		lid_t lids[] = { live_port(bed->sim, root)->lid,
