@@ -87,6 +87,15 @@ static void plan_vls(const struct writer *writer, port_id port, struct vl_plan *
 			plan->used |= 1U << plan->sc_to_vl[sc];
 }
 
+/*
+ * hfi1 tells programs the largest MTU of any VL, in use or not. But a live link may carry packets
+ * on any VL until the last of the old maps has been replaced.
+ */
+static unsigned unused_mtu(const struct model *model, port_id port, unsigned held)
+{
+	return model->fabric->ports[port].state < PORT_ARMED ? 0 : MIN(held, link_mtu(model, port));
+}
+
 void opa_want_vls(const struct writer *writer, port_id port, uint8_t *info)
 {
 	unsigned queue = writer->model->policy->subnet.vl_stall_count
@@ -99,14 +108,13 @@ void opa_want_vls(const struct writer *writer, port_id port, uint8_t *info)
 	field_put(info, OPA_PORT_VL_HIGH_LIMIT, plan.tables.high_limit);
 	for (unsigned vl = 0; vl < OPA_LANES; vl++) {
 		bool management = vl == OPA_MANAGEMENT_LANE;
+		uint32_t mtu = field_at(OPA_PORT_NEIGHBOR_MTU, vl);
 
-		/* hfi1 tells programs the largest MTU of any VL, in use or not. */
 		if (!management && !(plan.used >> vl & 1)) {
-			field_put(info, field_at(OPA_PORT_NEIGHBOR_MTU, vl), 0);
+			field_put(info, mtu, unused_mtu(writer->model, port, field_get(info, mtu)));
 			continue;
 		}
-		field_put(info, field_at(OPA_PORT_NEIGHBOR_MTU, vl),
-			  management ? MANAGEMENT_MTU : link_mtu(writer->model, port));
+		field_put(info, mtu, management ? MANAGEMENT_MTU : link_mtu(writer->model, port));
 		if (!is_end_port(writer->fabric, port))
 			field_put(info, field_at(OPA_PORT_TRANSMIT_QUEUE, vl), queue);
 	}

@@ -418,7 +418,30 @@ START_TEST(channel_maps_are_read_only_from_live_switches_and_in_parts_that_fit)
 }
 END_TEST
 
-SUITE("Omni-Path sweep", channel_maps_are_read_only_from_live_switches_and_in_parts_that_fit,
+/* Packets take the old master's lanes until the maps are written, which can be seconds later. */
+START_TEST(a_live_lane_that_falls_out_of_use_keeps_its_mtu)
+{
+	struct testbed *bed = testbed_new("fattree2:4", &omnipath);
+	const uint16_t info = UMAD_SM_ATTR_PORT_INFO;
+	uint32_t second = field_at(OPA_PORT_NEIGHBOR_MTU, 1);
+	struct testbed_daemon *daemon = testbed_start(
+		bed, &(struct testbed_options){
+			     .policy = "qos: {classes: {storage: {share: 30%, sl: 2}}}\n" });
+
+	settle(bed);
+	ck_assert_int_eq(send_everywhere(bed, 2), 2);
+	testbed_kill(daemon);
+	testbed_start(bed, &(struct testbed_options){ .policy = "{}\n" });
+	settle(bed);
+	ck_assert_int_eq(send_everywhere(bed, 2), 1);
+	ck_assert_int_eq(held(bed, "node00003", info, second), 7);
+	ck_assert_int_eq(held(bed, "leaf1[3]", info, second), 7);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("Omni-Path sweep", a_live_lane_that_falls_out_of_use_keeps_its_mtu,
+      channel_maps_are_read_only_from_live_switches_and_in_parts_that_fit,
       switches_get_all_that_they_start_without, no_lane_of_a_host_keeps_an_mtu_above_the_cap,
       a_wrong_fixed_map_is_reported_until_its_link_retrains,
       keys_and_several_lids_a_port_work_on_wide_switches,
