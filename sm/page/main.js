@@ -127,6 +127,8 @@ function listenToPanel(panel) {
     forgetAnswers();
     go(Object.fromEntries([...event.target.querySelectorAll("input")].map(input => [input.name, valueOf(input)])));
   });
+  // A click on a command selects it for copying, even inside a link.
+  panel.addEventListener("click", event => event.target.matches("code") && event.preventDefault());
   // Some links only change a detail of what is shown, and leave the map and the scroll bar be.
   panel.addEventListener("click", event => {
     const link = event.target.closest("a[data-stay]");

@@ -1,4 +1,4 @@
-/* losses: the switches, hosts and cables that a live fabric has had, so that a map can show them. */
+/* losses: the switches, hosts and cables that a live fabric has lost, for the map. */
 #pragma once
 
 #include <glib.h>

@@ -36,7 +36,8 @@ def measure(browser: Browser, label: str, url: str) -> None:
     loads, searches = [], []
     for run in range(RUNS):
         browser.open(url)
-        loads.append(eventually(lambda: browser.script("return window.readyAt"), "the map", step=0.3))
+        loads.append(eventually(lambda: browser.script("return window.readyAt"), "the map",
+                                step=0.3))
         browser.find("#search").click()
         began = time.monotonic()
         browser.devtools("Input.insertText", text=f"node0000{run}")

@@ -126,7 +126,7 @@ class Browser:
     def touch(self, *steps: list[tuple[float, float]]) -> None:
         """Each step has a point for each finger."""
         kinds = ["touchStart"] + ["touchMove"] * (len(steps) - 1) + ["touchEnd"]
-        for kind, points in zip(kinds, [*steps, []]):
+        for kind, points in zip(kinds, list(steps) + [[]]):
             self.devtools("Input.dispatchTouchEvent", type=kind,
                           touchPoints=[{"x": x, "y": y} for x, y in points])
 

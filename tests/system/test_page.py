@@ -59,7 +59,8 @@ def drawn(folder, topology):
     if "\n" in topology:
         (folder / "site.topo").write_text(topology)
         topology = folder / "site.topo"
-    return saved(folder, capture(MAISM, "topology", topology, "--format", "html", check=True).stdout)
+    done = capture(MAISM, "topology", topology, "--format", "html", check=True)
+    return saved(folder, done.stdout)
 
 
 def url_of(served):
@@ -258,7 +259,9 @@ def test_faults_show_as_they_happen(browser, folder):
         assert browser.tip_at(dead.middle).startswith("leaf7\nout of reach")
         assert abs(dead.top - browser.switches()[-1].top) < 3
         assert browser.tip_at(drained.middle).startswith("spine1\ndrained")
-        browser.follow("the cable ")
+        browser.find(".entry code").click()
+        assert browser.script("return String(getSelection())").startswith("maism ack")
+        browser.driver.find_element("partial link text", "the cable ").send_keys(Keys.ENTER)
         assert "It has no link" in browser.text() and "maism ack" in browser.text()
 
         page = served.command("topology", "--format", "html").stdout
@@ -267,7 +270,7 @@ def test_faults_show_as_they_happen(browser, folder):
         browser.open(saved(folder, re.sub(r'"polled":[\d.]+', '"polled":86400', page)))
         assert "stale: load and health are from 1970-01-02 05:30:00" in browser.text("#notices")
         assert re.search(f"Saved at {ZONED}", browser.text("#identity"))
-        assert all(text in browser.text() for text in ("leaf7 is out of reach", "spine1 is drained"))
+        assert "leaf7 is out of reach" in browser.text() and "spine1 is drained" in browser.text()
 
 
 def test_a_job_a_path_tenants_and_events(browser, folder):

@@ -30,7 +30,7 @@ function rowBox(row, span, pitch) {
   const width = Math.min(0.88 * span / row.length, 150);
   const wanted = 8 + LETTER_WIDTH * Math.min(LETTERS_MAX, row.reduce((most, node) => Math.max(most, node.label.length), 0));
   const upright = Math.min(wanted, 0.4 * pitch);
-  return width < wanted && width >= 10 && upright > width ? [Math.min(width, FLAT_HEIGHT), upright] : [width, FLAT_HEIGHT];
+  return width < 0.88 * wanted && width >= 10 && upright > Math.max(width, 2 * FLAT_HEIGHT) ? [Math.min(width, FLAT_HEIGHT), upright] : [width, FLAT_HEIGHT];
 }
 
 function placeTiers({ rows, heights }, span) {

@@ -15,7 +15,7 @@ export const note = (text, tone) => html("p", { class: tone }, text);
 export const withCommands = text => text.split(/`(maism [^`]*)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
 
 export const entry = (title, detail, tone, place) => html("li", {},
-  html(place ? "a" : "div", { class: `entry ${tone}`, href: place && address(place) }, title, html("small", {}, detail)));
+  html(place ? "a" : "div", { class: `entry ${tone}`, href: place && address(place), draggable: "false" }, title, html("small", {}, detail)));
 
 export const nodeEntry = node => entry(node.label, nodeSummary(node), node.tone, nodePlace(node));
 export const cableEntry = cable => entry(cableName(cable), cableSummary(cable), cable.tone, cablePlace(cable));

@@ -17,7 +17,7 @@ static void record_loss(struct ledger *ledger, uint64_t guid, unsigned number, u
 
 	field_put(key, FIELD(0, 0, 64), guid);
 	field_put(value, FIELD(0, 0, 64), far_guid);
-	memcpy(value + 9, name, strlen(name));
+	g_strlcpy((char *)value + 9, name, DESCRIPTION_SIZE);
 	ledger_put(ledger, LEDGER_GONE, key, sizeof(key), value, sizeof(value));
 }
 
