@@ -195,7 +195,7 @@ int sim_write(struct sim *sim, port_id port, uint16_t attribute, uint32_t modifi
 	      const uint8_t *data, size_t size);
 /* Nodes that are on, links that are up, LIDs and states. Release both with shared_release(). */
 struct fabric *sim_fabric(struct sim *sim);
-/* Each switch's static ports up to its LinearFDBTop. No device knows lanes, so there is one. */
+/* Each switch's static ports up to its LinearFDBTop. It leaves out the lanes. */
 struct routes *sim_routes(struct sim *sim);
 
 struct sim_packet {
@@ -271,8 +271,8 @@ const char *sim_refusal_name(enum sim_refusal refusal);
 
 void sim_watch(struct sim *sim, bool on);
 /*
- * Devices do not know which SL hosts use for a LID, so the watch takes it to be 0. With more
- * lanes, give it the SLs in use: a mask for each LID up to `top`. It keeps a copy.
+ * The watch takes hosts to send on any SL, unless it is given those in use: a mask for each LID up
+ * to `top`. It keeps a copy.
  */
 void sim_watch_sls(struct sim *sim, const uint16_t *sls, lid_t top);
 /* One check now, whether watching or not. `loop` names the ports on one. */

@@ -114,6 +114,13 @@ def test_verify_needs_the_lanes_of_a_plan_that_has_several(folder):
     maism("verify", *files, "--psl", folder / "psl", "--slvl", folder / "slvl", "--strict")
 
 
+def test_qos_classes_have_the_first_claim_on_vls(folder):
+    policy = folder / "policy.yaml"
+    for classes, lanes in ("abc", 2), ("abcd", 1):
+        policy.write_text("qos: {classes: {" + ", ".join(f"{name}: {{}}" for name in classes) + "}}\n")
+        assert report("plan", "torus:6x6:1", "--policy", policy)["lanes"] == lanes
+
+
 def test_verify_names_lost_paths(folder):
     maism("plan", "fattree2:4", "--out", folder)
     topology, tables = folder / "fabric.topo", folder / "lfts"

@@ -132,7 +132,7 @@ struct intent {
 	bool refused; /* no plan passed the verifier: activate nothing */
 	bool wants_lanes; /* every cable that can be is to be split */
 	bool manages_lanes; /* some are split, or were since we started */
-	bool manages_vls; /* the same, or QoS is or was in use */
+	bool manages_vls; /* QoS is in use, or was since we started */
 };
 
 /* model.c */
