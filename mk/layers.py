@@ -1,4 +1,4 @@
-"""layers.py FILE...: fails on an include that goes against the layers of docs/internals/architecture.md."""
+"""layers.py FILE...: fails on an include against the layers of docs/internals/architecture.md."""
 import re
 import sys
 from collections.abc import Iterator

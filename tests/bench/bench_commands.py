@@ -128,7 +128,8 @@ if __name__ == "__main__":
     parser.add_argument("radixes", nargs="*", type=int, default=[8, 36])
     parser.add_argument("--only", default="", help="the rows that match this regular expression")
     options = parser.parse_args()
-    listed = set(re.findall(r"^\| \[`(\S+)`\]", (ROOT / "docs/reference/commands.md").read_text(), re.M))
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    listed = set(re.findall(r"^\| \[`(\S+)`\]", page, re.M))
     lacking = listed - ELSEWHERE - {line.split()[0] for line in TO_DAEMON + OFFLINE + ON_A_HOST}
     assert not lacking, f"these commands have no row: {lacking}"
     for each in options.radixes:

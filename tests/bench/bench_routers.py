@@ -32,7 +32,8 @@ BALANCE = ["fattree3:12,drop-links=0.03,shuffle", "torus:5x5x5:2", "hyperx:8x7:4
 # On a complete tree no static routes beat ftree's, and the other engines would take hours.
 # ftree refuses a damaged one.
 SHARES = [("fattree3:36", "fattree3:8", ["ftree"]),
-          ("fattree3:12,drop-links=0.03", "fattree3:6,drop-links=0.03", ["minhop", "dfsssp", "nue"])]
+          ("fattree3:12,drop-links=0.03", "fattree3:6,drop-links=0.03",
+           ["minhop", "dfsssp", "nue"])]
 
 
 @contextmanager

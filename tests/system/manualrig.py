@@ -3,7 +3,7 @@
 | On the page | Is |
 | --- | --- |
 | An sh block | Typed into a shell. Each command must succeed, or end in `# exits 1` |
-| A text block after it | What it prints, sooner or later. `...` is any text, and any number matches |
+| A text block after it | What it prints, soon. `...` is any text, and any number matches |
 | A block that starts with `# PATH` or `# Add to PATH` | Written to that file |
 | `# On HOST` as the first line of a block | Done on that host |
 | `<!-- COMMANDS -->` | What the reader has, or does by hand: run unseen |

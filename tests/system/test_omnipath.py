@@ -118,7 +118,8 @@ def test_every_difference_from_opa_fm_has_its_reason_in_the_docs(folder):
     assert ours.keys() == theirs.keys()
     differences = {key[0]: (key, ours[key], theirs[key])
                    for key in ours if ours[key] != theirs[key]}
-    section = (ROOT / "docs/reference/omnipath.md").read_text().split("## Differences from opa-fm")[1]
+    page = (ROOT / "docs/reference/omnipath.md").read_text()
+    section = page.split("## Differences from opa-fm")[1]
     explained = {name for row in re.findall(r"^\| (`.*?) \|", section.split("\n## ")[0], re.M)
                  for name in re.findall("`(.*?)`", row)}
     assert {name: found for name, found in differences.items() if name not in explained} == {}
