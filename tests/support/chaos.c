@@ -11,7 +11,7 @@
 
 #define POLICY                                                                                     \
 	"pm: {enabled: false}\ndamping: {hold: 5s, max_hold: 20s}\n"                               \
-	"routing: {rebalance_delay: 3s, threads: 1, adaptive: %s}\n%s"
+	"routing: {rebalance_delay: %ums, threads: 1, adaptive: %s}\n%s"
 
 /* On these small fabrics, only this leaves so much to write that a repair overtakes it. */
 #define NARROW                                                                                     \
@@ -30,6 +30,7 @@ struct chaos {
 	uint64_t next_guid;
 	bool is_narrow, red_is_full;
 	bool may_adapt, adapts;
+	unsigned editions;
 };
 
 static unsigned below(struct chaos *chaos, unsigned limit)
@@ -267,12 +268,13 @@ static void undrain(struct chaos *chaos)
 		order(chaos, "undrain", chaos->drained->pdata[0]);
 }
 
-static char *policy_text(const struct chaos *chaos)
+/* A manager that is not master takes a file that it has had before for an old one. */
+static char *policy_text(struct chaos *chaos)
 {
 	g_autofree char *narrow = g_strdup_printf(NARROW, chaos->red_is_full ? "full" : "limited");
 
-	return g_strdup_printf(POLICY, chaos->adapts ? "true" : "false",
-			       chaos->is_narrow ? narrow : "");
+	return g_strdup_printf(POLICY, 3000 + (chaos->editions += chaos->may_adapt),
+			       chaos->adapts ? "true" : "false", chaos->is_narrow ? narrow : "");
 }
 
 static void discard(void *context G_GNUC_UNUSED, json_t *answer)
