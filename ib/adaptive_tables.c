@@ -89,10 +89,10 @@ unsigned adaptive_block_count(const struct adaptive_form *form, enum adaptive_ta
 	return MIN((length(form, table) + per - 1) / per, ADAPTIVE_BLOCKS_MAX);
 }
 
-/* Each block is visited by `at`, which counts from the table's start. */
-#define for_each_in_block(form, table, block, at)                                                  \
-	for (unsigned at = (block)*per_block(form, table), _end = (at) + per_block(form, table);   \
-	     (at) < _end; (at)++)
+/* `at` counts from the table's start. */
+#define for_each_in_block(form, table, block)                                                      \
+	for (unsigned at = (block)*per_block(form, table), end = at + per_block(form, table);      \
+	     at < end; at++)
 
 static unsigned group_at(const struct adaptive_form *form, unsigned at)
 {
@@ -184,7 +184,7 @@ void adaptive_encode(const struct adaptive_form *form, enum adaptive_table table
 		     const struct routes *routes, uint8_t *data)
 {
 	memset(data, 0, ADAPTIVE_BLOCK_SIZE);
-	for_each_in_block(form, table, block, at)
+	for_each_in_block(form, table, block)
 	{
 		if (table == ADAPTIVE_ENTRIES)
 			put_entry(form, data, at, entry_of(form, routes, at));
@@ -228,7 +228,7 @@ enum adaptive_finding adaptive_decode(const struct adaptive_form *form, enum ada
 {
 	enum adaptive_finding worst = FOUND_AS_ENCODED;
 
-	for_each_in_block(form, table, block, at)
+	for_each_in_block(form, table, block)
 	{
 		enum adaptive_finding found =
 			(table == ADAPTIVE_ENTRIES ? decode_entry : decode_mask)(form, at, data,
@@ -265,7 +265,7 @@ bool adaptive_matches(const struct adaptive_form *form, enum adaptive_table tabl
 void adaptive_copy_block(const struct adaptive_form *form, enum adaptive_table table,
 			 unsigned block, const struct routes *from, struct routes *to)
 {
-	for_each_in_block(form, table, block, at)
+	for_each_in_block(form, table, block)
 	{
 		if (table == ADAPTIVE_ENTRIES) {
 			set_entry(form, to, at, entry_of(form, from, at));

@@ -126,28 +126,28 @@ void sim_choices_check(struct sim *sim, node_id node, lid_t first, lid_t end)
 	}
 }
 
-#define for_each_named(sim, named, node)                                                           \
-	for (node_id node = 0; (node) < (sim)->fabric->node_count; (node)++)                       \
-		if ((named) == NO_NODE || (named) == (node))
+#define for_each_named(sim, node, at)                                                              \
+	for (node_id at = 0; (at) < (sim)->fabric->node_count; (at)++)                             \
+		if ((node) == NO_NODE || (node) == (at))
 
-void sim_set_adaptive(struct sim *sim, node_id named, bool able, unsigned groups)
+void sim_set_adaptive(struct sim *sim, node_id node, bool able, unsigned groups)
 {
 	SIM_LOCKED(sim);
-	for_each_named(sim, named, node)
+	for_each_named(sim, node, at)
 	{
-		sim->nodes[node].adaptive->unable = !able;
-		sim->nodes[node].adaptive->group_room = groups;
-		sim_adaptive_reset(sim, node);
+		sim->nodes[at].adaptive->unable = !able;
+		sim->nodes[at].adaptive->group_room = groups;
+		sim_adaptive_reset(sim, at);
 	}
 	sim_watch_forget(sim);
 }
 
-void sim_set_adaptive_quirk(struct sim *sim, node_id named, enum adaptive_quirk quirk, bool on)
+void sim_set_adaptive_quirk(struct sim *sim, node_id node, enum adaptive_quirk quirk, bool on)
 {
 	SIM_LOCKED(sim);
-	for_each_named(sim, named, node)
+	for_each_named(sim, node, at)
 	{
-		unsigned *quirks = &sim->nodes[node].adaptive->quirks;
+		unsigned *quirks = &sim->nodes[at].adaptive->quirks;
 
 		*quirks = (*quirks & ~(1U << quirk)) | (unsigned)on << quirk;
 	}

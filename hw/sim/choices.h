@@ -56,8 +56,8 @@ void sim_choices_check(struct sim *sim, node_id node, lid_t first, lid_t end);
 /* mellanox_adaptive.c */
 
 sma_handler sim_adaptive_info, sim_adaptive_groups, sim_adaptive_lft, sim_private_info;
-bool sim_mellanox_is_able(const struct sim *sim, node_id node);
-void sim_mellanox_reset(struct sim *sim, node_id node);
+bool sim_mellanox_is_able(const struct sim *sim, node_id id);
+void sim_mellanox_reset(struct sim *sim, node_id id);
 void sim_mellanox_choices(const struct sim *sim, node_id node, lid_t lid,
 			  struct sim_choices *choices);
 /* A block of the plain table, which shares the switch with the adaptive one. */

@@ -353,7 +353,10 @@ static int check_keys(struct chaos *chaos, struct error *err)
 	const struct fabric *built = chaos->bed->fabric;
 	const struct fabric *seen = testbed_snapshot(chaos->master)->fabric;
 
-	for (node_id host = 0; chaos->is_narrow && host < built->node_count; host++) {
+	/* Adaptive waves keep links in Init for seconds, and an instant reboot then leaves no
+	 * trace. */
+	for (node_id host = 0; chaos->is_narrow && !chaos->may_adapt && host < built->node_count;
+	     host++) {
 		node_id known = fabric_find_node(seen, built->nodes[host].guid);
 
 		if (built->nodes[host].type == NODE_ADAPTER && known != NO_NODE &&
