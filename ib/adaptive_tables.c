@@ -89,10 +89,12 @@ unsigned adaptive_block_count(const struct adaptive_form *form, enum adaptive_ta
 	return MIN((length(form, table) + per - 1) / per, ADAPTIVE_BLOCKS_MAX);
 }
 
-/* `at` counts from the table's start. */
-#define for_each_in_block(form, table, block)                                                      \
-	for (unsigned at = (block)*per_block(form, table), end = at + per_block(form, table);      \
-	     at < end; at++)
+/* The index of a block's first entry or mask in its table. */
+static unsigned start_of(const struct adaptive_form *form, enum adaptive_table table,
+			 unsigned block)
+{
+	return block * per_block(form, table);
+}
 
 static unsigned group_at(const struct adaptive_form *form, unsigned at)
 {
@@ -184,8 +186,8 @@ void adaptive_encode(const struct adaptive_form *form, enum adaptive_table table
 		     const struct routes *routes, uint8_t *data)
 {
 	memset(data, 0, ADAPTIVE_BLOCK_SIZE);
-	for_each_in_block(form, table, block)
-	{
+	for (unsigned at = start_of(form, table, block); at < start_of(form, table, block + 1);
+	     at++) {
 		if (table == ADAPTIVE_ENTRIES)
 			put_entry(form, data, at, entry_of(form, routes, at));
 		else
@@ -228,8 +230,8 @@ enum adaptive_finding adaptive_decode(const struct adaptive_form *form, enum ada
 {
 	enum adaptive_finding worst = FOUND_AS_ENCODED;
 
-	for_each_in_block(form, table, block)
-	{
+	for (unsigned at = start_of(form, table, block); at < start_of(form, table, block + 1);
+	     at++) {
 		enum adaptive_finding found =
 			(table == ADAPTIVE_ENTRIES ? decode_entry : decode_mask)(form, at, data,
 										 routes);
@@ -256,17 +258,18 @@ static bool element_matches(const struct adaptive_form *form, enum adaptive_tabl
 bool adaptive_matches(const struct adaptive_form *form, enum adaptive_table table, unsigned block,
 		      const uint8_t *data, const struct routes *routes)
 {
-	for_each_in_block(form, table, block,
-			  at) if (at < length(form, table) &&
-				  !element_matches(form, table, at, data, routes)) return false;
+	for (unsigned at = start_of(form, table, block); at < start_of(form, table, block + 1);
+	     at++)
+		if (at < length(form, table) && !element_matches(form, table, at, data, routes))
+			return false;
 	return true;
 }
 
 void adaptive_copy_block(const struct adaptive_form *form, enum adaptive_table table,
 			 unsigned block, const struct routes *from, struct routes *to)
 {
-	for_each_in_block(form, table, block)
-	{
+	for (unsigned at = start_of(form, table, block); at < start_of(form, table, block + 1);
+	     at++) {
 		if (table == ADAPTIVE_ENTRIES) {
 			set_entry(form, to, at, entry_of(form, from, at));
 			continue;
