@@ -5,6 +5,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+from system.event_kinds import kinds_in_source
 from system.manualrig import Shell, steps
 from system.rig import MAISM, PEERS, ROOT, capture
 from system.simrig import Simulator
@@ -95,3 +96,11 @@ def test_the_sources_name_pages_that_exist():
     named = subprocess.run(["grep", "-rhoIE", r"docs/[a-z/-]+\.md", "ib", "hw", "mai", "sm", "mk",
                             "config", "tests"], cwd=ROOT, capture_output=True, text=True).stdout
     assert named and not [name for name in set(named.split()) if not (ROOT / name).exists()]
+
+
+def test_every_kind_of_event_and_problem_is_listed():
+    cells = re.findall(r"^\| (.*?) \| [a-z ]+ (?:event|problem) \| .+ \| .+ \|$",
+                       (DOCS / "reference/events.md").read_text(), re.M)
+    listed, emitted = set(re.findall(r"`(\w+)`", " ".join(cells))), kinds_in_source()
+    assert sorted(emitted - listed) == [], "docs/reference/events.md lacks these kinds"
+    assert sorted(listed - emitted) == [], "the daemon emits none of these kinds"
