@@ -120,9 +120,9 @@ struct plan_balance {
 
 /*
  * Fills in `balance` for `old`. Returns a plan for the same fabric and lanes that has a lighter
- * busiest link or puts idle cables to use, or NULL if there is none. plan_waves() leads there from
- * `old->routes` with no path lost on the way, even if hosts come and go and it is repaired for
- * them.
+ * busiest link, puts idle cables to use or leaves drained ones, or NULL if there is none.
+ * plan_waves() leads there from `old->routes` with no path lost on the way, even if hosts come and
+ * go and it is repaired for them.
  *
  * Where a fresh plan is out of reach, it returns a step towards one, with `is_step` set. A step may
  * be heavier than `old`, so judge by `balance` whether to begin. Write it, which ends in a flush,

@@ -70,7 +70,7 @@ struct traps {
 struct waiter {
 	struct control_call *call;
 	json_t *result;
-	bool for_policy, for_balance;
+	bool for_policy, for_balance, has_rebalanced;
 	uint64_t deadline;
 };
 

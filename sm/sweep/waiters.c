@@ -97,7 +97,14 @@ void waiters_note_settled(struct sweep *sweep)
 	for (unsigned i = 0; i < sweep->waiters->len; i++) {
 		struct waiter *waiter = &g_array_index(sweep->waiters, struct waiter, i);
 
-		if (waiter->for_balance && rebalance_is_ordered(sweep->planner))
+		/* A repair leaves on a drained cable what only a rebalance moves without loss. */
+		if (!waiter->for_policy && !waiter->for_balance && !waiter->has_rebalanced &&
+		    sweep->intent.plan && sweep->intent.plan->unmoved_entries) {
+			rebalance_order(sweep->planner, false);
+			waiter->has_rebalanced = true;
+		}
+		if ((waiter->for_balance || waiter->has_rebalanced) &&
+		    rebalance_is_ordered(sweep->planner))
 			g_array_index(sweep->waiters, struct waiter, kept++) = *waiter;
 		else
 			judge(sweep, waiter, true);

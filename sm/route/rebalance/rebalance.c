@@ -64,7 +64,8 @@ struct plan *plan_rebalance(const struct plan *old, struct plan_balance *balance
 		return NULL;
 	balance->fresh_load = fresh->busiest_load;
 	balance->idle_cables = count_idle(old->basis, fresh->basis);
-	if (fresh->busiest_load < old->busiest_load || balance->idle_cables || old->is_step)
+	if (fresh->busiest_load < old->busiest_load || balance->idle_cables || old->is_step ||
+	    old->unmoved_entries > fresh->unmoved_entries)
 		plan = approach(old, fresh);
 	shared_release(fresh);
 	return plan;

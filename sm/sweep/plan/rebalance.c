@@ -125,7 +125,8 @@ static void seek_routes(struct search *search)
 	findings->next_load = found && found->is_step ? findings->measured.fresh_load :
 							(found ?: search->from)->busiest_load;
 	if (found && search->may_move &&
-	    (search->from->is_step || findings->measured.idle_cables ||
+	    (search->from->is_step || search->from->unmoved_entries ||
+	     findings->measured.idle_cables ||
 	     is_lighter(MIN(findings->next_load, findings->measured.fresh_load),
 			search->from->busiest_load, search->least_gain))) {
 		groups_add(&found, &search->limits, search->from->routes, &(struct error){ 0 });

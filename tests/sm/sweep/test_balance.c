@@ -187,7 +187,30 @@ START_TEST(a_restarted_master_mends_what_it_adopts)
 }
 END_TEST
 
-SUITE("balance", a_spine_that_returns_is_used_again, a_held_cable_that_flaps_does_not_put_it_off,
-      cables_that_never_rest_put_it_off_only_so_long,
+/* Paths to switches turn at the first leaf, and a repair alone cannot take them off its spines. */
+START_TEST(any_spine_can_be_drained_whole)
+{
+	struct testbed *bed = testbed_new("fattree3:6", NULL);
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = NEVER_BY_ITSELF });
+
+	traffic_assert_sound(master);
+	sim_watch(bed->sim, true);
+	for (unsigned spine = 0; spine < 3; spine++) {
+		g_autofree char *order = g_strdup_printf("{\"target\": \"spine0-%u\"}", spine);
+		json_auto_t *done = testbed_call(master, "drain", order, NULL);
+
+		ck_assert_msg(json_is_true(json_object_get(done, "complete")), "%s",
+			      json_text_at(done, "warning"));
+		json_decref(testbed_call(master, "undrain", order, NULL));
+		json_decref(testbed_call(master, "rebalance", NULL, NULL));
+	}
+	traffic_assert_sound(master);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("balance", any_spine_can_be_drained_whole, a_spine_that_returns_is_used_again,
+      a_held_cable_that_flaps_does_not_put_it_off, cables_that_never_rest_put_it_off_only_so_long,
       a_lasting_gap_is_a_problem_until_an_order_closes_it, a_reload_that_allows_it_starts_it,
       traps_that_never_cease_do_not_put_it_off, a_restarted_master_mends_what_it_adopts)
