@@ -15,12 +15,15 @@ struct module_layout {
 
 enum {
 	CMIS_LANES = 0x11 * MODULE_PAGE_SIZE,
+	SFF_CONNECTOR = 130,
 	SFF_DIAGNOSTICS = 220,
 	SFF_HAS_TX_POWER = 0x04,
 	FIRST_COPPER = 0x0a,
 	FIRST_ACTIVE_COPPER = 0x0c,
 	LAST_COPPER = 0x0f,
 };
+
+enum { CONNECTOR_UNKNOWN = 0, CONNECTOR_PIGTAIL = 0x0b, CONNECTOR_NONE = 0x23 };
 
 static const struct module_layout sff_8636 = {
 	.vendor = 148,
@@ -55,7 +58,7 @@ static const struct form {
 	const struct module_layout *layout;
 } forms[] = {
 	{ 0x0c, "QSFP", &sff_8636 }, { 0x0d, "QSFP+", &sff_8636 }, { 0x11, "QSFP28", &sff_8636 },
-	{ 0x18, "QSFP-DD", &cmis },  { 0x19, "OSFP", &cmis },	   { 0x1e, "QSFP112", &cmis },
+	{ 0x18, "QSFP-DD", &cmis },  { 0x19, "OSFP", &cmis },	   { 0x1e, "QSFP CMIS", &cmis },
 };
 
 static const struct form *form_of(const uint8_t *upper_page)
@@ -89,6 +92,14 @@ static enum module_medium medium_of(const struct module_layout *layout, const ui
 	return code < FIRST_ACTIVE_COPPER ? MEDIUM_COPPER : MEDIUM_ACTIVE_COPPER;
 }
 
+static bool has_socket(const uint8_t *upper_page)
+{
+	uint8_t connector = upper_page[SFF_CONNECTOR - MODULE_PAGE_SIZE];
+
+	return connector != CONNECTOR_UNKNOWN && connector != CONNECTOR_PIGTAIL &&
+	       connector != CONNECTOR_NONE;
+}
+
 struct module module_identify(const uint8_t *upper_page)
 {
 	static const float cmis_units[] = { 0.1F, 1, 10, 100 };
@@ -103,8 +114,11 @@ struct module module_identify(const uint8_t *upper_page)
 	take_text(module.part, upper_page, layout->part);
 	take_text(module.serial, upper_page, layout->serial);
 	module.medium = medium_of(layout, upper_page);
-	module.length =
-		layout == &cmis ? cmis_units[length >> 6] * (float)(length & 0x3f) : (float)length;
+	/* A transceiver by SFF-8636 has its reach over OM4 fibre in that byte. */
+	if (layout == &cmis)
+		module.length = cmis_units[length >> 6] * (float)(length & 0x3f);
+	else if (module.medium != MEDIUM_OPTICAL || !has_socket(upper_page))
+		module.length = length;
 	return module;
 }
 

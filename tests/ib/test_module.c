@@ -30,6 +30,11 @@ START_TEST(a_frosty_module_with_hostile_text_is_read)
 	ck_assert(module.temperature == -4.5F && module.length == 30 &&
 		  module.medium == MEDIUM_OPTICAL);
 	ck_assert(module.rx_lanes == 4 && module.rx_power[3] == 10000 && !module.tx_lanes);
+	/* With an MPO socket, that byte is how far its light would go. */
+	memory[130] = 0x0c;
+	ck_assert(read_all(memory).length == 0);
+	memory[130] = 0x23;
+	ck_assert(read_all(memory).length == 30);
 	memory[147] = 0xa0;
 	ck_assert(isnan(read_all(memory).temperature) && !read_all(memory).rx_lanes);
 	memory[128] = 0x03;
