@@ -29,6 +29,12 @@ static int default_format(json_t *arguments, struct error *err G_GNUC_UNUSED)
 	return json_object_update_missing_new(arguments, json_pack("{ss}", "format", "json"));
 }
 
+static int plain_topology(json_t *arguments, struct error *err)
+{
+	json_object_set_new(arguments, "plain", json_true());
+	return default_format(arguments, err);
+}
+
 static int default_top(json_t *arguments, struct error *err G_GNUC_UNUSED)
 {
 	return json_object_update_missing_new(arguments, json_pack("{si}", "count", TOP_COUNT));
@@ -74,7 +80,7 @@ const struct api_route own_routes[] = {
 	{ "GET", V1 "/events", "events",
 	  .parameters = "after:i after_copied:i since:i until:i hosts:s limit:i" },
 	{ "GET", V1 "/policy", .command = "policy" },
-	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, default_format, bare_body },
+	{ "GET", V1 "/topology", "topology", "format:s hosts:s", NULL, plain_topology, bare_body },
 	{ "GET", V1 "/inventory", "inventory", "nodes:s format:s refresh:b", NULL, default_format,
 	  bare_body },
 	{ "GET", V1 "/trace", "trace", .parameters = "from:s to:s" },

@@ -99,9 +99,17 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 
 static json_t *ask_daemon(const struct request *request, const char *format, struct error *err)
 {
-	return client_call(&request->client, "topology",
-			   json_pack("{ss ss*}", "format", format, "hosts", request->host_list),
-			   err);
+	json_auto_t *answer = client_call(&request->client, "topology",
+					  json_pack("{ss ss* sb}", "format", format, "hosts",
+						    request->host_list, "plain", true),
+					  err);
+
+	/* A daemon that has not been restarted since an upgrade passes over what is new to it. */
+	if (request->host_list && json_object_get(answer, "text")) {
+		error_set(err, -ENOTSUP, "the daemon is too old for --hosts; restart it");
+		return NULL;
+	}
+	return json_incref(json_object_get(answer, "body") ?: json_object_get(answer, "text"));
 }
 
 /* NULL if it cannot be routed: the drawing is still worth having. */
@@ -144,7 +152,7 @@ static int show_live(const struct request *request, struct error *err)
 
 	if (!answer)
 		return -EIO;
-	fputs(json_text_at(answer, "body"), stdout);
+	fputs(json_string_value(answer), stdout);
 	json_decref(answer);
 	return 0;
 }
@@ -156,7 +164,7 @@ static int load_found(const struct request *request, struct cabling_plan **found
 		return cabling_plan_load(request->topology, request->dialect, found, err);
 	json_auto_t *answer = ask_daemon(request, "ibnetdiscover", err);
 
-	return answer ? cabling_plan_parse("the daemon's topology", json_text_at(answer, "body"),
+	return answer ? cabling_plan_parse("the daemon's topology", json_string_value(answer),
 					   request->dialect, found, err) :
 			-EIO;
 }

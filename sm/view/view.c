@@ -106,7 +106,7 @@ uint32_t *view_levels(const struct fabric *fabric)
 }
 
 static json_t *as_text(const struct view *view, void (*write)(const struct view *, FILE *),
-		       struct error *err)
+		       const char *key, struct error *err)
 {
 	char *text = NULL;
 	size_t size = 0;
@@ -116,7 +116,7 @@ static json_t *as_text(const struct view *view, void (*write)(const struct view 
 		write(view, out);
 
 	json_t *result = out && !fclose(out) ?
-				 json_pack("{so}", "body", json_stringn_nocheck(text, size)) :
+				 json_pack("{so}", key, json_stringn_nocheck(text, size)) :
 				 NULL;
 
 	if (!result)
@@ -128,7 +128,7 @@ static json_t *as_text(const struct view *view, void (*write)(const struct view 
 static json_t *answer_map(struct view *view, const json_t *arguments, struct error *err)
 {
 	view->known = arguments;
-	return as_text(view, map_write, err);
+	return as_text(view, map_write, "body", err);
 }
 
 static json_t *answer_topology(struct view *view, const json_t *arguments, struct error *err)
@@ -145,7 +145,8 @@ static json_t *answer_topology(struct view *view, const json_t *arguments, struc
 	    !(hosts = view_parse_hosts(format, json_text_at(arguments, "hosts"), err)))
 		return NULL;
 	view->hosts = (const char **)hosts;
-	return as_text(view, format->write, err);
+	return as_text(view, format->write,
+		       json_is_true(json_object_get(arguments, "plain")) ? "body" : "text", err);
 }
 
 static json_t *answer_trace(struct view *view, const json_t *arguments, struct error *err)

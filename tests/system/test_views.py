@@ -1,5 +1,7 @@
 """trace, topology and verify on a fabric that is running."""
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from system.rig import MAISM, capture, eventually
@@ -35,6 +37,12 @@ def test_views_follow_the_live_fabric(folder):
         assert "no node is called" in ask(fabric, "trace", "node00000", "nobody", status=1)
         assert '"kind":"measured"' in ask(fabric, "topology", "--format", "html")
 
+        with socket.socket(socket.AF_UNIX) as script:
+            script.connect(str(fabric.control_socket()))
+            script.sendall(b'{"command": "topology", "arguments": {"format": "dot"}}\n')
+            assert json.loads(script.makefile().readline())["result"]["text"] == ask(
+                fabric, "topology", "--format", "dot")
+
         (folder / "stock").write_text(fabric.run(1, "ibnetdiscover").stdout)
         assert "0 missing, 0 extra, 0 miswired" in ask(fabric, "topology", "--diff",
                                                        folder / "stock")
@@ -42,6 +50,24 @@ def test_views_follow_the_live_fabric(folder):
         eventually(lambda: len(json.loads(ask(fabric, "topology", "--json"))["cables"]) == 15,
                    "the cut to show")
         assert exit_port in ask(fabric, "topology", "--diff", "fattree2:4", status=1)
+
+
+def test_a_daemon_from_before_an_upgrade_gives_no_empty_or_unfiltered_file(folder):
+    def answer():
+        with listener.accept()[0] as client:
+            client.makefile().readline()
+            client.sendall(b'{"result": {"text": "SwitchName=a Nodes=b,c"}}\n')
+
+    with socket.socket(socket.AF_UNIX) as listener, ThreadPoolExecutor(1) as daemon:
+        listener.bind(str(folder / "socket"))
+        listener.settimeout(60)
+        listener.listen()
+        words = [MAISM, "topology", "--format", "slurm", "--socket", folder / "socket"]
+        daemon.submit(answer)
+        assert capture(*words).stdout == "SwitchName=a Nodes=b,c"
+        daemon.submit(answer)
+        done = capture(*words, "--hosts", "b")
+        assert (done.returncode, done.stdout) == (1, "") and "restart it" in done.stderr
 
 
 def offline(*words):

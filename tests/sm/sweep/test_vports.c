@@ -480,7 +480,7 @@ START_TEST(the_views_show_them)
 	ck_assert_sound(master->bed);
 	ck_assert_status(master, "3 Active, of 4");
 	json_auto_t *listing = testbed_call(master, "topology", "{\"format\": \"json\"}", NULL);
-	json_auto_t *topology = json_loads(json_text_at(listing, "body"), 0, NULL);
+	json_auto_t *topology = json_loads(json_text_at(listing, "text"), 0, NULL);
 	json_auto_t *within = testbed_call(master, "trace", by_lid, NULL);
 	json_auto_t *across =
 		testbed_call(master, "trace", "{\"from\": \"0xaa03\", \"to\": \"0xaa02\"}", NULL);
