@@ -45,9 +45,14 @@ void names_mark_namesakes(struct fabric *fabric)
 		else
 			g_hash_table_insert(first, node->description, node);
 	}
-	for (struct node *node = fabric->nodes; node < end; node++)
+	for (struct node *node = fabric->nodes; node < end; node++) {
 		if (node->absent)
 			node->has_namesake = g_hash_table_contains(first, node->description);
+		/* Pasted into an order, another's GUID in its name would be taken for that one. */
+		node->has_namesake |=
+			!node_is_switch(node) && (g_str_has_prefix(node->description, "0x") ||
+						  strstr(node->description, " (0x"));
+	}
 }
 
 struct name node_short_name(const struct node *node)
@@ -88,7 +93,8 @@ struct name node_host_name(const struct node *node)
 
 	g_strlcpy(name.text, node->description, length + 1);
 	if (node->type != NODE_ADAPTER || !g_ascii_isalnum(name.text[0]) ||
-	    !strchr(" ", node->description[length]) || is_model(name.text))
+	    !strchr(" ", node->description[length]) || is_model(name.text) ||
+	    g_str_has_prefix(name.text, "0x"))
 		name.text[0] = '\0';
 	return name;
 }

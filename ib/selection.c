@@ -11,8 +11,12 @@ enum { CANDIDATES_SHOWN = 6, GUID_TAG_SIZE = sizeof(" (0x0123456789abcdef)") - 1
 struct search {
 	const struct fabric *fabric;
 	bool gone_too;
-	bool wants_one; /* a whole description then means just that, even if it is a server's name
-			 */
+	/* A whole description then means just that, even if it is a server's name. */
+	bool wants_one;
+	bool in_words; /* of a list that blanks separate, where a number is not taken for a LID */
+	/* An adapter whose description looks like a port or a list: whether to skip it, and one. */
+	bool skips_odd;
+	const struct node *odd;
 	/* Every name of a node has the same stem, so a look-up walks one chain. */
 	node_id *chains, *next;
 	port_id *lid_owners; /* up to `top`; NULL until they are needed */
@@ -109,7 +113,7 @@ static void offer_by_number(struct search *search, const char *text)
 
 	if (g_ascii_string_to_unsigned(text, 10, 1, LID_UNICAST_MAX, &number, NULL) &&
 	    text[0] != '0') {
-		offer_lid(search, number);
+		offer_lid(search, search->in_words ? 0 : number);
 	} else if (text_parse_guid(text + (tagged ? 2 : 0), &number)) {
 		node_id node = fabric_find_node(search->fabric, number);
 		port_id port = fabric_find_port(search->fabric, number);
@@ -135,8 +139,16 @@ static bool offer_by_tag(struct search *search, const char *text)
 	node_id node =
 		text_parse_guid(digits, &guid) ? fabric_find_node(search->fabric, guid) : NO_NODE;
 
+	if (node == NO_NODE)
+		return false;
+	/* What stands before it must be its name, and not the rest of a list. */
+	g_autofree char *before = g_strstrip(g_strndup(text, length - GUID_TAG_SIZE));
+	struct name name = node_bare_name(search->fabric, node);
+
+	if (!g_str_equal(before, g_strstrip(name.text)))
+		return false;
 	offer(search, node, NO_PORT);
-	return node != NO_NODE;
+	return true;
 }
 
 static bool is_whole(const struct node *node, const char *text)
@@ -170,13 +182,25 @@ static bool is_short_name(const struct node *node, const char *text)
 		!g_ascii_strcasecmp(node_director_name(node).text, text));
 }
 
+/* Neither hides the other, or a host could take a switch's name from it. */
+static bool is_any_name(const struct node *node, const char *text)
+{
+	return is_first_word(node, text) || is_short_name(node, text);
+}
+
 static void offer_by_name(struct search *search, const char *text,
 			  bool (*fits)(const struct node *, const char *))
 {
-	for (node_id node = *chain_of(search, text); *text && node != NO_NODE;
-	     node = search->next[node])
-		if (fits(&search->fabric->nodes[node], text))
-			offer(search, node, NO_PORT);
+	for (node_id id = *chain_of(search, text); *text && id != NO_NODE; id = search->next[id]) {
+		const struct node *node = &search->fabric->nodes[id];
+		bool is_odd = !node_is_switch(node) && strpbrk(text, ",[:/");
+
+		if (!fits(node, text) || (is_odd && search->skips_odd))
+			continue;
+		if (is_odd && (!node->absent || search->gone_too))
+			search->odd = node;
+		offer(search, id, NO_PORT);
+	}
 }
 
 static void drop_replaced(struct search *search, unsigned from)
@@ -204,12 +228,20 @@ static bool is_one_thing(const struct search *search, unsigned from, const char 
 	const struct node *first = node_at(search, from);
 	struct name box = box_of(first);
 
-	for (unsigned at = from + 1; at < search->found->len; at++)
-		if (node_at(search, at) != first &&
-		    (!begins_with(box.text, text, ".") ||
-		     node_at(search, at)->type != first->type ||
-		     g_ascii_strcasecmp(box.text, box_of(node_at(search, at)).text)))
+	for (unsigned at = from + 1; at < search->found->len; at++) {
+		const struct node *node = node_at(search, at);
+		struct name other = box_of(node);
+
+		if (node == first)
+			continue;
+		/* Some of a server's adapters may show its domain, and others not. */
+		if (!g_ascii_strcasecmp(box.text, text) && begins_with(other.text, text, "."))
+			box = other;
+		if (!begins_with(box.text, text, ".") || node->type != first->type ||
+		    (g_ascii_strcasecmp(other.text, box.text) &&
+		     g_ascii_strcasecmp(other.text, text)))
 			return false;
+	}
 	return true;
 }
 
@@ -229,6 +261,14 @@ static int refuse_several(const struct search *search, unsigned from, const char
 			 text, why, count, list->str, count > CANDIDATES_SHOWN ? " and more" : "");
 }
 
+static bool begins_with_guid(const struct fabric *fabric, const char *text)
+{
+	uint64_t guid = g_str_has_prefix(text, "0x") ? g_ascii_strtoull(text, NULL, 16) : 0;
+
+	return guid && (fabric_find_node(fabric, guid) != NO_NODE ||
+			fabric_find_port(fabric, guid) != NO_PORT);
+}
+
 static void offer_all(struct search *search, const char *text)
 {
 	unsigned from = search->found->len;
@@ -238,6 +278,9 @@ static void offer_all(struct search *search, const char *text)
 	if (!search->chains)
 		index_names(search);
 	offer_by_number(search, text);
+	/* A GUID must work whatever others call themselves. */
+	if (begins_with_guid(search->fabric, text))
+		return;
 	unsigned named = search->found->len;
 
 	offer_by_name(search, text, is_whole);
@@ -246,9 +289,7 @@ static void offer_all(struct search *search, const char *text)
 	    g_str_equal(node_host_name(node_at(search, from)).text, text))
 		g_array_set_size(search->found, from);
 	if (search->found->len == from)
-		offer_by_name(search, text, is_first_word);
-	if (search->found->len == from)
-		offer_by_name(search, text, is_short_name);
+		offer_by_name(search, text, is_any_name);
 	if (search->gone_too && search->found->len > from + 1)
 		drop_replaced(search, from);
 }
@@ -355,7 +396,9 @@ static int find_item(struct search *search, const char *text)
 	/* Blanks may separate names, but only if every word is one is that what was meant. */
 	struct error *err = g_steal_pointer(&search->err);
 
+	search->in_words = true;
 	failure = find_list(search, text, " ") ? failure : 0;
+	search->in_words = false;
 	search->err = err;
 	if (failure)
 		g_array_set_size(search->found, from);
@@ -384,7 +427,7 @@ static int find_list(struct search *search, const char *text, const char *separa
 	return failure;
 }
 
-static int find(struct search *search, const char *text)
+static int find_once(struct search *search, const char *text)
 {
 	/* A description may hold commas and brackets itself. */
 	int failure = find_name(search, text);
@@ -407,6 +450,26 @@ static int find(struct search *search, const char *text)
 	}
 	g_array_set_size(search->found, kept);
 	return 0;
+}
+
+/* A host that calls itself "leaf1[7]" or "gpu[01-64]" must not stand in for those. */
+static int find(struct search *search, const char *text)
+{
+	int failure = find_once(search, text);
+
+	if (failure || !search->odd)
+		return failure;
+	struct search other = search_begin(search->fabric, NULL);
+
+	other.gone_too = search->gone_too;
+	other.skips_odd = true;
+	if (!find_once(&other, text))
+		failure = error_set(search->err, -EINVAL,
+				    "that is ambiguous, because the adapter 0x%016" PRIx64
+				    " calls itself \"%s\". Give GUIDs",
+				    search->odd->guid, search->odd->description);
+	search_end(&other);
+	return failure;
 }
 
 GArray *selection_find(const struct fabric *fabric, const char *text, unsigned flags,

@@ -81,15 +81,22 @@ static bool is_wholly_chosen(const struct fabric *fabric, const bool *chosen,
 	return true;
 }
 
-/* `partial` has the servers with a cabled port that is not chosen. */
+/* What is the same in all spellings of a host's name. */
+static char *stem_of(struct name name)
+{
+	return g_ascii_strdown(name.text, (gssize)strcspn(name.text, " ./"));
+}
+
+/* `partial` has the stems of switches, and of servers with a cabled port that is not chosen. */
 static struct name shortest_name(const struct fabric *fabric, const bool *chosen,
 				 GHashTable *partial, port_id port)
 {
 	const struct node *node = node_of(fabric, port);
 	struct name host = node_host_name(node), name = node_name(fabric, fabric->ports[port].node);
 	bool is_whole = *host.text && is_wholly_chosen(fabric, chosen, node);
+	g_autofree char *stem = stem_of(host);
 
-	if (is_whole && !g_hash_table_contains(partial, host.text))
+	if (is_whole && !g_hash_table_contains(partial, stem))
 		return host;
 	g_strchomp(name.text);
 	return !fabric->ports[port].number || (is_whole && !g_str_equal(name.text, host.text)) ?
@@ -108,8 +115,10 @@ char *ports_in_words(const struct fabric *fabric, const port_id *ports, unsigned
 		chosen[ports[i]] = true;
 	for (const struct node *node = fabric->nodes; node < fabric->nodes + fabric->node_count;
 	     node++)
-		if (!node_is_switch(node) && !is_wholly_chosen(fabric, chosen, node))
-			g_hash_table_add(partial, g_strdup(node_host_name(node).text));
+		if (node_is_switch(node))
+			g_hash_table_add(partial, stem_of(node_short_name(node)));
+		else if (!is_wholly_chosen(fabric, chosen, node))
+			g_hash_table_add(partial, stem_of(node_host_name(node)));
 	for (port_id port = 0; port < fabric->port_count; port++)
 		if (chosen[port])
 			g_ptr_array_add(

@@ -77,12 +77,59 @@ START_TEST(servers_switches_and_lists_are_found)
 		{ "gpu[02-01]", "rising numbers" },
 		{ "gpu01[2]", "has no port 2" },
 		{ " , ", "no node" },
+		{ "io, MT4123 ConnectX6 (0x000000000000010e)", "14 15 13" },
+		{ "leaf11 3", "no node is called \"leaf11 3\"" },
 	};
 	struct fabric *fabric = site();
 	struct error err;
 
+	port_of(fabric, 2, 0)->lid = 3;
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
 		expect(selection_find(fabric, cases[i][0], 0, &err), &err, cases[i][1]);
+	shared_release(fabric);
+}
+END_TEST
+
+START_TEST(a_host_cannot_take_words_that_mean_others)
+{
+	/* What the last adapter calls itself, what is asked for, and what that gives. */
+	static const char *const cases[][3] = {
+		{ "leaf1", "leaf1[1]", "is ambiguous" },
+		{ "leaf1 mlx5_0", "leaf1", "is ambiguous" },
+		{ "leaf11 mlx5_0", "leaf11", "1" },
+		{ "leaf1[7]", "gpu01 mlx5_0,leaf1[7]", "is ambiguous" },
+		{ "leaf1:3 x", "leaf1:[3-4]", "is ambiguous" },
+		{ "core/L01", "core/L01", "is ambiguous" },
+		{ "gpu[01-02]", "gpu[01-02]", "is ambiguous" },
+		{ "gpu01,gpu02", "gpu01,gpu02", "is ambiguous" },
+		{ "gpu03 mlx5_1", "gpu03", "11 16" },
+		{ "gpu03.other mlx5_1", "gpu03", "is ambiguous" },
+		{ "0x0000000000000108", "0x0000000000000108", "7" },
+		{ "0x0000000000000108[1]", "0x0000000000000108[1]", "7:1" },
+		{ "gpu01 mlx5_0 (0x0000000000000108)", "0x111", "16" },
+		{ "0x0000000000000108 mlx5_0", "0x111", "16" },
+	};
+	struct fabric *fabric = site();
+	port_id port = port_id_of(fabric, 16, 1);
+	struct error err;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_strlcpy(fabric->nodes[16].description, cases[i][0], DESCRIPTION_SIZE);
+		names_mark_namesakes(fabric);
+		expect(selection_find(fabric, cases[i][1], 0, &err), &err, cases[i][2]);
+		/* What is printed for it may be pasted into an order. */
+		g_autofree char *words = ports_in_words(fabric, &port, 1, 200);
+		const struct name name = port_name(fabric, port);
+		const char *const printed[] = { words, name.text };
+
+		for (size_t at = 0; at < G_N_ELEMENTS(printed); at++) {
+			g_autoptr(GArray) back = selection_find(fabric, printed[at], 0, NULL);
+
+			ck_assert_msg(!back || (back->len == 1 &&
+						g_array_index(back, struct selected, 0).node == 16),
+				      "%s", printed[at]);
+		}
+	}
 	shared_release(fabric);
 }
 END_TEST
@@ -131,4 +178,4 @@ START_TEST(ports_are_put_in_words_that_read_back)
 END_TEST
 
 SUITE("selection", servers_switches_and_lists_are_found, nodes_that_are_gone_keep_their_names,
-      ports_are_put_in_words_that_read_back)
+      a_host_cannot_take_words_that_mean_others, ports_are_put_in_words_that_read_back)
