@@ -1,7 +1,6 @@
-/* The sweep's part of the control socket. An order for several is carried out for all, or for none.
- */
+/* The sweep's part of the control socket. An order for several is carried out for all or none. */
 #include "ib/base/text.h"
-#include "sm/core/roll.h"
+#include "sm/sweep/model/targets.h"
 #include "sm/sweep/private.h"
 
 enum { STRANDED_ROOM = 600 };
@@ -26,17 +25,14 @@ static const struct selected *selected_at(const GArray *selection, unsigned inde
 	return &g_array_index(selection, struct selected, index);
 }
 
-/* What is to be brought back may well be away. Ends the call if it returns NULL. */
-static GArray *select_targets(struct sweep *sweep, struct control_call *call, bool gone_too)
+/* Ends the call if it returns NULL. */
+static GArray *select_targets(struct sweep *sweep, struct control_call *call, enum target_kind kind)
 {
-	const struct model *model = sweep->model;
 	struct error err;
 
 	if (!takes_orders(sweep, call))
 		return NULL;
-	GArray *selection =
-		gone_too ? roll_select(model->ledger, model->fabric, target_of(call), &err) :
-			   selection_find(model->fabric, target_of(call), 0, &err);
+	GArray *selection = targets_select(sweep->model, target_of(call), kind, &err);
 
 	if (!selection)
 		control_fail(call, "%s", err.text);
@@ -149,7 +145,7 @@ static bool would_strand(const struct sweep *sweep, struct control_call *call,
 static void drain(struct subnet *subnet, void *state, struct control_call *call)
 {
 	struct sweep *sweep = state;
-	g_autoptr(GArray) selection = select_targets(sweep, call, false);
+	g_autoptr(GArray) selection = select_targets(sweep, call, TARGET_PRESENT);
 	g_autoptr(GArray) targets = selection ? targets_in(sweep->model->fabric, selection) : NULL;
 
 	if (!targets || would_strand(sweep, call, targets, "drain"))
@@ -204,7 +200,7 @@ static void undrain(struct subnet *subnet, void *state, struct control_call *cal
 		confirm(sweep, call, undrained, "undrained");
 		return;
 	}
-	g_autoptr(GArray) selection = select_targets(sweep, call, true);
+	g_autoptr(GArray) selection = select_targets(sweep, call, TARGET_GONE_TOO);
 	bool any = false;
 	struct name shown;
 
@@ -286,7 +282,8 @@ static void control_port(struct subnet *subnet, void *state, struct control_call
 		control_fail(call, "the action must be disable, enable or reset");
 		return;
 	}
-	g_autoptr(GArray) selection = select_targets(sweep, call, kind == ORDER_ENABLE);
+	g_autoptr(GArray) selection = select_targets(
+		sweep, call, kind == ORDER_ENABLE ? TARGET_GONE_TOO : TARGET_PRESENT);
 
 	if (!selection)
 		return;
@@ -304,51 +301,16 @@ static void control_port(struct subnet *subnet, void *state, struct control_call
 	confirm(sweep, call, targets, actions[kind].done);
 }
 
-/*
- * A host may take any name, so a server's name vouches only for adapters that were one server
- * before. Ends the call if they were not.
- */
-static bool has_stranger(const struct model *model, struct control_call *call,
-			 const GArray *selection)
-{
-	struct fabric *accepted = names_as_accepted(model);
-	g_autoptr(GHashTable) first = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	bool found = false;
-
-	for (unsigned at = 0; accepted && at < selection->len && !found; at++) {
-		node_id node = selected_at(selection, at)->node;
-		const struct node *was = &accepted->nodes[node], *other;
-		struct name host = node_host_name(&model->fabric->nodes[node]);
-		char *key = g_ascii_strdown(host.text, -1);
-
-		other = g_hash_table_lookup(first, key);
-		g_hash_table_insert(first, key, (void *)was);
-		found = *host.text && other &&
-			!g_str_equal(node_host_name(other).text, node_host_name(was).text);
-		if (found)
-			control_fail(
-				call,
-				"nothing was changed, because adapters of several servers now call "
-				"themselves %s: 0x%016" G_GINT64_MODIFIER
-				"x was \"%s\", and 0x%016" G_GINT64_MODIFIER
-				"x was \"%s\". Accept each by itself, by its GUID",
-				host.text, other->guid, other->description, was->guid,
-				was->description);
-	}
-	shared_release(accepted);
-	return found;
-}
-
 static void accept_names(struct subnet *subnet G_GNUC_UNUSED, void *state,
 			 struct control_call *call)
 {
 	struct sweep *sweep = state;
 	struct model *model = sweep->model;
 	bool all = json_is_true(json_object_get(control_arguments(call), "all"));
-	g_autoptr(GArray) selection = all ? NULL : select_targets(sweep, call, false);
+	g_autoptr(GArray) selection = all ? NULL : select_targets(sweep, call, TARGET_AS_SHOWN);
 	unsigned count = 0;
 
-	if (all ? !takes_orders(sweep, call) : !selection || has_stranger(model, call, selection))
+	if (all ? !takes_orders(sweep, call) : !selection)
 		return;
 	for (unsigned at = 0; at < (all ? model->fabric->node_count : selection->len); at++)
 		count += names_accept(model, all ? at : selected_at(selection, at)->node);

@@ -96,9 +96,42 @@ START_TEST(a_servers_name_accepts_no_stranger)
 	rename_node(master, "node00001 mlx5_1", "gpu1 mlx5_1");
 	rename_node(master, "node00002 mlx5_0", "gpu1 mlx5_2");
 	incident_refused(master, "accept", "{\"target\": \"gpu1\"}", "was \"node00002 mlx5_0\"");
+	rename_node(master, "node00002 mlx5_0", "gpu1.site mlx5_2");
+	incident_refused(master, "accept", "{\"target\": \"gpu1\"}", "was \"node00002 mlx5_0\"");
 	rename_node(master, "node00002 mlx5_0", "node00002 mlx5_0");
 	incident_order(master, "accept", "{\"target\": \"gpu1\"}");
 	incident_refused(master, "accept", "{\"target\": \"gpu1\"}", "no new name");
+	testbed_free(master->bed);
+}
+END_TEST
+
+START_TEST(a_new_name_neither_escapes_an_order_nor_joins_one)
+{
+	struct testbed_daemon *master = start(NULL);
+
+	rename_node(master, "node00002 mlx5_1", "spare mlx5_1");
+	incident_refused(master, PORT_ORDER("disable", "node00002"), "now calls itself \"spare");
+	rename_node(master, "node00003 mlx5_0", "new mlx5_0");
+	incident_refused(master, PORT_ORDER("disable", "node00002,new"), "calls itself \"spare");
+	rename_node(master, "node00003 mlx5_0", "node00003 mlx5_0");
+	incident_order(master, PORT_ORDER("disable", "spare"));
+	ck_assert_uint_eq(active_cables(master->bed), 15);
+	incident_order(master, PORT_ORDER("enable", "spare"));
+	traffic_assert_sound(master);
+
+	/* While it boots, it shows no name of a host. */
+	rename_node(master, "node00002 mlx5_1", "MT4123 ConnectX6");
+	incident_order(master, PORT_ORDER("disable", "node00002"));
+	ck_assert_uint_eq(active_cables(master->bed), 14);
+
+	rename_node(master, "node00003 mlx5_0", "node00001 mlx5_9");
+	incident_refused(master, PORT_ORDER("disable", "node00001"), "\"node00003 mlx5_0\" (0x");
+	incident_order(master, PORT_ORDER("disable", "node00001 mlx5_0,node00001 mlx5_1"));
+	incident_order(master, PORT_ORDER("disable", "leaf2[2]"));
+	ck_assert_uint_eq(active_cables(master->bed), 11);
+	incident_order(master, PORT_ORDER("enable", "node00001"));
+	traffic_assert_sound(master);
+	ck_assert_uint_eq(active_cables(master->bed), 13);
 	testbed_free(master->bed);
 }
 END_TEST
@@ -124,4 +157,4 @@ END_TEST
 SUITE("servers", a_drained_switch_that_left_before_a_restart_keeps_its_name,
       servers_are_disabled_whole_and_come_back_by_name_after_a_restart,
       a_list_is_drained_whole_or_not_at_all, a_servers_name_accepts_no_stranger,
-      servers_are_traced_rail_by_rail)
+      a_new_name_neither_escapes_an_order_nor_joins_one, servers_are_traced_rail_by_rail)
