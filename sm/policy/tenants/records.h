@@ -1,4 +1,4 @@
-/* records: tenants and their members in the ledger. docs/reference/failover.md has the format. */
+/* records: tenants and their members in the ledger. docs/internals/state.md has the format. */
 #pragma once
 
 #include "sm/policy/tenants/tenants.h"
