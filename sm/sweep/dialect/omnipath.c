@@ -9,9 +9,11 @@ enum {
 	ERROR_ACTION = 0x172000,
 };
 
+/* What a port is told while its link is down would be lost, and yet count as written. */
 static void began(struct model *model, const struct operation *operation, const uint8_t *info)
 {
-	model_note_port_info(model, operation->port, info);
+	if (model_note_port_info(model, operation->port, info))
+		operation_failed(model, operation, STATUS_SILENT);
 }
 
 const struct operation_type opa_begin = { .answered = began, .failed = operation_failed };
