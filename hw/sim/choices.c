@@ -126,15 +126,15 @@ void sim_choices_check(struct sim *sim, node_id node, lid_t first, lid_t end)
 	}
 }
 
-#define for_each_named(sim, node, at)                                                              \
-	for (node_id at = 0; (at) < (sim)->fabric->node_count; (at)++)                             \
-		if ((node) == NO_NODE || (node) == (at))
+static node_id end_of(const struct sim *sim, node_id node)
+{
+	return node == NO_NODE ? sim->fabric->node_count : node + 1;
+}
 
 void sim_set_adaptive(struct sim *sim, node_id node, bool able, unsigned groups)
 {
 	SIM_LOCKED(sim);
-	for_each_named(sim, node, at)
-	{
+	for (node_id at = node == NO_NODE ? 0 : node; at < end_of(sim, node); at++) {
 		sim->nodes[at].adaptive->unable = !able;
 		sim->nodes[at].adaptive->group_room = groups;
 		sim_adaptive_reset(sim, at);
@@ -145,8 +145,7 @@ void sim_set_adaptive(struct sim *sim, node_id node, bool able, unsigned groups)
 void sim_set_adaptive_quirk(struct sim *sim, node_id node, enum adaptive_quirk quirk, bool on)
 {
 	SIM_LOCKED(sim);
-	for_each_named(sim, node, at)
-	{
+	for (node_id at = node == NO_NODE ? 0 : node; at < end_of(sim, node); at++) {
 		unsigned *quirks = &sim->nodes[at].adaptive->quirks;
 
 		*quirks = (*quirks & ~(1U << quirk)) | (unsigned)on << quirk;

@@ -34,8 +34,8 @@ void adaptive_free(struct adaptive *adaptive)
 
 void adaptive_reset(struct adaptive *adaptive)
 {
-	for_each_switch(adaptive, node) adaptive->switches[node] =
-		(struct switch_state){ .is_lost = true };
+	for (node_id node = 0; find_switch(adaptive, &node); node++)
+		adaptive->switches[node] = (struct switch_state){ .is_lost = true };
 	g_hash_table_remove_all(adaptive->verdicts);
 	g_hash_table_remove_all(adaptive->speaks);
 	g_queue_clear(&adaptive->waiting);
@@ -57,7 +57,8 @@ static gboolean has_failed(void *id G_GNUC_UNUSED, void *verdict, void *unused G
 void adaptive_follow_policy(struct adaptive *adaptive)
 {
 	g_hash_table_foreach_remove(adaptive->verdicts, has_failed, NULL);
-	for_each_switch(adaptive, node) adaptive->switches[node].is_benched = false;
+	for (node_id node = 0; find_switch(adaptive, &node); node++)
+		adaptive->switches[node].is_benched = false;
 	for (port_id port = 0; port < adaptive->fabric->port_count; port++)
 		if (adaptive->hosts[port].stage == HOST_BENCHED)
 			adaptive->hosts[port].stage = HOST_UNREAD;
@@ -147,8 +148,7 @@ void adaptive_set_limits(struct adaptive *adaptive)
 		return;
 	if (!adaptive->has_announced)
 		announce_predecessor(adaptive);
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		const struct switch_state *state = &adaptive->switches[node];
 		struct group_room room = room_of(adaptive, node),
 				  *old = &model->nodes[node].group_room;
@@ -178,8 +178,7 @@ struct adaptive_figures adaptive_count(const struct adaptive *adaptive)
 	bool is_omnipath = fabric->dialect == DIALECT_OMNIPATH;
 	struct adaptive_figures figures = { 0 };
 
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		const struct switch_state *state = &adaptive->switches[node];
 		const uint8_t *settings = is_on(state) ? held_settings(adaptive, node) : NULL;
 

@@ -181,8 +181,7 @@ static enum telling what_to_tell(const struct adaptive *adaptive)
 
 	if (!is_wanted(adaptive) && !adaptive->was_on)
 		return TELL_NOTHING;
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		if (adaptive->model->nodes[node].group_room.groups)
 			return TELL_ANY_ORDER;
 		any_on |= is_on(&adaptive->switches[node]) || adaptive_is_in_doubt(adaptive, node);

@@ -127,9 +127,13 @@ static inline void *model_key(const struct adaptive *adaptive, node_id node)
 	return GUINT_TO_POINTER(adaptive->fabric->nodes[node].device_id);
 }
 
-#define for_each_switch(adaptive, node)                                                            \
-	for (node_id node = 0; (node) < (adaptive)->fabric->node_count; (node)++)                  \
-		if (is_live_switch((adaptive)->fabric, node))
+/* Moves on to the first switch that is present, from `node` on. False if there is none. */
+static inline bool find_switch(const struct adaptive *adaptive, node_id *node)
+{
+	while (*node < adaptive->fabric->node_count && !is_live_switch(adaptive->fabric, *node))
+		++*node;
+	return *node < adaptive->fabric->node_count;
+}
 
 /* adaptive.c */
 

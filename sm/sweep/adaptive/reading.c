@@ -51,8 +51,10 @@ static bool has_drifted(const struct adaptive *adaptive, node_id node)
 /* A switch that came up on its plain table may have missed the question. */
 static bool has_unasked(const struct adaptive *adaptive)
 {
-	for_each_switch(adaptive, node) if (adaptive->switches[node].mode == MODE_UNASKED &&
-					    !adaptive->model->nodes[node].silent) return true;
+	for (node_id node = 0; find_switch(adaptive, &node); node++)
+		if (adaptive->switches[node].mode == MODE_UNASKED &&
+		    !adaptive->model->nodes[node].silent)
+			return true;
 	return false;
 }
 
@@ -65,8 +67,7 @@ void adaptive_probe(struct adaptive *adaptive)
 		model_changed(model, CHANGE_TABLES);
 	if (!model_is_stale(model, STALE_PLAN | STALE_WAVES))
 		return;
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		struct switch_state *state = &adaptive->switches[node];
 
 		if (state->is_lost || has_drifted(adaptive, node))

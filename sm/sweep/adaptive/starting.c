@@ -25,8 +25,7 @@ static void begin_some(struct adaptive *adaptive)
 {
 	unsigned blocks = 0;
 
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		if (!is_startable(adaptive, node) ||
 		    !adaptive->model->nodes[node].group_room.groups)
 			continue;
@@ -53,8 +52,7 @@ void adaptive_end_start(struct adaptive *adaptive)
 	struct routes *reached =
 		routes_copy(goal_of(adaptive), model->have->node_count, model->have->top);
 
-	for_each_switch(adaptive, node)
-	{
+	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		struct switch_state *state = &adaptive->switches[node];
 
 		if (state->is_starting && adaptive->trial_routes) {

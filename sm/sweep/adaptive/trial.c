@@ -39,11 +39,11 @@ node_id trial_choose(const struct adaptive *adaptive)
 {
 	node_id best = NO_NODE;
 
-	for_each_switch(adaptive,
-			node) if (is_startable(adaptive, node) &&
-				  model_verdict(adaptive, node) == MODEL_UNTRIED &&
-				  (best == NO_NODE || rank(adaptive, node) < rank(adaptive, best)))
-		best = node;
+	for (node_id node = 0; find_switch(adaptive, &node); node++)
+		if (is_startable(adaptive, node) &&
+		    model_verdict(adaptive, node) == MODEL_UNTRIED &&
+		    (best == NO_NODE || rank(adaptive, node) < rank(adaptive, best)))
+			best = node;
 	return best;
 }
 
