@@ -31,7 +31,7 @@ LAYERS = {
 # From outside, these folders are known by one header alone.
 FRONTS = {"sm/route/": "sm/route/plan.h", "sm/sweep/": "sm/sweep/sweep.h"}
 # The tasks never call each other.
-TASKS = ("sm/sweep/", "sm/sa/", "sm/pm/", "sm/ha/")
+TASKS = ("sm/sweep/", "sm/sa/", "sm/pm/", "sm/ha/", "sm/modules/")
 
 
 def objection(source: str, header: str) -> str | None:
