@@ -59,9 +59,14 @@ uninstall: ## Remove what was installed, but for state and a policy that has bee
 		$(DOCDIR) $(DATADIR)/maism $(PREFIX)/lib/maism $(SYSCONFDIR)/maism; do \
 		! test -d "$(DESTDIR)$$folder" || rmdir --ignore-fail-on-non-empty "$(DESTDIR)$$folder"; done
 
+# The project has no mail address, so the maintainer is the builder, if DEBEMAIL names one.
+name_the_builder = perl -pi -e 'my ($$name, $$mail) = $$ENV{DEBEMAIL} =~ /^(?:(.*?) *<)?([^<>]+)>?$$/ or next; \
+	$$name = $$ENV{DEBFULLNAME} || $$name || "Local build"; s/Local build <.*>/$$name <$$mail>/'
+
 # debhelper works in a copy of debian/, and installs what has been built here.
 deb: all build/man/maism.8 ## Build the Debian package, as build/maism_VERSION_ARCH.deb
 	@rm -rf build/deb build/maism_*.deb && mkdir -p build/deb/maism && cp -r debian build/deb/maism
+	@$(name_the_builder) build/deb/maism/debian/control build/deb/maism/debian/changelog
 	@cd build/deb/maism && env -u MAKEFLAGS SOURCE="$(CURDIR)" dpkg-buildpackage -b -uc -nc \
 		>../log 2>&1 || { cat ../log; exit 1; }
 	@cp build/deb/maism_*.deb build/ && ls build/maism_*.deb

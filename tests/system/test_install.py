@@ -91,7 +91,7 @@ def test_a_sites_policy_is_never_touched(folder):
 
 
 def test_the_package(folder):
-    make("deb")
+    make("deb", "DEBEMAIL=")
     package, = ROOT.glob("build/maism_*.deb")
     succeed("lintian", "--fail-on", "error", package)
     succeed("dpkg-deb", "--raw-extract", package, folder / "root")
@@ -105,3 +105,18 @@ def test_the_package(folder):
     assert re.findall(r'"\$1" = (\w+)', scripts["prerm"]) == ["remove"]
     assert "debian-installed" in scripts["postinst"], "it enables the service on a first install"
     assert_runs_on_its_own(folder / "root/usr/bin/maism", folder)
+    assert "Maintainer: Local build <" in (control / "control").read_text()
+    make("deb", "DEBFULLNAME=R&D's build", "DEBEMAIL=builds@localhost.localdomain")
+    assert succeed("dpkg-deb", "--field", package, "Maintainer") == (
+        "R&D's build <builds@localhost.localdomain>\n")
+
+
+def test_a_purge_says_what_it_leaves(folder):
+    left = ["var/lib/maism", "var/lib/maism-second", "etc/maism/keys.yaml",
+            "etc/systemd/system/multi-user.target.wants/maism@second.service"]
+    for path in left:
+        (folder / path).mkdir(parents=True)
+    script, env = ROOT / "debian/maism.postrm", os.environ | {"DPKG_ROOT": str(folder)}
+    assert re.findall(rf"{folder}/([^,\n]*)", succeed("sh", script, "purge", env=env)) == left
+    assert all((folder / path).exists() for path in left)
+    assert succeed("sh", script, "upgrade", env=env) == ""
