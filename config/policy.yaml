@@ -21,8 +21,9 @@ manager:
   # The highest priority is master; among equals, the lowest GUID.
   #priority: 0
 
-  # Port GUIDs of the only managers that may be given the fabric. Without it, any that has the
-  # SM_Key; once partitions are declared, only a maism that has some too.
+  # Port GUIDs of the only managers that may be given the fabric. Without this list, any manager
+  # with the SM_Key may; but once partitions are declared, only a maism whose policy has partitions
+  # too.
   #allowed: []
 
   # A node-name-map file. Its names replace those nodes' descriptions, in groups too.
@@ -35,8 +36,9 @@ subnet:
   # one gets the default. A change needs a restart.
   #prefix: 0xfe80000000000000
 
-  # Each host port gets 2 to this power of LIDs. Unless it is stated, a live fabric keeps its own,
-  # and only a new one gets the default. A change needs a restart.
+  # The LID mask control: 0 gives each host port one LID, 1 gives two, 2 gives four, and so on.
+  # Unless it is stated, a live fabric keeps its own, and only a new one gets the default. A change
+  # needs a restart.
   #lmc: 0
 
   # LIDs that these ports always get, and that no other port does.
@@ -64,8 +66,8 @@ subnet:
   # How long a packet may wait to leave for another switch. auto is 1s, or 8ms on Omni-Path.
   #head_of_queue_lifetime: auto
 
-  # The same towards a host. auto is 268ms, or 8ms on Omni-Path. With never, one stuck host can
-  # block the fabric.
+  # How long a packet may wait to leave for a host. auto is 268ms, or 8ms on Omni-Path. With never,
+  # one stuck host can block the fabric.
   #host_head_of_queue_lifetime: auto
 
   # After this many packets time out in a row, a VL discards for a while.
@@ -77,10 +79,10 @@ subnet:
   # Buffer overruns at which a port sends a trap.
   #overrun_threshold: 8
 
-# How hard devices are asked.
+# How often and how fast the manager queries devices.
 sweep:
 
-  # Between checks for changes whose traps were lost.
+  # The time between sweeps, which find changes whose traps were lost.
   #interval: 10s
 
   # Requests in flight in the whole fabric.
@@ -99,28 +101,29 @@ sweep:
 # How routes are made.
 routing:
 
-  # The most data lanes that routes may use, as --vls. They take two at most, where that helps and
-  # QoS leaves room. A change needs a restart.
+  # The most data VLs that routes may use, like --vls. Routes use a second one only where it helps
+  # and QoS leaves it free, and never a third. A change needs a restart.
   #lanes: 2
 
-  # The router to try first.
+  # The routing algorithm to try first.
   #router: auto
 
   # Threads that compute routes. 0 is one for each core.
   #threads: 0
 
-  # Whether switches choose among ports, and go round a cut by themselves. No hardware has confirmed
-  # it.
+  # Whether switches choose among ports by load, and avoid a failed link by themselves. This has not
+  # been tested on hardware.
   #adaptive: false
 
   # Whether working routes are ever moved to spread the load.
   #rebalance: true
 
-  # How long the cables between switches must be still before that. It waits five times this at
-  # most.
+  # How long no link between switches must have changed before a rebalance. If they keep changing,
+  # it waits five times this at most.
   #rebalance_delay: 30s
 
-  # How much the busiest link's load must fall to make it worth while. An idle cable always does.
+  # How much a rebalance must lower the busiest link's load. One that puts an idle cable to use is
+  # always made.
   #rebalance_gain: 8%
 
 # Switches mark packets in full queues, and their senders slow down.
@@ -142,8 +145,8 @@ congestion_control:
     # Packets let through between two marked ones. On Omni-Path, 255 at most is written.
     #marking_rate: 0
 
-    # Ports that mark even when they are only held up from further on. By default hosts, or all on
-    # Omni-Path.
+    # Ports that mark packets even when the congestion is further downstream. By default hosts, or
+    # all on Omni-Path.
     #victim_ports:
 
     # Ports that return credits slowly when they are congested. By default none.
@@ -202,7 +205,7 @@ links:
   # A link to a host is activated only if it meets these.
   hosts:
 
-    # The fewest lanes.
+    # The least width, in physical lanes.
     #min_width: 0
 
     # The lowest rate.
@@ -221,7 +224,7 @@ links:
   # The same for a link between switches.
   switches:
 
-    # The fewest lanes.
+    # The least width, in physical lanes.
     #min_width: 0
 
     # The lowest rate.
@@ -240,14 +243,14 @@ links:
 # The intended cabling.
 topology:
 
-  # The plan, in any form that `maism topology --diff` takes. Each departure from it is a problem.
-  # Standbys get its contents from the master.
+  # The cabling plan, in any form that `maism topology --diff` takes. Each difference from it is
+  # listed as a problem. Standbys get its contents from the master.
   #file:
 
   # Whether it is a plan of only part of the fabric.
   #partial: false
 
-  # A link that departs from the plan in one of these is not activated.
+  # A link that differs from the plan in one of these ways is not activated.
   #enforce: []
 
 # Links that flap or keep reporting errors.
@@ -265,13 +268,13 @@ damping:
   # The time over which both are counted.
   #window: 1m
 
-  # How long a bad link is held out. Each repeat doubles it.
+  # How long routes avoid a bad link. Each repeat doubles it.
   #hold: 1m
 
-  # Where the doubling stops.
+  # The longest that routes avoid it.
   #max_hold: 1h
 
-  # Traps heeded each second from one device.
+  # The most traps that are handled each second from one device.
   #trap_rate: 10
 
 # The performance manager.
@@ -280,7 +283,7 @@ pm:
   # Whether port counters are polled.
   #enabled: true
 
-  # Between polls.
+  # The time between polls.
   #interval: 10s
 
   # Whether a counter that is about to saturate is cleared.
@@ -292,7 +295,7 @@ pm:
   # The most that the history takes on disk. 0 keeps none.
   #history_size: 256MiB
 
-  # Events an hour on one port that make a finding. 0 never makes one.
+  # How many of each error, on one port in an hour, open a finding. 0 turns that finding off.
   thresholds:
 
     # Symbols that arrived damaged.
@@ -322,16 +325,18 @@ pm:
     # The share of its time that a port may spend waiting to send.
     #congestion: 10%
 
-  # Sick cables that drain themselves.
+  # Automatic draining of cables that count errors.
   drain:
 
-    # Whether a cable between switches that has a finding leaves the routes by itself.
+    # Whether a cable between switches is drained when it has a finding.
     #enabled: false
 
-    # The most that are out at once. A switch also keeps half of its cables to others.
+    # The most cables that are drained in this way at once. A switch always keeps half of its cables
+    # to other switches.
     #max_cables: 8
 
-    # How long one must be without errors to return, on trial. Each relapse doubles it.
+    # How long a drained cable must be free of errors before it is tried again. This doubles each
+    # time that it fails again.
     #quiet: 1h
 
 # Prometheus metrics over HTTP.
@@ -340,7 +345,7 @@ metrics:
   # Where /metrics is served, with no authentication. Without it, no network port is opened.
   #listen:
 
-# Views, orders and tenants over HTTP.
+# The HTTP API and the web page.
 api:
 
   # Where the API is served, to the api_users of the keys file. Any address but loopback needs a
@@ -375,8 +380,9 @@ sa:
   # Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out.
   #share_solicited_node_mlids: true
 
-  # Which shared key a path gets if its query names none: that at the source's index 0, or else the
-  # lowest; or, as under OpenSM, that with the lowest low byte.
+  # Which P_Key a path gets if its query names none, of those that both ends have. index0 takes the
+  # one at the source's index 0, or else the lowest. opensm takes the one with the lowest low byte,
+  # as OpenSM does.
   #path_pkey: index0
 
 # Management keys.
@@ -389,8 +395,8 @@ keys:
   # nothing.
   #m_key_level: 1
 
-  # A port drops its protection if, for this long after a wrong key, it never sees the right one. 0
-  # is never.
+  # After a request with a wrong M_Key, a port waits this long for one with the right key, and
+  # otherwise drops its protection. 0 keeps it for ever.
   #m_key_lease: 1m
 
 # Named sets of ports, for partitions and QoS rules.

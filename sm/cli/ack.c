@@ -17,8 +17,7 @@ struct options {
 static const struct argp_option flags[] = {
 	{ "undo", OPTION_UNDO, NULL, 0, "Stop silencing its findings, or just FINDING", 0 },
 	{ "reset", OPTION_RESET, NULL, 0,
-	  "Start it afresh, as after a cable swap: forget its recent errors, and silence nothing",
-	  0 },
+	  "After a cable swap: forget its recent errors, and end any silencing", 0 },
 	{ 0 },
 };
 
@@ -82,14 +81,13 @@ static int run_ack(int argc, char **argv)
 		.options = flags,
 		.parser = parse_option,
 		.args_doc = "[NAME [FINDING]]",
-		.doc = "Silence the health findings on a cable, start it afresh, or close a "
-		       "problem "
-		       "that waits to be acknowledged. With no argument, list them all.\v"
-		       "NAME is either end, as leaf1[7], a node or a server for all of its cables, "
-		       "a list of those, or any name "
-		       "in the list, such as that of a switch that has gone. Without "
-		       "FINDING, those that are open now are silenced. They stay so, through "
-		       "restarts, until --undo or --reset.",
+		.doc = "Silence the findings on a cable, forget its recent errors, or close a "
+		       "problem that waits to be acknowledged. With no argument, list them "
+		       "all.\vNAME is either end of a cable, as in leaf1[7]; a node or a server, "
+		       "for all its cables; or a list of those. It can also be a name that `maism "
+		       "ack` prints, such as that of a switch that has gone. Without FINDING, the "
+		       "findings that are open now are silenced. They stay so, through restarts, "
+		       "until --undo or --reset.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
 	};
 	struct options options = { 0 };
@@ -117,4 +115,4 @@ static int run_ack(int argc, char **argv)
 	return EXIT_DONE;
 }
 
-COMMAND("ack", run_ack, "List or silence findings and problems, or start a cable afresh");
+COMMAND("ack", run_ack, "List or silence findings and problems, or clear a cable's errors");

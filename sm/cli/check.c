@@ -65,8 +65,8 @@ static const struct argp check_argp = {
 	.options =
 		(const struct argp_option[]){
 			{ "topology", 't', "TOPOLOGY", 0,
-			  "Show who gets what on this fabric: a file from ibnetdiscover, or a "
-			  "generator such as fattree2:8",
+			  "Show each partition's members on this fabric: a file from "
+			  "ibnetdiscover, or a generator such as fattree2:8",
 			  0 },
 			{ "omnipath", OPTION_OMNIPATH, NULL, 0, "That fabric is Omni-Path", 0 },
 			{ "json", OPTION_JSON, NULL, 0, "Print the faults and the report as JSON",
@@ -216,4 +216,4 @@ static int run_check(int argc, char **argv)
 	return status;
 }
 
-COMMAND("check", run_check, "Check a policy, and show who gets what");
+COMMAND("check", run_check, "Check a policy, and show what it gives each port");

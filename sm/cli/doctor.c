@@ -134,10 +134,10 @@ static int run_doctor(int argc, char **argv)
 {
 	static const struct argp argp = {
 		option_table, parse_option,
-		.doc = "Check this host, and hold what maism believes of devices against what they "
-		       "answer.\vIt sends only Gets, and runs beside any manager. Each line says "
+		.doc = "Check this host, and test whether the fabric's devices answer as maism "
+		       "expects.\vIt sends only Gets, and runs beside any manager. Each line says "
 		       "confirmed, contradicted or not seen. The exit status is 1 if anything is "
-		       "contradicted, but for a manager on this very port."
+		       "contradicted. Another manager on this port is reported, but does not count."
 	};
 	struct options options = { 0 };
 	struct error err;

@@ -71,11 +71,10 @@ static int events(int argc, char **argv)
 		.parser = parse,
 		.children = children,
 		.doc = "Print the daemon's latest 100 events, or all since some time.\v--hosts "
-		       "leaves those about these hosts, and about the cables and switches that "
-		       "their paths used. It keeps 10,000, across restarts. "
-		       "The latest 1,000 of other masters are among them, each marked with its "
-		       "manager. "
-		       "--json prints an array, or with --follow one object a line.",
+		       "shows only the events about those hosts, and about the cables and switches "
+		       "that their paths used. The daemon keeps 10,000 events, across restarts. "
+		       "The latest 1,000 from other masters are shown too, each marked with its "
+		       "manager. --json prints an array, or with --follow one object a line.",
 	};
 	struct request request = { 0 };
 	json_int_t after = 0, after_copied = 0;

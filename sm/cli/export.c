@@ -29,7 +29,7 @@ static error_t parse_option(int key, char *argument, struct argp_state *state)
 		options->force = true;
 	else if (key == ARGP_KEY_NO_ARGS ||
 		 (key == ARGP_KEY_ARG && (state->arg_num || strcmp(argument, "opensm") != 0)))
-		argp_error(state, "say for which manager to export: opensm");
+		argp_error(state, "name the manager to export for, as in: maism export opensm");
 	else if (key != ARGP_KEY_ARG)
 		return ARGP_ERR_UNKNOWN;
 	return 0;

@@ -111,11 +111,10 @@ static int run_history(int argc, char **argv)
 		.parser = parse_option,
 		.args_doc = "PORT\n--hosts LIST",
 		.doc = "Show the traffic and errors of a port over time, or the sums for a server "
-		       "or a list.\v"
-		       "A day of minutes, 30 days of hours and two years of days are kept, as far "
-		       "as the policy's history size allows. PORT may be on a node that has gone. "
-		       "Each manager has the times when it was master, and answers for them as a "
-		       "standby too.",
+		       "or a list.\vA day of minutes, 30 days of hours and two years of days are "
+		       "kept, as far as the policy's history size allows. PORT may be on a node "
+		       "that has gone. Each manager records history only while it is master, and "
+		       "can still show it as a standby.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp },
 							 { .argp = &range_argp },
 							 { 0 } },

@@ -87,8 +87,8 @@ static int drain(int argc, char **argv)
 	return order("drain",
 		     (struct argp){ .options = flags,
 				    .args_doc = "SWITCH|CABLE",
-				    .doc = "Move traffic off a switch or a cable, with no path "
-					   "lost, and return when it has gone.\v" TARGET_HELP },
+				    .doc = "Move traffic off a switch or a cable without losing a "
+					   "path, and return when that is done.\v" TARGET_HELP },
 		     1, argc, argv);
 }
 
@@ -112,9 +112,9 @@ static int port(int argc, char **argv)
 	return order("port",
 		     (struct argp){ .options = flags,
 				    .args_doc = "disable|enable|reset CABLE|SERVER",
-				    .doc = "Take links down and keep them so, bring them back, or "
-					   "retrain them. Drain a cable "
-					   "first to lose no packet.\v" TARGET_HELP },
+				    .doc = "Disable links until they are enabled again, or reset "
+					   "them so that they retrain. Drain a cable first to lose "
+					   "no packet.\v" TARGET_HELP },
 		     2, argc, argv);
 }
 
@@ -130,34 +130,34 @@ static int accept_name(int argc, char **argv)
 		(struct argp){
 			.options = flags,
 			.args_doc = "NODE",
-			.doc = "Let the policy know a node by the name that it shows now, and "
-			       "return when it has the keys of that name.\vA host can rename "
-			       "itself, so groups go by a node's first name until another is "
-			       "accepted. `maism status` lists those that wait. A server's name or "
-			       "a list accepts all its adapters, if they were one server before." },
+			.doc = "Accept a node's new name, and return when it has the partitions "
+			       "that the policy gives that name.\vA host can rename itself, so "
+			       "groups go by a node's first name until another is accepted. `maism "
+			       "status` lists those that wait. A server's name or a list accepts "
+			       "all its adapters, if they were one server before." },
 		1, argc, argv);
 }
 
 static int rebalance(int argc, char **argv)
 {
 	static const struct argp_option flags[] = {
-		{ "dry-run", 'n', NULL, 0, "Only compare the routes with a fresh plan", 0 },
+		{ "dry-run", 'n', NULL, 0, "Only compare the routes with newly computed ones", 0 },
 		{ 0 },
 	};
 
 	return order(
 		"rebalance",
 		(struct argp){ .options = flags,
-			       .doc = "Spread the routes as a fresh plan would, with no path lost, "
+			       .doc = "Move routes to even out the load, without losing a path, "
 				      "and return when they are written.\vThe daemon does this by "
 				      "itself after routing.rebalance_delay. This command skips "
-				      "that delay, "
-				      "takes any gain, and works with routing.rebalance off too." },
+				      "that delay, ignores routing.rebalance_gain, and works with "
+				      "routing.rebalance off too." },
 		0, argc, argv);
 }
 
-COMMAND("accept", accept_name, "Let a node's new name count in the policy's groups");
+COMMAND("accept", accept_name, "Accept a node's new name, so that the policy matches it");
 COMMAND("drain", drain, "Move traffic off a switch or cable before maintenance");
 COMMAND("undrain", undrain, "Let a drained switch or cable carry traffic again");
 COMMAND("port", port, "Disable, enable or reset a link");
-COMMAND("rebalance", rebalance, "Spread the routes as a fresh plan would, now");
+COMMAND("rebalance", rebalance, "Even out the load on the links now");

@@ -14,13 +14,15 @@ enum { OPTION_PKEY = 0x100, OPTION_NO_IPOIB, OPTION_MTU, OPTION_RATE, OPTION_NO_
 static const struct argp_option flags[] = {
 	{ "limited", 'l', NULL, 0, "These members reach only full members", 0 },
 	{ "index0", 'i', NULL, 0, "Put the key at index 0, where ib0 and most programs look", 0 },
-	{ "no-index0", OPTION_NO_INDEX0, NULL, 0, "Give up that claim", 0 },
+	{ "no-index0", OPTION_NO_INDEX0, NULL, 0, "Stop putting the key at index 0", 0 },
 	{ "bounce", 'b', NULL, 0, "Reset each link whose index 0 cannot change while it is up", 0 },
 	{ "pkey", OPTION_PKEY, "KEY", 0, "A new tenant's P_Key (default: a free one from 0x1000)",
 	  0 },
 	{ "no-ipoib", OPTION_NO_IPOIB, NULL, 0, "A new tenant has no IPoIB broadcast group", 0 },
-	{ "mtu", OPTION_MTU, "BYTES", 0, "The MTU of that group (default: 2048)", 0 },
-	{ "rate", OPTION_RATE, "RATE", 0, "Its rate (default: 10G)", 0 },
+	{ "mtu", OPTION_MTU, "BYTES", 0, "The MTU of a new tenant's IPoIB group (default: 2048)",
+	  0 },
+	{ "rate", OPTION_RATE, "RATE", 0, "The rate of a new tenant's IPoIB group (default: 10G)",
+	  0 },
 	{ 0 },
 };
 
@@ -205,11 +207,10 @@ static int partition(int argc, char **argv)
 		.args_doc = "list\nshow|delete PARTITION\ncreate PARTITION [MEMBER...]\n"
 			    "add|set|remove PARTITION MEMBER...",
 		.doc = "Show every partition, or change a tenant: a partition that is made here "
-		       "and "
-		       "not in the policy. A change returns when it is in force, stored and copied."
-		       "\vPARTITION is a name or a P_Key. MEMBER is a port's or a virtual port's "
-		       "GUID, or hosts as in 'gpu[01-64]', and need not be on the fabric yet. set "
-		       "removes the members that it does not name.",
+		       "and not in the policy. A change returns when it is in force, on disk and "
+		       "on the standbys.\vPARTITION is a name or a P_Key. MEMBER is a port's or a "
+		       "virtual port's GUID, or hosts as in 'gpu[01-64]', and need not be on the "
+		       "fabric yet. set removes the members that it does not name.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp }, { 0 } },
 	};
 	json_auto_t *members = json_array();

@@ -45,16 +45,16 @@ static const struct argp_option options[] = {
 	  "The most data lanes that routes may use (default: 2, where that helps)", 0 },
 	{ "adaptive", KEY_ADAPTIVE, NULL, 0, "Plan port groups too, as routing.adaptive does", 0 },
 	{ "groups", KEY_GROUPS, "N", 0,
-	  "The same, for switches that hold this many groups instead of 1023, or 255 on Omni-Path",
+	  "Like --adaptive, for switches that hold this many groups instead of 1023, or 255 on "
+	  "Omni-Path",
 	  0 },
 	{ "fail", KEY_FAIL, "LINK|SWITCH", 0,
-	  "Report on the repair after this goes: a node, a server, a list, a port such as "
-	  "'leaf0[19]', or "
-	  "'leaf0<->spine1'. May be repeated",
+	  "Report on the repair after this fails: a node, a server, a list, a port such as "
+	  "'leaf0[19]', or 'leaf0<->spine1'. May be repeated",
 	  0 },
 	{ "add", KEY_ADD, "CABLE|FILE", 0,
-	  "Plan with this too: a cable such as 'leaf0[19]<->spine1', or a topology or cabling plan "
-	  "of new equipment. May be repeated",
+	  "Add new equipment first: a cable such as 'leaf0[19]<->spine1', or a topology or cabling "
+	  "plan. May be repeated",
 	  0 },
 	{ "out", KEY_OUT, "DIR", 0,
 	  "Write fabric.topo, lfts, psl, slvl and order there, and groups if adaptive", 0 },

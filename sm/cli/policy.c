@@ -73,7 +73,7 @@ static int policy(int argc, char **argv)
 {
 	static const struct argp_option flags[] = {
 		{ "names", OPTION_NAMES, NULL, 0, "Print its node name map instead", 0 },
-		{ "topology", OPTION_TOPOLOGY, NULL, 0, "Print its plan instead", 0 },
+		{ "topology", OPTION_TOPOLOGY, NULL, 0, "Print its cabling plan instead", 0 },
 		{ 0 },
 	};
 	static const struct argp_child children[] = { { .argp = &client_argp }, { 0 } };

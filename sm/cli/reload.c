@@ -66,10 +66,9 @@ static int reload(int argc, char **argv)
 		.parser = parse,
 		.children = children,
 		.doc = "Make the daemon read its policy again, show what changes and who loses a "
-		       "partition, and return when the devices and the standbys hold it.\vThis "
-		       "exits 1 if the "
-		       "policy is refused, which changes nothing, and if some devices do not hold "
-		       "it, which it names.",
+		       "partition, and return when the devices and the standbys hold it.\vExits 1 "
+		       "if the policy is refused, and then nothing changes. Also exits 1 if some "
+		       "devices do not take it, and names them.",
 	};
 	struct request request = { 0 };
 	struct error err;

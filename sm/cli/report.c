@@ -30,8 +30,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		return 0;
 	case ARGP_KEY_END:
 		if (!options->range.hosts || !options->range.has_since)
-			argp_error(state,
-				   "say whose paths, and from when: --hosts gpu[01-64] --since 8h");
+			argp_error(
+				state,
+				"give --hosts and --since, as in: --hosts gpu[01-64] --since 8h");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -133,12 +134,9 @@ static int run_report(int argc, char **argv)
 		.options = flags,
 		.parser = parse_option,
 		.doc = "Say what went wrong on the cables that some hosts' paths used at the "
-		       "time.\v"
-		       "It needs --hosts and --since. The paths are those between all of the "
-		       "hosts' "
-		       "adapters, by every way that the routes then allowed. It exits 0 whatever "
-		       "it "
-		       "finds.",
+		       "time.\vIt needs --hosts and --since. The paths are those between all of "
+		       "the hosts' adapters, including every alternative that the routes allowed "
+		       "at the time. It exits 0 whatever it finds.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp },
 							 { .argp = &range_argp },
 							 { 0 } },

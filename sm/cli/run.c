@@ -83,7 +83,7 @@ static error_t parse(int key, char *value, struct argp_state *state)
 		return 0;
 	case ARGP_KEY_END:
 		if (options->observe && (options->once || options->force))
-			argp_error(state, "--observe goes with neither --once nor --force");
+			argp_error(state, "--observe cannot be used with --once or --force");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;

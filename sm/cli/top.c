@@ -294,12 +294,11 @@ static int run_top(int argc, char **argv)
 	const struct argp parser = {
 		.options = flags,
 		.parser = parse_option,
-		.doc = "Watch the sickest and the busiest cables.\v"
-		       "Each cable is shown from its worse or busier end. WAIT is the share of the "
-		       "time that this end had data but could not send. --hosts leaves the cables "
-		       "of those hosts' paths. With --since it prints the means and sums of that "
-		       "time, from history. Keys: q quits; s, b and a "
-		       "show the sickest, the busiest or both.",
+		.doc = "Watch the sickest and the busiest cables.\vEach cable is shown from its "
+		       "worse or busier end. WAIT is the share of the time that this end had data "
+		       "but could not send. --hosts shows only the cables on those hosts' paths. "
+		       "With --since it prints the means and sums of that time, from history. "
+		       "Keys: q quits; s, b and a show the sickest, the busiest or both.",
 		.children = (const struct argp_child[]){ { .argp = &client_argp },
 							 { .argp = &range_argp },
 							 { 0 } },

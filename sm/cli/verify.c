@@ -38,7 +38,7 @@ static const struct argp_option options[] = {
 	{ "psl", KEY_PSL, "FILE", 0, "The SL of each path, in lines of: SLID DLID SL", 0 },
 	{ "slvl", KEY_SLVL, "FILE", 0,
 	  "The switches' SL-to-VL tables, in lines of: GUID IN OUT and 8 bytes", 0 },
-	{ "hosts-only", KEY_HOSTS_ONLY, NULL, 0, "Judge only the paths between hosts", 0 },
+	{ "hosts-only", KEY_HOSTS_ONLY, NULL, 0, "Check only the paths between hosts", 0 },
 	{ "strict", KEY_STRICT, NULL, 0, "Switches without hosts must reach the other switches too",
 	  0 },
 	{ "json", KEY_JSON, NULL, 0, "Print the verdict as JSON", 0 },
@@ -232,12 +232,11 @@ static int run_verify(int argc, char **argv)
 		.options = options,
 		.parser = parse_option,
 		.args_doc = "[TOPOLOGY LFTS]",
-		.doc = "Judge forwarding tables, whoever wrote them. The exit status is 1 if a "
-		       "path is lost or there is a credit loop.\v"
-		       "TOPOLOGY is ibnetdiscover's output. LFTS is that of dump_fts or ibroute, "
-		       "or one of OpenSM's dumps. Without them, the live fabric is read, with its "
-		       "adaptive tables, and "
-		       "nothing is written to it.",
+		.doc = "Check forwarding tables, whichever manager wrote them. The exit status is "
+		       "1 if a path is lost or there is a credit loop.\vTOPOLOGY is "
+		       "ibnetdiscover's output. LFTS is that of dump_fts or ibroute, or one of "
+		       "OpenSM's dumps. Without them, the live fabric is read, with its adaptive "
+		       "tables, and nothing is written to it.",
 	};
 	struct request request = { 0 };
 	struct error err;
@@ -259,4 +258,4 @@ static int run_verify(int argc, char **argv)
 	return sound ? EXIT_DONE : EXIT_FAULT;
 }
 
-COMMAND("verify", run_verify, "Judge anyone's forwarding tables, from files or live");
+COMMAND("verify", run_verify, "Check any manager's forwarding tables, from files or live");

@@ -90,7 +90,7 @@ static void warn_of_unfit_port(struct daemon *daemon)
 	    !find_by_guid(daemon->backend, daemon->port.guid, &port, NULL) &&
 	    hw_check_port(&port, true, &why))
 		journal_event(daemon->subnet.journal, SEVERITY_WARNING, "port_unfit",
-			      "the fabric may be out of sight: %s", why.text);
+			      "this port may not see the fabric: %s", why.text);
 }
 
 static void set_attached(struct daemon *daemon, bool attached)

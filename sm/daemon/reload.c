@@ -16,7 +16,8 @@ static void report(struct journal *journal, const char *path, const json_t *chan
 	json_array_foreach(settings, i, setting)
 		if (strcmp(json_text_at(setting, "needs"), "bounce") == 0)
 			journal_event(journal, SEVERITY_WARNING, "bounce_needed",
-				      "%s takes effect on each link only once it has been down",
+				      "%s takes effect on each link only once it has been down; "
+				      "`maism port reset` does that",
 				      json_text_at(setting, "setting"));
 }
 

@@ -324,9 +324,9 @@ static void report_file(struct daemon *daemon, const struct editions *editions)
 		journal_close_problem(journal, "policy_refused", "stored");
 	if (file->topology.fault)
 		journal_open_problem(journal, SEVERITY_ERROR, "plan_unreadable", "",
-				     "the plan cannot be used: %s. A stored policy stays in force; "
-				     "without one, an enforced plan lets no new link up. Mend the "
-				     "file, and reload",
+				     "the cabling plan in topology.file cannot be used: %s. A "
+				     "stored policy stays in force; without one, an enforced plan "
+				     "lets no new link up. Correct the file, and reload",
 				     file->topology.fault);
 	else
 		journal_close_problem(journal, "plan_unreadable", "");
@@ -356,12 +356,12 @@ static void report_editions(struct daemon *daemon, const struct editions *editio
 	struct journal *journal = daemon->subnet.journal;
 
 	if (editions->count > 1)
-		journal_open_problem(
-			journal, SEVERITY_ERROR, "policy_conflict", "",
-			"%u policies were applied while the managers were apart, so a port keeps "
-			"only the partitions that all of them give it. `maism policy` prints them; "
-			"put the right one in the master's file, and run `maism reload` there",
-			editions->count);
+		journal_open_problem(journal, SEVERITY_ERROR, "policy_conflict", "",
+				     "%u policies were applied while the managers could not reach "
+				     "each other, so a port keeps only the partitions that all of "
+				     "them give it. `maism policy` prints them; put the right one "
+				     "in the master's file, and run `maism reload` there",
+				     editions->count);
 	else
 		journal_close_problem(journal, "policy_conflict", "");
 	if (*choice->fault.text)

@@ -220,7 +220,7 @@ static void consider_handover(struct ha *ha)
 		handover_begin(ha, successor, true, RETIREMENT_PATIENCE);
 	else if (ha->retiring)
 		election_set_role(ha, SM_NOT_ACTIVE,
-				  "it is stopping, and no standby may succeed it");
+				  "it is stopping, and no standby can take over");
 	else if (successor && candidate_outranks(&successor->as, &self))
 		handover_begin(ha, successor, false, CATCH_UP_PATIENCE);
 }
@@ -317,10 +317,10 @@ static bool abstains(struct ha *ha)
 			ha->survey->plane.text);
 	} else if (distrust) {
 		refuses = true;
-		election_set_role(
-			ha, SM_NOT_ACTIVE,
-			"the master on %s %s. Stop it, make the two agree, or use --force",
-			ha->leader->name, distrust);
+		election_set_role(ha, SM_NOT_ACTIVE,
+				  "the master on %s %s. Stop it, correct its SM_Key or "
+				  "manager.allowed, or use --force",
+				  ha->leader->name, distrust);
 	} else if (*objection) {
 		refuses = true;
 		election_set_role(ha, SM_NOT_ACTIVE,
@@ -330,7 +330,7 @@ static bool abstains(struct ha *ha)
 	}
 	if (refuses)
 		journal_open_problem(ha->subnet->journal, SEVERITY_ERROR, "fabric_refused", "",
-				     "the fabric is not taken: %s", ha->reason);
+				     "this manager will not become master: %s", ha->reason);
 	else
 		journal_close_problem(ha->subnet->journal, "fabric_refused", "");
 	return refuses || ha->subnet->observe || ha->disabled;

@@ -71,7 +71,8 @@ static void *create(struct task *task, struct subnet *subnet, struct error *err)
 	ha->peers = g_ptr_array_new_full(PEERS_MAX, g_free);
 	ha->discovery_requested = true; /* the sweep takes the first discovery unasked */
 	replica_init(ha);
-	g_strlcpy(ha->reason, "it is discovering the fabric", sizeof(ha->reason));
+	g_strlcpy(ha->reason, "it has just started, and is looking for other managers",
+		  sizeof(ha->reason));
 	take_policy(ha);
 	if (open_channels(ha, err)) {
 		destroy(ha);
@@ -166,9 +167,10 @@ static uint64_t step(void *state, uint64_t now)
 	ha->next_step = NEVER;
 	ha->snapshot = slot_hold(&ha->subnet->snapshot);
 	if (ha->subnet->role == SM_MASTER && pause >= WRITE_LEASE)
-		election_set_role(ha, SM_DISCOVERING,
-				  "it stood still for %.1f s, and may have a successor",
-				  pause / 1e6);
+		election_set_role(
+			ha, SM_DISCOVERING,
+			"it was paused for %.1f s, so another manager may have taken over",
+			pause / 1e6);
 	take_policy(ha);
 	watch_adapter(ha);
 	take_survey(ha);

@@ -258,8 +258,8 @@ static void take_sm_info(struct ha *ha, struct peer *peer, const struct candidat
 
 	if (distrust)
 		journal_open_problem(journal, SEVERITY_WARNING, "stranger", peer->name,
-				     "the manager on %s %s, and is %s. Stop it, or make the two "
-				     "agree",
+				     "the manager on %s %s, and is %s. Stop it, or correct its "
+				     "SM_Key or manager.allowed",
 				     peer->name, distrust, sm_state_name(answer->info.state));
 	else
 		journal_close_problem(journal, "stranger", peer->name);

@@ -371,8 +371,8 @@ static void report_case(const struct round *round, const struct sick_case *sick)
 	journal_open_problem_at(
 		round->draining->journal, sick->cable.site, SEVERITY_WARNING, "cable_drained",
 		subject_of(sick).text,
-		"%s has drained itself%s, for %s. It returns on trial once it has been quiet for "
-		"%.0f s. Reseat or replace it, then run `maism ack --reset` on either end%s",
+		"%s has drained itself%s, for %s. It is tried again after %.0f s without errors. "
+		"Reseat or replace it, then run `maism ack --reset` on either end%s",
 		cable_name(round->fabric, sick->port).text, sick->cable.relapses ? " again" : "",
 		finding_name(sick->cable.finding), (double)wait_of(round, sick) / SECONDS(1),
 		readings_serial_in_words(round->readings, sick->port).text);

@@ -91,12 +91,12 @@ GArray *serials_follow(struct ledger *ledger, struct journal *journal,
 
 			keeps = past_of(readings, port) && !is_new;
 			if (is_new && past_of(readings, port)) {
-				journal_event_at(
-					journal, site_of(fabric, port), SEVERITY_INFO,
-					"cable_replaced",
-					"%s: serial number %s replaces %s at the first port, so "
-					"the cable starts afresh",
-					cable_name(fabric, port).text, serial, known->serial);
+				journal_event_at(journal, site_of(fabric, port), SEVERITY_INFO,
+						 "cable_replaced",
+						 "%s: serial number %s replaces %s at the first "
+						 "port, so the old cable's errors are forgotten",
+						 cable_name(fabric, port).text, serial,
+						 known->serial);
 				g_array_append_val(swapped, port);
 			}
 		}

@@ -20,9 +20,9 @@ static const struct {
 	[ROUTER_FAT_TREE] = { "fat-tree", "the switches form levels, with the hosts at the bottom",
 			      1.5, 5e7 },
 	[ROUTER_DIMENSION] = { "dimension", "the cables run along the axes of a grid", 1.3, 2e6 },
-	[ROUTER_GENERAL] = { "general", "it suits any graph", 1.15, 3e6 },
+	[ROUTER_GENERAL] = { "general", "it works on any topology", 1.15, 3e6 },
 	[ROUTER_UP_DOWN] = { .name = "up-down",
-			     .reason = "it is the simplest that suits any graph" },
+			     .reason = "it is the simplest that works on any topology" },
 	[ROUTER_ADOPTED] = { .name = "adopted" },
 };
 
@@ -79,7 +79,7 @@ static struct plan *second_opinions(const struct route_order *order, struct plan
 			      GENERAL_VARIANTS - contest.first);
 	double to_beat = (double)plan->busiest_load * (same ? 0.97 : 0.9);
 	const char *why = same ? plan->reason :
-				 "it left a lighter busiest link than the router for this shape";
+				 "it balances the links better than the router for this topology";
 	g_autofree char *reason = g_strdup(why);
 
 	if ((!same && plan->router == plan->options.router) ||

@@ -38,9 +38,9 @@ static void report_disputes(const struct model *model)
 	}
 	if (text->len)
 		journal_open_problem(model->journal, SEVERITY_WARNING, "order_conflict", "",
-				     "an order was given on one manager and withdrawn on another "
-				     "while they were apart. Give it again, or withdraw it again. "
-				     "Until then %s",
+				     "something was drained or disabled on one manager and put "
+				     "back on another, while they could not reach each other. "
+				     "Repeat the command that you want. Until then %s",
 				     text->str);
 	else
 		journal_close_problem(model->journal, "order_conflict", "");

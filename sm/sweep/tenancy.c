@@ -229,10 +229,11 @@ static void drop_void_members(struct model *model)
 	}
 	ledger_end(model->ledger);
 	append_some_names(text, names);
-	journal_event(model->journal, SEVERITY_WARNING, "tenant_conflict",
-		      "two managers that were apart gave one P_Key to different tenants, and the "
-		      "later stays. Add the members of the other to a new one: %s",
-		      text->str);
+	journal_event(
+		model->journal, SEVERITY_WARNING, "tenant_conflict",
+		"two managers that could not reach each other gave one P_Key to different tenants, "
+		"and the later one stays. Add the members of the other to a new tenant: %s",
+		text->str);
 }
 
 static void report_shadowed(const struct model *model)

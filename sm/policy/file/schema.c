@@ -55,7 +55,7 @@ static const struct section manager_section = { TABLE(
 	VALUE("priority", priority, number, "0",
 	      "The highest priority is master; among equals, the lowest GUID.", RANGE(0, 15), LOCAL),
 	LIST("allowed", allowed, guid,
-	     "Port GUIDs of the only managers that may be given the fabric. Without it, any that has the SM_Key; once partitions are declared, only a maism that has some too.", FILLED),
+	     "Port GUIDs of the only managers that may be given the fabric. Without this list, any manager with the SM_Key may; but once partitions are declared, only a maism whose policy has partitions too.", FILLED),
 	VALUE("node_name_map", node_name_map, path, NULL,
 	      "A node-name-map file. Its names replace those nodes' descriptions, in groups too.", LOCAL)
 ) };
@@ -67,7 +67,7 @@ static const struct section subnet_section = { TABLE(
 	      "The first half of every GID. Unless it is stated, a live fabric keeps its own, and only a new one gets the default.",
 	      RESTART, GIVEN(prefix)),
 	VALUE("lmc", lmc, number, "0",
-	      "Each host port gets 2 to this power of LIDs. Unless it is stated, a live fabric keeps its own, and only a new one gets the default.",
+	      "The LID mask control: 0 gives each host port one LID, 1 gives two, 2 gives four, and so on. Unless it is stated, a live fabric keeps its own, and only a new one gets the default.",
 	      RANGE(0, 7), RESTART, GIVEN(lmc)),
 	BY_GUID("pinned_lids", pinned_lids, lid, number,
 		"LIDs that these ports always get, and that no other port does.", RANGE(1, LID_UNICAST_MAX)),
@@ -86,7 +86,7 @@ static const struct section subnet_section = { TABLE(
 	VALUE("head_of_queue_lifetime", hoq_lifetime, lifetime, "auto",
 	      "How long a packet may wait to leave for another switch. auto is 1s, or 8ms on Omni-Path."),
 	VALUE("host_head_of_queue_lifetime", host_hoq_lifetime, lifetime, "auto",
-	      "The same towards a host. auto is 268ms, or 8ms on Omni-Path. With never, one stuck host can block the fabric."),
+	      "How long a packet may wait to leave for a host. auto is 268ms, or 8ms on Omni-Path. With never, one stuck host can block the fabric."),
 	VALUE("vl_stall_count", vl_stall_count, number, "7",
 	      "After this many packets time out in a row, a VL discards for a while.", RANGE(1, 7)),
 	VALUE("physical_error_threshold", physical_error_threshold, number, "8",
@@ -99,7 +99,7 @@ static const struct section subnet_section = { TABLE(
 #define OWNER policy_sweep
 static const struct section sweep_section = { TABLE(
 	VALUE("interval", interval, duration, "10s",
-	      "Between checks for changes whose traps were lost.", RANGE(MILLISECONDS(100), HOURS(24))),
+	      "The time between sweeps, which find changes whose traps were lost.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("window", window, number, "32",
 	      "Requests in flight in the whole fabric.", RANGE(1, 128)),
 	VALUE("per_device", per_device, number, "2",
@@ -114,20 +114,20 @@ static const struct section sweep_section = { TABLE(
 #define OWNER policy_routing
 static const struct section routing_section = { TABLE(
 	VALUE("lanes", lanes, number, "2",
-	      "The most data lanes that routes may use, as --vls. They take two at most, where that helps and QoS leaves room.",
+	      "The most data VLs that routes may use, like --vls. Routes use a second one only where it helps and QoS leaves it free, and never a third.",
 	      RANGE(1, LANES_MAX), RESTART),
 	VALUE("router", router, router, "auto",
-	      "The router to try first."),
+	      "The routing algorithm to try first."),
 	VALUE("threads", threads, number, "0",
 	      "Threads that compute routes. 0 is one for each core.", RANGE(0, 256), LOCAL),
 	VALUE("adaptive", adaptive, boolean, "false",
-	      "Whether switches choose among ports, and go round a cut by themselves. No hardware has confirmed it."),
+	      "Whether switches choose among ports by load, and avoid a failed link by themselves. This has not been tested on hardware."),
 	VALUE("rebalance", rebalance, boolean, "true",
 	      "Whether working routes are ever moved to spread the load."),
 	VALUE("rebalance_delay", rebalance_delay, duration, "30s",
-	      "How long the cables between switches must be still before that. It waits five times this at most.", RANGE(0, HOURS(24))),
+	      "How long no link between switches must have changed before a rebalance. If they keep changing, it waits five times this at most.", RANGE(0, HOURS(24))),
 	VALUE("rebalance_gain", rebalance_gain, percent, "8%",
-	      "How much the busiest link's load must fall to make it worth while. An idle cable always does.", RANGE(0, 100))
+	      "How much a rebalance must lower the busiest link's load. One that puts an idle cable to use is always made.", RANGE(0, 100))
 ) };
 #undef OWNER
 
@@ -140,7 +140,7 @@ static const struct section marking_section = { TABLE(
 	VALUE("marking_rate", marking_rate, number, "0",
 	      "Packets let through between two marked ones. On Omni-Path, 255 at most is written.", RANGE(0, UINT16_MAX)),
 	VALUE("victim_ports", victim_ports, ports, NULL,
-	      "Ports that mark even when they are only held up from further on. By default hosts, or all on Omni-Path."),
+	      "Ports that mark packets even when the congestion is further downstream. By default hosts, or all on Omni-Path."),
 	VALUE("starvation_ports", starvation_ports, ports, NULL,
 	      "Ports that return credits slowly when they are congested. By default none."),
 	VALUE("starvation_threshold", starvation_threshold, number, "0",
@@ -186,7 +186,7 @@ static const struct section congestion_section = { TABLE(
 
 #define OWNER link_rules
 static const struct section link_rules_section = { TABLE(
-	VALUE("min_width", min_width, number, "0", "The fewest lanes.", RANGE(0, 12)),
+	VALUE("min_width", min_width, number, "0", "The least width, in physical lanes.", RANGE(0, 12)),
 	VALUE("min_rate", min_rate_mbps, rate, NULL, "The lowest rate."),
 	VALUE("full_width", full_width, boolean, "false", "Whether it must be as wide as both ends support."),
 	VALUE("full_speed", full_speed, boolean, "false", "Whether its lanes must be as fast as both ends support."),
@@ -213,11 +213,11 @@ static const struct value_type type_enforcement = {
 #define OWNER policy_topology
 static const struct section topology_section = { TABLE(
 	VALUE("file", file, path, NULL,
-	      "The plan, in any form that `maism topology --diff` takes. Each departure from it is a problem. Standbys get its contents from the master.", LOCAL),
+	      "The cabling plan, in any form that `maism topology --diff` takes. Each difference from it is listed as a problem. Standbys get its contents from the master.", LOCAL),
 	VALUE("partial", partial, boolean, "false",
 	      "Whether it is a plan of only part of the fabric."),
 	LIST("enforce", enforce, enforcement,
-	     "A link that departs from the plan in one of these is not activated.")
+	     "A link that differs from the plan in one of these ways is not activated.")
 ) };
 #undef OWNER
 
@@ -232,11 +232,11 @@ static const struct section damping_section = { TABLE(
 	VALUE("window", window, duration, "1m",
 	      "The time over which both are counted.", RANGE(SECONDS(1), HOURS(24))),
 	VALUE("hold", hold, duration, "1m",
-	      "How long a bad link is held out. Each repeat doubles it.", RANGE(MILLISECONDS(100), HOURS(24))),
+	      "How long routes avoid a bad link. Each repeat doubles it.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("max_hold", hold_max, duration, "1h",
-	      "Where the doubling stops.", RANGE(MILLISECONDS(100), HOURS(24 * 30))),
+	      "The longest that routes avoid it.", RANGE(MILLISECONDS(100), HOURS(24 * 30))),
 	VALUE("trap_rate", trap_rate, number, "10",
-	      "Traps heeded each second from one device.", RANGE(1, 100000))
+	      "The most traps that are handled each second from one device.", RANGE(1, 100000))
 ) };
 #undef OWNER
 
@@ -259,11 +259,11 @@ static const struct section thresholds_section = { TABLE(
 #define OWNER policy_drain
 static const struct section drain_section = { TABLE(
 	VALUE("enabled", enabled, boolean, "false",
-	      "Whether a cable between switches that has a finding leaves the routes by itself."),
+	      "Whether a cable between switches is drained when it has a finding."),
 	VALUE("max_cables", max_cables, number, "8",
-	      "The most that are out at once. A switch also keeps half of its cables to others.", RANGE(1, 1000)),
+	      "The most cables that are drained in this way at once. A switch always keeps half of its cables to other switches.", RANGE(1, 1000)),
 	VALUE("quiet", quiet, duration, "1h",
-	      "How long one must be without errors to return, on trial. Each relapse doubles it.", RANGE(MILLISECONDS(100), HOURS(24 * 30)))
+	      "How long a drained cable must be free of errors before it is tried again. This doubles each time that it fails again.", RANGE(MILLISECONDS(100), HOURS(24 * 30)))
 ) };
 #undef OWNER
 
@@ -272,7 +272,7 @@ static const struct section pm_section = { TABLE(
 	VALUE("enabled", enabled, boolean, "true",
 	      "Whether port counters are polled."),
 	VALUE("interval", interval, duration, "10s",
-	      "Between polls.", RANGE(MILLISECONDS(100), HOURS(24))),
+	      "The time between polls.", RANGE(MILLISECONDS(100), HOURS(24))),
 	VALUE("clear_counters", clear_counters, boolean, "true",
 	      "Whether a counter that is about to saturate is cleared."),
 	VALUE("window", window, number, "64",
@@ -280,8 +280,8 @@ static const struct section pm_section = { TABLE(
 	VALUE("history_size", history_size, size, "256MiB",
 	      "The most that the history takes on disk. 0 keeps none.", RANGE(0, UINT64_C(1) << 40), LOCAL),
 	SECTION("thresholds", thresholds, thresholds,
-		"Events an hour on one port that make a finding. 0 never makes one."),
-	SECTION("drain", drain, drain, "Sick cables that drain themselves.")
+		"How many of each error, on one port in an hour, open a finding. 0 turns that finding off."),
+	SECTION("drain", drain, drain, "Automatic draining of cables that count errors.")
 ) };
 #undef OWNER
 
@@ -317,7 +317,7 @@ static const struct section sa_section = { TABLE(
 	VALUE("share_solicited_node_mlids", share_solicited_node_mlids, boolean, "true",
 	      "Whether a partition's IPv6 solicited-node groups share MLIDs, so that they cannot run out."),
 	VALUE("path_pkey", path_key, path_key, "index0",
-	      "Which shared key a path gets if its query names none: that at the source's index 0, or else the lowest; or, as under OpenSM, that with the lowest low byte.")
+	      "Which P_Key a path gets if its query names none, of those that both ends have. index0 takes the one at the source's index 0, or else the lowest. opensm takes the one with the lowest low byte, as OpenSM does.")
 ) };
 #undef OWNER
 
@@ -328,7 +328,7 @@ static const struct section keys_section = { TABLE(
 	VALUE("m_key_level", m_key_level, number, "1",
 	      "What a Get without the M_Key sees: 0 everything, the key too; 1 all but the key; 2 and 3 nothing.", RANGE(0, 3)),
 	VALUE("m_key_lease", m_key_lease, seconds, "1m",
-	      "A port drops its protection if, for this long after a wrong key, it never sees the right one. 0 is never.",
+	      "After a request with a wrong M_Key, a port waits this long for one with the right key, and otherwise drops its protection. 0 keeps it for ever.",
 	      RANGE(0, SECONDS(UINT16_MAX)))
 ) };
 #undef OWNER
@@ -345,13 +345,13 @@ static const struct section api_user_section = { PLACED, TABLE(
 const struct section secrets_section = { TABLE(
 	VALUE("version", version, number, "1", "The version of this format.", RANGE(1, 1)),
 	VALUE("m_key", m_key, key, "0",
-	      "Ports refuse a Set without it. 0 removes it. Unless it is stated, ports keep the key that they have.", GIVEN(m_key)),
+	      "Ports refuse changes from anyone who lacks it. 0 removes it. Unless it is stated, ports keep the key that they have.", GIVEN(m_key)),
 	LIST("previous_m_keys", previous_m_keys, key,
 	     "Keys that ports may still hold. They are tried, and replaced."),
 	BY_GUID("port_m_keys", port_m_keys, m_key, key,
 		"Keys that single ports hold. They are kept while m_key is 0, and replaced otherwise."),
 	VALUE("sm_key", sm_key, key, "1",
-	      "Managers heed each other only if this is equal. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0.", GIVEN(sm_key)),
+	      "Managers work together only if they have the same one. The default is OpenSM's; on Omni-Path it is opa-fm's, which is 0.", GIVEN(sm_key)),
 	VALUE("sa_key", sa_key, key, "1",
 	      "A query that carries it is trusted.", RANGE(1, UINT64_MAX)),
 	VALUE("cc_key", cc_key, key, "0",
@@ -481,7 +481,7 @@ const struct section policy_section = { TABLE(
 	VALUE("version", version, number, "1", "The version of this format.", RANGE(1, 1)),
 	SECTION("manager", manager, manager, "This manager, and its peers."),
 	SECTION("subnet", subnet, subnet, "Addresses, and what every port is given."),
-	SECTION("sweep", sweep, sweep, "How hard devices are asked."),
+	SECTION("sweep", sweep, sweep, "How often and how fast the manager queries devices."),
 	SECTION("routing", routing, routing, "How routes are made."),
 	SECTION("congestion_control", congestion, congestion, "Switches mark packets in full queues, and their senders slow down."),
 	SECTION("links", links, links, "Which links may be activated."),
@@ -489,7 +489,7 @@ const struct section policy_section = { TABLE(
 	SECTION("damping", damping, damping, "Links that flap or keep reporting errors."),
 	SECTION("pm", pm, pm, "The performance manager."),
 	SECTION("metrics", metrics, metrics, "Prometheus metrics over HTTP."),
-	SECTION("api", api, api, "Views, orders and tenants over HTTP."),
+	SECTION("api", api, api, "The HTTP API and the web page."),
 	SECTION("sa", sa, sa, "Limits on what one host may ask of the subnet administrator."),
 	SECTION("keys", keys, keys, "Management keys."),
 	NESTED(SHAPE_NAMED_SECTIONS, "groups", groups, group,

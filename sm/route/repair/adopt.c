@@ -283,9 +283,8 @@ int plan_adopt(const struct fabric *fabric, const struct routes *found,
 	shared_release(adoption.shape);
 	return status ?:
 			basis_finish(candidate, options, ROUTER_ADOPTED,
-				     has_loop ?
-					     "the tables on the switches hold a credit loop, so "
-					     "the entries that close it are replaced" :
-					     "the tables on the switches are free of credit loops",
+				     has_loop ? "the tables on the switches hold a credit loop, so "
+						"the entries that close it are replaced" :
+						"the routes that the switches already had are kept",
 				     plan, err);
 }

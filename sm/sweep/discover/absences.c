@@ -95,12 +95,19 @@ void absence_note(struct discovery *discovery, port_id port)
 			    port_key_of(model->fabric, link_peer(model, port)));
 }
 
+/* A device chooses its own name, so only a plain one goes into a command to paste. */
+static bool is_plain(const char *name)
+{
+	return g_regex_match_simple("^[A-Za-z][A-Za-z0-9_.-]*(\\[[0-9]+\\])?$", name, 0, 0);
+}
+
 static void report(struct journal *journal, struct absence *absence)
 {
 	struct name near = spell(absence->names[0], &absence->port),
 		    far = spell(absence->names[1], &absence->far_end);
 	struct name subject = spell(NULL, &absence->port),
 		    far_guid = spell(NULL, &absence->far_end);
+	const char *ack_name = is_plain(near.text) ? near.text : subject.text;
 	bool is_cable = absence->port.number;
 	struct site site = { port_key_guid(&absence->port), port_key_guid(&absence->far_end),
 			     absence->port.number, absence->far_end.number };
@@ -110,13 +117,13 @@ static void report(struct journal *journal, struct absence *absence)
 			journal, site, SEVERITY_WARNING, kind_of(absence), subject.text,
 			"the cable %s <-> %s has gone. Check it; if it is meant to be "
 			"gone, run `maism ack '%s'`",
-			near.text, far.text, subject.text);
+			near.text, far.text, ack_name);
 	else
 		journal_open_problem_at(
 			journal, site, SEVERITY_ERROR, kind_of(absence), subject.text,
 			"switch %s is out of reach. Check its power and cables; if it "
 			"is meant to be gone, run `maism ack %s`",
-			near.text, subject.text);
+			near.text, ack_name);
 	journal_allow_ack(journal, kind_of(absence), subject.text,
 			  (const char *const[]){ near.text, subject.text,
 						 is_cable ? far.text : NULL, far_guid.text, NULL });

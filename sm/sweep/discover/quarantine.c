@@ -278,7 +278,7 @@ static char *describe_verdict(const struct fabric *fabric, struct guards *guards
 
 	return g_strdup_printf("%s %s, and stays inactive. %s", cable_name(fabric, port).text, why,
 			       grounds & GROUND_NO_PLAN ?
-				       "Mend topology.file, and reload" :
+				       "Correct topology.file, and reload" :
 			       grounds & ~(GROUND_TOO_SLOW | GROUND_RATE) ?
 				       "Correct the fabric, or else the plan and then reload" :
 				       "Reseat or replace the cable");

@@ -106,8 +106,8 @@ static void declare_silent(struct discovery *discovery, node_id node)
 	if (node == node_id_of(model->fabric, model->self))
 		return;
 	port_problem_open(model, port_id_of(model->fabric, node, 0), PROBLEM_SILENT_NODE,
-			  "%s does not answer, though its links are up; it keeps its routes, "
-			  "and is asked again at each sweep",
+			  "%s does not answer, though its links are up; it keeps its routes, and "
+			  "is asked again at each sweep. Restart it if it is hung",
 			  node_name(model->fabric, node).text);
 }
 

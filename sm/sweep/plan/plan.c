@@ -184,7 +184,7 @@ static int make_plan(struct planner *planner, struct plan **plan, struct error *
 		rebalance_reset(planner, *plan);
 	if (!failure)
 		journal_event(planner->model->journal, SEVERITY_INFO, "routed",
-			      "routes by the %s router are verified, on %s: %s",
+			      "the routes have passed their checks (%s, on %s): %s",
 			      router_name((*plan)->router),
 			      counted(lanes_count((*plan)->routes->lanes), "lane", "lanes").text,
 			      (*plan)->reason);

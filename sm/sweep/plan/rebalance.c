@@ -231,8 +231,8 @@ static void report_gap(struct planner *planner, const struct search *search)
 				.text,
 			search->kind == SEARCH_ROUTINE && !policy->rebalance ?
 				"Run `maism rebalance`, or turn routing.rebalance on" :
-				"No way there was found that loses no path. Please report this, "
-				"with the output of `maism topology`");
+				"No way was found to change them without losing a path. Please "
+				"report this, with the output of `maism topology`");
 }
 
 static void judge(struct planner *planner)

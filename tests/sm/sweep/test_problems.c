@@ -78,7 +78,7 @@ START_TEST(what_has_gone_is_a_problem_until_it_returns)
 	sim_power(bed->sim, testbed_node(bed, "leaf2"), false);
 	ck_assert_sound(bed);
 	master = incident_restart(master, NULL);
-	ck_assert_problem(master, "switch_gone", "leaf2");
+	ck_assert_problem(master, "switch_gone", "`maism ack leaf2`");
 	ck_assert(!testbed_has_problem(master, "cable_gone"));
 	sim_cut(bed->sim, testbed_port(bed, "leaf2[4]"));
 	sim_power(bed->sim, testbed_node(bed, "leaf2"), true);
@@ -110,6 +110,21 @@ START_TEST(a_replacement_or_an_acknowledgement_ends_it_too)
 	ck_assert_problem(master, "cable_gone", "leaf3[4]");
 	acknowledge(master, "leaf3[4]");
 	ck_assert(!misses_something(incident_restart(master, NULL)));
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_name_that_a_shell_would_act_on_stays_out_of_the_remedy)
+{
+	struct testbed *bed = managers_bed(DIALECT_INFINIBAND);
+	node_id leaf = testbed_node(bed, "leaf2");
+
+	sim_rename(bed->sim, leaf, "MF0;leaf2");
+	struct testbed_daemon *master = incident_start(bed, NULL);
+
+	sim_power(bed->sim, leaf, false);
+	ck_assert_sound(bed);
+	ck_assert_problem(master, "switch_gone", "`maism ack 0x");
 	testbed_free(bed);
 }
 END_TEST
@@ -264,4 +279,5 @@ SUITE("problems", what_goes_with_the_master_is_missed_by_the_next,
       what_has_gone_is_a_problem_until_it_returns, a_replacement_or_an_acknowledgement_ends_it_too,
       the_managers_own_link_takes_no_switch_with_it, an_observer_reports_a_credit_loop,
       a_member_that_matches_nothing_is_named, a_hosts_reboots_are_no_flaps_but_its_cables_are,
+      a_name_that_a_shell_would_act_on_stays_out_of_the_remedy,
       the_log_counts_a_bring_up_from_the_handover, status_names_the_phase_of_a_running_pass)
