@@ -106,9 +106,9 @@ def test_the_package(folder):
     assert "debian-installed" in scripts["postinst"], "it enables the service on a first install"
     assert_runs_on_its_own(folder / "root/usr/bin/maism", folder)
     assert "Maintainer: Local build <" in (control / "control").read_text()
-    make("deb", "DEBFULLNAME=R&D's build", "DEBEMAIL=builds@localhost.localdomain")
+    make("deb", "DEBFULLNAME=R&D's build", "DEBEMAIL=team@build.localhost")
     assert succeed("dpkg-deb", "--field", package, "Maintainer") == (
-        "R&D's build <builds@localhost.localdomain>\n")
+        "R&D's build <team@build.localhost>\n")
 
 
 def test_a_purge_says_what_it_leaves(folder):
