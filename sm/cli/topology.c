@@ -43,7 +43,7 @@ static void settle_format(struct request *request, struct argp_state *state)
 
 	if (request->format && request->format != json &&
 	    (request->intended || request->client.json))
-		argp_error(state, "--format %s goes with neither --diff nor --json",
+		argp_error(state, "--format %s cannot be used with --diff or --json",
 			   request->format->name);
 	request->client.json |= request->format == json;
 	if (!request->format)
