@@ -1,5 +1,5 @@
+#include "sm/core/readings.h"
 #include "sm/modules/private.h"
-#include "sm/pm/readings.h"
 
 #define AGE_WITH_FINDING SECONDS(600)
 

@@ -10,7 +10,7 @@
 
 #include "sm/core/journal.h"
 #include "sm/core/ledger.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 #include "sm/policy/policy.h"
 
 struct draining;

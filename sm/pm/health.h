@@ -9,7 +9,7 @@
 #pragma once
 
 #include "sm/core/ledger.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 #include "sm/policy/policy.h"
 
 enum { HEALTH_STORED_MAX = 1024 }; /* ports whose findings the ledger keeps */

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 
 enum outage { OUTAGE_NO_RESET, OUTAGE_RESET, OUTAGE_UNDECIDED };
 

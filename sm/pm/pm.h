@@ -11,8 +11,8 @@
  */
 #pragma once
 
+#include "sm/core/readings.h"
 #include "sm/core/task.h"
-#include "sm/pm/readings.h"
 
 extern const struct task_type pm_task;
 

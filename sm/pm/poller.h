@@ -9,9 +9,9 @@
 
 #include <mai.h>
 
+#include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
-#include "sm/pm/readings.h"
 
 enum { POLLER_ATTEMPTS = 3, POLLER_PER_AGENT = 2 };
 #define POLLER_TIMEOUT MILLISECONDS(500)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "sm/core/control.h"
+#include "sm/core/readings.h"
 #include "sm/core/subnet.h"
-#include "sm/pm/readings.h"
 
 enum { RANKING_MAX = 1000 };
 

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "ib/names.h"
+#include "sm/core/readings.h"
 #include "sm/pm/dialect.h"
-#include "sm/pm/readings.h"
 
 struct scrape {
 	const struct readings *readings;

@@ -6,7 +6,7 @@
 
 #include "sm/core/journal.h"
 #include "sm/core/ledger.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 
 /* Of port_id: the ports whose plug now has another serial number than when their troubles began. */
 GArray *serials_follow(struct ledger *ledger, struct journal *journal,

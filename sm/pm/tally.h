@@ -7,8 +7,8 @@
  */
 #pragma once
 
+#include "sm/core/readings.h"
 #include "sm/pm/dialect.h"
-#include "sm/pm/readings.h"
 
 struct tally {
 	struct port_reading reading;

@@ -4,7 +4,7 @@
 
 #include "ib/vports.h"
 #include "sm/core/json.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 #include "sm/view/view.h"
 
 static const char *state_name(uint8_t state)

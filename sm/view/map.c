@@ -7,9 +7,9 @@
 
 #include "ib/names.h"
 #include "sm/core/json.h"
+#include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
-#include "sm/pm/readings.h"
 #include "sm/policy/policy.h"
 #include "sm/view/losses.h"
 

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
+#include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
-#include "sm/pm/readings.h"
 
 /* NULL if a name is at fault. A path that ends early has "arrives" false. `readings` may be NULL.
  */

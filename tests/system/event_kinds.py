@@ -10,7 +10,7 @@ KIND_OF = r'kind_of\(const[^}]*? \? "(\w+)" : "(\w+)"'
 # Files that pass the journal a kind which is no constant: its prefix, and where they get the rest.
 COMPUTED = {
     "sm/pm/draining.c": ("", r"tell\(round, sick, " + KIND),
-    "sm/pm/problems.c": ("port_", r"\[FINDING_\w+\] = " + KIND, "sm/pm/readings.c"),
+    "sm/pm/problems.c": ("port_", r"\[FINDING_\w+\] = " + KIND, "sm/core/readings.c"),
     "sm/sweep/commands.c": ("operator_",
                             rf'confirm\([^;]*{KIND}\)|\[ORDER_\w+\] = {{ "\w+", {KIND}'),
     "sm/sweep/departures.c": ("", TABLE_ROW),

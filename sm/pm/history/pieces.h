@@ -7,9 +7,9 @@
  */
 #pragma once
 
+#include "sm/core/readings.h"
 #include "sm/pm/history/chunk.h"
 #include "sm/pm/history/sql.h"
-#include "sm/pm/readings.h"
 
 enum span { SPAN_MINUTE = 60, SPAN_HOUR = 3600, SPAN_DAY = 86400 };
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "ib/base/time.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 
 enum { IMAGES_MAX = 10, FREEZES_MAX = 8, RECALLS_MAX = 3 };
 #define IMAGE_RECALLED (UINT64_C(1) << 63)

@@ -1,7 +1,7 @@
 /* The PM inside whole daemons, on the simulator's strict devices. */
 #include "sm/core/json.h"
+#include "sm/core/readings.h"
 #include "sm/core/site.h"
-#include "sm/pm/readings.h"
 #include "tests/support/suite.h"
 #include "tests/support/testbed.h"
 

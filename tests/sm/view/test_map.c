@@ -1,9 +1,9 @@
 /* What the web page is given to draw. */
 #include "ib/wire.h"
 #include "sm/core/json.h"
+#include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
-#include "sm/pm/readings.h"
 #include "sm/policy/policy.h"
 #include "sm/view/losses.h"
 #include "sm/view/map.h"

@@ -2,7 +2,7 @@
 
 #include "ib/base/text.h"
 #include "sm/core/json.h"
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 #include "sm/view/diff.h"
 #include "sm/view/trace.h"
 #include "sm/view/view.h"

@@ -1,4 +1,4 @@
-#include "sm/pm/readings.h"
+#include "sm/core/readings.h"
 
 #include <glib.h>
 
