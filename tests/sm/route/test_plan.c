@@ -28,7 +28,7 @@ START_TEST(shapes_are_found_from_cables_alone)
 		struct plan *plan = plan_topology(cases[i].topology, 0, 1);
 
 		ck_assert_contains(plan_outline(plan)->shape, cases[i].shape);
-		ck_assert_msg(plan->router == cases[i].router || strstr(plan->reason, "lighter"),
+		ck_assert_msg(plan->router == cases[i].router || strstr(plan->reason, "better"),
 			      "%s: %s", cases[i].topology, router_name(plan->router));
 		ck_assert_msg(plan->busiest_load <= cases[i].load * plan_outline(plan)->load_bound,
 			      "%s: %lu against %lu", cases[i].topology, plan->busiest_load,
