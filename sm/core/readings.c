@@ -5,7 +5,6 @@
 #include "ib/base/time.h"
 #include "sm/core/json.h"
 #include "sm/core/modules.h"
-#include "sm/pm/dialect.h"
 
 #define BIT(n) (UINT32_C(1) << (n))
 #define QUIET_RUN SECONDS(60)
@@ -129,9 +128,9 @@ static bool has_erred(const struct port_reading *before, const struct port_readi
 	return false;
 }
 
-void readings_follow(const struct readings *before, struct readings *after)
+void readings_follow(const struct readings *before, struct readings *after, uint32_t routine_errors)
 {
-	uint32_t errors = error_counters & ~pma_dialect(after->fabric->dialect)->routine_errors;
+	uint32_t errors = error_counters & ~routine_errors;
 
 	for (port_id port = 0; before && port < after->fabric->port_count; port++) {
 		struct port_reading *reading = &after->ports[port];

@@ -95,7 +95,8 @@ const struct port_reading *readings_find(const struct readings *readings,
 
 /* Carries over the runs of errors, and the lanes of ports that were silent. `before` may be NULL.
  */
-void readings_follow(const struct readings *before, struct readings *after);
+void readings_follow(const struct readings *before, struct readings *after,
+		     uint32_t routine_errors);
 /* ". Its serial number is X", or nothing if that is unknown. */
 struct name readings_serial_in_words(const struct readings *readings, port_id port);
 

@@ -1,4 +1,5 @@
 #include "sm/pm/pm.h"
+#include "sm/pm/dialect.h"
 
 #include <errno.h>
 
@@ -93,7 +94,8 @@ static void finish_poll(struct pm *pm, struct readings *readings)
 	readings->time = pm->began_at;
 	readings->interval = pm->latest ? readings->clock - pm->latest->clock : 0;
 	readings->modules = slot_hold(&pm->subnet->modules);
-	readings_follow(pm->latest, readings);
+	readings_follow(pm->latest, readings,
+			pma_dialect(readings->fabric->dialect)->routine_errors);
 	health_observe(pm->health, pm->latest, readings, &pm->policy->pm.thresholds);
 	judge_and_publish(pm, readings);
 	recorder_take(pm->recorder, readings);

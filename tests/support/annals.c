@@ -4,6 +4,7 @@
 #include "ib/topology/topology.h"
 #include "sm/core/journal.h"
 #include "sm/core/json.h"
+#include "sm/pm/dialect.h"
 #include "sm/pm/history/tables.h"
 #include "sm/route/plan.h"
 
@@ -83,7 +84,7 @@ int annals_pass(struct annals *annals, unsigned seconds)
 	next->interval = SECONDS(seconds);
 	next->time = annals->latest->time + next->interval;
 	next->clock += next->interval;
-	readings_follow(annals->latest, next);
+	readings_follow(annals->latest, next, pma_dialect(next->fabric->dialect)->routine_errors);
 	sql_script(&annals->sql, "BEGIN");
 	history_thin(&annals->sql, annals->size);
 	history_add(&annals->sql, annals->latest, next, annals->size);
