@@ -5,7 +5,8 @@
 
 #include "ib/selection.h"
 
-enum { PATHS_MAX = 1024 };
+/* One adaptive path of a large tree has hundreds of cables, and each takes kilobytes to tell. */
+enum { PATHS_MAX = 1024, HOPS_MAX = 20000 };
 
 /* What trace_path() is asked about. */
 struct end {
@@ -102,6 +103,7 @@ json_t *trace_servers(const struct snapshot *snapshot, const struct readings *re
 	g_autoptr(GPtrArray) pairs = g_ptr_array_new();
 	json_auto_t *paths = json_array();
 	bool arrives = true;
+	size_t hops = 0;
 
 	if (sources->len == 1 && targets->len == 1)
 		return trace_path(snapshot, readings, from, to, err);
@@ -126,6 +128,13 @@ json_t *trace_servers(const struct snapshot *snapshot, const struct readings *re
 			return NULL;
 		arrives &= json_is_true(json_object_get(path, "arrives"));
 		json_array_append_new(paths, path);
+		hops += json_array_size(json_object_get(path, "other_hops"));
+		if (at && hops > HOPS_MAX) {
+			error_set(err, -EINVAL,
+				  "those paths have over 20,000 adaptive hops; name fewer, or ask "
+				  "`maism report` about a job's hosts");
+			return NULL;
+		}
 	}
 	json_t *result = json_copy(json_array_get(paths, 0));
 

@@ -1,4 +1,4 @@
-"""Adaptive routing by the real program, judged by its own commands and by Omni-Path's stock tools."""
+"""Adaptive routing by the real program, judged by its own commands and Omni-Path's stock tools."""
 import json
 import re
 
@@ -58,3 +58,15 @@ def test_opareport_follows_the_groups_of_both_managers(folder):
         fabric.await_text("on in 6 of 6", 0, MAISM, "status", "--socket", fabric.control_socket())
         eventually(lambda: alternates() and alternates() == alternates("-m"), "the SA's records")
         assert verify(fabric)["sound"] and fabric.ctl("refusals")["refused"] == 0
+
+
+def test_a_trace_of_too_many_ways_is_refused(folder):
+    with Simulator("fattree3:8", folder) as fabric:
+        def trace(*ends):
+            return capture(MAISM, "trace", *ends, "--socket", fabric.control_socket())
+
+        start(fabric, folder)
+        far = "node00[096-127]"
+        eventually(lambda: "20,000 adaptive hops" in trace("node000[00-31]", far).stderr,
+                   "the refusal", 60, 1)
+        assert trace("node00000", far).returncode == 0
