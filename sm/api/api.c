@@ -41,15 +41,20 @@ static bool is_order(const struct http_request *request)
 	return strcmp(request->method, MHD_HTTP_METHOD_GET) != 0;
 }
 
-/* A browser sends the credentials that it knows whichever page asks, but says which that is. */
+/*
+ * A browser sends the credentials that it knows whichever page asks, but says which that is. Even a
+ * view may cost much, so another site may only link to the web page. "none" is a typed address.
+ */
 static bool is_from_another_site(const struct http_request *request)
 {
 	const char *origin_host = request->origin ? strstr(request->origin, "://") : NULL;
 
 	if (request->origin && (!origin_host || g_strcmp0(origin_host + 3, request->host) != 0))
 		return true;
-	return is_order(request) && request->fetch_site &&
-	       strcmp(request->fetch_site, "same-origin") != 0;
+	if (!request->fetch_site || strcmp(request->fetch_site, "same-origin") == 0)
+		return false;
+	return is_order(request) || (strcmp(request->fetch_site, "none") != 0 &&
+				     strcmp(request->target, API_PAGE_PATH) != 0);
 }
 
 /* One too old to say so can POST only a form or plain text without first asking leave. */

@@ -228,6 +228,9 @@ static enum MHD_Result send_answer(struct call *call, struct MHD_Connection *han
 	MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
 	if (header[0])
 		MHD_add_response_header(response, header[0], header[1]);
+	if (g_strcmp0(header[0], MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY) != 0)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY,
+					"default-src 'none'; frame-ancestors 'none'");
 
 	enum MHD_Result result = MHD_queue_response(handle, answer->status, response);
 
