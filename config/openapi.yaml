@@ -139,10 +139,11 @@ paths:
       parameters:
         - {name: cabling, in: query, schema: *text, description: An earlier answer's `about.cabling`}
         - {name: poll, in: query, schema: *text, description: An earlier answer's `about.poll`}
+        - {name: virtual, in: query, schema: {type: boolean}, description: Only the virtual ports and alias GUIDs}
       responses:
         "200":
           description: Without the parts that have not changed since that answer
-          content: {application/json: {schema: {type: object, required: [about]}}}
+          content: {application/json: {schema: {type: object}}}
         default: *error
   /api/v1/top:
     get:

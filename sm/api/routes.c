@@ -75,7 +75,7 @@ const struct api_route own_routes[] = {
 	{ "GET", .path = API_PAGE_PATH },
 	{ "GET", V1, .present = list_routes },
 	{ "GET", V1 "/status", .command = "status" },
-	{ "GET", V1 "/map", "map", "cabling:s poll:s", NULL, default_format, bare_body },
+	{ "GET", V1 "/map", "map", "cabling:s poll:s virtual:b", NULL, default_format, bare_body },
 	{ "GET", V1 "/leader", .command = "leader" },
 	{ "GET", V1 "/events", "events",
 	  .parameters = "after:i after_copied:i since:i until:i hosts:s limit:i" },

@@ -198,7 +198,8 @@ json_t *bulletin_events(struct subnet *subnet, int64_t since, int64_t until, uin
 	return events;
 }
 
-json_t *bulletin_problems(struct ledger *ledger, uint64_t port_guid, uint64_t *count)
+/* Those that the master on that port has posted, and how many it has. */
+static json_t *posted_problems(struct ledger *ledger, uint64_t port_guid, uint64_t *count)
 {
 	json_t *problems = json_array();
 	struct notice notice;
@@ -211,4 +212,18 @@ json_t *bulletin_problems(struct ledger *ledger, uint64_t port_guid, uint64_t *c
 		*count = MAX(*count, MAX(notice.number, json_array_size(problems)));
 	}
 	return problems;
+}
+
+void bulletin_add_problems(struct subnet *subnet, json_t *status)
+{
+	const char *guid = json_text_at(json_object_get(status, "master"), "guid");
+	bool follows =
+		json_is_true(json_object_get(json_object_get(status, "replication"), "in_sync"));
+	uint64_t master, count;
+
+	if (subnet->role != SM_STANDBY || !follows || !text_parse_guid(guid, &master))
+		return;
+	json_object_set_new(status, "master_problems",
+			    posted_problems(subnet->ledger, master, &count));
+	json_object_set_new(status, "master_problem_count", json_count(count));
 }

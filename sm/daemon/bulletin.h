@@ -27,5 +27,5 @@ void bulletin_step(struct bulletin *bulletin, struct subnet *subnet, uint64_t no
 
 /* The events of other masters, oldest first, each with its "manager". It moves `*after` on. */
 json_t *bulletin_events(struct subnet *subnet, int64_t since, int64_t until, uint64_t *after);
-/* Those that the master on that port has posted, and how many it has. */
-json_t *bulletin_problems(struct ledger *ledger, uint64_t port_guid, uint64_t *count);
+/* Adds the master's problems to a standby's status, which must have the HA task's part. */
+void bulletin_add_problems(struct subnet *subnet, json_t *status);

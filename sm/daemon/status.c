@@ -1,7 +1,6 @@
 /* The answers to `status` and `events`. */
 #include <errno.h>
 
-#include "ib/base/text.h"
 #include "sm/core/json.h"
 #include "sm/core/snapshot.h"
 #include "sm/daemon/state.h"
@@ -61,20 +60,6 @@ static bool add_port(struct daemon *daemon, json_t *status)
 	       (role == SM_STANDBY || subnet->observe);
 }
 
-static void add_master_problems(struct subnet *subnet, json_t *status)
-{
-	const char *guid = json_text_at(json_object_get(status, "master"), "guid");
-	bool follows =
-		json_is_true(json_object_get(json_object_get(status, "replication"), "in_sync"));
-	uint64_t master, count;
-
-	if (subnet->role != SM_STANDBY || !follows || !text_parse_guid(guid, &master))
-		return;
-	json_object_set_new(status, "master_problems",
-			    bulletin_problems(subnet->ledger, master, &count));
-	json_object_set_new(status, "master_problem_count", json_count(count));
-}
-
 char *status_other_master(struct daemon *daemon)
 {
 	struct task *ha = daemon->subnet.tasks[TASK_HA];
@@ -111,7 +96,7 @@ json_t *status_gather(struct daemon *daemon)
 			       json_pack("{so sb}", "policy_generation",
 					 json_count(daemon->succession.generation),
 					 "policy_from_file", daemon->succession.is_from_file));
-	add_master_problems(&daemon->subnet, status);
+	bulletin_add_problems(&daemon->subnet, status);
 	return status;
 }
 

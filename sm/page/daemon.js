@@ -1,16 +1,19 @@
 // Calls to the API. A page that is out of sight makes none.
 
-const POLL_MS = 5000, PATIENCE_MS = 15000, BARRED_MS = 60000, ANSWERS_KEPT = 16;
+const POLL_MS = 5000, BARRED_MS = 60000, ANSWERS_KEPT = 16;
+// The daemon goes on with a question that was given up, so asking again would only pile up work.
+const POLL_PATIENCE_MS = 15000, PANEL_PATIENCE_MS = 600000;
 
 // `status` and `about` are the latest answers, and `failure` is why there is no later one.
-export const daemon = { isLive: false, status: null, about: null, failure: null, noMap: null, firstVersion: null };
+// `quotingNames` are the names of nodes that have a backquote.
+export const daemon = { isLive: false, status: null, about: null, failure: null, noMap: null, firstVersion: null, quotingNames: [] };
 const asking = { answers: new Map(), used: new Set(), changed: null };
 
-async function call(path, parameters = {}) {
+async function call(path, parameters = {}, patience = POLL_PATIENCE_MS) {
   // Not from location.href, which may hold a password.
   const url = new URL(`api/v1/${path}`, location.origin + location.pathname);
   url.search = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== undefined));
-  const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) })
+  const response = await fetch(url, { signal: AbortSignal.timeout(patience) })
     .catch(() => Promise.reject(new Error("the daemon does not answer")));
   if (response.ok) return response.json();
   // A proxy's refusal is no JSON.
@@ -33,7 +36,7 @@ export function ask(path, parameters, freshSeconds) {
   const isFresh = performance.now() - answer.at < (mayPass ? POLL_MS : 1000 * freshSeconds);
   if (answer.waiting || isFresh || daemon.failure || document.hidden) return answer;
   answer.waiting = true;
-  call(path, parameters).then(value => ({ value, time: daemon.about?.time, error: null }), error => ({ error })).then(outcome => {
+  call(path, parameters, PANEL_PATIENCE_MS).then(value => ({ value, time: daemon.about?.time, error: null }), error => ({ error })).then(outcome => {
     Object.assign(answer, outcome, { waiting: false, at: performance.now() });
     asking.changed();
   });

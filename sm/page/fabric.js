@@ -1,10 +1,10 @@
 // The fabric as objects, from the rows of the API's map.
 
-function readNode([name, label, guid, type, level, gone, addresses]) {
+function readNode([name, label, guid, type, level, gone, addresses, systemGuid]) {
   return {
-    name, label: label || name, shortName: label || name, guid, type, level, gone: Boolean(gone),
+    name, label: label || name, shortName: label || name, guid, systemGuid, type, level, gone: Boolean(gone),
     addresses: addresses.map(([port, lid, lmc, portGuid = guid]) => ({ port, lid, lmc, guid: portGuid })),
-    cables: [], hold: null,
+    cables: [], hold: null, virtual: [],
     // The layout sets these, and the map its box on the screen.
     home: null, hosts: [], x: 0, y: 0, box: { x: 0, y: 0, w: 0, h: 0 },
   };
@@ -42,7 +42,7 @@ export function readFabric({ dialect, rates, ...rows }) {
   for (const namesakes of groupBy(nodes, node => node.label).values())
     if (namesakes.length > 1) for (const node of namesakes) node.label += ` (${node.guid})`;
   return {
-    dialect, nodes, cables, rates: [...rates].sort((x, y) => y.mbps - x.mbps), loadKind: null,
+    dialect, nodes, cables, rates: [...rates].sort((x, y) => y.mbps - x.mbps), loadKind: null, virtualRows: null,
     switches: nodes.filter(node => node.level), trunks: cables.filter(cable => cable.a.level && cable.b.level),
     byGuid: new Map(nodes.map(node => [node.guid, node])),
   };
@@ -60,6 +60,15 @@ export function applyReadings(fabric, readings) {
   for (const [i, errors, findings] of readings?.notes ?? []) Object.assign(fabric.cables[i], { errors, findings });
 }
 
+// A row without a node GUID is an alias GUID.
+export function applyVirtual(fabric, rows) {
+  if (rows === fabric.virtualRows) return;
+  fabric.virtualRows = rows;
+  for (const node of fabric.nodes) node.virtual = [];
+  for (const [host, port, index, guid, nodeGuid, lid, isServed] of rows ?? [])
+    fabric.byGuid.get(host)?.virtual.push({ port, index, guid, nodeGuid, lid, isServed });
+}
+
 // Takes what `status` lists as held. Port 0 stands for a whole switch.
 export function applyHolds(fabric, held) {
   for (const each of [...fabric.nodes, ...fabric.cables]) each.hold = null;
@@ -73,10 +82,11 @@ export function applyHolds(fabric, held) {
 
 // These take a link away on purpose.
 const UNLINKING_HOLDS = ["disabled", "quarantined", "too_slow"];
+export const isShutOut = cable => UNLINKING_HOLDS.includes(cable.hold?.why);
 
 // "gone", "held", "error", "warning", or null.
 export function cableTrouble(cable) {
-  if (cable.link === "gone" && !UNLINKING_HOLDS.includes(cable.hold?.why)) return "gone";
+  if (cable.link === "gone" && !isShutOut(cable)) return "gone";
   if (cable.hold || cable.link === "unrouted") return "held";
   if (cable.health === "bad" || cable.link === "not_active") return "error";
   return cable.health === "silent" || cable.findings.length ? "warning" : null;

@@ -1,7 +1,7 @@
 // Shows the place that the address names, from the saved data or from the daemon.
-import { daemon, follow, forgetAnswers, withAnswers } from "./daemon.js";
+import { ask, daemon, follow, forgetAnswers, withAnswers } from "./daemon.js";
 import { byId, html, patch } from "./dom.js";
-import { applyHolds, applyReadings, readFabric } from "./fabric.js";
+import { applyHolds, applyReadings, applyVirtual, readFabric } from "./fabric.js";
 import { camera } from "./map/camera.js";
 import { applyTones } from "./map/colours.js";
 import { moveMap, showMap, startMap } from "./map/map.js";
@@ -18,14 +18,17 @@ import { number } from "./words.js";
 // The first is the default, and the only one that a saved page has.
 const TABS = [["Overview", undefined, overviewPanel], ["Job", "job", jobPanel], ["Path", "path", pathPanel],
   ["Tenants", "tenants", tenantsPanel], ["Events", "events", eventsPanel]];
-const STANCE_DELAY_MS = 300;
+const STANCE_DELAY_MS = 300, VIRTUAL_FRESH = 30;
 
 // `arrival` is the stance to take once the panel has its answers, or null when that is done.
 const shown = { fabric: null, looks: "", arrival: null, stanceTimer: 0 };
 
 function takeMap({ about, fabric, readings }) {
   daemon.about = about;
-  if (fabric) shown.fabric = readFabric(fabric);
+  if (fabric) {
+    shown.fabric = readFabric(fabric);
+    daemon.quotingNames = shown.fabric.nodes.map(node => node.name).filter(name => name.includes("`"));
+  }
   if (readings || !about.polled) applyReadings(shown.fabric, readings);
 }
 
@@ -37,6 +40,12 @@ function refreshTones() {
   applyHolds(shown.fabric, held);
   applyTones(shown.fabric);
   return true;
+}
+
+// They may be many, so they are asked for only where they show.
+function refreshVirtual(place) {
+  if (!daemon.isLive || !shown.fabric || !place.q && !place.node) return;
+  applyVirtual(shown.fabric, daemon.about.has_virtual ? ask("map", { virtual: true }, VIRTUAL_FRESH).value?.virtual : null);
 }
 
 function panelFor(place) {
@@ -55,7 +64,10 @@ function showTabs(panel) {
 
 function render() {
   const { fabric } = shown, place = here(), panel = panelFor(place), hasChanged = fabric && refreshTones();
-  const [{ title, body, spot }, isWaiting] = withAnswers(() => panel(place, fabric));
+  const [{ title, body, spot }, isWaiting] = withAnswers(() => {
+    refreshVirtual(place);
+    return panel(place, fabric);
+  });
   showNotices(fabric);
   showTabs(panel);
   patch(byId("panel"), [html("h2", { tabindex: -1 }, title), body]);
@@ -153,6 +165,7 @@ function start(saved) {
   if (saved) {
     daemon.status = saved.status;
     takeMap(saved.map);
+    applyVirtual(shown.fabric, saved.virtual);
   } else follow(takeMap, render);
   arriveHere(history);
 }

@@ -5,9 +5,9 @@ import { natural } from "./words.js";
 const LIST_MAX = 100000;
 const squeezed = text => text.toLowerCase().replace(/\s+/g, "");
 
-// The GUIDs that a text may spell. A GID and an IPoIB address both end in one.
+// The GUIDs that a text may spell, with any label that a tool puts first. A GID and an IPoIB address both end in one.
 function guidsIn(text) {
-  const bare = text.replace(/^.*\((0x[\da-f]+)\)$/, "$1").replace(/^(port|node|sys(tem)?)?[ _]?[sd]?gu?id[ :=]*|^[shr]-/, "");
+  const bare = text.replace(/^.*\((0x[\da-f]+)\)$/, "$1").replace(/^[a-z _]*gu?id ?(\[ ?\d+ ?\](?= ?:))?[ :=.]*|^[shr]-/, "");
   const [head, tail] = bare.replace(/ ?: ?/g, ":").split("::").map(part => part.replace(/0 ?x/g, " ").split(/[ :._-]+/).filter(Boolean));
   const groups = tail ? [...head, ...Array(Math.max(0, 8 - head.length - tail.length)).fill("0"), ...tail] : head;
   if (!groups.length || !groups.every(group => /^[\da-f]+$/.test(group))) return [];
@@ -19,7 +19,7 @@ function guidsIn(text) {
 }
 
 function lidIn(text) {
-  const found = /^(?:[sd]?lid[:=]?)?(\d{1,8}|0x0*[\da-f]{1,6})$/.exec(squeezed(text));
+  const found = /^(?:(?:[sd]|base|port_?)?lid[:=.]*)?(\d{1,8}|0x0*[\da-f]{1,6})$/.exec(squeezed(text));
   return found ? Number(found[1]) : 0;
 }
 
@@ -34,8 +34,10 @@ function exactly(fabric, text) {
   const name = squeezed(text), lid = lidIn(text), guids = guidsIn(text), found = [];
   for (const node of fabric.nodes) {
     const address = node.addresses.find(each => guids.includes(each.guid) || each.lid && lid >= each.lid && lid < each.lid + 2 ** each.lmc);
-    if (guids.includes(node.guid) || keysOf(node).includes(name)) found.push({ node });
+    const virtual = node.virtual.filter(each => guids.includes(each.guid) || guids.includes(each.nodeGuid) || lid && each.lid === lid);
+    if (guids.includes(node.guid) || guids.includes(node.systemGuid) || keysOf(node).includes(name)) found.push({ node });
     else if (address) found.push({ node, cable: node.cables.length > 1 ? cableAt(node, address.port) : undefined });
+    else if (virtual.length) found.push({ node, virtual: virtual[0] });
   }
   return found;
 }
@@ -65,13 +67,14 @@ function byList(fabric, text) {
 function partly(fabric, text) {
   const parts = text.split(" "), digits = text.replace(/^0x|[ :]/g, ""), isHex = /^[\da-f]{4,}$/.test(digits) && !/^\d{1,5}$/.test(text);
   const matches = node => parts.every(part => keysOf(node)[0].includes(part))
-    || isHex && (node.guid.includes(digits) || node.addresses.some(address => address.guid.includes(digits)));
+    || isHex && (node.guid.includes(digits) || [...node.addresses, ...node.virtual].some(each => each.guid.includes(digits)));
   return fabric.nodes.filter(matches).sort((x, y) => natural(x.label, y.label)).map(node => ({ node }));
 }
 
-// Gives [{ node, port?, cable? }], the best first. Of a pasted cable, one end is enough.
+// Gives [{ node, port?, cable?, virtual? }], the best first. Of a pasted cable, one end is enough.
 export function search(fabric, typed) {
-  const text = typed.slice(0, 1000).toLowerCase().replace(/\s+/g, " ").replace(/(?<=\]) ?(<?->|↔).*/, "").trim();
+  const text = typed.slice(0, 1000).toLowerCase().replace(/\s+/g, " ").replace(/(?<=\]) ?(<?->|↔).*/, "").trim()
+    .replace(/^(["'])(.+)\1$/, "$2");
   if (!text) return [];
   const exact = exactly(fabric, text), ports = byPort(fabric, text), cabled = ports.filter(found => found.cable);
   if (cabled.length) return [...cabled, ...exact];

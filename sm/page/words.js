@@ -1,4 +1,5 @@
 // Numbers, times, nodes and cables, in words.
+import { isShutOut } from "./fabric.js";
 
 const grouped = new Intl.NumberFormat("en"), rough = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 // Swedish is the locale that writes dates as ISO 8601 does.
@@ -25,11 +26,16 @@ export const portName = (node, port) => `${node.label}[${port}]`;
 export const cableName = cable => `${portName(cable.a, cable.aPort)} ↔ ${portName(cable.b, cable.bPort)}`;
 
 export const nodeSummary = node => listed(
-  node.gone && (node.level ? "out of reach" : "gone"), node.hold && spaced(node.hold.why), spaced(node.type), node.guid,
+  node.gone && (node.cables.some(isShutOut) ? "shut out" : node.level ? "out of reach" : "gone"),
+  node.hold && spaced(node.hold.why), spaced(node.type), node.guid,
   node.addresses.filter(address => address.lid).map(address => `LID ${address.lid}`));
+
+export const virtualName = ({ port, index, nodeGuid }) => `${nodeGuid ? "Virtual port" : "Alias GUID"} ${index} of port ${port}`;
+export const virtualSummary = ({ guid, nodeGuid, lid, isServed }) => listed(guid, lid && `LID ${lid}`, nodeGuid && !isServed && "not in service");
 
 const LINK_WORDS = { gone: "no link", not_active: "not Active", unrouted: "out of the routes" };
 
 export const cableSummary = cable => listed(
-  cable.hold && spaced(cable.hold.why), LINK_WORDS[cable.link], cable.rate?.name, cable.load >= 0 && `${cable.load}% load`,
+  cable.hold && spaced(cable.hold.why), !isShutOut(cable) && LINK_WORDS[cable.link], cable.rate?.name,
+  cable.load >= 0 && `${cable.load}% load`,
   cable.errors && counted(cable.errors, "recent error"), cable.findings.map(spaced));

@@ -3,6 +3,7 @@
 
 #include "sm/core/journal.h"
 #include "sm/core/task.h"
+#include "sm/daemon/bulletin.h"
 #include "sm/page/page.h"
 #include "sm/view/map.h"
 
@@ -19,6 +20,7 @@ static json_t *gather_status(struct subnet *subnet)
 	for (enum task_id id = TASK_HA; id <= TASK_SWEEP; id++)
 		if (subnet->tasks[id])
 			task_type(subnet->tasks[id])->status(task_state(subnet->tasks[id]), status);
+	bulletin_add_problems(subnet, status);
 	return status;
 }
 
@@ -35,6 +37,8 @@ void view_write_html(const struct view *view, FILE *out)
 	json_dumpf(status, data, JSON_COMPACT | JSON_ENCODE_ANY);
 	fputs(",\"map\":", data);
 	map_write(view, data);
+	fputs(",\"virtual\":", data);
+	map_write_virtual(view, data);
 	fputs("}", data);
 	fclose(data);
 

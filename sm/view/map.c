@@ -7,6 +7,7 @@
 
 #include "ib/names.h"
 #include "sm/core/json.h"
+#include "sm/core/membership.h"
 #include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
@@ -64,7 +65,10 @@ static uint32_t *put_nodes(const struct fabric *fabric, const struct fabric *who
 		fprintf(out, ",\"0x%016" PRIx64 "\",\"%s\",%u,%d,[", node->guid,
 			view_node_type(node), levels[id], gone);
 		put_addresses(whole, node, gone, out);
-		fputs("]]", out);
+		fputc(']', out);
+		if (node->system_guid && node->system_guid != node->guid)
+			fprintf(out, ",\"0x%016" PRIx64 "\"", node->system_guid);
+		fputc(']', out);
 		rows[id] = count++;
 	}
 	fputs("]", out);
@@ -187,6 +191,56 @@ static void put_readings(const struct view *view, FILE *out)
 	fputs("}", out);
 }
 
+static void put_guest(const struct fabric *fabric, port_id host, unsigned index, uint64_t guid,
+		      unsigned *count, FILE *out)
+{
+	fprintf(out, "%s[\"0x%016" PRIx64 "\",%u,%u,\"0x%016" PRIx64 "\"", (*count)++ ? ",\n" : "",
+		fabric->nodes[fabric->ports[host].node].guid, fabric->ports[host].number, index,
+		guid);
+}
+
+static const struct membership *hold_membership(const struct view *view)
+{
+	return view->subnet ? slot_hold(&view->subnet->membership) : NULL;
+}
+
+void map_write_virtual(const struct view *view, FILE *out)
+{
+	g_autoptr(GPtrArray) vports = vports_list(view->vports ?: &(struct vports){ 0 }, NO_PORT);
+	const struct membership *membership = hold_membership(view);
+	unsigned count = 0;
+
+	fputc('[', out);
+	for (unsigned at = 0; at < vports->len; at++) {
+		const struct vport *vport = vports->pdata[at];
+
+		put_guest(view->fabric, endpoint_host(vport->id), endpoint_index(vport->id),
+			  vport->guid, &count, out);
+		fprintf(out, ",\"0x%016" PRIx64 "\",%u,%d]", vport->node_guid, vport->lid,
+			vport_in_service(vport));
+	}
+	for (unsigned at = 0; membership && at < membership->alias_count; at++) {
+		const struct alias_guid *alias = &membership->aliases[at];
+		port_id host = fabric_find_port(view->fabric, alias->port_guid);
+
+		if (host == NO_PORT)
+			continue;
+		put_guest(view->fabric, host, alias->index, alias->guid, &count, out);
+		fputc(']', out);
+	}
+	fputc(']', out);
+	shared_release(membership);
+}
+
+static bool has_virtual(const struct view *view)
+{
+	const struct membership *membership = hold_membership(view);
+	bool has_aliases = membership && membership->alias_count;
+
+	shared_release(membership);
+	return has_aliases || view->snapshot->vports.count;
+}
+
 /* By content, so that it holds across a restart and between the managers behind one address. */
 static json_t *cabling_tag(const struct fabric *fabric, const GArray *losses)
 {
@@ -209,12 +263,13 @@ static json_t *describe_live(const struct view *view, const GArray *losses)
 	const struct snapshot *snapshot = view->snapshot;
 	const struct readings *readings = view->readings;
 
-	return json_pack("{so so so* so sf so*}", "cabling", cabling_tag(view->fabric, losses),
+	return json_pack("{so so so* so sf so* sb}", "cabling", cabling_tag(view->fabric, losses),
 			 "poll", json_sprintf("%" PRIu64, readings ? readings->time : 0), "manager",
 			 snapshot->self == NO_PORT ? NULL : json_port(view->fabric, snapshot->self),
 			 "prefix", json_guid(snapshot->policy->subnet.prefix), "poll_interval",
 			 snapshot->policy->pm.interval / 1e6, "polled",
-			 readings ? json_real(readings->time / 1e6) : NULL);
+			 readings ? json_real(readings->time / 1e6) : NULL, "has_virtual",
+			 has_virtual(view));
 }
 
 static json_t *describe_file(const struct view *view)
@@ -231,6 +286,12 @@ static bool is_known(const json_t *known, const json_t *about, const char *tag)
 
 void map_write(const struct view *view, FILE *out)
 {
+	if (json_is_true(json_object_get(view->known, "virtual"))) {
+		fputs("{\"virtual\":", out);
+		map_write_virtual(view, out);
+		fputs("}\n", out);
+		return;
+	}
 	g_autoptr(GArray) losses = view->subnet ? losses_recall(view->subnet->ledger) : NULL;
 	json_auto_t *about = losses ? describe_live(view, losses) : describe_file(view);
 	bool has_cabling = is_known(view->known, about, "cabling");

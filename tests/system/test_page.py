@@ -18,6 +18,7 @@ HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>&amp;@SAVED@"
 ZONED = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d GMT\+5:30"
 FAST_POLLS = "pm: {interval: 1s}\n"
 SITE = f"""
+sysimgguid=0xb8cef603000a1b00
 switchguid=0xb8cef603000a1b2c
 Switch 8 "S-b8cef603000a1b2c" # "MF0;Rack7-Leaf:MQM8700/U1" base port 0 lid 17 lmc 0
 [1] "H-0002c90300000010"[1](2c90300000011) # "gpu01 mlx5_0" lid 420 4xHDR
@@ -117,16 +118,19 @@ def test_search_takes_any_spelling(browser, folder):
         "Rack7-Leaf": ["rack7-leaf", " MF0;Rack7-Leaf:MQM8700/U1 ", "17", "0x11", "LID 0x0011",
                        "S-b8cef603000a1b2c", "0XB8CEF603000A1B2C", "b8:ce:f6:03:00:0a:1b:2c",
                        "b8-ce-f6-3-0-a-1b-2c", "b8ce f603 000a 1b2c", "0a1b2c",
-                       str(0xb8cef603000a1b2c), "Rack7-Leaf (0xb8cef603000a1b2c)"],
+                       str(0xb8cef603000a1b2c), "Rack7-Leaf (0xb8cef603000a1b2c)",
+                       "System image GUID: 0xb8cef603000a1b00", '"S-b8cef603000a1b2c"',
+                       "switchguid=0xb8cef603000a1b2c", "Base lid: 17"],
         "gpu01 mlx5_1": ["gpu01   MLX5_1", "mlx5_1 gpu01", "426", "0x1a8", "2c90300000021",
                          "0002:c903:0000:0021", "2:c903:0:21", "fe80::2:c903:0:21",
                          "fe80:0000:0000:0000:0002:c903:0000:0021", "GID: FE80 :: 2:C903:0:21",
                          "0xfe80000000000000 : 0x0002c90300000021",
-                         "0xfe800000000000000002c90300000021",
+                         "0xfe800000000000000002c90300000021", "GID[  0]: fe80::2:c903:0:21",
+                         "PortGuid:........0x0002c90300000021",
                          "80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:00:00:21"],
         cable: ["rack7-leaf[7]", "Rack7-Leaf [ 7 ]", "rack7-leaf:7", "rack7-leaf/7",
                 "rack7-leaf port 7", "rack7-leaf 7", "0xb8cef603000a1b2c[7]", "17[7]",
-                "MF0;Rack7-Leaf:MQM8700/U1[7] <-> other[5]"],
+                "MF0;Rack7-Leaf:MQM8700/U1[7] <-> other[5]", "'0xb8cef603000a1b2c[7]'"],
         "Rack7-Leaf[8]": ["rack7-leaf[8]"],
         HOSTILE: ["onerror"],
         "2 found": ["gpu01"],
@@ -216,6 +220,14 @@ def test_the_page_is_behind_the_login_and_a_strict_policy(folder):
         policy = answer.getheader("Content-Security-Policy")
         assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
         assert not re.search(r"unsafe|\*|http", policy) and b"leaf0" not in answer.read()
+        for path, login in ("/", ""), ("/none", VIEWER), ("/api/v1/topology?format=html", VIEWER):
+            connection.request("GET", path, headers=basic(login) if login else {})
+            answer = connection.getresponse()
+            assert answer.read() and "html" not in answer.getheader("Content-Type")
+            assert "default-src 'none'" in answer.getheader("Content-Security-Policy", "")
+        assert [served.call("GET", path, headers={"Sec-Fetch-Site": site})[0]
+                for path in ("/", "/api/v1/inventory?refresh=true")
+                for site in ("none", "same-site", "cross-site")] == [200, 200, 200, 200, 403, 403]
 
         about = served.call("GET", "/api/v1/map")[1]["about"]
         again = f"/api/v1/map?cabling={about['cabling']}&poll={about['poll']}"
@@ -320,6 +332,62 @@ def test_a_job_a_path_tenants_and_events(browser, folder):
         assert "leaf3[4]" in title(browser) and browser.script("return document.images.length") == 0
 
 
+def test_virtual_ports_are_found(browser, folder):
+    with Simulator("fattree2:4", folder) as fabric:
+        served = Served(fabric, policy="subnet: {virtual_ports: true}\npm: {enabled: false}\n")
+        fabric.ctl("vport", "add", "node00002", "0x0200c0ffee00aa01")
+        fabric.ctl("vport", "add", "node00005", "0x0200c0ffee00aa02", "own-lid")
+        eventually(lambda: "2 Active, of 2" in served.command("status").stdout, "the virtual ports")
+        lid = served.call("GET", "/api/v1/topology")[1]["virtual_ports"][1]["lid"]
+        page = served.command("topology", "--format", "html").stdout
+        for url in url_of(served), saved(folder, page):
+            browser.open(url + "#q=fe80::200:c0ff:ee00:aa01")
+            browser.await_text("Virtual port 1 of port 1: 0x0200c0ffee00aa01")
+            assert [title(browser)] + [look_for(browser, text) for text in (
+                "02:00:C0:FF:EE:00:AA:02", hex(lid), "c0ffee")] == [
+                    "node00002 mlx5_0", "node00005 mlx5_0", "node00005 mlx5_0", "2 found"]
+
+
+def test_omnipath_with_held_cables_and_adaptive_paths(browser, folder):
+    policy = "pm: {interval: 1s, drain: {enabled: true}}\nrouting: {adaptive: true}\n"
+    with Simulator("fattree2:8", folder, "--omnipath") as fabric:
+        fabric.ctl("rename", "spine3", "`maism drain --force leaf0` `maism x;sh`")
+        served = Served(fabric, policy=policy)
+        eventually(lambda: served.status().get("counters"), "the first poll")
+        fabric.ctl("grow-counter", "leaf1[8]", "rcv_errors", 1000)
+        fabric.ctl("spoof", "node00003", "0x0011750100000abc")
+        fabric.ctl("reboot", "node00003")
+        eventually(lambda: {"sick", "quarantined"} <= {it["why"] for it in served.status()["held"]},
+                   "both holds")
+        browser.open(url_of(served))
+        browser.await_text("has drained itself")
+        assert browser.text("#identity").startswith("Omni-Path")
+        commands = "return [...document.querySelectorAll('code')].map(it => it.innerText)"
+        assert set(browser.script(commands)) - {"maism events"} == {"maism ack --reset"}
+        host = max(browser.patches("held"), key=lambda it: it.right - it.left)
+        assert browser.tip_at(host.middle).startswith("node00003 mlx5_0\nshut out")
+        browser.click(host.middle)
+        assert "but claims 0x0011750100000abc" in browser.text() and "gone" not in browser.text()
+
+        browser.script("location.hash = 'view=path&from=node00004&to=node00020'")
+        browser.await_text("ADAPTIVE PACKETS")
+        assert "node00004 mlx5_0[1] → node00020" in browser.text() and len(browser.switches()) == 5
+        browser.script("location.hash = 'view=path&from=node00004&to=`maism handover`'")
+        browser.await_text("maism handover")
+        assert "maism handover" not in browser.script(commands)
+
+        # A report that is slow, on a clock that runs ten times as fast, is still waited for.
+        browser.script("const own = AbortSignal.timeout; AbortSignal.timeout = ms => own(ms / 10)")
+        browser.devtools("Fetch.enable", patterns=[{"urlPattern": "*/report?*"}])
+        browser.script("location.hash = 'view=job&hosts=node000[04,20]&since=2020-01-01'")
+        time.sleep(2)
+        waiting = browser.text()
+        browser.devtools("Fetch.disable")
+        assert "does not answer" not in waiting
+        browser.await_text("reroute")
+        assert len(browser.switches()) >= 5
+
+
 def test_the_page_says_when_it_cannot_be_trusted(browser, folder):
     with Simulator("fattree2:4", folder) as fabric:
         master = Served(fabric, 0, "--priority", 9, policy=FAST_POLLS)
@@ -327,10 +395,20 @@ def test_the_page_says_when_it_cannot_be_trusted(browser, folder):
         browser.open(url_of(standby))
         browser.await_text("a standby's view", "#notices")
         assert "The master is node00000" in browser.text("#notices")
+        fabric.ctl("cut", "leaf1[3]")
+        eventually(lambda: standby.status().get("master_problems"), "the master's problem")
+        page = standby.command("topology", "--format", "html").stdout
         standby.process.send_signal(signal.SIGTERM)
         browser.await_text("No contact", "#notices")
         assert re.search(f"Not live since {ZONED}", browser.text("#identity"))
         assert "when last heard" in title(browser)
+        browser.open(saved(folder, page))
+        assert re.search("ON THE MASTER\n.*has gone", browser.text())
+
+        observer = Served(fabric, 6, "--observe", policy=FAST_POLLS)
+        browser.open(url_of(observer))
+        browser.await_text("only observes. The master is node00000", "#notices")
+        assert len(browser.switches()) == 6
 
         browser.open(url_of(master))
         browser.await_text("Live", "#identity")

@@ -97,5 +97,9 @@ export function startMap(moved) {
   byId("modes").addEventListener("click", ({ target }) => {
     if (target.matches("button")) goInstead({ ...here(), colour: target.textContent }, { camera: { ...camera }, scroll: byId("panel").scrollTop });
   });
-  new ResizeObserver(redraw).observe(byId("frame"));
+  // The first map fills the legend, and so is already drawn at the size that this reports.
+  new ResizeObserver(() => {
+    const { clientWidth, clientHeight } = byId("canvas");
+    if (clientWidth !== screenSize.width || clientHeight !== screenSize.height) redraw();
+  }).observe(byId("frame"));
 }

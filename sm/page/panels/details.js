@@ -1,10 +1,10 @@
 // The panels of a node, of a cable, and of a search.
 import { daemon } from "../daemon.js";
 import { html } from "../dom.js";
-import { cableAt, farEnd, portsOf } from "../fabric.js";
+import { cableAt, farEnd, isShutOut, portsOf } from "../fabric.js";
 import { nodePlace } from "../place.js";
 import { search } from "../search.js";
-import { cableName, cableSummary, listed, number, portName, spaced } from "../words.js";
+import { cableName, cableSummary, listed, number, portName, spaced, virtualName, virtualSummary } from "../words.js";
 import { concerns, eventsSection } from "./events.js";
 import { historySection } from "./history.js";
 import { modulesSection } from "./modules.js";
@@ -28,16 +28,23 @@ function portEntry(cable, node) {
   return entry(`${near} → ${portName(farEnd(cable, node), far)}`, cableSummary(cable), cable.tone, { node: node.guid, port: near });
 }
 
-function nodePanel(node) {
-  const isAbout = event => concerns(event, node.guid), neighbours = neighboursOf(node);
+function nodePanel(place, node) {
+  const sought = node.virtual.find(each => each.guid === place.virtual);
+  // A node that is shut out is not believed, so what is said of it names the ports that face it.
+  const shut = node.gone ? node.cables.filter(isShutOut) : [], neighbours = neighboursOf(node);
+  const isAbout = event => concerns(event, node.guid) || shut.some(cable => concerns(event, farEnd(cable, node).guid, portsOf(cable, node)[1]));
+  const holds = [node.hold, ...shut.map(cable => cable.hold)].filter(Boolean);
   const cables = [...node.cables].sort((x, y) => portsOf(x, node)[0] - portsOf(y, node)[0]);
   return {
     title: node.label,
     body: [
-      html("div", {}, node.gone && note(node.level ? "It is out of reach." : "It has gone.", "gone"), node.hold && note(withCommands(node.hold.text), "held")),
-      facts(["Description", node.name !== node.label && node.name], ["Type", spaced(node.type)], ["GUID", node.guid],
+      html("div", {}, node.gone && !shut.length && note(node.level ? "It is out of reach." : "It has gone.", "gone"),
+        holds.map(hold => note(withCommands(hold.text), "held")),
+        sought && note(`${virtualName(sought)}: ${virtualSummary(sought)}`, "good")),
+      facts(["Description", node.name !== node.label && node.name], ["Type", spaced(node.type)], ["GUID", node.guid], ["System GUID", node.systemGuid],
         ...node.addresses.flatMap(each => addressFacts(node, each))),
-      problemsSection(isAbout), section("Ports", cables, 254, cable => portEntry(cable, node)), daemon.isLive && eventsSection(isAbout),
+      problemsSection(isAbout), section("Ports", cables, 254, cable => portEntry(cable, node)),
+      section("Virtual ports", node.virtual, 16, each => entry(virtualName(each), virtualSummary(each), "plain")), daemon.isLive && eventsSection(isAbout),
     ],
     spot: { marked: [node], cables, named: neighbours.filter(far => far.level), around: node.home && neighboursOf(node.home) },
   };
@@ -45,7 +52,7 @@ function nodePanel(node) {
 
 function cableFacts(cable, ends) {
   return [
-    html("div", {}, cable.link === "gone" && note("It has no link.", "gone"), cable.hold && note(withCommands(cable.hold.text), "held")),
+    html("div", {}, cable.link === "gone" && !isShutOut(cable) && note("It has no link.", "gone"), cable.hold && note(withCommands(cable.hold.text), "held")),
     facts(["State", cableSummary(cable)], ["Health", cable.health !== "unknown" && cable.health]),
     html("ul", {}, ends.map(({ node, label }) => entry(label, listed(spaced(node.type), node.guid), node.tone, nodePlace(node)))),
   ];
@@ -74,16 +81,17 @@ function portPanel(place, fabric, node, port) {
 
 export function detailsPanel(place, fabric) {
   const node = fabric.byGuid.get(place.node);
-  if (node) return Number(place.port) ? portPanel(place, fabric, node, Number(place.port)) : nodePanel(node);
+  if (node) return Number(place.port) ? portPanel(place, fabric, node, Number(place.port)) : nodePanel(place, node);
   return { title: place.node, body: [note("No node of this fabric has that GUID now."), daemon.isLive && eventsSection(event => concerns(event, place.node))] };
 }
 
-export function foundPlace({ node, port, cable }) {
-  return { node: node.guid, port: port ?? (cable && portsOf(cable, node)[0]) };
+export function foundPlace({ node, port, cable, virtual }) {
+  return { node: node.guid, port: port ?? (cable && portsOf(cable, node)[0]), virtual: virtual?.guid };
 }
 
 function foundEntry(found) {
-  const { node, port, cable } = found;
+  const { node, port, cable, virtual } = found;
+  if (virtual) return entry(node.label, `${virtualName(virtual)}: ${virtualSummary(virtual)}`, node.tone, foundPlace(found));
   if (cable) return entry(cableName(cable), cableSummary(cable), cable.tone, foundPlace(found));
   return port ? entry(portName(node, port), "no cable", "plain", foundPlace(found)) : nodeEntry(node);
 }
@@ -91,6 +99,7 @@ function foundEntry(found) {
 export function searchPanel(place, fabric) {
   const found = search(fabric, place.q);
   if (found.length === 1) return detailsPanel({ ...place, ...foundPlace(found[0]) }, fabric);
+  if (!found.length && daemon.about.has_virtual && !fabric.virtualRows) return { title: "Searching the virtual ports…" };
   const hint = note("Try a name or a part of one, a host list such as gpu[01-64], a port such as leaf1[7], a LID, a GUID or a GID.");
   return {
     title: found.length ? `${number(found.length)} found` : "Nothing found",

@@ -42,7 +42,7 @@ function traceBody(fabric, { from, to, arrives, share_partition: shared, hops, o
   };
   const ends = hopName(fabric, { from, to }, "→");
   return [
-    html("h3", {}, ends),
+    html("h3", { class: "names" }, ends),
     arrives ? note(`Packets arrive after ${counted(hops.length, "cable")}.`, "good") : note("Packets do not arrive.", "error"),
     !shared && note("The two share no partition, so they cannot talk.", "warning"),
     html("ul", {}, hops.map(hopEntry)), section("Other cables that adaptive packets may take", others, 10, hopEntry),

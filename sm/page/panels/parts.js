@@ -11,8 +11,12 @@ const ENTRIES_MAX = 2000;
 export const link = (place, ...children) => html("a", { href: address(place) }, children);
 export const note = (text, tone) => html("p", { class: tone }, text);
 
-// The daemon puts commands in backquotes.
-export const withCommands = text => text.split(/`(maism [^`]*)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
+// The daemon puts commands in backquotes. So may a node's name, or a link that the daemon quotes in
+// a refusal, and what they say must not be offered for copying.
+export function withCommands(text) {
+  const isForeign = command => [...daemon.quotingNames, ...Object.values(here())].some(foreign => foreign.includes(`\`${command}`));
+  return text.split(/`(maism [\w .,:=/'[\]-]*)`/).map((part, i) => (i % 2 === 0 ? part : isForeign(part) ? `\`${part}\`` : html("code", {}, part)));
+}
 
 export const entry = (title, detail, tone, place) => html("li", {},
   html(place ? "a" : "div", { class: `entry ${tone}`, href: place && address(place), draggable: "false" }, title, html("small", {}, detail)));

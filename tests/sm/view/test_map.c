@@ -1,6 +1,7 @@
 /* What the web page is given to draw. */
 #include "ib/wire.h"
 #include "sm/core/json.h"
+#include "sm/core/membership.h"
 #include "sm/core/readings.h"
 #include "sm/core/snapshot.h"
 #include "sm/core/subnet.h"
@@ -127,5 +128,31 @@ START_TEST(only_what_has_changed_is_sent)
 }
 END_TEST
 
+START_TEST(an_alias_is_listed_with_its_host)
+{
+	struct fabric *fabric = sample_addressed("fattree2:4", 0);
+	port_id host = fabric->ports[sample_port(fabric, "leaf0[1]")].peer;
+	struct alias_guid aliases[] = { { 0xdead, 0xa1, 1 },
+					{ fabric->ports[host].guid, 0xa2, 7 } };
+	struct membership *membership = g_new(struct membership, 1);
+	struct subnet subnet = { 0 };
+	struct view view = { .fabric = fabric, .subnet = &subnet };
+
+	*membership = (struct membership){ .alias_count = 2, .aliases = aliases };
+	shared_init(membership, g_free);
+	slot_init(&subnet.membership);
+	slot_publish(&subnet.membership, membership);
+
+	g_autofree char *text = sample_output(map_write_virtual(&view, out));
+	json_auto_t *rows = json_loads(text, 0, NULL);
+	json_auto_t *wanted = json_pack("[[o i i o]]", json_guid(node_of(fabric, host)->guid), 1, 7,
+					json_guid(0xa2));
+
+	ck_assert_msg(json_equal(rows, wanted), "%s", text);
+	slot_destroy(&subnet.membership);
+	shared_release(fabric);
+}
+END_TEST
+
 SUITE("map", a_host_is_missed_until_its_port_is_taken, a_record_brings_back_only_what_fits,
-      only_what_has_changed_is_sent)
+      only_what_has_changed_is_sent, an_alias_is_listed_with_its_host)
