@@ -168,10 +168,11 @@ static gboolean review_cable(void *key, void *value G_GNUC_UNUSED, void *context
 
 		if (port == NO_PORT)
 			gone_switch = absence_of_switch(discovery, ends[i]);
-		/* The switch's own problem covers it, and so does an operator's order. */
+		/* The switch's own problem covers it, and so does an order or a refusal. */
 		is_explained |= port == NO_PORT ?
 					gone_switch != NULL :
-					fabric->ports[port].physical_state == PHYSICAL_DISABLED;
+					fabric->ports[port].physical_state == PHYSICAL_DISABLED ||
+						discovery->model->ports[port].refused;
 		is_back |= port != NO_PORT && fabric->ports[port].peer != NO_PORT;
 	}
 	if (is_back && gone_switch)

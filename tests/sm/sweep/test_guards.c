@@ -272,6 +272,7 @@ START_TEST(a_slow_link_is_not_activated)
 		ck_assert_uint_eq(testbed_snapshot(master)->generation, generation);
 		ck_assert_uint_eq(testbed_count_events(master, "link_too_slow", NULL), 2);
 		ck_assert(!testbed_has_problem(master, "silent_link"));
+		ck_assert(!testbed_has_problem(master, "cable_gone"));
 		sim_degrade(bed->sim, testbed_port(bed, "leaf2[1]"), (struct link_rate){ 0 });
 		sim_degrade(bed->sim, testbed_port(bed, "leaf3[3]"), (struct link_rate){ 0 });
 		testbed_run_for(bed, SECONDS(1));
