@@ -66,8 +66,7 @@ void worker_wake(struct worker *worker)
 	raise_flag(worker, &worker->woken);
 }
 
-/* Ends the thread, if there is one, after a last step. */
-static void worker_stop(struct worker *worker)
+void worker_stop(struct worker *worker)
 {
 	if (!worker->has_thread)
 		return;

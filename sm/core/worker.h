@@ -22,4 +22,6 @@ void worker_init(struct worker *worker, uint64_t (*step)(void *context, uint64_t
 int worker_start(struct worker *worker, const char *name, struct error *err);
 /* From any thread, and harmless while there is none. */
 void worker_wake(struct worker *worker);
+/* Ends the thread, if there is one, after a last step. It may still be woken. */
+void worker_stop(struct worker *worker);
 void worker_destroy(struct worker *worker);

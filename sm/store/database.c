@@ -6,7 +6,7 @@
 #include "sm/core/journal.h"
 #include "sm/store/damage.h"
 
-enum { BUSY_WAIT_MS = 500 };
+enum { BUSY_WAIT_MS = 500, STEPS_BETWEEN_CHECKS = 200 };
 /* Beside SQLite's own results. */
 enum { NEWER = -1, NO_FILE = -2 };
 
@@ -215,20 +215,25 @@ bool database_write(struct database *database, int (*work)(sqlite3 *db, void *ar
 
 	if (remedy)
 		report_failure(database, remedy);
-	if (!status && journal_close_problem(database->journal, "store_failing", database->path))
+	if (!status && (uint64_t)g_get_monotonic_time() >= database->failing_until &&
+	    journal_close_problem(database->journal, "store_failing", database->path))
 		journal_event(database->journal, SEVERITY_INFO, "store_recovered",
 			      "%s is being written again", database->path);
 	look_at_file(database, &database->seen);
 	return !status;
 }
 
-void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument)
+void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument,
+		   int (*must_end)(void *context), void *context)
 {
 	sqlite3 *db;
 
 	if (!sqlite3_open_v2(path, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL) &&
-	    !sqlite3_busy_timeout(db, BUSY_WAIT_MS) && !sqlite3_exec(db, "BEGIN", NULL, NULL, NULL))
+	    !sqlite3_busy_timeout(db, BUSY_WAIT_MS) &&
+	    !sqlite3_exec(db, "BEGIN", NULL, NULL, NULL)) {
+		sqlite3_progress_handler(db, STEPS_BETWEEN_CHECKS, must_end, context);
 		work(db, argument);
+	}
 	sqlite3_close_v2(db);
 }
 
@@ -245,13 +250,19 @@ bool database_was_touched(struct database *database)
 	return true;
 }
 
-bool database_trim_log(struct database *database, uint64_t limit)
+bool database_log_exceeds(const struct database *database, uint64_t limit)
 {
 	g_autofree char *log = g_strconcat(database->path, "-wal", NULL);
 	struct stat facts;
+
+	return database->db && stat(log, &facts) == 0 && (uint64_t)facts.st_size > limit;
+}
+
+bool database_trim_log(struct database *database, uint64_t limit)
+{
 	bool held = false;
 
-	if (database->db && stat(log, &facts) == 0 && (uint64_t)facts.st_size > limit) {
+	if (database_log_exceeds(database, limit)) {
 		sqlite3_busy_timeout(database->db, 0);
 		held = sqlite3_wal_checkpoint_v2(database->db, NULL, SQLITE_CHECKPOINT_TRUNCATE,
 						 NULL, NULL) == SQLITE_BUSY;

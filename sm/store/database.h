@@ -31,6 +31,8 @@ struct database {
 	sqlite3 *db; /* NULL after a failure */
 	char cause[256]; /* of the last failure */
 	struct stat seen; /* the file as we left it */
+	uint64_t
+		failing_until; /* on the monotonic clock; till then no write counts as a recovery */
 	bool awaits_ack; /* of its damage */
 };
 
@@ -47,11 +49,16 @@ int database_load(struct database *database, void *into, struct error *err);
 bool database_write(struct database *database, int (*work)(sqlite3 *db, void *argument),
 		    void *argument);
 
-/* Runs `work` on one state of the file, through a connection of its own, if that can be had. */
-void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument);
+/*
+ * Runs `work` on one state of the file, through a connection of its own, if that can be had. Its
+ * statements are interrupted once `must_end` says so.
+ */
+void database_read(const char *path, int (*work)(sqlite3 *db, void *argument), void *argument,
+		   int (*must_end)(void *context), void *context);
 
 /* True if another hand has changed or removed the file. The next write then checks it first. */
 bool database_was_touched(struct database *database);
+bool database_log_exceeds(const struct database *database, uint64_t limit);
 /*
  * Empties a write-ahead log of over `limit` bytes. False, with an open problem, while another
  * program's read prevents that.

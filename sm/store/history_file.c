@@ -2,7 +2,11 @@
 
 #include <glib.h>
 
+#include "ib/base/time.h"
 #include "sm/core/journal.h"
+
+/* A disk may have room for events, and none for the job that comes each minute. */
+#define JOB_AWAITED SECONDS(180)
 
 /* Where the columns of an event's site begin, among those that load() asks for. */
 enum { SITE_COLUMN = 9 };
@@ -130,5 +134,9 @@ static int run_and_shrink(sqlite3 *db, void *argument)
 bool history_file_run(struct history_file *file, int (*job)(sqlite3 *history, void *argument),
 		      void *argument)
 {
-	return database_write(&file->database, run_and_shrink, &(struct job){ job, argument });
+	file->database.failing_until = 0;
+	if (database_write(&file->database, run_and_shrink, &(struct job){ job, argument }))
+		return true;
+	file->database.failing_until = g_get_monotonic_time() + JOB_AWAITED;
+	return false;
 }

@@ -16,6 +16,7 @@
 #define RETRY_PAUSE SECONDS(2)
 #define ORDER_PRECEDENCE MILLISECONDS(20)
 #define WATCH_INTERVAL SECONDS(10)
+#define QUESTION_TIME_MAX SECONDS(30)
 #define USUAL_LOG_LIMIT (4 << 20)
 
 struct job {
@@ -31,10 +32,12 @@ struct store {
 	struct history_file history;
 	uint64_t state_retry, history_retry;
 	uint64_t orders_stored, orders_expected_until;
-	atomic_bool is_running; /* on its own thread, and not about to close */
+	atomic_bool is_running; /* on its own threads, and not about to close */
 	_Atomic uint64_t history_size;
 	atomic_bool history_waits;
-	struct worker worker, reader;
+	struct worker state_writer, history_writer, reader;
+	_Atomic uint64_t question_deadline;
+	atomic_bool reader_yields; /* so that the log can be emptied */
 	pthread_mutex_t answering; /* held throughout a question */
 	pthread_mutex_t lock; /* of the rest */
 	GQueue jobs, questions;
@@ -61,18 +64,6 @@ static int lock_directory(const char *path, struct error *err)
 			 cause == EWOULDBLOCK ? "another maism is using it" : g_strerror(cause));
 }
 
-/* Even with nothing to write, it sees in time whether the files are still there. */
-static uint64_t work(void *store, uint64_t now)
-{
-	uint64_t due;
-
-	/* The last step leaves no job undone. */
-	do
-		due = store_step(store, now);
-	while (!due && !((struct store *)store)->is_running);
-	return MIN(due, now + WATCH_INTERVAL);
-}
-
 static void release_job(void *item)
 {
 	struct job *job = item;
@@ -82,95 +73,71 @@ static void release_job(void *item)
 	g_free(job);
 }
 
+static int is_overdue(void *context)
+{
+	return (uint64_t)g_get_monotonic_time() >= ((struct store *)context)->question_deadline;
+}
+
 static uint64_t answer_question(void *context, G_GNUC_UNUSED uint64_t now)
 {
 	struct store *store = context;
 
+	if (store->reader_yields)
+		return NEVER;
 	pthread_mutex_lock(&store->answering);
 	pthread_mutex_lock(&store->lock);
 	struct job *job = g_queue_peek_head(&store->questions);
 
 	job = job && job->after <= store->jobs_done ? g_queue_pop_head(&store->questions) : NULL;
+	store->question_deadline = g_get_monotonic_time() + QUESTION_TIME_MAX;
 	pthread_mutex_unlock(&store->lock);
 	uint64_t due = job ? 0 : NEVER;
 
 	if (job) {
-		database_read(store->history.database.path, job->run, job->argument);
+		database_read(store->history.database.path, job->run, job->argument, is_overdue,
+			      store);
 		release_job(job);
 	}
 	pthread_mutex_unlock(&store->answering);
 	return due;
 }
 
-struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
-			 struct error *err)
-{
-	int fd = lock_directory(directory, err);
-
-	if (fd < 0)
-		return NULL;
-	struct store *store = g_new0(struct store, 1);
-
-	store->directory = fd;
-	pthread_mutex_init(&store->lock, NULL);
-	pthread_mutex_init(&store->answering, NULL);
-	worker_init(&store->worker, work, store);
-	worker_init(&store->reader, answer_question, store);
-	state_file_init(&store->state, directory, ledger, journal);
-	history_file_init(&store->history, directory, journal);
-	if (history_file_load(&store->history, err) || state_file_load(&store->state, err)) {
-		store_close(store);
-		return NULL;
-	}
-	return store;
-}
-
-void store_end_questions(struct store *store)
-{
-	pthread_mutex_lock(&store->lock);
-	GQueue questions = store->questions;
-
-	g_queue_init(&store->questions);
-	pthread_mutex_unlock(&store->lock);
-	g_queue_clear_full(&questions, release_job);
-	pthread_mutex_lock(&store->answering);
-	pthread_mutex_unlock(&store->answering);
-}
-
-void store_close(struct store *store)
-{
-	if (!store)
-		return;
-	store_end_questions(store);
-	store->is_running = false;
-	worker_destroy(&store->worker);
-	worker_destroy(&store->reader);
-	g_queue_clear_full(&store->jobs, release_job);
-	database_destroy(&store->state.database);
-	database_destroy(&store->history.database);
-	pthread_mutex_destroy(&store->lock);
-	pthread_mutex_destroy(&store->answering);
-	close(store->directory);
-	g_free(store);
-}
-
-/* False while a reader holds the log above its limit. */
-static bool tend(struct store *store, struct database *database)
+static uint64_t log_limit(const struct store *store)
 {
 	uint64_t size = store->history_size;
 
+	return size ? size / 4 : USUAL_LOG_LIMIT;
+}
+
+/* False while a reader holds the log above its limit. */
+static bool tend(struct database *database, uint64_t limit)
+{
 	damage_follow_ack(database);
-	return database_trim_log(database, size ? size / 4 : USUAL_LOG_LIMIT);
+	return database_trim_log(database, limit);
+}
+
+/* Our own reader holds the log too, and its questions may follow one another without a pause. */
+static bool tend_history(struct store *store)
+{
+	struct database *database = &store->history.database;
+	uint64_t limit = log_limit(store);
+
+	if (!database_log_exceeds(database, limit))
+		return tend(database, limit);
+	store->reader_yields = true;
+	pthread_mutex_lock(&store->answering);
+	bool is_trimmed = tend(database, limit);
+
+	pthread_mutex_unlock(&store->answering);
+	store->reader_yields = false;
+	worker_wake(&store->reader);
+	return is_trimmed;
 }
 
 static bool save_history(struct store *store)
 {
 	database_was_touched(&store->history.database);
-	/* Our own reader holds the log too, but never for long. */
-	if (pthread_mutex_trylock(&store->answering) == 0) {
-		store->history_waits = !tend(store, &store->history.database);
-		pthread_mutex_unlock(&store->answering);
-	}
+	store->history_waits = !tend_history(store);
 	return !store->history_waits && history_file_save(&store->history);
 }
 
@@ -195,12 +162,17 @@ static uint64_t save_state(struct store *store, uint64_t now)
 	return store->state_retry ?: NEVER;
 }
 
-/* One job a step, so that the state is never long behind. */
-uint64_t store_step(struct store *store, uint64_t now)
+static uint64_t step_state(struct store *store, uint64_t now)
 {
-	uint64_t state_due = save_state(store, now);
+	uint64_t due = save_state(store, now);
 
-	tend(store, &store->state.database);
+	tend(&store->state.database, log_limit(store));
+	return due;
+}
+
+/* One job a step, so that the events are never long behind. */
+static uint64_t step_history(struct store *store, uint64_t now)
+{
 	if (now >= store->history_retry)
 		store->history_retry = save_history(store) ? 0 : now + RETRY_PAUSE;
 
@@ -208,10 +180,8 @@ uint64_t store_step(struct store *store, uint64_t now)
 	struct job *job = g_queue_pop_head(&store->jobs);
 
 	pthread_mutex_unlock(&store->lock);
-	if (!job && !store->is_running && !answer_question(store, now))
-		return 0;
 	if (!job)
-		return MIN(state_due, store->history_retry ?: NEVER);
+		return store->history_retry ?: NEVER;
 	history_file_run(&store->history, job->run, job->argument);
 	release_job(job);
 	pthread_mutex_lock(&store->lock);
@@ -221,16 +191,103 @@ uint64_t store_step(struct store *store, uint64_t now)
 	return 0;
 }
 
+uint64_t store_step(struct store *store, uint64_t now)
+{
+	uint64_t state_due = step_state(store, now), history_due = step_history(store, now);
+
+	return history_due && answer_question(store, now) ? MIN(state_due, history_due) : 0;
+}
+
+/* Even with nothing to write, each sees in time whether its file is still there. */
+static uint64_t write_state(void *store, uint64_t now)
+{
+	uint64_t due = step_state(store, now);
+
+	return MIN(due, now + WATCH_INTERVAL);
+}
+
+static uint64_t write_history(void *store, uint64_t now)
+{
+	uint64_t due;
+
+	/* The last step leaves no job undone. */
+	do
+		due = step_history(store, now);
+	while (!due && !((struct store *)store)->is_running);
+	return MIN(due, now + WATCH_INTERVAL);
+}
+
+struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
+			 struct error *err)
+{
+	int fd = lock_directory(directory, err);
+
+	if (fd < 0)
+		return NULL;
+	struct store *store = g_new0(struct store, 1);
+
+	store->directory = fd;
+	pthread_mutex_init(&store->lock, NULL);
+	pthread_mutex_init(&store->answering, NULL);
+	worker_init(&store->state_writer, write_state, store);
+	worker_init(&store->history_writer, write_history, store);
+	worker_init(&store->reader, answer_question, store);
+	state_file_init(&store->state, directory, ledger, journal);
+	history_file_init(&store->history, directory, journal);
+	if (history_file_load(&store->history, err) || state_file_load(&store->state, err)) {
+		store_close(store);
+		return NULL;
+	}
+	return store;
+}
+
+void store_end_questions(struct store *store)
+{
+	pthread_mutex_lock(&store->lock);
+	GQueue questions = store->questions;
+
+	g_queue_init(&store->questions);
+	store->question_deadline = 0;
+	pthread_mutex_unlock(&store->lock);
+	g_queue_clear_full(&questions, release_job);
+	pthread_mutex_lock(&store->answering);
+	pthread_mutex_unlock(&store->answering);
+}
+
+void store_close(struct store *store)
+{
+	if (!store)
+		return;
+	store_end_questions(store);
+	store->is_running = false;
+	/* Each may wake the others, and history takes the state's last events. */
+	worker_stop(&store->reader);
+	worker_stop(&store->state_writer);
+	worker_stop(&store->history_writer);
+	worker_destroy(&store->state_writer);
+	worker_destroy(&store->history_writer);
+	worker_destroy(&store->reader);
+	g_queue_clear_full(&store->jobs, release_job);
+	database_destroy(&store->state.database);
+	database_destroy(&store->history.database);
+	pthread_mutex_destroy(&store->lock);
+	pthread_mutex_destroy(&store->answering);
+	close(store->directory);
+	g_free(store);
+}
+
 int store_start(struct store *store, struct error *err)
 {
 	store->is_running = true;
-	return worker_start(&store->worker, "store", err) ?:
-		       worker_start(&store->reader, "history", err);
+	return worker_start(&store->state_writer, "store", err)		    ?:
+		       worker_start(&store->history_writer, "history", err) ?:
+		       worker_start(&store->reader, "reports", err);
 }
 
 void store_wake(struct store *store)
 {
-	worker_wake(&store->worker);
+	worker_wake(&store->state_writer);
+	worker_wake(&store->history_writer);
 }
 
 void store_set_history_size(struct store *store, uint64_t size)
@@ -256,7 +313,7 @@ static bool enqueue(struct store *store, GQueue *queue, struct job job)
 		g_queue_push_tail(queue, item);
 	pthread_mutex_unlock(&store->lock);
 	if (fits)
-		worker_wake(queue == &store->jobs ? &store->worker : &store->reader);
+		worker_wake(queue == &store->jobs ? &store->history_writer : &store->reader);
 	else
 		release_job(item);
 	return fits;

@@ -1,5 +1,5 @@
 /*
- * store: the one thread that writes SQLite.
+ * store: writes SQLite, with a thread for each file, so that history never holds up an order.
  *
  * state.db follows the ledger. history.db follows the journal, and runs the jobs that others queue.
  * Nobody waits for either: a full or failing disk is an open problem, and the ledger's changes are
@@ -30,10 +30,10 @@ struct store;
  */
 struct store *store_open(const char *directory, struct ledger *ledger, struct journal *journal,
 			 struct error *err);
-/* If it has a thread, that writes what is left first. */
+/* If it has threads, they write what is left first. */
 void store_close(struct store *store);
 
-/* Without a thread, the caller steps it. Returns the time of its next retry, or NEVER. */
+/* Without threads, the caller steps it. Returns the time of its next retry, or NEVER. */
 uint64_t store_step(struct store *store, uint64_t now);
 int store_start(struct store *store, struct error *err);
 /* There is news in the ledger or the journal. From any thread. */
@@ -47,8 +47,8 @@ void store_set_history_size(struct store *store, uint64_t size);
 bool store_history_waits(const struct store *store);
 
 /*
- * Runs `job` on the store's thread, in one transaction on history.db, which is rolled back unless
- * it returns SQLITE_OK. A job creates its own tables, keeps them within their size and is brief;
+ * Runs `job` on history.db's thread, in one transaction, which is rolled back unless it returns
+ * SQLITE_OK. A job creates its own tables and keeps them within their size;
  * the pages that it frees go back to the disk. `release` (or NULL) is always called afterwards,
  * even if the job never ran. Returns false if STORE_JOBS_MAX are waiting already.
  */
@@ -56,9 +56,10 @@ bool store_queue(struct store *store, int (*job)(sqlite3 *history, void *argumen
 		 void (*release)(void *argument), void *argument);
 /*
  * The same for a job that only reads, once those that were queued before it are done. It has a
- * thread and a connection of its own, so it may take long. Its result is ignored.
+ * thread and a connection of its own, so it may take long: after 30 s its statements fail with
+ * SQLITE_INTERRUPT. Its result is ignored.
  */
 bool store_ask(struct store *store, int (*job)(sqlite3 *history, void *argument),
 	       void (*release)(void *argument), void *argument);
-/* Releases those that have not begun, and waits for the one that has. */
+/* Releases those that have not begun, and interrupts and awaits the one that has. */
 void store_end_questions(struct store *store);

@@ -40,7 +40,10 @@ static void send_answer(void *context, int status)
 	g_autofree struct pending *pending = context;
 	struct inquiry *inquiry = &pending->inquiry;
 
-	if (status)
+	if (status == SQLITE_INTERRUPT)
+		inquiry_refuse(inquiry, -EAGAIN,
+			       "the answer takes too long; ask for fewer hosts or a shorter time");
+	else if (status)
 		inquiry_refuse(
 			inquiry, -EAGAIN,
 			"history.db cannot be read now (%s); see `maism status`, and try again",

@@ -621,6 +621,27 @@ START_TEST(freed_pages_go_back_to_the_disk)
 }
 END_TEST
 
+static int find_no_room(G_GNUC_UNUSED sqlite3 *db, G_GNUC_UNUSED void *argument)
+{
+	return SQLITE_FULL;
+}
+
+START_TEST(room_for_an_event_is_no_recovery)
+{
+	g_autoptr(scratch) directory = new_scratch();
+	struct opened opened = open_in(directory);
+
+	store_queue(opened.store, find_no_room, NULL, NULL);
+	while (!store_step(opened.store, 0))
+		continue;
+	assert_problem(&opened, "store_failing", "disk is full");
+	store_queue(opened.store, run_sql, NULL, "SELECT 0");
+	store_step(opened.store, 0);
+	assert_no_problem(&opened);
+	close_opened(&opened);
+}
+END_TEST
+
 START_TEST(jobs_are_bounded_and_whole)
 {
 	g_autoptr(scratch) directory = new_scratch();
@@ -654,4 +675,4 @@ SUITE("store", records_and_events_outlive_the_daemon, a_version_1_file_is_read,
       damage_while_running_is_seen_and_costs_no_state, no_history_file_stops_a_start,
       a_reader_cannot_grow_a_log_unreported, a_crash_in_the_first_start_is_no_damage,
       it_survives_sigkill_at_any_moment, freed_pages_go_back_to_the_disk,
-      jobs_are_bounded_and_whole)
+      room_for_an_event_is_no_recovery, jobs_are_bounded_and_whole)
