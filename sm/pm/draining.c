@@ -14,6 +14,7 @@ enum { DOUBLINGS_MAX = 6, CASES_MAX = 4096 };
 #define STRAIN_MAX .25 /* of the hourly thresholds; so much also fades in an hour */
 #define PROOF_BYTES 1e9 /* each way */
 #define ABSENCE_MAX (24 * HOUR)
+#define RATE_FINDINGS (1U << FINDING_NARROW_LINK | 1U << FINDING_SLOW_LINK)
 #define STANDING_FINDINGS (CABLE_FINDINGS & ~((1U << ERROR_FINDING_COUNT) - 1))
 
 struct sick_case {
@@ -113,16 +114,35 @@ struct round {
 	bool is_new_poll;
 	bool *out; /* by port: routes keep off its cable, for whatever reason */
 	unsigned drained;
+	unsigned away; /* drained, and down so briefly that they keep their room */
 };
 
-static const struct port_reading *far_reading(const struct round *round, port_id port)
+static bool has_faster_trunk(const struct fabric *fabric, port_id end)
 {
-	return &round->readings->ports[round->fabric->ports[port].peer];
+	const struct node *node = node_of(fabric, end);
+
+	for (port_id port = node->first_port + 1; port <= node->first_port + node->port_count;
+	     port++)
+		if (port_joins_switches(fabric, port) &&
+		    rate_mbps(fabric->ports[port].rate) > rate_mbps(fabric->ports[end].rate))
+			return true;
+	return false;
 }
 
-static unsigned open_findings(const struct port_reading *reading)
+/*
+ * One fast host makes a finding of every trunk that could be as fast. So a low rate counts only
+ * where both switches have a better cable to take its routes.
+ */
+static unsigned open_findings(const struct round *round, port_id port)
 {
-	return reading->findings & ~reading->acknowledged;
+	const struct port_reading *reading = &round->readings->ports[port];
+	unsigned findings = reading->findings & ~reading->acknowledged & CABLE_FINDINGS;
+
+	if (findings & RATE_FINDINGS &&
+	    !(has_faster_trunk(round->fabric, port) &&
+	      has_faster_trunk(round->fabric, round->fabric->ports[port].peer)))
+		findings &= ~RATE_FINDINGS;
+	return findings;
 }
 
 static uint64_t wait_of(const struct round *round, const struct sick_case *sick)
@@ -138,17 +158,18 @@ static void begin_wait(struct sick_case *sick)
 
 static void count_poll(const struct round *round, struct sick_case *sick)
 {
-	const struct port_reading *ends[] = { &round->readings->ports[sick->port],
-					      far_reading(round, sick->port) };
+	const port_id ends[] = { sick->port, round->fabric->ports[sick->port].peer };
 	uint64_t interval = round->readings->interval;
 	bool is_watched = true, stands = false;
 
 	sick->strain = MAX(sick->strain - STRAIN_MAX * (double)interval / HOUR, 0);
 	for (size_t i = 0; i < G_N_ELEMENTS(ends); i++) {
-		sick->strain += ends[i]->strain;
-		sick->received[i] += ends[i]->rcv_rate * (double)interval / SECONDS(1);
-		is_watched &= ends[i]->polled && !ends[i]->misses;
-		stands |= open_findings(ends[i]) & STANDING_FINDINGS;
+		const struct port_reading *reading = &round->readings->ports[ends[i]];
+
+		sick->strain += reading->strain;
+		sick->received[i] += reading->rcv_rate * (double)interval / SECONDS(1);
+		is_watched &= reading->polled && !reading->misses;
+		stands |= open_findings(round, ends[i]) & STANDING_FINDINGS;
 	}
 	if (stands || sick->strain >= STRAIN_MAX) {
 		sick->relapsed = sick->cable.on_trial;
@@ -190,8 +211,11 @@ static bool follow_case(struct round *round, struct sick_case *sick)
 	if (sick->port == NO_PORT) {
 		sick->clean_for = 0;
 		sick->absent_for += round->is_new_poll ? round->readings->interval : 0;
-		return sick->absent_for < ABSENCE_MAX && !is_recabled(round->fabric, site) &&
-		       !is_recabled(round->fabric, site_reversed(site));
+		if (sick->absent_for >= ABSENCE_MAX || is_recabled(round->fabric, site) ||
+		    is_recabled(round->fabric, site_reversed(site)))
+			return false;
+		round->away += !sick->cable.on_trial && sick->absent_for < round->rules->quiet;
+		return true;
 	}
 	sick->absent_for = 0;
 	if (round->readings->ports[sick->port].acknowledged >> sick->cable.finding & 1)
@@ -250,7 +274,8 @@ static const char *claim_room(struct round *round, port_id port)
 {
 	const char *refusal = NULL;
 
-	if (round->drained >= round->rules->max_cables || round->draining->cases->len >= CASES_MAX)
+	if (round->drained + round->away >= round->rules->max_cables ||
+	    round->draining->cases->len >= CASES_MAX)
 		return "as many as pm.drain.max_cables allows are drained already";
 	set_out(round, port, true);
 	if (!keeps_half(round, port) || !keeps_half(round, round->fabric->ports[port].peer))
@@ -291,7 +316,7 @@ static GArray *find_candidates(const struct round *round)
 	}
 	for (port_id port = 0; port < round->fabric->port_count; port++) {
 		const struct port_reading *reading = &round->readings->ports[port];
-		unsigned findings = open_findings(reading) & CABLE_FINDINGS;
+		unsigned findings = open_findings(round, port);
 
 		if (findings && !reading->suspect && port_joins_switches(round->fabric, port) &&
 		    (findings & STANDING_FINDINGS || reading->strain > 0 || waits[port]))
@@ -321,9 +346,9 @@ static void drain(const struct round *round, const struct candidate *candidate)
 		sick->cable.on_trial = sick->relapsed = false;
 		begin_wait(sick);
 	} else {
-		unsigned findings = open_findings(&round->readings->ports[candidate->port]);
+		unsigned findings = open_findings(round, candidate->port);
 		struct sick_case new = { { site_of(round->fabric, candidate->port),
-					   .finding = __builtin_ctz(findings & CABLE_FINDINGS) },
+					   .finding = __builtin_ctz(findings) },
 					 .port = candidate->port };
 
 		g_array_append_val(draining->cases, new);

@@ -121,6 +121,49 @@ START_TEST(the_cap_holds_and_nobody_is_cut_off)
 }
 END_TEST
 
+START_TEST(a_drained_cable_that_flaps_keeps_its_room)
+{
+	start("fattree2:4", POLICY(1));
+	add_errors("leaf1[3]", 50);
+	add_errors("leaf2[3]", 50);
+
+	port_id port = testbed_port(bed, "leaf1[3]");
+
+	sim_cut(bed->sim, port);
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert(!is_out("leaf2[3]"));
+	testbed_run_for(bed, SECONDS(60));
+	ck_assert(is_out("leaf2[3]"));
+	testbed_free(bed);
+}
+END_TEST
+
+static void slow_down(port_id port, unsigned steps)
+{
+	struct link_rate rate = bed->fabric->ports[port].rate;
+
+	rate.speed -= steps;
+	ck_assert(!sim_degrade(bed->sim, port, rate));
+}
+
+/* The hosts' links are what makes the others look slow. */
+START_TEST(only_a_cable_that_is_slower_than_its_fellows_drains)
+{
+	bed = testbed_new("fattree2:4", NULL);
+	for (port_id port = 0; port < bed->fabric->port_count; port++)
+		if (port_joins_switches(bed->fabric, port) && port < bed->fabric->ports[port].peer)
+			slow_down(port, 1);
+	master = managers_add(bed, FIRST_HOST, 9, POLICY(4));
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert(testbed_has_problem(master, "port_slow_link"));
+	ck_assert(!ledger_has(master->subnet->ledger, LEDGER_SICK));
+	slow_down(testbed_port(bed, "leaf1[3]"), 2);
+	testbed_run_for(bed, SECONDS(100));
+	ck_assert(is_out("leaf1[3]") && !testbed_count_events(master, "cable_on_trial", NULL));
+	testbed_free(bed);
+}
+END_TEST
+
 START_TEST(a_ring_is_opened_once)
 {
 	unsigned out = 0;
@@ -184,5 +227,6 @@ START_TEST(the_next_master_keeps_it_out_and_lets_it_back)
 END_TEST
 
 SUITE("draining", nothing_drains_unless_the_policy_says_so, only_traffic_proves_a_cable_clean,
-      the_cap_holds_and_nobody_is_cut_off, a_ring_is_opened_once,
+      the_cap_holds_and_nobody_is_cut_off, a_drained_cable_that_flaps_keeps_its_room,
+      only_a_cable_that_is_slower_than_its_fellows_drains, a_ring_is_opened_once,
       an_operators_drain_comes_first_and_stays, the_next_master_keeps_it_out_and_lets_it_back)
