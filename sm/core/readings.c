@@ -142,7 +142,9 @@ void readings_follow(const struct readings *before, struct readings *after, uint
 		reading->erring_since = earlier->erring_since;
 		reading->erred_at = earlier->erred_at;
 		if (has_erred(earlier, reading, errors)) {
-			if (earlier->erred_at + QUIET_RUN < before->time)
+			/* Or else the clock has been set back. */
+			if (earlier->erred_at + QUIET_RUN < before->time ||
+			    earlier->erring_since > before->time)
 				reading->erring_since = before->time;
 			reading->erred_at = after->time;
 		}

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void add_chart(struct sql *sql, const uint8_t *data, size_t size)
 {
 	g_autoptr(sqlite3_stmt) insert = sql_prepare(
-		sql, "INSERT INTO charts SELECT 2, time + 1, 1, top_lid, ?, ? FROM charts",
+		sql, "INSERT INTO charts SELECT 2, time + 1, 1, top_lid, ?, time, ? FROM charts",
 		VALUES(size));
 	uLongf length = compressBound(size);
 	g_autofree uint8_t *packed = g_malloc(length);

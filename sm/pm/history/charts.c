@@ -7,6 +7,8 @@
 
 enum { CHAIN_LENGTH_MAX = 500, CHAIN_BYTES_FREE = 1 << 16, CHART_SIZE_MAX = 1 << 30 };
 
+#define CLOCK_SLACK SECONDS(120)
+
 /* The chain that `last` ends, or 0. */
 static int64_t chain_of(struct sql *sql, const struct charted *last)
 {
@@ -27,7 +29,10 @@ static bool is_too_long(struct sql *sql, int64_t base)
 static void insert(struct sql *sql, const GByteArray *bytes, struct sql_values values)
 {
 	g_autoptr(sqlite3_stmt) statement =
-		sql_prepare(sql, "INSERT INTO charts VALUES (?, ?, ?, ?, ?, ?)", values);
+		sql_prepare(sql,
+			    "INSERT INTO charts VALUES (?, ?, ?, ?, ?,"
+			    " (SELECT ended FROM pieces ORDER BY id DESC LIMIT 1), ?)",
+			    values);
 	uLongf size = compressBound(bytes->len);
 	g_autofree uint8_t *packed = g_malloc(size);
 
@@ -58,24 +63,42 @@ void charts_add(struct sql *sql, struct charted *last, struct chart chart, uint6
 	insert(sql, bytes, VALUES(last->id, time, base ?: last->id, chart.routes->top, bytes->len));
 }
 
-/* Time never runs back here, even if the clock did. */
+/* Its first columns are those that time_in() and look_ahead() read. */
+#define SELECT_CHARTS(columns) "SELECT time, last_poll, id = base, " columns " FROM charts "
+
+static uint64_t time_at(sqlite3_stmt *row, int column)
+{
+	return MAX(sqlite3_column_int64(row, column), 0);
+}
+
+/*
+ * Time never runs back here, even if the clock did, and never beyond the present. The poll before
+ * a chart whose own time is impossible tells when the clock went wrong.
+ */
+static uint64_t time_in(const struct chart_reader *reader, sqlite3_stmt *row, uint64_t earliest)
+{
+	for (int column = 0; column < 2; column++)
+		if (time_at(row, column) >= earliest &&
+		    time_at(row, column) <= reader->now + CLOCK_SLACK)
+			return time_at(row, column);
+	return earliest;
+}
+
 static void look_ahead(struct chart_reader *reader)
 {
 	bool more = sql_step(reader->sql, reader->rows);
 
-	reader->next_time =
-		more ? MAX((uint64_t)MAX(sqlite3_column_int64(reader->rows, 0), 0), reader->time) :
-		       NEVER;
-	reader->next_is_whole = more && sqlite3_column_int(reader->rows, 1);
+	reader->next_time = more ? time_in(reader, reader->rows, reader->time) : NEVER;
+	reader->next_is_whole = more && sqlite3_column_int(reader->rows, 2);
 }
 
 static void unpack(struct chart_reader *reader)
 {
-	uLongf size = CLAMP(sqlite3_column_int64(reader->rows, 2), 1, CHART_SIZE_MAX);
-	const void *packed = sqlite3_column_blob(reader->rows, 3);
+	uLongf size = CLAMP(sqlite3_column_int64(reader->rows, 3), 1, CHART_SIZE_MAX);
+	const void *packed = sqlite3_column_blob(reader->rows, 4);
 
 	g_byte_array_set_size(reader->bytes, size);
-	if (uncompress(reader->bytes->data, &size, packed, sqlite3_column_bytes(reader->rows, 3)) !=
+	if (uncompress(reader->bytes->data, &size, packed, sqlite3_column_bytes(reader->rows, 4)) !=
 	    Z_OK) {
 		sql_reject(reader->sql);
 		size = 0;
@@ -107,25 +130,40 @@ void charts_advance(struct chart_reader *reader,
 	look_ahead(reader);
 }
 
-void charts_open(struct chart_reader *reader, struct sql *sql, const struct fabric *fabric,
-		 uint64_t time)
+/* The chain that holds `since`, or 0 for the first. It sets the reader's time to its start. */
+static int64_t find_chain(struct chart_reader *reader, uint64_t since, uint64_t until)
 {
-	int64_t base = sql_run(sql, "SELECT max(id) FROM charts WHERE id = base AND time <= ?",
-			       VALUES(MIN(time, INT64_MAX)));
+	g_autoptr(sqlite3_stmt) rows =
+		sql_prepare(reader->sql, SELECT_CHARTS("id") "ORDER BY id", NO_VALUES);
+	int64_t base = 0;
+
+	for (uint64_t time = 0; sql_step(reader->sql, rows);) {
+		time = time_in(reader, rows, time);
+		reader->is_in_doubt |= time_at(rows, 0) + CLOCK_SLACK < time &&
+				       time_at(rows, 0) < until && time > since;
+		if (time > since || !sqlite3_column_int(rows, 2))
+			continue;
+		base = sqlite3_column_int64(rows, 3);
+		reader->time = time;
+	}
+	return base;
+}
+
+void charts_open(struct chart_reader *reader, struct sql *sql, const struct fabric *fabric,
+		 uint64_t since, uint64_t until)
+{
+	*reader = (struct chart_reader){
+		.sql = sql, .nodes = fabric, .now = g_get_real_time(), .bytes = g_byte_array_new()
+	};
+
+	int64_t base = find_chain(reader, since, until);
 	int64_t top = sql_run(sql, "SELECT max(top_lid) FROM charts WHERE id >= ?", VALUES(base));
 
-	*reader = (struct chart_reader){
-		.sql = sql,
-		.nodes = fabric,
-		.rows = sql_prepare(
-			sql,
-			"SELECT time, id = base, size, data FROM charts WHERE id >= ? ORDER BY id",
-			VALUES(base)),
-		.bytes = g_byte_array_new(),
-		.top = CLAMP(top, 0, LID_UNICAST_MAX),
-	};
+	reader->top = CLAMP(top, 0, LID_UNICAST_MAX);
+	reader->rows = sql_prepare(sql, SELECT_CHARTS("size, data") "WHERE id >= ? ORDER BY id",
+				   VALUES(base));
 	look_ahead(reader);
-	while (reader->next_time != NEVER && (!reader->replay.fabric || reader->next_time <= time))
+	while (reader->next_time != NEVER && (!reader->replay.fabric || reader->next_time <= since))
 		charts_advance(reader, NULL, NULL);
 }
 

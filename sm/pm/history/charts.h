@@ -22,7 +22,8 @@ struct chart_reader {
 	struct sql *sql;
 	const struct fabric *nodes;
 	struct replay replay; /* its fabric is NULL if no chart is stored */
-	uint64_t time; /* of the chart that it shows */
+	uint64_t now, time; /* the present, and that of the chart that it shows */
+	bool is_in_doubt; /* the clock was set back over the time that was asked for */
 	/* The one that comes next. */
 	uint64_t next_time; /* NEVER after the last */
 	bool next_is_whole;
@@ -31,9 +32,9 @@ struct chart_reader {
 	lid_t top;
 };
 
-/* Shows the chart of that time, or else the earliest, on the nodes of `fabric`. */
+/* Shows the chart of `since`, or else the earliest, on the nodes of `fabric`. */
 void charts_open(struct chart_reader *reader, struct sql *sql, const struct fabric *fabric,
-		 uint64_t time);
+		 uint64_t since, uint64_t until);
 void charts_close(struct chart_reader *reader);
 /* Moves on to the next. `foresee`, if given, sees each of its changes before any is made. */
 void charts_advance(struct chart_reader *reader,

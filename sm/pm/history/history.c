@@ -8,6 +8,8 @@
 /* No link moves this much in a period, and a day's sum of them still fits 63 bits. */
 #define RISE_MAX (UINT64_C(1) << 48)
 
+#define CLOCK_JUMP_MIN SECONDS(300)
+
 enum { CHARTS_SHARE = 6, CHAINS_KEPT = 730 };
 
 static const struct history_span spans[] = {
@@ -112,6 +114,12 @@ static uint64_t whole_seconds(uint64_t from, uint64_t to)
 	return (to - MIN(from, to)) / SECONDS(1);
 }
 
+/* Such a minute would otherwise lie in every range that the clock has skipped. */
+static bool clock_jumped(const struct readings *before, const struct readings *after)
+{
+	return after->time > before->time + (after->clock - before->clock) + CLOCK_JUMP_MIN;
+}
+
 static void add_port(struct sheet *sheet, unsigned slot, const struct readings *before,
 		     const struct readings *after, port_id port)
 {
@@ -125,7 +133,7 @@ static void add_port(struct sheet *sheet, unsigned slot, const struct readings *
 		sheet_add(sheet, (enum column)counter, slot,
 			  counter <= COUNTER_RCV_DATA ? rise * dialect->data_unit : rise);
 	}
-	if (reading->erred_at > before->time) {
+	if (reading->erred_at > before->time && !clock_jumped(before, after)) {
 		sheet_add(sheet, COLUMN_QUIET_START, slot,
 			  whole_seconds(before->time, reading->erring_since));
 		sheet_add(sheet, COLUMN_QUIET_END, slot,
@@ -170,6 +178,8 @@ void history_add(struct sql *sql, const struct readings *before, const struct re
 	struct sheet sheet = { .routine_errors =
 				       pma_dialect(after->fabric->dialect)->routine_errors };
 
+	if (clock_jumped(before, after))
+		piece.ended = piece.began + piece.measured;
 	if (shorter)
 		piece_delete(sql, shorter);
 	end_periods(sql, piece.began, size);

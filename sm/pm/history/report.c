@@ -50,7 +50,35 @@ static json_t *latest_reroutes(const GArray *reroutes)
 	return list;
 }
 
-static json_t *notes_on(const struct inquiry *inquiry, const struct evidence *evidence)
+/* Of the adapters that had no link at all, unless another of their name had. */
+static void note_missing(const struct inquiry *inquiry, const struct usage *usage,
+			 const GArray *own, json_t *notes)
+{
+	const struct fabric *fabric = inquiry->archive->fabric;
+	g_autoptr(GHashTable) linked = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autofree bool *missing = g_new0(bool, fabric->port_count);
+	bool any = false;
+
+	for (unsigned i = 0; i < own->len; i++)
+		if (usage->ever[g_array_index(own, port_id, i)])
+			g_hash_table_add(
+				linked,
+				node_of(fabric, g_array_index(own, port_id, i))->description);
+	for (unsigned i = 0; i < own->len; i++) {
+		port_id port = g_array_index(own, port_id, i);
+
+		missing[port] = !g_hash_table_contains(linked, node_of(fabric, port)->description);
+		any |= missing[port];
+	}
+	json_auto_t *names = any ? inquiry_hosts_json(inquiry, own, missing) : NULL;
+
+	if (names)
+		json_array_append_new(notes, json_sprintf("Without a link in all that time: %s.",
+							  json_string_value(names)));
+}
+
+static json_t *notes_on(const struct inquiry *inquiry, const struct evidence *evidence,
+			const GArray *own)
 {
 	const GArray *pieces = evidence->troubles->pieces;
 	const struct piece *first = pieces->len ? &g_array_index(pieces, struct piece, 0) : NULL;
@@ -74,6 +102,12 @@ static json_t *notes_on(const struct inquiry *inquiry, const struct evidence *ev
 		json_array_append_new(
 			notes, json_string("The routes from the start of that time are not kept, "
 					   "so the oldest that are stand in for them."));
+	if (evidence->usage->is_in_doubt)
+		json_array_append_new(
+			notes,
+			json_string("This manager's clock was later set back over that time, "
+				    "so the routes may be those of another time."));
+	note_missing(inquiry, evidence->usage, own, notes);
 	return notes;
 }
 
@@ -133,7 +167,7 @@ json_t *answer_report(struct inquiry *inquiry)
 			  "since", json_time(inquiry->since), "until",
 			  json_time(MAX(MIN(inquiry->until, inquiry->now), inquiry->since)),
 			  "measured_seconds", (double)troubles.measured / SECONDS(1), "notes",
-			  notes_on(inquiry, &evidence), "reroutes",
+			  notes_on(inquiry, &evidence, own), "reroutes",
 			  latest_reroutes(usage->reroutes), "reroute_count", usage->reroutes->len,
 			  "events", latest_events(inquiry, usage, own));
 

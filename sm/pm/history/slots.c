@@ -1,6 +1,7 @@
 #include "sm/pm/history/slots.h"
 
 #include "ib/base/text.h"
+#include "ib/names.h"
 #include "sm/pm/history/pieces.h"
 
 static struct site *site_at(const GArray *slots, unsigned slot)
@@ -111,6 +112,17 @@ static sqlite3_stmt *node_rows(struct sql *sql)
 			   NO_VALUES);
 }
 
+/* A server that has crashed shows its adapter's own description until it has booted. */
+static bool has_lost_its_name(const struct node *node, const unsigned char *stored)
+{
+	if (node_is_switch(node) || *node_host_name(node).text)
+		return false;
+	struct node before = *node;
+
+	text_clean(before.description, stored, DESCRIPTION_SIZE);
+	return *node_host_name(&before).text;
+}
+
 void slots_note_nodes(struct sql *sql, const struct fabric *fabric)
 {
 	g_autoptr(sqlite3_stmt) rows = node_rows(sql);
@@ -120,11 +132,12 @@ void slots_note_nodes(struct sql *sql, const struct fabric *fabric)
 
 	while (sql_step(sql, rows)) {
 		node_id id = fabric_find_node(fabric, sqlite3_column_int64(rows, 0));
+		const unsigned char *name = sqlite3_column_text(rows, 3);
 
 		if (id != NO_NODE)
 			known[id] = fabric->nodes[id].port_count == sqlite3_column_int(rows, 2) &&
-				    g_str_equal(fabric->nodes[id].description,
-						sqlite3_column_text(rows, 3));
+				    (g_str_equal(fabric->nodes[id].description, name) ||
+				     has_lost_its_name(&fabric->nodes[id], name));
 	}
 	for (node_id id = 0; id < fabric->node_count && !sql->status; id++) {
 		const struct node *node = &fabric->nodes[id];
@@ -142,14 +155,17 @@ void slots_recall_nodes(struct sql *sql, struct fabric *fabric)
 	g_autoptr(sqlite3_stmt) rows = node_rows(sql);
 
 	while (sql_step(sql, rows)) {
-		if (fabric_find_node(fabric, sqlite3_column_int64(rows, 0)) != NO_NODE)
-			continue;
-		node_id id =
-			fabric_add_node(fabric, sqlite3_column_int(rows, 1),
-					sqlite3_column_int64(rows, 0), sqlite3_column_int(rows, 2));
+		uint64_t guid = sqlite3_column_int64(rows, 0);
+		node_id id = fabric_find_node(fabric, guid);
+		const unsigned char *name = sqlite3_column_text(rows, 3);
 
-		fabric->nodes[id].absent = true;
-		text_clean(fabric->nodes[id].description, sqlite3_column_text(rows, 3),
-			   DESCRIPTION_SIZE);
+		if (id == NO_NODE) {
+			id = fabric_add_node(fabric, sqlite3_column_int(rows, 1), guid,
+					     sqlite3_column_int(rows, 2));
+			fabric->nodes[id].absent = true;
+		} else if (!has_lost_its_name(&fabric->nodes[id], name)) {
+			continue;
+		}
+		text_clean(fabric->nodes[id].description, name, DESCRIPTION_SIZE);
 	}
 }

@@ -14,7 +14,7 @@ static const char tables[] =
 	" peer_guid INTEGER, peer_port INTEGER, gone INTEGER);"
 	"CREATE INDEX gone_cables ON cables (gone) WHERE gone IS NOT NULL;"
 	"CREATE TABLE charts (id INTEGER PRIMARY KEY, time INTEGER, base INTEGER, top_lid INTEGER,"
-	" size INTEGER, data BLOB);"
+	" size INTEGER, last_poll INTEGER, data BLOB);"
 	"CREATE TABLE nodes (guid INTEGER PRIMARY KEY, name TEXT, type INTEGER, ports INTEGER)";
 
 /* What is not yet summed counts in the longer spans too. */

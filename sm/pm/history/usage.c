@@ -134,7 +134,7 @@ struct usage *usage_trace(const struct archive *archive, const GArray *own, uint
 	unsigned ports = archive->fabric->port_count;
 	struct tracing tracing = { .until = until };
 
-	charts_open(&tracing.reader, archive->sql, archive->fabric, since);
+	charts_open(&tracing.reader, archive->sql, archive->fabric, since, until);
 	if (!tracing.reader.replay.fabric) {
 		charts_close(&tracing.reader);
 		return NULL;
@@ -142,6 +142,7 @@ struct usage *usage_trace(const struct archive *archive, const GArray *own, uint
 	tracing.usage = g_new(struct usage, 1);
 	*tracing.usage =
 		(struct usage){ .known_from = tracing.reader.time,
+				.is_in_doubt = tracing.reader.is_in_doubt,
 				.stints = g_array_new(false, true, sizeof(struct stint)),
 				.latest = g_new0(uint32_t, ports),
 				.ever = g_new0(bool, ports),

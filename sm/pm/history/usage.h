@@ -21,6 +21,7 @@ struct reroute {
 
 struct usage {
 	uint64_t known_from; /* for earlier times, that time's routes are assumed */
+	bool is_in_doubt; /* the clock was later set back over that time */
 	GArray *stints; /* from index 1 */
 	uint32_t *latest; /* by port: its last stint, or 0 */
 	bool *ever; /* by port: it has one */

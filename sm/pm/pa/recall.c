@@ -159,7 +159,7 @@ struct image recall_image(struct archive *archive, struct wish wish, const struc
 
 	if (!piece)
 		return image;
-	charts_open(&charts, archive->sql, archive->fabric, piece->ended);
+	charts_open(&charts, archive->sql, archive->fabric, piece->ended, piece->ended);
 	if (charts.replay.fabric)
 		image = build(archive, piece, charts.replay.fabric, latest);
 	charts_close(&charts);

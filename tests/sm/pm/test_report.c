@@ -223,6 +223,126 @@ START_TEST(errors_are_placed_within_their_minute)
 }
 END_TEST
 
+static void assert_notes(const json_t *report, const char *part)
+{
+	g_autofree char *notes = json_dumps(json_object_get(report, "notes"), 0);
+
+	ck_assert_contains(notes, part);
+}
+
+START_TEST(a_host_without_a_link_is_named)
+{
+	struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+
+	fabric_disconnect(annals->fabric, 7);
+	annals_chart(annals);
+	annals_pass(annals, 60);
+
+	json_auto_t *report = report_on(annals, 0, 60);
+
+	assert_notes(report, "Without a link in all that time: node00003");
+	annals_free(annals);
+}
+END_TEST
+
+START_TEST(a_host_that_is_stuck_in_its_firmware_keeps_its_name)
+{
+	struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+
+	annals_chart(annals);
+	annals->next->ports[5].totals[COUNTER_RCV_ERRORS] = 400;
+	annals_pass(annals, 60);
+	annals_edit(annals);
+	strcpy(node_of(annals->fabric, 5)->description, "MT4123 ConnectX6 Mellanox Technologies");
+	annals_chart(annals);
+
+	json_auto_t *report = report_on(annals, 0, 60);
+
+	ck_assert_str_eq(name_at(report, 0), "node00002 mlx5_0");
+	annals_free(annals);
+}
+END_TEST
+
+static void set_clock(struct annals *annals, int64_t seconds)
+{
+	annals->latest->time = SECONDS(ANNALS_MIDNIGHT + seconds);
+}
+
+/* A minute in which the first leaf sends by one uplink, and both count errors. */
+static void pass_by_uplink(struct annals *annals, unsigned number)
+{
+	node_id leaf = annals->fabric->ports[annals->fabric->ports[1].peer].node;
+
+	annals_edit(annals);
+	for (node_id node = 0; node < annals->fabric->node_count; node++)
+		for (lid_t lid = 1;
+		     g_str_has_prefix(annals->fabric->nodes[node].description, "leaf") &&
+		     lid <= annals->routes->top;
+		     lid++)
+			if (routes_port(annals->routes, node, lid) > 2)
+				routes_set(annals->routes, node, lid, number);
+	annals_chart(annals);
+	for (unsigned i = 3; i <= 4; i++)
+		annals->next->ports[port_id_of(annals->fabric, leaf, i)]
+			.totals[COUNTER_RCV_ERRORS] += 50;
+	annals_pass(annals, 60);
+}
+
+static void assert_blamed(struct annals *annals, unsigned since, unsigned number)
+{
+	json_auto_t *report = report_on(annals, since + 10, since + 50);
+
+	ck_assert_int_eq(json_integer_at(report, "suspect_cables"), 1);
+	ck_assert_int_eq(json_integer_at(json_object_get(cable_at(report, 0), "from"), "port"),
+			 number);
+}
+
+START_TEST(a_clock_that_was_wrong_for_a_while_misplaces_no_other_routes)
+{
+	static const int64_t wrong_times[] = { -1000 * SPAN_DAY, INT64_C(1) << 32 };
+
+	for (unsigned i = 0; i < 2 * G_N_ELEMENTS(wrong_times); i++) {
+		struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+
+		pass_by_uplink(annals, 3);
+		pass_by_uplink(annals, 3);
+		set_clock(annals, wrong_times[i / 2]);
+		annals->charted.id *= i % 2; /* with a restart, and without */
+		pass_by_uplink(annals, 4);
+		set_clock(annals, 600);
+		pass_by_uplink(annals, 4);
+		pass_by_uplink(annals, 3);
+		assert_blamed(annals, 60, 3);
+		assert_blamed(annals, 600, 4);
+		assert_blamed(annals, 660, 3);
+
+		json_auto_t *report = report_on(annals, 60, 120);
+
+		ck_assert_uint_eq(json_array_size(json_object_get(report, "notes")), i < 2);
+		annals_free(annals);
+	}
+}
+END_TEST
+
+START_TEST(a_minute_does_not_last_as_long_as_the_clock_jumps)
+{
+	struct annals *annals = annals_new("fattree2:4", DIALECT_INFINIBAND, NULL);
+
+	annals_chart(annals);
+	annals->next->ports[1].totals[COUNTER_RCV_ERRORS] = 9;
+	annals->next->clock += SECONDS(60);
+	annals->next->time += SECONDS(SPAN_DAY);
+	history_add(&annals->sql, annals->latest, annals->next, annals->size);
+	annals->latest->time = annals->next->time;
+
+	json_auto_t *then = report_on(annals, 0, 60), *later = report_on(annals, 600, 900);
+
+	ck_assert_int_eq(json_integer_at(then, "suspect_cables"), 1);
+	ck_assert_int_eq(json_integer_at(later, "suspect_cables"), 0);
+	annals_free(annals);
+}
+END_TEST
+
 static struct testbed *bed;
 static struct testbed_daemon *master;
 
@@ -379,5 +499,8 @@ END_TEST
 
 SUITE("report", stored_changes_give_every_way_of_each_time, the_likeliest_cause_comes_first,
       waiting_counts_only_where_the_paths_went, errors_are_placed_within_their_minute,
+      a_host_without_a_link_is_named, a_host_that_is_stuck_in_its_firmware_keeps_its_name,
+      a_clock_that_was_wrong_for_a_while_misplaces_no_other_routes,
+      a_minute_does_not_last_as_long_as_the_clock_jumps,
       a_cable_is_blamed_only_for_the_time_when_it_was_used, adaptive_routes_use_every_way,
       a_standby_has_the_places_of_events)
