@@ -28,10 +28,21 @@ static GDateTime *parse_on_day(char **parts, GDateTime *day)
 	return parse_whole(whole);
 }
 
-static GDateTime *parse_moment(const char *text)
+static bool is_time_of_day(const char *text)
+{
+	return g_regex_match_simple("^\\d\\d?:", text, 0, 0);
+}
+
+static int64_t microseconds(GDateTime *moment)
+{
+	return g_date_time_to_unix(moment) * G_USEC_PER_SEC + g_date_time_get_microsecond(moment);
+}
+
+/* A time of day alone is the last such up to `anchor`, or with `way` 1 the first from then on. */
+static GDateTime *parse_moment(const char *text, int64_t anchor, int way)
 {
 	g_auto(GStrv) parts = g_regex_split_simple(moment_pattern, text, 0, 0);
-	g_autoptr(GDateTime) now = g_date_time_new_now_local();
+	g_autoptr(GDateTime) near = g_date_time_new_from_unix_local(anchor / G_USEC_PER_SEC);
 	char *padded[6];
 
 	if (g_strv_length(parts) < 2) {
@@ -42,25 +53,25 @@ static GDateTime *parse_moment(const char *text)
 	for (size_t i = 0; i < G_N_ELEMENTS(padded); i++)
 		padded[i] = i < g_strv_length(parts) ? parts[i] : (char *)"";
 
-	/* A time of day alone is the last time that the clock showed it. */
-	for (int days = 1;; days--) {
-		g_autoptr(GDateTime) day = g_date_time_add_days(now, days);
-		g_autoptr(GDateTime) moment = parse_on_day(padded, day);
+	/* With a zone of its own, it may be up to two days from the local date. */
+	for (int days = -2 * way;; days += way) {
+		g_autoptr(GDateTime) day = near ? g_date_time_add_days(near, days) : NULL;
+		g_autoptr(GDateTime) moment = day ? parse_on_day(padded, day) : NULL;
 
-		if (!moment || *parts[1] || g_date_time_compare(moment, now) <= 0)
+		if (!moment || *parts[1] || (microseconds(moment) - anchor) * way >= 0)
 			return g_steal_pointer(&moment);
 	}
 }
 
-static bool parse_time(const char *text, int64_t *time)
+static bool parse_time(const char *text, int64_t anchor, int way, int64_t *time)
 {
 	const struct setting duration = { .type = &type_duration, .size = sizeof(uint64_t) };
-	g_autoptr(GDateTime) moment = *text && g_str_is_ascii(text) ? parse_moment(text) : NULL;
+	g_autoptr(GDateTime) moment =
+		*text && g_str_is_ascii(text) ? parse_moment(text, anchor, way) : NULL;
 	uint64_t ago = 0;
 
 	if (moment)
-		*time = g_date_time_to_unix(moment) * G_USEC_PER_SEC +
-			g_date_time_get_microsecond(moment);
+		*time = microseconds(moment);
 	else if (!strcmp(text, "now") ||
 		 value_read(&duration, text, (struct place){ 0 }, NULL, &ago))
 		*time = g_get_real_time() - MIN(ago, (uint64_t)g_get_real_time());
@@ -72,12 +83,21 @@ static bool parse_time(const char *text, int64_t *time)
 
 static void take_time(struct argp_state *state, const char *flag, const char *text, int64_t *time)
 {
-	if (!parse_time(text, time))
+	if (!parse_time(text, g_get_real_time(), -1, time))
 		argp_error(
 			state,
 			"--%s takes an age such as 90s, 15m or 2h, a date such as 2026-03-01, or a "
 			"time such as 22:30 or 2026-03-01T14:30:00; not \"%s\"",
 			flag, text);
+}
+
+/* 22:00 to 06:00 is one night: the last that is over, unless one end has a date. */
+static void join_ends(struct range_options *range)
+{
+	if (is_time_of_day(range->since_text))
+		parse_time(range->since_text, range->until, -1, &range->since);
+	else if (is_time_of_day(range->until_text))
+		parse_time(range->until_text, range->since, 1, &range->until);
 }
 
 static error_t parse(int key, char *value, struct argp_state *state)
@@ -92,13 +112,17 @@ static error_t parse(int key, char *value, struct argp_state *state)
 		return 0;
 	case 's':
 		range->has_since = true;
+		range->since_text = value;
 		take_time(state, "since", value, &range->since);
 		return 0;
 	case OPTION_UNTIL:
 		range->has_until = true;
+		range->until_text = value;
 		take_time(state, "until", value, &range->until);
 		return 0;
 	case ARGP_KEY_END:
+		if (range->since_text && range->until_text)
+			join_ends(range);
 		if (range->has_since && range->has_until && range->until < range->since)
 			argp_error(state, "--until, %s, is before --since, %s",
 				   range_time((double)range->until / G_USEC_PER_SEC).text,

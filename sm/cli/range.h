@@ -8,6 +8,7 @@
 
 struct range_options {
 	const char *hosts; /* NULL if not given */
+	const char *since_text, *until_text;
 	bool has_since, has_until;
 	int64_t since, until; /* since 1970 */
 };

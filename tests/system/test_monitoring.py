@@ -131,6 +131,15 @@ def test_monitoring_reports_on_a_job_in_the_local_zone(watched, monkeypatch):
     assert since("2026-03-01") == 1772323200 - 19800
     assert 0 <= time.time() - since("5:30") < 86500 and since("5:30") % 86400 == 0
 
+    def hours(start, end):
+        when = "--since", start, "--until", end
+        report = json.loads(watched.says("report", *job, *when, "--json"))
+        return (report["until"] - report["since"]) / 3600
+
+    # Whatever the time is now, it lies within one of the first two.
+    assert (hours("22:00", "06:00"), hours("06:00", "22:00")) == (8, 16)
+    assert hours("2026-03-01 22:00", "06:00") == hours("22:00", "2026-03-02 06:00") == 8
+
     event, = json.loads(watched.says("events", *job, "--json"))
     assert (event["kind"], event["port"], event["peer_port"]) == ("port_receive_errors", 3, 2)
     assert watched.command("report", "--hosts", "gpu[1-2]", "--since", "1h").returncode == 1
