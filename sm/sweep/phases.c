@@ -396,6 +396,8 @@ static const struct phase {
 	{ "write VL tables", MODE_MASTER, .request = ports_write_vls, .yields = true },
 	{ "write lane maps", MODE_MASTER, .request = lanes_write_lowering, .yields = true },
 	{ "write lane maps", MODE_MASTER, .request = lanes_write_raising, .yields = true },
+	{ "check lane maps", MODE_MASTER, .request = lanes_read_back, .yields = true },
+	{ "check lane maps", MODE_MASTER, .request = lanes_judge_switches },
 	{ "write alias GUIDs", MODE_MASTER, .request = aliases_write },
 	{ "read multicast tables", MODE_MASTER, .request = multicast_read },
 	{ "prune multicast", MODE_MASTER, .request = multicast_prune },

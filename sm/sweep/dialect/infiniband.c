@@ -161,6 +161,16 @@ static void set_all_inputs(struct writer *writer, struct operation place, const 
 	table_ensure(writer->exchange, place, map);
 }
 
+/* The lane of most of a switch's inputs. Those without a cable are likely to get hosts. */
+static unsigned commonest_lane(const struct fabric *fabric, const struct node *node)
+{
+	unsigned trunks = 0;
+
+	for (unsigned number = 1; number <= node->port_count; number++)
+		trunks += port_joins_switches(fabric, node->first_port + number);
+	return 2 * trunks > node->port_count + 2U;
+}
+
 /* A split port's maps are written one by one, but until it is live most can be set at once. */
 static void configure_sl2vl(struct writer *writer, port_id port)
 {
@@ -170,7 +180,7 @@ static void configure_sl2vl(struct writer *writer, port_id port)
 	bool is_split = model->ports[port].is_split;
 	uint8_t map[IB_SL2VL_SIZE];
 
-	want_sl2vl(writer, port, is_split, map);
+	want_sl2vl(writer, port, is_split && commonest_lane(writer->fabric, node), map);
 	if (!node_is_switch(node)) {
 		table_ensure(writer->exchange, place, map);
 	} else if (field_get(switch_info_of(model, place.node), IB_SWITCH_OPTIMIZED_SL2VL) & 1) {
@@ -193,6 +203,13 @@ static bool needs_vl_tables(const struct writer *writer, port_id port)
 		(port_joins_switches(fabric, port) || !port_is_live(fabric, port)));
 }
 
+/* Without QoS no VL is starved, since old maps may use any, and a switch may keep those. */
+static void serve_every_vl(struct vl_tables *tables, unsigned vls)
+{
+	for (unsigned vl = 1; vl < vls; vl++)
+		tables->low[vl] = (struct arbitration_entry){ vl, tables->low[0].weight };
+}
+
 static void configure_vls(struct writer *writer, port_id port)
 {
 	struct vl_tables tables;
@@ -204,6 +221,8 @@ static void configure_vls(struct writer *writer, port_id port)
 		 high_cap = field_get(info, IB_PORT_ARBITRATION_HIGH_CAP);
 
 	vl_tables_of(writer, port, &tables);
+	if (!writer->intent->manages_vls)
+		serve_every_vl(&tables, MIN(link_vls(writer->model, port), low_cap));
 	if (has_sl2vl(writer->model, port))
 		configure_sl2vl(writer, port);
 	if (link_vls(writer->model, port) > 1) {

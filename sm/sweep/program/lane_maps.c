@@ -234,3 +234,68 @@ void lanes_write_raising(struct program *program)
 	if (program->intent->manages_lanes)
 		for_each_dirty(program, raise_turns);
 }
+
+/* The switch took a Set to no effect, so nothing that it has acknowledged can be believed. */
+static void distrust_maps(struct model *model, const struct operation *operation)
+{
+	const struct node *node = &model->fabric->nodes[operation->node];
+
+	cache_doubt(model, operation->node, operation->attribute, DEVICE_ANY_PORT, CACHE_ALL);
+	for (port_id port = node->first_port + 1; port <= node->first_port + node->port_count;
+	     port++) {
+		model_mark_dirty(model, port);
+		model->ports[port].failed = true;
+	}
+	agenda_ask(model, WORK_RETRY);
+}
+
+/* The operation's `value` is the lane. */
+static void check_map(struct model *model, const struct operation *operation, const uint8_t *map)
+{
+	const struct program *program = operation->owner;
+	port_id out = port_id_of(model->fabric, operation->node, operation->index);
+
+	if (!program->dialect->lanes->keeps_to(map, lane_width(link_vls(model, out)),
+					       operation->value))
+		distrust_maps(model, operation);
+}
+
+/* False if that turn is not believed to be split. */
+static bool read_back(struct program *program, port_id in, port_id out, port_id owner)
+{
+	static const struct operation_type type = { .answered = check_map,
+						    .failed = operation_failed };
+	struct operation read = map_at(program, in, out);
+
+	if (program->lanes[out].stage != SPLIT_ON || !shows_lane(program, in, out))
+		return false;
+	read.type = &type;
+	read.port = owner;
+	read.value = lane_wanted(program, in, out);
+	exchange_add(program->exchange, program, read, NULL);
+	return true;
+}
+
+/* A new split has a map of each lane read, and a new input one of its maps to a live cable. */
+static void read_back_turns(struct program *program, port_id port)
+{
+	bool is_new = !port_is_live(program->fabric, port), has_output = !is_new,
+	     has_input[2] = { false, false };
+
+	if (!node_is_switch(node_of(program->fabric, port)) ||
+	    !(is_new || is_being_split(program, port)))
+		return;
+	for_each_partner(program, port, other) {
+		bool *has_lane = &has_input[port_joins_switches(program->fabric, other)];
+
+		*has_lane = *has_lane || read_back(program, other, port, port);
+		has_output = has_output || (port_is_live(program->fabric, other) &&
+					    read_back(program, port, other, port));
+	}
+}
+
+void lanes_read_back(struct program *program)
+{
+	if (program->intent->manages_lanes)
+		for_each_dirty(program, read_back_turns);
+}

@@ -15,7 +15,8 @@ static bool end_allows(const struct program *program, port_id port, bool is_spli
 	const struct lane_dialect *dialect = program->dialect->lanes;
 	const struct model *model = program->model;
 
-	if (!port_info_of(model, port))
+	if (!port_info_of(model, port) ||
+	    switch_lacks_lanes(program, node_id_of(model->fabric, port)))
 		return false;
 	struct vl_query query = dialect->query(model, port);
 
@@ -93,8 +94,8 @@ static bool inherit(struct program *program)
 				lane_maps_split(program, port) &&
 				(!dialect->allows || dialect->allows(program->model, port));
 
-		program->lanes[port] = (struct split){ is_split ? SPLIT_ON : SPLIT_OFF,
-						       is_split ? LONG_AGO : 0, 0 };
+		program->lanes[port] = (struct split){ .stage = is_split ? SPLIT_ON : SPLIT_OFF,
+						       .ready_at = is_split ? LONG_AGO : 0 };
 		program->model->ports[port].is_split = is_split;
 		any |= is_split;
 	}
@@ -151,12 +152,12 @@ static struct split next_stage(const struct program *program, port_id port)
 	     is_live = port_is_live(program->fabric, port);
 
 	if (is_trunk && is_wanted(program, port))
-		return (struct split){ SPLIT_ON, is_live ? split.ready_at : LONG_AGO, 0 };
+		return (struct split){ SPLIT_ON, .ready_at = is_live ? split.ready_at : LONG_AGO };
 	if (!is_trunk || !is_live ||
 	    (split.stage == SPLIT_EMPTYING && split.empty_at && split.empty_at <= now))
-		return (struct split){ SPLIT_OFF, 0, 0 };
+		return (struct split){ .stage = SPLIT_OFF };
 	if (split.stage == SPLIT_ON && routes_settle_at(program) <= now)
-		return (struct split){ SPLIT_EMPTYING, 0, 0 };
+		return (struct split){ .stage = SPLIT_EMPTYING };
 	return split;
 }
 
@@ -188,12 +189,13 @@ void lanes_follow(struct program *program)
 
 		if (split.stage != program->lanes[port].stage)
 			model_mark_dirty(program->model, port);
+		split.was_tried = false;
 		program->lanes[port] = split;
 		program->model->ports[port].is_split = split.stage != SPLIT_OFF;
 	}
 }
 
-bool lanes_keep_maps(const struct program *program, port_id port)
+static bool keeps_maps(const struct program *program, port_id port)
 {
 	const struct node *node = node_of(program->fabric, port);
 
@@ -203,6 +205,58 @@ bool lanes_keep_maps(const struct program *program, port_id port)
 		if (port_is_live(program->fabric, port + number))
 			return true;
 	return false;
+}
+
+bool lanes_begin_port(struct program *program, port_id port)
+{
+	program->lanes[port].was_tried = true;
+	return !keeps_maps(program, port);
+}
+
+/* Its VL tables were only ever written for lanes, and it is rid of those. */
+static bool needs_no_vl_tables(const struct program *program, const struct node *node)
+{
+	for (unsigned number = 1; number <= node->port_count; number++)
+		if (program->lanes[node->first_port + number].stage != SPLIT_OFF)
+			return false;
+	return !program->intent->manages_vls && !program->dialect->lanes->marks_packets;
+}
+
+static void judge_switch(struct program *program, node_id id)
+{
+	const struct node *node = &program->fabric->nodes[id];
+	struct model *model = program->model;
+	uint8_t *failures = &program->nodes[id].lane_failures;
+	bool is_excused = switch_lacks_lanes(program, id) && needs_no_vl_tables(program, node);
+	bool was_tried = false, has_failed = false;
+
+	for (port_id port = node->first_port + 1; port <= node->first_port + node->port_count;
+	     port++) {
+		if (!program->lanes[port].was_tried)
+			continue;
+		was_tried = true;
+		has_failed |= model->ports[port].failed;
+		model->ports[port].failed &= !is_excused;
+	}
+	if (!was_tried || switch_lacks_lanes(program, id))
+		return;
+	*failures = has_failed ? *failures + 1 : 0;
+	if (switch_lacks_lanes(program, id))
+		journal_event_at(model->journal, site_of_node(model->fabric, id), SEVERITY_WARNING,
+				 "lanes_refused",
+				 "switch %s refuses or ignores the VL tables for a second lane, so "
+				 "its cables keep to one. That is safe, but routes are less evenly "
+				 "spread. Check its firmware; a restart of maism tries it again",
+				 node_name(model->fabric, id).text);
+}
+
+void lanes_judge_switches(struct program *program)
+{
+	if (!program->intent->manages_lanes || !model_is_stale(program->model, STALE_PORTS))
+		return;
+	for (node_id node = 0; node < program->fabric->node_count; node++)
+		if (is_live_switch(program->fabric, node))
+			judge_switch(program, node);
 }
 
 /* Starts the flush that the port's writes call for. Returns when it can go on, or NEVER. */
@@ -217,7 +271,8 @@ static uint64_t review_port(struct program *program, port_id port)
 		return NEVER;
 	if (!is_wanted(program, port))
 		return routes_settle_at(program);
-	if (!split->ready_at && lane_maps_split(program, port))
+	if (!split->ready_at && port_is_usable(program->model, port) &&
+	    lane_maps_split(program, port))
 		split->ready_at = flushed;
 	return split->ready_at > now ? split->ready_at : NEVER;
 }

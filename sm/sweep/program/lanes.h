@@ -15,12 +15,18 @@ struct split {
 	/* While on: when routes may count on it, or 0 until its maps are known to be right. */
 	uint64_t ready_at;
 	uint64_t empty_at;
+	bool was_tried; /* nothing had failed in this pass until its VL tables were due */
 };
 
 /* No plan of this term has been made, so the maps are whatever the last master left. */
 static inline bool lanes_are_unknown(const struct program *program)
 {
 	return !program->model->routed && model_is_stale(program->model, STALE_PLAN | STALE_WAVES);
+}
+
+static inline bool switch_lacks_lanes(const struct program *program, node_id node)
+{
+	return program->nodes[node].lane_failures == EAGER_TRIES;
 }
 
 /* Whether the cached maps into this port put each live input's packets on their lane. */

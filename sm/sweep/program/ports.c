@@ -263,7 +263,7 @@ void ports_greet(struct program *program, uint32_t round)
 
 static void write_vls(struct program *program, port_id port)
 {
-	if (!lanes_keep_maps(program, port))
+	if (lanes_begin_port(program, port))
 		program->dialect->configure_vls(&program->writer, port);
 }
 

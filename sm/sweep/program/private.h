@@ -18,6 +18,7 @@ struct switch_progress {
 	uint64_t blocking_since; /* it has held up a wave since then, or 0 */
 	bool off_tree; /* it still forwards multicast over a branch that the plan has dropped */
 	bool multicast_stale; /* its table may differ from the wanted one in any block */
+	uint8_t lane_failures; /* passes in a row in which it did not take its VL tables */
 };
 
 struct multicast {
@@ -115,8 +116,8 @@ bool partitions_are_enforced(const struct program *program, port_id port);
 /* Those that have to be set up, and can be in this pass. */
 bool port_is_usable(const struct model *model, port_id port);
 void for_each_dirty(struct program *program, void (*act)(struct program *program, port_id port));
-/* Whether its VL tables must stay as they are for now. */
-bool lanes_keep_maps(const struct program *program, port_id port);
+/* Its VL tables are due. False if they must stay as they are for now. */
+bool lanes_begin_port(struct program *program, port_id port);
 /* Whether its cached PortInfo is other than what is wanted. */
 bool port_info_differs(const struct program *program, port_id port);
 void port_request_info(struct program *program, port_id port, const struct operation_type *type,

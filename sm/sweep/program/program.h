@@ -53,6 +53,9 @@ void lanes_follow(struct program *program);
 /* After their VL tables, in this order. */
 void lanes_write_lowering(struct program *program);
 void lanes_write_raising(struct program *program);
+void lanes_read_back(struct program *program);
+/* Gives up the lanes of a switch that keeps failing those, so that its links can come up. */
+void lanes_judge_switches(struct program *program);
 void lanes_review(struct program *program);
 /* When a flush that they wait for ends, or NEVER. */
 uint64_t lanes_next_step(const struct program *program);

@@ -6,6 +6,7 @@
 #include "ib/topology/topology.h"
 #include "ib/verify/verify.h"
 #include "tests/support/suite.h"
+#include "tests/support/tamperer.h"
 #include "tests/support/traffic.h"
 
 #define TORUS "torus:5x4:1"
@@ -112,11 +113,15 @@ static void assert_sound(struct testbed_daemon *master, bool on_lanes)
 	ck_assert_int_eq(tables_need_lanes(master->bed), on_lanes);
 }
 
+static uint16_t map_attribute(const struct testbed *bed)
+{
+	return bed->fabric->dialect == DIALECT_OMNIPATH ? OPA_ATTR_SC_TO_SC :
+							  UMAD_SM_ATTR_SLVL_TABLE;
+}
+
 static uint64_t count_map_writes(struct testbed *bed)
 {
-	return traffic_count_sets(bed, bed->fabric->dialect == DIALECT_OMNIPATH ?
-					       OPA_ATTR_SC_TO_SC :
-					       UMAD_SM_ATTR_SLVL_TABLE);
+	return traffic_count_sets(bed, map_attribute(bed));
 }
 
 static void drop_answer(void *context G_GNUC_UNUSED, json_t *answer)
@@ -336,8 +341,170 @@ START_TEST(adaptive_routes_come_along_onto_lanes)
 }
 END_TEST
 
-SUITE("sweep lanes", adaptive_routes_come_along_onto_lanes,
-      lanes_come_by_default_and_outlast_faults_and_a_restart,
+/* One Set for each port, and one more for each turn between two of a switch's four trunks. */
+START_TEST(hosts_cost_no_maps_of_their_own_where_they_are_many)
+{
+	struct testbed *bed = watched(load("torus:5x4:6", DIALECT_INFINIBAND));
+
+	sim_watch(bed->sim, false);
+	assert_sound(start(bed, QUICK, 0), true);
+	ck_assert_uint_eq(count_map_writes(bed), 5 * 4 * (4 + 6 + 4 * 3));
+	testbed_free(bed);
+}
+END_TEST
+
+enum oddity { REFUSES_MAPS, IGNORES_MAPS, HAS_ONE_MAP_A_PORT, REFUSES_ARBITRATION, ODDITIES };
+enum { ATTRIBUTES_MAX = 64, ALL_INPUTS = 0x20000 };
+
+/* Stands in for the simulator's dialect, so that some switches mishandle their VL tables. */
+struct odd_switches {
+	struct sim_dialect dialect;
+	struct sma_attribute rows[ATTRIBUTES_MAX];
+	const struct sma_attribute *real;
+	enum oddity oddity;
+	node_id node; /* NO_NODE for all */
+};
+
+static uint16_t serve_oddly(struct sma_request *request)
+{
+	const struct odd_switches *odd = (const void *)request->sim->dialect;
+	const struct sma_attribute *row = odd->real;
+
+	while (row->id != request->attribute)
+		row++;
+	if (!request->set || (odd->node != NO_NODE && odd->node != request->node))
+		return row->handle(request);
+	if (odd->oddity != HAS_ONE_MAP_A_PORT)
+		return odd->oddity == IGNORES_MAPS ? 0 : UMAD_STATUS_INVALID_ATTR_VALUE;
+	request->modifier |= ALL_INPUTS;
+	return row->handle(request);
+}
+
+static void make_odd(struct testbed *bed, struct odd_switches *odd, enum oddity oddity,
+		     const char *name)
+{
+	uint16_t attribute =
+		oddity == REFUSES_ARBITRATION ? UMAD_SM_ATTR_VL_ARB_TABLE : map_attribute(bed);
+
+	*odd = (struct odd_switches){ *bed->sim->dialect, .real = bed->sim->dialect->attributes,
+				      oddity, name ? testbed_node(bed, name) : NO_NODE };
+	for (unsigned i = 0; odd->real[i].name; i++) {
+		odd->rows[i] = odd->real[i];
+		if (odd->rows[i].id == attribute)
+			odd->rows[i].handle = serve_oddly;
+	}
+	odd->dialect.attributes = odd->rows;
+	bed->sim->dialect = &odd->dialect;
+}
+
+/* On every SL, whatever maps the odd switches were left with. */
+static void assert_survives(struct testbed_daemon *master, unsigned odd_switches)
+{
+	struct testbed *bed = master->bed;
+
+	traffic_assert_sound(master);
+	ck_assert_msg(!bed->sim->stats.credit_loops, "%s", bed->sim->stats.first_loop);
+	ck_assert_uint_eq(testbed_count_events(master, "lanes_refused", NULL), odd_switches);
+	ck_assert_int_eq(testbed_snapshot(master)->routes->lanes != NULL, odd_switches == 1);
+	for (uint8_t sl = 0; bed->fabric->dialect == DIALECT_INFINIBAND && sl < 8; sl++) {
+		port_id port = testbed_port(bed, "sw2-2[3]");
+		const uint8_t *entry = sim_table(bed->sim, port, TABLE_ARBITRATION) + 2 * sl;
+
+		vls_taken(bed, sl);
+		ck_assert_msg(entry[0] == sl && entry[1], "VL %u is never served", sl);
+	}
+}
+
+START_TEST(a_switch_that_takes_no_lanes_comes_up_on_one)
+{
+	for (enum oddity oddity = 0; oddity < ODDITIES; oddity++) {
+		struct testbed *bed = watched(load(TORUS, DIALECT_INFINIBAND));
+		struct odd_switches odd;
+
+		make_odd(bed, &odd, oddity, "sw2-2");
+		assert_survives(start(bed, QUICK, 0), 1);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_fabric_that_ignores_its_maps_comes_up_on_one_lane)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(dialects); i++) {
+		struct testbed *bed = watched(load(TORUS, dialects[i]));
+		struct odd_switches odd;
+
+		make_odd(bed, &odd, IGNORES_MAPS, NULL);
+		assert_survives(start(bed, QUICK, 0), fabric_size(bed->fabric).switches);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+static void lose_maps(void *context G_GNUC_UNUSED, uint8_t *mad, uint32_t *length)
+{
+	const struct umad_hdr *header = (const void *)mad;
+
+	if (header->mgmt_class == UMAD_CLASS_SUBN_DIRECTED_ROUTE &&
+	    be16toh(header->attr_id) == UMAD_SM_ATTR_SLVL_TABLE)
+		*length = 0;
+}
+
+START_TEST(switches_that_never_answer_for_their_maps_come_up_on_one_lane)
+{
+	struct testbed *bed = watched(load(TORUS, DIALECT_INFINIBAND));
+	struct tamperer tamperer = { .change = lose_maps };
+	struct testbed_options options = { .policy = QUICK, .tamperer = &tamperer };
+
+	assert_survives(testbed_start(bed, &options), fabric_size(bed->fabric).switches);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(live_routes_never_count_on_maps_that_were_not_taken)
+{
+	for (enum oddity oddity = REFUSES_MAPS; oddity <= IGNORES_MAPS; oddity++) {
+		struct testbed *bed = watched(load(TORUS, DIALECT_INFINIBAND));
+		struct testbed_daemon *master = start(bed, QUICK, 1);
+		struct odd_switches odd;
+
+		assert_sound(master, false);
+		testbed_stop(master);
+		make_odd(bed, &odd, oddity, "sw2-2");
+		master = start(bed, QUICK, 0);
+		run_without_loss(bed, SECONDS(40));
+		assert_survives(master, 1);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+/* The new cable's maps are still those of a host, so it must wait until routes have left. */
+START_TEST(a_switch_may_cease_to_take_maps_while_routes_count_on_them)
+{
+	for (enum oddity oddity = REFUSES_MAPS; oddity <= IGNORES_MAPS; oddity++) {
+		struct testbed *bed = watched(load(TORUS, DIALECT_INFINIBAND));
+		struct testbed_daemon *master = start(bed, QUICK, 0);
+		struct odd_switches odd;
+
+		assert_sound(master, true);
+		make_odd(bed, &odd, oddity, "sw2-2");
+		sim_swap_cables(bed->sim, testbed_port(bed, "sw2-2[1]"),
+				testbed_port(bed, "sw2-2[2]"));
+		testbed_run_for(bed, SECONDS(40));
+		assert_survives(master, 1);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+SUITE("sweep lanes", a_switch_that_takes_no_lanes_comes_up_on_one,
+      a_fabric_that_ignores_its_maps_comes_up_on_one_lane,
+      switches_that_never_answer_for_their_maps_come_up_on_one_lane,
+      hosts_cost_no_maps_of_their_own_where_they_are_many,
+      live_routes_never_count_on_maps_that_were_not_taken,
+      a_switch_may_cease_to_take_maps_while_routes_count_on_them,
+      adaptive_routes_come_along_onto_lanes, lanes_come_by_default_and_outlast_faults_and_a_restart,
       a_live_fabric_moves_onto_lanes_and_off_them_with_no_loss, a_restart_on_one_lane_loses_no_path,
       each_link_has_the_lanes_that_its_vls_allow, a_host_and_a_switch_may_swap_ports,
       maps_that_keep_old_tables_safe_outlast_their_loops,
