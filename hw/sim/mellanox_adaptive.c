@@ -175,7 +175,7 @@ uint16_t sim_mellanox_plain_block(struct sma_request *request)
 		return sim_sma_refuse(request, SIM_REFUSED_STATE, "NoFallback is set");
 	uint16_t status = sim_lft_blocks(request, request->modifier, 1);
 
-	if (status || !was_on || has_adaptive_quirk(adaptive, ADAPTIVE_STAYS_ON))
+	if (status || !was_on || (request->set && has_adaptive_quirk(adaptive, ADAPTIVE_STAYS_ON)))
 		return status;
 	if (request->set) {
 		field_put(adaptive->info, MELLANOX_ADAPTIVE_ENABLED, 0);

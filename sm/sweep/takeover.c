@@ -3,8 +3,8 @@
 #include "sm/sweep/private.h"
 
 struct changes {
-	unsigned lids_moved, lids_given, key_tables, losers, adaptive_stops;
-	bool adapts;
+	unsigned lids_moved, lids_given, key_tables, losers, adaptive_stops, unreadable;
+	bool adapts, rewrites;
 	uint64_t blocks;
 	struct error why_not_kept;
 };
@@ -31,19 +31,36 @@ static void count_port_changes(const struct sweep *sweep, const struct fabric *p
 	}
 }
 
+static char *describe_stops(const struct changes *changes)
+{
+	GString *text = g_string_new(NULL);
+
+	if (!changes->adaptive_stops)
+		return g_string_free(text, false);
+	g_string_printf(text,
+			changes->adapts ?
+				"; it would set adaptive routing up anew in %s, with static routes "
+				"meanwhile" :
+				"; it would turn off adaptive routing, and recovery from cuts, in "
+				"%s. Set routing.adaptive to have both",
+			counted(changes->adaptive_stops, "switch", "switches").text);
+	if (changes->rewrites)
+		g_string_append(
+			text,
+			". Such a switch may drop packets while its static table is rewritten");
+	if (changes->unreadable)
+		g_string_append_printf(
+			text,
+			". The private tables of %s cannot be read, so traffic there "
+			"would stop until new routes are written",
+			counted(changes->unreadable, "switch", "switches").text);
+	return g_string_free(text, false);
+}
+
 static json_t *describe(const struct changes *changes)
 {
 	const char *why = changes->why_not_kept.text;
-	g_autofree char *stops =
-		!changes->adaptive_stops ?
-			g_strdup("") :
-			g_strdup_printf(
-				changes->adapts ?
-					"; it would set adaptive routing up anew in %s, with "
-					"static routes meanwhile" :
-					"; it would turn off adaptive routing, and recovery from "
-					"cuts, in %s. Set routing.adaptive to have both",
-				counted(changes->adaptive_stops, "switch", "switches").text);
+	g_autofree char *stops = describe_stops(changes);
 
 	return json_pack(
 		"{si si si si si so ss* so}", "switches_losing_adaptive_routing",
@@ -82,7 +99,9 @@ void takeover_rehearse(struct sweep *sweep)
 		return;
 	struct fabric *planned = fabric_copy(sweep->model->fabric);
 	struct changes changes = { .adaptive_stops = adaptive_count_stops(sweep->adaptive),
-				   .adapts = sweep->model->policy->routing.adaptive };
+				   .unreadable = adaptive_count(sweep->adaptive).unreadable,
+				   .adapts = sweep->model->policy->routing.adaptive,
+				   .rewrites = planned->dialect == DIALECT_INFINIBAND };
 	struct plan *plan;
 	port_id example;
 	uint16_t key;
@@ -96,7 +115,7 @@ void takeover_rehearse(struct sweep *sweep)
 
 		changes.blocks = unicast_count_differences(sweep->model, routes);
 		/* There the plain table was idle, and is written whole. */
-		if (planned->dialect == DIALECT_INFINIBAND)
+		if (changes.rewrites)
 			changes.blocks +=
 				(uint64_t)changes.adaptive_stops * (routes->top / LFT_BLOCK + 1);
 		shared_release(routes);

@@ -14,6 +14,7 @@ struct adaptive *adaptive_new(struct model *model, struct exchange *exchange,
 		model->fabric->dialect == DIALECT_OMNIPATH ? &omnipath_adaptive :
 							     &mellanox_adaptive,
 		.blocks = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.idle_tables = g_hash_table_new_full(NULL, NULL, NULL, idle_table_free),
 		.verdicts = g_hash_table_new(NULL, NULL),
 		.speaks = g_hash_table_new(NULL, NULL),
 	};
@@ -25,6 +26,7 @@ struct adaptive *adaptive_new(struct model *model, struct exchange *exchange,
 void adaptive_free(struct adaptive *adaptive)
 {
 	g_hash_table_unref(adaptive->blocks);
+	g_hash_table_unref(adaptive->idle_tables);
 	g_hash_table_unref(adaptive->verdicts);
 	g_hash_table_unref(adaptive->speaks);
 	g_queue_clear(&adaptive->waiting);
@@ -36,6 +38,7 @@ void adaptive_reset(struct adaptive *adaptive)
 {
 	for (node_id node = 0; find_switch(adaptive, &node); node++)
 		adaptive->switches[node] = (struct switch_state){ .is_lost = true };
+	g_hash_table_remove_all(adaptive->idle_tables);
 	g_hash_table_remove_all(adaptive->verdicts);
 	g_hash_table_remove_all(adaptive->speaks);
 	g_queue_clear(&adaptive->waiting);
@@ -186,6 +189,7 @@ struct adaptive_figures adaptive_count(const struct adaptive *adaptive)
 		figures.able += state->is_able;
 		figures.on += is_on(state);
 		figures.foreign += state->mode == MODE_FOREIGN;
+		figures.unreadable += is_on(state) && has_private_tables(adaptive, node);
 		figures.recovering +=
 			settings && (is_omnipath || field_get(settings, MELLANOX_RECOVERY_ENABLED));
 	}

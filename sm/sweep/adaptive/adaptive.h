@@ -75,6 +75,7 @@ bool adaptive_confirm(struct adaptive *adaptive, const struct operation *read, c
 struct adaptive_figures {
 	unsigned switches, able, on, recovering;
 	unsigned foreign; /* of those that are on: with settings or tables that are not ours */
+	unsigned unreadable; /* of those: with private tables */
 	unsigned host_ports, reordering;
 };
 

@@ -28,6 +28,9 @@ struct job {
 	bool has_set; /* a Set that changes what the switch forwards by may have reached it */
 };
 
+/* What a Mellanox switch is asked, to find its mode. */
+enum question { ASK_GENERAL, ASK_SETTINGS, ASK_PRIVATE, QUESTIONS };
+
 struct switch_state {
 	struct job job;
 	enum mode mode;
@@ -38,12 +41,23 @@ struct switch_state {
 	bool is_lost; /* we no longer know its mode, nor any of its tables */
 	bool is_fresh; /* its groups are about to be read from the start */
 	bool is_starting, is_due, is_stopping, has_unread;
-	uint8_t silences, trials;
+	bool has_answered[QUESTIONS];
+	uint8_t silences[QUESTIONS]; /* before its first answer */
+	uint8_t trials;
 	uint8_t answering, answered; /* in a trial: a bit for each port that is asked by its LID */
 	lid_t top; /* as far as its entries were last read or written */
 	lid_t reach; /* no block above this is known */
-	lid_t linear_top,
-		old_linear_top; /* while it is stopped: the one to set, and the one before */
+	/* While it is stopped: the one to set, and the one before. */
+	lid_t linear_top, old_linear_top;
+};
+
+enum { PLAIN_BLOCKS_MAX = LID_UNICAST_MAX / LFT_BLOCK + 1 };
+
+/* A plain table while the adaptive one has its place. */
+struct idle_table {
+	const struct lft *written; /* what we left in it, up to `top`, or NULL */
+	lid_t top;
+	uint8_t blocks[PLAIN_BLOCKS_MAX]; /* in a stop: those that are due */
 };
 
 enum host_stage { HOST_UNKNOWN, HOST_UNABLE, HOST_UNREAD, HOST_READ, HOST_BENCHED };
@@ -81,6 +95,7 @@ struct adaptive {
 	struct switch_state *switches; /* by node */
 	struct host_state *hosts; /* by port */
 	GHashTable *blocks; /* by node: the states of its blocks */
+	GHashTable *idle_tables; /* by node */
 	GHashTable *verdicts; /* by device ID */
 	GHashTable *speaks; /* by device ID: whether such switches answer GeneralInfo at all */
 
@@ -206,10 +221,19 @@ step_fn waves_note_stopped;
 /* starting.c: it is off, a candidate, and answers. */
 bool is_startable(const struct adaptive *adaptive, node_id node);
 
+/* stopping.c */
+
+extern step_fn *const mellanox_stop[];
+/* A step of a start: notes what the plain table holds. */
+step_fn idle_table_remember;
+void idle_table_free(void *table);
+
 /* mellanox.c */
 
 enum mellanox_level { LEVEL_OFF, LEVEL_NO_SL, LEVEL_ON };
 
+step_fn mellanox_ask_settings;
+void mellanox_turn_off(uint8_t *info);
 void mellanox_want(uint8_t *info, enum mellanox_level level);
 bool has_private_tables(const struct adaptive *adaptive, node_id node);
 

@@ -24,6 +24,7 @@ bool reading_note_mode(struct adaptive *adaptive, node_id node)
 			 adaptive->dialect->room(&adaptive->fabric->nodes[node], settings).groups;
 	if (!has_private && !adaptive_is_on(adaptive->fabric->dialect, settings)) {
 		state->mode = MODE_OFF;
+		state->is_stuck = false;
 		return true;
 	}
 	state->mode = !has_private && state->is_able && settings_are_ours(adaptive, node) ?
@@ -79,6 +80,8 @@ void adaptive_probe(struct adaptive *adaptive)
 					      MODE_UNASKED :
 					      MODE_UNKNOWN;
 			state->has_unread = false;
+			if (state->mode == MODE_UNASKED) /* it may have new firmware */
+				memset(state->silences, 0, sizeof(state->silences));
 			tables_discard(adaptive, node);
 			cache_doubt(model, node, MELLANOX_ATTR_ADAPTIVE_INFO, 0, 0);
 			cache_doubt(model, node, MELLANOX_ATTR_PRIVATE_INFO, 0, 0);

@@ -17,6 +17,7 @@ static void file_block(struct model *model, const struct operation *operation, c
 void tables_discard(struct adaptive *adaptive, node_id node)
 {
 	g_hash_table_remove(adaptive->blocks, GUINT_TO_POINTER(node));
+	g_hash_table_remove(adaptive->idle_tables, GUINT_TO_POINTER(node));
 	for (enum adaptive_table table = 0; table < ADAPTIVE_TABLES; table++)
 		cache_doubt(adaptive->model, node,
 			    adaptive_attribute(adaptive->fabric->dialect, table), DEVICE_ANY_PORT,

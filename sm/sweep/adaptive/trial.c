@@ -162,25 +162,11 @@ static bool judge_witnesses(struct adaptive *adaptive, node_id node)
 }
 
 step_fn *const mellanox_trial[] = {
-	settings_prepare,
-	add_groups,
-	settings_raise_top,
-	tables_mark_all,
-	tables_write_groups,
-	tables_write_entries,
-	tables_read_back,
-	tables_judge,
-	remove_groups,
-	tables_write_groups,
-	ask_witnesses,
-	enable_for_no_sl,
-	ask_witnesses,
-	judge_witnesses,
-	settings_enable,
-	ask_witnesses,
-	judge_witnesses,
-	settings_note_on,
-	NULL,
+	settings_prepare,    add_groups,	  settings_raise_top,	tables_mark_all,
+	idle_table_remember, tables_write_groups, tables_write_entries, tables_read_back,
+	tables_judge,	     remove_groups,	  tables_write_groups,	ask_witnesses,
+	enable_for_no_sl,    ask_witnesses,	  judge_witnesses,	settings_enable,
+	ask_witnesses,	     judge_witnesses,	  settings_note_on,	NULL,
 };
 
 void trial_begin(struct adaptive *adaptive, node_id node)

@@ -268,9 +268,9 @@ START_TEST(an_observer_says_what_would_be_lost)
 {
 	static const char *const cases[][2] = {
 		{ STATIC, "turn off adaptive routing, and recovery from cuts, in 9 switches" },
-		{ ADAPTIVE, "set adaptive routing up anew in 2 switches" }
+		{ ADAPTIVE, "set adaptive routing up anew in 3 switches" }
 	};
-	struct testbed *bed = left_by_the_vendor(false);
+	struct testbed *bed = left_by_the_vendor(true);
 
 	sim_reset_stats(bed->sim);
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -280,6 +280,8 @@ START_TEST(an_observer_says_what_would_be_lost)
 
 		testbed_run_for(bed, SECONDS(1));
 		ck_assert_status(observer, cases[i][1]);
+		ck_assert_status(observer, "may drop packets");
+		ck_assert_status(observer, "private tables of 1 switch cannot be read");
 		ck_assert(has_groups_for(observer, lid_of_host(bed, 5)));
 		testbed_kill(observer);
 	}
@@ -418,6 +420,11 @@ START_TEST(no_choice_is_left_on_a_drained_cable)
 }
 END_TEST
 
+static uint8_t *data_of(uint8_t *mad)
+{
+	return mad + MAD_HEADER_SIZE + smp_format(DIALECT_INFINIBAND)->directed_data;
+}
+
 static void spoil_reply(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
 {
 	uint16_t attribute = *(uint16_t *)context;
@@ -425,8 +432,7 @@ static void spoil_reply(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNU
 	if (field_get(mad, MAD_ATTRIBUTE) != attribute)
 		return;
 	if (attribute == UMAD_SM_ATTR_MLNX_EXT_PORT_INFO)
-		field_put(mad + MAD_HEADER_SIZE + smp_format(DIALECT_INFINIBAND)->directed_data,
-			  MELLANOX_PORT_REORDERED_SLS, 0);
+		field_put(data_of(mad), MELLANOX_PORT_REORDERED_SLS, 0);
 	else if (attribute != UMAD_SM_ATTR_NODE_INFO ||
 		 field_get(mad, MAD_CLASS) == UMAD_CLASS_SUBN_LID_ROUTED)
 		field_put(mad, MAD_TID, 0);
@@ -457,6 +463,181 @@ START_TEST(devices_that_do_not_answer_as_expected_stay_static)
 		ck_assert_uint_le(sets_of(bed, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO), 1);
 		testbed_free(bed);
 	}
+}
+END_TEST
+
+/* Each switch answers everything else. */
+START_TEST(a_switch_that_ignores_a_vendors_attribute_still_gets_its_routes)
+{
+	uint16_t attributes[] = { MELLANOX_ATTR_GENERAL_INFO, MELLANOX_ATTR_ADAPTIVE_INFO,
+				  MELLANOX_ATTR_PRIVATE_INFO };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(attributes); i++) {
+		struct testbed *bed = tree(DIALECT_INFINIBAND);
+		struct tamperer tamperer = { .change = spoil_reply, .context = &attributes[i] };
+
+		testbed_kill(bring_up(bed, STATIC));
+		sim_reset_stats(bed->sim);
+		struct testbed_daemon *master = testbed_start(
+			bed, &(struct testbed_options){ .policy = STATIC, .tamperer = &tamperer });
+
+		traffic_assert_sound(master);
+		ck_assert_uint_eq(table_sets(bed), 0);
+		sim_cut(bed->sim, testbed_port(bed, "leaf1[4]"));
+		testbed_run_for(bed, MILLISECONDS(100));
+		ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_hidden_plain_table_is_remembered)
+{
+	struct testbed *bed = tree(DIALECT_INFINIBAND);
+
+	sim_set_adaptive_quirk(bed->sim, NO_NODE, ADAPTIVE_HIDES_PLAIN_TABLE, true);
+	struct testbed_daemon *master = bring_up(bed, ADAPTIVE);
+
+	sim_reset_stats(bed->sim);
+	reload(master, STATIC);
+	ck_assert_adapting(master, 0);
+	ck_assert_uint_eq(sets_of(bed, UMAD_SM_ATTR_SWITCH_INFO), 0);
+
+	reload(master, ADAPTIVE);
+	sim_swap_cables(bed->sim, testbed_port(bed, "leaf1[4]"), testbed_port(bed, "leaf2[5]"));
+	sim_swap_cables(bed->sim, testbed_port(bed, "leaf3[1]"), testbed_port(bed, "spine2[5]"));
+	testbed_run_for(bed, SECONDS(15));
+	sim_reset_stats(bed->sim);
+	reload(master, STATIC);
+	traffic_assert_sound(master);
+	ck_assert_uint_gt(sets_of(bed, UMAD_SM_ATTR_SWITCH_INFO), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+static void age_second_block(void *context G_GNUC_UNUSED, uint8_t *mad,
+			     uint32_t *length G_GNUC_UNUSED)
+{
+	if (field_get(mad, MAD_ATTRIBUTE) == UMAD_SM_ATTR_LINEAR_FT &&
+	    field_get(mad, MAD_MODIFIER) == 1)
+		data_of(mad)[0] ^= 1;
+}
+
+START_TEST(packets_wait_only_for_the_stale_blocks)
+{
+	enum { BLOCKS = 10 };
+	struct testbed *bed = tree(DIALECT_INFINIBAND);
+	struct tamperer tamperer = { .change = age_second_block };
+
+	testbed_kill(bring_up(bed, "subnet: {lmc: 5}\n" ADAPTIVE));
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 20 });
+	sim_reset_stats(bed->sim);
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .policy = "subnet: {lmc: 5}\n" STATIC,
+							      .tamperer = &tamperer });
+
+	ck_assert(testbed_run_until(bed, sets_of(bed, UMAD_SM_ATTR_SWITCH_INFO) == 2 * SWITCHES,
+				    SECONDS(9)));
+	ck_assert_uint_lt(sets_of(bed, UMAD_SM_ATTR_LINEAR_FT), SWITCHES * BLOCKS / 2);
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	traffic_assert_sound(master);
+	ck_assert_uint_ge(sets_of(bed, UMAD_SM_ATTR_LINEAR_FT), SWITCHES * BLOCKS);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_switch_that_stays_on_is_not_emptied_at_each_try)
+{
+	struct testbed *bed = left_by_the_vendor(false);
+
+	sim_set_adaptive_quirk(bed->sim, testbed_node(bed, "leaf2"), ADAPTIVE_STAYS_ON, true);
+	sim_set_adaptive_quirk(bed->sim, testbed_node(bed, "leaf2"), ADAPTIVE_HIDES_PLAIN_TABLE,
+			       true);
+	struct testbed_daemon *master = incident_start(bed, STATIC);
+
+	ck_assert_problem(master, "adaptive_stuck", "leaf2");
+	sim_reset_stats(bed->sim);
+	testbed_run_for(bed, SECONDS(25));
+	ck_assert_uint_gt(sets_of(bed, MELLANOX_ATTR_ADAPTIVE_INFO), 0);
+	ck_assert_uint_eq(sets_of(bed, UMAD_SM_ATTR_SWITCH_INFO), 0);
+	ck_assert_uint_eq(traffic_count_lost_pairs(bed), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+/* The first dies after ever more Sets. Its successors take turns to finish the job and undo it. */
+START_TEST(a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind)
+{
+	for (unsigned variant = 0; variant < 4; variant++) {
+		struct testbed *bed = tree(variant / 2 ? DIALECT_OMNIPATH : DIALECT_INFINIBAND);
+		const char *from = variant % 2 ? ADAPTIVE : STATIC,
+			   *to = variant % 2 ? STATIC : ADAPTIVE;
+		struct testbed_daemon *master = bring_up(bed, from);
+
+		sim_set_adaptive_quirk(bed->sim, NO_NODE, ADAPTIVE_HIDES_PLAIN_TABLE, true);
+		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 20, .jitter = 40 });
+		for (unsigned round = 0, sets = 1; sets < 90; round++, sets += 1 + sets / 2) {
+			testbed_kill(master);
+			sim_reset_stats(bed->sim);
+			master = testbed_start(
+				bed, &(struct testbed_options){ .policy = to, .store = true });
+			(void)testbed_run_until(bed, managers_count_sets(bed, 0) >= sets,
+						SECONDS(5));
+			const char *next = round % 2 ? from : to;
+
+			master = incident_restart(master, next);
+			traffic_assert_sound(master);
+			ck_assert_adapting(master, strcmp(next, STATIC) ? SWITCHES : 0);
+			reload(master, from);
+		}
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+static void scramble_tables(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
+{
+	unsigned attribute = field_get(mad, MAD_ATTRIBUTE);
+
+	for (unsigned i = 0; i < ADAPTIVE_BLOCK_SIZE; i++)
+		if ((attribute == MELLANOX_ATTR_ADAPTIVE_GROUPS ||
+		     attribute == MELLANOX_ATTR_ADAPTIVE_LFT) &&
+		    !g_rand_int_range(context, 0, 12))
+			data_of(mad)[i] = g_rand_int(context) >> g_rand_int_range(context, 24, 32);
+}
+
+/* As if the tables were laid out otherwise. The watch cannot be satisfied meanwhile. */
+START_TEST(tables_that_make_no_sense_are_replaced)
+{
+	for (unsigned seed = 0; seed < 4; seed++) {
+		struct testbed *bed = left_by_the_vendor(false);
+		g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+		struct tamperer tamperer = { .change = scramble_tables, .context = random };
+		struct testbed_daemon *master = testbed_start(
+			bed, &(struct testbed_options){ .policy = STATIC, .tamperer = &tamperer });
+
+		testbed_run_for(bed, SECONDS(8));
+		sim_reset_stats(bed->sim);
+		traffic_assert_sound(master);
+		ck_assert_adapting(master, 0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
+START_TEST(a_paused_switch_is_turned_off_and_keeps_its_routes)
+{
+	struct testbed *bed = tree(DIALECT_OMNIPATH);
+	struct testbed_daemon *master = bring_up(bed, ADAPTIVE);
+
+	tamper(bed, "leaf2", UMAD_SM_ATTR_SWITCH_INFO, 0, OPA_SWITCH_ADAPTIVE_PAUSED, 1);
+	tamper(bed, "leaf2", OPA_ATTR_PORT_GROUP, 1 << OPA_COUNT_SHIFT, FIELD(7, 0, 8), 0x3f);
+	sim_reset_stats(bed->sim);
+	master = incident_restart(master, STATIC);
+	traffic_assert_sound(master);
+	ck_assert_adapting(master, 0);
+	ck_assert_uint_eq(table_sets(bed), 0);
+	testbed_free(bed);
 }
 END_TEST
 
@@ -607,6 +788,11 @@ SUITE("adaptive routing", with_the_policy_off_a_cold_fabric_is_not_even_asked,
       a_surprise_at_the_first_switch_spares_the_others, a_mixed_fabric_adapts_where_it_can,
       switches_that_cannot_are_a_problem, a_switch_that_stays_on_is_a_problem_until_it_reboots,
       devices_that_reboot_get_it_back, no_choice_is_left_on_a_drained_cable,
-      devices_that_do_not_answer_as_expected_stay_static, the_audit_puts_right_what_was_altered,
-      a_virtual_lid_has_its_hosts_groups, a_trace_and_a_path_cover_every_way,
-      the_doctor_decodes_the_tables_and_a_twin_keeps_them)
+      devices_that_do_not_answer_as_expected_stay_static,
+      a_switch_that_ignores_a_vendors_attribute_still_gets_its_routes,
+      a_hidden_plain_table_is_remembered, packets_wait_only_for_the_stale_blocks,
+      a_switch_that_stays_on_is_not_emptied_at_each_try,
+      a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind,
+      tables_that_make_no_sense_are_replaced, a_paused_switch_is_turned_off_and_keeps_its_routes,
+      the_audit_puts_right_what_was_altered, a_virtual_lid_has_its_hosts_groups,
+      a_trace_and_a_path_cover_every_way, the_doctor_decodes_the_tables_and_a_twin_keeps_them)
