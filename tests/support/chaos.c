@@ -316,8 +316,7 @@ static void change_course(struct chaos *chaos)
 	g_autofree char *policy = policy_text(chaos);
 	uint64_t sets = managers_count_sets(chaos->bed, 0) + below(chaos, 40);
 
-	/* A narrow takeover outlasts a swap of cables, and its Sets would reach other devices. */
-	if (!chaos->is_narrow && below(chaos, 2)) {
+	if (below(chaos, 2)) {
 		tell(chaos, "restart", chaos->adapts ? "adaptive" : "static");
 		testbed_kill(chaos->master);
 		start_master(chaos);
@@ -353,10 +352,7 @@ static int check_keys(struct chaos *chaos, struct error *err)
 	const struct fabric *built = chaos->bed->fabric;
 	const struct fabric *seen = testbed_snapshot(chaos->master)->fabric;
 
-	/* Adaptive waves keep links in Init for seconds, and an instant reboot then leaves no
-	 * trace. */
-	for (node_id host = 0; chaos->is_narrow && !chaos->may_adapt && host < built->node_count;
-	     host++) {
+	for (node_id host = 0; chaos->is_narrow && host < built->node_count; host++) {
 		node_id known = fabric_find_node(seen, built->nodes[host].guid);
 
 		if (built->nodes[host].type == NODE_ADAPTER && known != NO_NODE &&

@@ -148,10 +148,10 @@ static void take_further(struct adaptive *adaptive, port_id port, uint16_t sls)
 	struct host_state *host = &adaptive->hosts[port];
 	const uint8_t *held = cache_get(model, port, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, link->number);
 
-	/* One whose link is new may have rebooted. */
+	/* One whose link is new may have rebooted, and another may have answered in its place. */
 	if (host->stage == HOST_READ &&
 	    ((link->state != PORT_ACTIVE && host->read_in != model->agenda.round) ||
-	     (!held && host->sls != sls)))
+	     host->read_in < model->agenda.astray_in || (!held && host->sls != sls)))
 		host->stage = HOST_UNREAD;
 	if (host->failed_in == model->agenda.round || model->nodes[link->node].silent)
 		return;

@@ -177,6 +177,21 @@ static void claim(struct discovery *discovery, port_id port, port_id claimed)
 		discovery_read_found(discovery, claimed, false);
 }
 
+/*
+ * SMPs by way of this cable have been reaching the wrong devices, perhaps since its switch was last
+ * quiet. Reading everything finds what they did, but no read tells who has missed ClientReregister.
+ */
+static void note_strays(struct discovery *discovery, port_id port)
+{
+	struct model *model = discovery->model;
+	uint32_t since = MAX(1, discovery->nodes[node_id_of(model->fabric, port)].quiet_in);
+
+	for (port_id host = 0; host < model->fabric->port_count; host++)
+		model->ports[host].reregistered &= model->ports[host].reregistered_in < since;
+	model->agenda.astray_in = model->agenda.round;
+	agenda_ask(model, WORK_FULL);
+}
+
 void cabling_found(struct discovery *discovery, port_id port, const uint8_t *node_info,
 		   uint64_t m_key)
 {
@@ -204,11 +219,9 @@ void cabling_found(struct discovery *discovery, port_id port, const uint8_t *nod
 		discovery_read_found(discovery, found, false);
 		return;
 	}
-	/* SMPs by way of this cable have been reaching the wrong devices, for who knows how long.
-	 */
 	if (fabric->ports[port].peer != NO_PORT && !is_end_port(fabric, fabric->ports[port].peer) &&
 	    model->term)
-		agenda_ask(model, WORK_FULL);
+		note_strays(discovery, port);
 	cabling_cut(discovery, port, "leads to another device now");
 	if (node == NO_NODE || fabric->nodes[node].absent)
 		admit(discovery, port, fits ? node : NO_NODE, &id, node_info, m_key);

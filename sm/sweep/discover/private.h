@@ -6,6 +6,7 @@
 
 struct node_reading {
 	uint32_t examined_in; /* a round's number */
+	uint32_t quiet_in; /* the last round in which it said that none of its links had changed */
 	bool examining;
 	bool missed; /* it did not answer in this round */
 	bool heard, was_doubted;

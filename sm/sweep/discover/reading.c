@@ -242,6 +242,15 @@ static void read_end_port_tables(struct discovery *discovery, port_id port)
 	}
 }
 
+/* It has been set up before, so a reset would change what was read of it. */
+static bool leads_to_used_host(const struct model *model, port_id port)
+{
+	port_id peer = model->fabric->ports[port].peer;
+
+	return peer != NO_PORT && model->ports[peer].may_have_reset &&
+	       field_get(port_info_of(model, peer), model->layout->port.sm_lid);
+}
+
 static void read_external_ports(struct discovery *discovery, node_id node, enum extent extent)
 {
 	unsigned count = discovery->fabric->nodes[node].port_count;
@@ -250,7 +259,8 @@ static void read_external_ports(struct discovery *discovery, node_id node, enum 
 	for (unsigned i = 0; i < count; i++) {
 		port_id port = port_id_of(discovery->fabric, node, 1 + (i + node) % count);
 
-		if (extent == THOROUGH || discovery->fabric->ports[port].state > PORT_INIT)
+		if (extent == THOROUGH || discovery->fabric->ports[port].state > PORT_INIT ||
+		    leads_to_used_host(discovery->model, port))
 			read_port(discovery, port, extent);
 	}
 }
@@ -282,6 +292,10 @@ static void port_read(struct model *model, const struct operation *operation, co
 	node_id node = node_id_of(model->fabric, port);
 	bool was_reset = is_live_switch(model->fabric, node) && has_lost_its_lid(model, port, info);
 	bool flapped = host_link_has_flapped(model, port, info);
+
+	if (model->ports[port].may_have_reset)
+		cache_doubt_port(model, port);
+	model->ports[port].may_have_reset = false;
 	bool retrained = model_note_port_info(model, port, info);
 
 	if (flapped)
@@ -485,9 +499,14 @@ static void polled(struct model *model, const struct operation *operation, const
 	node_id node = operation->node;
 
 	if (field_get(info, model->layout->sw.port_state_change) ||
-	    has_lost_its_table(model, node, info) || model->nodes[node].silent)
+	    has_lost_its_table(model, node, info) || model->nodes[node].silent) {
 		discovery_examine(discovery, node);
-	else if (discovery->reach == REACH_END_PORTS)
+		return;
+	}
+	/* An examination clears the flag before it has found what has changed. */
+	if (discovery->nodes[node].examined_in != model->agenda.round)
+		discovery->nodes[node].quiet_in = model->agenda.round;
+	if (discovery->reach == REACH_END_PORTS)
 		call_port(discovery, operation->port);
 }
 
@@ -574,7 +593,7 @@ static void self_read(struct model *model, const struct operation *operation, co
 
 /*
  * The switch was read a moment ago, before we had the right to clear its flag. Only links that
- * carry traffic are read again now. The rest is confirmed once the fabric is up.
+ * carry traffic, or did, are read again now. The rest is confirmed once the fabric is up.
  */
 static void clear_late(struct discovery *discovery, node_id node)
 {
@@ -656,7 +675,8 @@ void discovery_abandon(struct discovery *discovery)
 	silence_end_round(discovery);
 	for_each_agenda_node(discovery->model, node)
 		discovery->nodes[node] =
-			(struct node_reading){ .examined_in = discovery->nodes[node].examined_in };
+			(struct node_reading){ .examined_in = discovery->nodes[node].examined_in,
+					       .quiet_in = discovery->nodes[node].quiet_in };
 	for_each_agenda_port(discovery->model, port)
 		discovery->ports[port].probing = false;
 }

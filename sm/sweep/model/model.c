@@ -247,6 +247,10 @@ bool model_note_port_info(struct model *model, port_id id, const uint8_t *info)
 	cache_port_info(model, id, info);
 	attr_read_port_info(model->fabric, id, info);
 	note_fdr10(model, id, &before);
+	/* Omni-Path refuses to arm a port whose link is newer than its set-up. */
+	model->ports[id].may_have_reset |= model->fabric->dialect == DIALECT_INFINIBAND &&
+					   port->state == PORT_INIT && port->number &&
+					   is_end_port(model->fabric, id) && id != model->self;
 	if (model->ports[id].addressed) {
 		port->lid = model->ports[id].lid;
 		port->lmc = model->ports[id].lmc;

@@ -59,7 +59,9 @@ struct port_status {
 	uint8_t mute_rounds;
 	bool dirty; /* it has to be set up */
 	bool failed; /* that went wrong in this pass */
+	bool may_have_reset; /* an InfiniBand host's: it was in Init, where that leaves no trace */
 	bool reregistered;
+	uint32_t reregistered_in; /* the round in which it was last told to while it was Active */
 	bool is_split; /* its maps are to keep two lanes apart */
 	bool reorders; /* end ports: it takes packets out of order, and knows that it has to */
 	bool vports_read; /* or in line for that */
@@ -72,6 +74,7 @@ struct agenda {
 	bool *listed; /* by node */
 	bool discovering;
 	uint32_t round; /* discoveries so far */
+	uint32_t astray_in; /* the last that found that SMPs had been reaching the wrong devices */
 	bool patient; /* in this pass, what has long been silent gets the full timeout too */
 	uint64_t first_gain, last_gain; /* of links that have come up and are not set up yet */
 };

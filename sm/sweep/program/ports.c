@@ -1,6 +1,6 @@
 /* Takes the dirty ports through set-up to Active. */
 #include "ib/attr_ib.h"
-#include "sm/sweep/program/private.h"
+#include "sm/sweep/program/resets.h"
 
 enum { NEIGHBOUR_READS = 4 };
 
@@ -149,9 +149,14 @@ static bool fell_short(const struct program *program, const struct operation *op
 static void note_reply(struct model *model, const struct operation *operation, const uint8_t *info)
 {
 	port_id port = operation->port;
+	bool has_settings = operation->type->set && !operation->value;
+
+	if (has_settings && model->fabric->ports[port].state == PORT_ACTIVE &&
+	    needs_reregistering(operation->owner, port))
+		model->ports[port].reregistered_in = model->agenda.round;
 	bool retrained = model_note_port_info(model, port, info);
 
-	model->ports[port].reregistered |= operation->type->set && !operation->value;
+	model->ports[port].reregistered |= has_settings;
 	if (retrained || fell_short(operation->owner, operation)) {
 		/* It was refused, perhaps for the settings that came with it. */
 		((struct program *)operation->owner)->arms_apart |=
@@ -363,11 +368,12 @@ static void await_neighbour(struct program *program, port_id port)
 void ports_await_neighbours(struct program *program)
 {
 	for_each_dirty(program, await_neighbour);
+	resets_rule_out(program);
 }
 
 static void activate(struct program *program, port_id port)
 {
-	if (!link_is_ready(program, port, PORT_ARMED))
+	if (!link_is_ready(program, port, PORT_ARMED) || resets_hold_back(program, port))
 		return;
 	if (may_activate(program, port))
 		port_request_info(program, port, &change_state, PORT_ACTIVE);

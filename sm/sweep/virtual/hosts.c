@@ -108,7 +108,8 @@ void host_join_batch(struct host *host)
 void virtual_reset(struct virtual *virtual)
 {
 	for_each_host(virtual, host) {
-		host->reregistered = host->may_enable = false;
+		host->reregistered_in = 0;
+		host->may_enable = false;
 		host->pending = 0;
 		for_each_guest(host, guest)
 			guest->pending = 0;

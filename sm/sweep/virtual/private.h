@@ -61,7 +61,8 @@ struct host {
 	uint8_t info[IB_SMP_DATA_SIZE]; /* VirtualizationInfo; zeros until it is read */
 	GPtrArray *guests; /* by index; NULL where there is none */
 	enum verdict verdict;
-	bool is_new, enabled_by_us, reregistered, skips_armed;
+	bool is_new, enabled_by_us, skips_armed;
+	uint32_t reregistered_in; /* a round's number, or 0 */
 
 	enum look look; /* at its next turn */
 	uint8_t lines; /* a bit for each in which it waits */

@@ -222,10 +222,10 @@ static void advance(struct guest *guest)
 		run_stage(guest, guest->stage++);
 }
 
-static void reregistered(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+static void reregistered(struct model *model, const struct operation *operation,
 			 const uint8_t *info G_GNUC_UNUSED)
 {
-	((struct host *)operation->owner)->reregistered = true;
+	((struct host *)operation->owner)->reregistered_in = model->agenda.round;
 }
 
 static void not_reregistered(struct model *model G_GNUC_UNUSED, const struct operation *operation,
@@ -243,15 +243,17 @@ static void reregister(struct host *host)
 	const struct model *model = host->virtual->model;
 	bool any = false;
 
-	if (host->reregistered || field_get(port_info_of(model, host->port), IB_PORT_SM_LID) !=
-					  model->fabric->ports[model->self].lid)
+	/* If the port has had to be told again, so have they. */
+	if (host->reregistered_in >= MAX(1, model->ports[host->port].reregistered_in) ||
+	    field_get(port_info_of(model, host->port), IB_PORT_SM_LID) !=
+		    model->fabric->ports[model->self].lid)
 		return;
 	for_each_guest(host, guest)
 		any |= is_vport(guest->id) && guest_state(guest) == PORT_ACTIVE;
 	if (any)
 		host_set(host, &type, VIRTUALIZATION_REREGISTER, 1);
-	else
-		host->reregistered = !host->failed;
+	else if (!host->failed)
+		host->reregistered_in = model->agenda.round;
 }
 
 /* It has been judged as it is now. */

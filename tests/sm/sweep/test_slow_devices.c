@@ -77,7 +77,7 @@ static struct testbed_daemon *start_sound(void)
 
 static void finish(struct testbed_daemon *master, unsigned index)
 {
-	testbed_run_for(master->bed, SECONDS(60));
+	testbed_run_for(master->bed, SECONDS(70));
 	assert_nobody_blamed(master, index);
 	traffic_assert_sound(master);
 	testbed_free(master->bed);
