@@ -40,11 +40,11 @@ static void unanswered(struct model *model, const struct operation *operation, i
 	struct host_state *host = host_of(operation);
 
 	model->ports[operation->port].failed |= model->ports[operation->port].reorders;
-	host->failed_in = model->agenda.round;
+	host->failed_in = host->read_in = model->agenda.round;
 	if (is_refusal(status) && operation->type->set)
 		bench(operation, "refused the SLs on which packets may come out of order");
 	else if (is_refusal(status) || (status == STATUS_SILENT && host->stage == HOST_UNKNOWN &&
-					++host->silences >= EAGER_TRIES))
+					!host->sls && ++host->silences >= EAGER_TRIES))
 		host->stage = HOST_UNABLE;
 	else if (host->stage != HOST_UNKNOWN)
 		host->stage = HOST_UNREAD;
@@ -53,10 +53,13 @@ static void unanswered(struct model *model, const struct operation *operation, i
 	agenda_ask(model, WORK_RETRY);
 }
 
-static void general_read(struct model *model G_GNUC_UNUSED, const struct operation *operation,
+static void general_read(struct model *model, const struct operation *operation,
 			 const uint8_t *info)
 {
-	host_of(operation)->stage = field_get(info, GENERAL_REORDERS) ? HOST_UNREAD : HOST_UNABLE;
+	*host_of(operation) = (struct host_state){
+		field_get(info, GENERAL_REORDERS) ? HOST_UNREAD : HOST_UNABLE,
+		.read_in = model->agenda.round,
+	};
 }
 
 static void port_read(struct model *model, const struct operation *operation, const uint8_t *info)
@@ -148,10 +151,13 @@ static void take_further(struct adaptive *adaptive, port_id port, uint16_t sls)
 	struct host_state *host = &adaptive->hosts[port];
 	const uint8_t *held = cache_get(model, port, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO, link->number);
 
-	/* One whose link is new may have rebooted, and another may have answered in its place. */
+	/* One whose link is new may have rebooted, even into other firmware. */
+	if (link->state != PORT_ACTIVE && host->read_in != model->agenda.round &&
+	    (host->stage == HOST_READ || (host->stage == HOST_UNABLE && !host->silences)))
+		host->stage = HOST_UNKNOWN;
+	/* Another may have answered in its place. */
 	if (host->stage == HOST_READ &&
-	    ((link->state != PORT_ACTIVE && host->read_in != model->agenda.round) ||
-	     host->read_in < model->agenda.astray_in || (!held && host->sls != sls)))
+	    (host->read_in < model->agenda.astray_in || (!held && host->sls != sls)))
 		host->stage = HOST_UNREAD;
 	if (host->failed_in == model->agenda.round || model->nodes[link->node].silent)
 		return;
@@ -174,12 +180,15 @@ static void take_further(struct adaptive *adaptive, port_id port, uint16_t sls)
 
 enum telling { TELL_NOTHING, TELL_IN_ORDER, TELL_ANY_ORDER };
 
-/* They are told last when it is turned off, and when it is turned on, after a switch's trial. */
+/*
+ * When it is turned on, they are told after a switch's trial. When it is turned off they are told
+ * last, and by a new master only once they have been pointed at it.
+ */
 static enum telling what_to_tell(const struct adaptive *adaptive)
 {
 	bool any_on = false;
 
-	if (!is_wanted(adaptive) && !adaptive->was_on)
+	if (!is_wanted(adaptive) && !(adaptive->was_on && adaptive->model->established))
 		return TELL_NOTHING;
 	for (node_id node = 0; find_switch(adaptive, &node); node++) {
 		if (adaptive->model->nodes[node].group_room.groups)

@@ -565,6 +565,24 @@ START_TEST(a_switch_that_stays_on_is_not_emptied_at_each_try)
 }
 END_TEST
 
+START_TEST(hosts_learn_of_a_new_master_before_they_are_told_to_keep_order)
+{
+	struct testbed *bed = left_by_the_vendor(false);
+
+	sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 20 });
+	sim_reset_stats(bed->sim);
+	struct testbed_daemon *master =
+		testbed_start(bed, &(struct testbed_options){ .host = 1, .policy = STATIC });
+
+	ck_assert(
+		testbed_run_until(bed, sets_of(bed, UMAD_SM_ATTR_MLNX_EXT_PORT_INFO), SECONDS(30)));
+	ck_assert_uint_ge(sets_of(bed, UMAD_SM_ATTR_PORT_INFO), HOSTS);
+	traffic_assert_sound(master);
+	ck_assert_uint_eq(sim_adaptive_facts(bed->sim).reordering_ports, 0);
+	testbed_free(bed);
+}
+END_TEST
+
 /* The first dies after ever more Sets. Its successors take turns to finish the job and undo it. */
 START_TEST(a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind)
 {
@@ -637,6 +655,31 @@ START_TEST(a_paused_switch_is_turned_off_and_keeps_its_routes)
 	traffic_assert_sound(master);
 	ck_assert_adapting(master, 0);
 	ck_assert_uint_eq(table_sets(bed), 0);
+	testbed_free(bed);
+}
+END_TEST
+
+START_TEST(a_lid_has_groups_only_while_its_adapter_can_reorder)
+{
+	struct testbed *bed = tree(DIALECT_INFINIBAND);
+	struct testbed_daemon *master = bring_up(bed, ADAPTIVE);
+	lid_t lid = lid_of_host(bed, 7);
+
+	for (unsigned round = 0; round < 2; round++) {
+		bool is_able = round % 2;
+
+		sim_reboot(bed->sim, 7);
+		sim_set_adaptive(bed->sim, 7, is_able, 0);
+		sim_reset_stats(bed->sim);
+		ck_assert(testbed_run_until(
+			bed, guests_facts(bed, port_id_of(bed->fabric, 7, 1)).state == PORT_ACTIVE,
+			SECONDS(9)));
+		ck_assert(is_able || sim_adaptive_facts(bed->sim).entries == 85);
+		traffic_assert_sound(master);
+		ck_assert_uint_eq(sim_adaptive_facts(bed->sim).entries, is_able ? 90 : 85);
+		ck_assert_uint_eq(lid_of_host(bed, 7), lid);
+		ck_assert_uint_eq(guests_stats(bed).refused, 0);
+	}
 	testbed_free(bed);
 }
 END_TEST
@@ -792,7 +835,9 @@ SUITE("adaptive routing", with_the_policy_off_a_cold_fabric_is_not_even_asked,
       a_switch_that_ignores_a_vendors_attribute_still_gets_its_routes,
       a_hidden_plain_table_is_remembered, packets_wait_only_for_the_stale_blocks,
       a_switch_that_stays_on_is_not_emptied_at_each_try,
+      hosts_learn_of_a_new_master_before_they_are_told_to_keep_order,
       a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind,
       tables_that_make_no_sense_are_replaced, a_paused_switch_is_turned_off_and_keeps_its_routes,
-      the_audit_puts_right_what_was_altered, a_virtual_lid_has_its_hosts_groups,
-      a_trace_and_a_path_cover_every_way, the_doctor_decodes_the_tables_and_a_twin_keeps_them)
+      a_lid_has_groups_only_while_its_adapter_can_reorder, the_audit_puts_right_what_was_altered,
+      a_virtual_lid_has_its_hosts_groups, a_trace_and_a_path_cover_every_way,
+      the_doctor_decodes_the_tables_and_a_twin_keeps_them)
