@@ -94,7 +94,6 @@ static void want_port_info(const struct writer *writer, port_id port, uint8_t *i
 		  faces_host && !host->may_manage ? UNTRUSTED_CREDIT_RATE : 0);
 }
 
-/* Adaptive routing that another manager left on would send packets off the verified routes. */
 static void want_switch_info(uint8_t *info)
 {
 	field_put(info, OPA_SWITCH_ROUTING_ENABLED, OPA_ROUTING_LINEAR);

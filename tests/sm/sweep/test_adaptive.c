@@ -613,6 +613,29 @@ START_TEST(a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind)
 }
 END_TEST
 
+START_TEST(a_cut_or_a_reboot_may_interrupt_a_stop)
+{
+	for (unsigned sets = 1; sets < 36; sets += 5) {
+		struct testbed *bed = left_by_the_vendor(false);
+
+		sim_set_noise(bed->sim, NO_NODE, &(struct sim_noise){ .delay = 20, .jitter = 40 });
+		sim_reset_stats(bed->sim);
+		struct testbed_daemon *master =
+			testbed_start(bed, &(struct testbed_options){ .policy = STATIC });
+
+		ck_assert(testbed_run_until(bed, managers_count_sets(bed, 0) >= sets, SECONDS(30)));
+		if (sets % 2)
+			sim_cut(bed->sim, testbed_port(bed, "leaf1[4]"));
+		else
+			sim_reboot(bed->sim, testbed_node(bed, "spine1"));
+		ck_assert(testbed_run_until(bed, !traffic_count_lost_pairs(bed), SECONDS(5)));
+		traffic_assert_sound(master);
+		ck_assert_adapting(master, 0);
+		testbed_free(bed);
+	}
+}
+END_TEST
+
 static void scramble_tables(void *context, uint8_t *mad, uint32_t *length G_GNUC_UNUSED)
 {
 	unsigned attribute = field_get(mad, MAD_ATTRIBUTE);
@@ -837,7 +860,8 @@ SUITE("adaptive routing", with_the_policy_off_a_cold_fabric_is_not_even_asked,
       a_switch_that_stays_on_is_not_emptied_at_each_try,
       hosts_learn_of_a_new_master_before_they_are_told_to_keep_order,
       a_crash_while_it_is_turned_on_or_off_leaves_nothing_behind,
-      tables_that_make_no_sense_are_replaced, a_paused_switch_is_turned_off_and_keeps_its_routes,
+      a_cut_or_a_reboot_may_interrupt_a_stop, tables_that_make_no_sense_are_replaced,
+      a_paused_switch_is_turned_off_and_keeps_its_routes,
       a_lid_has_groups_only_while_its_adapter_can_reorder, the_audit_puts_right_what_was_altered,
       a_virtual_lid_has_its_hosts_groups, a_trace_and_a_path_cover_every_way,
       the_doctor_decodes_the_tables_and_a_twin_keeps_them)
