@@ -117,7 +117,7 @@ START_TEST(disabling_the_last_uplink_needs_force)
 	incident_order(master, "drain", "{\"target\": \"leaf2[4]\"}");
 	incident_order(master, "port", "{\"target\": \"leaf2[3]\", \"action\": \"disable\"}");
 	incident_refused(master, "port", "{\"target\": \"leaf2[4]\", \"action\": \"disable\"}",
-			 "node00004");
+			 "node[00004-00005]");
 	ck_assert(traffic_reaches(bed, 0, 4, 0x7fff) && !testbed_has_problem(master, "cable_gone"));
 	incident_order(master, "port",
 		       "{\"target\": \"leaf2[4]\", \"action\": \"disable\", \"force\": true}");
