@@ -5,6 +5,7 @@
 
 #include "hw/sim/adaptive.h"
 #include "ib/attr_adaptive.h"
+#include "ib/attr_ib.h"
 #include "ib/names.h"
 #include "tests/support/balance.h"
 #include "tests/support/guests.h"
@@ -408,10 +409,28 @@ static uint64_t count_writes(struct chaos *chaos)
 	sim_stats(chaos->bed->sim, &stats);
 	for (unsigned attribute = UMAD_SM_ATTR_GUID_INFO; attribute <= UMAD_SM_ATTR_MCAST_FT;
 	     attribute++)
-		writes += stats.sets[attribute];
+		if (attribute != UMAD_SM_ATTR_SLVL_TABLE ||
+		    sim_dialect(chaos->bed->sim) != DIALECT_INFINIBAND)
+			writes += stats.sets[attribute];
 	return writes + stats.sets[sim_attribute_slot(MELLANOX_ATTR_ADAPTIVE_GROUPS)] +
 	       stats.sets[sim_attribute_slot(MELLANOX_ATTR_ADAPTIVE_LFT)] +
 	       stats.sets[OPA_ATTR_PORT_GROUP] + stats.sets[OPA_ATTR_PORT_GROUP_FORWARDING];
+}
+
+/* An audit repeats a Set of SL2VL for all inputs, so these are judged by what they hold. */
+static GBytes *read_lane_maps(struct chaos *chaos)
+{
+	const struct fabric *fabric = chaos->bed->fabric;
+	GByteArray *maps = g_byte_array_new();
+	uint8_t map[SIM_ATTRIBUTE_MAX];
+
+	for (port_id out = 0; fabric->dialect == DIALECT_INFINIBAND && out < fabric->port_count;
+	     out++)
+		for (unsigned in = 0; in <= node_of(fabric, out)->port_count; in++)
+			if (sim_read(chaos->bed->sim, out, UMAD_SM_ATTR_SLVL_TABLE,
+				     in << 8 | fabric->ports[out].number, map) > 0)
+				g_byte_array_append(maps, map, IB_SL2VL_SIZE);
+	return g_byte_array_free_to_bytes(maps);
 }
 
 /* A hold that ends, or a rebalance, may write at any time, so the sweep gets no time to meet one.
@@ -421,10 +440,15 @@ static int confirm_by_full_sweep(struct chaos *chaos, struct error *err)
 	testbed_run_for(chaos->bed, SECONDS(35));
 	int failure = await_soundness(chaos, err);
 	uint64_t writes = count_writes(chaos), settled = chaos->master->subnet->settled_sweeps;
+	g_autoptr(GBytes) maps = read_lane_maps(chaos);
 
 	tell(chaos, "sweep", "in full");
 	subnet_request_sweep(chaos->master->subnet, SWEEP_FULL);
 	testbed_run_until(chaos->bed, chaos->master->subnet->settled_sweeps > settled, SECONDS(30));
+	g_autoptr(GBytes) maps_after = read_lane_maps(chaos);
+
+	if (!failure && !g_bytes_equal(maps, maps_after))
+		return error_set(err, -EIO, "a full sweep changed SL2VL maps");
 	if (!failure && count_writes(chaos) != writes)
 		return error_set(err, -EIO,
 				 "a full sweep found %" G_GUINT64_FORMAT " things to put right",
