@@ -180,6 +180,15 @@ static void follow_waves(struct program *program)
 	}
 }
 
+/* Its maps were left for later, as when its far end was silent, and both ends can be written now.
+ */
+static bool can_be_completed(const struct program *program, port_id port)
+{
+	return program->lanes[port].stage == SPLIT_ON && !program->lanes[port].ready_at &&
+	       port_joins_switches(program->fabric, port) && port_is_usable(program->model, port) &&
+	       port_is_usable(program->model, program->fabric->ports[port].peer);
+}
+
 void lanes_follow(struct program *program)
 {
 	follow_waves(program);
@@ -187,7 +196,7 @@ void lanes_follow(struct program *program)
 	     port++) {
 		struct split split = next_stage(program, port);
 
-		if (split.stage != program->lanes[port].stage)
+		if (split.stage != program->lanes[port].stage || can_be_completed(program, port))
 			model_mark_dirty(program->model, port);
 		split.was_tried = false;
 		program->lanes[port] = split;

@@ -498,7 +498,45 @@ START_TEST(a_switch_may_cease_to_take_maps_while_routes_count_on_them)
 }
 END_TEST
 
-SUITE("sweep lanes", a_switch_that_takes_no_lanes_comes_up_on_one,
+static void assert_turns_use_lane_1(struct testbed *bed, port_id out)
+{
+	const struct node *node = node_of(bed->fabric, out);
+	uint8_t map[SIM_ATTRIBUTE_MAX];
+
+	for (unsigned in = 1; in <= node->port_count; in++) {
+		if (node->first_port + in == out ||
+		    !port_joins_switches(bed->fabric, node->first_port + in))
+			continue;
+		ck_assert_int_gt(sim_read(bed->sim, out, UMAD_SM_ATTR_SLVL_TABLE,
+					  in << 8 | bed->fabric->ports[out].number, map),
+				 0);
+		ck_assert_msg(map[0] == 0x11, "%s is not split", port_name(bed->fabric, out).text);
+	}
+}
+
+START_TEST(a_cable_whose_far_end_was_silent_is_split_when_that_answers)
+{
+	struct testbed *bed = watched(load(TORUS, DIALECT_INFINIBAND));
+	struct testbed_daemon *master = start(bed, QUICK, 1);
+
+	assert_sound(master, false);
+	testbed_stop(master);
+	master = start(bed, "routing: {rebalance_delay: 20s}\n", 0);
+	assert_sound(master, false);
+	sim_silence(bed->sim, testbed_node(bed, "sw2-2"), true);
+	testbed_run_for(bed, SECONDS(30));
+	sim_silence(bed->sim, testbed_node(bed, "sw2-2"), false);
+	testbed_run_for(bed, SECONDS(40));
+	for (port_id port = 0; port < bed->fabric->port_count; port++)
+		if (port_joins_switches(bed->fabric, port))
+			assert_turns_use_lane_1(bed, port);
+	assert_sound(master, true);
+	testbed_free(bed);
+}
+END_TEST
+
+SUITE("sweep lanes", a_cable_whose_far_end_was_silent_is_split_when_that_answers,
+      a_switch_that_takes_no_lanes_comes_up_on_one,
       a_fabric_that_ignores_its_maps_comes_up_on_one_lane,
       switches_that_never_answer_for_their_maps_come_up_on_one_lane,
       hosts_cost_no_maps_of_their_own_where_they_are_many,
