@@ -284,7 +284,7 @@ void sim_device_build(struct sim *sim, node_id id);
 /* Forgets all that it was told. */
 void sim_device_reset(struct sim *sim, node_id id);
 /* What that end port's GUID would be if its node had this one. */
-uint64_t sim_port_guid_under(const struct sim *sim, port_id port, uint64_t node_guid);
+uint64_t sim_port_guid_under(const struct sim *sim, port_id id, uint64_t node_guid);
 uint8_t *sim_table(struct sim *sim, port_id port, enum sim_table table);
 /* These four take virtual ports too. */
 unsigned sim_pkey_capacity(const struct sim *sim, port_id port);

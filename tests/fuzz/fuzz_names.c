@@ -35,7 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree char *words =
 		found ? ports_in_words(fabric, (port_id *)ports->data, ports->len, size % 64 + 1) :
 			NULL;
-	g_autofree char *folded = hostlist_fold((const char **)lines, g_strv_length(lines));
+
+	g_free(hostlist_fold((const char **)lines, g_strv_length(lines)));
 
 	g_assert(found ? found->len && g_utf8_validate(words, -1, NULL) :
 			 *err.text && !strchr(err.text, '\033'));

@@ -5,6 +5,7 @@
 #include <infiniband/umad_types.h>
 
 #include "sm/ha/state.h"
+#include "sm/pipeline/smp_request.h"
 #include "tests/support/managers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -426,7 +426,7 @@ static void check_congestion(struct validator *v, const struct item *root)
 			     "the table may have %d steps at most", CONGESTION_STEPS_MAX);
 	if (MAX(MAX(congestion->hosts.increase.count, congestion->hosts.timer.count),
 		MAX(congestion->hosts.trigger.count, congestion->hosts.minimum.count)) > CC_SLS_MAX)
-		faults_error(v->faults, hosts->place,
+		faults_error(v->faults, item_place(root, "congestion_control", "hosts"),
 			     "a list here has more values than the %d SLs; shorten it", CC_SLS_MAX);
 }
 

@@ -323,7 +323,7 @@ START_TEST(a_restart_writes_no_table)
 	ck_assert(testbed_settle(bed));
 	testbed_stop(master);
 	sim_reset_stats(bed->sim);
-	master = testbed_start(bed, &options);
+	testbed_start(bed, &options);
 	ck_assert(testbed_settle(bed));
 	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_LINEAR_FT), 0);
 	ck_assert_uint_eq(traffic_count_sets(bed, UMAD_SM_ATTR_MCAST_FT), 0);
