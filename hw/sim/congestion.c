@@ -112,7 +112,8 @@ uint16_t sim_congestion_switch_setting(struct sma_request *request)
 
 	request->length = CC_SWITCH_SIZE;
 	memcpy(request->data, held, request->length);
-	/* Omni-Path's header makes this a setting like any other. Here it says what a reply holds. */
+	/* Omni-Path's header makes this a setting like any other. Here it says what a reply holds.
+	 */
 	if (!is_omnipath(request))
 		field_put(request->data, CC_SWITCH_VALID, CC_PARTS);
 	return status;

@@ -31,10 +31,10 @@ static bool scan_ends(struct scan *line, struct listed_cable *cable)
 
 static bool scan_type(struct scan *scan, enum node_type *type)
 {
-	*type = scan_word(scan, "switch")			? NODE_SWITCH :
-		scan_word(scan, "router")			? NODE_ROUTER :
+	*type = scan_word(scan, "switch")			  ? NODE_SWITCH :
+		scan_word(scan, "router")			  ? NODE_ROUTER :
 		scan_word(scan, "hca") || scan_word(scan, "host") ? NODE_ADAPTER :
-								  listing_scan_type(scan);
+								    listing_scan_type(scan);
 	return (*type || scan_word(scan, "any")) && scan_separator(scan);
 }
 
@@ -55,9 +55,10 @@ static int read_line(struct builder *builder, struct scan line)
 		return builder_error(builder, line.line,
 				     "the state must be Active, Disabled or No-discover");
 	else if (cable.empty)
-		return builder_error(builder, line.line,
-				     "a plan needs the far end of an Active link; give its GUID and "
-				     "port, or remove the line");
+		return builder_error(
+			builder, line.line,
+			"a plan needs the far end of an Active link; give its GUID and "
+			"port, or remove the line");
 	return listing_add(builder, &cable);
 }
 

@@ -40,6 +40,7 @@ port_id guards_expected(struct guards *guards, port_id port);
 /* Why they object, to follow the cable's name. Free it with g_free(). */
 char *guards_explain(struct guards *guards, port_id port);
 
-/* The same for a policy that objects to live links which `running` does not. NULL if it does not. */
+/* The same for a policy that objects to live links which `running` does not. NULL if it does not.
+ */
 char *guards_describe_closing(const struct policy *next, const struct policy *running,
 			      const struct fabric *fabric, port_id own_port);

@@ -1,4 +1,4 @@
-/* Between passes: how the fabric departs from the policy's plan and link rules, as open problems. */
+/* Between passes: how the fabric departs from the policy's plan and link rules, as problems. */
 #include "sm/policy/guards.h"
 #include "sm/sweep/private.h"
 
@@ -85,7 +85,8 @@ static char *describe(const struct comparison *comparison, const struct departur
 				       cable_name(fabric, found).text);
 	case DEPARTURE_MISWIRED:
 		return g_strdup_printf("%s is cabled where the plan has %s. Move that cable",
-				       cable_name(fabric, found).text, cable_name(plan, planned).text);
+				       cable_name(fabric, found).text,
+				       cable_name(plan, planned).text);
 	case DEPARTURE_RATE:
 		return g_strdup_printf("%s runs at %s, which is less than the plan says. Reseat or "
 				       "replace that cable",
@@ -104,8 +105,9 @@ static void note_departure(struct departures *departures, const struct compariso
 	bool is_planned = departure->intended != NO_PORT;
 	struct site named = is_planned ? site_of(matching->intended, departure->intended) :
 					 site_of(matching->found, departure->found[0]);
-	port_id here = departure->found[0] != NO_PORT ? departure->found[0] :
-							matching_port(matching, departure->intended);
+	port_id here = departure->found[0] != NO_PORT ?
+			       departure->found[0] :
+			       matching_port(matching, departure->intended);
 	g_autofree char *what = describe(comparison, departure);
 
 	note(departures, &departures->differences, site_of(matching->found, here),
@@ -139,22 +141,25 @@ static void find_exceptions(struct departures *departures, struct guards *guards
 
 	for (port_id port = 0; port < fabric->port_count; port++) {
 		if (fabric->ports[port].peer >= port || !cable_is_live(fabric, port) ||
-		    !(guards_judge(guards, port) & ~GROUND_NO_PLAN) || findings->count++ >= LISTED_MAX)
+		    !(guards_judge(guards, port) & ~GROUND_NO_PLAN) ||
+		    findings->count++ >= LISTED_MAX)
 			continue;
 		g_autofree char *why = guards_explain(guards, port);
 
 		note(departures, findings, site_of(fabric, port),
 		     g_strdup(port_subject(departures->model, port).text),
-		     g_strdup_printf("%s %s. It was running already, so it stays up, but will not be "
-				     "activated again. Correct it or the policy, or shut it out now "
-				     "with `maism port reset`",
-				     cable_name(fabric, port).text, why));
+		     g_strdup_printf(
+			     "%s %s. It was running already, so it stays up, but will not be "
+			     "activated again. Correct it or the policy, or shut it out now "
+			     "with `maism port reset`",
+			     cable_name(fabric, port).text, why));
 	}
 	if (findings->count > LISTED_MAX)
 		note(departures, findings, (struct site){ 0 }, g_strdup(""),
-		     g_strdup_printf("%u more running links would not be activated again. Check that "
-				     "the plan and the link rules are those of this fabric",
-				     findings->count - LISTED_MAX));
+		     g_strdup_printf(
+			     "%u more running links would not be activated again. Check that "
+			     "the plan and the link rules are those of this fabric",
+			     findings->count - LISTED_MAX));
 }
 
 static GHashTable *start_afresh(struct findings *findings)
@@ -166,7 +171,8 @@ static GHashTable *start_afresh(struct findings *findings)
 	return before;
 }
 
-static void close_mended(struct journal *journal, const struct findings *findings, GHashTable *before)
+static void close_mended(struct journal *journal, const struct findings *findings,
+			 GHashTable *before)
 {
 	GHashTableIter each;
 	void *subject;
@@ -202,8 +208,10 @@ static void review(struct departures *departures, const struct fabric *fabric)
 
 static bool same_guards(const struct policy *a, const struct policy *b)
 {
+	if (!b || a->topology.plan != b->topology.plan)
+		return false;
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a copy has the padding too. */
-	return b && a->topology.plan == b->topology.plan && !memcmp(&a->links, &b->links, sizeof(a->links));
+	return !memcmp(&a->links, &b->links, sizeof(a->links));
 }
 
 uint64_t departures_step(struct departures *departures, bool is_calm)

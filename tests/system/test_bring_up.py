@@ -33,9 +33,17 @@ def entries_out_of(fabric, switch, port):
                                       "random:12:4:1"])
 def test_once_brings_every_link_up(ibsim, topology):
     fabric = ibsim(topology)
-    assert fabric.maism("--once").wait() == 0
+    assert fabric.maism("--once", "--vls", 1).wait() == 0
     assert fabric.all_active()
     assert_routed(fabric)
+
+
+def test_a_ring_is_sound_on_the_lanes_that_it_gets_by_default(ibsim):
+    fabric = ibsim("torus:5:1")
+    master = fabric.maism("--once")
+    assert master.wait() == 0 and "on 2 lanes" in master.output()
+    verdict = fabric.run(1, MAISM, "verify", "--strict")
+    assert verdict.returncode == 0, verdict.stdout + verdict.stderr
 
 
 def test_lids_that_opensm_gave_are_kept(ibsim):
@@ -67,7 +75,7 @@ def test_drain_and_undrain(ibsim):
     assert not entries_out_of(fabric, fabric.switches[2], 5)
     assert "leaf2[5] <-> spine1[3] is drained" in master.command("status").stdout
     refused = master.command("drain", "leaf3")
-    assert refused.returncode == 1 and "node00009" in refused.stderr and "--force" in refused.stderr
+    assert refused.returncode == 1 and re.search(r"--force.*node\[00009-00011\]", refused.stderr)
     assert json.loads(master.command("undrain", "spine1[3]", "--json").stdout)["complete"]
     assert master.status()["held"] == []
     assert master.command("port", "melt", "leaf2[5]").returncode == 2

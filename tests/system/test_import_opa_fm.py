@@ -114,6 +114,9 @@ def test_a_generated_file_means_what_it_meant(seed, folder):
     differences = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs
                    if ours.get(key) != theirs.get(key) and is_given(key[0], theirs.get(key))}
     excused = [pattern for words, pattern in ANNOUNCED.items() if words in imported.stderr]
+    if "SWE0" in file.read_text():  # it stands for every switch here, and leaves have a base port 0
+        differences = {key: (mine, other) for key, (mine, other) in differences.items()
+                       if not (key[0] == "keys" and "leaf" in key[1] and set(mine) > set(other))}
     samples = {(key[0], *[part is None for part in key[2:]]): (key, values)
                for key, values in differences.items()
                if not any(re.search(pattern, str(key)) for pattern in excused)}

@@ -117,7 +117,8 @@ def test_verify_needs_the_lanes_of_a_plan_that_has_several(folder):
 def test_qos_classes_have_the_first_claim_on_vls(folder):
     policy = folder / "policy.yaml"
     for classes, lanes in ("abc", 2), ("abcd", 1):
-        policy.write_text("qos: {classes: {" + ", ".join(f"{name}: {{}}" for name in classes) + "}}\n")
+        listed = ", ".join(f"{name}: {{}}" for name in classes)
+        policy.write_text("qos: {classes: {" + listed + "}}\n")
         assert report("plan", "torus:6x6:1", "--policy", policy)["lanes"] == lanes
 
 

@@ -133,7 +133,8 @@ def test_import_keeps_keys_out_of_sight(folder):
 
 
 def test_adaptive_routing_is_carried_over_unless_it_is_off(folder):
-    for more, routing in (("", {"adaptive": True}), ("ar_mode 0\n", None), ("ar_sl_mask 0x0000\n", None)):
+    for more, routing in (("", {"adaptive": True}), ("ar_mode 0\n", None),
+                          ("ar_sl_mask 0x0000\n", None)):
         (folder / "conf").write_text(f"routing_engine ar_updn\nsm_priority 3\n{more}")
         done = capture(MAISM, "import", "opensm", "--conf", folder / "conf")
         assert done.returncode == 0 and yaml.safe_load(done.stdout).get("routing") == routing

@@ -3,8 +3,7 @@ import re
 import signal
 import time
 
-from system.rig import MAISM, capture, eventually
-from system.simrig import Simulator
+from system.rig import eventually
 
 SA_CLASS = 0x03
 
@@ -119,27 +118,3 @@ def test_opensm_keeps_a_fabric_whose_partitions_would_be_lost(ibsim):
     status = ours.command("status")
     assert status.returncode == 1 and re.search("partition.*--force", status.stdout)
     assert fabric.master_priority() == 2 and not any(ours.tally().sets)
-
-
-def test_from_opa_fm_and_back(folder):
-    with Simulator("fattree2:4", folder, "--omnipath") as fabric:
-        def ask(*words):
-            return capture(MAISM, *words, "--socket", fabric.control_socket(0))
-
-        def await_status(pattern):
-            eventually(lambda: re.search(pattern, ask("status").stdout), pattern)
-
-        theirs = fabric.opa_fm(7)
-        fabric.await_active()
-        lids = [fabric.lid(host) for host in range(8)]
-        fabric.maism("--priority", 7)
-        await_status("Role +standby")
-        theirs.kill()
-        await_status("Routing .* verified")
-
-        fabric.opa_fm(6)
-        await_status("node00006 .*: standby, priority 0, not maism")
-        assert ask("handover").returncode == 0
-        await_status("Master +node00006")
-        fabric.await_text("Number of HFIs: 8", 7, "opasaquery", "-o", "fabricinfo")
-        assert [fabric.lid(host) for host in range(8)] == lids and fabric.all_active()

@@ -148,7 +148,8 @@ static struct packet_delay longest_delay(const struct visit *visit)
 	for (; shift && multiplier > field_max(CC_DELAY_MULTIPLIER); shift--)
 		multiplier /= 2;
 	return (struct packet_delay){ .shift = shift,
-				      .multiplier = MIN(multiplier, field_max(CC_DELAY_MULTIPLIER)) };
+				      .multiplier =
+					      MIN(multiplier, field_max(CC_DELAY_MULTIPLIER)) };
 }
 
 /* The steps in this request that are in use. */
