@@ -232,7 +232,7 @@ START_TEST(a_full_disk_stops_nothing)
 	assert_groups_work(&trial);
 	ck_assert_status(trial.master, "store_failing");
 	set_disk_full(false);
-	testbed_run_for(trial.bed, SECONDS(15));
+	testbed_run_for(trial.bed, SECONDS(90)); /* history is written once a minute */
 	ck_assert(!testbed_has_problem(trial.master, "store_failing"));
 	testbed_kill(trial.master);
 	set_disk_full(true);
