@@ -138,7 +138,7 @@ static struct packet_delay longest_delay(const struct visit *visit)
 {
 	const struct policy_throttling *hosts = &settings_of(visit)->hosts;
 	const struct port *link = &visit->congestion->model->fabric->ports[visit->port];
-	unsigned mtu = MIN(link->mtu ?: link->mtu_cap, hosts->delay_mtu ?: UINT8_MAX);
+	unsigned mtu = MIN((unsigned)(link->mtu ?: link->mtu_cap), hosts->delay_mtu ?: UINT8_MAX);
 	double packet_time = (double)(mtu_bytes(mtu) + PACKET_OVERHEAD) /
 			     ((double)MAX(rate_mbps(link->rate), 1) * BYTES_PER_MEGABIT);
 	unsigned shift = field_max(CC_DELAY_SHIFT);
