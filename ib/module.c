@@ -76,7 +76,7 @@ const char *module_form(const uint8_t *upper_page)
 
 static void take_text(char *text, const uint8_t *upper_page, unsigned address)
 {
-	text_clean(text, upper_page + address - MODULE_PAGE_SIZE, MODULE_TEXT_SIZE);
+	text_clean(text, upper_page + (address - MODULE_PAGE_SIZE), MODULE_TEXT_SIZE);
 	g_strstrip(text);
 }
 

@@ -203,7 +203,7 @@ static void take_span(struct stock *stock, struct visit *visit, const Mai_t *rep
 		return;
 	}
 	if (visit->step < IDENTITY_STEPS)
-		memcpy(reading->upper_page + span.address - MODULE_PAGE_SIZE, data + skipped,
+		memcpy(reading->upper_page + (span.address - MODULE_PAGE_SIZE), data + skipped,
 		       span.length);
 	else
 		module_take_monitors(&reading->module, reading->upper_page,

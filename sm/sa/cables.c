@@ -27,7 +27,7 @@ static void add_blocks(struct sa_request *request, port_id end, unsigned number,
 	for (; address <= last; address += OPA_BLOCK_SIZE) {
 		unsigned size = MIN(last + 1 - address, OPA_BLOCK_SIZE);
 
-		sa_start_record(request, layout, record, end, page + address - MODULE_PAGE_SIZE,
+		sa_start_record(request, layout, record, end, page + (address - MODULE_PAGE_SIZE),
 				size);
 		sa_put(layout, record, "port", number);
 		sa_put(layout, record, "address", address);
