@@ -19,6 +19,7 @@ from system.simrig import Process, Simulator
 TOPOLOGY = "fattree3:36:6"  # 1,944 hosts
 MASTER, STANDBY, CLIENT = 0, 1, 2
 PATIENCE = 300
+CABLE_INFO = "0x0032"
 LINEAR_TABLE, ONE_BLOCK, BLOCK_LIDS = 0x19, 1 << 24, 64
 
 Start = Callable[[Simulator, int, int], Process]  # takes a host and a priority
@@ -46,11 +47,15 @@ def start_maism(fabric: Simulator, host: int, priority: int) -> Process:
 
 
 def await_pause(fabric: Simulator, seconds: float) -> None:
-    """Managers poll their own ports and each other all the time."""
+    """Managers poll their own ports and each other all the time, and maism reads modules."""
+    def count() -> int:
+        stats = fabric.ctl("stats")
+        return int(stats["smps"] - stats["gets"].get(CABLE_INFO, 0))
+
     def quiet() -> bool:
-        before = fabric.ctl("stats")["smps"]
+        before = count()
         time.sleep(seconds)
-        return bool(fabric.ctl("stats")["smps"] - before < 20 * seconds)
+        return abs(count() - before) < 20 * seconds
 
     eventually(quiet, "the SMPs to pause", PATIENCE)
 
