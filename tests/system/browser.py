@@ -26,13 +26,13 @@ const rgb = getComputedStyle(canvas).getPropertyValue(`--${arguments[0]}`).match
 const wanted = parseInt(`ff${rgb.reverse().join("")}`, 16);
 for (let start = 0; (start = pixels.indexOf(wanted, start)) >= 0;) {
   const xs = [], ys = [];
-  for (const todo = [start]; todo.length;) {
-    const at = todo.pop();
+  for (const stack = [start]; stack.length;) {
+    const at = stack.pop();
     if (pixels[at] !== wanted) continue;
     pixels[at] = 0;
     xs.push(frame.x + at % width * scale);
     ys.push(frame.y + Math.floor(at / width) * scale);
-    todo.push(at - 1, at + 1, at - width, at + width);
+    stack.push(at - 1, at + 1, at - width, at + width);
   }
   patches.push([Math.min(...xs), Math.min(...ys), Math.max(...xs), Math.max(...ys)]);
 }
