@@ -1,10 +1,10 @@
 """The manual is true: its walk-through and recipes are followed, and its links lead somewhere."""
 import re
-import socket
 import subprocess
 from contextlib import ExitStack
 
 import pytest
+from system.apirig import free_port
 from system.event_kinds import kinds_in_source
 from system.manualrig import Shell, steps
 from system.rig import MAISM, PEERS, ROOT, capture
@@ -34,8 +34,7 @@ class Site:
         (folder / "cabling.topo").write_text(
             re.sub(r"node(\d{5})", lambda found: HOSTS[int(found[1])], plan))
         self.fabric = stack.enter_context(Simulator(folder / "cabling.topo", folder, *flags))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def shell(self, host):
         if host not in self.shells:

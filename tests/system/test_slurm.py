@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 import yaml
+from system.apirig import free_port
 from system.rig import MAISM, PEERS, capture, eventually
 
 FABRIC = "fattree3:8:2,rails=4"
@@ -16,11 +17,6 @@ def topology(form, *flags):
     done = capture(MAISM, "topology", FABRIC, "--format", form, *flags)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def test_slurmctld_loads_the_tree_with_no_error(folder):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from system.apirig import free_port
 from system.rig import MAISM, ROOT, capture, eventually
 from system.simrig import Simulator
 
@@ -102,8 +103,7 @@ def exercise(fabric, port):
 
 
 def test_the_filters_allow_all_that_the_daemon_does(folder):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     (folder / "policy.yaml").write_text(f"metrics: {{listen: '127.0.0.1:{port}'}}\n"
                                         "pm: {interval: 200ms}\n")
     with Simulator("fattree2:4", folder) as fabric, socket.socket(
